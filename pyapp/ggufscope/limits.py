@@ -1,0 +1,25 @@
+"""Every limit on input. docs/formats.md lists them."""
+
+from dataclasses import dataclass
+
+from ggufscope.errors import LimitError
+
+
+@dataclass(frozen=True)
+class Limit:
+    most: int
+    wording: str
+
+    def check(self, amount: int, subject: str) -> None:
+        """Refuse an amount past the limit. `subject` is what claims it, such as a file's name."""
+        if amount > self.most:
+            raise LimitError(f"{subject} is past the limit of {self.wording}: it needs {amount:,}.")
+
+
+HEADER_BYTES = Limit(256 * 2**20, "256 MiB for a header or index")
+TENSORS = Limit(2_000_000, "2,000,000 tensors")
+METADATA_VALUES = Limit(1_000_000, "1,000,000 metadata keys and nested arrays")
+NESTING = Limit(32, "32 levels of nesting")
+DIMENSIONS = Limit(32, "32 dimensions for a tensor")
+SHARDS = Limit(10_000, "10,000 shards")
+FOLDER_FILES = Limit(100_000, "100,000 files in a folder or repo")

@@ -1,0 +1,1 @@
+"""Blocks to numbers: one declaration per type."""

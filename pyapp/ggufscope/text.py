@@ -1,0 +1,67 @@
+"""Numbers and foreign text, worded for people."""
+
+import difflib
+import re
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+# Control characters, bidirectional overrides and lone surrogates: all can fake or break a display.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def from_utf8(data: bytes | bytearray) -> str:
+    """Decode stored text. A byte that is not valid UTF-8 becomes its escape, such as `\\xff`."""
+    return data.decode("utf-8", "backslashreplace")
+
+
+def printable(text: str) -> str:
+    """One line that is safe on a terminal, with control characters written as escapes."""
+    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def shorten(text: str, width: int) -> str:
+    return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def size_text(size: float) -> str:
+    for unit in ("B", "KiB", "MiB", "GiB"):
+        if size < 1024:
+            return f"{size:.0f} B" if unit == "B" else f"{size:.1f} {unit}"
+        size /= 1024
+    return f"{size:,.1f} TiB"
+
+
+def count_text(count: int) -> str:
+    for unit, size in (("T", 10**12), ("B", 10**9), ("M", 10**6)):
+        if count >= size:
+            return f"{count / size:.1f}{unit}"
+    return f"{count:,}"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+def shape_text(shape: Sequence[int]) -> str:
+    return " × ".join(map(str, shape)) or "scalar"
+
+
+def number_text(number: complex | np.generic) -> str:
+    """The shortest text that reads back as the same number in its own precision."""
+    if isinstance(number, bool | np.bool_):
+        return "true" if number else "false"
+    return {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}.get(str(number), str(number))
+
+
+def some(names: Sequence[str], most: int = 3) -> str:
+    """The first few names, and how many more there are."""
+    listed = ", ".join(shorten(name, 120) for name in names[:most])
+    return listed if len(names) <= most else f"{listed} and {len(names) - most:,} more"
+
+
+def suggestion(wanted: str, names: Iterable[str]) -> str:
+    """A sentence that offers the names closest to a mistyped one, or nothing."""
+    near = [name for name, _ in zip(names, range(5000), strict=False)]
+    matches = difflib.get_close_matches(wanted[:200], near)
+    return f" Did you mean {' or '.join(matches)}?" if matches else ""
