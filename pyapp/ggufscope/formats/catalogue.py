@@ -1,0 +1,124 @@
+"""The models in a folder or repo, with shards counted as one."""
+
+import posixpath
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+
+from ggufscope import jobs
+from ggufscope.errors import Error, NotAModelError
+from ggufscope.formats import recognise, shards
+from ggufscope.sources.base import Folder, Location
+from ggufscope.text import size_text, some
+
+_MODEL_NAME = re.compile(r"\.(gguf|safetensors)$", re.IGNORECASE)
+_NEVER_A_MODEL = re.compile(r"\.(json|txt|md|py|ya?ml|jinja|png|jpe?g|js|ts|html|c|h|cpp|pyc)$", re.IGNORECASE)
+_OTHER_WEIGHTS = re.compile(r"\.(bin|pt|pth|ckpt|onnx|h5|msgpack)$", re.IGNORECASE)
+_QUANT = re.compile(
+    r"(?<![a-z0-9])((?:UD-)?(?:I?Q\d(?:_[a-z0-9]{1,3}(?![a-z0-9]))+|TQ\d_0|BF16|FP?(?:8|16|32)|(?:MX|NV)FP4(?:_MOE)?))"
+    r"(?![a-z0-9])",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Listed:
+    """A model that could be opened."""
+
+    path: str  # the file to open
+    name: str
+    quant: str | None  # as the file's name claims
+    bytes: int
+    paths: list[str]  # its files that are there
+    link: str | None
+
+
+class SeveralModelsError(Error):
+    """The user has to choose."""
+
+    def __init__(self, place: str, models: list[Listed]) -> None:
+        self.place, self.models = place, models
+        super().__init__(
+            f"{place} holds {len(models):,} models. Name one: {some([m.link or m.path for m in models], 50)}."
+        )
+
+    def lines(self) -> list[str]:
+        rows = [f"  {m.quant or '':12}{size_text(m.bytes):>11}  {m.link or m.path}" for m in self.models]
+        return [f"{self.place} holds {len(self.models):,} models. Name one of them:", *rows]
+
+
+async def models_in(folder: Folder, under: str) -> list[Listed]:
+    files = await folder.files(under)
+    groups: defaultdict[str, list[str]] = defaultdict(list)
+    for i, path in enumerate(sorted(files)):
+        if await _is_model(folder, path):
+            groups[shards.family(path)].append(path)
+        await jobs.checkpoint("Looking for models", i, len(files))
+    members = {paths[0]: paths for paths in groups.values()}
+    for path in filter(shards.is_index, files):
+        await _merge_indexed(folder, path, members)
+    return [
+        Listed(
+            path=path,
+            name=posixpath.join(posixpath.dirname(path), shards.model_name(path)),
+            quant=quants[-1].upper() if (quants := _QUANT.findall(path)) else None,
+            bytes=sum(files[member] for member in paths),
+            paths=paths,
+            link=folder.link(path),
+        )
+        for path, paths in sorted(members.items())
+    ]
+
+
+def is_companion(path: str) -> bool:
+    """Whether a file is of a kind that lies beside models and never is one."""
+    return bool(_NEVER_A_MODEL.search(path)) or posixpath.basename(path).startswith(".")
+
+
+async def _is_model(folder: Folder, path: str) -> bool:
+    if posixpath.basename(path).startswith("._"):
+        return False
+    if _MODEL_NAME.search(path):
+        return True
+    if not folder.local or is_companion(path):
+        return False
+    try:
+        source = await folder.open(path)
+        return recognise.kind_of(await source.read(0, min(source.size, 64))) is not None
+    except Error:
+        return False
+
+
+async def _merge_indexed(folder: Folder, path: str, members: dict[str, list[str]]) -> None:
+    """Join shards that only an index ties together. An index can be huge, so it is read only if names leave doubt."""
+    parent = posixpath.dirname(path)
+    near = [first for first in members if posixpath.dirname(first) == parent and not first.lower().endswith(".gguf")]
+    if len(near) < 2:
+        return
+    try:
+        listed = set((await shards.read_index(await folder.open(path), path)).paths)
+    except Error:
+        return  # opening any of the shards reports it
+    if joined := [member for first in near if first in listed for member in members.pop(first)]:
+        members[path] = joined
+
+
+async def choose(location: Location) -> str:
+    """The one model that a folder, and perhaps a quant, stands for."""
+    folder, quant = location.folder, location.quant
+    models = await models_in(folder, location.path)
+    place = posixpath.join(folder.name, location.path).rstrip("/")
+    if not models:
+        others = [path for path in await folder.files(location.path) if _OTHER_WEIGHTS.search(path)]
+        hint = f" Its weights ({some(others)}) are in a format that ggufscope does not read." if others else ""
+        raise NotAModelError(f"{place} holds no GGUF or safetensors file.{hint}")
+    if quant and quant.lower() != "latest":
+        named = re.compile(rf"(?<![a-z0-9]){re.escape(quant)}(?![a-z0-9_])", re.IGNORECASE)
+        matches = [model for model in models if named.search(model.path)]
+        if not matches:
+            offered = some(sorted({model.quant or model.name for model in models}), 40)
+            raise Error(f"{place} has no {quant} file. It has {offered}.")
+        models = [model for model in matches if "mmproj" not in model.path.lower()] or matches
+    if len(models) > 1:
+        raise SeveralModelsError(place, models)
+    return models[0].path

@@ -1,0 +1,108 @@
+"""What ggml's own loader would not accept in a GGUF header that we could read."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from ggufscope.model import Finding, Part
+from ggufscope.quants import foreign, registry
+from ggufscope.text import plural, some
+
+_LONGEST_NAME = 63
+_MOST_DIMENSIONS = 4
+_REFUSES = "so llama.cpp will refuse the file"
+
+
+def find(part: Part, repeated_keys: list[str]) -> Iterator[Finding]:
+    yield from _preamble(part)
+    yield from _keys(part, repeated_keys)
+    yield from _tensors(part)
+    yield from _types(part)
+
+
+def _preamble(part: Part) -> Iterator[Finding]:
+    if part.version == 1:
+        yield Finding("error", "old-version", f"{part.name} is GGUF version 1, {_REFUSES}. Convert the model again.")
+    elif part.version not in (2, 3):
+        message = (
+            f"{part.name} says that it is GGUF version {part.version}. It was read as version 3, which may be wrong."
+        )
+        yield Finding("warning", "unknown-version", message)
+    if part.big_endian:
+        yield Finding(
+            "warning",
+            "big-endian",
+            f"{part.name} is big-endian, so llama.cpp loads it only on a big-endian machine. "
+            "gguf-convert-endian turns it into a little-endian file.",
+        )
+
+
+def _keys(part: Part, repeated: list[str]) -> Iterator[Finding]:
+    if repeated:
+        message = (
+            f"{part.name} sets {some(repeated)} more than once, {_REFUSES}. The later values are listed with #2, #3."
+        )
+        yield Finding("error", "duplicate-key", message, key=repeated[0])
+    if "" in part.metadata:
+        yield Finding("error", "empty-key", f"{part.name} has a key with no name, {_REFUSES}.")
+    if nested := [key for key, value in part.metadata.items() if value.item_type == "array"]:
+        message = f"{some(nested)} holds arrays inside an array. GGUF allows that but ggml does not, {_REFUSES}."
+        yield Finding("error", "nested-array", message, key=nested[0])
+    alignment = part.metadata.get("general.alignment")
+    if alignment and (alignment.type != "uint32" or int(alignment.content).bit_count() != 1):
+        found = alignment.content if "int" in alignment.type else "a value"
+        message = (
+            f"general.alignment is {found} of type {alignment.type} and must be a uint32 power of two, {_REFUSES}."
+        )
+        yield Finding("error", "bad-alignment", message, key="general.alignment")
+
+
+def _tensors(part: Part) -> Iterator[Finding]:
+    if names := [t.name for t in part.tensors if len(t.name.encode()) > _LONGEST_NAME]:
+        message = (
+            f"The name of {some(names)} is longer than {_LONGEST_NAME} bytes, {_REFUSES}. Shorten it in the converter."
+        )
+        yield Finding("error", "long-tensor-name", message, tensor=names[0])
+    if names := [t.name for t in part.tensors if len(t.shape) > _MOST_DIMENSIONS]:
+        message = f"{some(names)} has more than {_MOST_DIMENSIONS} dimensions, {_REFUSES}. Merge axes in the converter."
+        yield Finding("error", "too-many-dimensions", message, tensor=names[0])
+    if ragged := [t for t in part.tensors if id(t) in part.unreadable]:
+        others = f" The same holds for {some([t.name for t in ragged[1:]])}." if ragged[1:] else ""
+        message = f"{ragged[0].name} is invalid: {part.unreadable[id(ragged[0])]}, {_REFUSES}.{others}"
+        yield Finding("error", "partial-block", f"{message} Quantize it to a type with smaller blocks.", ragged[0].name)
+
+
+def _types(part: Part) -> Iterator[Finding]:
+    by_type = defaultdict(list)
+    for tensor in part.tensors:
+        by_type[tensor.type].append(tensor.name)
+    fork, retired = ({name: type_id for type_id, name in table.items()} for table in (foreign.FORK, foreign.RETIRED))
+    unknown = []
+    for name, tensors in by_type.items():
+        users = f"{plural(len(tensors), 'tensor')} ({some(tensors, 2)})"
+        if name in retired:
+            yield Finding(
+                "error",
+                "retired-type",
+                f"{name} (type {retired[name]}), used by {users}, was removed from ggml, {_REFUSES}. "
+                f"Use a plain {'IQ4_NL' if name.startswith('IQ') else 'Q4_0'} file instead.",
+                tensors[0],
+            )
+        elif name in fork:
+            yield Finding(
+                "warning",
+                "fork-type",
+                f"{name} (type {fork[name]}), used by {users}, is not in mainline llama.cpp. "
+                "The file needs the ik_llama.cpp fork, and ggufscope shows only the bytes of those tensors.",
+                tensors[0],
+            )
+        elif registry.by_name(name) is None:
+            unknown.append((f"{name}, used by {users}", tensors[0]))
+    if unknown:
+        yield Finding(
+            "warning",
+            "unknown-type",
+            f"There is no decoder for {some([text for text, _ in unknown])}. "
+            "The file needs a newer llama.cpp or a fork. "
+            "A newer gguf package may decode it here (on the command line: pip install --upgrade gguf).",
+            unknown[0][1],
+        )

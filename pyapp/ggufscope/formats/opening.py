@@ -1,0 +1,160 @@
+"""From what the user pointed at to one Model, with its shards and configuration."""
+
+import posixpath
+from collections.abc import Iterator
+
+from ggufscope import jobs, limits
+from ggufscope.errors import Error, LimitError, NotAModelError, NotFoundError
+from ggufscope.formats import catalogue, gguf, recognise, safetensors, shard_faults, shards
+from ggufscope.formats.json_values import flatten
+from ggufscope.model import Finding, Model, Part, Tensor, Value, unique_key
+from ggufscope.sources.base import Folder, Location, Source
+from ggufscope.text import some
+
+_SEVERITIES = ("error", "warning", "info")
+
+
+async def entry_of(location: Location) -> str:
+    """The path of the file to open."""
+    return await catalogue.choose(location) if location.is_folder else location.path
+
+
+async def open_model(folder: Folder, path: str) -> Model:
+    source = await folder.open(path)
+    head = await source.head()
+    findings: list[Finding] = []
+    entry = None
+    if recognise.kind_of(head) == "index":
+        index: shards.Index | None = await shards.read_index(source, path)
+    else:
+        entry = await _read_part(source, head, posixpath.basename(path) or source.name)
+        index, errors = await shards.index_of(folder, path) if entry.format == "safetensors" else (None, [])
+        findings += (Finding("warning", "bad-index", f"{error} It was ignored.") for error in errors)
+
+    paths = index.paths if index else shards.numbered(path) if entry and _may_be_shard(entry) else [path]
+    files, problems = await _read_parts(folder, paths, path, entry)
+    parts = [part for part in files.values() if part]
+    if not parts:
+        raise NotAModelError(
+            f"None of the files that {source.name} lists could be read. {next(iter(problems.values()))}"
+        )
+    findings += shard_faults.find(files, problems, index)
+    findings += (finding for part in parts for finding in part.findings)
+
+    name = shards.model_name(path) if len(files) > 1 or not entry else entry.name
+    model = Model(name, parts[0].format, files, _merged_metadata(parts), {}, findings, wanted=list(problems))
+    model.findings += _list_tensors(model)
+    if index:
+        model.companions.append(index.source)
+    if model.format == "safetensors":
+        await _add_config(model, folder, shards.beside(path, shards.CONFIG))
+    model.findings.sort(key=lambda finding: _SEVERITIES.index(finding.severity))
+    return model
+
+
+async def files_of(folder: Folder, path: str) -> set[str]:
+    """Every path that opening `path` may read, whether or not it is there yet."""
+    source = await folder.open(path)
+    head = await source.head()
+    kind = recognise.kind_of(head)
+    if kind is None:
+        raise recognise.not_a_model(source.name, head, source.size)
+    paths = {path, *shards.numbered(path)}
+    if kind != "gguf":
+        index = await shards.read_index(source, path) if kind == "index" else (await shards.index_of(folder, path))[0]
+        paths |= {shards.beside(path, shards.CONFIG), *([index.path, *index.paths] if index else [])}
+    return paths
+
+
+async def _read_part(source: Source, head: bytes, name: str) -> Part:
+    match recognise.kind_of(head):
+        case "gguf":
+            return await gguf.read(source, head, name)
+        case "safetensors":
+            return await safetensors.read(source, head, name)
+    raise recognise.not_a_model(name, head, source.size)
+
+
+def _may_be_shard(part: Part) -> bool:
+    """A whole GGUF may keep a shard's name, as after a merge. Its header decides, unless that is broken."""
+    if part.format == "safetensors" or any(finding.code.startswith("header-") for finding in part.findings):
+        return True
+    return (shard_faults.split_number(part, "split.count") or 0) > 1
+
+
+async def _read_parts(
+    folder: Folder, paths: list[str], entry_path: str, entry: Part | None
+) -> tuple[dict[str, Part | None], dict[str, Error]]:
+    """Each shard by its name, and the reason for each that is not there."""
+    parent = posixpath.dirname(entry_path)
+    names = [path.removeprefix(f"{parent}/") if parent else path for path in paths]
+    problems: dict[str, Error] = {}
+    done = tensors = 0
+
+    async def read(path: str, name: str) -> Part | None:
+        nonlocal done, tensors
+        try:
+            if entry and path.casefold() == entry_path.casefold():
+                part = entry
+            else:
+                source = await folder.open(path)
+                part = await _read_part(source, await source.head(), name)
+        except (NotFoundError, NotAModelError) as error:
+            problems[name] = error
+            return None
+        done, tensors = done + 1, tensors + len(part.tensors)
+        limits.TENSORS.check(tensors, shards.model_name(entry_path))
+        await jobs.checkpoint("Reading shards", done, len(paths))
+        return part
+
+    parts = await jobs.all_of(read(path, name) for path, name in zip(paths, names, strict=True))
+    files = {part.name if part else name: part for name, part in zip(names, parts, strict=True)}
+    return files, dict(sorted(problems.items()))
+
+
+def _merged_metadata(parts: list[Part]) -> dict[str, Value]:
+    """Only a GGUF's first shard describes the model. Each safetensors shard may add to it."""
+    merged = dict(parts[0].metadata)
+    if parts[0].format == "safetensors":
+        for part in parts[1:]:
+            merged |= {key: value for key, value in part.metadata.items() if key not in merged}
+    return merged
+
+
+def _list_tensors(model: Model) -> Iterator[Finding]:
+    tensors: dict[str, Tensor] = model.tensors
+    repeats: dict[str, int] = {}
+    for part in model.parts:
+        for tensor in part.tensors:
+            tensors[unique_key(tensor.name, repeats, tensors)] = tensor
+    if names := list(repeats):
+        yield Finding(
+            "error",
+            "duplicate-tensor",
+            f"More than one tensor is named {some(names)}, so a loader will refuse the model or use only one. "
+            "The later ones are listed with #2, #3. Convert it again, from one copy of the checkpoint.",
+            tensor=names[0],
+        )
+
+
+async def _add_config(model: Model, folder: Folder, path: str) -> None:
+    try:
+        source = await folder.open(path)
+    except NotFoundError:
+        model.wanted.append(shards.CONFIG)
+        return
+    model.companions.append(source)
+    try:
+        config = await shards.read_json(source)
+        if not isinstance(config, dict):
+            raise Error(f"{source.name} does not hold a JSON object.")
+    except LimitError:
+        raise
+    except Error as error:
+        model.wanted.append(shards.CONFIG)
+        model.findings.append(Finding("warning", "bad-config", f"{error} The hyperparameters are unknown without it."))
+        return
+    repeats: dict[str, int] = {}
+    for key, value in flatten(config, "config"):
+        model.metadata[unique_key(key, repeats, model.metadata)] = value
+        limits.METADATA_VALUES.check(len(model.metadata), source.name)

@@ -1,0 +1,1 @@
+"""Bytes from somewhere: local files, HTTP ranges and the Hugging Face Hub."""

@@ -1,0 +1,175 @@
+"""A Hugging Face repo, pinned to one commit."""
+
+import asyncio
+import posixpath
+import re
+from typing import Any, Self
+from urllib.parse import quote, urljoin, urlsplit
+
+from ggufscope import jobs, limits, safe_json
+from ggufscope.errors import Error, NotFoundError
+from ggufscope.sources import links
+from ggufscope.sources.base import Folder, Location, Source, below
+from ggufscope.sources.client import Client, NoAnswerError, Response, host_of
+from ggufscope.sources.http import SMALL_FILE, HttpSource, locate_url
+from ggufscope.sources.links import HubLink
+from ggufscope.text import suggestion
+
+_FAILURES_BEFORE_GOING_THROUGH_THE_HUB = 2
+_LONGEST_API_ANSWER = 64 * 2**20
+
+
+def _refusal(response: Response, link: HubLink, path: str, client: Client) -> Error:
+    code, status = response.headers.get("x-error-code"), response.status
+    give = "give an access token (under Settings in the page, or as HF_TOKEN)"
+    if client.has_token:
+        give = "check that your access token is valid and may read it"
+    if code == "GatedRepo" or (status in (401, 403) and path):
+        return Error(f"{link.repo} is gated. Accept its terms at {client.hub}/{link.address}, and {give}.")
+    if code == "RevisionNotFound":
+        return Error(f"{link.repo} has no revision {link.revision}.")
+    if status == 404 and path:
+        return NotFoundError(f"{link.repo} has no file {path}.")
+    if status in (401, 403, 404):
+        name = "name" if link.revision == "main" else "name and revision"
+        return Error(
+            f"The repo {link.repo} was not found on {host_of(client.hub)}, or is private (HTTP {status}). "
+            f"Check the {name}; for a private repo, {give}."
+        )
+    return Error(f"{host_of(client.hub)} answered HTTP {status} for {link.repo}.")
+
+
+class HubSource(HttpSource):
+    """Reads from the signed CDN address that the Hub redirects to, and asks for a new one when that expires."""
+
+    def __init__(self, client: Client, link: HubLink, commit: str, path: str) -> None:
+        url = f"{client.hub}/{link.address}/resolve/{commit}/{quote(path)}"
+        super().__init__(client, url, posixpath.basename(path))
+        self._link, self._path = link, path
+        self._direct: str | None = None
+        self._failures = 0
+        self._resolving = asyncio.Lock()
+        self._file = url
+
+    async def start(self) -> Self:
+        sizes = self._client.cache.sizes
+        self.size = sizes[self._url] if self._url in sizes else (await super().start()).size
+        sizes[self._url] = self.size
+        return self
+
+    def close(self) -> None:
+        """A commit's bytes stay good, so they stay cached."""
+
+    async def _get(self, start: int, end: int) -> Response:
+        while (direct := await self._resolve()) != self._url:
+            try:
+                most = max(end - start, SMALL_FILE)
+                response = await self._client.request("GET", direct, span=(start, end), most=most, patient=False)
+                if response.status in (200, 206, 416):
+                    self._failures = 0
+                    return response
+            except NoAnswerError:
+                pass  # in a page, an expired address looks like this: its 403 has no CORS header
+            if self._direct == direct:
+                self._direct = None
+                self._failures += 1
+        return await super()._get(start, end)
+
+    async def _resolve(self) -> str:
+        async with self._resolving:
+            if self._direct is None:
+                self._direct = self._url
+                if self._failures < _FAILURES_BEFORE_GOING_THROUGH_THE_HUB:
+                    try:
+                        response = await self._client.request("HEAD", self._url, patient=False)
+                    except NoAnswerError:
+                        return self._url
+                    if response.status == 200:
+                        self._direct = response.url
+            return self._direct
+
+    def _version_of(self, response: Response) -> dict[str, str]:
+        return {}  # a commit cannot change, while the CDN's copies of it may differ in date
+
+    def _refusal(self, response: Response) -> Error:
+        return _refusal(response, self._link, self._path, self._client)
+
+
+class HubFolder(Folder):
+    local = False
+
+    def __init__(self, client: Client, link: HubLink) -> None:
+        self.name = link.repo
+        self._client, self._link = client, link
+        self._api = f"{client.hub}/api/{link.kind}/{link.repo}"
+        self._commit = ""
+        self._files: dict[str, int] | None = None
+        self._opened: dict[str, Source] = {}
+
+    async def pin(self) -> None:
+        """Fix the commit, so that a push cannot mix two versions of a file."""
+        _, info = await self._ask(f"{self._api}/revision/{quote(self._link.revision, safe='')}")
+        commit = info.get("sha") if isinstance(info, dict) else None
+        if not isinstance(commit, str) or not commit.isalnum():
+            raise self._not_a_hub()
+        self._commit = commit
+
+    def link(self, path: str) -> str:
+        return self._link.to_file(path)
+
+    async def open(self, path: str) -> Source:
+        if self._files is not None and path not in self._files:
+            raise NotFoundError(f"{self.name} has no file {path}.{suggestion(path, self._files)}")
+        if path not in self._opened:
+            self._opened[path] = await HubSource(self._client, self._link, self._commit, path).start()
+        return self._opened[path]
+
+    async def files(self, under: str) -> dict[str, int]:
+        if self._files is None:
+            self._files = await self._list()
+        return below(self._files, under)
+
+    async def _list(self) -> dict[str, int]:
+        files: dict[str, int] = {}
+        query, seen = "recursive=true", set()
+        while query and query not in seen:
+            seen.add(query)
+            response, entries = await self._ask(f"{self._api}/tree/{self._commit}?{query}")
+            try:
+                files |= {str(entry["path"]): int(entry["size"]) for entry in entries if entry["type"] == "file"}
+            except (TypeError, KeyError, ValueError):
+                raise self._not_a_hub() from None
+            limits.FOLDER_FILES.check(max(len(files), len(seen)), self.name)
+            await jobs.checkpoint("Listing files", len(files))
+            # Only the cursor is taken, since a mirror passes on links that point to the Hub itself.
+            following = re.search(r'<([^>]*)>\s*;\s*rel="?next', response.headers.get("link", ""))
+            query = urlsplit(following[1]).query if following and entries else ""
+        return files
+
+    async def _ask(self, url: str) -> tuple[Response, Any]:
+        response = await self._client.request("GET", url, most=_LONGEST_API_ANSWER)
+        if response.status != 200:
+            raise _refusal(response, self._link, "", self._client)
+        try:
+            return response, safe_json.loads(response.body or b"", "The Hub's answer")
+        except Error:
+            raise self._not_a_hub() from None
+
+    def _not_a_hub(self) -> Error:
+        return Error(
+            f"{host_of(self._client.hub)} does not answer as the Hugging Face Hub does. Check the Hub's address."
+        )
+
+
+async def locate_link(client: Client, text: str, base: str | None = None) -> Location:
+    """Where a pasted link points. In a page, a link that starts with `./` is relative to the site at `base`."""
+    text = links.tidy(text)
+    if base and text.startswith("./"):
+        return locate_url(client, urljoin(base, text), text)
+    link = links.parse(text, client.hub)
+    if isinstance(link, str):
+        return locate_url(client, link, link)
+    folder = HubFolder(client, link)
+    await folder.pin()
+    is_folder = not link.is_file and (not link.path or bool(await folder.files(link.path)))
+    return Location(folder, link.path, is_folder, link.quant)

@@ -1,0 +1,95 @@
+"""The many ways to write a Hub link, parsed into one."""
+
+import re
+from dataclasses import dataclass
+from urllib.parse import parse_qs, quote, unquote, urlsplit
+
+from ggufscope.errors import Error
+from ggufscope.sources.client import checked_url, origin
+from ggufscope.text import shorten
+
+_HUB_HOST = re.compile(r"(?:https?://)?(?:www\.)?(?:huggingface\.co|hf\.co)(?=[/?#]|$)", re.IGNORECASE)
+_NAME = re.compile(r"\w[\w.-]*", re.ASCII)
+_FILE_VERBS = ("blob", "resolve", "raw")
+_VERBS = (*_FILE_VERBS, "tree")
+_REPO_PAGES = ("discussions", "commits", "settings")
+_WRAPPING = " \t\r\n\u00a0\u200b\ufeff\"'`<>“”‘’"  # noqa: RUF001
+
+
+@dataclass(frozen=True)
+class HubLink:
+    repo: str
+    kind: str = "models"  # or "datasets", "spaces"
+    revision: str = "main"
+    path: str = ""
+    is_file: bool = False  # False where the link does not say
+    quant: str | None = None
+
+    @property
+    def address(self) -> str:
+        """The repo's path on the Hub."""
+        return self.repo if self.kind == "models" else f"{self.kind}/{self.repo}"
+
+    def to_file(self, path: str) -> str:
+        """The shortest link to a file of this repo and revision."""
+        if self.revision == "main" and "/" in self.repo and path.split("/")[0] not in _VERBS + _REPO_PAGES:
+            return f"{self.address}/{quote(path)}"
+        return f"{self.address}/blob/{quote(self.revision, safe='')}/{quote(path)}"
+
+
+def tidy(text: str) -> str:
+    """A link without the spaces and quotes that come along when it is copied."""
+    return text.strip(_WRAPPING)
+
+
+def parse(text: str, hub: str) -> HubLink | str:
+    """A HubLink, or the URL itself if it points elsewhere. `hub` is the Hub's address, perhaps a mirror's."""
+    text = tidy(text)
+    if host := _HUB_HOST.match(text):
+        rest = text[host.end() :]
+    elif text.lower().startswith("hf://"):
+        rest = text[len("hf://") :]
+    elif re.match(r"[a-z][a-z0-9+.-]*://", text, re.IGNORECASE):
+        checked_url(text, shorten(text, 80))
+        parts, prefix = urlsplit(text), urlsplit(hub).path
+        if origin(text) != origin(hub) or not parts.path.startswith(f"{prefix}/"):
+            return text
+        rest = f"{parts.path.removeprefix(prefix)}?{parts.query}"
+    else:
+        rest = text
+    link = _parse_path(rest)
+    if link is None:
+        raise Error(
+            f'"{shorten(text, 80)}" is not a link to a model. Use owner/repo, the address of a file or repo '
+            "on Hugging Face, or an http(s) URL."
+        )
+    return link
+
+
+def _parse_path(text: str) -> HubLink | None:
+    path, _, query = text.partition("#")[0].partition("?")
+    parts = [part for part in path.split("/") if part]
+    kind = parts.pop(0) if len(parts) > 1 and parts[0] in ("models", "datasets", "spaces") else "models"
+    ownerless = len(parts) == 1 or (len(parts) > 2 and parts[1] in _VERBS and parts[2] not in _VERBS)
+    names, parts = ([unquote(part) for part in parts[: 2 - ownerless]], parts[2 - ownerless :])
+    if not names:
+        return None
+    names[-1], _, quant = names[-1].partition(":")
+    names[-1], _, revision = names[-1].partition("@")
+    if not all(_NAME.fullmatch(name) for name in names):
+        return None
+
+    verb = ""
+    if not revision and parts and parts[0] in _VERBS:
+        verb, revision, parts = parts[0], unquote(parts[1]) if parts[1:] else "", parts[2:]
+    elif not revision and parts and parts[0] in _REPO_PAGES:
+        parts = []
+    if revision == "refs" and len(parts) >= 2:  # refs/pr/3, written with plain slashes
+        revision, parts = "/".join(["refs", *map(unquote, parts[:2])]), parts[2:]
+
+    shown = parse_qs(query).get("show_file_info")
+    file = shown[0] if shown else "/".join(map(unquote, parts))
+    if {".", ".."} & {*file.split("/"), revision}:
+        return None
+    is_file = bool(shown or (file and verb in _FILE_VERBS))
+    return HubLink("/".join(names), kind, revision or "main", file, is_file, quant or None)

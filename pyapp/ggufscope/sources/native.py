@@ -1,0 +1,103 @@
+"""The host outside a browser: httpx, the environment's Hub settings, and local paths."""
+
+import os
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
+
+from ggufscope.errors import Error, NotFoundError
+from ggufscope.sources import links
+from ggufscope.sources.base import Location
+from ggufscope.sources.cache import RangeCache
+from ggufscope.sources.client import Client, NoAnswerError, Response
+from ggufscope.sources.hub import locate_link
+from ggufscope.sources.local import LocalFolder
+
+if TYPE_CHECKING:
+    import httpx
+
+_SILENCE_SECONDS = 30
+_FILE_NAME = re.compile(r"\.(gguf|safetensors|json|bin|pt|pth|ckpt|dat)$", re.IGNORECASE)
+
+
+def locate_path(model: str | os.PathLike[str]) -> Location | None:
+    """Where a local path points, or None if `model` should be read as a link."""
+    text = os.fspath(model)
+    if not text.strip():
+        raise Error("The model's path or link is empty.")
+    if text.startswith("file://"):
+        model = text = url2pathname(urlsplit(text).path)
+    path = Path(os.path.expanduser(text))  # noqa: PTH111  (Path.expanduser raises for an unknown user)
+    if os.path.isdir(path):  # noqa: PTH112  (Path.is_dir raises for a link too long to be a path)
+        return Location(LocalFolder(path), "", is_folder=True)
+    if os.path.lexists(path):
+        return Location(LocalFolder(path.parent), path.name)
+    if isinstance(model, os.PathLike) or _is_surely_a_path(links.tidy(text)):
+        raise NotFoundError(f"There is no file or folder {text}.")
+    return None
+
+
+def _is_surely_a_path(text: str) -> bool:
+    """A mistyped path should not be sent to the Hub as a repo's name."""
+    if "://" in text:
+        return False
+    if re.match(r"[./~\\]|[A-Za-z]:[/\\]", text) or "\\" in text:
+        return True
+    parts = text.split("/")
+    return bool(_FILE_NAME.search(text)) and ":" not in text and (len(parts) <= 2 or Path(parts[0]).is_dir())
+
+
+def stored_token() -> str | None:
+    """`HF_TOKEN`, or what `hf auth login` saved."""
+    if token := os.environ.get("HF_TOKEN"):
+        return token
+    home = os.environ.get("HF_HOME") or Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "huggingface")
+    try:
+        return Path(os.environ.get("HF_TOKEN_PATH") or Path(home, "token")).expanduser().read_text("utf-8-sig")
+    except (OSError, UnicodeError):
+        return None
+
+
+class NativeHost:
+    def __init__(self, token: str | None = None) -> None:
+        self._token = token
+        self._http: httpx.AsyncClient | None = None
+
+    async def locate(self, model: str | os.PathLike[str]) -> Location:
+        if location := locate_path(model):
+            return location
+        client = Client(self._fetch, RangeCache(), os.environ.get("HF_ENDPOINT"), self._token or stored_token())
+        return await locate_link(client, os.fspath(model))
+
+    async def close(self) -> None:
+        if self._http:
+            await self._http.aclose()
+
+    async def _fetch(self, method: str, url: str, headers: dict[str, str], most: int) -> Response:
+        import httpx  # slow to import, and a local file does not need it
+
+        if self._http is None:
+            always = {"User-Agent": "ggufscope", "Accept-Encoding": "identity"}
+            self._http = httpx.AsyncClient(headers=always, follow_redirects=True, timeout=_SILENCE_SECONDS)
+        try:
+            async with self._http.stream(method, url, headers=headers) as response:
+                body = None if method == "HEAD" else await _body(response, most)
+                return Response(response.status_code, str(response.url), dict(response.headers), body)
+        except httpx.TimeoutException:
+            raise NoAnswerError(url, f"it was silent for {_SILENCE_SECONDS} seconds") from None
+        except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
+            raise NoAnswerError(url, str(error) or "the connection was dropped") from None
+
+
+async def _body(response: "httpx.Response", most: int) -> bytes | None:
+    length = response.headers.get("content-length", "")
+    if length.isdecimal() and int(length) > most:
+        return None
+    body = bytearray()
+    async for piece in response.aiter_bytes():
+        body += piece
+        if len(body) > most:
+            return None
+    return bytes(body)
