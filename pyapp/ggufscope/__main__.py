@@ -1,0 +1,3 @@
+from ggufscope.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""What the tensors and keys say about the network."""

@@ -1,0 +1,98 @@
+"""The few numbers that describe a model, taken from its keys and tensor names."""
+
+import re
+from dataclasses import dataclass
+
+from ggufscope.architecture import roles
+from ggufscope.model import Model, Tensor
+from ggufscope.text import count_text, plural
+
+PerLayer = int | list[int] | None  # hybrid models give one number for each layer
+
+# Field: (GGUF key after the architecture's name, the names that a config.json may use)
+_KEYS = {
+    "layers": ("block_count", ("num_hidden_layers", "n_layer", "n_layers", "num_layers")),
+    "hidden": ("embedding_length", ("hidden_size", "n_embd", "d_model", "dim")),
+    "vocab": ("vocab_size", ("vocab_size",)),
+    "heads": (
+        "attention.head_count",
+        ("num_attention_heads", "n_head", "n_heads", "num_heads", "decoder_attention_heads"),
+    ),
+    "kv_heads": ("attention.head_count_kv", ("num_key_value_heads", "n_head_kv", "num_kv_heads", "n_kv_heads")),
+    "key_length": ("attention.key_length", ("head_dim", "d_kv")),
+}
+_CONFIG_SECTIONS = ("config.text_config", "config.llm_config", "config.language_config", "config")
+
+
+@dataclass(frozen=True)
+class Summary:
+    architecture: str | None
+    layers: PerLayer
+    hidden: PerLayer
+    vocab: PerLayer
+    heads: PerLayer
+    kv_heads: PerLayer
+    tied_embeddings: bool | None
+
+
+def architecture(model: Model) -> str | None:
+    name = model.get("general.architecture" if model.format == "gguf" else "config.model_type")
+    return name if isinstance(name, str) else None
+
+
+def hyperparameter(model: Model, field: str) -> PerLayer:
+    gguf_key, config_keys = _KEYS[field]
+    keys = [f"{section}.{key}" for section in _CONFIG_SECTIONS for key in config_keys]
+    for key in [f"{architecture(model)}.{gguf_key}"] if model.format == "gguf" else keys:
+        value = model.get(key)
+        if type(value) is int or (isinstance(value, list) and value and all(type(item) is int for item in value)):
+            return value
+    return None
+
+
+def summarise(model: Model) -> Summary:
+    embedding = next((t for t in model.tensors.values() if roles.is_token_embedding(t.name)), None)
+    tokens = model.metadata.get("tokenizer.ggml.tokens")
+    vocab = len(tokens.content) if tokens and tokens.item_type else hyperparameter(model, "vocab")
+    heads, kv_heads = hyperparameter(model, "heads"), hyperparameter(model, "kv_heads")
+    return Summary(
+        architecture=architecture(model),
+        layers=hyperparameter(model, "layers"),
+        hidden=hyperparameter(model, "hidden"),
+        vocab=embedding.rows if vocab is None and embedding else vocab,
+        heads=heads,
+        kv_heads=(1 if model.get("config.multi_query") is True else heads) if kv_heads is None else kv_heads,
+        tied_embeddings=_tied(model, embedding),
+    )
+
+
+def _tied(model: Model, embedding: Tensor | None) -> bool | None:
+    """Whether the output layer reuses the token embedding."""
+    if any(map(roles.is_output, model.tensors)):
+        return model.get("config.tie_word_embeddings") is True
+    if embedding is None or None in model.files.values() or any(f.code.startswith("header-") for f in model.findings):
+        return None
+    if model.get(f"{architecture(model)}.attention.causal") is False or re.search("bert", architecture(model) or ""):
+        return None  # an encoder has no output layer at all
+    return model.get("config.tie_word_embeddings") is not False
+
+
+def totals(model: Model) -> tuple[int, float | None]:
+    """Parameters, and the bits that they take on average."""
+    parameters = sum(tensor.size for tensor in model.tensors.values())
+    return parameters, 8 * sum(tensor.bytes for tensor in model.tensors.values()) / parameters if parameters else None
+
+
+def headline(model: Model) -> str:
+    """As in "llama · 134.5M parameters · 6.17 bits per weight · GGUF v3"."""
+    parameters, bits = totals(model)
+    first = model.parts[0]
+    facts = [
+        architecture(model),
+        f"{count_text(parameters)} parameters" if model.tensors else "no tensors",
+        bits and f"{bits:.2f} bits per weight",
+        f"GGUF v{first.version}" if model.format == "gguf" else "safetensors",
+        first.big_endian and "big-endian",
+        len(model.files) > 1 and plural(len(model.files), "shard"),
+    ]
+    return " · ".join(fact for fact in facts if isinstance(fact, str) and fact)

@@ -1,0 +1,87 @@
+"""Runs the page's calls as cancellable jobs, and turns their results into JavaScript values."""
+
+import asyncio
+import dataclasses
+import logging
+import time
+from collections.abc import Callable
+from typing import Any
+
+import js
+import numpy as np
+from pyodide.ffi import jsnull, to_js
+
+from ggufscope import jobs
+from ggufscope.browser.calls import CALLS
+from ggufscope.browser.engine import Engine
+from ggufscope.browser.host import Host
+from ggufscope.errors import ChangedError, Error
+from ggufscope.quants import registry
+
+_SECONDS_BETWEEN_REPORTS = 0.1
+
+
+def _plain(value: Any) -> Any:
+    """What `to_js` converts as the generated types say."""
+    if isinstance(value, str | bool | float | np.ndarray):
+        return value
+    if value is None:
+        return jsnull
+    if isinstance(value, int):
+        return float(value)  # a large int would arrive as a BigInt
+    if isinstance(value, complex):
+        return abs(value)
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    return {field.name: _plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
+
+
+def _to_js(value: Any) -> Any:
+    return to_js(_plain(value), dict_converter=js.Object.fromEntries, create_pyproxies=False)
+
+
+class Bridge:
+    def __init__(self, host: Host, report: Callable[[int, str, float], None]) -> None:
+        self._engine = Engine(host)
+        self._report = report
+        self._jobs: dict[int, asyncio.Task[Any]] = {}
+        registry.from_gguf()  # imports gguf now, while nobody is waiting for a model
+
+    def start(self, job: int, name: str, arguments: Any) -> asyncio.Task[Any]:
+        given = {key: None if value is jsnull else value for key, value in arguments.to_py().items()}
+        self._jobs[job] = asyncio.ensure_future(self._run(job, name, given))
+        return self._jobs[job]
+
+    def cancel(self, job: int) -> None:
+        if task := self._jobs.get(job):
+            asyncio.get_event_loop().call_soon(task.cancel)  # after its first step, so that it can answer
+
+    def bytes_read(self) -> Any:
+        return _to_js({key: sum(s.bytes_read for s in model.sources) for key, model in self._engine.models.items()})
+
+    async def _run(self, job: int, name: str, arguments: dict[str, Any]) -> Any:
+        last_report = 0.0
+
+        def progress(doing: str, done: int, total: int) -> None:
+            nonlocal last_report
+            if time.monotonic() - last_report > _SECONDS_BETWEEN_REPORTS:
+                last_report = time.monotonic()
+                self._report(job, doing, done / total if total else -1.0)
+
+        jobs.on_progress.set(progress)
+        try:
+            return _to_js({"result": await CALLS[name](self._engine, **arguments)})
+        except asyncio.CancelledError:
+            failure = "cancelled", "Cancelled."
+        except Error as error:
+            failure = "changed" if isinstance(error, ChangedError) else "refused", str(error)
+        except MemoryError:
+            failure = "refused", "The browser has no more memory for this. Close other models, or use the command line."
+        except Exception as error:
+            logging.exception("%s failed", name)
+            failure = "fault", f"This is a fault in ggufscope; please report it. {type(error).__name__}: {error}"
+        finally:
+            del self._jobs[job]
+        return _to_js({"failure": failure[0], "message": failure[1]})

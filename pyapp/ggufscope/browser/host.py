@@ -1,0 +1,68 @@
+"""Files and fetch, as the worker's JavaScript supplies them (web/src/engine/host.ts)."""
+
+import json
+import posixpath
+from typing import Any, Protocol, TypedDict
+
+from ggufscope.errors import ChangedError, NotFoundError
+from ggufscope.sources.base import Folder, Source, below, in_any_case
+from ggufscope.sources.client import NoAnswerError, Response
+
+
+class BrowserFile(Protocol):
+    size: int
+
+
+class PickedFile(TypedDict):
+    path: str
+    file: BrowserFile
+
+
+class Host(Protocol):
+    async def read(self, file: BrowserFile, offset: int, length: int) -> Any:
+        """An ArrayBuffer, which is short if the file has changed."""
+
+    async def fetch(self, method: str, url: str, headers: str, most: int) -> Any: ...
+
+
+class FileSource(Source):
+    def __init__(self, host: Host, name: str, file: BrowserFile) -> None:
+        super().__init__(name, int(file.size), local=True)
+        self._host, self._file = host, file
+
+    async def _read(self, offset: int, length: int) -> bytes:
+        data: bytes = (await self._host.read(self._file, offset, length)).to_bytes()
+        if len(data) != length:
+            raise ChangedError(self.name)
+        self.bytes_read += length
+        return data
+
+
+class PickedFolder(Folder):
+    """The files that the user handed to the page."""
+
+    local = True
+
+    def __init__(self, host: Host, files: list[PickedFile]) -> None:
+        self._host = host
+        self._files = {picked["path"]: picked["file"] for picked in files}
+        self.name = next(iter(self._files), "The folder").partition("/")[0]
+
+    async def open(self, path: str) -> Source:
+        found = path if path in self._files else in_any_case(path, self._files)
+        if found is None:
+            raise NotFoundError(
+                f"A page sees only the files that it is given: drop {posixpath.basename(path)} with it."
+            )
+        return FileSource(self._host, posixpath.basename(found), self._files[found])
+
+    async def files(self, under: str) -> dict[str, int]:
+        return below({path: int(file.size) for path, file in self._files.items()}, under)
+
+
+async def fetch(host: Host, method: str, url: str, headers: dict[str, str], most: int) -> Response:
+    answer = await host.fetch(method, url, json.dumps(headers), most)
+    if answer.failure:
+        raise NoAnswerError(url, answer.failure, blocked=answer.blocked)
+    body = answer.body.to_bytes() if answer.whole else None
+    return Response(answer.status, answer.url, json.loads(answer.headers), body)

@@ -1,0 +1,129 @@
+"""Opening and closing models."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from ggufscope.architecture import summary
+from ggufscope.browser import host
+from ggufscope.browser.engine import Engine
+from ggufscope.browser.host import PickedFile, PickedFolder
+from ggufscope.compare.headers import changes
+from ggufscope.formats import catalogue, opening, shards
+from ggufscope.formats.catalogue import Listed, SeveralModelsError
+from ggufscope.model import Finding, Model
+from ggufscope.sources.base import Location
+from ggufscope.sources.client import Client
+from ggufscope.sources.hub import locate_link
+
+
+@dataclass(frozen=True)
+class FileInfo:
+    name: str
+    present: bool
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    id: int
+    name: str
+    path: str  # of the file that was opened, in its folder
+    link: str | None
+    headline: str
+    local: bool
+    bytes: int
+    files: list[FileInfo]
+    key_count: int
+    tensor_count: int
+    first_tensor: str | None
+    findings: list[Finding]
+    used: list[str]  # names of the files that it was read from
+    wanted: list[str]
+    needs_config: bool
+    has_unknown_type: bool
+    changes: list[str] | None  # since the `previous` reading
+
+
+@dataclass(frozen=True)
+class Choice:
+    place: str
+    models: list[Listed]
+
+
+@dataclass(frozen=True)
+class Found:
+    """One thing to open among files that were given together."""
+
+    path: str
+    name: str
+    paths: list[str]
+    is_model: bool
+
+
+async def survey(engine: Engine, files: list[PickedFile]) -> list[Found]:
+    """Group loose files into models. Any other file is listed too, so that opening it says what it is."""
+    models = await catalogue.models_in(PickedFolder(engine.host, files), "")
+    used = {path for model in models for path in (model.path, *model.paths)}
+    others = [f["path"] for f in files if f["path"] not in used and not (models and catalogue.is_companion(f["path"]))]
+    return [
+        *(Found(model.path, model.name, model.paths, True) for model in models),
+        *(Found(path, shards.model_name(path), [path], False) for path in others),
+    ]
+
+
+async def open_files(
+    engine: Engine, model: int, files: list[PickedFile], entry: str | None, previous: int | None
+) -> ModelInfo | Choice:
+    """Without an `entry`, the files are a folder to choose from."""
+    location = Location(PickedFolder(engine.host, files), entry or "", is_folder=entry is None)
+    return await _open(engine, model, location, previous)
+
+
+async def open_link(
+    engine: Engine, model: int, link: str, base: str, hub: str, token: str, previous: int | None
+) -> ModelInfo | Choice:
+    client = Client(partial(host.fetch, engine.host), engine.cache, hub, token)
+    return await _open(engine, model, await locate_link(client, link, base), previous)
+
+
+async def _open(engine: Engine, key: int, location: Location, previous: int | None) -> ModelInfo | Choice:
+    try:
+        path = await opening.entry_of(location)
+    except SeveralModelsError as several:
+        return Choice(several.place, several.models)
+    model = engine.models[key] = await opening.open_model(location.folder, path)
+    old = None if previous is None else engine.models.get(previous)
+    return ModelInfo(
+        id=key,
+        name=model.name,
+        path=path,
+        link=location.folder.link(path),
+        headline=summary.headline(model),
+        local=model.local,
+        bytes=sum(source.size for source in model.sources),
+        files=[FileInfo(name, part is not None) for name, part in model.files.items()],
+        key_count=len(model.metadata),
+        tensor_count=len(model.tensors),
+        first_tensor=_first_matrix(model),
+        findings=model.findings,
+        used=[source.name for source in model.sources],
+        wanted=model.wanted,
+        needs_config=shards.CONFIG in model.wanted,
+        has_unknown_type=any(finding.code == "unknown-type" for finding in model.findings),
+        changes=changes(old, model) if old else None,
+    )
+
+
+def _first_matrix(model: Model) -> str | None:
+    """What the Tensor view shows before one is chosen: a matrix inside a layer, which is small and typical."""
+    matrices = (key for key, tensor in model.tensors.items() if len(tensor.shape) > 1 and ".0." in key)
+    return next(matrices, next(iter(model.tensors), None))
+
+
+async def verify(engine: Engine, model: int) -> None:
+    """Fails if a local file has changed."""
+    for source in engine.model(model).sources:
+        await source.verify()
+
+
+async def close(engine: Engine, model: int) -> None:
+    engine.close(model)

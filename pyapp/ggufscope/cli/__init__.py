@@ -1,0 +1,1 @@
+"""The command line and its local server. The only code that prints."""

@@ -1,0 +1,95 @@
+"""The commands and their options. Each one's work is in its own module."""
+
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ggufscope.cli import output, report, values
+from ggufscope.cli.running import run_on_model
+from ggufscope.version import __version__
+
+app = typer.Typer(
+    help="See inside GGUF and safetensors files, from the whole file down to the bits of one weight.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+_MODEL = "A file, any one shard, a folder, an http(s) URL or a Hub link such as owner/repo:Q4_K_M."
+ModelName = Annotated[str, typer.Argument(metavar="MODEL", help=_MODEL)]
+TensorName = Annotated[str, typer.Argument(metavar="TENSOR", help="A tensor's name, as `report` lists it.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one strict JSON value.")]
+
+
+class ReportFormat(StrEnum):
+    text = "text"
+    json = "json"
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"ggufscope {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
+) -> None:
+    pass
+
+
+@app.command("serve")
+def _serve(
+    models: Annotated[list[str] | None, typer.Argument(metavar="[MODEL]...", help=_MODEL)] = None,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="This port, or the next free one.")] = 8080,
+    no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the address.")] = False,
+) -> None:
+    """Open the page, with these models in it."""
+    from ggufscope.cli.server import serve  # slow to import
+
+    serve(models or [], port, open_browser=not no_browser)
+
+
+@app.command("report")
+def _report(
+    model: ModelName,
+    form: Annotated[ReportFormat, typer.Option("--format", case_sensitive=False)] = ReportFormat.text,
+    as_json: Annotated[bool, typer.Option("--json", help="The same as --format json.")] = False,
+    full: Annotated[bool, typer.Option("--full", help="Do not cut long arrays and strings.")] = False,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the report to this file.")] = None,
+) -> None:
+    """Describe a model from its header: summary, findings, metadata and tensors."""
+    as_json = as_json or form is ReportFormat.json
+    run_on_model(model, lambda opened: report.run(opened, as_json=as_json, full=full, out=out))
+
+
+@app.command("values")
+def _values(
+    model: ModelName,
+    tensor: TensorName,
+    rows: Annotated[
+        str | None, typer.Option(metavar="A:B", help="As a Python slice. Leading axes count as rows.")
+    ] = None,
+    cols: Annotated[str | None, typer.Option(metavar="A:B", help="As a Python slice. A vector is one row.")] = None,
+    raw: Annotated[bool, typer.Option("--raw", help="The stored blocks, not their values.")] = False,
+    out: Annotated[Path | None, typer.Option(metavar="FILE.npy", help="Write the whole selection here.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Print a tensor's decoded values: a corner, unless rows or columns are chosen."""
+    request = values.Request(tensor, values.parse_span(rows, "--rows"), values.parse_span(cols, "--cols"), raw)
+    run_on_model(model, lambda opened: values.run(opened, request, as_json=as_json, out=out))
+
+
+def main() -> None:
+    output.prepare_streams()
+    try:
+        app(prog_name="ggufscope")
+    except Exception as error:
+        output.print_error(error)
+        sys.exit(2)

@@ -1,0 +1,1 @@
+"""A model described for people and for programs."""

@@ -1,0 +1,75 @@
+"""The report as plain data, and strict JSON."""
+
+import json
+import math
+from dataclasses import asdict
+from typing import Any
+
+from ggufscope.architecture import summary
+from ggufscope.model import Model, Part, Value
+from ggufscope.reports.wording import enum_name
+from ggufscope.version import __version__
+
+ARRAY_ITEMS = 64
+
+
+def build(model: Model, *, full: bool) -> dict[str, Any]:
+    most = None if full else ARRAY_ITEMS
+    parameters, bits = summary.totals(model)
+    return {
+        "name": model.name,
+        "format": model.format,
+        "parameters": parameters,
+        "bits_per_weight": bits,
+        "summary": asdict(summary.summarise(model)),
+        "findings": [{key: value for key, value in asdict(f).items() if value is not None} for f in model.findings],
+        "files": [_file(name, part, most, sharded=len(model.files) > 1) for name, part in model.files.items()],
+        "metadata": _metadata(model.metadata, most),
+        "tensors": [
+            {"name": t.name, "type": t.type, "shape": t.shape, "file": t.file, "offset": t.offset, "bytes": t.bytes}
+            for t in model.tensors.values()
+        ],
+        "versions": {"ggufscope": __version__},
+    }
+
+
+def _file(name: str, part: Part | None, most: int | None, *, sharded: bool) -> dict[str, Any]:
+    if part is None:
+        return {"name": name, "missing": True}
+    return {
+        "name": name,
+        "missing": False,
+        "bytes": part.source.size,
+        "header_bytes": part.header_bytes,
+        "version": part.version,
+        "big_endian": part.big_endian,
+        "tensors": len(part.tensors),
+    } | ({"metadata": _metadata(part.metadata, most)} if sharded else {})
+
+
+def _metadata(metadata: dict[str, Value], most: int | None) -> dict[str, Any]:
+    entries = {}
+    for key, value in metadata.items():
+        entry = {"type": value.type, "value": strict(value.plain(most))}
+        if value.item_type:
+            entry |= {"item_type": value.item_type, "length": len(value.content)}
+        elif name := enum_name(key, value):
+            entry["name"] = name
+        entries[key] = entry
+    return entries
+
+
+def strict(plain: Any) -> Any:
+    """Numbers, or nested lists of them, in the forms that JSON has: non-finite as strings, complex as a pair."""
+    if isinstance(plain, list):
+        return [strict(item) for item in plain]
+    if isinstance(plain, complex):
+        return strict([plain.real, plain.imag])
+    if isinstance(plain, float) and not math.isfinite(plain):
+        return "NaN" if math.isnan(plain) else "Infinity" if plain > 0 else "-Infinity"
+    return plain
+
+
+def to_json(data: Any) -> str:
+    """All ASCII, so that text from a file cannot act on a terminal."""
+    return json.dumps(data, allow_nan=False).replace("\x7f", "\\u007f")

@@ -1,0 +1,1 @@
+"""Reading a tensor: regions, pictures, statistics and single weights."""

@@ -1,0 +1,141 @@
+"""The anatomy of one weight: its formula, the terms in it, and the bits behind each term."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ggufscope.errors import Error
+from ggufscope.model import Tensor
+from ggufscope.quants.block import BlockType
+from ggufscope.quants.probe import probe
+from ggufscope.text import number_text, shape_text
+from ggufscope.weights.region import Weights
+
+_MEANINGS = {
+    "d": "scale",
+    "dmin": "scale of the minimums",
+    "sc": "sub-block scale",
+    "m": "minimum",
+    "q": "code",
+    "v": "table value for the code",
+    "s": "sign",
+    "e": "stored scale",
+    "delta": "shift",
+    "byte": "packed base-3 digits",
+    "x": "stored number",
+    "sign": "sign bit",
+    "exponent": "exponent field",
+    "mantissa": "mantissa field",
+}
+
+
+@dataclass(frozen=True)
+class Term:
+    name: str
+    meaning: str
+    value: complex
+    text: str
+    bits: list[int]  # 8 × byte + bit, within the block
+    shared_by: int  # consecutive weights
+
+
+@dataclass(frozen=True)
+class Anatomy:
+    index: list[int]
+    row: int
+    col: int
+    value: complex
+    text: str
+    code: str  # the raw code, as in "q = 5" or "bits = 0x3c00"
+    formula: str
+    filled: str  # the formula with its numbers
+    terms: list[Term]
+    block_index: int  # within the tensor
+    block_offset: int  # within the file
+    block_hex: str
+
+
+def meaning(term: str) -> str:
+    return _MEANINGS.get(term, term)
+
+
+def position(tensor: Tensor, index: Sequence[int]) -> tuple[int, int]:
+    """(row, column) from one index per axis, or from two with the leading axes counted as rows."""
+    shape = tensor.shape if len(index) == len(tensor.shape) else (tensor.rows, tensor.cols)[-len(index) :]
+    if len(index) != len(shape) or (len(index) == 1 and len(tensor.shape) > 1):
+        raise Error(f"{tensor.name} is {shape_text(tensor.shape)}, so a weight needs {len(tensor.shape)} indices.")
+    flat = 0
+    for i, size in zip(index, shape, strict=True):
+        if not -size <= i < size:
+            raise Error(
+                f"[{', '.join(map(str, index))}] is outside {tensor.name}, which is {shape_text(tensor.shape)}."
+            )
+        flat = flat * size + i % size
+    return divmod(flat, tensor.cols)
+
+
+def full_index(tensor: Tensor, row: int, col: int) -> list[int]:
+    index = [col] if tensor.shape else []
+    for size in reversed(tensor.shape[:-1]):
+        row, i = divmod(row, size)
+        index.insert(0, i)
+    return index
+
+
+async def explain(weights: Weights, row: int, col: int) -> Anatomy:
+    kind, rows, cols = weights.kind, range(row, row + 1), range(col, col + 1)
+    weights.require(rows, cols)
+    offset = weights.byte_range(rows, cols).start
+    block = await weights.source.read(offset, kind.block_bytes)
+    block_index, within = divmod(row * weights.cols + col, kind.weights)
+
+    raw, found = np.frombuffer(block, np.uint8), probe(kind)
+    value = kind.decode(raw)[within]
+    terms = {}
+    for name, term in kind.all_terms(raw).items():
+        number = term[0][found.place(name, within)]
+        bits, shared_by = found.bits(name, within), found.shared_by(name)
+        terms[name] = Term(name, meaning(name), number.item(), number_text(number), bits, shared_by)
+
+    formula = _float_formula(kind, terms) if kind.float_layout and np.isfinite(value) else kind.formula
+    return Anatomy(
+        index=full_index(weights.tensor, row, col),
+        row=row,
+        col=col,
+        value=value.item(),
+        text=number_text(value),
+        code=_code(kind, terms, block, within),
+        formula=formula,
+        filled=re.sub(r"[a-z]+", lambda name: _operand(terms[name[0]].text), formula),
+        terms=list(terms.values()),
+        block_index=block_index,
+        block_offset=offset,
+        block_hex=block.hex(),
+    )
+
+
+def _operand(text: str) -> str:
+    return f"({text})" if text.startswith("-") else text
+
+
+def _float_formula(kind: BlockType, terms: dict[str, Term]) -> str:
+    layout = kind.float_layout
+    assert layout
+    sign = "(-1) ** sign * " if layout.sign else ""
+    if not layout.mantissa:
+        return f"{sign}2 ** (exponent - {layout.bias})"
+    if terms["exponent"].value == 0:  # subnormal
+        return f"{sign}2 ** {1 - layout.bias} * (mantissa / 2 ** {layout.mantissa})"
+    return f"{sign}2 ** (exponent - {layout.bias}) * (1 + mantissa / 2 ** {layout.mantissa})"
+
+
+def _code(kind: BlockType, terms: dict[str, Term], block: bytes, within: int) -> str:
+    if "q" in terms:
+        return f"q = {terms['q'].text}"
+    if kind.weights == 1:
+        return f"bits = 0x{(block if kind.big_endian else block[::-1]).hex()}"
+    if kind.float_layout:
+        return f"bits = 0x{kind.float_layout.codes(kind.blocks(np.frombuffer(block, np.uint8)))[0, within]:x}"
+    return "decoded by gguf"

@@ -1,0 +1,122 @@
+"""A rectangle of a tensor reduced to cells for drawing.
+
+A cell shows the value of largest magnitude among its weights, with NaN above infinity above the rest,
+so that nothing unusual can hide.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ggufscope.quants.block import Array, BlockType
+from ggufscope.weights.region import Chunk, Weights, extent
+
+Show = Callable[[BlockType, Array], Array]  # stored blocks to one number for each weight
+
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
+_SIGN = np.uint32(0x80000000)
+_SAMPLE_WEIGHTS = 3 * 2**20
+_SAMPLE_BYTES = 4 * 2**20
+_LOCAL_BANDS, _REMOTE_BANDS = 128, 12  # a remote band costs a round trip, six at a time
+
+
+@dataclass(frozen=True)
+class Picture:
+    """`cells` is `height` × `width`, spread evenly from (`row`, `col`). The last cell of an axis may overhang."""
+
+    row: int
+    col: int
+    row_step: float
+    col_step: int
+    height: int
+    width: int
+    cells: NDArray[np.float32]
+    rows_read: int
+    exact: bool
+
+
+def as_float32(values: Array) -> Array:
+    """For drawing only. A finite number stays finite, and a complex one becomes its magnitude."""
+    if values.dtype.kind == "c":
+        values = np.abs(values.astype(np.complex128))
+    if values.dtype == np.float64:
+        values = np.where(np.isinf(values), values, values.clip(-_FLOAT32_MAX, _FLOAT32_MAX))
+    with np.errstate(invalid="ignore"):  # a signalling NaN
+        return values.astype(np.float32, copy=False)
+
+
+def _fold_rows(bits: Array, step: int) -> Array:
+    """The greatest of each `step` rows."""
+    if step == 1 or len(bits) == 1:
+        return bits
+    whole = len(bits) // step * step
+    folded: Array = bits[:whole].reshape(-1, step, bits.shape[1]).max(axis=1)
+    return folded if whole == len(bits) else np.vstack([folded, bits[whole:].max(axis=0)])
+
+
+def _fold_cols(bits: Array, step: int) -> Array:
+    return (
+        bits if step == 1 else np.maximum.reduceat(bits, np.arange(0, bits.shape[1], min(step, bits.shape[1])), axis=1)
+    )
+
+
+class _Cells:
+    """Floats are compared as integers, which is several times faster and lets NaN win.
+
+    As int32 the greatest is the largest positive value; as uint32, the largest negative one if there is any.
+    """
+
+    def __init__(self, height: int, width: int, row_step: int, col_step: int) -> None:
+        self._steps = row_step, col_step
+        self._greatest = [np.full((height, width), np.iinfo(kind).min, kind) for kind in (np.int32, np.uint32)]
+
+    def add(self, top: int, left: int, values: Array) -> None:
+        """`top` and `left` count weights. A chunk lies within one cell, or starts on the edge of one."""
+        row_step, col_step = self._steps
+        for greatest in self._greatest:
+            folded = _fold_cols(_fold_rows(values.view(greatest.dtype), min(row_step, len(values))), col_step)
+            y, x = top // row_step, left // col_step
+            cells = greatest[y : y + folded.shape[0], x : x + folded.shape[1]]
+            np.maximum(cells, folded, out=cells)
+
+    def largest(self) -> NDArray[np.float32]:
+        positive, negative = self._greatest[0].view(np.uint32), self._greatest[1]
+        return np.where(negative & ~_SIGN > positive & ~_SIGN, negative, positive).view(np.float32).reshape(-1)
+
+
+def _shown(weights: Weights, show: Show, chunk: Chunk) -> Array:
+    return chunk.crop(as_float32(show(weights.kind, chunk.raw)))
+
+
+async def exact(weights: Weights, show: Show, rows: range, cols: range, row_step: int, col_step: int) -> Picture:
+    """Every weight counts. The steps are powers of two."""
+    height, width = -(-extent(rows) // row_step), -(-extent(cols) // col_step)
+    cells = _Cells(height, width, row_step, col_step)
+    async for chunk in weights.chunks([rows], cols, "Reading every weight in view", ahead=2):
+        cells.add(chunk.rows.start - rows.start, chunk.cols.start - cols.start, _shown(weights, show, chunk))
+    return Picture(rows.start, cols.start, row_step, col_step, height, width, cells.largest(), extent(rows), True)
+
+
+def sample_bands(weights: Weights, rows: range, cols: range, height: int) -> list[range]:
+    """Evenly spaced runs of rows, few enough to read at once and no more than `height` rows in all."""
+    affordable = min(_SAMPLE_WEIGHTS // extent(cols), _SAMPLE_BYTES // weights.row_bytes or 1)
+    count = min(affordable, height, extent(rows))
+    bands = min(count, _LOCAL_BANDS if weights.source.local else _REMOTE_BANDS)
+    starts = (rows.start + extent(rows) * i // bands for i in range(bands))
+    return [range(start, start + count // bands) for start in starts]
+
+
+async def sampled(weights: Weights, show: Show, rows: range, cols: range, height: int, col_step: int) -> Picture | None:
+    """A quick stand-in from some of the rows, or None if even one row is too long to be quick."""
+    bands = sample_bands(weights, rows, cols, height)
+    if not bands:
+        return None
+    place = {row: i for i, row in enumerate(row for band in bands for row in band)}
+    width = -(-extent(cols) // col_step)
+    cells = _Cells(len(place), width, 1, col_step)
+    async for chunk in weights.chunks(bands, cols, "Reading a sample of rows"):
+        cells.add(place[chunk.rows.start], chunk.cols.start - cols.start, _shown(weights, show, chunk))
+    step = extent(rows) / len(place)
+    return Picture(rows.start, cols.start, step, col_step, len(place), width, cells.largest(), len(place), False)
