@@ -1,0 +1,68 @@
+"""What each build.py command does."""
+
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+
+from sitebuild.environment import NODE_MODULES, ROOT, SCRIPTS, WEB, BuildError, install_npm_packages, note, run
+
+SITE = ROOT / "dist" / "site"
+CHROMIUM_NAMES = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
+_NPM_TOOLS = NODE_MODULES / ".bin"
+
+
+def chromium_on_path() -> str | None:
+    return next(filter(None, map(shutil.which, CHROMIUM_NAMES)), None)
+
+
+def build(_: list[str]) -> None:
+    from sitebuild import site  # needs the packages of .venv
+
+    site.build(SITE)
+    note(f"The site is in {SITE.relative_to(ROOT)}")
+
+
+def serve(arguments: list[str]) -> None:
+    from ggufscope.cli.main import main
+
+    build([])
+    sys.argv[1:] = ["serve", *arguments]
+    main()
+
+
+def lint(_: list[str]) -> None:
+    from sitebuild import typescript
+
+    install_npm_packages()
+    typescript.write_call_types()
+    run(SCRIPTS / "ruff", "check")
+    run(SCRIPTS / "ruff", "format", "--check")
+    run(SCRIPTS / "mypy")
+    run(SCRIPTS / "lint-imports")
+    run(_NPM_TOOLS / "biome", "ci", "--error-on-warnings", cwd=WEB)
+    run(_NPM_TOOLS / "tsc", cwd=WEB)
+
+
+def format_code(_: list[str]) -> None:
+    install_npm_packages()
+    run(SCRIPTS / "ruff", "check", "--fix-only", "--quiet")
+    run(SCRIPTS / "ruff", "format")
+    run(_NPM_TOOLS / "biome", "check", "--write", "--linter-enabled=false", cwd=WEB)
+
+
+def test(arguments: list[str]) -> None:
+    lint([])
+    build([])
+    if not chromium_on_path() and subprocess.call([SCRIPTS / "playwright", "install", "chromium"]):
+        raise BuildError("No Chromium is on PATH, and Playwright could not download one. Install Chromium or Chrome.")
+    sys.exit(subprocess.call([SCRIPTS / "pytest", *arguments], cwd=ROOT))
+
+
+TASKS: dict[str, Callable[[list[str]], None]] = {
+    "build": build,
+    "serve": serve,
+    "test": test,
+    "lint": lint,
+    "format": format_code,
+}

@@ -1,0 +1,70 @@
+/** From a number to a colour. */
+
+import type { Theme } from "./theme";
+
+export interface Scale {
+  kind: "diverging" | "sequential" | "log";
+  low: number;
+  high: number;
+}
+
+export const NAN_COLOUR = "#ff2bd6";
+export const INFINITY_COLOUR = "#19d94a";
+
+const STEPS = 256;
+const VIRIDIS = ["#440154", "#414487", "#2a788e", "#22a884", "#7ad151", "#fde725"];
+
+/** The colours from low to high, evenly spaced. */
+export const stops = ({ kind }: Scale, theme: Theme) =>
+  kind === "diverging" ? [theme.negative, theme.zero, theme.positive] : VIRIDIS;
+
+function channels(colour: string): number[] {
+  const hex = colour.length === 4 ? colour.replace(/\w/g, "$&$&") : colour;
+  return [1, 3, 5].map((at) => Number.parseInt(hex.slice(at, at + 2), 16));
+}
+
+/** As ImageData holds it on a little-endian machine. */
+const pixel = ([red = 0, green = 0, blue = 0]: number[]) => (0xff000000 | (blue << 16) | (green << 8) | red) >>> 0;
+
+function ramp(colours: string[]): Uint32Array {
+  const points = colours.map(channels);
+  return Uint32Array.from({ length: STEPS + 1 }, (_, step) => {
+    const at = (step / STEPS) * (points.length - 1);
+    const [from = [], to = from] = points.slice(Math.floor(at));
+    return pixel(from.map((value, i) => Math.round(value + ((to[i] ?? 0) - value) * (at % 1))));
+  });
+}
+
+export function colourer(scale: Scale, theme: Theme): (value: number) => number {
+  const colours = ramp(stops(scale, theme));
+  const [nan, infinite] = [pixel(channels(NAN_COLOUR)), pixel(channels(INFINITY_COLOUR))];
+  const log = scale.kind === "log";
+  const [low, high] = log ? [Math.log(scale.low), Math.log(scale.high)] : [scale.low, scale.high];
+  const perUnit = STEPS / (high - low || 1);
+  return (value) => {
+    if (!Number.isFinite(value)) return Number.isNaN(value) ? nan : infinite;
+    const step = ((log ? Math.log(Math.abs(value)) : value) - low) * perUnit;
+    return colours[step <= 0 ? 0 : step >= STEPS ? STEPS : (step + 0.5) | 0] as number;
+  };
+}
+
+/** A range that the bulk of the values fill, so that a few outliers do not wash the rest out. */
+export function automatic(kind: Scale["kind"], sample: number[]): Scale | null {
+  const finite = sample.filter(Number.isFinite);
+  const usable = kind === "sequential" ? finite : finite.map(Math.abs).filter((size) => size > 0);
+  if (!usable.length) return finite.length ? { kind, low: kind === "log" ? 0.1 : -1, high: 1 } : null;
+  const sorted = Float64Array.from(usable).sort();
+  const quantile = (share: number) => sorted[Math.round(share * (sorted.length - 1))] as number;
+  const high = quantile(0.998);
+  if (kind === "diverging") return { kind, low: -high, high };
+  const low = quantile(kind === "log" ? 0.01 : 0.002);
+  return low < high ? { kind, low, high } : { kind, low: kind === "log" ? high / 10 : Math.min(0, high - 1), high };
+}
+
+/** Whether two ranges are so alike that changing from one to the other would only flicker. */
+export function alike(a: Scale, b: Scale): boolean {
+  const place = (value: number) => (a.kind === "log" ? Math.log(value) : value);
+  const slack = 0.1 * (place(a.high) - place(a.low));
+  const near = (x: number, y: number) => Math.abs(place(x) - place(y)) <= slack;
+  return a.kind === b.kind && near(a.low, b.low) && near(a.high, b.high);
+}

@@ -1,0 +1,84 @@
+/** What Python cannot do for itself in a worker. Its other side is pyapp/ggufscope/browser/host.py. */
+
+const SILENCE_SECONDS = 30;
+
+/** A file that has changed or gone cannot be read; Python sees that as a short read. */
+export async function read(file: File, offset: number, length: number): Promise<ArrayBuffer> {
+  try {
+    return await file.slice(offset, offset + length).arrayBuffer();
+  } catch {
+    return new ArrayBuffer(0);
+  }
+}
+
+type Answer =
+  | { failure: string; blocked: boolean }
+  | { failure: ""; status: number; url: string; headers: string; body: Uint8Array; whole: boolean };
+
+const PRIVATE = { cache: "no-store", referrerPolicy: "no-referrer" } as const;
+
+export async function fetchLimited(method: string, url: string, headers: string, most: number): Promise<Answer> {
+  const abort = new AbortController();
+  let timer = 0;
+  const heard = () => {
+    clearTimeout(timer);
+    timer = setTimeout(() => abort.abort(), SILENCE_SECONDS * 1000);
+  };
+  let response: Response | undefined;
+  try {
+    heard();
+    response = await fetch(url, { ...PRIVATE, method, headers: JSON.parse(headers), signal: abort.signal });
+    const body = await readAtMost(response, most, heard);
+    return {
+      failure: "",
+      status: response.status,
+      url: response.url,
+      headers: JSON.stringify(Object.fromEntries(response.headers)),
+      body: body ?? new Uint8Array(),
+      whole: body !== null,
+    };
+  } catch {
+    if (abort.signal.aborted) return { failure: `it was silent for ${SILENCE_SECONDS} seconds`, blocked: false };
+    if (response) return { failure: "the connection was dropped", blocked: false };
+    if (location.protocol === "https:" && url.startsWith("http:")) {
+      return { failure: "a page on https may not read from plain http", blocked: false };
+    }
+    return { failure: "it is unreachable, or the connection was dropped", blocked: await answers(url, abort.signal) };
+  } finally {
+    clearTimeout(timer);
+    abort.abort(); // stops any body that is still arriving
+  }
+}
+
+async function readAtMost(response: Response, most: number, heard: () => void): Promise<Uint8Array | null> {
+  if (!response.body || Number(response.headers.get("content-length")) > most) return null;
+  const reader = response.body.getReader();
+  const pieces: Uint8Array[] = [];
+  let length = 0;
+  for (let next = await reader.read(); !next.done; next = await reader.read()) {
+    heard();
+    pieces.push(next.value);
+    length += next.value.length;
+    if (length > most) return null;
+  }
+  const body = new Uint8Array(length);
+  let at = 0;
+  for (const piece of pieces) {
+    body.set(piece, at);
+    at += piece.length;
+  }
+  return body;
+}
+
+/**
+ * A browser reports a CORS refusal and a dead server alike. A request that asks for no access tells them apart:
+ * if that is answered while the same one with CORS is not, CORS is what is lacking.
+ */
+async function answers(url: string, signal: AbortSignal): Promise<boolean> {
+  const succeeds = (mode: RequestMode) =>
+    fetch(url, { ...PRIVATE, method: "HEAD", credentials: "omit", mode, signal }).then(
+      () => true,
+      () => false,
+    );
+  return !(await succeeds("cors")) && (await succeeds("no-cors"));
+}

@@ -1,0 +1,77 @@
+/** The worker: Python, behind the few methods that client.ts calls. */
+
+import { expose, transfer } from "comlink";
+import type { PyodideAPI } from "pyodide";
+import { boot, loadMicropip } from "./boot";
+import { fetchLimited, read } from "./host";
+
+export type Failure = "cancelled" | "changed" | "refused" | "fault";
+export type Reply = { result: unknown } | { failure: Failure; message: string };
+
+export interface Usage {
+  bytesRead: Record<number, number>; // by model
+  memory: number;
+}
+
+export interface Listener {
+  progress(job: number, doing: string, fraction: number): void;
+  usage(usage: Usage): void;
+  died(reason: string): void;
+}
+
+interface Bridge {
+  start(job: number, name: string, args: object): Promise<Reply>;
+  cancel(job: number): void;
+  bytes_read(): Usage["bytesRead"];
+}
+
+/** Parts of Pyodide that its own types leave out. */
+interface Internals {
+  _api: { on_fatal: (error: unknown) => void };
+  _module: { HEAPU8: Uint8Array };
+}
+
+let pyodide: PyodideAPI & Internals;
+let bridge: Bridge;
+let listener: Listener;
+
+function reportUsage(): void {
+  listener.usage({ bytesRead: bridge.bytes_read(), memory: pyodide._module.HEAPU8.length });
+}
+
+function buffersOf(result: unknown): ArrayBuffer[] {
+  const members = typeof result === "object" && result ? [result, ...Object.values(result)] : [];
+  return members.filter(ArrayBuffer.isView).map((array) => array.buffer as ArrayBuffer);
+}
+
+const api = {
+  /** The lock is held for as long as this worker lives, which is how the page learns of a silent death. */
+  async start(lock: string, given: Listener): Promise<void> {
+    listener = given;
+    if (navigator.locks) {
+      await new Promise((held) => navigator.locks.request(lock, () => new Promise(() => held(null))));
+    }
+    pyodide = (await boot()) as typeof pyodide;
+    pyodide._api.on_fatal = (error) => listener.died(String(error));
+    const progress = (job: number, doing: string, fraction: number) => {
+      listener.progress(job, doing, fraction);
+      queueMicrotask(reportUsage);
+    };
+    bridge = pyodide.pyimport("ggufscope.browser.bridge").Bridge({ read, fetch: fetchLimited }, progress);
+    reportUsage();
+  },
+
+  async call(job: number, name: string, args: object): Promise<Reply> {
+    if (name === "upgrade_gguf") await loadMicropip(pyodide);
+    const reply = await bridge.start(job, name, args);
+    reportUsage();
+    return transfer(reply, "result" in reply ? buffersOf(reply.result) : []);
+  },
+
+  cancel(job: number): void {
+    bridge.cancel(job);
+  },
+};
+
+export type WorkerApi = typeof api;
+expose(api);

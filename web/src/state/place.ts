@@ -1,0 +1,19 @@
+/** Where in a model the user is, and its form in the URL hash. */
+
+const KEYS = ["view", "tensor"] as const;
+
+export type Place = Partial<Record<(typeof KEYS)[number], string>>;
+
+export function parseHash(hash: string): { links: string[]; place: Place } {
+  const query = new URLSearchParams(hash.replace(/^#/, ""));
+  const place: Place = {};
+  for (const key of KEYS) place[key] = query.get(key) ?? undefined;
+  if (place.tensor !== undefined) place.view ??= "tensor";
+  return { links: query.getAll("model").filter(Boolean), place };
+}
+
+export function formatHash(link: string | null, place: Place): string {
+  const pairs = [["model", link ?? undefined], ...KEYS.map((key) => [key, place[key]])];
+  const encode = (text: string) => encodeURIComponent(text.toWellFormed()).replace(/%2F|%3A|%2C/g, decodeURIComponent);
+  return `#${pairs.flatMap(([key, value]) => (value === undefined ? [] : `${key}=${encode(value)}`)).join("&")}`;
+}

@@ -1,0 +1,98 @@
+/** One tab: where its model comes from, the model once it is open, and where the user is in it. */
+
+import { batch, type Signal, signal } from "@preact/signals";
+import type { Choice, ModelInfo } from "../engine/calls.gen";
+import { call, type Progress } from "../engine/client";
+import type { Notice } from "./notices";
+import { baseName, type Picked } from "./picked";
+import type { Place } from "./place";
+import { hubAddress, token } from "./settings";
+
+/** Files without an entry are a folder to choose from. */
+export type Origin = { link: string } | { files: Picked[]; entry: string | null };
+
+let nextId = 1;
+
+export class Tab {
+  readonly key = `${performance.timeOrigin}-${nextId++}`; // history entries outlive the page
+  readonly origin: Signal<Origin>;
+  readonly place: Signal<Place>;
+  readonly model = signal<ModelInfo | null>(null);
+  readonly choice = signal<Choice | null>(null);
+  readonly progress = signal<Progress | null>(null); // set while it loads
+  readonly stale = signal<string | null>(null); // why the model no longer matches its files
+  readonly notice = signal<Notice | null>(null);
+  private readonly kept = new Map<string, Signal<unknown>>();
+  private loading = new AbortController();
+
+  constructor(origin: Origin, place: Place) {
+    this.origin = signal(origin);
+    this.place = signal(place);
+  }
+
+  get link(): string | null {
+    const origin = this.origin.value;
+    return "link" in origin ? origin.link : null;
+  }
+
+  get files(): Picked[] {
+    const origin = this.origin.value;
+    return "files" in origin ? origin.files : [];
+  }
+
+  get title(): string {
+    const origin = this.origin.value;
+    const source = "link" in origin ? origin.link.replace(/[?#].*|\/+$/g, "") : (origin.entry ?? "Folder");
+    return this.model.value?.name ?? this.choice.value?.place ?? baseName(source);
+  }
+
+  /** State of a view that should still be there when the user comes back to it. */
+  keep<T>(name: string, initial: T): Signal<T> {
+    if (!this.kept.has(name)) this.kept.set(name, signal(initial));
+    return this.kept.get(name) as Signal<T>;
+  }
+
+  /** Read the header. Until that succeeds, the tab keeps what it had. */
+  async load(origin: Origin = this.origin.value): Promise<void> {
+    this.loading.abort();
+    const loading = new AbortController();
+    this.loading = loading;
+    const onProgress = (progress: Progress) => {
+      this.progress.value = progress;
+    };
+    onProgress({ doing: "Reading the header", fraction: null });
+    const ids = { model: nextId++, previous: this.model.value?.id ?? null };
+    const options = { signal: loading.signal, onProgress };
+    try {
+      const opened = await ("link" in origin
+        ? call("open_link", { ...ids, link: origin.link, ...linkSettings() }, options)
+        : call("open_files", { ...ids, files: forEngine(origin.files), entry: origin.entry }, options));
+      this.release();
+      batch(() => {
+        this.origin.value = "files" in origin && "path" in opened ? { ...origin, entry: opened.path } : origin;
+        this.model.value = "id" in opened ? opened : null;
+        this.choice.value = "id" in opened ? null : opened;
+        this.stale.value = null;
+      });
+    } catch (error) {
+      call("close", { model: ids.model }).catch(() => {}); // it may have opened just as it was cancelled
+      throw error;
+    } finally {
+      if (this.loading === loading) this.progress.value = null;
+    }
+  }
+
+  cancel(): void {
+    this.loading.abort();
+    this.progress.value = null;
+  }
+
+  release(): void {
+    const model = this.model.value;
+    if (model) call("close", { model: model.id }).catch(() => {});
+  }
+}
+
+export const forEngine = (files: Picked[]) => files.map(({ path, file }) => ({ path, file }));
+
+const linkSettings = () => ({ base: document.baseURI, hub: hubAddress.value, token: token.value });

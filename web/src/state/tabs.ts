@@ -1,0 +1,37 @@
+/** The open tabs, and moving among them and their views with the URL and history in step. */
+
+import { signal } from "@preact/signals";
+import { formatHash, type Place } from "./place";
+import type { Tab } from "./tab";
+
+export const tabs = signal<Tab[]>([]);
+export const current = signal<Tab | null>(null); // null on the Start page
+
+export function record(how: "push" | "replace"): void {
+  const tab = current.value;
+  const hash = tab ? formatHash(tab.link, tab.place.value) : "#";
+  const url = location.pathname + location.search + (hash === "#" ? "" : hash);
+  const state = { tab: tab?.key ?? null };
+  const same = history.state?.tab === state.tab && new URL(url, location.href).href === location.href;
+  history[how === "push" && !same ? "pushState" : "replaceState"](state, "", url);
+}
+
+export function show(tab: Tab | null, how: "push" | "replace" = "push"): void {
+  current.value = tab;
+  record(how);
+}
+
+/** Go somewhere else in a tab. Small adjustments replace the history entry, so that Back skips them. */
+export function go(tab: Tab, place: Place, how: "push" | "replace" = "push"): void {
+  tab.place.value = place;
+  if (tab === current.value) record(how);
+}
+
+export function closeTab(tab: Tab, fallback?: Tab | null): void {
+  const at = tabs.value.indexOf(tab);
+  tab.cancel();
+  tab.release();
+  tabs.value = tabs.value.filter((other) => other !== tab);
+  const next = fallback && tabs.value.includes(fallback) ? fallback : (tabs.value[at] ?? tabs.value[at - 1]);
+  if (current.value === tab) show(next ?? null, "replace");
+}

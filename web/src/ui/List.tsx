@@ -1,0 +1,176 @@
+/** A list of any length, whose rows come from the engine a window at a time. */
+
+import { type Signal, useSignal } from "@preact/signals";
+import type { ComponentChildren } from "preact";
+import { useEffect, useId, useLayoutEffect, useRef } from "preact/hooks";
+import type { CallOptions } from "../engine/client";
+import { Waiting } from "./controls";
+import { useCall } from "./useCall";
+import { useSize } from "./useSize";
+
+const ROW_HEIGHT = 25;
+const WINDOW_STEP = 64;
+// Browsers cap an element's height. A longer list scrolls faster than its scroll bar.
+const TALLEST = 15_000_000;
+
+export interface RowLook {
+  content: ComponentChildren;
+  class?: string;
+  level?: number;
+  expanded?: boolean;
+  selected?: boolean;
+}
+
+interface Props<Row> {
+  label: string;
+  role: "tree" | "listbox";
+  /** Fetches rows; it runs again when `inputs` change. */
+  load: (start: number, stop: number, options: CallOptions) => Promise<{ total: number; rows: Row[] }>;
+  inputs: unknown[];
+  look: (row: Row) => RowLook;
+  empty: string;
+  /** The first visible row. Pass one to keep the position between visits. */
+  top?: Signal<number>;
+  /** A row to bring into view. */
+  reveal?: { row: number } | null;
+  /** By click or by arrow key. */
+  onSelect?: (row: Row) => void;
+  onClick?: (row: Row) => void;
+  onToggle?: (row: Row) => void;
+  onOpen?: (row: Row) => void;
+  onHover?: (row: Row | null) => void;
+  onShown?: () => void;
+}
+
+export function List<Row>(props: Props<Row>) {
+  const ref = useRef<HTMLDivElement>(null);
+  const id = useId();
+  const { height } = useSize(ref);
+  const ownTop = useSignal(0);
+  const top = props.top ?? ownTop;
+  const active = useSignal(-1);
+  const pageRows = height / ROW_HEIGHT;
+
+  const start = Math.max(Math.floor(top.value / WINDOW_STEP) - 1, 0) * WINDOW_STEP;
+  const stop = start + (3 + Math.ceil(screen.height / ROW_HEIGHT / WINDOW_STEP)) * WINDOW_STEP;
+  const { value, error, progress } = useCall(
+    async (options) => ({ start, ...(await props.load(start, stop, options)) }),
+    [start, stop, ...props.inputs],
+  );
+  const total = value?.total ?? 0;
+  const rowAt = (index: number) => value?.rows[index - value.start];
+  const tall = Math.min(total * ROW_HEIGHT, TALLEST);
+  const lastTop = Math.max(total - pageRows, 0);
+  const pixelsPerRow = lastTop ? (tall - height) / lastTop : ROW_HEIGHT;
+
+  useLayoutEffect(() => {
+    if (!value || !ref.current || !height) return;
+    top.value = Math.min(top.value, lastTop);
+    if (Math.abs(ref.current.scrollTop - top.value * pixelsPerRow) >= 1)
+      ref.current.scrollTop = top.value * pixelsPerRow;
+  });
+  useEffect(() => {
+    if (value) props.onShown?.();
+  }, [value]);
+
+  const bringIntoView = (row: number) => {
+    top.value = Math.min(Math.max(top.value, row + 1 - pageRows), row);
+  };
+  useEffect(() => {
+    if (props.reveal && height) bringIntoView(props.reveal.row);
+  }, [props.reveal, height]);
+
+  const onKeyDown = (event: KeyboardEvent) => {
+    if (event.target !== ref.current || event.altKey || event.ctrlKey || event.metaKey) return;
+    const page = Math.floor(pageRows);
+    const moves: Record<string, number> = {
+      ArrowDown: 1,
+      ArrowUp: -1,
+      PageDown: page,
+      PageUp: -page,
+      Home: -total,
+      End: total,
+    };
+    const move = moves[event.key];
+    const row = rowAt(active.value);
+    const expanded = row && props.look(row).expanded;
+    if (move) {
+      active.value = Math.min(Math.max(active.value + move, 0), total - 1);
+      bringIntoView(active.value);
+      const next = rowAt(active.value);
+      if (next && props.look(next).expanded === undefined) props.onSelect?.(next);
+    } else if (
+      row &&
+      expanded !== undefined &&
+      ["Enter", " ", expanded ? "ArrowLeft" : "ArrowRight"].includes(event.key)
+    ) {
+      props.onToggle?.(row);
+    } else if (row && (event.key === "Enter" || event.key === " ")) {
+      ((event.key === "Enter" && props.onOpen) || props.onSelect)?.(row);
+    } else {
+      return;
+    }
+    event.preventDefault();
+  };
+
+  const renderRow = (index: number) => {
+    const row = rowAt(index);
+    if (!row) return <div key={index} class="row" />;
+    const look = props.look(row);
+    const isGroup = look.expanded !== undefined;
+    const attributes = {
+      id: `${id}-${index}`,
+      role: props.role === "tree" ? ("treeitem" as const) : ("option" as const),
+      class: `row ${look.class ?? ""} ${index === active.value ? "active" : ""}`,
+      "aria-level": look.level,
+      "aria-expanded": look.expanded,
+      "aria-selected": !!look.selected,
+      onClick: () => {
+        active.value = index;
+        (isGroup ? props.onToggle : (props.onClick ?? props.onSelect))?.(row);
+      },
+      onDblClick: () => isGroup || props.onOpen?.(row),
+      onPointerEnter: () => props.onHover?.(row),
+    };
+    return (
+      <div key={index} {...attributes}>
+        {look.content}
+      </div>
+    );
+  };
+
+  const first = Math.floor(Math.min(top.value, lastTop));
+  const count = Math.max(Math.min(Math.ceil(pageRows) + 1, total - first), 0);
+  const attributes = {
+    role: props.role,
+    tabIndex: 0,
+    "aria-label": props.label,
+    "aria-activedescendant":
+      active.value >= first && active.value < first + count ? `${id}-${active.value}` : undefined,
+    onKeyDown,
+    onPointerLeave: () => props.onHover?.(null),
+    onScroll: () => {
+      const scrolled = ref.current?.scrollTop ?? 0;
+      if (value && Math.abs(scrolled - top.value * pixelsPerRow) >= 1) top.value = scrolled / pixelsPerRow;
+    },
+  };
+  return (
+    <div class="list-frame">
+      <div class="list" ref={ref} {...attributes}>
+        <div style={{ height: `${tall}px` }}>
+          <div class="rows" style={{ height: `${Math.min(height, tall)}px` }}>
+            <div style={{ transform: `translateY(${(first - Math.min(top.value, lastTop)) * ROW_HEIGHT}px)` }}>
+              {Array.from({ length: count }, (_, i) => renderRow(first + i))}
+            </div>
+          </div>
+        </div>
+      </div>
+      {(error || (value && !total)) && <p class="list-message">{error ?? props.empty}</p>}
+      {progress && <Waiting progress={progress} />}
+    </div>
+  );
+}
+
+/** A list of the same items with `item` added, or taken out if it was there. */
+export const toggled = (items: string[], item: string) =>
+  items.includes(item) ? items.filter((other) => other !== item) : [...items, item];

@@ -1,0 +1,150 @@
+/** Small components that several views share. */
+
+import { type Signal, useSignal } from "@preact/signals";
+import type { ComponentChildren } from "preact";
+import { useLayoutEffect, useRef } from "preact/hooks";
+import { messageOf, type Progress } from "../engine/client";
+import { type Action, notify } from "../state/notices";
+
+/** CSS holds it back for 200 ms, so that quick work does not flicker. */
+export function Waiting({ progress, onCancel }: { progress: Progress; onCancel?: () => void }) {
+  return (
+    <span class="waiting" role="status">
+      <span class="clip">{progress.doing}</span>
+      {progress.fraction === null ? (
+        <progress key="unknown" aria-label={progress.doing} />
+      ) : (
+        <progress aria-label={progress.doing} value={progress.fraction} />
+      )}
+      {onCancel && <Button onClick={onCancel}>Cancel</Button>}
+    </span>
+  );
+}
+
+interface ButtonProps {
+  onClick: () => void;
+  children: ComponentChildren;
+  label?: string;
+  pressed?: boolean;
+  disabled?: boolean;
+  class?: string;
+}
+
+export function Button({ label, pressed, children, ...rest }: ButtonProps) {
+  return (
+    <button type="button" aria-label={label} aria-pressed={pressed} data-tip={label} {...rest}>
+      {children}
+    </button>
+  );
+}
+
+interface SelectProps<T> {
+  label: string;
+  value: T;
+  options: [value: T, text: string][];
+  onChange: (value: T) => void;
+}
+
+export function Select<T extends string>({ label, value, options, onChange }: SelectProps<T>) {
+  return (
+    <select aria-label={label} value={value} onChange={(event) => onChange(event.currentTarget.value as T)}>
+      {options.map(([option, text]) => (
+        <option key={option} value={option}>
+          {text}
+        </option>
+      ))}
+    </select>
+  );
+}
+
+/** For a Select that does no more than set a signal. */
+export const bound = <T,>(signal: Signal<T>) => ({
+  value: signal.value,
+  onChange: (value: T) => {
+    signal.value = value;
+  },
+});
+
+export function Filter({ label, hint, text }: { label: string; hint?: string; text: Signal<string> }) {
+  return (
+    <input
+      type="search"
+      class="filter"
+      aria-label={label}
+      placeholder={hint ?? label}
+      spellcheck={false}
+      value={text.value}
+      onInput={(event) => {
+        text.value = event.currentTarget.value;
+      }}
+    />
+  );
+}
+
+export function CopyButton({ text, children }: { text: () => Promise<string>; children: string }) {
+  const copied = useSignal(false);
+  const copy = async () => {
+    try {
+      await navigator.clipboard.writeText(await text());
+      copied.value = true;
+      setTimeout(() => (copied.value = false), 1500);
+    } catch (error) {
+      notify({ severity: "error", text: `Could not copy: ${messageOf(error)}` });
+    }
+  };
+  return <Button onClick={copy}>{copied.value ? "Copied" : children}</Button>;
+}
+
+export function Swatch({ colour, children }: { colour: string; children: ComponentChildren }) {
+  return (
+    <span class="swatched">
+      <i style={{ background: colour }} />
+      {children}
+    </span>
+  );
+}
+
+interface BannerProps {
+  severity: "error" | "warning" | "info";
+  children: ComponentChildren;
+  actions?: Action[];
+  onDismiss?: () => void;
+}
+
+export function Banner({ severity, children, actions, onDismiss }: BannerProps) {
+  return (
+    <div class={`banner ${severity}`} role={severity === "error" ? "alert" : "status"}>
+      <b>{{ error: "Error", warning: "Warning", info: "Note" }[severity]}</b>
+      <p>{children}</p>
+      {actions?.map(({ label, run }) => (
+        <Button key={label} onClick={run}>
+          {label}
+        </Button>
+      ))}
+      {onDismiss && (
+        <Button class="plain" label="Dismiss" onClick={onDismiss}>
+          ×
+        </Button>
+      )}
+    </div>
+  );
+}
+
+/** Beside a point of its positioned parent, on whichever side has room. */
+export function Tooltip({ x, y, children }: { x: number; y: number; children: ComponentChildren }) {
+  const ref = useRef<HTMLDivElement>(null);
+  useLayoutEffect(() => {
+    const tip = ref.current;
+    const parent = tip?.offsetParent;
+    if (!tip || !parent) return;
+    const beside = (at: number, size: number, room: number) =>
+      Math.max(at + 16 + size <= room ? at + 16 : at - 12 - size, 0);
+    const left = beside(x, tip.offsetWidth, parent.clientWidth);
+    tip.style.transform = `translate(${left}px, ${beside(y, tip.offsetHeight, parent.clientHeight)}px)`;
+  });
+  return (
+    <div class="tooltip" role="tooltip" ref={ref}>
+      {children}
+    </div>
+  );
+}

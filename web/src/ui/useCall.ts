@@ -1,0 +1,24 @@
+import { useEffect, useState } from "preact/hooks";
+import { type CallOptions, messageOf, type Progress, wasInterrupted } from "../engine/client";
+
+export interface Outcome<T> {
+  value?: T;
+  error?: string;
+  progress?: Progress; // set while the call runs
+}
+
+/** Run a call whenever `inputs` change, cancelling the one before. Its last value stays until the next arrives. */
+export function useCall<T>(run: (options: CallOptions) => Promise<T>, inputs: unknown[]): Outcome<T> {
+  const [outcome, setOutcome] = useState<Outcome<T>>({});
+  useEffect(() => {
+    const abort = new AbortController();
+    const onProgress = (progress: Progress) => setOutcome(({ value }) => ({ value, progress }));
+    onProgress({ doing: "Working", fraction: null });
+    run({ signal: abort.signal, onProgress }).then(
+      (value) => abort.signal.aborted || setOutcome({ value }),
+      (error) => wasInterrupted(error) || setOutcome({ error: messageOf(error) }),
+    );
+    return () => abort.abort();
+  }, inputs);
+  return outcome;
+}

@@ -1,0 +1,59 @@
+import { pickFiles } from "../../state/receiving";
+import { settingsOpen } from "../../state/settings";
+import type { Tab } from "../../state/tab";
+import { closeTab, current, go, show, tabs } from "../../state/tabs";
+import { Button } from "../../ui/controls";
+import { LinkBox } from "../start/LinkBox";
+import { viewOf, viewsFor } from "./views";
+
+export function Header() {
+  const tab = current.value;
+  return (
+    <header>
+      <div class="top">
+        <Button class="plain brand" onClick={() => show(null)}>
+          ggufscope
+        </Button>
+        <nav class="models" aria-label="Open models">
+          {tabs.value.map((open) => (
+            <span key={open.key} class={open === tab ? "model current" : "model"}>
+              <button type="button" class="plain clip" aria-current={open === tab} onClick={() => show(open)}>
+                {open.title}
+              </button>
+              <Button class="plain muted" label={`Close ${open.title}`} onClick={() => closeTab(open)}>
+                ×
+              </Button>
+            </span>
+          ))}
+        </nav>
+        {tab && <LinkBox />}
+        {tab && <Button onClick={pickFiles}>Open files</Button>}
+        <Button onClick={() => (settingsOpen.value = true)}>Settings</Button>
+      </div>
+      {tab && <Views tab={tab} />}
+    </header>
+  );
+}
+
+function Views({ tab }: { tab: Tab }) {
+  const model = tab.model.value;
+  if (!model) return null;
+  return (
+    <div class="views">
+      <div role="tablist" aria-label="Views">
+        {viewsFor(model).map((view) => (
+          <button
+            key={view.name}
+            type="button"
+            role="tab"
+            aria-selected={view === viewOf(tab, model)}
+            onClick={() => go(tab, { ...tab.place.value, view: view.name })}
+          >
+            {view.label}
+          </button>
+        ))}
+      </div>
+      <span class="muted clip">{model.headline}</span>
+    </div>
+  );
+}

@@ -1,0 +1,32 @@
+/** The views of an open model. */
+
+import type { ComponentType } from "preact";
+import type { ModelInfo } from "../../engine/calls.gen";
+import type { Tab } from "../../state/tab";
+import { Explore } from "../explore/Explore";
+import { TensorView } from "../tensor/TensorView";
+
+export interface ViewProps {
+  tab: Tab;
+  model: ModelInfo;
+  /** To be called once the view shows something of the model. */
+  onShown: () => void;
+}
+
+interface View {
+  name: string; // in the URL hash
+  label: string;
+  component: ComponentType<ViewProps>;
+  suits: (model: ModelInfo) => boolean;
+}
+
+const EXPLORE: View = { name: "explore", label: "Explore", component: Explore, suits: () => true };
+const VIEWS: View[] = [
+  EXPLORE,
+  { name: "tensor", label: "Tensor", component: TensorView, suits: (model) => model.tensor_count > 0 },
+];
+
+export const viewsFor = (model: ModelInfo) => VIEWS.filter((view) => view.suits(model));
+
+export const viewOf = (tab: Tab, model: ModelInfo) =>
+  viewsFor(model).find((view) => view.name === tab.place.value.view) ?? EXPLORE;

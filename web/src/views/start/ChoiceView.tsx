@@ -1,0 +1,43 @@
+/** The models in a repo or folder. */
+
+import type { Choice, Listed } from "../../engine/calls.gen";
+import { choose } from "../../state/opening";
+import type { Tab } from "../../state/tab";
+import { Filter } from "../../ui/controls";
+import { plural, sizeText } from "../../ui/format";
+import { List } from "../../ui/List";
+
+export function ChoiceView({ tab, choice }: { tab: Tab; choice: Choice }) {
+  const query = tab.keep("choice.query", "");
+  const models = choice.models.filter(({ path }) => path.toLowerCase().includes(query.value.trim().toLowerCase()));
+  const look = (model: Listed) => ({
+    content: (
+      <>
+        <span class="mono clip link">{model.name}</span>
+        <span class="muted end">{model.paths.length > 1 && plural(model.paths.length, "file")}</span>
+        <span class="mono">{model.quant}</span>
+        <span class="mono end">{sizeText(model.bytes)}</span>
+      </>
+    ),
+  });
+  return (
+    <div class="sheet choice">
+      <div class="toolbar">
+        <h2 class="clip">{choice.place}</h2>
+        <span class="muted">{plural(choice.models.length, "model")}: choose one</span>
+        <span class="spacer" />
+        <Filter label="Filter models" text={query} />
+      </div>
+      <List
+        label="Models"
+        role="listbox"
+        load={async (start, stop) => ({ total: models.length, rows: models.slice(start, stop) })}
+        inputs={[choice, query.value]}
+        look={look}
+        empty="No model matches."
+        onClick={(model) => choose(tab, model)}
+        onOpen={(model) => choose(tab, model)}
+      />
+    </div>
+  );
+}

@@ -1,0 +1,185 @@
+/** Fetches what a view needs: a sample first if the whole would be slow, then every weight. */
+
+import { batch, signal } from "@preact/signals";
+import type { Camera, Span } from "../../canvas/camera";
+import type { Picture } from "../../engine/calls.gen";
+import { call, messageOf, wasInterrupted } from "../../engine/client";
+import { bounds, cached, keep, type Tile, tilesFor } from "./tiles";
+
+/** With its samples, one action then stays under 64 MB. More than this needs a click that shows the cost. */
+export const UNASKED_BYTES = 48_000_000;
+const SETTLE_MS = 70;
+const TILES_AT_ONCE = { local: 2, remote: 3 };
+const TOO_COARSE = 32; // a stand-in with this many times the weights in a cell is worse than a sample
+
+export interface Subject {
+  model: number;
+  tensor: string;
+  local: boolean;
+  firstRow: number; // of the slice
+}
+
+export type Coverage =
+  | { is: "exact" | "stopped" }
+  | { is: "reading"; fraction: number }
+  | { is: "costly"; bytes: number }
+  | { is: "failed"; message: string };
+
+const area = (picture: Picture) => picture.row_step * picture.col_step;
+
+function covers(pictures: Picture[], { rows, cols }: Camera): boolean {
+  const [first, last] = [pictures[0], pictures.at(-1)];
+  if (!first || !last) return false;
+  const [bottom, right] = [last.row + last.height * last.row_step, last.col + last.width * last.col_step];
+  return first.row <= rows[0] && first.col <= cols[0] && bottom + 0.5 >= rows[1] && right >= cols[1];
+}
+
+export class Loader {
+  /** What to paint, back to front. */
+  readonly pictures = signal<Picture[]>([]);
+  /** The best pictures of the whole view, or none while parts of it are blank. */
+  readonly covering = signal<Picture[]>([]);
+  readonly coverage = signal<Coverage>({ is: "reading", fraction: 0 });
+  /** The whole slice. */
+  readonly overview = signal<Picture[]>([]);
+
+  private readonly name: string;
+  private camera: Camera | null = null;
+  private wanted: Tile[] = [];
+  private lastExact: Picture[] = [];
+  private sample: Picture[] = [];
+  private readonly reading = new Map<string, { abort: AbortController; done: Promise<void>; fraction: number }>();
+  private round = new AbortController();
+  private timer = 0;
+
+  constructor(private readonly subject: Subject) {
+    this.name = JSON.stringify(subject);
+  }
+
+  /** Cached tiles show at once; the rest are fetched when the camera has come to rest. */
+  look(camera: Camera): void {
+    const first = !this.camera;
+    this.camera = camera;
+    this.wanted = tilesFor(this.name, camera);
+    this.interrupt((key) => !this.wanted.some((tile) => tile.key === key));
+    this.publish({ is: "reading", fraction: this.fraction() });
+    if (this.missing().length) this.timer = setTimeout(() => this.fetch(false), first ? 0 : SETTLE_MS);
+  }
+
+  stop(): void {
+    this.interrupt(() => true);
+    this.publish({ is: "stopped" });
+  }
+
+  /** Read the whole view, whatever it costs. */
+  readAll(): void {
+    this.interrupt(() => false);
+    this.publish({ is: "reading", fraction: this.fraction() });
+    this.fetch(true);
+  }
+
+  private interrupt(unwanted: (key: string) => boolean): void {
+    clearTimeout(this.timer);
+    this.round.abort();
+    this.round = new AbortController();
+    for (const [key, { abort }] of this.reading) {
+      if (unwanted(key) && this.reading.delete(key)) abort.abort();
+    }
+  }
+
+  private missing = () => this.wanted.filter(({ key }) => !cached(key));
+
+  private fraction(): number {
+    const done = this.wanted.map(({ key }) => (cached(key) ? 1 : (this.reading.get(key)?.fraction ?? 0)));
+    return done.reduce((sum, part) => sum + part, 0) / done.length;
+  }
+
+  private publish(unlessExact: Coverage): void {
+    const camera = this.camera;
+    if (!camera) return;
+    const tiles = this.wanted.flatMap(({ key }) => cached(key) ?? []);
+    const exact = tiles.length === this.wanted.length;
+    if (exact) this.lastExact = tiles;
+    const standIns = [this.overview.peek(), this.lastExact, this.sample]
+      .filter(
+        (layer, i, layers) =>
+          layer.length && !layers.some((other, j) => j < i && other[0] === layer[0] && other.length === layer.length),
+      )
+      .sort((a, b) => area(b[0] as Picture) - area(a[0] as Picture));
+    const best = standIns.findLastIndex((layer) => covers(layer, camera));
+    batch(() => {
+      this.pictures.value = exact ? tiles : [...standIns.slice(Math.max(best, 0)).flat(), ...tiles];
+      this.covering.value = exact ? tiles : (standIns[best] ?? []);
+      this.coverage.value = exact ? { is: "exact" } : unlessExact;
+      if (camera.fitted && this.covering.peek().length) this.overview.value = this.covering.peek();
+    });
+  }
+
+  private where({ rows, cols }: { rows: Span; cols: Span }) {
+    const { model, tensor, firstRow } = this.subject;
+    return { model, tensor, rows: rows.map((row) => row + firstRow), cols };
+  }
+
+  private inSlice = (picture: Picture): Picture => ({ ...picture, row: picture.row - this.subject.firstRow });
+
+  private async fetch(approved: boolean): Promise<void> {
+    const { signal } = this.round;
+    const queue = this.missing();
+    if (!queue.length) return;
+    try {
+      const { cost, quick } = await call("plan", this.where(bounds(queue)), { signal });
+      const costly = cost > UNASKED_BYTES && !approved;
+      if (!quick && !approved) await this.takeSample(costly, signal);
+      if (costly) return this.publish({ is: "costly", bytes: cost });
+      const work = async () => {
+        for (let tile = queue.shift(); tile && !signal.aborted; tile = queue.shift()) await this.read(tile);
+      };
+      await Promise.all(Array.from({ length: TILES_AT_ONCE[this.subject.local ? "local" : "remote"] }, work));
+    } catch (error) {
+      if (wasInterrupted(error) || signal.aborted) return;
+      this.interrupt(() => true);
+      this.publish({ is: "failed", message: messageOf(error) });
+    }
+  }
+
+  private async takeSample(nothingBetterComes: boolean, signal: AbortSignal): Promise<void> {
+    const camera = this.camera as Camera;
+    const { steps, rows, cols } = camera;
+    const [standIn] = this.covering.peek();
+    if (standIn && !nothingBetterComes && area(standIn) < TOO_COARSE * steps.row * steps.col) return;
+    const key = [this.name, "sample", rows, cols, steps.row, steps.col].join();
+    const height = Math.ceil((rows[1] - rows[0]) / steps.row);
+    const picture = cached(key) ?? (await this.sampleOf({ rows, cols }, height, steps.col, signal));
+    if (!picture) return;
+    keep(key, picture);
+    this.sample = [picture];
+    this.publish({ is: "reading", fraction: this.fraction() });
+  }
+
+  private async sampleOf(region: { rows: Span; cols: Span }, height: number, step: number, signal: AbortSignal) {
+    const picture = await call("sample", { ...this.where(region), height, col_step: step }, { signal });
+    return picture && this.inSlice(picture);
+  }
+
+  /** A tile that is still wanted goes on loading when the camera moves. */
+  private async read(tile: Tile): Promise<void> {
+    if (cached(tile.key)) return;
+    const known = this.reading.get(tile.key);
+    if (known) return known.done;
+    const job = { abort: new AbortController(), done: Promise.resolve(), fraction: 0 };
+    const onProgress = ({ fraction }: { fraction: number | null }) => {
+      job.fraction = fraction ?? job.fraction;
+      if (this.coverage.peek().is === "reading") this.coverage.value = { is: "reading", fraction: this.fraction() };
+    };
+    const args = { ...this.where(tile), row_step: tile.steps.row, col_step: tile.steps.col };
+    job.done = call("tile", args, { signal: job.abort.signal, onProgress })
+      .then((picture) => {
+        keep(tile.key, this.inSlice(picture));
+        const now = this.coverage.peek();
+        this.publish(now.is === "reading" ? { is: "reading", fraction: this.fraction() } : now);
+      })
+      .finally(() => this.reading.get(tile.key) === job && this.reading.delete(tile.key));
+    this.reading.set(tile.key, job);
+    return job.done;
+  }
+}

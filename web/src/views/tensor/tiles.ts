@@ -1,0 +1,56 @@
+/** The grid of tiles that covers a view, and a bounded cache of them that outlives the view. */
+
+import type { Camera, Cell, Span } from "../../canvas/camera";
+import { multiples } from "../../canvas/ticks";
+import type { Picture } from "../../engine/calls.gen";
+
+// Wide, because a row is contiguous in the file: tiles side by side would read the same bytes again.
+const TILE_CELLS: Cell = { row: 64, col: 2048 };
+const CACHE_BYTES = 96 * 2 ** 20;
+
+export interface Tile {
+  key: string;
+  rows: Span;
+  cols: Span;
+  steps: Cell;
+}
+
+/** `subject` names what is drawn: the model, tensor, slice and mode. */
+export function tilesFor(subject: string, camera: Camera): Tile[] {
+  const { steps, frame } = camera;
+  const spans = ([start, stop]: Span, size: number, limit: number) =>
+    multiples([start - (start % size), stop - 1], size).map((at): Span => [at, Math.min(at + size, limit)]);
+  return spans(camera.rows, TILE_CELLS.row * steps.row, frame.rows).flatMap((rows) =>
+    spans(camera.cols, TILE_CELLS.col * steps.col, frame.cols).map((cols) => ({
+      key: [subject, steps.row, steps.col, rows[0], cols[0]].join(),
+      rows,
+      cols,
+      steps,
+    })),
+  );
+}
+
+/** The rectangle around some tiles. */
+export function bounds(tiles: Tile[]): { rows: Span; cols: Span } {
+  const around = (spans: Span[]): Span => [Math.min(...spans.map(([a]) => a)), Math.max(...spans.map(([, b]) => b))];
+  return { rows: around(tiles.map((tile) => tile.rows)), cols: around(tiles.map((tile) => tile.cols)) };
+}
+
+const cache = new Map<string, Picture>(); // least recently used first
+let cachedBytes = 0;
+
+export function cached(key: string): Picture | undefined {
+  const picture = cache.get(key);
+  if (picture && cache.delete(key)) cache.set(key, picture);
+  return picture;
+}
+
+export function keep(key: string, picture: Picture): void {
+  cachedBytes += picture.cells.byteLength - (cache.get(key)?.cells.byteLength ?? 0);
+  cache.set(key, picture);
+  for (const [oldest, { cells }] of cache) {
+    if (cachedBytes <= CACHE_BYTES) break;
+    cache.delete(oldest);
+    cachedBytes -= cells.byteLength;
+  }
+}
