@@ -118,7 +118,7 @@ class App:
         self.page.mouse.move(*self.point(across, down))
         self.page.evaluate("new Promise(done => requestAnimationFrame(done))")
         tip = self.page.get_by_role("tooltip")
-        expect(tip).to_contain_text("=")
+        expect(tip).to_contain_text(re.compile("=|decoded by gguf"))
         text = tip.inner_text()
         row, col, value = re.match(r"row (\d+), column (\d+).*\s+(\S+)", text).groups()
         return int(row), int(col), np.float32(value), text

@@ -149,10 +149,16 @@ def write_shards(first: Path, count: int) -> list[Path]:
 def write_safetensors(path: Path, tensors: dict[str, tuple[str, list[int], bytes]]) -> None:
     """Each tensor is (dtype, shape, data)."""
     header: dict[str, object] = {"__metadata__": {"format": "pt"}}
-    body = b""
+    body = bytearray()
     for name, (dtype, shape, data) in tensors.items():
         header[name] = {"dtype": dtype, "shape": shape, "data_offsets": [len(body), len(body) + len(data)]}
         body += data
     text = json.dumps(header).encode()
     text += b" " * (-len(text) % 8)
     path.write_bytes(struct.pack("<Q", len(text)) + text + body)
+
+
+def write_many_tensors(path: Path, count: int) -> None:
+    """Layers of 5,000 experts, each holding its own number."""
+    names = (f"model.layers.{i // 5000}.mlp.experts.{i % 5000}.weight" for i in range(count))
+    write_safetensors(path, {name: ("F32", [1, 1], struct.pack("<f", i)) for i, name in enumerate(names)})

@@ -16,7 +16,7 @@ from ggufscope.formats.layout import broken_header, layout_faults
 from ggufscope.model import Part, Tensor, unique_key
 from ggufscope.quants import registry
 from ggufscope.sources.base import Source
-from ggufscope.text import from_utf8, shorten
+from ggufscope.text import shorten
 
 MAGIC = b"GGUF"
 _DEFAULT_ALIGNMENT = 32
@@ -53,7 +53,7 @@ async def read(source: Source, head: bytes, name: str) -> Part:
     repeated_keys: dict[str, int] = {}
     data_start = None
     try:
-        await _read_metadata(cursor, key_count, part, repeated_keys)
+        await _read_metadata(cursor, key_count, tensor_count, part, repeated_keys)
         await _read_entries(cursor, tensor_count, entries, name)
         data_start = -(-cursor.at // _alignment(part)) * _alignment(part)
     except BrokenHeaderError as broken:
@@ -66,9 +66,10 @@ async def read(source: Source, head: bytes, name: str) -> Part:
     return part
 
 
-async def _read_metadata(cursor: Cursor, count: int, part: Part, repeats: dict[str, int]) -> None:
-    for _ in range(count):
-        key = from_utf8(await cursor.raw_string())
+async def _read_metadata(cursor: Cursor, count: int, tensors: int, part: Part, repeats: dict[str, int]) -> None:
+    for i in range(count):
+        cursor.name_follows = i + 1 < count + tensors
+        key = await cursor.name()
         if not key and key in part.metadata:
             raise BrokenHeaderError("keys have no names here, as in a stretch of zeros")
         try:
@@ -81,7 +82,7 @@ async def _read_metadata(cursor: Cursor, count: int, part: Part, repeats: dict[s
 
 async def _read_entries(cursor: Cursor, count: int, entries: list[_Entry], file: str) -> None:
     for i in range(count):
-        name = from_utf8(await cursor.raw_string())
+        name = await cursor.name()
         (dimensions,) = await cursor.numbers("I")
         if not name and not dimensions:
             raise BrokenHeaderError("a tensor has neither name nor shape, as in a stretch of zeros")

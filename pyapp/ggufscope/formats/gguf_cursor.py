@@ -16,7 +16,7 @@ TYPE_NAMES = (
     "uint64", "int64", "float64",
 )  # fmt: skip
 
-_SECOND_READ = 2 * 2**20
+_SECOND_READ, _LARGEST_READ = 2 * 2**20, 16 * 2**20
 _STRINGS_PER_CHECKPOINT = 16384
 
 
@@ -31,6 +31,7 @@ class BrokenHeaderError(Exception):
 class Cursor:
     def __init__(self, source: Source, head: bytes, *, big_endian: bool, version: int) -> None:
         self.at = 8  # past the magic and the version
+        self.name_follows = False  # whether another key or a tensor comes after the value being read
         self._source = source
         self._data = bytearray(head)
         self._order = ">" if big_endian else "<"
@@ -38,18 +39,30 @@ class Cursor:
         self._count = struct.Struct(self._order + self._count_code)
         self._values = 0
 
+    def require(self, length: int) -> None:
+        """Make sure that the next `length` bytes are in the file and within the limit."""
+        remain = self._source.size - self.at
+        if length > remain:
+            raise BrokenHeaderError(f"{length:,} more bytes are needed and {remain:,} remain", cut=True)
+        limits.HEADER_BYTES.check(self.at + length, self._source.name)
+
     async def need(self, length: int) -> None:
-        """Make sure that the next `length` bytes are in the file, within the limit, and at hand."""
-        end, have, size = self.at + length, len(self._data), self._source.size
-        if end <= have:
-            return
-        if end > size:
-            raise BrokenHeaderError(f"{length:,} more bytes are needed and {size - self.at:,} remain", cut=True)
-        limits.HEADER_BYTES.check(end, self._source.name)
-        # Doubling keeps the round trips few; the cap keeps what is read past the header small.
-        ahead = min(max(2 * have, _SECOND_READ), have + 32 * 2**20, size, limits.HEADER_BYTES.most)
-        await jobs.checkpoint("Reading the header", have)
-        self._data += await self._source.read(have, max(end, ahead) - have)
+        """Have the next `length` bytes at hand."""
+        while (have := len(self._data)) < self.at + length:
+            self.require(length)
+            # Doubling keeps the round trips few; the cap keeps what is read past the header small.
+            ahead = min(max(2 * have, _SECOND_READ), have + _LARGEST_READ, self._source.size, limits.HEADER_BYTES.most)
+            await jobs.checkpoint("Reading the header", have)
+            self._data += await self._source.read(have, ahead - have)
+
+    async def _need_value(self, length: int) -> None:
+        """Before fetching a huge value, look past it: a damaged length seldom lands on the start of a name."""
+        if length > _LARGEST_READ and self.name_follows:
+            self.require(length + self._count.size)
+            (following,) = self._count.unpack(await self._source.read(self.at + length, self._count.size))
+            if not 0 < following <= limits.NAME_BYTES.most:
+                raise BrokenHeaderError(f"a length of {length:,} bytes leads to no further entry")
+        await self.need(length)
 
     async def numbers(self, codes: str) -> tuple[int, ...]:
         """Integers by their struct codes, where `N` is this version's count."""
@@ -59,11 +72,16 @@ class Cursor:
         self.at += length
         return struct.unpack_from(layout, self._data, self.at - length)
 
-    async def raw_string(self) -> bytearray:
+    async def name(self) -> str:
         (length,) = await self.numbers("N")
+        if length > limits.NAME_BYTES.most:
+            raise BrokenHeaderError(f"a name claims {length:,} bytes, past the limit of {limits.NAME_BYTES.wording}")
         await self.need(length)
+        return self._text(length)
+
+    def _text(self, length: int) -> str:
         self.at += length
-        return self._data[self.at - length : self.at]
+        return from_utf8(self._data[self.at - length : self.at])
 
     async def type_name(self) -> str:
         (type_id,) = await self.numbers("I")
@@ -78,7 +96,9 @@ class Cursor:
 
     async def value(self, kind: str, depth: int = 1) -> Value:
         if kind == "string":
-            return Value(kind, from_utf8(await self.raw_string()))
+            (length,) = await self.numbers("N")
+            await self._need_value(length)
+            return Value(kind, self._text(length))
         if kind != "array":
             return Value(kind, (await self._array_of(kind, 1))[0])
         limits.NESTING.check(depth, self._source.name)
@@ -88,8 +108,9 @@ class Cursor:
             return Value(kind, await self._strings(count), item)
         if item != "array":
             return Value(kind, await self._array_of(item, count), item)
-        await self.need(count * (4 + self._count.size))
+        self.require(count * (4 + self._count.size))
         self.expect_values(count)
+        self.name_follows = False
         nested = []
         for _ in range(count):
             nested.append(await self.value(item, depth + 1))
@@ -98,7 +119,7 @@ class Cursor:
 
     async def _array_of(self, kind: str, count: int) -> np.ndarray:
         stored = np.dtype("uint8" if kind == "bool" else kind).newbyteorder(">" if self._order == ">" else "<")
-        await self.need(count * stored.itemsize)
+        await self._need_value(count * stored.itemsize)
         items = np.frombuffer(self._data, stored, count, self.at).astype(kind)
         self.at += count * stored.itemsize
         return items
@@ -108,7 +129,8 @@ class Cursor:
         prefix, unpack, first = self._count.size, self._count.unpack_from, self.at
         starts = array("I")
         while len(starts) < count:
-            await self.need((count - len(starts)) * prefix)
+            self.require((count - len(starts)) * prefix)
+            await self.need(prefix)
             data, at, note = self._data, self.at, starts.append
             try:
                 for _ in range(min(count - len(starts), _STRINGS_PER_CHECKPOINT)):

@@ -7,6 +7,7 @@ shows names that are used twice, and keeps all that comes before a break.
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from math import prod
 from typing import Any
 
@@ -22,6 +23,8 @@ _DTYPES = {kind.name: kind for kind in plain.TYPES}
 _START = re.compile(rb'[ \t\r\n]*\{[ \t\r\n]*(?:["}]|\Z)')
 _PUNCTUATION = re.compile(r"[ \t\r\n]*([{}:,])[ \t\r\n]*")
 _MOST_WEIGHTS = 2**64
+_LARGEST_READ = 16 * 2**20
+_TRAILING = "other data follows its end"
 
 
 def starts(head: bytes) -> bool:
@@ -51,15 +54,31 @@ async def read(source: Source, head: bytes, name: str) -> Part:
         reason = "the file ends there" if cut else f"its JSON is invalid ({error.msg})"
         at = 8 + len(text[: error.pos].encode())
         part.findings.append(broken_header(name, at, f"{len(part.tensors):,} tensors", reason, cut=cut))
+        if error.msg == _TRAILING or error.pos >= len(text.rstrip()) or not text.rstrip().endswith("}"):
+            _forget_offsets(part)
     # Tensors that could not be listed leave gaps, which are no further fault.
     part.findings += (f for f in layout_faults(part, 1) if f.code != "tensor-gap" or (whole and not invalid))
     part.findings += _faults(part, invalid)
     return part
 
 
+def _forget_offsets(part: Part) -> None:
+    """With the header's length in doubt, the data could start anywhere. Only an exact fit with the file settles it."""
+    if max(((t.offset or 0) + t.bytes for t in part.tensors), default=0) != part.source.size:
+        unreadable = [part.unreadable.get(id(tensor)) for tensor in part.tensors]
+        part.tensors = [replace(tensor, offset=None) for tensor in part.tensors]
+        part.unreadable = {id(t): reason for t, reason in zip(part.tensors, unreadable, strict=True) if reason}
+
+
 async def _header_text(part: Part, head: bytes) -> str:
-    data = head[8 : part.header_bytes]
-    data += await part.source.read(len(head), max(part.header_bytes - len(head), 0))
+    """Stops early at bytes that no JSON holds, so that a damaged length does not pull in the weights."""
+    pieces, at = [head[8 : part.header_bytes]], len(head)
+    while at < part.header_bytes and b"\0" not in pieces[-1]:
+        pieces.append(await part.source.read(at, min(3 * at, _LARGEST_READ, part.header_bytes - at)))
+        at += len(pieces[-1])
+        await jobs.checkpoint(f"Reading the header of {part.name}", at, part.header_bytes)
+    before, zero, _ = pieces.pop().partition(b"\0")
+    data = b"".join([*pieces, before, zero])
     safe_json.check_depth(data, part.name)
     try:
         return data.decode()
@@ -103,7 +122,7 @@ def _entries(text: str) -> Iterator[tuple[str, Any, int]]:
         yield key, value(), at
         more = expect(",}") == ","
     if at < len(text):
-        raise json.JSONDecodeError("other data follows its end", text, at)
+        raise json.JSONDecodeError(_TRAILING, text, at)
 
 
 def _add_metadata(part: Part, entry: Any) -> None:

@@ -35,14 +35,13 @@ def _tq2(b: Array) -> Terms:
     return _scales(b) | {"q": planes(b["qs"], 2, 32)}
 
 
-# TQ1_0 packs base-3 digits as a fraction of 256. For each weight: which byte, and 3 to the power of which digit.
-_TQ1_RUNS = [(range(0, 32), 5), (range(32, 48), 5), (range(48, 52), 4)]
-_TQ1_BYTE = np.array([byte for run, digits in _TQ1_RUNS for _ in range(digits) for byte in run])
-_TQ1_POWER = np.array([3**digit for run, digits in _TQ1_RUNS for digit in range(digits) for _ in run], np.uint8)
+# TQ1_0 packs base-3 digits as a fraction of 256. Each run of bytes gives its first digits, then its second ones.
+_TQ1_RUNS = [(32, 5), (16, 5), (4, 4)]  # (bytes, digits in each)
+_TQ1_POWER = np.array([3**digit for run, digits in _TQ1_RUNS for digit in range(digits) for _ in range(run)], np.uint8)
 
 
 def _tq1(b: Array) -> Terms:
-    byte = np.concatenate([b["qs"], b["qh"]], axis=1).take(_TQ1_BYTE, axis=1)
+    byte = np.concatenate([b["qs"][:, :32]] * 5 + [b["qs"][:, 32:]] * 5 + [b["qh"]] * 4, axis=1)
     fraction = byte * _TQ1_POWER  # wraps at 256, which drops the earlier digits
     return _scales(b) | {"byte": byte, "q": (fraction > 85).view(np.int8) + (fraction > 170).view(np.int8)}
 

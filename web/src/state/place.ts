@@ -1,6 +1,6 @@
 /** Where in a model the user is, and its form in the URL hash. */
 
-const KEYS = ["view", "tensor"] as const;
+const KEYS = ["view", "tensor", "rows", "cols"] as const;
 
 export type Place = Partial<Record<(typeof KEYS)[number], string>>;
 

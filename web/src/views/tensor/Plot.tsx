@@ -9,6 +9,7 @@ import { prepare, theme } from "../../canvas/theme";
 import { useFrames } from "../../canvas/useFrames";
 import { Tooltip } from "../../ui/controls";
 import { useSize } from "../../ui/useSize";
+import { Formula } from "./Formula";
 import { drawRulers } from "./rulers";
 import type { Scope } from "./scope";
 
@@ -78,7 +79,7 @@ function WeightTip({ scope }: { scope: Scope }) {
         row {cell.row}, column {cell.col}
       </p>
       <p class="mono">{known ? `${known.text} ${known.code}` : "…"}</p>
-      <p class="mono muted">{known?.filled}</p>
+      <p class="mono muted">{known && <Formula anatomy={known} filled />}</p>
     </Tooltip>
   );
 }

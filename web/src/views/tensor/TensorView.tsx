@@ -2,6 +2,7 @@ import "./tensor.css";
 import { useEffect, useLayoutEffect, useMemo } from "preact/hooks";
 import type { ModelInfo, TensorInfo } from "../../engine/calls.gen";
 import { call } from "../../engine/client";
+import type { Tab } from "../../state/tab";
 import { Button, Swatch, Waiting } from "../../ui/controls";
 import { useCall } from "../../ui/useCall";
 import type { ViewProps } from "../shell/views";
@@ -28,11 +29,11 @@ export function TensorView({ tab, model, onShown }: ViewProps) {
     );
   }
   if (info?.name !== tensor) return <div class="centred">{progress && <Waiting progress={progress} />}</div>;
-  return <Microscope key={tensor} model={model} info={info} />;
+  return <Microscope key={tensor} tab={tab} model={model} info={info} />;
 }
 
-function Microscope({ model, info }: { model: ModelInfo; info: TensorInfo }) {
-  const scope = useMemo(() => new Scope(model, info), []);
+function Microscope({ tab, model, info }: { tab: Tab; model: ModelInfo; info: TensorInfo }) {
+  const scope = useMemo(() => new Scope(tab, model, info), []);
   useEffect(() => (info.obstacle ? undefined : scope.start()), []);
   return (
     <div class="tensor">

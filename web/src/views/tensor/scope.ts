@@ -1,12 +1,15 @@
 /** The state of the Tensor view for one tensor. */
 
 import { effect, type Signal, signal, untracked } from "@preact/signals";
-import { Camera, type Cell } from "../../canvas/camera";
+import type { Camera, Cell } from "../../canvas/camera";
 import type { Point } from "../../canvas/gestures";
 import { sampleCells } from "../../canvas/paint";
 import { alike, automatic, type Scale } from "../../canvas/scale";
 import type { Anatomy, ModelInfo, TensorInfo } from "../../engine/calls.gen";
 import { call } from "../../engine/client";
+import type { Tab } from "../../state/tab";
+import { go } from "../../state/tabs";
+import { cameraAt, regionOf } from "./address";
 import { Loader } from "./loader";
 
 export class Scope {
@@ -18,6 +21,7 @@ export class Scope {
   private asking = false;
 
   constructor(
+    readonly tab: Tab,
     readonly model: ModelInfo,
     readonly info: TensorInfo,
   ) {
@@ -31,6 +35,14 @@ export class Scope {
         const camera = this.camera.value;
         if (camera) untracked(() => this.loader.look(camera));
       }),
+      effect(() => {
+        const camera = this.camera.value;
+        const timer = setTimeout(
+          () => camera && go(this.tab, { ...this.tab.place.value, ...regionOf(camera) }, "replace"),
+          200,
+        );
+        return () => clearTimeout(timer);
+      }),
       effect(() => this.fitColours()),
       effect(() => void this.explain(this.hovered)),
       () => this.loader.stop(),
@@ -42,7 +54,8 @@ export class Scope {
 
   resize(width: number, height: number): void {
     const frame = { rows: this.info.rows, cols: this.info.cols, width, height };
-    if (width > 0 && height > 0) this.camera.value = this.camera.peek()?.inFrame(frame) ?? new Camera(frame);
+    if (width > 0 && height > 0)
+      this.camera.value = this.camera.peek()?.inFrame(frame) ?? cameraAt(this.tab.place.peek(), frame);
   }
 
   move(change: (camera: Camera) => Camera): void {

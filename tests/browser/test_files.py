@@ -1,0 +1,132 @@
+"""The files that people bring, in the page."""
+
+import json
+import os
+import re
+import shutil
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+from safetensors.numpy import save_file
+
+from tests.support.forged import FORGED, write_forged
+from tests.support.gguf_bytes import STR, write
+from tests.support.reference import gguf_values
+from tests.support.reported_cases import CASES
+from tests.support.tiny_models import TYPE_F32, swapped, tiny_llama, weights, write_many_tensors, write_shards
+
+
+def close_all(app):
+    while (close := app.button(re.compile("^Close "))).count():
+        close.first.click()
+
+
+def test_every_reported_case_opens_or_is_named(app, cases):
+    for case in CASES:
+        if case.opens:
+            app.open(cases / case.file)
+            expect(app.page.get_by_role("tree", name="Tensor tree").get_by_role("treeitem").first).to_be_visible()
+            close_all(app)
+        else:
+            app.drop(cases / case.file)
+            app.expect_error(case.mentions[0])
+    for name in ("big_endian", "alignment_64", "truncated", "fork_tensor_type"):
+        row, col, value, _ = app.open(cases / f"{name}.gguf").show("blk.0.attn_q.weight").hover(0.3, 0.6)
+        assert value == gguf_values(cases / "healthy.gguf", "blk.0.attn_q.weight")[row, col]
+    assert app.open(cases / "scalar_and_empty.safetensors").show("logit_scale").hover(0.02, 0.5)[2] == 2.5
+    app.go("view=tensor&tensor=marker")
+    app.expect_text("marker is empty")
+
+
+def test_forged_files_are_refused_and_the_engine_lives(app, tmp_path):
+    for name, (_, _, said) in FORGED.items():
+        app.drop(write_forged(tmp_path, name))
+        app.expect_error(re.compile(f"{name}.*{said}"))
+        close_all(app)
+    app.open_link("./sample.gguf")
+    assert len(app.marks("engine-ready")) == 1
+    assert app.status_bytes("Engine memory") < 100 * 2**20
+
+
+def test_missing_shards_are_named_and_can_be_added_later(app, tmp_path, tiny):
+    first, second, third = write_shards(tmp_path / "m-00001-of-00003.gguf", 3)
+    app.open(second).expect_error(f"{first.name}, {third.name}")
+    app.open(first, third).expect_tabs("m.gguf")
+    app.expect_text("2 files added")
+    expect(app.page.get_by_role("alert")).to_have_count(0)
+    app.page.get_by_label("Whose header").select_option(label="Shard 3")
+    expect(app.row("no")).to_have_text(re.compile(r"2\s*uint16"))
+    row, col, value, _ = app.show("output.weight").hover()
+    assert value == gguf_values(tiny, "output.weight")[row, col]
+
+
+def test_a_checkpoint_asks_for_its_config(app, real):
+    folder = real / "SmolLM2-135M-Instruct"
+    app.open(folder / "model.safetensors")
+    with app.page.expect_file_chooser() as chooser:
+        app.button("Add config.json").click()
+    app.until("model-open", lambda: chooser.value.set_files(folder / "config.json"))
+    app.expect_text("llama · 134.5M parameters")
+    expect(app.row("hidden_size")).to_contain_text("576")
+    app.expect_tabs("model.safetensors")
+
+
+def test_an_index_and_its_shards_dropped_together_are_one_model(app, tmp_path):
+    for name in "ab":
+        save_file({name: np.ones(2)}, tmp_path / f"{name}.safetensors")
+    index = tmp_path / "model.safetensors.index.json"
+    index.write_text(json.dumps({"weight_map": {"a": "a.safetensors", "b": "b.safetensors"}}))
+    app.drop(index)
+    app.expect_error("drop a.safetensors with it")
+    app.open(*tmp_path.iterdir()).expect_text("2 shards")
+    app.expect_tabs("model.safetensors")
+
+
+def test_a_dropped_folder_opens_its_model_or_offers_a_choice(app, real, tmp_path, tiny):
+    app.open(real / "split").expect_text("4 shards")
+    shutil.copy(tiny, tmp_path / "sha256-0a")
+    app.drop(tmp_path)
+    app.expect_text("2 models: choose one")
+    app.until("model-open", app.page.get_by_role("option", name="sha256-0a").click)
+    app.expect_text("Tiny Llama")
+
+
+@pytest.mark.parametrize("how", ["reload", "drop"])
+def test_a_changed_file_is_noticed_and_reloading_keeps_the_view(app, tiny, how):
+    name = "blk.0.attn_q.weight"
+    app.open(tiny).show(name).zoom(3, 0.8, 0.8)
+    before = app.hover()[:2]
+    metadata, tensors = tiny_llama()
+    fresh = weights("other seed", (256, 256), TYPE_F32)
+    fresh.name = name
+    write(tiny, metadata | {"general.name": (STR, "Again")}, swapped(tensors, fresh))
+    os.utime(tiny, (0, tiny.stat().st_mtime + 5))
+    app.expect_text("tiny.gguf has changed")
+    app.until("view-complete", app.button("Reload").click if how == "reload" else lambda: app.drop(tiny))
+    app.expect_text(f"1 key changed: general.name (Tiny Llama → Again). 1 tensor changed: {name} (Q8_0 → F32)")
+    app.expect_tabs("tiny.gguf")
+    row, col, value, _ = app.hover()
+    assert np.abs(np.subtract((row, col), before)).max() <= 1
+    assert value == np.frombuffer(fresh.data, np.float32).reshape(256, 256)[row, col]
+
+
+def test_another_file_of_the_same_name_need_not_displace_the_first(app, tiny, tmp_path):
+    (tmp_path / "other").mkdir()
+    write(tmp_path / "other" / tiny.name, {"general.name": (STR, "Other")})
+    app.open(tiny).open(tmp_path / "other" / tiny.name)
+    app.until("model-open", app.button("Open the earlier file too").click)
+    app.expect_tabs("tiny.gguf", "tiny.gguf")
+    app.expect_text("Tiny Llama")
+
+
+def test_half_a_million_tensors_open_and_scroll(app, tmp_path):
+    write_many_tensors(tmp_path / "many.safetensors", 500_000)
+    app.open(tmp_path / "many.safetensors")
+    app.page.get_by_label("Filter tensors").fill("weight")
+    tree = app.page.get_by_role("tree", name="Tensor tree")
+    expect(app.row("mlp.experts.0.weight")).to_be_visible()
+    tree.evaluate("list => list.scrollTo(0, list.scrollHeight)")
+    expect(tree.get_by_role("treeitem").last).to_contain_text("mlp.experts.4999.weight")
+    assert app.show("model.layers.99.mlp.experts.4999.weight").hover(0.02, 0.5)[2] == 499_999
+    assert app.status_bytes("Engine memory") < 512 * 10**6

@@ -1,0 +1,60 @@
+import http.client
+import socket
+from urllib.parse import urlsplit
+
+import pytest
+
+from tests.support.command import run, serving
+from tests.support.tiny_models import write_safetensors, write_shards
+
+pytestmark = pytest.mark.usefixtures("site")
+
+
+def get(url, path, **headers):
+    """http.client sends the path exactly as it is written."""
+    connection = http.client.HTTPConnection(urlsplit(url).netloc)
+    connection.request("GET", path, headers=headers)
+    with connection.getresponse() as response:
+        return response.status, response.read()
+
+
+def test_it_serves_the_given_models_with_their_companions_and_nothing_else(tmp_path, tiny):
+    shards = write_shards(tmp_path / "m-00001-of-00002.gguf", 2)
+    write_safetensors(tmp_path / "c.safetensors", {})
+    for name in ("config.json", "secret.txt"):
+        (tmp_path / name).write_text("{}")
+    with serving(shards[0], tmp_path / "c.safetensors") as url:
+        assert url.startswith("http://127.0.0.1:")
+        assert get(url, f"/models/1/{shards[1].name}", Range="bytes=4-99") == (206, shards[1].read_bytes()[4:100])
+        assert get(url, "/models/2/config.json") == (200, b"{}")
+        assert b"<title>ggufscope" in get(url, "/")[1]
+        for path in [
+            "/models/1/", "/models/1/tiny.gguf", "/models/1/secret.txt", "/models/0/config.json", "/models/3/x",
+            f"/models/1/../{tmp_path.name}/secret.txt", f"/models/1/{tmp_path}/secret.txt", "/../../README.md",
+            "/%2e%2e/%2e%2e/README.md",
+        ]:  # fmt: skip
+            assert get(url, path)[0] == 404, path
+
+
+def test_a_folder_shares_only_its_models(tmp_path, tiny):
+    (tmp_path / "secret.txt").write_text("x")
+    with serving(tmp_path) as url:
+        assert get(url, "/models/1/tiny.gguf")[0] == 200
+        assert get(url, "/models/1/secret.txt")[0] == 404
+        assert b"secret" not in get(url, "/models/1/")[1]
+
+
+def test_another_host_name_is_refused(tiny):
+    with serving(tiny) as url:
+        assert get(url, "/models/1/tiny.gguf", Host="evil.example")[0] == 400
+        assert get(url, "/models/1/tiny.gguf", Host="localhost:9000")[0] == 200
+
+
+def test_a_busy_port_gives_way_to_the_next_free_one():
+    with socket.create_server(("127.0.0.1", 0)) as busy, serving(port=busy.getsockname()[1]) as url:
+        assert 0 < urlsplit(url).port - busy.getsockname()[1] < 100
+
+
+def test_a_missing_file_or_one_that_is_no_model_is_refused(cases):
+    assert "There is no file" in run("serve", cases / "none.gguf", "--no-browser", status=2).stderr
+    assert "LFS" in run("serve", cases / "pointer.gguf", "--no-browser", status=2).stderr

@@ -1,0 +1,99 @@
+import struct
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import ggufscope
+from ggufscope.quants.registry import DECLARED
+from tests.support import ggml
+from tests.support.reference import assert_same_bits, stored
+
+NOT_IN_GGML_BUILD = {"Q2_0", "Q8_1", "F32", "F64", "I8", "I16", "I32", "I64"}
+C_DECODED = [name for name, kind in DECLARED.items() if kind.id is not None and name not in NOT_IN_GGML_BUILD]
+
+
+def random_blocks(name, count):
+    return np.random.default_rng(list(name.encode())).integers(0, 256, (count, DECLARED[name].block_bytes), np.uint8)
+
+
+def test_ids_and_block_sizes_are_ggmls(llama_cpp):
+    theirs = {name: (i, ggml.traits(i).block_size, ggml.traits(i).block_bytes) for name, i in ggml.types().items()}
+    ours = {name: (kind.id, kind.weights, kind.block_bytes) for name, kind in DECLARED.items() if kind.id is not None}
+    assert ours == theirs | {"Q2_0": (42, 64, 18)}
+
+
+@pytest.mark.parametrize("name", C_DECODED)
+def test_random_bytes_decode_as_in_ggml(llama_cpp, name):
+    raw = random_blocks(name, 300_000 // DECLARED[name].weights)  # more than one chunk
+    assert_same_bits(ggufscope.decode(raw.tobytes(), name), ggml.dequantize(raw, DECLARED[name].id).reshape(-1))
+
+
+def test_real_blocks_of_every_type_decode_as_in_ggml(real):
+    expected = np.load(real / "all-types.npz")
+    assert len(expected) == 26
+    with ggufscope.open(real / "all-types.gguf") as model:
+        for name, values in expected.items():
+            assert_same_bits(model.values(name), values)
+            assert_same_bits(ggufscope.decode(stored(real / "all-types.gguf", name).data, name), values.reshape(-1))
+
+
+@pytest.mark.parametrize(
+    ("name", "codes"),
+    [
+        ("Q2_0", lambda block: [(block[2 + j // 4] >> 2 * (j % 4) & 3) - 1 for j in range(64)]),
+        ("Q8_1", lambda block: struct.unpack("32b", block[4:])),
+    ],
+)
+def test_types_that_the_ggml_build_cannot_decode_are_scale_times_code(name, codes):
+    raw = random_blocks(name, 500)
+    with np.errstate(invalid="ignore"):
+        expected = [np.float32(np.frombuffer(b, "<f2", 1)[0]) * np.array(codes(b), np.float32) for b in map(bytes, raw)]
+    assert_same_bits(ggufscope.decode(raw, name), np.concatenate(expected))
+
+
+@pytest.mark.parametrize(
+    ("name", "code", "dtype"),
+    [
+        ("F32", "f", "f4"),
+        ("F64", "d", "f8"),
+        ("I8", "b", "i1"),
+        ("I16", "h", "i2"),
+        ("I32", "i", "i4"),
+        ("I64", "q", "i8"),
+    ],
+)
+def test_plain_numbers_keep_their_dtype(name, code, dtype):
+    raw = random_blocks(name, 1000).tobytes()
+    assert_same_bits(ggufscope.decode(raw, name), np.array(struct.unpack(f"<1000{code}", raw), dtype))
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype", "bits"),
+    [
+        ("F8_E4M3", ml_dtypes.float8_e4m3fn, 8),
+        ("F8_E5M2", ml_dtypes.float8_e5m2, 8),
+        ("F8_E4M3FNUZ", ml_dtypes.float8_e4m3fnuz, 8),
+        ("F8_E5M2FNUZ", ml_dtypes.float8_e5m2fnuz, 8),
+        ("F8_E8M0", ml_dtypes.float8_e8m0fnu, 8),
+        ("F6_E2M3", ml_dtypes.float6_e2m3fn, 6),
+        ("F6_E3M2", ml_dtypes.float6_e3m2fn, 6),
+        ("F4", ml_dtypes.float4_e2m1fn, 4),
+    ],
+)
+def test_every_code_of_the_small_floats_equals_ml_dtypes(name, dtype, bits):
+    codes = range(2**bits)
+    packed = sum(code << bits * code for code in codes).to_bytes(len(codes) * bits // 8, "little")
+    assert_same_bits(ggufscope.decode(packed, name), np.array(codes, np.uint8).view(dtype).astype(np.float32))
+
+
+def test_decode_takes_any_letter_case_and_no_bytes():
+    assert ggufscope.decode(b"", "q4_K").shape == (0,)
+
+
+@pytest.mark.parametrize(
+    ("raw", "name", "cause"), [(bytes(145), "Q4_K", "144 bytes"), (b"", "Q9", "no decoder for type Q9")]
+)
+def test_decode_names_what_is_wrong(raw, name, cause):
+    with pytest.raises(ggufscope.Error, match=cause):
+        ggufscope.decode(raw, name)

@@ -1,0 +1,223 @@
+import asyncio
+import os
+from collections import Counter
+
+import numpy as np
+import pytest
+
+import ggufscope
+from ggufscope.sources.cache import PAGE, RangeCache
+from tests.support import servers
+from tests.support.command import run, run_json
+from tests.support.gguf_bytes import Tensor, write
+from tests.support.reference import assert_same_bits, gguf_values
+from tests.support.servers import COMMIT, TOKEN
+from tests.support.tiny_models import write_safetensors, write_shards
+
+LAST = "output.weight"  # past the first read
+
+
+@pytest.fixture
+def repo(hub, tiny):
+    hub.add("o/r", tiny)
+    return gguf_values(tiny, LAST)
+
+
+@pytest.fixture
+def large(hub, tmp_path):
+    write(tmp_path / "large.gguf", {}, [Tensor("t", (1024, 5000), 0, 1024 * 5000 * 4)])
+    hub.add("o/large", tmp_path / "large.gguf")
+
+
+def test_the_real_hub(network):
+    report = run_json("report", "HuggingFaceTB/SmolLM2-135M-Instruct")
+    assert (len(report["tensors"]), report["parameters"], report["findings"]) == (272, 134_515_008, [])
+    assert report["summary"] == {
+        "architecture": "llama", "layers": 30, "hidden": 576, "vocab": 49152, "heads": 9, "kv_heads": 3,
+        "tied_embeddings": True,
+    }  # fmt: skip
+
+
+def test_values_from_the_real_hub_equal_the_downloaded_files(network, real):
+    selection = ["model.layers.9.mlp.up_proj.weight", "--rows", "700:704"]
+    remote = run_json("values", "HuggingFaceTB/SmolLM2-135M-Instruct", *selection)
+    assert remote == run_json("values", real / "SmolLM2-135M-Instruct", *selection)
+
+
+@pytest.mark.parametrize("link", ["o/r", "o/r/tiny.gguf", "https://huggingface.co/o/r/blob/refs%2Fpr%2F3/tiny.gguf"])
+def test_a_file_is_resolved_once_at_its_commit(hub, repo, link):
+    with ggufscope.open(link) as model:
+        assert_same_bits(model.values(LAST), repo)
+    resolves = [(seen.method, seen.path, seen.headers.get("Range")) for seen in hub.seen if "/resolve/" in seen.path]
+    assert resolves == [("HEAD", f"/o/r/resolve/{COMMIT}/tiny.gguf", None)]
+
+
+def test_no_byte_is_fetched_twice(hub, repo, tiny):
+    with ggufscope.open("o/r") as model:
+        for rows in (slice(5, 9), slice(100, 200), None, None):
+            for name in model.tensors:
+                model.values(name, rows)
+    assert hub.bytes_sent() == tiny.stat().st_size
+
+
+def test_the_cache_is_bounded_and_shares_requests_under_way():
+    data, fetched = np.random.default_rng(0).bytes(10 * PAGE), []
+
+    async def fetch(start, end):
+        fetched.append((start // PAGE, end // PAGE))
+        return data[start:end]
+
+    async def scenario():
+        cache = RangeCache(4 * PAGE)
+        cancelled, kept = (asyncio.create_task(cache.read("f", at, 2 * PAGE, fetch)) for at in (0, PAGE))
+        await asyncio.sleep(0)
+        cancelled.cancel()
+        assert await kept == data[PAGE : 3 * PAGE]
+        assert await cache.read("f", 5, 9 * PAGE, fetch) == data[5 : 9 * PAGE + 5]  # more than fits
+        assert cache.absent("f", 0, 10 * PAGE) == 6 * PAGE
+
+    asyncio.run(scenario())
+    assert fetched == [(0, 2), (2, 3), (3, 10)]
+
+
+@pytest.mark.parametrize(("tag", "name"), [("f16", "m-F16.gguf"), ("BF16", "m.BF16.gguf"), ("q4_k", "Q4_K/m.gguf")])
+def test_a_quant_picks_its_file_from_a_paged_listing(hub, tiny, tag, name):
+    names = ["m.BF16.gguf", "m-Q4_K_M.gguf", "mmproj-F16.gguf", "README.md", "m-F16.gguf", "Q4_K/m.gguf"]
+    hub.add("o/r", **dict.fromkeys(names, tiny))
+    hub.page_size = 2
+    ggufscope.open(f"o/r:{tag}").close()
+    assert {seen.path.split(f"{COMMIT}/")[1] for seen in hub.seen if "/resolve/" in seen.path} == {name}
+
+
+def test_a_repo_with_several_models_lists_their_links(hub, tiny):
+    hub.add("o/r", **dict.fromkeys(["m-Q8_0.gguf", "m-UD-Q4_K_XL.gguf"], tiny))
+    lines = run("report", "o/r", status=2).stderr.splitlines()[1:]
+    assert [line.split() for line in lines] == [
+        ["Q8_0", "1.5", "MiB", "o/r/m-Q8_0.gguf"],
+        ["UD-Q4_K_XL", "1.5", "MiB", "o/r/m-UD-Q4_K_XL.gguf"],
+    ]
+
+
+def test_shards_are_read_side_by_side(hub, tmp_path):
+    hub.add("o/r", *write_shards(tmp_path / "m-00001-of-00021.gguf", 21))
+    hub.delay = 0.1
+    with ggufscope.open("o/r") as model:
+        assert (len(model.tensors), model.findings) == (21, [])
+    assert 1 < hub.most_at_once <= 6
+
+
+def test_a_small_file_may_come_whole_by_a_relative_redirect(hub, tmp_path):
+    write_safetensors(tmp_path / "model.safetensors", {"t": ("U8", [1], b"\7")})
+    (tmp_path / "config.json").write_text('{"hidden_size": 8}')
+    hub.add("o/r", tmp_path / "model.safetensors", tmp_path / "config.json")
+    for link in ("o/r", f"{hub.cdn}/plain/o/r/model.safetensors?download=1"):
+        with ggufscope.open(link) as model:
+            assert (model.metadata["config.hidden_size"], model.values("t").item()) == (8, 7)
+
+
+@pytest.mark.parametrize("fault", ["429", "503", "drop", "cut", "short", "ignore-range"])
+def test_a_passing_fault_is_survived(hub, repo, fault):
+    hub.faults[fault] = hub.hub_faults["503"] = 2
+    with ggufscope.open("o/r") as model:
+        hub.faults[fault] = 2
+        assert_same_bits(model.values(LAST), repo)
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        ("429", "limiting requests"),
+        ("503", "HTTP 503"),
+        ("drop", "Could not get an answer"),
+        ("cut", "Could not get an answer"),
+        ("short", "wrong part"),
+        ("ignore-range", "does not support range requests"),
+    ],
+)
+def test_a_lasting_fault_is_named(hub, large, fault, cause):
+    with ggufscope.open("o/large") as model:
+        hub.faults[fault] = 1000
+        with pytest.raises(ggufscope.Error, match=cause):
+            model.values("t", slice(4000, 4001))
+        assert hub.faults[fault] > 980
+        hub.faults = Counter()
+        assert not model.values("t", slice(4000, 4001)).any()
+
+
+def test_an_expired_address_is_resolved_again(hub, repo):
+    with ggufscope.open("o/r") as model:
+        hub.signature += 1
+        assert_same_bits(model.values(LAST), repo)
+    assert sum("/resolve/" in seen.path for seen in hub.seen) == 2
+
+
+def test_addresses_bound_to_a_range_send_each_read_through_the_hub(hub, repo):
+    hub.bind_to_range = True
+    with ggufscope.open("o/r") as model:
+        assert_same_bits(model.values(LAST), repo)
+
+
+@pytest.mark.parametrize(
+    ("link", "cause"),
+    [
+        ("o/none", "not found .* or is private"),
+        ("hf://o/r@v9", "no revision v9"),
+        ("o/r/tinny.gguf", "Did you mean tiny.gguf"),
+        ("o/r/blob/main/none.gguf", "no file none.gguf"),
+        ("o/r:Q2_K", "no Q2_K file"),
+    ],
+)
+def test_a_dead_link_says_why(repo, link, cause):
+    with pytest.raises(ggufscope.Error, match=cause):
+        ggufscope.open(link)
+
+
+@pytest.mark.parametrize("given_by", ["argument", "HF_TOKEN", "login"])
+@pytest.mark.parametrize(("restriction", "cause"), [("gated", "Accept its terms"), ("private", "is private")])
+def test_a_token_opens_a_closed_repo_and_reaches_only_the_hub(
+    hub, repo, monkeypatch, tmp_path, given_by, restriction, cause
+):
+    getattr(hub, restriction).add("o/r")
+    hub.bind_to_range = True  # so that requests with the token are redirected to the CDN
+    with pytest.raises(ggufscope.Error, match=cause):
+        ggufscope.open("o/r")
+    if given_by == "HF_TOKEN":
+        monkeypatch.setenv("HF_TOKEN", TOKEN)
+    if given_by == "login":
+        (tmp_path / "hf-home").mkdir()
+        (tmp_path / "hf-home" / "token").write_text(f"{TOKEN}\r\n")
+    for link in ("o/r", f"{hub.cdn}/plain/o/r/tiny.gguf"):
+        with ggufscope.open(link, token=TOKEN if given_by == "argument" else None) as model:
+            assert_same_bits(model.values(LAST), repo)
+    assert {seen.host for seen in hub.seen if TOKEN in f"{seen.path} {seen.headers}"} == {"hub"}
+
+
+def test_a_malformed_token_is_not_repeated(repo):
+    said = run("report", "o/r", status=2, HF_TOKEN="hf_sec\nret").stderr
+    assert "access token" in said
+    assert "hf_sec" not in said
+
+
+def test_a_file_that_changes_on_its_server_is_noticed(hub, repo, tiny):
+    with ggufscope.open(f"{hub.cdn}/plain/o/r/tiny.gguf") as model:
+        os.utime(tiny, (0, 0))
+        with pytest.raises(ggufscope.Error, match="has changed"):
+            model.values(LAST)
+
+
+def test_a_server_without_ranges_serves_small_files_only(repo, large, tmp_path):
+    with servers.static_server(tmp_path) as server:
+        with ggufscope.open(f"{server.url}/tiny.gguf") as model:
+            assert_same_bits(model.values(LAST), repo)
+        for path, cause in (("large.gguf", "range requests"), ("none.gguf", "HTTP 404"), ("", "not a model file")):
+            with pytest.raises(ggufscope.Error, match=cause):
+                ggufscope.open(f"{server.url}/{path}")
+    with pytest.raises(ggufscope.Error, match="Could not get an answer"):
+        ggufscope.open(f"{server.url}/tiny.gguf")
+
+
+@pytest.mark.parametrize("path", ["typo.gguf", "models/typo.gguf", "./typo", "/no/such", "~/no-such-model"])
+def test_a_mistyped_path_is_not_sent_to_the_hub(hub, path):
+    with pytest.raises(ggufscope.Error, match="There is no file"):
+        ggufscope.open(path)
+    assert hub.seen == []
