@@ -104,6 +104,7 @@ export class Camera {
   }
 
   inFrame(frame: Frame): Camera {
-    return new Camera(frame, this.fitted ? 0 : this.zoom, this.top, this.left);
+    const { width, height } = this.frame;
+    return new Camera(frame, this.fitted ? 0 : this.zoom).centredOn(this.row(height / 2), this.col(width / 2));
   }
 }

@@ -58,6 +58,7 @@ export function listen(element: HTMLElement, gestures: Gestures): () => void {
   on("pointerup", (event) => {
     if (down.delete(event.pointerId) && travelled <= CLICK_SLOP) gestures.click(point(event));
   });
+  on("dragstart", (event) => event.preventDefault()); // a text selection around the element would steal the drag
   on("pointercancel", (event) => down.delete(event.pointerId));
   on("pointerleave", () => gestures.hover(null));
   on("dblclick", (event) => gestures.doubleClick(point(event)));
