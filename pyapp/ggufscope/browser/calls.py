@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from ggufscope.browser import metadata, models, tensor, tree, upgrade
+from ggufscope.browser import file_map, metadata, models, tables, tensor, tensor_info, tree, upgrade
 
 _FUNCTIONS: list[Callable[..., Awaitable[Any]]] = [
     models.survey,
@@ -16,10 +16,21 @@ _FUNCTIONS: list[Callable[..., Awaitable[Any]]] = [
     metadata.array_rows,
     metadata.value_text,
     tree.tree_rows,
-    tensor.tensor_info,
+    tree.tree_place,
+    tree.tree_members,
+    file_map.file_map,
+    file_map.mapped_tensors,
+    tensor_info.tensor_info,
+    tensor_info.token_labels,
+    tensor_info.find_tokens,
     tensor.plan,
     tensor.tile,
     tensor.sample,
     tensor.anatomy,
+    tensor.locate,
+    tensor.measure,
+    tensor.export_region,
+    tables.number_lines,
+    tables.byte_lines,
 ]
 CALLS = {function.__name__: function for function in _FUNCTIONS}

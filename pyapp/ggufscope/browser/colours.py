@@ -1,4 +1,8 @@
-"""One colour for each type, the same in every view. Types that are often mixed in a file differ most."""
+"""Colours for data, the same in every view. Types that are often mixed in a file differ most."""
+
+from functools import lru_cache
+
+import numpy as np
 
 _TYPES = {
     "F64": "#5c636e", "F32": "#868e96", "F16": "#15aabf", "BF16": "#5c7cfa",
@@ -18,3 +22,20 @@ _OTHERS = ("#9d8189", "#6d8a96", "#8f9779", "#a68a64", "#8e7dbe", "#b5838d")
 
 def of_type(name: str) -> str:
     return _TYPES.get(name) or _OTHERS[sum(map(ord, name)) % len(_OTHERS)]
+
+
+STRUCTURE = {"header": "#7048e8", "padding": "#ced4da", "unknown": "#8a817c", "missing": "#e03131"}
+COMPONENTS = {
+    "embedding": "#1c7ed6", "output": "#15aabf", "attention": "#e8590c", "feed-forward": "#e8b004",
+    "experts": "#0ca678", "router": "#82c91e", "state space": "#d6336c", "norm": "#868e96", "other": "#b08968",
+}  # fmt: skip
+
+# From few bits per weight to many.
+_BITS = (1.5, 2.5, 3.5, 4.5, 5.5, 6.5, 8.5, 16, 32)
+_BITS_COLOURS = ("#a61e4d", "#e03131", "#f76707", "#fab005", "#94d82d", "#20c997", "#22a5d0", "#3b5bdb", "#495057")
+
+
+@lru_cache
+def of_bits(bits: float) -> str:
+    channels = np.array([list(bytes.fromhex(colour[1:])) for colour in _BITS_COLOURS])
+    return "#" + bytes(round(np.interp(bits, _BITS, channel)) for channel in channels.T).hex()

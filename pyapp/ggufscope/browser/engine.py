@@ -1,11 +1,11 @@
 """What one worker holds: its open models, by the ids that the page gave them."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Awaitable, Callable, Hashable
 from typing import Any, TypeVar
 
 from ggufscope.browser.host import Host
 from ggufscope.errors import Error
-from ggufscope.model import Model
+from ggufscope.model import Model, Tensor
 from ggufscope.sources.cache import RangeCache
 from ggufscope.weights.region import Weights
 
@@ -27,12 +27,22 @@ class Engine:
     def weights(self, model: int, tensor: str) -> Weights:
         return Weights(self.model(model), self.model(model).tensor(tensor))
 
-    def derived(self, model: int, what: str, inputs: Hashable, make: Callable[[], T]) -> T:
+    async def derived(self, model: int, what: str, inputs: Hashable, make: Callable[[], Awaitable[T]]) -> T:
         """Keep the latest result of each kind for a model, so that scrolling a list does not sort it again."""
         if (model, what) not in self._derived or self._derived[model, what][0] != inputs:
-            self._derived[model, what] = inputs, make()
+            made = await make()
+            self.model(model)  # it may have been closed meanwhile
+            self._derived[model, what] = inputs, made
         result: T = self._derived[model, what][1]
         return result
+
+    async def listed(self, model: int) -> tuple[list[str], list[Tensor]]:
+        """The model's tensors and their keys, by index."""
+
+        async def make() -> tuple[list[str], list[Tensor]]:
+            return list(self.model(model).tensors), list(self.model(model).tensors.values())
+
+        return await self.derived(model, "listed", None, make)
 
     def close(self, model: int) -> None:
         closed = self.models.pop(model, None)

@@ -68,9 +68,10 @@ def _matches(key: str, value: Value, query: str) -> bool:
     return query in wording.value_text(value, 1024).casefold()
 
 
-def _groups(values: dict[str, Value], query: str) -> list[Group]:
+async def _groups(values: dict[str, Value], query: str) -> list[Group[str]]:
     groups = defaultdict(list)
-    for key, value in values.items():
+    for i, (key, value) in enumerate(values.items()):
+        await jobs.checkpoint("Searching", i, len(values))
         if not query or _matches(key, value, query):
             groups[key.partition(".")[0] if "." in key[:-1] else ""].append(key)
     return [Group(label, keys) for label, keys in sorted(groups.items(), key=lambda group: bool(group[0]))]
@@ -80,7 +81,7 @@ async def metadata_rows(
     engine: Engine, model: int, file: str | None, query: str, closed: list[str], start: int, stop: int
 ) -> KeyRows:
     values, query = _values(engine, model, file), query.strip().casefold()
-    groups = engine.derived(model, "metadata", (file, query), lambda: _groups(values, query))
+    groups = await engine.derived(model, "metadata", (file, query), lambda: _groups(values, query))
     outline = Outline(groups, set(closed), open_by_default=True)
     rows = [
         KeyRow(group.label, None, printable(group.label), outline.is_open(group))
@@ -136,10 +137,7 @@ async def array_rows(
     value, query = _values(engine, model, file)[key], query.casefold()
     shown: Sequence[int] = range(len(value.content))
     if query:
-        kept: list[list[int]] = engine.derived(model, "array", (file, key, query), list)
-        if not kept:
-            kept.append(await _search(key, value, query))
-        shown = kept[0]
+        shown = await engine.derived(model, "array", (file, key, query), lambda: _search(key, value, query))
     return ItemRows(len(shown), [_item_row(key, i, next(value.items(i, i + 1))) for i in shown[start:stop]])
 
 

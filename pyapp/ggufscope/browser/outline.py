@@ -2,29 +2,32 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Group:
+class Group(Generic[T]):
     """With an empty label, its members stand at the top level."""
 
     label: str
-    members: Sequence[str]
+    members: Sequence[T]
 
 
 @dataclass(frozen=True)
-class Outline:
-    groups: list[Group]
+class Outline(Generic[T]):
+    groups: list[Group[T]]
     toggled: set[str]
     open_by_default: bool
 
-    def is_open(self, group: Group) -> bool:
+    def is_open(self, group: Group[T]) -> bool:
         return not group.label or self.open_by_default != (group.label in self.toggled)
 
     def total(self) -> int:
         return sum(map(self._height, self.groups))
 
-    def window(self, start: int, stop: int) -> Iterator[tuple[Group, str | None]]:
+    def window(self, start: int, stop: int) -> Iterator[tuple[Group[T], T | None]]:
         """(group, member) for each row; the member is None for the group's own row."""
         top = 0
         for group in self.groups:
@@ -35,7 +38,7 @@ class Outline:
             if top >= stop:
                 return
 
-    def find(self, member: str) -> tuple[Group, int] | None:
+    def find(self, member: T) -> tuple[Group[T], int] | None:
         """The member's group and row. In a closed group, that is the group's row."""
         top = 0
         for group in self.groups:
@@ -44,5 +47,5 @@ class Outline:
             top += self._height(group)
         return None
 
-    def _height(self, group: Group) -> int:
+    def _height(self, group: Group[T]) -> int:
         return bool(group.label) + (len(group.members) if self.is_open(group) else 0)

@@ -1,33 +1,23 @@
 """The Tensor view's calls. Rows count through all leading axes, and each span is [start, stop]."""
 
+import io
 from dataclasses import dataclass
+from typing import Literal
 
-from ggufscope.browser import colours
+import numpy as np
+from numpy.typing import NDArray
+
+from ggufscope import limits
 from ggufscope.browser.engine import Engine
-from ggufscope.errors import Error
-from ggufscope.model import Model, Tensor
-from ggufscope.quants.block import BlockType
-from ggufscope.text import plural, printable, shape_text
-from ggufscope.weights import explain, pictures
+from ggufscope.weights import explain, exports, pictures, statistics
 from ggufscope.weights.explain import Anatomy
+from ggufscope.weights.modes import modes_of
 from ggufscope.weights.pictures import Picture
-from ggufscope.weights.region import Weights, extent
+from ggufscope.weights.region import extent
+from ggufscope.weights.selection import select_values
+from ggufscope.weights.statistics import Statistics
 
 _QUICK_WEIGHTS, _QUICK_BYTES = 6 * 2**20, 3 * 2**20
-
-
-@dataclass(frozen=True)
-class TensorInfo:
-    name: str
-    label: str
-    type: str
-    colour: str
-    description: str
-    leading: list[int]  # the axes before the last two; each index into them is a slice
-    rows: int  # of one slice
-    cols: int
-    bytes: int
-    obstacle: str | None  # why it cannot be drawn
 
 
 @dataclass(frozen=True)
@@ -36,38 +26,10 @@ class Plan:
     quick: bool  # so quick that a sample first would be no help
 
 
-def _description(model: Model, tensor: Tensor) -> str:
-    shape = shape_text(tensor.shape)
-    if len(tensor.shape) == 2:
-        shape = f"{tensor.rows} rows × {tensor.cols} columns"
-    elif len(tensor.shape) == 1:
-        shape = plural(tensor.cols, "value")
-    return f"{shape} · ne = {list(tensor.shape[::-1])}" if model.format == "gguf" else shape
-
-
-def _obstacle(model: Model, tensor: Tensor) -> str | None:
-    try:
-        Weights(model, tensor).require(range(tensor.rows), range(tensor.cols))
-    except Error as error:
-        return str(error)
-    return None if tensor.size else f"{tensor.name} is empty: its shape is {shape_text(tensor.shape)}."
-
-
-async def tensor_info(engine: Engine, model: int, tensor: str) -> TensorInfo:
-    opened = engine.model(model)
-    found = opened.tensor(tensor)
-    return TensorInfo(
-        name=tensor,
-        label=printable(tensor),
-        type=found.type,
-        colour=colours.of_type(found.type),
-        description=_description(opened, found),
-        leading=list(found.shape[:-2]),
-        rows=found.shape[-2] if len(found.shape) > 1 else 1,
-        cols=found.cols,
-        bytes=found.bytes,
-        obstacle=_obstacle(opened, found),
-    )
+@dataclass(frozen=True)
+class Position:
+    row: int
+    col: int
 
 
 async def plan(engine: Engine, model: int, tensor: str, rows: list[int], cols: list[int]) -> Plan:
@@ -77,18 +39,52 @@ async def plan(engine: Engine, model: int, tensor: str, rows: list[int], cols: l
 
 
 async def tile(
-    engine: Engine, model: int, tensor: str, rows: list[int], cols: list[int], row_step: int, col_step: int
+    engine: Engine, model: int, tensor: str, mode: str, rows: list[int], cols: list[int], steps: list[int], line: bool
 ) -> Picture:
     weights = engine.weights(model, tensor)
-    return await pictures.exact(weights, BlockType.decode, range(*rows), range(*cols), row_step, col_step)
+    show = modes_of(weights.kind)[mode].show
+    if line:
+        return await pictures.envelope(weights, show, rows[0], range(*cols), steps[1])
+    return await pictures.exact(weights, show, range(*rows), range(*cols), *steps)
 
 
 async def sample(
-    engine: Engine, model: int, tensor: str, rows: list[int], cols: list[int], height: int, col_step: int
+    engine: Engine, model: int, tensor: str, mode: str, rows: list[int], cols: list[int], height: int, col_step: int
 ) -> Picture | None:
     weights = engine.weights(model, tensor)
-    return await pictures.sampled(weights, BlockType.decode, range(*rows), range(*cols), height, col_step)
+    show = modes_of(weights.kind)[mode].show
+    return await pictures.sampled(weights, show, range(*rows), range(*cols), height, col_step)
 
 
 async def anatomy(engine: Engine, model: int, tensor: str, row: int, col: int) -> Anatomy:
     return await explain.explain(engine.weights(model, tensor), row, col)
+
+
+async def locate(engine: Engine, model: int, tensor: str, index: str, first_row: int) -> Position:
+    """A typed index. Two numbers are a row and column of the slice in view; one is a row, or an element of a vector."""
+    found, numbers = engine.model(model).tensor(tensor), explain.parse_index(index)
+    if len(numbers) == 1 and len(found.shape) > 1:
+        numbers = [0, *numbers] if found.rows == 1 else [*numbers, 0]
+    if len(numbers) == 2 and len(found.shape) > 2:
+        numbers[0] += first_row
+    return Position(*explain.position(found, numbers))
+
+
+async def measure(engine: Engine, model: int, tensor: str, rows: list[int]) -> Statistics:
+    return await statistics.statistics(engine.weights(model, tensor), range(*rows))
+
+
+async def export_region(
+    engine: Engine, model: int, tensor: str, rows: list[int], cols: list[int], form: Literal["csv", "npy", "zip"]
+) -> NDArray[np.uint8]:
+    opened = engine.model(model)
+    found, row_slice, col_slice = opened.tensor(tensor), slice(*rows), slice(*cols)
+    limit = limits.CSV_WEIGHTS if form == "csv" else limits.EXPORT_WEIGHTS
+    limit.check(extent(range(*rows)) * extent(range(*cols)), "The region in view")
+    file = io.BytesIO()
+    if form == "zip":
+        await exports.write_test_vectors(opened, found, row_slice, col_slice, file)
+    else:
+        write = exports.write_csv if form == "csv" else exports.write_npy
+        await write(select_values(opened, found, row_slice, col_slice), file)
+    return np.frombuffer(file.getbuffer(), np.uint8)

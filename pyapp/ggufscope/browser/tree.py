@@ -1,17 +1,42 @@
-"""The tensor tree."""
+"""The tensor tree. A tensor is known here and in the file map by its index in the model."""
 
+import fnmatch
 import re
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal, TypedDict
 
+import numpy as np
+from numpy.typing import NDArray
+
+from ggufscope import jobs
 from ggufscope.architecture import roles
 from ggufscope.browser import colours
 from ggufscope.browser.engine import Engine
 from ggufscope.browser.outline import Group, Outline
-from ggufscope.model import Model
+from ggufscope.errors import Error
+from ggufscope.model import Model, Tensor
 from ggufscope.text import plural, printable, shape_text, shorten
 
 _OPEN_UP_TO = 24  # tensors; more, and the groups start closed
+_TENSORS_PER_CHECKPOINT = 2048
+
+
+class Arrangement(TypedDict):
+    group: Literal["layer", "role", "type", "shard", "none"]
+    sort: Literal["file", "name", "size"]
+    query: str
+    toggled: list[str]  # groups that the user has opened or closed
+
+
+_GROUP_OF: dict[str, Callable[[Tensor], str]] = {
+    "layer": lambda tensor: roles.split_layer(tensor.name)[0],
+    "role": lambda tensor: role if (role := roles.role(tensor.name)) != tensor.name else "",
+    "type": lambda tensor: tensor.type,
+    "shard": lambda tensor: tensor.file,
+    "none": lambda tensor: "",
+}
 
 
 @dataclass(frozen=True)
@@ -27,6 +52,7 @@ class TreeRow:
 
     group: str
     tensor: str | None
+    index: int | None
     label: str
     shape: str
     ne: str
@@ -42,56 +68,113 @@ class TreeRows:
     rows: list[TreeRow]
 
 
-def _natural(text: str) -> list[tuple[str, int]]:
+@dataclass(frozen=True)
+class TreePlace:
+    group: str
+    open: bool
+    row: int  # the tensor's, or its group's while that is closed
+
+
+def _natural(text: str) -> str:
     """A sort key that puts blk.2 before blk.10."""
-    return [(word, int(digits or -1)) for word, digits in re.findall(r"([^0-9]*)([0-9]{0,18})", text)]
+    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(12), text)
 
 
-def _groups(model: Model, query: str) -> list[Group]:
-    groups = defaultdict(list)
-    for key in model.tensors:
-        if query in key.casefold():
-            groups[roles.split_layer(key)[0]].append(key)
-    return [Group(label, groups[label]) for label in sorted(groups, key=_natural)]
+def _matcher(query: str, names: list[str]) -> Callable[[str], object]:
+    """Plain words that must all occur, a shell pattern, or a regular expression. Letter case does not matter."""
+    if not re.search(r"[\\^$|+(*?[]", query):
+        words = query.casefold().split()
+        return lambda text: all(word in text.casefold() for word in words)
+    shell = re.compile(fnmatch.translate(f"*{query}*"), re.IGNORECASE).match
+    if any(map(shell, names)) or query.startswith(("*", "?")):
+        return shell
+    try:
+        return re.compile(query, re.IGNORECASE).search
+    except (re.error, RecursionError, OverflowError) as error:
+        raise Error(f"That is not a valid regular expression: {error}.") from None
 
 
-async def tree_rows(engine: Engine, model: int, query: str, toggled: list[str], start: int, stop: int) -> TreeRows:
-    opened, query = engine.model(model), query.strip().casefold()
-    groups = engine.derived(model, "tree", query, lambda: _groups(opened, query))
-    summed: dict[str, list[Share]] = engine.derived(model, "tree sums", query, dict)
-    outline = Outline(groups, set(toggled), open_by_default=bool(query) or len(opened.tensors) <= _OPEN_UP_TO)
+async def _groups(engine: Engine, model: int, group: str, sort: str, query: str) -> list[Group[int]]:
+    keys, tensors = await engine.listed(model)
+    matches, group_of = _matcher(query, keys), _GROUP_OF[group]
+    members = defaultdict(list)
+    sort_keys: dict[int, str | int] = {}
+    for i, tensor in enumerate(tensors):
+        if not query or matches(keys[i]) or matches(f"{keys[i]} {tensor.type}"):
+            members[group_of(tensor)].append(i)
+            if sort != "file":
+                sort_keys[i] = _natural(keys[i]) if sort == "name" else -tensor.bytes
+        if i % _TENSORS_PER_CHECKPOINT == 0:
+            await jobs.checkpoint("Arranging tensors", i, len(tensors))
+    labels = sorted(members, key=_natural) if sort == "name" or group == "layer" else list(members)
+    if sort == "size":
+        labels.sort(key=lambda label: -sum(tensors[i].bytes for i in members[label]))
+    labels.sort(key=bool)  # tensors outside any group come first
+    return [
+        Group(label, sorted(members[label], key=sort_keys.__getitem__) if sort_keys else members[label])
+        for label in labels
+    ]
+
+
+async def _outline(engine: Engine, model: int, how: Arrangement) -> Outline[int]:
+    inputs = how["group"], how["sort"], how["query"].strip()[:200]
+    groups = await engine.derived(model, "tree", inputs, lambda: _groups(engine, model, *inputs))
+    few = len(engine.model(model).tensors) <= _OPEN_UP_TO
+    return Outline(groups, set(how["toggled"]), open_by_default=bool(inputs[2]) or few)
+
+
+async def reading_order(engine: Engine, model: int) -> list[str]:
+    """Every tensor, layer by layer."""
+
+    async def order() -> list[str]:
+        keys, _ = await engine.listed(model)
+        return [keys[i] for group in await _groups(engine, model, "layer", "file", "") for i in group.members]
+
+    return await engine.derived(model, "order", None, order)
+
+
+async def tree_rows(engine: Engine, model: int, how: Arrangement, start: int, stop: int) -> TreeRows:
+    outline, (keys, tensors) = await _outline(engine, model, how), await engine.listed(model)
     rows = []
-    for group, key in outline.window(start, stop):
-        if key is None:
-            if group.label not in summed:
-                summed[group.label] = _shares(opened, group)
-            shares, count = summed[group.label], plural(len(group.members), "tensor")
-            size = sum(share.bytes for share in shares)
-            rows.append(
-                TreeRow(group.label, None, _label(group.label), count, count, size, shares, outline.is_open(group))
-            )
+    for group, index in outline.window(start, stop):
+        if index is None:
+            rows.append(_group_row(group, tensors, is_open=outline.is_open(group)))
         else:
-            rows.append(_tensor_row(opened, group, key))
+            rows.append(_tensor_row(engine.model(model), group.label, keys[index], index))
     return TreeRows(outline.total(), rows)
+
+
+async def tree_place(engine: Engine, model: int, how: Arrangement, index: int) -> TreePlace | None:
+    outline = await _outline(engine, model, how)
+    found = outline.find(index)
+    return found and TreePlace(found[0].label, outline.is_open(found[0]), found[1])
+
+
+async def tree_members(engine: Engine, model: int, how: Arrangement, group: str) -> NDArray[np.int32]:
+    groups = (await _outline(engine, model, how)).groups
+    return np.array(next((found.members for found in groups if found.label == group), []), np.int32)
 
 
 def _label(text: str) -> str:
     return printable(shorten(text, 300))
 
 
-def _shares(model: Model, group: Group) -> list[Share]:
+def _group_row(group: Group[int], tensors: list[Tensor], *, is_open: bool) -> TreeRow:
     sizes: Counter[str] = Counter()
-    for key in group.members:
-        sizes[model.tensors[key].type] += model.tensors[key].bytes
-    return [Share(name, colours.of_type(name), size) for name, size in sizes.most_common()]
+    for i in group.members:
+        sizes[tensors[i].type] += tensors[i].bytes
+    shares = [Share(name, colours.of_type(name), size) for name, size in sizes.most_common()]
+    count = plural(len(group.members), "tensor")
+    return TreeRow(group.label, None, None, _label(group.label), count, count, sizes.total(), shares, is_open)
 
 
-def _tensor_row(model: Model, group: Group, key: str) -> TreeRow:
+def _tensor_row(model: Model, group: str, key: str, index: int) -> TreeRow:
     tensor = model.tensors[key]
     return TreeRow(
-        group=group.label,
+        group=group,
         tensor=key,
-        label=_label(key.removeprefix(f"{group.label}.") if group.label else key),
+        index=index,
+        label=_label(key.removeprefix(f"{group}.") if group else key),
         shape=shape_text(tensor.shape),
         ne=str(list(tensor.shape[::-1])),
         bytes=tensor.bytes,

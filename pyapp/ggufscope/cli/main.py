@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from ggufscope.cli import output, report, values
+from ggufscope.cli import explain, output, report, values
 from ggufscope.cli.running import run_on_model
 from ggufscope.version import __version__
 
@@ -84,6 +84,17 @@ def _values(
     """Print a tensor's decoded values: a corner, unless rows or columns are chosen."""
     request = values.Request(tensor, values.parse_span(rows, "--rows"), values.parse_span(cols, "--cols"), raw)
     run_on_model(model, lambda opened: values.run(opened, request, as_json=as_json, out=out))
+
+
+@app.command("explain", context_settings={"ignore_unknown_options": True})  # so that -1,-1 is an index
+def _explain(
+    model: ModelName,
+    tensor: TensorName,
+    index: Annotated[str, typer.Argument(metavar="I,J[,...]", help="One index for each axis, or a row and a column.")],
+    as_json: Json = False,
+) -> None:
+    """Show how one weight is stored: its formula, its block's bytes, and the bits behind each term."""
+    run_on_model(model, lambda opened: explain.run(opened, tensor, index, as_json=as_json))
 
 
 def main() -> None:

@@ -12,7 +12,7 @@ from ggufscope.quants.block import Array
 from ggufscope.reports.plain_text import table
 from ggufscope.reports.structure import strict, to_json
 from ggufscope.text import number_text, printable, shape_text
-from ggufscope.weights.npy import write_npy
+from ggufscope.weights.exports import write_npy
 from ggufscope.weights.selection import Selection, has_block_rows, select_blocks, select_bytes, select_values
 
 _CORNER, _CORNER_BYTES = 8, 256

@@ -52,6 +52,7 @@ class BlockType:
     terms: Callable[[Array], Terms]
     formula: str
     float_layout: FloatLayout | None = None
+    codes_in_use: tuple[int, int] | None = None  # least and greatest, if ggml's quantizer leaves some codes unused
     big_endian: bool = False
 
     @cached_property
@@ -71,6 +72,12 @@ class BlockType:
     def dtype(self) -> np.dtype[Any]:
         """What it decodes to."""
         return self.decode(np.zeros(self.block_bytes, np.uint8)).dtype
+
+    @cached_property
+    def sub_block(self) -> int:
+        """How many consecutive weights share all their scales."""
+        terms = self.all_terms(np.zeros(self.block_bytes, np.uint8))
+        return self.weights // max(terms[name].size if name in terms else 1 for name in ("d", "sc"))
 
     def blocks(self, raw: Array) -> Array:
         """Contiguous stored bytes as a flat array of structs."""

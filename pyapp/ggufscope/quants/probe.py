@@ -28,10 +28,6 @@ class Probe:
         found: list[int] = np.flatnonzero(by_weight[self.place(term, weight)]).tolist()
         return found
 
-    def shared_by(self, term: str) -> int:
-        """How many consecutive weights use the same element of a term."""
-        return int(np.prod(self.shape)) // int(self.changes[term][0].size)
-
 
 @cache
 def probe(kind: BlockType) -> Probe:

@@ -47,6 +47,7 @@ def _tq1(b: Array) -> Terms:
 
 
 _D, _M, _QH = ("d", "f2"), ("m", "f2"), ("qh", "u1", 4)
+_INT8 = (-127, 127)
 
 TYPES = [
     BlockType("Q1_0", 41, 128, [_D, ("qs", "u1", 16)], _q1, "d * (2 * q - 1)"),
@@ -55,9 +56,9 @@ TYPES = [
     BlockType("Q4_1", 3, 32, [_D, _M, ("qs", "u1", 16)], _q4, "d * q + m"),
     BlockType("Q5_0", 6, 32, [_D, _QH, ("qs", "u1", 16)], _q5, "d * (q - 16)"),
     BlockType("Q5_1", 7, 32, [_D, _M, _QH, ("qs", "u1", 16)], _q5, "d * q + m"),
-    BlockType("Q8_0", 8, 32, [_D, ("qs", "i1", 32)], _q8, "d * q"),
-    BlockType("Q8_1", 9, 32, [_D, ("s", "f2"), ("qs", "i1", 32)], _q8, "d * q"),
-    BlockType("Q8_K", 15, 256, [("d", "f4"), ("qs", "i1", 256), ("bsums", "i2", 16)], _q8, "d * q"),
+    BlockType("Q8_0", 8, 32, [_D, ("qs", "i1", 32)], _q8, "d * q", codes_in_use=_INT8),
+    BlockType("Q8_1", 9, 32, [_D, ("s", "f2"), ("qs", "i1", 32)], _q8, "d * q", codes_in_use=_INT8),
+    BlockType("Q8_K", 15, 256, [("d", "f4"), ("qs", "i1", 256), ("bsums", "i2", 16)], _q8, "d * q", codes_in_use=_INT8),
     BlockType("TQ1_0", 34, 256, [("qs", "u1", 48), _QH, _D], _tq1, "d * (q - 1)"),
-    BlockType("TQ2_0", 35, 256, [("qs", "u1", 64), _D], _tq2, "d * (q - 1)"),
+    BlockType("TQ2_0", 35, 256, [("qs", "u1", 64), _D], _tq2, "d * (q - 1)", codes_in_use=(0, 2)),
 ]

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from ggufscope.errors import Error
 from ggufscope.model import Tensor
 from ggufscope.quants.block import BlockType
 from ggufscope.quants.probe import probe
-from ggufscope.text import number_text, shape_text
+from ggufscope.text import number_text, shape_text, shorten
 from ggufscope.weights.region import Weights
 
 _MEANINGS = {
@@ -38,7 +39,7 @@ class Term:
     value: complex
     text: str
     bits: list[int]  # 8 × byte + bit, within the block
-    shared_by: int  # consecutive weights
+    where: str  # the same in words
 
 
 @dataclass(frozen=True)
@@ -55,10 +56,17 @@ class Anatomy:
     block_index: int  # within the tensor
     block_offset: int  # within the file
     block_hex: str
+    block_weights: int
 
 
 def meaning(term: str) -> str:
     return _MEANINGS.get(term, term)
+
+
+def parse_index(text: str) -> list[int]:
+    if not re.fullmatch(r"[\s[(]*(-?[0-9]{1,20}([\s,]+-?[0-9]{1,20})*)?[\s,\])]*", text):
+        raise Error(f'"{shorten(text, 40)}" is not an index. Give whole numbers with commas between, such as 212,1078.')
+    return [int(number) for number in re.findall(r"-?[0-9]+", text)]
 
 
 def position(tensor: Tensor, index: Sequence[int]) -> tuple[int, int]:
@@ -96,8 +104,8 @@ async def explain(weights: Weights, row: int, col: int) -> Anatomy:
     terms = {}
     for name, term in kind.all_terms(raw).items():
         number = term[0][found.place(name, within)]
-        bits, shared_by = found.bits(name, within), found.shared_by(name)
-        terms[name] = Term(name, meaning(name), number.item(), number_text(number), bits, shared_by)
+        bits = found.bits(name, within)
+        terms[name] = Term(name, meaning(name), number.item(), number_text(number), bits, _where(bits))
 
     formula = _float_formula(kind, terms) if kind.float_layout and np.isfinite(value) else kind.formula
     return Anatomy(
@@ -113,7 +121,27 @@ async def explain(weights: Weights, row: int, col: int) -> Anatomy:
         block_index=block_index,
         block_offset=offset,
         block_hex=block.hex(),
+        block_weights=kind.weights,
     )
+
+
+def _runs(numbers: list[int]) -> str:
+    """[0, 1, 2, 5] gives "0–2, 5"."""
+    runs = [[number for _, number in run] for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])]
+    return ", ".join(f"{run[0]}–{run[-1]}" if run[1:] else str(run[0]) for run in runs)
+
+
+def _where(bits: list[int]) -> str:
+    """As in "byte 5 bits 6–7; byte 13 bits 0–3". Bit 0 is the lowest."""
+    by_byte = {byte: [bit % 8 for bit in group] for byte, group in groupby(bits, lambda bit: bit // 8)}
+    places = []
+    for whole, group in groupby(by_byte, lambda byte: len(by_byte[byte]) == 8):
+        found = list(group)
+        if whole:
+            places.append(f"byte{'s' * (len(found) > 1)} {_runs(found)}")
+        else:
+            places += (f"byte {byte} bit{'s' * (len(by_byte[byte]) > 1)} {_runs(by_byte[byte])}" for byte in found)
+    return "; ".join(places)
 
 
 def _operand(text: str) -> str:

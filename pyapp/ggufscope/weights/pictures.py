@@ -120,3 +120,16 @@ async def sampled(weights: Weights, show: Show, rows: range, cols: range, height
         cells.add(place[chunk.rows.start], chunk.cols.start - cols.start, _shown(weights, show, chunk))
     step = extent(rows) / len(place)
     return Picture(rows.start, cols.start, step, col_step, len(place), width, cells.largest(), len(place), False)
+
+
+async def envelope(weights: Weights, show: Show, row: int, cols: range, col_step: int) -> Picture:
+    """For a line plot: the least of each cell of one row, and under those the greatest. NaN wins both."""
+    width = -(-extent(cols) // col_step)
+    cells = np.repeat(np.array([[np.inf], [-np.inf]], np.float32), width, axis=1)
+    async for chunk in weights.chunks([range(row, row + 1)], cols, "Reading every weight in view", ahead=2):
+        values, x = _shown(weights, show, chunk)[0], (chunk.cols.start - cols.start) // col_step
+        starts = np.arange(0, len(values), min(col_step, len(values)))
+        with np.errstate(invalid="ignore"):
+            for extreme, line in zip((np.minimum, np.maximum), cells[:, x : x + len(starts)], strict=True):
+                extreme(line, extreme.reduceat(values, starts), out=line)
+    return Picture(row, cols.start, 0.5, col_step, 2, width, cells.reshape(-1), 1, True)

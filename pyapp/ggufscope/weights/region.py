@@ -17,7 +17,7 @@ from ggufscope.quants.block import CHUNK_WEIGHTS, Array, BlockType
 READ_BYTES = 2 * 2**20
 _WEIGHTS_PER_ROW_READ = 8 * CHUNK_WEIGHTS
 # Between two rows, this many unwanted bytes are cheaper to read than to skip with another request.
-_LOCAL_GAP, _REMOTE_GAP = 64 * 1024, 512 * 1024
+_LOCAL_GAP, _REMOTE_GAP = 64 * 1024, 128 * 1024
 
 
 @dataclass(frozen=True)

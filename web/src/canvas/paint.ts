@@ -4,7 +4,7 @@
  */
 
 import type { Picture } from "../engine/calls.gen";
-import type { Camera, Span } from "./camera";
+import type { Camera, Cell, Span } from "./camera";
 
 const images = new WeakMap<HTMLCanvasElement, ImageData>();
 
@@ -18,6 +18,18 @@ export function visibleCells(picture: Picture, { rows, cols }: Camera): { down: 
     down: cells(rows, picture.row, picture.row_step, picture.height),
     across: cells(cols, picture.col, picture.col_step, picture.width),
   };
+}
+
+/** The cell of the front picture that holds a weight. */
+export function cellValue(pictures: Picture[], { row, col }: Cell): number | undefined {
+  for (const picture of pictures.toReversed()) {
+    const [i, j] = [
+      Math.floor((row - picture.row) / picture.row_step),
+      Math.floor((col - picture.col) / picture.col_step),
+    ];
+    if (i >= 0 && j >= 0 && i < picture.height && j < picture.width) return picture.cells[i * picture.width + j];
+  }
+  return undefined;
 }
 
 /** Later pictures cover earlier ones. */

@@ -110,7 +110,7 @@ function followAddress(): void {
   const tab = visited ?? named[0] ?? (atStart ? null : (current.value ?? tabs.value.at(-1) ?? null));
   current.value = tab;
   if (tab) {
-    tab.place.value = place;
+    tab.arriveAt(place);
     record("replace");
   } else {
     placeForNextModel = place;

@@ -17,6 +17,8 @@ export class Tab {
   readonly key = `${performance.timeOrigin}-${nextId++}`; // history entries outlive the page
   readonly origin: Signal<Origin>;
   readonly place: Signal<Place>;
+  /** Counts the places that were gone to, as against adjusted: a view starts afresh for each. */
+  readonly visit = signal(0);
   readonly model = signal<ModelInfo | null>(null);
   readonly choice = signal<Choice | null>(null);
   readonly progress = signal<Progress | null>(null); // set while it loads
@@ -44,6 +46,13 @@ export class Tab {
     const origin = this.origin.value;
     const source = "link" in origin ? origin.link.replace(/[?#].*|\/+$/g, "") : (origin.entry ?? "Folder");
     return this.model.value?.name ?? this.choice.value?.place ?? baseName(source);
+  }
+
+  arriveAt(place: Place): void {
+    batch(() => {
+      this.place.value = place;
+      this.visit.value++;
+    });
   }
 
   /** State of a view that should still be there when the user comes back to it. */

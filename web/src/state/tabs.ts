@@ -23,7 +23,8 @@ export function show(tab: Tab | null, how: "push" | "replace" = "push"): void {
 
 /** Go somewhere else in a tab. Small adjustments replace the history entry, so that Back skips them. */
 export function go(tab: Tab, place: Place, how: "push" | "replace" = "push"): void {
-  tab.place.value = place;
+  if (how === "push") tab.arriveAt(place);
+  else tab.place.value = place;
   if (tab === current.value) record(how);
 }
 

@@ -1,5 +1,6 @@
 /** A list of any length, whose rows come from the engine a window at a time. */
 
+import "./list.css";
 import { type Signal, useSignal } from "@preact/signals";
 import type { ComponentChildren } from "preact";
 import { useEffect, useId, useLayoutEffect, useRef } from "preact/hooks";

@@ -148,3 +148,38 @@ export function Tooltip({ x, y, children }: { x: number; y: number; children: Co
     </div>
   );
 }
+
+/** A few choices side by side. */
+export function Choices<T extends string>({ label, value, options, onChange }: SelectProps<T>) {
+  return (
+    <fieldset class="choices" aria-label={label}>
+      {options.map(([option, text]) => (
+        <Button key={option} pressed={option === value} onClick={() => onChange(option)}>
+          {text}
+        </Button>
+      ))}
+    </fieldset>
+  );
+}
+
+/** A button that opens a panel under itself, until something else is clicked or Escape is pressed. */
+export function Menu({ label, children }: { label: string; children: ComponentChildren }) {
+  const open = useSignal(false);
+  const ref = useRef<HTMLDivElement>(null);
+  useLayoutEffect(() => {
+    if (!open.value) return;
+    const stop = new AbortController();
+    const closeIf = (wanted: boolean) => wanted && (open.value = false);
+    addEventListener("pointerdown", (event) => closeIf(!ref.current?.contains(event.target as Node)), stop);
+    addEventListener("keydown", (event) => closeIf(event.key === "Escape"), stop);
+    return () => stop.abort();
+  }, [open.value]);
+  return (
+    <div class="menu" ref={ref}>
+      <button type="button" aria-expanded={open.value} onClick={() => (open.value = !open.value)}>
+        {label}
+      </button>
+      {open.value && <div class="popup">{children}</div>}
+    </div>
+  );
+}

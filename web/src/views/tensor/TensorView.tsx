@@ -1,58 +1,75 @@
 import "./tensor.css";
 import { useEffect, useLayoutEffect, useMemo } from "preact/hooks";
-import type { ModelInfo, TensorInfo } from "../../engine/calls.gen";
+import type { Span } from "../../canvas/camera";
 import { call } from "../../engine/client";
-import type { Tab } from "../../state/tab";
-import { Button, Swatch, Waiting } from "../../ui/controls";
+import { Waiting } from "../../ui/controls";
 import { useCall } from "../../ui/useCall";
 import type { ViewProps } from "../shell/views";
+import { AnatomyPanel } from "./AnatomyPanel";
+import { allRows } from "./address";
+import { Distribution } from "./Distribution";
 import { Legend } from "./Legend";
+import { Measuring } from "./measuring";
 import { Plot } from "./Plot";
 import { Scope } from "./scope";
+import { Bytes, Numbers } from "./Tables";
+import { Title, Tools } from "./Toolbars";
+
+const MEASURED_WHOLE_UP_TO = 2 ** 28; // weights; past that, statistics start with the slice in view
 
 export function TensorView({ tab, model, onShown }: ViewProps) {
-  const tensor = tab.place.value.tensor ?? model.first_tensor ?? "";
+  const visit = tab.visit.value;
   useLayoutEffect(() => {
     onShown();
     performance.mark("view-start");
-  }, [tensor]);
+  }, [visit]);
+  // The last scope stays on screen until the next is ready, so that the controls keep their focus.
   const {
-    value: info,
+    value: scope,
     error,
     progress,
-  } = useCall((options) => call("tensor_info", { model: model.id, tensor }, options), [tensor]);
-  if (error) {
-    return (
-      <p class="centred" role="alert">
-        {error}
-      </p>
-    );
-  }
-  if (info?.name !== tensor) return <div class="centred">{progress && <Waiting progress={progress} />}</div>;
-  return <Microscope key={tensor} tab={tab} model={model} info={info} />;
+  } = useCall(
+    async (options) => {
+      const tensor = tab.place.peek().tensor ?? model.first_tensor ?? "";
+      return new Scope(tab, model, await call("tensor_info", { model: model.id, tensor }, options), visit);
+    },
+    [visit],
+  );
+  if (scope) return <Microscope scope={scope} />;
+  return <div class="centred">{progress ? <Waiting progress={progress} /> : <p role="alert">{error}</p>}</div>;
 }
 
-function Microscope({ tab, model, info }: { tab: Tab; model: ModelInfo; info: TensorInfo }) {
-  const scope = useMemo(() => new Scope(tab, model, info), []);
-  useEffect(() => (info.obstacle ? undefined : scope.start()), []);
+function Microscope({ scope }: { scope: Scope }) {
+  const { info, model, slice } = scope;
+  useLayoutEffect(() => scope.start(), [scope]);
+
+  const extent = scope.tab.keep<"whole" | "slice" | null>("statistics.extent", null);
+  const whole = extent.value ? extent.value === "whole" : allRows(info) * info.cols <= MEASURED_WHOLE_UP_TO;
+  const rows: Span = whole ? [0, allRows(info)] : [slice.firstRow, slice.firstRow + slice.rows];
+  const measuring = useMemo(() => new Measuring(model, info, rows), [info.name, ...rows]);
+  const settled = scope.settled.value && !info.obstacle;
+  useEffect(() => void (settled && measuring.offer()), [measuring, settled]);
+  useEffect(() => () => measuring.stop(), [measuring]);
+
   return (
     <div class="tensor">
-      <div class="toolbar">
-        <h2 class="mono clip">{info.label}</h2>
-        <span class="mono">
-          <Swatch colour={info.colour}>{info.type}</Swatch>
-        </span>
-        <span class="muted clip">{info.description}</span>
-        <span class="spacer" />
-        <Button onClick={() => scope.move((camera) => camera.zoomed(0))}>Fit</Button>
-      </div>
-      {info.obstacle ? (
-        <p class="centred">{info.obstacle}</p>
-      ) : (
-        <>
-          <Plot scope={scope} />
-          <Legend scope={scope} />
-        </>
+      <section class="stage" aria-label="Tensor">
+        <Title scope={scope} />
+        {info.obstacle ? <p class="obstacle">{info.obstacle}</p> : <Tools scope={scope} />}
+        {scope.display === "picture" && <Plot key={scope.visit} scope={scope} measuring={measuring} />}
+        {scope.display === "picture" && <Legend scope={scope} />}
+        {scope.display === "numbers" && <Numbers key={scope.visit} scope={scope} />}
+        {scope.display === "hex" && info.has_bytes && <Bytes key={scope.visit} scope={scope} />}
+      </section>
+      {!info.obstacle && (
+        <aside aria-label="Details">
+          <AnatomyPanel scope={scope} />
+          <Distribution
+            scope={scope}
+            measuring={measuring}
+            extent={slice.index && { value: whole ? "whole" : "slice", onChange: (chosen) => (extent.value = chosen) }}
+          />
+        </aside>
       )}
     </div>
   );

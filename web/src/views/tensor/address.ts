@@ -1,11 +1,38 @@
-/** The visible region, to and from the URL hash. */
+/** The Tensor view's part of the URL hash. Whatever does not fit the tensor falls back to its default. */
 
-import { Camera, type Frame, type Span } from "../../canvas/camera";
+import { Camera, type Cell, type Frame, type Span } from "../../canvas/camera";
+import type { TensorInfo } from "../../engine/calls.gen";
 import type { Place } from "../../state/place";
 
-function spanOf(text: string | undefined, size: number): Span {
+const SMALL_SLICE = 1024; // weights; convolution kernels are better seen all together
+
+/** The rows that are shown as one matrix: those at one index of the leading axes, or all of them. */
+export interface Slice {
+  index: number[] | null;
+  firstRow: number;
+  rows: number;
+}
+
+export const allRows = (info: TensorInfo) => info.leading.reduce((rows, size) => rows * size, info.rows);
+
+export function sliceAt(place: Place, info: TensorInfo): Slice {
+  const all = place.slice === undefined ? info.rows * info.cols < SMALL_SLICE : place.slice === "all";
+  if (all || !info.leading.length) return { index: null, firstRow: 0, rows: allRows(info) };
+  const asked = (place.slice ?? "").split(",").map(Number);
+  const index = info.leading.map((size, axis) => Math.min(Math.max(Math.floor(asked[axis] || 0), 0), size - 1));
+  const number = info.leading.reduce((flat, size, axis) => flat * size + (index[axis] ?? 0), 0);
+  return { index, firstRow: number * info.rows, rows: info.rows };
+}
+
+/** The index of the slice that holds a row of the whole tensor. */
+export function sliceOfRow(row: number, info: TensorInfo): number[] {
+  const after = (axis: number) => info.leading.slice(axis + 1).reduce((rows, size) => rows * size, info.rows);
+  return info.leading.map((size, axis) => Math.floor(row / after(axis)) % size);
+}
+
+export function spanOf(text: string | undefined, size: number): Span {
   const [, from, to] = /^(\d*):(\d*)$/.exec(text ?? "") ?? [];
-  const start = Math.min(Number(from || 0), size - 1);
+  const start = Math.max(Math.min(Number(from || 0), size - 1), 0);
   return [start, Math.max(Math.min(to ? Number(to) : size, size), start + 1)];
 }
 
@@ -23,4 +50,14 @@ export function regionOf(camera: Camera): Pick<Place, "rows" | "cols"> {
     rows: text(camera.top, camera.row(frame.height), frame.rows),
     cols: text(camera.left, camera.col(frame.width), frame.cols),
   };
+}
+
+export function pinAt(place: Place, rows: number, cols: number): Cell | null {
+  const [, row, col] = (/^(\d+),(\d+)$/.exec(place.at ?? "") ?? []).map(Number);
+  return row !== undefined && col !== undefined && row < rows && col < cols ? { row, col } : null;
+}
+
+export function rangeAt(place: Place): Span | null {
+  const [low = Number.NaN, high = Number.NaN] = (place.range ?? "").split(":").map(Number.parseFloat);
+  return Number.isFinite(high - low) && low < high && (place.scale !== "log" || low > 0) ? [low, high] : null;
 }

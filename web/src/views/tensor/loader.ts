@@ -2,12 +2,14 @@
 
 import { batch, signal } from "@preact/signals";
 import type { Camera, Span } from "../../canvas/camera";
+import { binaryStep } from "../../canvas/ticks";
 import type { Picture } from "../../engine/calls.gen";
 import { call, messageOf, wasInterrupted } from "../../engine/client";
 import { bounds, cached, keep, type Tile, tilesFor } from "./tiles";
 
 /** With its samples, one action then stays under 64 MB. More than this needs a click that shows the cost. */
 export const UNASKED_BYTES = 48_000_000;
+const SKETCH_CELLS = 192;
 const SETTLE_MS = 70;
 const TILES_AT_ONCE = { local: 2, remote: 3 };
 const TOO_COARSE = 32; // a stand-in with this many times the weights in a cell is worse than a sample
@@ -15,7 +17,9 @@ const TOO_COARSE = 32; // a stand-in with this many times the weights in a cell 
 export interface Subject {
   model: number;
   tensor: string;
+  mode: string;
   local: boolean;
+  line: boolean;
   firstRow: number; // of the slice
 }
 
@@ -78,6 +82,18 @@ export class Loader {
     this.fetch(true);
   }
 
+  /** For a view that did not start from the whole slice: a small sample of that, once the view itself is there. */
+  async sketchOverview(signal: AbortSignal): Promise<void> {
+    if (!this.camera || this.overview.peek().length || this.subject.line) return;
+    const { rows, cols } = this.camera.frame;
+    const key = `${this.name},overview`;
+    const whole = { rows: [0, rows] as Span, cols: [0, cols] as Span };
+    const picture = cached(key) ?? (await this.sampleOf(whole, SKETCH_CELLS, binaryStep(cols / SKETCH_CELLS), signal));
+    if (!picture || this.overview.peek().length) return;
+    keep(key, picture);
+    this.overview.value = [picture];
+  }
+
   private interrupt(unwanted: (key: string) => boolean): void {
     clearTimeout(this.timer);
     this.round.abort();
@@ -129,7 +145,7 @@ export class Loader {
     try {
       const { cost, quick } = await call("plan", this.where(bounds(queue)), { signal });
       const costly = cost > UNASKED_BYTES && !approved;
-      if (!quick && !approved) await this.takeSample(costly, signal);
+      if (!quick && !approved && !this.subject.line) await this.takeSample(costly, signal);
       if (costly) return this.publish({ is: "costly", bytes: cost });
       const work = async () => {
         for (let tile = queue.shift(); tile && !signal.aborted; tile = queue.shift()) await this.read(tile);
@@ -157,7 +173,11 @@ export class Loader {
   }
 
   private async sampleOf(region: { rows: Span; cols: Span }, height: number, step: number, signal: AbortSignal) {
-    const picture = await call("sample", { ...this.where(region), height, col_step: step }, { signal });
+    const picture = await call(
+      "sample",
+      { ...this.where(region), mode: this.subject.mode, height, col_step: step },
+      { signal },
+    );
     return picture && this.inSlice(picture);
   }
 
@@ -171,7 +191,8 @@ export class Loader {
       job.fraction = fraction ?? job.fraction;
       if (this.coverage.peek().is === "reading") this.coverage.value = { is: "reading", fraction: this.fraction() };
     };
-    const args = { ...this.where(tile), row_step: tile.steps.row, col_step: tile.steps.col };
+    const { mode, line } = this.subject;
+    const args = { ...this.where(tile), mode, line, steps: [tile.steps.row, tile.steps.col] };
     job.done = call("tile", args, { signal: job.abort.signal, onProgress })
       .then((picture) => {
         keep(tile.key, this.inSlice(picture));

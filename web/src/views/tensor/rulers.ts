@@ -1,22 +1,83 @@
-/** Row and column numbers around the plot. The context's origin is the plot's corner. */
+/** Row and column numbers, tokens and attention heads, beside the plot. */
 
 import type { Camera } from "../../canvas/camera";
-import type { Theme } from "../../canvas/theme";
 import { binaryStep, multiples, roundStep } from "../../canvas/ticks";
+import type { Heads } from "../../engine/calls.gen";
+import type { Margins, Scene } from "./overlay";
 
-export function drawRulers(context: CanvasRenderingContext2D, camera: Camera, theme: Theme): void {
-  const { frame, rows, cols } = camera;
+const TOKEN_CHARACTERS = 16;
+
+export function drawColumnRuler(context: CanvasRenderingContext2D, { camera, theme }: Scene): void {
   context.fillStyle = theme.muted;
   context.textAlign = "left";
-  const room = 30 + context.measureText(String(frame.cols)).width;
-  for (const col of multiples([camera.left, cols[1] - 1], binaryStep(room / camera.colScale))) {
+  const label = context.measureText(String(camera.frame.cols)).width;
+  const step = binaryStep((label + 50) / camera.colScale);
+  for (const col of multiples([camera.left, camera.cols[1] - 1], step)) {
     const x = camera.x(col);
     context.fillRect(Math.round(x), -6, 1, 6);
-    if (x + room - 40 < frame.width) context.fillText(String(col), x + 3, -10);
+    if (x + label < camera.frame.width + 12) context.fillText(String(col), x + 3, -10);
   }
+}
+
+/** Tokens are worth reading, so their labels stand closer together. */
+export function labelledRows(camera: Camera, tokens: boolean): number[] {
+  const step = Math.max(roundStep((tokens ? 13 : 48) / camera.rowScale), 1);
+  return multiples([camera.rows[0], camera.rows[1] - 1], step).filter((row) => camera.y(row + 0.5) >= 0);
+}
+
+export function drawRowRuler(
+  context: CanvasRenderingContext2D,
+  { camera, theme, tokens }: Scene,
+  hasTokens: boolean,
+): void {
+  const digits = context.measureText(String(camera.frame.rows)).width;
   context.textAlign = "right";
-  for (const row of multiples([rows[0], rows[1] - 1], Math.max(roundStep(44 / camera.rowScale), 1))) {
+  for (const row of labelledRows(camera, hasTokens)) {
     const y = camera.y(row + 0.5);
-    if (y >= 0 && y < frame.height - 4) context.fillText(String(row), -7, y);
+    if (y > camera.frame.height) continue;
+    context.fillStyle = theme.muted;
+    context.fillText(String(row), -7, y);
+    const token = [...(tokens.get(row) ?? "")];
+    context.fillStyle = theme.text;
+    const shown = token.length > TOKEN_CHARACTERS ? [...token.slice(0, TOKEN_CHARACTERS - 1), "…"] : token;
+    context.fillText(shown.join(""), -14 - digits, y, 110);
   }
+}
+
+/** A band for each head in the outermost gutter, and a line across the plot between heads. */
+export function drawHeads(
+  context: CanvasRenderingContext2D,
+  { camera, theme }: Scene,
+  heads: Heads,
+  margins: Margins,
+): void {
+  const { width, height } = camera.frame;
+  const down = heads.axis === "rows";
+  const [place, scale, length, span] = down
+    ? [camera.y, camera.rowScale, height, camera.rows]
+    : [camera.x, camera.colScale, width, camera.cols];
+  const size = heads.size * scale;
+  if (size < 3) return;
+  context.save();
+  // From here on x runs along the heads and y across them; for rows, x runs up the screen so that text reads upwards.
+  if (down) context.transform(0, -1, 1, 0, 0, 0);
+  const gutter = 3 - (down ? margins.left : margins.top);
+  const along = (at: number) => (down ? -at : at);
+  context.textAlign = "center";
+  const first = Math.max(Math.floor((span[0] - heads.start) / heads.size), 0);
+  for (let head = first; head < heads.count && heads.start + head * heads.size < span[1]; head++) {
+    const edge = place(heads.start + head * heads.size);
+    const [from, to] = [Math.max(edge, 0), Math.min(edge + size, length)];
+    context.fillStyle = theme.line;
+    context.fillRect(along(from), gutter, along(to - from - 1), 14);
+    context.fillStyle = theme.text;
+    const label = [`${heads.label} ${head}`, String(head)].find(
+      (text) => context.measureText(text).width < to - from - 2,
+    );
+    if (label) context.fillText(label, along((from + to) / 2), gutter + 7.5);
+    context.globalAlpha = 0.55;
+    if (edge > 0 && size >= 8) context.fillRect(along(Math.round(edge)), 0, 1, down ? width : height);
+    context.globalAlpha = 1;
+  }
+  context.restore();
 }

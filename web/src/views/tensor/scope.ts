@@ -1,31 +1,66 @@
-/** The state of the Tensor view for one tensor. */
+/** The state of the Tensor view during one visit to a place. */
 
-import { effect, type Signal, signal, untracked } from "@preact/signals";
-import type { Camera, Cell } from "../../canvas/camera";
+import { computed, effect, type ReadonlySignal, type Signal, signal, untracked } from "@preact/signals";
+import type { Camera, Cell, Span } from "../../canvas/camera";
 import type { Point } from "../../canvas/gestures";
 import { sampleCells } from "../../canvas/paint";
 import { alike, automatic, type Scale } from "../../canvas/scale";
 import type { Anatomy, ModelInfo, TensorInfo } from "../../engine/calls.gen";
 import { call } from "../../engine/client";
+import type { Place } from "../../state/place";
 import type { Tab } from "../../state/tab";
 import { go } from "../../state/tabs";
-import { cameraAt, regionOf } from "./address";
+import { cameraAt, pinAt, rangeAt, regionOf, type Slice, sliceAt, sliceOfRow, spanOf } from "./address";
+import { lineRange } from "./line";
 import { Loader } from "./loader";
 
+const WRITE_ADDRESS_AFTER_MS = 200;
+const CLOSE_UP: Cell = { row: 20, col: 28 }; // weights on each side of one that is jumped to
+
+export type Display = "picture" | "numbers" | "hex";
+
 export class Scope {
+  readonly slice: Slice;
+  readonly mode: string;
+  readonly display: Display;
+  readonly line: boolean;
+  readonly loader: Loader;
   readonly camera = signal<Camera | null>(null);
   readonly pointer = signal<Point | null>(null);
+  readonly pin: Signal<Cell | null>;
   readonly anatomy = signal<Anatomy | null>(null);
-  readonly scale: Signal<Scale> = signal({ kind: "diverging", low: -1, high: 1 });
-  readonly loader: Loader;
+  readonly scale: ReadonlySignal<Scale>;
+  private readonly place: Signal<Place>;
+  private readonly automaticScale = signal<Scale>({ kind: "diverging", low: -1, high: 1 });
+  private readonly stopped = new AbortController();
   private asking = false;
 
   constructor(
     readonly tab: Tab,
     readonly model: ModelInfo,
     readonly info: TensorInfo,
+    readonly visit: number,
   ) {
-    this.loader = new Loader({ model: model.id, tensor: info.name, local: model.local, firstRow: 0 });
+    const place = tab.place.peek();
+    this.place = signal({ ...place, tensor: info.name });
+    this.slice = sliceAt(place, info);
+    this.mode = info.modes.find(({ name }) => name === place.mode)?.name ?? "value";
+    this.display = info.obstacle || place.as === "hex" ? "hex" : place.as === "numbers" ? "numbers" : "picture";
+    this.line = this.slice.rows === 1;
+    this.pin = signal(pinAt(place, this.slice.rows, info.cols));
+    const { mode, line } = this;
+    this.loader = new Loader({
+      model: model.id,
+      tensor: info.name,
+      local: model.local,
+      firstRow: this.slice.firstRow,
+      mode,
+      line,
+    });
+    this.scale = computed(() => {
+      const [low, high] = this.manualRange ?? [this.automaticScale.value.low, this.automaticScale.value.high];
+      return { kind: this.automaticScale.value.kind, low, high };
+    });
   }
 
   /** Returns a function that stops all its work. */
@@ -36,15 +71,15 @@ export class Scope {
         if (camera) untracked(() => this.loader.look(camera));
       }),
       effect(() => {
-        const camera = this.camera.value;
-        const timer = setTimeout(
-          () => camera && go(this.tab, { ...this.tab.place.value, ...regionOf(camera) }, "replace"),
-          200,
-        );
+        const here = this.here;
+        const write = () => this.tab.visit.value === this.visit && go(this.tab, here, "replace");
+        const timer = setTimeout(write, WRITE_ADDRESS_AFTER_MS);
         return () => clearTimeout(timer);
       }),
       effect(() => this.fitColours()),
-      effect(() => void this.explain(this.hovered)),
+      effect(() => void this.explain(this.focus)),
+      effect(() => void (this.settled.value && this.loader.sketchOverview(this.stopped.signal).catch(() => {}))),
+      () => this.stopped.abort(),
       () => this.loader.stop(),
     ];
     return () => {
@@ -52,14 +87,35 @@ export class Scope {
     };
   }
 
-  resize(width: number, height: number): void {
-    const frame = { rows: this.info.rows, cols: this.info.cols, width, height };
-    if (width > 0 && height > 0)
-      this.camera.value = this.camera.peek()?.inFrame(frame) ?? cameraAt(this.tab.place.peek(), frame);
+  /** Whether the view is as good as it gets unasked, so that other work will not hold it up. */
+  readonly settled = computed(
+    () => this.display !== "picture" || ["exact", "costly"].includes(this.loader.coverage.value.is),
+  );
+
+  /** What calls about this tensor begin with. */
+  get subject() {
+    return { model: this.model.id, tensor: this.info.name };
   }
 
-  move(change: (camera: Camera) => Camera): void {
-    if (this.camera.value) this.camera.value = change(this.camera.value);
+  /** The place that shows exactly this. */
+  get here(): Place {
+    const [camera, pin] = [this.camera.value, this.pin.value];
+    return { ...this.place.value, ...(camera && regionOf(camera)), at: pin ? `${pin.row},${pin.col}` : undefined };
+  }
+
+  /** The weights in view, with rows counted through the whole tensor. */
+  get region(): { rows: Span; cols: Span } {
+    const { rows, cols } = this.here;
+    const [top, bottom] = spanOf(rows, this.slice.rows);
+    return { rows: [top + this.slice.firstRow, bottom + this.slice.firstRow], cols: spanOf(cols, this.info.cols) };
+  }
+
+  get manualRange(): Span | null {
+    return rangeAt(this.place.value);
+  }
+
+  get logarithmic(): boolean {
+    return this.place.value.scale === "log" && !this.line;
   }
 
   get hovered(): Cell | null {
@@ -67,21 +123,79 @@ export class Scope {
     return at && (this.camera.value?.cellAt(at.x, at.y) ?? null);
   }
 
+  /** The weight that the anatomy panel is about. */
+  get focus(): Cell | null {
+    const known = this.hovered ?? this.pin.value;
+    if (known || this.anatomy.value || !this.settled.value || this.info.obstacle) return known;
+    const { rows, cols } = untracked(() => this.region);
+    return { row: rows[0] - this.slice.firstRow, col: cols[0] };
+  }
+
+  /** The anatomy of a weight, if it has arrived. */
+  anatomyOf({ row, col }: Cell): Anatomy | null {
+    const anatomy = this.anatomy.value;
+    return anatomy?.row === row + this.slice.firstRow && anatomy.col === col ? anatomy : null;
+  }
+
+  /** A step that Back undoes. */
+  go(change: Place): void {
+    go(this.tab, this.here, "replace");
+    go(this.tab, { ...this.here, ...change });
+  }
+
+  /** A change of colours, which is not such a step. */
+  adjust(change: Pick<Place, "scale" | "range">): void {
+    this.place.value = { ...this.place.value, ...change };
+  }
+
+  /** Show one weight close up and pin it. Its row counts through the whole tensor. */
+  jumpTo({ row, col }: Cell): void {
+    const inSlice = row % this.slice.rows;
+    const around = (at: number, reach: number, size: number) => {
+      const start = Math.max(Math.min(at - reach, size - 2 * reach), 0);
+      return `${start}:${start + 2 * reach}`;
+    };
+    this.go({
+      slice: this.slice.index ? sliceOfRow(row, this.info).join() : this.place.value.slice,
+      rows: around(inSlice, CLOSE_UP.row, this.slice.rows),
+      cols: around(col, CLOSE_UP.col, this.info.cols),
+      at: `${inSlice},${col}`,
+      as: undefined,
+    });
+  }
+
+  resize(width: number, height: number): void {
+    const frame = { rows: this.slice.rows, cols: this.info.cols, width, height };
+    if (width > 0 && height > 0)
+      this.camera.value = this.camera.peek()?.inFrame(frame) ?? cameraAt(this.place.peek(), frame);
+  }
+
+  move(change: (camera: Camera) => Camera): void {
+    if (this.camera.value) this.camera.value = change(this.camera.value);
+  }
+
   private fitColours(): void {
-    const camera = this.camera.peek();
-    const pictures = this.loader.covering.value.length ? this.loader.covering.value : this.loader.pictures.value;
-    const scale = camera && automatic("diverging", sampleCells(pictures, camera));
-    if (scale && !alike(scale, this.scale.peek())) this.scale.value = scale;
+    const { covering, pictures } = this.loader;
+    const [camera, shown] = [this.camera.peek(), covering.value.length ? covering.value : pictures.value];
+    const logarithmic = this.logarithmic;
+    if (!camera) return;
+    if (this.line) {
+      this.automaticScale.value = lineRange(shown, camera) ?? this.automaticScale.peek();
+      return;
+    }
+    const sample = sampleCells(shown, camera);
+    const signed = this.mode === "value" || sample.some((value) => value < 0);
+    const scale = automatic(logarithmic ? "log" : signed ? "diverging" : "sequential", sample);
+    if (scale && !alike(scale, this.automaticScale.peek())) this.automaticScale.value = scale;
   }
 
   /** One question at a time, always about the latest weight. */
   private async explain(cell: Cell | null): Promise<void> {
-    const known = this.anatomy.peek();
-    if (!cell || this.asking || (known?.row === cell.row && known.col === cell.col)) return;
+    if (!cell || this.asking || untracked(() => this.anatomyOf(cell))) return;
     this.asking = true;
-    const anatomy = await call("anatomy", { model: this.model.id, tensor: this.info.name, ...cell }).catch(() => null);
+    const args = { ...this.subject, row: cell.row + this.slice.firstRow, col: cell.col };
+    const anatomy = await call("anatomy", args, this.stopped).catch(() => null); // the picture reports read errors
     this.asking = false;
-    this.anatomy.value = anatomy;
-    if (anatomy) this.explain(this.hovered);
+    if (anatomy) this.anatomy.value = anatomy; // which runs this again, if the focus has moved on
   }
 }

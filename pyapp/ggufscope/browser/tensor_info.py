@@ -1,0 +1,136 @@
+"""What the Tensor view needs to know before it draws, and the tokens that label an embedding's rows."""
+
+import json
+from dataclasses import dataclass
+
+from ggufscope.architecture import roles
+from ggufscope.architecture.heads import Heads, heads_of
+from ggufscope.browser import colours
+from ggufscope.browser.engine import Engine
+from ggufscope.browser.tree import reading_order
+from ggufscope.errors import Error
+from ggufscope.model import Model, Tensor
+from ggufscope.quants.block import BlockType
+from ggufscope.text import plural, printable, shape_text, shorten
+from ggufscope.tokenizer.vocabulary import Vocabulary, vocabulary_of
+from ggufscope.weights.modes import modes_of
+from ggufscope.weights.region import Weights
+
+_MOST_MATCHES = 12
+
+
+@dataclass(frozen=True)
+class ModeInfo:
+    name: str
+    label: str
+
+
+@dataclass(frozen=True)
+class Neighbours:
+    previous: str | None
+    next: str | None
+
+
+@dataclass(frozen=True)
+class TensorInfo:
+    name: str
+    label: str
+    type: str
+    colour: str
+    description: str
+    leading: list[int]  # the axes before the last two; each index into them is a slice
+    rows: int  # of one slice
+    cols: int
+    obstacle: str | None  # why it cannot be drawn
+    has_bytes: bool
+    modes: list[ModeInfo]
+    block: int  # weights in a block
+    sub_block: int  # weights that share every scale
+    heads: list[Heads]
+    has_tokens: bool
+    in_order: Neighbours
+    in_layers: Neighbours
+
+
+@dataclass(frozen=True)
+class Token:
+    row: int
+    label: str
+
+
+def description(model: Model, tensor: Tensor) -> str:
+    shape = shape_text(tensor.shape)
+    if len(tensor.shape) == 2:
+        shape = f"{tensor.rows} rows × {tensor.cols} columns"
+    elif len(tensor.shape) == 1:
+        shape = plural(tensor.cols, "value")
+    return f"{shape} · ne = {list(tensor.shape[::-1])}" if model.format == "gguf" else shape
+
+
+def _drawable(model: Model, tensor: Tensor) -> BlockType | str:
+    """The tensor's type, or why it cannot be drawn."""
+    try:
+        weights = Weights(model, tensor)
+        weights.require(range(tensor.rows), range(tensor.cols))
+    except Error as error:
+        return str(error)
+    return weights.kind if tensor.size else f"{tensor.name} is empty: its shape is {shape_text(tensor.shape)}."
+
+
+def _neighbours(names: list[str], name: str) -> Neighbours:
+    if name not in names:
+        return Neighbours(None, None)
+    at = names.index(name)
+    return Neighbours(names[at - 1] if at else None, names[at + 1] if at + 1 < len(names) else None)
+
+
+async def tensor_info(engine: Engine, model: int, tensor: str) -> TensorInfo:
+    opened = engine.model(model)
+    found = opened.tensor(tensor)
+    kind = _drawable(opened, found)
+    blocked = None if isinstance(kind, str) or kind.float_layout else kind
+    by_token = roles.is_token_embedding(found.name) or roles.is_output(found.name)
+    return TensorInfo(
+        name=tensor,
+        label=printable(tensor),
+        type=found.type,
+        colour=colours.of_type(found.type),
+        description=description(opened, found),
+        leading=list(found.shape[:-2]),
+        rows=found.shape[-2] if len(found.shape) > 1 else 1,
+        cols=found.cols,
+        obstacle=kind if isinstance(kind, str) else None,
+        has_bytes=opened.bytes_present(found) > 0,
+        modes=[] if isinstance(kind, str) else [ModeInfo(name, mode.label) for name, mode in modes_of(kind).items()],
+        block=blocked.weights if blocked else 1,
+        sub_block=blocked.sub_block if blocked else 1,
+        heads=heads_of(opened, found),
+        has_tokens=by_token and len(found.shape) == 2 and vocabulary_of(opened) is not None,
+        in_order=_neighbours(await reading_order(engine, model), tensor),
+        in_layers=_neighbours(roles.in_other_layers(tensor, opened.tensors), tensor),
+    )
+
+
+def _vocabulary(engine: Engine, model: int) -> Vocabulary:
+    vocabulary = vocabulary_of(engine.model(model))
+    if vocabulary is None:
+        raise Error("This model has no vocabulary.")
+    return vocabulary
+
+
+def _token(row: int, text: str) -> Token:
+    return Token(row, printable(json.dumps(shorten(text, 60), ensure_ascii=False)))
+
+
+async def token_labels(engine: Engine, model: int, rows: list[int]) -> list[Token]:
+    """Rows past the vocabulary, which pad the matrix, get none."""
+    vocabulary = _vocabulary(engine, model)
+    return [_token(row, text) for row in rows for text in vocabulary.texts(row, row + 1)]
+
+
+async def find_tokens(engine: Engine, model: int, tensor: str, query: str) -> list[Token]:
+    vocabulary, rows = _vocabulary(engine, model), engine.model(model).tensor(tensor).rows
+    texts = await engine.derived(model, "tokens", None, vocabulary.all_texts)
+    return [
+        _token(row, texts[row]) for row in [row for row in vocabulary.find(texts, query) if row < rows][:_MOST_MATCHES]
+    ]

@@ -1,0 +1,200 @@
+"""Exact statistics of a tensor's rows, streamed in bounded memory. A complex weight counts by its magnitude."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ggufscope.quants.block import Array, BlockType, per_weight
+from ggufscope.quants.probe import probe
+from ggufscope.text import number_text
+from ggufscope.weights.histogram import Buckets, Histogram
+from ggufscope.weights.pictures import as_float32
+from ggufscope.weights.region import Chunk, Weights, extent
+
+_MOST_MAGNITUDES = 2**18  # along one axis; past that, neighbours share an entry
+
+
+@dataclass(frozen=True)
+class Located:
+    row: int
+    col: int
+    value: float
+    text: str
+
+
+@dataclass(frozen=True)
+class Magnitudes:
+    """Root mean square of each `step` rows or columns from `start`, with non-finite weights as zero."""
+
+    start: int
+    step: int
+    rms: NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class CodeUse:
+    first: int
+    counts: NDArray[np.float64]  # weights that use each code
+
+
+@dataclass(frozen=True)
+class Finite:
+    """Of the finite weights."""
+
+    least: Located
+    greatest: Located
+    largest: Located  # in magnitude
+    mean: float
+    deviation: float
+    histogram: Histogram
+
+
+@dataclass(frozen=True)
+class Statistics:
+    count: int
+    zeros: int
+    nan: int
+    infinite: int
+    first_non_finite: Located | None
+    finite: Finite | None
+    codes: CodeUse | None
+    rows: Magnitudes
+    cols: Magnitudes
+
+
+class _Axis:
+    def __init__(self, span: range) -> None:
+        self._span = span
+        self._step = -(-extent(span) // _MOST_MAGNITUDES)
+        self._squares = np.zeros(-(-extent(span) // self._step))
+
+    def add(self, span: range, squares: Array) -> None:
+        first, skip = divmod(span.start - self._span.start, self._step)
+        if self._step > 1:
+            squares = np.bincount(
+                ((np.arange(len(squares), dtype=np.int64) + skip) // self._step).astype(np.intp), squares
+            )
+        self._squares[first : first + len(squares)] += squares
+
+    def magnitudes(self, across: int) -> Magnitudes:
+        sizes = np.minimum(
+            extent(self._span) - np.arange(len(self._squares), dtype=np.float64) * self._step, self._step
+        )
+        return Magnitudes(self._span.start, self._step, as_float32(np.sqrt(self._squares / sizes / across)))
+
+
+class _Codes:
+    def __init__(self, kind: BlockType) -> None:
+        self._kind = kind
+        layout = kind.float_layout
+        width = layout.sign + layout.exponent + layout.mantissa if layout else 64
+        self._span = probe(kind).spans.get("q") or ((0, 2**width - 1) if width <= 8 else None)
+        self._counts = np.zeros(self._span[1] + 1 - self._span[0] if self._span else 0)
+
+    def add(self, chunk: Chunk) -> None:
+        if self._span:
+            kind, blocks = self._kind, self._kind.blocks(chunk.raw)
+            codes = kind.float_layout.codes(blocks) if kind.float_layout else per_weight(kind.terms(blocks), "q")
+            slots = np.subtract(chunk.crop(codes.reshape(-1)), self._span[0], dtype=np.intp)
+            self._counts += np.bincount(slots.reshape(-1), minlength=len(self._counts))
+
+    def use(self) -> CodeUse | None:
+        return CodeUse(self._span[0], self._counts) if self._span else None
+
+
+def _real(values: Array) -> Array:
+    return np.abs(values.astype(np.complex128)) if values.dtype.kind == "c" else values
+
+
+def _first(chunk: Chunk, values: Array, where: Array) -> Located:
+    row, col = divmod(int(where.argmax()), len(chunk.cols))
+    return Located(chunk.rows[row], chunk.cols[col], values[row, col].item(), number_text(values[row, col]))
+
+
+class _Totals:
+    def __init__(self, rows: range, cols: range) -> None:
+        self.rows, self.cols, self.buckets = _Axis(rows), _Axis(cols), Buckets()
+        self.finite = self.zeros = self.nan = self.infinite = 0
+        self.mean = self.spread = 0.0  # spread: the sum of squared distances from the mean
+        self.least: Located | None = None
+        self.greatest: Located | None = None
+        self.first_non_finite: Located | None = None
+
+    def add(self, chunk: Chunk, values: Array) -> None:
+        finite, wide = values, values.astype(np.float64)
+        low, high = values.min(), values.max()
+        if not (np.isfinite(low) and np.isfinite(high)):
+            bad = ~np.isfinite(values)
+            nan = int(np.isnan(values).sum())
+            self.nan, self.infinite = self.nan + nan, self.infinite + int(bad.sum()) - nan
+            self.first_non_finite = self.first_non_finite or _first(chunk, values, bad)
+            finite, wide[bad] = values[~bad], 0
+            if not finite.size:
+                return
+            low, high = finite.min(), finite.max()
+        if self.least is None or low < self.least.value:
+            self.least = _first(chunk, values, values == low)
+        if self.greatest is None or high > self.greatest.value:
+            self.greatest = _first(chunk, values, values == high)
+        self.zeros += finite.size - int(np.count_nonzero(finite != 0))
+        self.buckets.add(as_float32(finite))
+
+        mean = float(wide.sum()) / finite.size
+        squares = np.square(wide, out=wide)
+        by_row = squares.sum(axis=1)
+        self.rows.add(chunk.rows, by_row)
+        self.cols.add(chunk.cols, squares.sum(axis=0))
+        self._merge(finite, mean, float(by_row.sum()))
+
+    def _merge(self, finite: Array, mean: float, squares: float) -> None:
+        """Chan's rule for the spread of two groups."""
+        count = finite.size
+        spread = squares - count * mean * mean
+        if not spread > squares / 100:  # the subtraction lost too many digits
+            spread = float(np.square(finite.astype(np.float64) - mean).sum())
+        shift, total = mean - self.mean, self.finite + count
+        self.spread += spread + shift * (self.finite * count / total) * shift
+        self.mean += shift * count / total
+        self.finite = total
+
+
+async def statistics(weights: Weights, rows: range) -> Statistics:
+    cols = range(weights.cols)
+    totals, codes = _Totals(rows, cols), _Codes(weights.kind)
+    async for chunk in weights.chunks([rows], cols, "Measuring every weight"):
+        with np.errstate(all="ignore"):
+            totals.add(chunk, _real(weights.decode(chunk)))
+            codes.add(chunk)
+    finite = None
+    if totals.least and totals.greatest:
+        ends = sorted((totals.least, totals.greatest), key=lambda end: (-abs(end.value), end.row, end.col))
+        histogram = await _histogram(weights, rows, totals.buckets, totals.least.value, totals.greatest.value)
+        deviation = math.sqrt(totals.spread / totals.finite)
+        finite = Finite(totals.least, totals.greatest, ends[0], totals.mean, deviation, histogram)
+    return Statistics(
+        count=extent(rows) * weights.cols,
+        zeros=totals.zeros,
+        nan=totals.nan,
+        infinite=totals.infinite,
+        first_non_finite=totals.first_non_finite,
+        finite=finite,
+        codes=codes.use(),
+        rows=totals.rows.magnitudes(weights.cols),
+        cols=totals.cols.magnitudes(extent(rows)),
+    )
+
+
+async def _histogram(weights: Weights, rows: range, buckets: Buckets, least: float, greatest: float) -> Histogram:
+    """Wider types than float32, and values that crowd together, need a second pass."""
+    dtype = weights.kind.dtype
+    bins = buckets.bins(float(least), float(greatest), integers=dtype.kind in "iub")
+    if np.can_cast(dtype, np.float32) and bins.follow_buckets:
+        return bins.histogram(buckets.tally(bins))
+    tally = np.zeros(bins.count + 2)
+    async for chunk in weights.chunks([rows], range(weights.cols), "Counting the histogram"):
+        with np.errstate(all="ignore"):
+            values = _real(weights.decode(chunk))
+            tally += bins.tally(values[np.isfinite(values)].astype(np.float64))
+    return bins.histogram(tally)

@@ -1,0 +1,150 @@
+/** Exact statistics of the tensor, or of the slice in view. */
+
+import { useSignal } from "@preact/signals";
+import type { CodeUse, Histogram, Statistics } from "../../engine/calls.gen";
+import { Button, Select, Waiting } from "../../ui/controls";
+import { countText, plural, roundedText, sizeText } from "../../ui/format";
+import type { Measuring } from "./measuring";
+import type { Scope } from "./scope";
+
+type Extent = "whole" | "slice";
+
+interface Props {
+  scope: Scope;
+  measuring: Measuring;
+  extent: { value: Extent; onChange: (extent: Extent) => void } | null;
+}
+
+export function Distribution({ scope, measuring, extent }: Props) {
+  const state = measuring.state.value;
+  const run = () => measuring.run(true);
+  return (
+    <section aria-label="Distribution">
+      <div class="heading">
+        <h3>Distribution</h3>
+        {state.is === "done" && <span class="muted clip">all {plural(state.statistics.count, "weight")}</span>}
+        {extent && (
+          <Select
+            label="Statistics of"
+            options={[
+              ["whole", "Whole tensor"],
+              ["slice", "This slice"],
+            ]}
+            {...extent}
+          />
+        )}
+      </div>
+      {state.is === "waiting" && <p class="muted">It is measured once the picture is complete.</p>}
+      {state.is === "running" && <Waiting progress={state.progress} onCancel={() => measuring.stop()} />}
+      {state.is === "costly" && <Button onClick={run}>Measure every weight ({sizeText(state.bytes)})</Button>}
+      {state.is === "failed" && <p class="failure">{state.message}</p>}
+      {(state.is === "stopped" || state.is === "failed") && (
+        <Button onClick={() => measuring.run(false)}>Measure again</Button>
+      )}
+      {state.is === "done" && <Figures scope={scope} statistics={state.statistics} />}
+    </section>
+  );
+}
+
+function Figures({ scope, statistics }: { scope: Scope; statistics: Statistics }) {
+  const { finite, codes, first_non_finite: firstOdd } = statistics;
+  const figures = [
+    ["min", finite?.least.text],
+    ["max", finite?.greatest.text],
+    ["mean", finite && roundedText(finite.mean, 5)],
+    ["std", finite && roundedText(finite.deviation, 5)],
+    ["NaN", countText(statistics.nan)],
+    ["infinite", countText(statistics.infinite)],
+    ["zeros", countText(statistics.zeros)],
+  ];
+  return (
+    <>
+      {finite && <ValueBars histogram={finite.histogram} />}
+      <dl class="figures">
+        {figures.map(([name, text]) => (
+          <div key={name}>
+            <dt class="muted">{name}</dt>
+            <dd class="mono">{text ?? "none"}</dd>
+          </div>
+        ))}
+      </dl>
+      <div class="jumps">
+        {finite && <Button onClick={() => scope.jumpTo(finite.largest)}>Go to largest</Button>}
+        {firstOdd && <Button onClick={() => scope.jumpTo(firstOdd)}>Go to first non-finite</Button>}
+      </div>
+      {codes && <CodeBars codes={codes} />}
+    </>
+  );
+}
+
+function ValueBars({ histogram: { start, width, counts, below, above } }: { histogram: Histogram }) {
+  const digits = 3 + Math.max(Math.ceil(Math.log10(Math.abs(start) / width / 100)), 0);
+  const edge = (bin: number) => roundedText(start + bin * width, digits);
+  return (
+    <Bars
+      label="Histogram of values"
+      counts={counts}
+      size={(count) => Math.log1p(count)}
+      ends={[edge(0), edge(counts.length)]}
+      caption={`log count${below + above ? ` · ${countText(below + above)} outside` : ""}`}
+      name={(bin) => `${edge(bin)} to ${edge(bin + 1)}`}
+    />
+  );
+}
+
+function CodeBars({ codes: { first, counts } }: { codes: CodeUse }) {
+  const used = counts.filter(Boolean).length;
+  return (
+    <Bars
+      label="Use of each code"
+      class="codes"
+      counts={counts}
+      size={(count) => count}
+      ends={[String(first), String(first + counts.length - 1)]}
+      caption={`codes: ${countText(used)} of ${countText(counts.length)} in use`}
+      name={(code) => `code ${first + code}`}
+    />
+  );
+}
+
+interface BarsProps {
+  label: string;
+  class?: string;
+  counts: Float64Array;
+  size: (count: number) => number;
+  ends: [string, string];
+  caption: string;
+  name: (bar: number) => string;
+}
+
+/** Pointing at a bar puts its count in place of the caption. */
+function Bars({ label, counts, size, ends, caption, name, ...rest }: BarsProps) {
+  const hovered = useSignal<number | null>(null);
+  const tallest = size(Math.max(...counts));
+  const width = counts.length > 128 ? 1 : 0.86;
+  const path = Array.from(counts, (count, bar) => `M${bar} 1h${width}v${-size(count) / tallest}h${-width}z`).join("");
+  const point = (event: PointerEvent) => {
+    const box = (event.currentTarget as Element).getBoundingClientRect();
+    hovered.value = Math.min(Math.floor(((event.clientX - box.left) / box.width) * counts.length), counts.length - 1);
+  };
+  const bar = hovered.value;
+  return (
+    <figure class={`bars ${rest.class ?? ""}`}>
+      <svg
+        role="img"
+        aria-label={label}
+        viewBox={`0 0 ${counts.length} 1`}
+        preserveAspectRatio="none"
+        onPointerMove={point}
+        onPointerLeave={() => (hovered.value = null)}
+      >
+        <path d={path} />
+      </svg>
+      <figcaption class="muted">
+        <span class="mono">{ends[0]}</span>
+        <span class="clip">{bar === null ? caption : `${name(bar)}: ${countText(counts[bar] ?? 0)}`}</span>
+        <span class="mono">{ends[1]}</span>
+      </figcaption>
+    </figure>
+  );
+}
