@@ -47,5 +47,7 @@ def test_bad_input_leaves_the_open_models_open(hub_app, tiny, cases):
     hub_app.expect_error("o/none was not found")
     hub_app.paste("not a link")
     hub_app.expect_error("is not a link to a model")
+    hub_app.paste("/home/me/m.gguf")
+    hub_app.expect_error("looks like a path on your computer")
     hub_app.expect_tabs("tiny.gguf")
     hub_app.show("output.weight").expect_text("300 rows")

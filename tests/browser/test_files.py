@@ -72,15 +72,57 @@ def test_a_checkpoint_asks_for_its_config(app, real):
     app.expect_tabs("model.safetensors")
 
 
-def test_an_index_and_its_shards_dropped_together_are_one_model(app, tmp_path):
-    for name in "ab":
-        save_file({name: np.ones(2)}, tmp_path / f"{name}.safetensors")
-    index = tmp_path / "model.safetensors.index.json"
-    index.write_text(json.dumps({"weight_map": {"a": "a.safetensors", "b": "b.safetensors"}}))
-    app.drop(index)
-    app.expect_error("drop a.safetensors with it")
-    app.open(*tmp_path.iterdir()).expect_text("2 shards")
+def write_checkpoint(folder, value):
+    folder.mkdir(exist_ok=True)
+    shards = [folder / f"{name}.safetensors" for name in "ab"]
+    for shard in shards:
+        save_file({shard.stem: np.full((2, 2), value, np.float32)}, shard)
+    index, config = folder / "model.safetensors.index.json", folder / "config.json"
+    index.write_text(json.dumps({"weight_map": {shard.stem: shard.name for shard in shards}}))
+    config.write_text(json.dumps({"model_type": f"type{value}"}))
+    for file in folder.iterdir():
+        os.utime(file, (1, 1))
+    return *shards, index, config
+
+
+@pytest.mark.parametrize("drops", [[[0, 1, 2, 3]], [[2, 3], [0], [1]], [[0], [3], [2], [1], [1]]])
+def test_a_checkpoints_files_join_up_in_any_order_even_before_python_is_ready(app, tmp_path, drops):
+    files = write_checkpoint(tmp_path, 1)
+    for drop in drops:
+        app.drop(*(files[i] for i in drop))
+    app.expect_text("type1 · 8 parameters")
     app.expect_tabs("model.safetensors")
+    expect(app.page.get_by_role("alert")).to_have_count(0)
+
+
+def test_two_checkpoints_with_the_same_names_are_never_mixed(app, tmp_path):
+    first, second = write_checkpoint(tmp_path / "first", 1), write_checkpoint(tmp_path / "second", 2)
+    app.open(*first).open(second[1]).expect_text("another file than the one of the same name")
+    expect(app.row("a")).to_have_count(0)
+    assert app.show("b").hover(0.02, 0.02)[2] == 2
+    app.until("view-start", lambda: [app.button("model.safetensors").click(), app.go("tensor=b")])
+    app.settle()
+    assert app.hover(0.02, 0.02)[2] == 1
+    app.open(second[3]).expect_tabs("model.safetensors", "b.safetensors", "model.safetensors (2)")
+    app.button("model.safetensors").click()
+    app.expect_text("type1 · 8 parameters")
+
+
+def test_reloading_a_folder_lists_it_again(app, tmp_path):
+    files = write_checkpoint(tmp_path, 1)
+    app.open(tmp_path)
+    for file in files[:3]:
+        file.unlink()
+    save_file({"c": np.ones(3)}, tmp_path / "merged.safetensors")
+    app.until("model-open", app.button("Reload").click)
+    app.expect_text("type1 · 3 parameters")
+
+
+def test_a_tensor_that_has_partly_arrived_shows_its_first_rows(app, cases):
+    name = "blk.1.ffn_up.weight"
+    app.open(cases / "truncated.gguf").show(name).expect_text("only the first 3 of its 512 rows")
+    row, col, value, _ = app.hover(0.5, 0.2)
+    assert value == gguf_values(cases / "healthy.gguf", name)[row, col]
 
 
 def test_a_dropped_folder_opens_its_model_or_offers_a_choice(app, real, tmp_path, tiny):
@@ -109,15 +151,6 @@ def test_a_changed_file_is_noticed_and_reloading_keeps_the_view(app, tiny, how):
     row, col, value, _ = app.hover()
     assert np.abs(np.subtract((row, col), before)).max() <= 1
     assert value == np.frombuffer(fresh.data, np.float32).reshape(256, 256)[row, col]
-
-
-def test_another_file_of_the_same_name_need_not_displace_the_first(app, tiny, tmp_path):
-    (tmp_path / "other").mkdir()
-    write(tmp_path / "other" / tiny.name, {"general.name": (STR, "Other")})
-    app.open(tiny).open(tmp_path / "other" / tiny.name)
-    app.until("model-open", app.button("Open the earlier file too").click)
-    app.expect_tabs("tiny.gguf", "tiny.gguf")
-    app.expect_text("Tiny Llama")
 
 
 def test_half_a_million_tensors_open_and_scroll(app, tmp_path):

@@ -1,9 +1,10 @@
 import json
 import math
+import subprocess
 
 import pytest
 
-from tests.support.command import run, run_json
+from tests.support.command import COMMAND, run, run_json
 from tests.support.gguf_bytes import ARR, F32, STR, U64, Tensor, write
 
 
@@ -86,3 +87,16 @@ def test_a_job_that_cannot_be_done_exits_2_with_its_cause(cases, tiny, tmp_path)
     ]:
         done = run("report", *arguments, status=2)
         assert (done.stdout, cause in done.stderr) == ("", True)
+
+
+def test_out_to_standard_output_keeps_what_that_holds(tiny, tmp_path):
+    (tmp_path / "log").write_text("earlier\n")
+    with (tmp_path / "log").open("a") as log:
+        subprocess.run([*COMMAND, "report", tiny, "--out", "/dev/stdout"], stdout=log, check=True)
+    assert (tmp_path / "log").read_text().startswith("earlier\ntiny.gguf\n")
+
+
+def test_a_reader_that_stops_early_is_no_failure(tiny):
+    with subprocess.Popen([*COMMAND, "report", tiny], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 0)

@@ -155,7 +155,7 @@ def test_repeated_names_are_all_kept(tmp_path):
 def test_tensors_that_share_bytes_are_reported(tmp_path):
     write(tmp_path / "m", {}, [weights("a", (32,), 0), weights("b", (32,), 0)])
     data = (tmp_path / "m").read_bytes()
-    (tmp_path / "m").write_bytes(data.replace(struct.pack("<IQ", 0, 128), struct.pack("<IQ", 0, 64), 1))
+    (tmp_path / "m").write_bytes(data.replace(struct.pack("<IQ", 0, 128), struct.pack("<IQ", 0, 64), 1)[:-64])
     with ggufscope.open(tmp_path / "m") as model:
         assert [(finding.code, finding.tensor) for finding in model.findings] == [("tensors-overlap", "b")]
 

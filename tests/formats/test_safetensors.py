@@ -8,6 +8,7 @@ from safetensors import safe_open
 from safetensors.numpy import save_file
 
 import ggufscope
+from ggufscope.architecture.summary import summarise
 from tests.support.command import run_json
 from tests.support.reference import assert_same_bits
 from tests.support.tiny_models import write_safetensors
@@ -73,8 +74,9 @@ def test_packed_floats_whose_rows_end_inside_a_byte(tmp_path, dtype, small, bits
         ('{"dtype":"F32","shape":[-1],"data_offsets":[4,8]}', "bad-tensor-entry"),
         ('{"dtype":"F32","shape":[1.0],"data_offsets":[4,8]}', "bad-tensor-entry"),
         ("7", "bad-tensor-entry"),
-        ('{"dtype":"F32","shape":[1],"data_offsets":[2,6]}', "tensors-overlap"),
+        ('{"dtype":"F32","shape":[2],"data_offsets":[0,8]}', "tensors-overlap"),
         ('{"dtype":"F32","shape":[2],"data_offsets":[4,12]}', "truncated"),
+        ('{"dtype":"U8","shape":[1],"data_offsets":[4,5]}', "trailing-data"),
         ('{"dtype":"F32",,', "header-damaged"),
         ("9" * 5000, "header-damaged"),
     ],
@@ -117,3 +119,28 @@ def test_a_broken_config_is_a_warning(checkpoint, text):
     with ggufscope.open(checkpoint) as model:
         assert [(f.severity, f.code) for f in model.findings] == [("warning", "bad-config")]
         assert len(model.tensors) == 1
+
+
+@pytest.mark.parametrize(
+    ("config", "field", "expected"),
+    [
+        ({"multi_query": True, "new_decoder_architecture": False, "num_kv_heads": 71}, "kv_heads", 1),
+        ({"multi_query": True, "new_decoder_architecture": True, "num_kv_heads": 8}, "kv_heads", 8),
+        ({"num_attention_heads": 32, "multi_query_group_num": 2}, "kv_heads", 2),
+        ({"n_heads": 32, "attn_config": {"kv_n_heads": 8}}, "kv_heads", 8),
+        ({"hidden_size": 8.0}, "hidden", 8),
+        ({"hidden_size": "8"}, "hidden", 8),
+        ({"text_config": {"tie_word_embeddings": False}}, "tied_embeddings", False),
+        ({"architectures": ["LlamaForSequenceClassification"]}, "tied_embeddings", None),
+    ],
+)
+def test_the_summary_knows_other_ways_to_write_a_config(checkpoint, config, field, expected):
+    (checkpoint / "config.json").write_text(json.dumps(config))
+    with ggufscope.open(checkpoint) as model:
+        assert getattr(summarise(model._model), field) == expected
+
+
+def test_packed_weights_are_labelled(tmp_path):
+    save_file({"q_proj.qweight": np.zeros((2, 2), np.int32)}, tmp_path / "m")
+    with ggufscope.open(tmp_path / "m") as model:
+        assert [(f.severity, f.code) for f in model.findings] == [("info", "packed-weights")]

@@ -60,6 +60,30 @@ def test_numbered_safetensors_need_no_index(tmp_path):
         assert list(model.tensors) == ["t0", "t1"]
 
 
+@pytest.mark.parametrize("numbers", [(0, 1, 2), (0, 1)])
+def test_shards_may_count_from_zero(tmp_path, numbers):
+    names = [f"model-{no:05}-of-00002.safetensors" for no in numbers]
+    write_checkpoint(tmp_path, names)
+    (tmp_path / INDEX).unlink()
+    for name in names:
+        with ggufscope.open(tmp_path / name) as model:
+            assert (len(model.tensors), model.findings) == (len(numbers), [])
+
+
+def test_an_index_alone_names_its_missing_shards(tmp_path):
+    (tmp_path / INDEX).write_text(json.dumps({"weight_map": {"a": NUMBERED[0], "b": NUMBERED[1]}}))
+    assert ", ".join(NUMBERED) in run_json("report", tmp_path / INDEX)["findings"][0]["message"]
+    assert "Shard 2" in run("report", tmp_path / INDEX).stdout
+
+
+@pytest.mark.parametrize("ending", [" (1).gguf", ".gguf.part"])
+def test_a_downloaders_marks_do_not_part_a_shard_from_the_others(tmp_path, ending):
+    first, second = write_shards(tmp_path / "m-00001-of-00002.gguf", 2)
+    for entry in (second.rename(tmp_path / (second.stem + ending)), first, tmp_path):
+        with ggufscope.open(entry) as model:
+            assert (len(model.tensors), model.findings) == (21, [])
+
+
 def test_an_index_that_disagrees_with_its_shards_is_reported(tmp_path):
     write_checkpoint(tmp_path, NUMBERED)
     save_file({"other": np.zeros(1)}, tmp_path / NUMBERED[1])
@@ -118,7 +142,7 @@ def test_the_hub_caches_links_lead_to_their_siblings(tmp_path):
     write_checkpoint(blobs, NUMBERED)
     for i, file in enumerate(list(blobs.iterdir())):
         (snapshot / file.name).symlink_to(f"../blobs/{file.rename(blobs / f'{i:064x}').name}")
-    for entry in (snapshot, snapshot / NUMBERED[0]):
+    for entry in (tmp_path, snapshot, snapshot / NUMBERED[0]):
         with ggufscope.open(entry) as model:
             assert list(model.tensors) == ["t0", "t1"]
 

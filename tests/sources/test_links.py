@@ -15,6 +15,7 @@ def file(path, revision="main", repo="o/r", kind="models"):
     ("text", "expected"),
     [
         ("o/r", HubLink("o/r")),
+        ("https://huggingface.co/o/r.git", HubLink("o/r")),
         ("gpt2", HubLink("gpt2")),
         ("o/r/sub/f.gguf", HubLink("o/r", path="sub/f.gguf")),
         ("hf://o/r@v1/f.gguf", HubLink("o/r", revision="v1", path="f.gguf")),

@@ -89,6 +89,13 @@ def test_a_quant_picks_its_file_from_a_paged_listing(hub, tiny, tag, name):
     assert {seen.path.split(f"{COMMIT}/")[1] for seen in hub.seen if "/resolve/" in seen.path} == {name}
 
 
+def test_a_projector_does_not_stand_in_for_a_missing_quant(hub, tiny):
+    hub.add("o/r", **dict.fromkeys(["m.Q5_K_M_imat.gguf", "mmproj-F16.gguf"], tiny))
+    with pytest.raises(ggufscope.Error, match=r"no F16 file\. It has Q5_K_M\."):
+        ggufscope.open("o/r:F16")
+    assert ggufscope.open("o/r:q5_k_m").tensors[LAST].file == "m.Q5_K_M_imat.gguf"
+
+
 def test_a_repo_with_several_models_lists_their_links(hub, tiny):
     hub.add("o/r", **dict.fromkeys(["m-Q8_0.gguf", "m-UD-Q4_K_XL.gguf"], tiny))
     lines = run("report", "o/r", status=2).stderr.splitlines()[1:]

@@ -18,7 +18,17 @@ _KEYS = {
         "attention.head_count",
         ("num_attention_heads", "n_head", "n_heads", "num_heads", "decoder_attention_heads"),
     ),
-    "kv_heads": ("attention.head_count_kv", ("num_key_value_heads", "n_head_kv", "num_kv_heads", "n_kv_heads")),
+    "kv_heads": (
+        "attention.head_count_kv",
+        (
+            "num_key_value_heads",
+            "n_head_kv",
+            "num_kv_heads",
+            "n_kv_heads",
+            "attn_config.kv_n_heads",
+            "multi_query_group_num",
+        ),
+    ),
     "key_length": ("attention.key_length", ("head_dim", "d_kv")),
 }
 _CONFIG_SECTIONS = ("config.text_config", "config.llm_config", "config.language_config", "config")
@@ -42,9 +52,13 @@ def architecture(model: Model) -> str | None:
 
 def hyperparameter(model: Model, field: str) -> PerLayer:
     gguf_key, config_keys = _KEYS[field]
+    if field == "kv_heads" and model.get("config.multi_query") and not model.get("config.new_decoder_architecture"):
+        return 1  # whatever else Falcon's configuration says
     keys = [f"{section}.{key}" for section in _CONFIG_SECTIONS for key in config_keys]
     for key in [f"{architecture(model)}.{gguf_key}"] if model.format == "gguf" else keys:
         value = model.get(key)
+        if isinstance(value, float | str) and re.fullmatch(r"[0-9]{1,18}(\.0*)?", str(value)):
+            return int(str(value).partition(".")[0])
         if type(value) is int or (isinstance(value, list) and value and all(type(item) is int for item in value)):
             return value
     return None
@@ -61,20 +75,25 @@ def summarise(model: Model) -> Summary:
         hidden=hyperparameter(model, "hidden"),
         vocab=embedding.rows if vocab is None and embedding else vocab,
         heads=heads,
-        kv_heads=(1 if model.get("config.multi_query") is True else heads) if kv_heads is None else kv_heads,
+        kv_heads=heads if kv_heads is None else kv_heads,
         tied_embeddings=_tied(model, embedding),
     )
 
 
 def _tied(model: Model, embedding: Tensor | None) -> bool | None:
     """Whether the output layer reuses the token embedding."""
+    stated = (model.get(f"{section}.tie_word_embeddings") for section in reversed(_CONFIG_SECTIONS))
+    configured = next((value for value in stated if isinstance(value, bool)), None)
     if any(map(roles.is_output, model.tensors)):
-        return model.get("config.tie_word_embeddings") is True
+        return configured is True
+    classes = model.get("config.architectures")
+    if classes and not re.search("LM|Generation|Transformer", str(classes)):
+        return None  # a classifier or a bare backbone has no output layer
     if embedding is None or None in model.files.values() or any(f.code.startswith("header-") for f in model.findings):
         return None
     if model.get(f"{architecture(model)}.attention.causal") is False or re.search("bert", architecture(model) or ""):
         return None  # an encoder has no output layer at all
-    return model.get("config.tie_word_embeddings") is not False
+    return configured is not False
 
 
 def totals(model: Model) -> tuple[int, float | None]:
@@ -86,13 +105,13 @@ def totals(model: Model) -> tuple[int, float | None]:
 def headline(model: Model) -> str:
     """As in "llama · 134.5M parameters · 6.17 bits per weight · GGUF v3"."""
     parameters, bits = totals(model)
-    first = model.parts[0]
+    first = next(iter(model.parts), None)
     facts = [
         architecture(model),
         f"{count_text(parameters)} parameters" if model.tensors else "no tensors",
         bits and f"{bits:.2f} bits per weight",
-        f"GGUF v{first.version}" if model.format == "gguf" else "safetensors",
-        first.big_endian and "big-endian",
+        f"GGUF v{first.version}" if first and model.format == "gguf" else "safetensors",
+        first and first.big_endian and "big-endian",
         len(model.files) > 1 and plural(len(model.files), "shard"),
     ]
     return " · ".join(fact for fact in facts if isinstance(fact, str) and fact)

@@ -107,7 +107,7 @@ async def file_map(engine: Engine, model: int, colouring: Colouring) -> FileMap:
     for index, tensor in enumerate(tensors):
         if tensor.offset is not None and tensor.bytes:
             placed[tensor.file].append((tensor.offset, tensor.bytes, index))
-    classify, largest = _classifier(colouring), max(part.source.size for part in opened.parts)
+    classify, largest = _classifier(colouring), max((part.source.size for part in opened.parts), default=2**30)
     edges, owners, keys = array("d", [0]), array("i"), array("i")
     entries: dict[tuple[str, str], int] = {}
     sizes: Counter[int] = Counter()

@@ -1,5 +1,6 @@
 """Opening and closing models."""
 
+import contextlib
 from dataclasses import dataclass
 from functools import partial
 
@@ -8,6 +9,7 @@ from ggufscope.browser import host
 from ggufscope.browser.engine import Engine
 from ggufscope.browser.host import PickedFile, PickedFolder
 from ggufscope.compare.headers import changes
+from ggufscope.errors import Error
 from ggufscope.formats import catalogue, opening, shards
 from ggufscope.formats.catalogue import Listed, SeveralModelsError
 from ggufscope.model import Finding, Model
@@ -54,20 +56,22 @@ class Found:
     """One thing to open among files that were given together."""
 
     path: str
-    name: str
     paths: list[str]
     is_model: bool
+    lists: list[str]  # the shards that an index names
 
 
 async def survey(engine: Engine, files: list[PickedFile]) -> list[Found]:
     """Group loose files into models. Any other file is listed too, so that opening it says what it is."""
-    models = await catalogue.models_in(PickedFolder(engine.host, files), "")
-    used = {path for model in models for path in (model.path, *model.paths)}
-    others = [f["path"] for f in files if f["path"] not in used and not (models and catalogue.is_companion(f["path"]))]
-    return [
-        *(Found(model.path, model.name, model.paths, True) for model in models),
-        *(Found(path, shards.model_name(path), [path], False) for path in others),
-    ]
+    folder = PickedFolder(engine.host, files)
+    models = await catalogue.models_in(folder, "")
+    found = [Found(model.path, model.paths, True, []) for model in models]
+    used = {path for model in models for path in model.paths}
+    rest = [picked["path"] for picked in files if picked["path"] not in used]
+    for path in filter(shards.is_index, rest if not models else []):
+        with contextlib.suppress(Error):  # opening it says what is wrong
+            found.append(Found(path, [path], True, (await shards.read_index(await folder.open(path), path)).paths))
+    return found + [Found(path, [path], False, []) for path in rest if not (found and catalogue.is_companion(path))]
 
 
 async def open_files(

@@ -67,7 +67,9 @@ async def locate(engine: Engine, model: int, tensor: str, index: str, first_row:
         numbers = [0, *numbers] if found.rows == 1 else [*numbers, 0]
     if len(numbers) == 2 and len(found.shape) > 2:
         numbers[0] += first_row
-    return Position(*explain.position(found, numbers))
+    row, col = explain.position(found, numbers)
+    engine.weights(model, tensor).require(range(row, row + 1), range(found.cols))
+    return Position(row, col)
 
 
 async def measure(engine: Engine, model: int, tensor: str, rows: list[int]) -> Statistics:

@@ -42,6 +42,7 @@ class TensorInfo:
     rows: int  # of one slice
     cols: int
     obstacle: str | None  # why it cannot be drawn
+    shortfall: str | None  # why only its first rows are drawn, as one matrix
     has_bytes: bool
     modes: list[ModeInfo]
     block: int  # weights in a block
@@ -71,7 +72,7 @@ def _drawable(model: Model, tensor: Tensor) -> BlockType | str:
     """The tensor's type, or why it cannot be drawn."""
     try:
         weights = Weights(model, tensor)
-        weights.require(range(tensor.rows), range(tensor.cols))
+        weights.require(range(min(tensor.rows, 1)), range(tensor.cols))
     except Error as error:
         return str(error)
     return weights.kind if tensor.size else f"{tensor.name} is empty: its shape is {shape_text(tensor.shape)}."
@@ -89,6 +90,8 @@ async def tensor_info(engine: Engine, model: int, tensor: str) -> TensorInfo:
     found = opened.tensor(tensor)
     kind = _drawable(opened, found)
     blocked = None if isinstance(kind, str) or kind.float_layout else kind
+    present = found.rows if isinstance(kind, str) else Weights(opened, found).rows_present
+    whole = present == found.rows
     by_token = roles.is_token_embedding(found.name) or roles.is_output(found.name)
     return TensorInfo(
         name=tensor,
@@ -96,8 +99,9 @@ async def tensor_info(engine: Engine, model: int, tensor: str) -> TensorInfo:
         type=found.type,
         colour=colours.of_type(found.type),
         description=description(opened, found),
-        leading=list(found.shape[:-2]),
-        rows=found.shape[-2] if len(found.shape) > 1 else 1,
+        leading=list(found.shape[:-2]) if whole else [],
+        rows=found.shape[-2] if whole and len(found.shape) > 1 else present,
+        shortfall=None if whole else f"The file holds only the first {present:,} of its {found.rows:,} rows.",
         cols=found.cols,
         obstacle=kind if isinstance(kind, str) else None,
         has_bytes=opened.bytes_present(found) > 0,
@@ -129,7 +133,7 @@ async def token_labels(engine: Engine, model: int, rows: list[int]) -> list[Toke
 
 
 async def find_tokens(engine: Engine, model: int, tensor: str, query: str) -> list[Token]:
-    vocabulary, rows = _vocabulary(engine, model), engine.model(model).tensor(tensor).rows
+    vocabulary, rows = _vocabulary(engine, model), engine.weights(model, tensor).rows_present
     texts = await engine.derived(model, "tokens", None, vocabulary.all_texts)
     return [
         _token(row, texts[row]) for row in [row for row in vocabulary.find(texts, query) if row < rows][:_MOST_MATCHES]

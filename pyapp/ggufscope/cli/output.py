@@ -43,16 +43,21 @@ def _is_model_file(path: Path, model: Model) -> bool:
         return path.suffix.lower() in (".gguf", ".safetensors") or recognise.kind_of(file.read(FIRST_READ)) is not None
 
 
+def _is_standard_stream(path: Path) -> bool:
+    """As /dev/stdout is, even when the shell has pointed it at a file."""
+    return any(os.path.samestat(path.stat(), os.fstat(stream)) for stream in (1, 2))
+
+
 @contextmanager
 def writing(path: Path, model: Model) -> Iterator[BinaryIO]:
     """A file for `--out`. It replaces what is there only once it is complete, and never replaces a model."""
     try:
-        if path.exists() and not path.is_file():  # a device or a pipe
-            with path.open("wb") as file:
+        if path.is_file() and _is_model_file(path, model):
+            raise Error(f"{path} belongs to a model, and ggufscope never writes to those. Choose another name.")
+        if path.exists() and (not path.is_file() or _is_standard_stream(path)):
+            with path.open("ab") as file:
                 yield file
             return
-        if path.exists() and _is_model_file(path, model):
-            raise Error(f"{path} belongs to a model, and ggufscope never writes to those. Choose another name.")
         target = path.resolve()
         partial = target.with_name(f".ggufscope-{os.getpid()}.partial")
         try:

@@ -1,6 +1,7 @@
 """Running one command's work on a model, with progress on standard error."""
 
 import asyncio
+import os
 import sys
 import time
 from collections.abc import Awaitable, Callable
@@ -47,5 +48,8 @@ def run_on_model(name: str, work: Callable[[Model], Awaitable[list[str]]]) -> No
             await host.close()
 
     lines = asyncio.run(job())
-    sys.stdout.writelines(f"{line}\n" for line in lines)
-    sys.stdout.flush()
+    try:
+        sys.stdout.writelines(f"{line}\n" for line in lines)
+        sys.stdout.flush()
+    except BrokenPipeError:  # `head` has seen enough, which is no failure
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

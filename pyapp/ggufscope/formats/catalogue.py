@@ -114,11 +114,12 @@ async def choose(location: Location) -> str:
         raise NotAModelError(f"{place} holds no GGUF or safetensors file.{hint}")
     if quant and quant.lower() != "latest":
         named = re.compile(rf"(?<![a-z0-9]){re.escape(quant)}(?![a-z0-9_])", re.IGNORECASE)
-        matches = [model for model in models if named.search(model.path)]
-        if not matches:
-            offered = some(sorted({model.quant or model.name for model in models}), 40)
+        if "mmproj" not in quant.lower():  # a projector goes with a quant, and is not one
+            models = [model for model in models if "mmproj" not in model.path.lower()] or models
+        offered = some(sorted({model.quant or model.name for model in models}), 40)
+        models = [model for model in models if model.quant == quant.upper() or named.search(model.path)]
+        if not models:
             raise Error(f"{place} has no {quant} file. It has {offered}.")
-        models = [model for model in matches if "mmproj" not in model.path.lower()] or matches
     if len(models) > 1:
         raise SeveralModelsError(place, models)
     return models[0].path

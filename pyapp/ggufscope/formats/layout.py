@@ -43,6 +43,16 @@ def layout_faults(part: Part, alignment: int) -> Iterator[Finding]:
             f"describes, which leaves {plural(len(cut), 'tensor')} incomplete. Finish or repeat the download or copy.",
             tensor=first.name,
         )
+    extra = size - -(-end // alignment) * alignment
+    if extra > 0 and not any(finding.code.startswith("header-") for finding in part.findings):
+        refused = part.format == "safetensors"
+        yield Finding(
+            "error" if refused else "warning",
+            "trailing-data",
+            f"{part.name} goes on for {size_text(extra)} after its last tensor"
+            f"{', so loaders will refuse it' if refused else ''}. A download that was resumed wrongly does that, "
+            "and may have damaged the weights too: compare its checksum, or download it again.",
+        )
     if overlaps:
         pairs = some([f"{a.name} with {b.name}" for a, b in overlaps])
         message = (

@@ -11,6 +11,7 @@ from ggufscope.model import Finding, Model, Part, Tensor, Value, unique_key
 from ggufscope.sources.base import Folder, Location, Source
 from ggufscope.text import some
 
+_PACKED = (".qweight", ".weight_packed", "_proj_blocks", ".weight.absmax")  # GPTQ and AWQ, and their like
 _SEVERITIES = ("error", "warning", "info")
 
 
@@ -31,18 +32,17 @@ async def open_model(folder: Folder, path: str) -> Model:
         index, errors = await shards.index_of(folder, path) if entry.format == "safetensors" else (None, [])
         findings += (Finding("warning", "bad-index", f"{error} It was ignored.") for error in errors)
 
-    paths = index.paths if index else shards.numbered(path) if entry and _may_be_shard(entry) else [path]
-    files, problems = await _read_parts(folder, paths, path, entry)
+    model_format = entry.format if entry else "safetensors"
+    if index:
+        files, problems = await _read_parts(folder, index.paths, path, entry)
+    else:
+        files, problems = await _read_numbered(folder, path, entry)
     parts = [part for part in files.values() if part]
-    if not parts:
-        raise NotAModelError(
-            f"None of the files that {source.name} lists could be read. {next(iter(problems.values()))}"
-        )
-    findings += shard_faults.find(files, problems, index)
+    findings += shard_faults.find(model_format, files, problems, index)
     findings += (finding for part in parts for finding in part.findings)
 
     name = shards.model_name(path) if len(files) > 1 or not entry else entry.name
-    model = Model(name, parts[0].format, files, _merged_metadata(parts), {}, findings, wanted=list(problems))
+    model = Model(name, model_format, files, _merged_metadata(parts), {}, findings, wanted=list(problems))
     model.findings += _list_tensors(model)
     if index:
         model.companions.append(index.source)
@@ -59,7 +59,7 @@ async def files_of(folder: Folder, path: str) -> set[str]:
     kind = recognise.kind_of(head)
     if kind is None:
         raise recognise.not_a_model(source.name, head, source.size)
-    paths = {path, *shards.numbered(path)}
+    paths = {path, *await shards.numbered(folder, path, 1 if kind == "gguf" else 0)}
     if kind != "gguf":
         index = await shards.read_index(source, path) if kind == "index" else (await shards.index_of(folder, path))[0]
         paths |= {shards.beside(path, shards.CONFIG), *([index.path, *index.paths] if index else [])}
@@ -80,6 +80,19 @@ def _may_be_shard(part: Part) -> bool:
     if part.format == "safetensors" or any(finding.code.startswith("header-") for finding in part.findings):
         return True
     return (shard_faults.split_number(part, "split.count") or 0) > 1
+
+
+async def _read_numbered(
+    folder: Folder, path: str, entry: Part | None
+) -> tuple[dict[str, Part | None], dict[str, Error]]:
+    """GGUF shards count from 1. Safetensors ones mostly do, but may run from 0 to the count, or to one less."""
+    from_zero = entry is not None and entry.format == "safetensors"
+    paths = await shards.numbered(folder, path, 0 if from_zero else 1) if entry and _may_be_shard(entry) else [path]
+    files, problems = await _read_parts(folder, paths, path, entry)
+    ends = [next(iter(files)), next(reversed(files))] if from_zero else []
+    if optional := next((name for name in ends if isinstance(problems.get(name), NotFoundError)), None):
+        del files[optional], problems[optional]
+    return files, problems
 
 
 async def _read_parts(
@@ -114,9 +127,9 @@ async def _read_parts(
 
 def _merged_metadata(parts: list[Part]) -> dict[str, Value]:
     """Only a GGUF's first shard describes the model. Each safetensors shard may add to it."""
-    merged = dict(parts[0].metadata)
-    if parts[0].format == "safetensors":
-        for part in parts[1:]:
+    merged: dict[str, Value] = {}
+    for part in parts:
+        if part is parts[0] or part.format == "safetensors":
             merged |= {key: value for key, value in part.metadata.items() if key not in merged}
     return merged
 
@@ -127,6 +140,12 @@ def _list_tensors(model: Model) -> Iterator[Finding]:
     for part in model.parts:
         for tensor in part.tensors:
             tensors[unique_key(tensor.name, repeats, tensors)] = tensor
+    if packed := [name for name in tensors if model.format == "safetensors" and name.endswith(_PACKED)]:
+        message = (
+            f"{some(packed, 1)} packs several weights into each stored number. The parameter count, the bits per "
+            "weight and the values shown are those of the stored numbers."
+        )
+        yield Finding("info", "packed-weights", message, tensor=packed[0])
     if names := list(repeats):
         yield Finding(
             "error",

@@ -57,7 +57,9 @@ async def read(source: Source, head: bytes, name: str) -> Part:
         if error.msg == _TRAILING or error.pos >= len(text.rstrip()) or not text.rstrip().endswith("}"):
             _forget_offsets(part)
     # Tensors that could not be listed leave gaps, which are no further fault.
-    part.findings += (f for f in layout_faults(part, 1) if f.code != "tensor-gap" or (whole and not invalid))
+    part.findings += (
+        f for f in layout_faults(part, 1) if f.code not in ("tensor-gap", "trailing-data") or (whole and not invalid)
+    )
     part.findings += _faults(part, invalid)
     return part
 

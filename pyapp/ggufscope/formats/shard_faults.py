@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ggufscope.errors import Error, NotFoundError
 from ggufscope.formats.shards import Index
-from ggufscope.model import Finding, Part
+from ggufscope.model import Finding, Format, Part
 from ggufscope.text import some
 
 
@@ -14,10 +14,12 @@ def split_number(part: Part, key: str) -> int | None:
     return int(value.content) if value and "int" in value.type else None
 
 
-def find(files: dict[str, Part | None], problems: dict[str, Error], index: Index | None) -> Iterator[Finding]:
+def find(
+    model_format: Format, files: dict[str, Part | None], problems: dict[str, Error], index: Index | None
+) -> Iterator[Finding]:
     parts = [part for part in files.values() if part]
     if missing := [name for name, error in problems.items() if isinstance(error, NotFoundError)]:
-        headless = parts[0].format == "gguf" and next(iter(files)) in missing
+        headless = model_format == "gguf" and next(iter(files)) in missing
         yield Finding(
             "error",
             "missing-shard",
@@ -27,9 +29,9 @@ def find(files: dict[str, Part | None], problems: dict[str, Error], index: Index
     for error in problems.values():
         if not isinstance(error, NotFoundError):
             yield Finding("error", "damaged-shard", str(error))
-    if strangers := [part.name for part in parts if part.format != parts[0].format]:
+    if strangers := [part.name for part in parts if part.format != model_format]:
         yield _mismatch(f"{some(strangers)} is not in the format of the other shards.")
-    elif parts[0].format == "gguf":
+    elif model_format == "gguf":
         yield from _split_faults(files)
     elif index:
         yield from _index_faults(files, index)

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections import defaultdict
 from dataclasses import dataclass
 
 from ggufscope import limits, safe_json
@@ -11,6 +12,8 @@ from ggufscope.text import shorten
 
 CONFIG = "config.json"
 _NUMBERED = re.compile(r"(?P<stem>.*)-(?P<no>\d{5,6})(?P<of>-of-(?P<count>\d{5,6}))(?P<suffix>[^/]*)", re.I | re.S)
+# What a browser or downloader adds to a name.
+_DOWNLOAD_MARKS = re.compile(r" ?\(\d+\)|\.(part|partial|crdownload|download|incomplete)$", re.IGNORECASE)
 _INDEX_NAME = re.compile(r"\.safetensors\.index(\.[\w-]+)?\.json$", re.IGNORECASE)
 
 
@@ -36,7 +39,7 @@ def is_index(path: str) -> bool:
 def family(path: str) -> str:
     """What all shards of one model have in common: `m-00002-of-00003.gguf` gives `m-of-00003.gguf`."""
     match = _NUMBERED.fullmatch(path)
-    return (match["stem"] + match["of"] + match["suffix"]).casefold() if match else path
+    return (match["stem"] + match["of"] + _DOWNLOAD_MARKS.sub("", match["suffix"])).casefold() if match else path
 
 
 def model_name(path: str) -> str:
@@ -48,15 +51,26 @@ def model_name(path: str) -> str:
     return match["stem"] + match["suffix"] if match else _INDEX_NAME.sub(r"\1.safetensors", name)
 
 
-def numbered(path: str) -> list[str]:
-    """Every shard that a name like `m-00002-of-00003.gguf` implies; for any other name, just itself."""
+async def numbered(folder: Folder, path: str, first: int) -> list[str]:
+    """Every shard from number `first` that a name like `m-00002-of-00003.gguf` implies; for any other name, itself."""
     match = _NUMBERED.fullmatch(path)
-    if not match or int(match["no"]) > int(match["count"]):
+    if not match or not first <= int(match["no"]) <= int(match["count"]):
         return [path]
-    count, digits = int(match["count"]), len(match["no"])
+    count, digits, suffix = int(match["count"]), len(match["no"]), match["suffix"]
     limits.SHARDS.check(count, posixpath.basename(path))
-    first = min(int(match["no"]), 1)
-    return [f"{match['stem']}-{no:0{digits}}{match['of']}{match['suffix']}" for no in range(first, first + count)]
+    # Beside a name with download marks, the same marks are preferred, then none, then any.
+    siblings = defaultdict(list)
+    for other in await folder.beside(path) or []:
+        if family(other) == family(path) and (found := _NUMBERED.fullmatch(other)):
+            siblings[int(found["no"])].append(other)
+    paths = []
+    for no in range(first, count + 1):
+        start = f"{match['stem']}-{no:0{digits}}{match['of']}"
+        own, plain = start + suffix, start + _DOWNLOAD_MARKS.sub("", suffix)
+        paths.append(
+            path if own == path else min(siblings[no], key=lambda other: (other != own, len(other)), default=plain)
+        )
+    return paths
 
 
 async def read_json(source: Source) -> object:

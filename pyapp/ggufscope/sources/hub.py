@@ -13,7 +13,7 @@ from ggufscope.sources.base import Folder, Location, Source, below
 from ggufscope.sources.client import Client, NoAnswerError, Response, host_of
 from ggufscope.sources.http import SMALL_FILE, HttpSource, locate_url
 from ggufscope.sources.links import HubLink
-from ggufscope.text import suggestion
+from ggufscope.text import shorten, suggestion
 
 _FAILURES_BEFORE_GOING_THROUGH_THE_HUB = 2
 _LONGEST_API_ANSWER = 64 * 2**20
@@ -166,6 +166,10 @@ async def locate_link(client: Client, text: str, base: str | None = None) -> Loc
     text = links.tidy(text)
     if base and text.startswith("./"):
         return locate_url(client, urljoin(base, text), text)
+    if links.is_surely_a_path(text):
+        raise Error(
+            f"{shorten(text, 200)} looks like a path on your computer, which a page cannot open. Drop the file here."
+        )
     link = links.parse(text, client.hub)
     if isinstance(link, str):
         return locate_url(client, link, link)

@@ -42,6 +42,19 @@ def tidy(text: str) -> str:
     return text.strip(_WRAPPING)
 
 
+def is_surely_a_path(text: str) -> bool:
+    """A local path should not be sent to the Hub as a repo's name."""
+    if "://" in text:
+        return text.startswith("file://")
+    if re.match(r"[./~\\]|[A-Za-z]:/", text) or "\\" in text:
+        return True
+    return text.count("/") < 2 and ":" not in text and names_a_file(text)
+
+
+def names_a_file(text: str) -> bool:
+    return bool(re.search(r"\.(gguf|safetensors|json|bin|pt|pth|ckpt|dat)$", text, re.IGNORECASE))
+
+
 def parse(text: str, hub: str) -> HubLink | str:
     """A HubLink, or the URL itself if it points elsewhere. `hub` is the Hub's address, perhaps a mirror's."""
     text = tidy(text)
@@ -76,6 +89,7 @@ def _parse_path(text: str) -> HubLink | None:
         return None
     names[-1], _, quant = names[-1].partition(":")
     names[-1], _, revision = names[-1].partition("@")
+    names[-1] = names[-1].removesuffix(".git")
     if not all(_NAME.fullmatch(name) for name in names):
         return None
 

@@ -24,6 +24,8 @@ class LocalSource(Source):
             raise NotFoundError(f"There is no file {path}.{broken}") from None
         except OSError as error:
             raise Error(f"Cannot read {path}: {error.strerror}.") from None
+        if stat.S_ISDIR(status.st_mode):
+            raise NotFoundError(f"{path} is a folder, not a file.")
         if not stat.S_ISREG(status.st_mode):
             raise Error(f"{path} is not a regular file. A model is read out of order, so a pipe will not do.")
         super().__init__(path.name, status.st_size, local=True)
@@ -70,11 +72,19 @@ class LocalFolder(Folder):
             return None
 
     async def files(self, under: str) -> dict[str, int]:
-        found = {}
-        for directory, folders, names in os.walk(self.root / under):
-            folders[:] = [name for name in folders if not name.startswith(".")]
+        found, visited, blobs = {}, set(), set()
+        for directory, folders, names in os.walk(self.root / under, followlinks=True):
+            if (real := Path(directory).resolve()) in visited:  # reached again through a link
+                folders.clear()
+                continue
+            visited.add(real)
+            folders[:] = sorted(name for name in folders if not name.startswith("."))
             for path in (Path(directory, name) for name in names if not name.startswith(".")):
                 if os.path.isfile(path):  # noqa: PTH113  (unlike Path.is_file, it never raises)
-                    found[path.relative_to(self.root).as_posix()] = path.stat().st_size
-            limits.FOLDER_FILES.check(len(found), self.name)
-        return found
+                    found[path] = path.stat().st_size
+                    if path.is_symlink() and path.resolve().parent.name == "blobs":
+                        blobs.add(path.resolve())
+            limits.FOLDER_FILES.check(len(found) + len(visited), self.name)
+        # The Hub's cache holds each file twice: as a blob, and as a link to that under its real name.
+        named = (path for path in found if path.parent.name != "blobs" or path.resolve() not in blobs)
+        return {path.relative_to(self.root).as_posix(): found[path] for path in named}

@@ -1,7 +1,6 @@
 """The host outside a browser: httpx, the environment's Hub settings, and local paths."""
 
 import os
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
@@ -19,7 +18,6 @@ if TYPE_CHECKING:
     import httpx
 
 _SILENCE_SECONDS = 30
-_FILE_NAME = re.compile(r"\.(gguf|safetensors|json|bin|pt|pth|ckpt|dat)$", re.IGNORECASE)
 
 
 def locate_path(model: str | os.PathLike[str]) -> Location | None:
@@ -34,19 +32,19 @@ def locate_path(model: str | os.PathLike[str]) -> Location | None:
         return Location(LocalFolder(path), "", is_folder=True)
     if os.path.lexists(path):
         return Location(LocalFolder(path.parent), path.name)
-    if isinstance(model, os.PathLike) or _is_surely_a_path(links.tidy(text)):
+    tidy = links.tidy(text)
+    if (
+        isinstance(model, os.PathLike)
+        or links.is_surely_a_path(tidy)
+        or (_starts_in_a_folder(tidy) and links.names_a_file(tidy))
+    ):
         raise NotFoundError(f"There is no file or folder {text}.")
     return None
 
 
-def _is_surely_a_path(text: str) -> bool:
-    """A mistyped path should not be sent to the Hub as a repo's name."""
-    if "://" in text:
-        return False
-    if re.match(r"[./~\\]|[A-Za-z]:[/\\]", text) or "\\" in text:
-        return True
-    parts = text.split("/")
-    return bool(_FILE_NAME.search(text)) and ":" not in text and (len(parts) <= 2 or Path(parts[0]).is_dir())
+def _starts_in_a_folder(text: str) -> bool:
+    first, slash, _ = text.partition("/")
+    return bool(slash) and os.path.isdir(first)  # noqa: PTH112
 
 
 def stored_token() -> str | None:
@@ -69,7 +67,12 @@ class NativeHost:
         if location := locate_path(model):
             return location
         client = Client(self._fetch, RangeCache(), os.environ.get("HF_ENDPOINT"), self._token or stored_token())
-        return await locate_link(client, os.fspath(model))
+        try:
+            return await locate_link(client, os.fspath(model))
+        except Error as error:
+            if _starts_in_a_folder(os.fspath(model)):
+                raise Error(f"There is no file or folder {model}, so it was taken as a Hub link. {error}") from None
+            raise
 
     async def close(self) -> None:
         if self._http:

@@ -65,7 +65,7 @@ class Buckets:
         self._counts += np.bincount(keys.view(np.int32).reshape(-1), minlength=2**16)
 
     def _in_order(self) -> Array:
-        counts = self._counts[_KEYS]
+        counts: Array = self._counts[_KEYS]
         counts[len(_NEGATIVE)] += self._counts[0x7FFF]  # where -0 lands
         return counts
 

@@ -82,11 +82,16 @@ class Weights:
             spans = (self.byte_range(row, cols) for row in _split(rows, 1))
         return sum(self.source.cost(span.start, extent(span)) for span in spans)
 
+    @property
+    def rows_present(self) -> int:
+        """Fewer than all in a partial download."""
+        weights = max(self.source.size - self.offset, 0) // self.kind.block_bytes * self.kind.weights
+        return min(weights // self.cols, self.rows) if self.cols else self.rows
+
     def require(self, rows: range, cols: range) -> None:
         if rows and cols and self.byte_range(rows, cols).stop > self.source.size:
-            whole_rows = max(self.source.size - self.offset, 0) // self.row_bytes
             raise Error(
-                f"{self.tensor.file} is incomplete: it holds {whole_rows:,} of the {self.rows:,} rows of "
+                f"{self.tensor.file} is incomplete: it holds {self.rows_present:,} of the {self.rows:,} rows of "
                 f"{self.tensor.name}. Finish or repeat the download."
             )
 

@@ -30,6 +30,7 @@ export function prepare(canvas: HTMLCanvasElement, width: number, height: number
   context.reset();
   context.scale(across / width, down / height);
   context.font = theme.value.font;
+  context.textRendering = "optimizeSpeed"; // no ligatures, which would turn <| into a triangle
   context.textBaseline = "middle";
   return context;
 }

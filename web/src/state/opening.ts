@@ -2,7 +2,7 @@
 
 import type { Listed } from "../engine/calls.gen";
 import { call, EngineError, engineEvents, messageOf } from "../engine/client";
-import { type Action, dismiss, type Notice, notices, notify } from "./notices";
+import { dismiss, type Notice, notices, notify } from "./notices";
 import { refreshed } from "./picked";
 import { type Place, parseHash } from "./place";
 import { packageIndex, settingsOpen } from "./settings";
@@ -19,13 +19,13 @@ export function beginOpening(): void {
   notices.value.filter((notice) => notice.severity === "error").forEach(dismiss);
 }
 
-export function openTab(origin: Origin, place?: Place, how: "push" | "replace" = "push"): Tab {
+export function openTab(origin: Origin, place?: Place, how: "push" | "replace" = "push", compareWith?: Tab): Tab {
   const tab = new Tab(origin, place ?? placeForNextModel);
   const before = current.value;
   placeForNextModel = {};
   tabs.value = [...tabs.value, tab];
   show(tab, how);
-  tab.load().catch((error) => {
+  tab.load(origin, compareWith?.model.value).catch((error) => {
     if (isCancellation(error)) return;
     closeTab(tab, before);
     const retry = { label: "Try again", run: () => openLink(tab.link ?? "", tab.place.value) };
@@ -34,6 +34,19 @@ export function openTab(origin: Origin, place?: Place, how: "push" | "replace" =
     notify({ severity: "error", text, actions: tab.link ? [retry, settings] : [] });
   });
   return tab;
+}
+
+/** Open another file of the same name beside the first, at the same place. */
+export async function openNamesake(first: Tab, origin: Origin): Promise<void> {
+  const tab = openTab(origin, first.place.value, "push", first);
+  await tab.settled;
+  tellChanges(tab, "This is another file than the one of the same name that was open, so it has its own tab.");
+}
+
+function tellChanges(tab: Tab, opening: string): void {
+  const changes = tab.model.value?.changes;
+  const text = changes?.length ? `${changes.join(". ")}.` : "Nothing changed in the header.";
+  tab.notice.value = changes ? { severity: "info", text: `${opening} ${text}` } : null;
 }
 
 const isCancellation = (error: unknown) => error instanceof EngineError && error.failure === "cancelled";
@@ -62,17 +75,20 @@ export function choose(tab: Tab, model: Listed): void {
 }
 
 /** Read a tab's files again, keep its view, and say what changed. */
-export async function reload(tab: Tab, given?: Origin, actions?: Action[]): Promise<void> {
-  const origin = tab.origin.value;
+export async function reload(tab: Tab, given?: Origin): Promise<void> {
   try {
-    await tab.load(given ?? ("files" in origin ? { ...origin, files: await refreshed(origin.files) } : origin));
+    await tab.load(given ?? (await afresh(tab.origin.value)));
+    tellChanges(tab, "Reloaded.");
   } catch (error) {
     if (!isCancellation(error)) fail(tab, error);
-    return;
   }
-  const changes = tab.model.value?.changes;
-  const text = changes?.length ? `${changes.join(". ")}.` : "Nothing changed in the header.";
-  tab.notice.value = changes ? { severity: "info", text: `Reloaded. ${text}`, actions } : null;
+}
+
+/** A folder that no longer holds the file that was open is opened as a folder. */
+async function afresh(origin: Origin): Promise<Origin> {
+  if ("link" in origin) return origin;
+  const files = await refreshed(origin.files);
+  return { files, entry: files.some(({ path }) => path === origin.entry) ? origin.entry : null };
 }
 
 function fail(tab: Tab, error: unknown): void {
@@ -110,7 +126,8 @@ function followAddress(): void {
   const tab = visited ?? named[0] ?? (atStart ? null : (current.value ?? tabs.value.at(-1) ?? null));
   current.value = tab;
   if (tab) {
-    tab.arriveAt(place);
+    const ofClosedTab = history.state?.tab && !visited && !links.length;
+    tab.arriveAt(ofClosedTab ? tab.place.value : place);
     record("replace");
   } else {
     placeForNextModel = place;

@@ -5,6 +5,8 @@ import type { PickedFile } from "../engine/calls.gen";
 export interface Picked extends PickedFile {
   /** A File is a snapshot. A dropped one has an entry, which can take another. */
   entry?: FileSystemFileEntry;
+  /** The dropped folder that it came in. */
+  root?: FileSystemDirectoryEntry;
 }
 
 export interface Handed {
@@ -29,11 +31,13 @@ export async function fromDrop(data: DataTransfer): Promise<Handed> {
     .map((item) => ({ entry: item.webkitGetAsEntry(), file: item.getAsFile() }));
   const handed: Handed = { loose: [], folders: [] };
   for (const { entry, file } of items) {
-    if (entry?.isDirectory) handed.folders.push(await walk(entry as FileSystemDirectoryEntry, []));
+    if (entry?.isDirectory) handed.folders.push(await list(entry as FileSystemDirectoryEntry));
     else if (file) handed.loose.push({ path: file.name, file, entry: (entry as FileSystemFileEntry) ?? undefined });
   }
   return handed;
 }
+
+const list = async (root: FileSystemDirectoryEntry) => (await walk(root, [])).map((picked) => ({ ...picked, root }));
 
 async function walk(directory: FileSystemDirectoryEntry, found: Picked[]): Promise<Picked[]> {
   const reader = directory.createReader();
@@ -55,6 +59,8 @@ async function walk(directory: FileSystemDirectoryEntry, found: Picked[]): Promi
 
 /** The same files as they are on disk now, where the browser allows that. */
 export function refreshed(files: Picked[]): Promise<Picked[]> {
+  const root = files[0]?.root;
+  if (root && files.every((picked) => picked.root)) return list(root);
   return Promise.all(
     files.map(async (picked) => ({
       ...picked,
@@ -63,14 +69,21 @@ export function refreshed(files: Picked[]): Promise<Picked[]> {
   );
 }
 
-export function isReadable(file: File): Promise<boolean> {
-  return file
-    .slice(0, 1)
-    .arrayBuffer()
-    .then(
-      () => true,
-      () => false,
-    );
+const GLIMPSE = 16384;
+
+/**
+ * Whether two files of one name are two files, as against one that was overwritten, whose old snapshot can no
+ * longer be read. A page sees no paths, so files alike in size, time and three glimpses count as one.
+ */
+export async function isAnotherFile(old: File, fresh: File): Promise<boolean> {
+  const glimpse = async (file: File) => {
+    const starts = [0, Math.floor(file.size / 2), Math.max(file.size - GLIMPSE, 0)];
+    return new Uint8Array(await new Blob(starts.map((start) => file.slice(start, start + GLIMPSE))).arrayBuffer());
+  };
+  const before = await glimpse(old).catch(() => null);
+  if (!before) return false;
+  if (old.size !== fresh.size || old.lastModified !== fresh.lastModified) return true;
+  return (await glimpse(fresh)).some((byte, i) => byte !== before[i]);
 }
 
 export const baseName = (path: string) => path.slice(path.lastIndexOf("/") + 1);

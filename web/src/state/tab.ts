@@ -24,6 +24,8 @@ export class Tab {
   readonly progress = signal<Progress | null>(null); // set while it loads
   readonly stale = signal<string | null>(null); // why the model no longer matches its files
   readonly notice = signal<Notice | null>(null);
+  /** Resolves when the latest load has ended, however it did. */
+  settled = Promise.resolve();
   private readonly kept = new Map<string, Signal<unknown>>();
   private loading = new AbortController();
 
@@ -61,8 +63,10 @@ export class Tab {
     return this.kept.get(name) as Signal<T>;
   }
 
-  /** Read the header. Until that succeeds, the tab keeps what it had. */
-  async load(origin: Origin = this.origin.value): Promise<void> {
+  /** Read the header, and compare it with `previous`. Until that succeeds, the tab keeps what it had. */
+  async load(origin: Origin = this.origin.value, previous = this.model.value): Promise<void> {
+    const done = Promise.withResolvers<void>();
+    this.settled = done.promise;
     this.loading.abort();
     const loading = new AbortController();
     this.loading = loading;
@@ -70,7 +74,7 @@ export class Tab {
       this.progress.value = progress;
     };
     onProgress({ doing: "Reading the header", fraction: null });
-    const ids = { model: nextId++, previous: this.model.value?.id ?? null };
+    const ids = { model: nextId++, previous: previous?.id ?? null };
     const options = { signal: loading.signal, onProgress };
     try {
       const opened = await ("link" in origin
@@ -87,6 +91,7 @@ export class Tab {
       call("close", { model: ids.model }).catch(() => {}); // it may have opened just as it was cancelled
       throw error;
     } finally {
+      done.resolve();
       if (this.loading === loading) this.progress.value = null;
     }
   }

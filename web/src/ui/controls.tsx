@@ -169,7 +169,9 @@ export function Menu({ label, children }: { label: string; children: ComponentCh
   useLayoutEffect(() => {
     if (!open.value) return;
     const stop = new AbortController();
-    const closeIf = (wanted: boolean) => wanted && (open.value = false);
+    const closeIf = (wanted: boolean) => {
+      if (wanted) open.value = false;
+    };
     addEventListener("pointerdown", (event) => closeIf(!ref.current?.contains(event.target as Node)), stop);
     addEventListener("keydown", (event) => closeIf(event.key === "Escape"), stop);
     return () => stop.abort();

@@ -101,7 +101,9 @@ function Drawing({ linked, map, view, zoom }: DrawingProps) {
     segment === null || (map.tensors[segment] ?? -1) < 0 ? null : (map.tensors[segment] as number);
   const segment = segmentAt(pointer.value);
   const pointed = tensorOf(segment);
-  useLayoutEffect(() => void (linked.inMap.value = pointed), [pointed]);
+  useLayoutEffect(() => {
+    linked.inMap.value = pointed;
+  }, [pointed]);
 
   const describe = (indices: number[], options = {}) =>
     call("mapped_tensors", { model: linked.model.id, indices }, options);

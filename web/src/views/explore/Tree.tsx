@@ -43,7 +43,9 @@ export function Tree({ linked, onShown }: { linked: Linked; onShown: () => void 
   useEffect(() => {
     if (pointed === null || pointed !== selected.value?.index) return;
     placeOf(pointed).then(
-      (found) => found && !found.open && (flipped.value = toggled(flipped.value, found.group)),
+      (found) => {
+        if (found && !found.open) flipped.value = toggled(flipped.value, found.group);
+      },
       () => {},
     );
   }, [selected.value]);

@@ -6,6 +6,7 @@ import { hexText, sizeText } from "../../ui/format";
 import type { MapLayout } from "./mapLayout";
 
 const LABEL_FROM = 44; // pixels
+const SHORTEST_CUT_LABEL = 16; // letters
 const GAP_FROM = 4;
 
 /** The part of a segment that lies in one row. */
@@ -76,7 +77,7 @@ export function drawMap(context: CanvasRenderingContext2D, scene: MapScene): voi
     const [key, tensor] = [keyOf(segment), map.tensors[segment] as number];
     const name = tensor < 0 ? key.label : (names.get(tensor)?.short ?? "");
     const room = Math.floor((width - 6) / letter);
-    if (name.length > 2 * room || (bright.size && !bright.has(tensor))) continue;
+    if ((name.length > room && room < SHORTEST_CUT_LABEL) || (bright.size && !bright.has(tensor))) continue;
     context.fillStyle = key.absent ? theme.text : inkOn(key.colour);
     context.fillText(name.length > room ? `${name.slice(0, room - 1)}…` : name, x + 4, y + height / 2 + 0.5);
   }

@@ -6,6 +6,12 @@ import { Button } from "../../ui/controls";
 import { LinkBox } from "../start/LinkBox";
 import { viewOf, viewsFor } from "./views";
 
+/** Checkpoints are often all called model.safetensors. */
+function titleOf(tab: Tab): string {
+  const number = tabs.value.filter(({ title }) => title === tab.title).indexOf(tab) + 1;
+  return number > 1 ? `${tab.title} (${number})` : tab.title;
+}
+
 export function Header() {
   const tab = current.value;
   return (
@@ -18,9 +24,9 @@ export function Header() {
           {tabs.value.map((open) => (
             <span key={open.key} class={open === tab ? "model current" : "model"}>
               <button type="button" class="plain clip" aria-current={open === tab} onClick={() => show(open)}>
-                {open.title}
+                {titleOf(open)}
               </button>
-              <Button class="plain muted" label={`Close ${open.title}`} onClick={() => closeTab(open)}>
+              <Button class="plain muted" label={`Close ${titleOf(open)}`} onClick={() => closeTab(open)}>
                 ×
               </Button>
             </span>

@@ -1,6 +1,6 @@
 /** One weight: its formula, its block's bytes, and the bits behind each term. */
 
-import type { Anatomy, Term } from "../../engine/calls.gen";
+import type { Term } from "../../engine/calls.gen";
 import { countText, hexText, plural } from "../../ui/format";
 import { Formula, termClass } from "./Formula";
 import type { Scope } from "./scope";
@@ -49,7 +49,7 @@ export function AnatomyPanel({ scope }: { scope: Scope }) {
           {bytes.map((hex, at) => {
             const owner = ownerOf(at);
             return (
-              <span key={at} class={owner && termClass(anatomy, owner)}>
+              <span key={at} class={owner && termClass(owner)}>
                 {hex}
               </span>
             );
@@ -58,14 +58,14 @@ export function AnatomyPanel({ scope }: { scope: Scope }) {
         <table class="terms">
           {terms.map((term) => (
             <tr key={term.name}>
-              <th class={`mono ${termClass(anatomy, term.name)}`} scope="row">
+              <th class={`mono ${termClass(term.name)}`} scope="row">
                 {term.name}
               </th>
               <td class="muted">
                 {term.meaning}: {term.where}
               </td>
               <td class="mono bits">
-                <Bits anatomy={anatomy} term={term} bytes={bytes} />
+                <Bits term={term} bytes={bytes} />
               </td>
             </tr>
           ))}
@@ -76,14 +76,14 @@ export function AnatomyPanel({ scope }: { scope: Scope }) {
 }
 
 /** The bytes that hold a term, high bit first, with the term's own bits lit. */
-function Bits({ anatomy, term, bytes }: { anatomy: Anatomy; term: Term; bytes: string[] }) {
+function Bits({ term, bytes }: { term: Term; bytes: string[] }) {
   const used = [...new Set(term.bits.map((bit) => bit >> 3))];
   return (
     <>
       {used.slice(0, 8).map((byte) => (
         <span key={byte} class="byte">
           {[7, 6, 5, 4, 3, 2, 1, 0].map((bit) => (
-            <span key={bit} class={term.bits.includes(8 * byte + bit) ? termClass(anatomy, term.name) : "unlit"}>
+            <span key={bit} class={term.bits.includes(8 * byte + bit) ? termClass(term.name) : "unlit"}>
               {(Number.parseInt(bytes[byte] ?? "0", 16) >> bit) & 1}
             </span>
           ))}

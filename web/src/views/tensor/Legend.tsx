@@ -18,8 +18,8 @@ export function Legend({ scope }: { scope: Scope }) {
       defaultValue={roundedText(scale[end], scope.manualRange ? 8 : 3)}
       onChange={({ currentTarget }) => {
         const value = Number.parseFloat(currentTarget.value);
-        const mirrored = scale.kind === "diverging" && scale.low === -scale.high && end === "high";
-        const { low, high } = mirrored ? { low: -value, high: value } : { ...scale, [end]: value };
+        const mirrored = scale.kind === "diverging" && scale.low === -scale.high;
+        const [low, high] = end === "low" ? [value, scale.high] : [mirrored ? -value : scale.low, value];
         currentTarget.value = currentTarget.defaultValue;
         if (low < high) scope.adjust({ range: `${low}:${high}` });
       }}

@@ -158,7 +158,7 @@ function WeightTip({ scope, margins, tokens }: { scope: Scope; margins: Margins;
         row {cell.row}, column {cell.col} <span class="mono">{tokens.get(cell.row)}</span>
       </p>
       <p class="mono">
-        {anatomy?.text ?? "…"} {anatomy && <span class={termClass(anatomy, "q")}>{anatomy.code}</span>}
+        {anatomy?.text ?? "…"} {anatomy && <span class={termClass("q")}>{anatomy.code}</span>}
       </p>
       {anatomy && anatomy.formula !== "x" && (
         <p class="mono muted">

@@ -55,6 +55,7 @@ function Microscope({ scope }: { scope: Scope }) {
     <div class="tensor">
       <section class="stage" aria-label="Tensor">
         <Title scope={scope} />
+        {info.shortfall && <p class="obstacle failure">{info.shortfall}</p>}
         {info.obstacle ? <p class="obstacle">{info.obstacle}</p> : <Tools scope={scope} />}
         {scope.display === "picture" && <Plot key={scope.visit} scope={scope} measuring={measuring} />}
         {scope.display === "picture" && <Legend scope={scope} />}

@@ -1,0 +1,115 @@
+"""The tensor tree and the file map."""
+
+import io
+import re
+
+import numpy as np
+from PIL import Image
+from playwright.sync_api import expect
+
+from tests.support.reference import reader
+
+
+def map_of(app):
+    return app.page.get_by_label("Bytes of the file")
+
+
+def point_at(app, across, down):
+    box = map_of(app).bounding_box()
+    app.page.mouse.move(box["x"] + across * box["width"], box["y"] + down * box["height"])
+    return app.page.get_by_role("tooltip")
+
+
+def pixels(app):
+    return np.asarray(Image.open(io.BytesIO(map_of(app).screenshot())).convert("RGB"))
+
+
+def labels(app):
+    return app.page.get_by_role("tree", name="Tensor tree").get_by_role("treeitem").locator("> :first-child")
+
+
+def test_the_map_is_to_scale_and_its_legend_says_so(app, real):
+    path = real / "smol-Q4_K_M.gguf"
+    app.open(path)
+    legend = app.page.get_by_role("list", name="Legend")
+    expect(legend).to_contain_text("Q8_0 30%")
+    colours = {"Q8_0": (28, 126, 214), "Q5_0": (232, 176, 4)}
+    sizes = [sum(t.n_bytes for t in reader(path).tensors if t.tensor_type.name == name) for name in colours]
+    areas = [(pixels(app) == colour).all(axis=-1).sum() for colour in colours.values()]
+    assert 0.9 < areas[0] / areas[1] / (sizes[0] / sizes[1]) < 1.15  # gaps and labels take some of the small ones
+    app.button("Role").click()
+    expect(legend).to_contain_text("embedding 29%")
+    app.button("Bits").click()
+    expect(legend).to_contain_text("8.5 bits 30%")
+
+
+def test_the_map_and_the_tree_point_at_each_other(app, real):
+    path = real / "smol-Q4_K_M.gguf"
+    app.open(path)
+    tip = point_at(app, 0.5, 0.63)
+    expect(tip).to_contain_text("Double-click")
+    name, offset = re.match(r"(\S+).* at (0x\w+)", tip.inner_text(), re.S).groups()
+    assert int(offset, 16) == next(t.data_offset for t in reader(path).tensors if t.name == name)
+    layer = ".".join(name.split(".")[:2])
+    expect(app.row(layer)).to_have_class(re.compile("lit"))
+    app.page.mouse.down()
+    app.page.mouse.up()
+    expect(app.row(name.removeprefix(f"{layer}."))).to_have_attribute("aria-selected", "true")
+
+    plain = pixels(app)
+    app.row("token_embd.weight").hover()
+    outline = (pixels(app) != plain).any(axis=(1, 2))
+    assert 0.28 < np.flatnonzero(outline[: len(outline) // 2]).max() / len(outline) < 0.34  # it ends 30% into the file
+    app.until("view-complete", lambda: map_of(app).press("Enter"))
+    assert f"tensor={name}" in app.page.url
+
+
+def test_zooming_reaches_a_tensor_thinner_than_a_pixel(app, real):
+    app.open(real / "large-sparse.gguf").row("output_norm.weight").click()
+    for _ in range(16):
+        app.button("Zoom the map in").click()
+    expect(point_at(app, 0.5, 0.5)).to_contain_text("output_norm.weight")
+    box = map_of(app).bounding_box()
+    app.until("view-complete", lambda: map_of(app).dblclick(position={"x": box["width"] / 2, "y": box["height"] / 2}))
+    app.expect_text("8,192 values")
+
+
+def test_the_map_shows_what_is_missing(app, cases):
+    app.open(cases / "missing_shard-00001-of-00003.gguf")
+    expect(point_at(app, 0.5, 0.5)).to_contain_text("00002-of-00003.gguf is missing")
+    app.open(cases / "truncated.gguf")
+    expect(point_at(app, 0.5, 0.9)).to_contain_text(re.compile(r"output\.weight.*missing"))
+
+
+def test_the_tree_groups_sorts_and_filters(app, cases):
+    app.open(cases / "missing_shard-00001-of-00003.gguf")
+    group, query = app.page.get_by_label("Group", exact=True), app.page.get_by_label("Filter tensors")
+    group.select_option("none")
+    for text, names in {
+        "1 FFN_UP": ["blk.1.ffn_up.weight"],
+        "blk.*.attn_[qv].weight": ["blk.0.attn_q.weight", "blk.0.attn_v.weight"],
+        r"^(tok|out).*t\.weight$": ["output.weight"],
+        "f16": ["token_embd.weight", "output.weight"],
+    }.items():
+        query.fill(text)
+        expect(labels(app)).to_have_text(names)
+    query.fill("(")
+    app.expect_text("not a valid regular expression")
+    query.fill("ffn_norm")
+    for by, names in {
+        "role": ["blk.*.ffn_norm.weight", "blk.0.ffn_norm.weight", "blk.1.ffn_norm.weight"],
+        "type": ["F32", "blk.0.ffn_norm.weight", "blk.1.ffn_norm.weight"],
+        "shard": [re.compile("00001-of"), "blk.0.ffn_norm.weight", re.compile("00003-of"), "blk.1.ffn_norm.weight"],
+    }.items():
+        group.select_option(by)
+        expect(labels(app)).to_have_text(names)
+    group.select_option("none")
+    query.fill("output")
+    app.page.get_by_label("Sort").select_option("size")
+    expect(labels(app).first).to_have_text("output.weight")
+    app.page.get_by_label("Axis order").select_option("ne")
+    expect(app.row("output.weight")).to_contain_text("[256, 300]")
+    tree = app.page.get_by_role("tree", name="Tensor tree")
+    tree.press("ArrowDown")
+    app.until("view-complete", lambda: tree.press("Enter"))
+    app.expect_text("300 rows")
