@@ -3,6 +3,7 @@
 python build.py                    write the site to dist/site
 python build.py serve [MODEL...]   build, then open it; takes the options of `ggufscope serve`
 python build.py test [ARGS...]     lint, type checks, unit tests and browser tests; ARGS go to pytest
+python build.py bench              the benchmarks; they need llama.cpp to make their files
 python build.py lint               lint and type checks alone
 python build.py format             format all code
 """

@@ -1,7 +1,6 @@
 """Fixtures for all tests. One that needs llama.cpp or the network skips without it, except in CI."""
 
 import os
-import shutil
 from pathlib import Path
 
 import httpx
@@ -44,15 +43,9 @@ def network():
 
 @pytest.fixture(scope="session")
 def real(request, llama_cpp):
-    """The folder of real model files. They are made once and kept."""
-    folder = Path(os.environ.get("GGUFSCOPE_REAL_FILES") or ROOT / "build" / "real-files")
-    if not folder.exists():
+    if not real_files.FOLDER.exists():
         request.getfixturevalue("network")
-        partial = folder.with_suffix(".partial")
-        shutil.rmtree(partial, ignore_errors=True)
-        real_files.make(partial)
-        partial.rename(folder)
-    return folder
+    return real_files.folder()
 
 
 @pytest.fixture(scope="session")

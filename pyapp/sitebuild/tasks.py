@@ -51,11 +51,21 @@ def format_code(_: list[str]) -> None:
     run(_NPM_TOOLS / "biome", "check", "--write", "--linter-enabled=false", cwd=WEB)
 
 
+def _require_chromium() -> None:
+    if not chromium_on_path() and subprocess.call([SCRIPTS / "playwright", "install", "chromium"]):
+        raise BuildError("No Chromium is on PATH, and Playwright could not download one. Install Chromium or Chrome.")
+
+
+def bench(_: list[str]) -> None:
+    build([])
+    _require_chromium()
+    sys.exit(subprocess.call([sys.executable, "-m", "tests.bench"], cwd=ROOT))
+
+
 def test(arguments: list[str]) -> None:
     lint([])
     build([])
-    if not chromium_on_path() and subprocess.call([SCRIPTS / "playwright", "install", "chromium"]):
-        raise BuildError("No Chromium is on PATH, and Playwright could not download one. Install Chromium or Chrome.")
+    _require_chromium()
     sys.exit(subprocess.call([SCRIPTS / "pytest", *arguments], cwd=ROOT))
 
 
@@ -63,6 +73,7 @@ TASKS: dict[str, Callable[[list[str]], None]] = {
     "build": build,
     "serve": serve,
     "test": test,
+    "bench": bench,
     "lint": lint,
     "format": format_code,
 }

@@ -66,7 +66,7 @@ def test_the_map_and_the_tree_point_at_each_other(app, real):
 
 def test_zooming_reaches_a_tensor_thinner_than_a_pixel(app, real):
     app.open(real / "large-sparse.gguf").row("output_norm.weight").click()
-    for _ in range(16):
+    for _ in range(19):
         app.button("Zoom the map in").click()
     expect(point_at(app, 0.5, 0.5)).to_contain_text("output_norm.weight")
     box = map_of(app).bounding_box()
@@ -75,14 +75,14 @@ def test_zooming_reaches_a_tensor_thinner_than_a_pixel(app, real):
 
 
 def test_the_map_shows_what_is_missing(app, cases):
-    app.open(cases / "missing_shard-00001-of-00003.gguf")
+    app.open(*cases.glob("missing_shard-*"))
     expect(point_at(app, 0.5, 0.5)).to_contain_text("00002-of-00003.gguf is missing")
     app.open(cases / "truncated.gguf")
     expect(point_at(app, 0.5, 0.9)).to_contain_text(re.compile(r"output\.weight.*missing"))
 
 
 def test_the_tree_groups_sorts_and_filters(app, cases):
-    app.open(cases / "missing_shard-00001-of-00003.gguf")
+    app.open(*cases.glob("missing_shard-*"))
     group, query = app.page.get_by_label("Group", exact=True), app.page.get_by_label("Filter tensors")
     group.select_option("none")
     for text, names in {

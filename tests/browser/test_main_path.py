@@ -13,7 +13,7 @@ TENSOR = "blk.4.ffn_down.weight"
 
 
 def assert_hover_finds(app, expected):
-    for place in [(0.1, 0.2), (0.52, 0.47), (0.93, 0.9)]:
+    for place in [(0.1, 0.2), (0.52, 0.47), (0.93, 0.6)]:
         row, col, value, _ = app.hover(*place)
         assert value == expected[row, col]
 

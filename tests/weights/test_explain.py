@@ -49,6 +49,8 @@ def test_the_formula_gives_the_value_and_only_the_listed_bits_matter(llama_cpp, 
             for computed in (eval(anatomy.formula, {}, terms), eval(anatomy.filled, {"true": True, "false": False})):
                 assert computed == value or abs(computed - value.item()) <= 3e-7 * max(abs(parts), abs(value)) + 2e-45
 
+        bits = {term.name: term.bits for term in anatomy.terms}
+        assert bits.get("v", bits.get("q")) == bits.get("q")
         listed = {bit for term in anatomy.terms for bit in term.bits}
         flipped = np.ascontiguousarray(reference(name, flips ^ blocks[row])[:, col])
         with np.errstate(invalid="ignore"):

@@ -45,6 +45,7 @@ class TensorInfo:
     shortfall: str | None  # why only its first rows are drawn, as one matrix
     has_bytes: bool
     modes: list[ModeInfo]
+    number_width: int  # characters, at most
     block: int  # weights in a block
     sub_block: int  # weights that share every scale
     heads: list[Heads]
@@ -106,6 +107,7 @@ async def tensor_info(engine: Engine, model: int, tensor: str) -> TensorInfo:
         obstacle=kind if isinstance(kind, str) else None,
         has_bytes=opened.bytes_present(found) > 0,
         modes=[] if isinstance(kind, str) else [ModeInfo(name, mode.label) for name, mode in modes_of(kind).items()],
+        number_width=14 if isinstance(kind, str) or kind.dtype.itemsize <= 4 else 32 if kind.dtype.kind == "c" else 24,
         block=blocked.weights if blocked else 1,
         sub_block=blocked.sub_block if blocked else 1,
         heads=heads_of(opened, found),

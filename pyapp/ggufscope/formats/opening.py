@@ -41,7 +41,7 @@ async def open_model(folder: Folder, path: str) -> Model:
     findings += shard_faults.find(model_format, files, problems, index)
     findings += (finding for part in parts for finding in part.findings)
 
-    name = shards.model_name(path) if len(files) > 1 or not entry else entry.name
+    name = shards.model_name(index.path if index else path) if len(files) > 1 or not entry else entry.name
     model = Model(name, model_format, files, _merged_metadata(parts), {}, findings, wanted=list(problems))
     model.findings += _list_tensors(model)
     if index:

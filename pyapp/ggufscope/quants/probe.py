@@ -8,7 +8,9 @@ import numpy as np
 
 from ggufscope.quants.block import Array, BlockType
 
-_RANDOM_BLOCKS = 4  # beside all zeros and all ones: a looked-up value does not change on every flip
+_RANDOM_BLOCKS = 4  # beside all zeros and all ones, since a float does not change on every flip
+# A flip can leave a looked-up value as it was, so such a term takes all the bits of its index.
+_INDEX_OF = {"q": "byte", "v": "q", "d": "e"}
 
 
 @dataclass(frozen=True)
@@ -42,4 +44,7 @@ def probe(kind: BlockType) -> Probe:
             if term.dtype.kind in "iu":
                 low, high = spans.get(name, (2**64, -(2**64)))
                 spans[name] = min(low, int(term.min())), max(high, int(term.max()))
+    for term, index in _INDEX_OF.items():
+        if term in changes and index in changes:
+            changes[term] |= changes[index]
     return Probe(np.broadcast_shapes(*(mask.shape[1:] for mask in changes.values())), changes, spans)

@@ -44,7 +44,7 @@ export function Metadata({ tab, model }: ViewProps) {
         {model.files.length > 1 && (
           <Select
             label="Whose header"
-            options={[["", "Whole model"], ...shards]}
+            options={[["", "Model"], ...shards]}
             {...bound(shard)}
             onChange={(name) => {
               chosen.value = null;

@@ -11,7 +11,8 @@ import { useSize } from "../../ui/useSize";
 import type { Scope } from "./scope";
 
 const LABEL_WIDTH = 110;
-const NUMBER_WIDTH = 112;
+const CHARACTER_WIDTH = 7.2;
+const GAP = 7;
 const WIDE_ENOUGH_FOR_32_BYTES = 860;
 
 export function Numbers({ scope }: { scope: Scope }) {
@@ -19,7 +20,8 @@ export function Numbers({ scope }: { scope: Scope }) {
   const size = useSize(ref);
   const { rows, cols } = useMemo(() => scope.region, []);
   const wraps = rows[1] - rows[0] === 1;
-  const width = 2 ** Math.floor(Math.log2(Math.max((size.width - LABEL_WIDTH) / NUMBER_WIDTH, 1)));
+  const room = Math.max((size.width - LABEL_WIDTH) / (scope.info.number_width * CHARACTER_WIDTH + GAP), 1);
+  const width = wraps ? 2 ** Math.floor(Math.log2(room)) : Math.floor(room);
   const first = useSignal(cols[0]);
   const chosen = useSignal<NumberLine | null>(null);
   const { firstRow } = scope.slice;

@@ -196,6 +196,8 @@ export class Scope {
     const args = { ...this.subject, row: cell.row + this.slice.firstRow, col: cell.col };
     const anatomy = await call("anatomy", args, this.stopped).catch(() => null); // the picture reports read errors
     this.asking = false;
-    if (anatomy) this.anatomy.value = anatomy; // which runs this again, if the focus has moved on
+    if (!anatomy) return;
+    this.anatomy.value = anatomy;
+    this.explain(this.focus);
   }
 }

@@ -1,0 +1,137 @@
+"""`python build.py bench`: prints the figures of docs/performance.md. Each is the median of interleaved runs."""
+
+import contextlib
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+
+from playwright.sync_api import sync_playwright
+
+import ggufscope
+from tests.support import real_files, servers
+from tests.support.forged import FORGED, write_forged
+from tests.support.page import App, launch
+from tests.support.tiny_models import write_many_tensors
+
+RUNS = 3
+TENSOR = "blk.79.ffn_down.weight"
+WATCH_TASKS = """() => {
+  window.longTasks = [];
+  new PerformanceObserver(list => longTasks.push(...list.getEntries().map(task => task.duration)))
+    .observe({type: "longtask"});
+}"""
+# From the pointer's move to its value in the tooltip, timed in the page.
+HOVER = """([x, y]) => new Promise(done => {
+  const start = performance.now(), tip = () => document.querySelector("[role=tooltip]")?.textContent ?? "";
+  const before = tip();
+  new MutationObserver((_, observer) => {
+    if (tip() === before || !tip().includes("=")) return;
+    observer.disconnect();
+    done(performance.now() - start);
+  }).observe(document.body, {subtree: true, childList: true, characterData: true});
+  document.elementFromPoint(x, y).dispatchEvent(new PointerEvent("pointermove", {clientX: x, clientY: y}));
+})"""
+
+
+def between(app, start, end):
+    return app.marks(end)[-1] - app.marks(start)[-1]
+
+
+def drag_about(app):
+    """The main-thread tasks over 50 ms during four long drags."""
+    app.page.evaluate(WATCH_TASKS)
+    for target in ((0.1, 0.1), (0.9, 0.2), (0.8, 0.6), (0.2, 0.9)):
+        app.page.mouse.move(*app.point())
+        app.page.mouse.down()
+        app.page.mouse.move(*app.point(*target), steps=30)
+        app.page.mouse.up()
+    app.settle()
+    return app.page.evaluate("longTasks.splice(0)")
+
+
+def large_tensor(app, real):
+    app.open(real / "large-sparse.gguf").show(TENSOR, mark="first-pixels")
+    hovers = [app.page.evaluate(HOVER, app.point(0.1 + i / 12, 0.5)) for i in range(8)]
+    during = not app.marks("view-complete")
+    app.until("view-complete")
+    first, whole = (between(app, "view-start", mark) for mark in ("first-pixels", "view-complete"))
+    app.button("Go to largest").wait_for(timeout=300_000)
+    measured = app.page.evaluate("performance.now()") - app.marks("view-complete")[-1]
+    app.zoom(2)
+    tasks = drag_about(app)
+    return {
+        "Open the 20 MB header, ms": between(app, "open-start", "model-open"),
+        "first-pixels, ms": first,
+        "view-complete, ms": whole,
+        "first-pixels / view-complete (target: under 0.2)": first / whole,
+        "Hover while refining, ms": median(hovers) if during else float("nan"),
+        "Statistics / view-complete": measured / whole,
+        "Main-thread tasks over 50 ms while panning (target: 0)": len(tasks),
+        "The longest of those, ms": max(tasks, default=0),
+        "Engine memory, MiB": app.status_bytes("Engine memory") / 2**20,
+    }
+
+
+def many_tensors(new_app, folder):
+    figures = []
+    for count in (125_000, 500_000):
+        if not (folder / str(count)).exists():
+            write_many_tensors(folder / str(count), count)
+        with new_app() as app:
+            idle = app.open_link("./sample.gguf").status_bytes("Engine memory")
+            app.open(folder / str(count))
+            figures.append((between(app, "open-start", "model-open"), app.status_bytes("Engine memory") - idle))
+    (short, small), (long, large) = figures
+    return {
+        "Open 500,000 tensors, ms": long,
+        "Time for 4 times the tensors": long / short,
+        "Memory for 500,000 tensors, MiB": large / 2**20,
+        "Memory for 4 times the tensors": large / small,
+    }
+
+
+def forged(app, folder):
+    native, in_page = [], []
+    app.button("Close large-sparse.gguf").click()
+    for name, (_, _, said) in FORGED.items():
+        path, start = write_forged(folder, name), time.perf_counter()
+        with contextlib.suppress(ggufscope.Error):
+            ggufscope.open(path).close()
+        native.append(time.perf_counter() - start)
+        start = time.perf_counter()
+        app.drop(path)
+        app.page.get_by_role("alert").filter(has_text=name).filter(has_text=said).wait_for()
+        in_page.append(time.perf_counter() - start)
+    return {"Slowest forged file, ms": 1000 * max(native), "Slowest forged file in the page, ms": 1000 * max(in_page)}
+
+
+def main():
+    real = real_files.folder()
+    with sync_playwright() as playwright, servers.static_server("dist") as server, tempfile.TemporaryDirectory() as tmp:
+        browser = launch(playwright)
+
+        @contextlib.contextmanager
+        def new_app(**options):
+            with browser.new_context(viewport={"width": 1440, "height": 900}, **options) as context:
+                context.set_default_timeout(120_000)
+                app = App(context.new_page(), f"{server.url}/site/").visit()
+                app.until("engine-ready")
+                yield app
+
+        runs = []
+        for _ in range(RUNS):
+            with new_app() as app:
+                figures = {"Engine ready, ms": app.marks("engine-ready")[0]} | large_tensor(app, real)
+            with new_app(device_scale_factor=2) as app:
+                tasks = drag_about(app.open(real / "large-sparse.gguf").show(TENSOR, "&rows=2000:4048&cols=9000:11800"))
+                figures["Tasks over 50 ms while panning at pixel ratio 2"] = len(tasks)
+                figures |= forged(app, Path(tmp))
+            runs.append(figures | many_tensors(new_app, Path(tmp)))
+        print(f"Chromium {browser.version}; median (least to greatest) of {RUNS} runs")
+    for name in runs[0]:
+        values = [run[name] for run in runs]
+        print(f"{name:58} {median(values):9.5g}  ({min(values):.5g} to {max(values):.5g})")
+
+
+main()
