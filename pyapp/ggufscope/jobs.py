@@ -6,9 +6,10 @@ A job is an asyncio task, and is cancelled as one. It stays responsive by passin
 import asyncio
 import time
 from collections import deque
-from collections.abc import AsyncGenerator, Callable, Coroutine, Iterable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Iterable
 from contextlib import aclosing
 from contextvars import ContextVar
+from functools import partial
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -18,6 +19,8 @@ _SLICE_SECONDS = 0.01
 
 # Whoever starts a job may set this to hear (what is being done, done, total or 0 if unknown).
 on_progress: ContextVar[Callable[[str, int, int], None] | None] = ContextVar("on_progress", default=None)
+# How to let everything else have a turn. A host whose event loop needs more than this replaces it.
+give_way: Callable[[], Awaitable[None]] = partial(asyncio.sleep, 0)
 _last_yield = 0.0
 
 
@@ -27,7 +30,7 @@ async def checkpoint(doing: str, done: int = 0, total: int = 0) -> None:
     if time.monotonic() - _last_yield >= _SLICE_SECONDS:
         if report := on_progress.get():
             report(doing, done, total)
-        await asyncio.sleep(0)
+        await give_way()
         _last_yield = time.monotonic()
 
 

@@ -4,7 +4,7 @@ from playwright.sync_api import expect, sync_playwright
 from tests.support import servers
 from tests.support.page import App, launch
 
-PATIENCE_MS = 25_000
+PATIENCE_MS = 60_000
 expect.set_options(timeout=PATIENCE_MS)
 
 

@@ -47,6 +47,7 @@ class Bridge:
         self._engine = Engine(host)
         self._report = report
         self._jobs: dict[int, asyncio.Task[Any]] = {}
+        jobs.give_way = host.turn
         registry.from_gguf()  # imports gguf now, while nobody is waiting for a model
 
     def start(self, job: int, name: str, arguments: Any) -> asyncio.Task[Any]:

@@ -22,6 +22,9 @@ class Host(Protocol):
     async def read(self, file: BrowserFile, offset: int, length: int) -> Any:
         """An ArrayBuffer, which is short if the file has changed."""
 
+    async def turn(self) -> None:
+        """Returns once the worker has taken its waiting messages."""
+
     async def fetch(self, method: str, url: str, headers: str, most: int) -> Any: ...
 
 

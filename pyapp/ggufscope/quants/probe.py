@@ -44,7 +44,7 @@ def probe(kind: BlockType) -> Probe:
             if term.dtype.kind in "iu":
                 low, high = spans.get(name, (2**64, -(2**64)))
                 spans[name] = min(low, int(term.min())), max(high, int(term.max()))
-    for term, index in _INDEX_OF.items():
-        if term in changes and index in changes:
-            changes[term] |= changes[index]
+    for name, index in _INDEX_OF.items():
+        if name in changes and index in changes:
+            changes[name] |= changes[index]
     return Probe(np.broadcast_shapes(*(mask.shape[1:] for mask in changes.values())), changes, spans)

@@ -51,12 +51,13 @@ export function listen(element: HTMLElement, gestures: Gestures): () => void {
       const apart = (finger: Point) => Math.max(Math.hypot(finger.x - other.x, finger.y - other.y), 1);
       gestures.zoom(apart(now) / apart(before), other);
     } else if (travelled > CLICK_SLOP) {
+      gestures.hover(null);
       gestures.pan(now.x - before.x, now.y - before.y);
-      gestures.hover(now);
     }
   });
   on("pointerup", (event) => {
     if (down.delete(event.pointerId) && travelled <= CLICK_SLOP) gestures.click(point(event));
+    else gestures.hover(point(event));
   });
   on("dragstart", (event) => event.preventDefault()); // a text selection around the element would steal the drag
   on("pointercancel", (event) => down.delete(event.pointerId));

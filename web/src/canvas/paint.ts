@@ -5,8 +5,22 @@
 
 import type { Picture } from "../engine/calls.gen";
 import type { Camera, Cell, Span } from "./camera";
+import { colourCells, type Palette } from "./scale";
 
-const images = new WeakMap<HTMLCanvasElement, ImageData>();
+/** A picture's colours, worked out for the columns of cells that have been in view. */
+interface Coloured {
+  colours: Uint32Array;
+  done: Span;
+}
+
+/** What a canvas was last painted with, so that panning mostly copies colours. */
+interface Painted {
+  image: ImageData;
+  palette: Palette;
+  coloured: Map<Picture, Coloured>;
+}
+
+const painted = new WeakMap<HTMLCanvasElement, Painted>();
 
 const within = ([start, stop]: Span, limit: number): Span => [Math.max(start, 0), Math.min(stop, limit)];
 
@@ -32,23 +46,17 @@ export function cellValue(pictures: Picture[], { row, col }: Cell): number | und
   return undefined;
 }
 
-/** Later pictures cover earlier ones. */
-export function paint(
-  canvas: HTMLCanvasElement,
-  camera: Camera,
-  pictures: Picture[],
-  colour: (value: number) => number,
-): void {
+/** Later pictures cover earlier ones. Pass the same palette while the scale stays the same. */
+export function paint(canvas: HTMLCanvasElement, camera: Camera, pictures: Picture[], palette: Palette): void {
   const { frame } = camera;
   const [width, height] = [Math.round(frame.width * devicePixelRatio), Math.round(frame.height * devicePixelRatio)];
-  let image = images.get(canvas);
-  if (image?.width !== width || image.height !== height) {
-    image = new ImageData(width, height);
-    images.set(canvas, image);
-    Object.assign(canvas, { width, height });
-  }
-  const pixels = new Uint32Array(image.data.buffer).fill(0);
-  // The first device pixel whose centre lies at or past an edge in tensor space.
+  const last = painted.get(canvas);
+  const sameSize = last?.image.width === width && last.image.height === height;
+  const now: Painted = { image: sameSize ? last.image : new ImageData(width, height), palette, coloured: new Map() };
+  painted.set(canvas, now);
+  if (!sameSize) Object.assign(canvas, { width, height });
+  const pixels = new Uint32Array(now.image.data.buffer).fill(0);
+  // The first device pixel whose centre lies at or past an edge in view space.
   const edge = (view: number, size: number, limit: number) =>
     Math.min(Math.max(Math.ceil((view * limit) / size - 0.5), 0), limit);
   const pixelX = (col: number) => edge(camera.x(Math.min(col, frame.cols)), frame.width, width);
@@ -56,40 +64,44 @@ export function paint(
 
   for (const picture of pictures) {
     const { down, across } = visibleCells(picture, camera);
-    if (across[0] >= across[1]) continue;
-    const edges = Int32Array.from({ length: across[1] - across[0] + 1 }, (_, i) =>
-      pixelX(picture.col + (across[0] + i) * picture.col_step),
+    if (across[0] >= across[1] || down[0] >= down[1]) continue;
+    const coloured = colourColumns(
+      picture,
+      across,
+      palette,
+      last?.palette === palette ? last.coloured.get(picture) : undefined,
     );
-    const [left, right] = [edges[0] as number, edges.at(-1) as number];
+    now.coloured.set(picture, coloured);
+    const start = (j: number) => pixelX(picture.col + j * picture.col_step);
+    const left = start(across[0]);
+    const cellOfPixel = new Int32Array(start(across[1]) - left);
+    for (let j = across[0]; j < across[1]; j++) cellOfPixel.fill(j, start(j) - left, start(j + 1) - left);
     for (let i = down[0]; i < down[1]; i++) {
       const [top, bottom] = [
         pixelY(picture.row + i * picture.row_step),
         pixelY(picture.row + (i + 1) * picture.row_step),
       ];
       if (top === bottom) continue;
-      const line = top * width;
-      paintRow(pixels, line, edges, picture.cells, i * picture.width + across[0], colour);
-      for (let y = top + 1; y < bottom; y++) pixels.copyWithin(y * width + left, line + left, line + right);
+      const line = top * width + left;
+      gather(pixels, line, coloured.colours, i * picture.width, cellOfPixel);
+      for (let y = top + 1; y < bottom; y++) pixels.copyWithin(y * width + left, line, line + cellOfPixel.length);
     }
   }
-  canvas.getContext("2d")?.putImageData(image, 0, 0);
+  canvas.getContext("2d")?.putImageData(now.image, 0, 0);
 }
 
-function paintRow(
-  pixels: Uint32Array,
-  line: number,
-  edges: Int32Array,
-  cells: Float32Array,
-  first: number,
-  colour: (value: number) => number,
-): void {
-  let x = edges[0] as number;
-  for (let j = 1; j < edges.length; j++) {
-    const stop = edges[j] as number;
-    if (x === stop) continue;
-    const value = colour(cells[first + j - 1] as number);
-    while (x < stop) pixels[line + x++] = value;
+function colourColumns(picture: Picture, across: Span, palette: Palette, before?: Coloured): Coloured {
+  const { colours, done } = before ?? { colours: new Uint32Array(picture.cells.length), done: [across[0], across[0]] };
+  const [from, to] = [Math.min(across[0], done[0]), Math.max(across[1], done[1])];
+  for (let line = 0; line < colours.length; line += picture.width) {
+    colourCells(picture.cells, colours, line + from, line + done[0], palette);
+    colourCells(picture.cells, colours, line + done[1], line + to, palette);
   }
+  return { colours, done: [from, to] };
+}
+
+function gather(target: Uint32Array, to: number, source: Uint32Array, from: number, indices: Int32Array): void {
+  for (let at = 0; at < indices.length; at++) target[to + at] = source[from + (indices[at] as number)] as number;
 }
 
 /** Some thousands of the visible cells, evenly spread, to choose a colour range from. */

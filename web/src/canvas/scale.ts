@@ -35,17 +35,43 @@ function ramp(colours: string[]): Uint32Array {
   });
 }
 
-export function colourer(scale: Scale, theme: Theme): (value: number) => number {
-  const colours = ramp(stops(scale, theme));
-  const [nan, infinite] = [pixel(channels(NAN_COLOUR)), pixel(channels(INFINITY_COLOUR))];
+/** A scale made ready for colouring millions of cells. */
+export interface Palette {
+  colours: Uint32Array;
+  log: boolean;
+  low: number;
+  perUnit: number;
+}
+
+export function paletteOf(scale: Scale, theme: Theme): Palette {
   const log = scale.kind === "log";
   const [low, high] = log ? [Math.log(scale.low), Math.log(scale.high)] : [scale.low, scale.high];
-  const perUnit = STEPS / (high - low || 1);
-  return (value) => {
-    if (!Number.isFinite(value)) return Number.isNaN(value) ? nan : infinite;
-    const step = ((log ? Math.log(Math.abs(value)) : value) - low) * perUnit;
-    return colours[step <= 0 ? 0 : step >= STEPS ? STEPS : (step + 0.5) | 0] as number;
-  };
+  const special = [NAN_COLOUR, INFINITY_COLOUR].map((colour) => pixel(channels(colour)));
+  const colours = Uint32Array.from([...ramp(stops(scale, theme)), ...special]);
+  return { colours, log, low, perUnit: STEPS / (high - low || 1) };
+}
+
+/** Colours the cells from `start` up to `stop`, into the same places of `target`. */
+export function colourCells(
+  cells: Float32Array,
+  target: Uint32Array,
+  start: number,
+  stop: number,
+  palette: Palette,
+): void {
+  const { colours, log, low, perUnit } = palette;
+  for (let at = start; at < stop; at++) {
+    const value = cells[at] as number;
+    const step = ((log ? Math.log(Math.abs(value)) : value) - low) * perUnit + 0.5;
+    const entry = Number.isFinite(value)
+      ? step < 0
+        ? 0
+        : step > STEPS
+          ? STEPS
+          : step | 0
+      : STEPS + (Number.isNaN(value) ? 1 : 2);
+    target[at] = colours[entry] as number;
+  }
 }
 
 /** A range that the bulk of the values fill, so that a few outliers do not wash the rest out. */

@@ -1,15 +1,23 @@
 /** What Python cannot do for itself in a worker. Its other side is pyapp/ggufscope/browser/host.py. */
 
 const SILENCE_SECONDS = 30;
+// An asynchronous read takes several turns of the event loop, and during a scan each of those waits for Python.
+const SMALL_READ = 4096;
+
+declare const FileReaderSync: new () => { readAsArrayBuffer(blob: Blob): ArrayBuffer };
 
 /** A file that has changed or gone cannot be read; Python sees that as a short read. */
 export async function read(file: File, offset: number, length: number): Promise<ArrayBuffer> {
   try {
-    return await file.slice(offset, offset + length).arrayBuffer();
+    const part = file.slice(offset, offset + length);
+    return length <= SMALL_READ ? new FileReaderSync().readAsArrayBuffer(part) : await part.arrayBuffer();
   } catch {
     return new ArrayBuffer(0);
   }
 }
+
+/** Pyodide's own loop runs on a message channel, which can keep the page's calls waiting for 300 ms. A timer cannot. */
+export const turn = () => new Promise((resolve) => setTimeout(resolve));
 
 type Answer =
   | { failure: string; blocked: boolean }

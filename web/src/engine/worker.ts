@@ -3,7 +3,7 @@
 import { expose, transfer } from "comlink";
 import type { PyodideAPI } from "pyodide";
 import { boot, loadMicropip } from "./boot";
-import { fetchLimited, read } from "./host";
+import { fetchLimited, read, turn } from "./host";
 
 export type Failure = "cancelled" | "changed" | "refused" | "fault";
 export type Reply = { result: unknown } | { failure: Failure; message: string };
@@ -57,7 +57,7 @@ const api = {
       listener.progress(job, doing, fraction);
       queueMicrotask(reportUsage);
     };
-    bridge = pyodide.pyimport("ggufscope.browser.bridge").Bridge({ read, fetch: fetchLimited }, progress);
+    bridge = pyodide.pyimport("ggufscope.browser.bridge").Bridge({ read, turn, fetch: fetchLimited }, progress);
     reportUsage();
   },
 

@@ -5,7 +5,7 @@ export function sizeText(bytes: number): string {
   return `${size.toFixed(power === 0 || (power === 1 && size >= 10) ? 0 : 1)} ${units[power]}`;
 }
 
-export const countText = (count: number) => count.toLocaleString("en-US");
+export const countText = new Intl.NumberFormat("en-US").format;
 
 export const plural = (count: number, noun: string) => `${countText(count)} ${noun}${count === 1 ? "" : "s"}`;
 

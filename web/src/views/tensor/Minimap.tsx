@@ -4,7 +4,7 @@ import { useComputed } from "@preact/signals";
 import { useMemo, useRef } from "preact/hooks";
 import { Camera } from "../../canvas/camera";
 import { paint, sampleCells } from "../../canvas/paint";
-import { automatic, colourer } from "../../canvas/scale";
+import { automatic, paletteOf } from "../../canvas/scale";
 import { theme } from "../../canvas/theme";
 import { useFrames } from "../../canvas/useFrames";
 import type { Margins } from "./overlay";
@@ -24,7 +24,7 @@ export function Minimap({ scope, margins }: { scope: Scope; margins: Margins }) 
     const [pictures, colours] = [shown.value ? scope.loader.overview.value : [], theme.value];
     const own = automatic(kind.value, sampleCells(pictures, whole));
     return () => {
-      if (canvas.current && own) paint(canvas.current, whole, pictures, colourer(own, colours));
+      if (canvas.current && own) paint(canvas.current, whole, pictures, paletteOf(own, colours));
     };
   });
 

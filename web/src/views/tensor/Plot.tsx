@@ -1,10 +1,10 @@
 /** The picture of the weights, and a second canvas over it for everything that is drawn on and around it. */
 
-import { useSignal } from "@preact/signals";
+import { useComputed, useSignal } from "@preact/signals";
 import { useEffect, useLayoutEffect, useRef } from "preact/hooks";
 import { ARROWS, listen } from "../../canvas/gestures";
 import { cellValue, paint } from "../../canvas/paint";
-import { colourer } from "../../canvas/scale";
+import { paletteOf } from "../../canvas/scale";
 import { prepare, theme } from "../../canvas/theme";
 import { useFrames } from "../../canvas/useFrames";
 import { call } from "../../engine/client";
@@ -32,6 +32,7 @@ export function Plot({ scope, measuring }: { scope: Scope; measuring: Measuring 
   useLayoutEffect(() => scope.resize(width, height), [width, height, size.ratio]);
   useEffect(() => listenForGestures(heat.current as HTMLElement, scope), []);
 
+  const palette = useComputed(() => paletteOf(scope.scale.value, theme.value));
   const marked = useRef(new Set<string>());
   const mark = (name: string) => {
     if (!marked.current.has(name) && scope.tab.visit.value === scope.visit) performance.mark(name);
@@ -48,7 +49,7 @@ export function Plot({ scope, measuring }: { scope: Scope; measuring: Measuring 
       if (!camera || !heat.current) return;
       if (scope.line)
         drawLine(prepare(heat.current, camera.frame.width, camera.frame.height), camera, pictures, scale, colours);
-      else paint(heat.current, camera, pictures, colourer(scale, colours));
+      else paint(heat.current, camera, pictures, palette.value);
       if (scope.loader.covering.value.length) mark("first-pixels");
       if (scope.loader.coverage.value.is === "exact") mark("view-complete");
     };

@@ -1,6 +1,6 @@
 /** Fetches what a view needs: a sample first if the whole would be slow, then every weight. */
 
-import { batch, signal } from "@preact/signals";
+import { batch, type Signal, signal } from "@preact/signals";
 import type { Camera, Span } from "../../canvas/camera";
 import { binaryStep } from "../../canvas/ticks";
 import type { Picture } from "../../engine/calls.gen";
@@ -30,6 +30,12 @@ export type Coverage =
   | { is: "failed"; message: string };
 
 const area = (picture: Picture) => picture.row_step * picture.col_step;
+
+const same = (a: Picture[], b: Picture[]) => a.length === b.length && a.every((picture, i) => picture === b[i]);
+
+function update(pictures: Signal<Picture[]>, now: Picture[]): void {
+  if (!same(pictures.peek(), now)) pictures.value = now;
+}
 
 function covers(pictures: Picture[], { rows, cols }: Camera): boolean {
   const [first, last] = [pictures[0], pictures.at(-1)];
@@ -117,17 +123,14 @@ export class Loader {
     const exact = tiles.length === this.wanted.length;
     if (exact) this.lastExact = tiles;
     const standIns = [this.overview.peek(), this.lastExact, this.sample]
-      .filter(
-        (layer, i, layers) =>
-          layer.length && !layers.some((other, j) => j < i && other[0] === layer[0] && other.length === layer.length),
-      )
+      .filter((layer, i, layers) => layer.length && layers.findIndex((other) => same(other, layer)) === i)
       .sort((a, b) => area(b[0] as Picture) - area(a[0] as Picture));
     const best = standIns.findLastIndex((layer) => covers(layer, camera));
     batch(() => {
-      this.pictures.value = exact ? tiles : [...standIns.slice(Math.max(best, 0)).flat(), ...tiles];
-      this.covering.value = exact ? tiles : (standIns[best] ?? []);
+      update(this.pictures, exact ? tiles : [...standIns.slice(Math.max(best, 0)).flat(), ...tiles]);
+      update(this.covering, exact ? tiles : (standIns[best] ?? []));
       this.coverage.value = exact ? { is: "exact" } : unlessExact;
-      if (camera.fitted && this.covering.peek().length) this.overview.value = this.covering.peek();
+      if (camera.fitted && this.covering.peek().length) update(this.overview, this.covering.peek());
     });
   }
 

@@ -176,7 +176,11 @@ export class Scope {
 
   private fitColours(): void {
     const { covering, pictures } = this.loader;
-    const [camera, shown] = [this.camera.peek(), covering.value.length ? covering.value : pictures.value];
+    // A heatmap keeps its colours while the same tiles are in view; a line plot follows the camera.
+    const [camera, shown] = [
+      this.line ? this.camera.value : this.camera.peek(),
+      covering.value.length ? covering.value : pictures.value,
+    ];
     const logarithmic = this.logarithmic;
     if (!camera) return;
     if (this.line) {
