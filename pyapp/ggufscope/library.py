@@ -78,6 +78,9 @@ class OpenModel:
         self.format: str = self._model.format
         self.metadata: Mapping[str, Any] = _Metadata(self._model.metadata)
         self.tensors: Mapping[str, Tensor] = MappingProxyType(self._model.tensors)
+        self.files: Mapping[str, Mapping[str, Any] | None] = MappingProxyType(
+            {name: _Metadata(part.metadata) if part else None for name, part in self._model.files.items()}
+        )
         self.findings: list[Finding] = self._model.findings
 
     def values(self, tensor: str, rows: slice | None = None, cols: slice | None = None) -> Array:

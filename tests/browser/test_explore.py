@@ -89,6 +89,7 @@ def test_the_tree_groups_sorts_and_filters(app, cases):
         "1 FFN_UP": ["blk.1.ffn_up.weight"],
         "blk.*.attn_[qv].weight": ["blk.0.attn_q.weight", "blk.0.attn_v.weight"],
         r"^(tok|out).*t\.weight$": ["output.weight"],
+        "q8_0 blk.1.ffn_*n.": ["blk.1.ffn_down.weight"],
         "f16": ["token_embd.weight", "output.weight"],
     }.items():
         query.fill(text)

@@ -276,3 +276,25 @@ def test_the_region_exports(app, real):
     app.show("token_embd.weight").button("Export").click()
     app.button("Values as CSV").click()
     app.expect_error("limit of 1,048,576 weights")
+
+
+def test_go_to_stays_inside_the_slice_in_view(app, tmp_path):
+    write(tmp_path / "m", {}, [Tensor("t", (64, 64, 4), 0, np.arange(4 * 64 * 64, dtype=np.float32).tobytes())])
+    app.open(tmp_path / "m").show("t", "&slice=1")
+    for typed, index in (("-1,3", "[1, 63, 3]"), ("5", "[1, 5, 0]"), ("3,2,1", "[3, 2, 1]")):
+        go_to(app, typed)
+        expect(panel(app, "Weight")).to_contain_text(f"{index} pinned")
+    app.page.get_by_label("Go to").fill("70,3")
+    app.page.get_by_label("Go to").press("Enter")
+    app.expect_error("outside the matrix shown")
+
+
+def test_one_small_weight_among_zeros_shows_and_zero_stays_neutral(app, tmp_path):
+    matrix = np.zeros((1000, 1000), np.float32)
+    matrix[500, 500] = 0.01
+    write(tmp_path / "m", {}, [Tensor("t", (1000, 1000), 0, matrix.tobytes())])
+    pixels = app.open(tmp_path / "m").show("t").pixels()
+    ring = np.argwhere(pixels.max(axis=-1) < 60).mean(axis=0)
+    assert ring / pixels.shape[:2] == pytest.approx([0.5, 0.5], abs=0.01)
+    expect(app.page.get_by_label("High end")).to_have_value("0.01")
+    assert np.abs(app.show("t", "&range=-0.1:0.6").pixels()[5, 5] - pixels[5, 5]).max() < 5

@@ -107,6 +107,7 @@ def test_missing_and_damaged_shards_are_named(tmp_path):
         assert first.name in model.findings[0].message
         assert f"{third.name} is empty" in model.findings[1].message
         assert len(model.tensors) == 7
+        assert [header and header["split.no"] for header in model.files.values()] == [None, 1, None]
 
 
 def test_shards_in_the_wrong_order_are_reported(tmp_path):

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import ggufscope
+from ggufscope.library import _wait
+from ggufscope.sources.cache import PAGE, RangeCache
 from ggufscope.weights import statistics as module
 from ggufscope.weights.region import Weights
 from tests.support.reference import ggml_values, stored
@@ -24,8 +26,8 @@ def assert_equals_numpy(result, matrix):
     assert (result.count, result.zeros, result.nan, result.infinite) == counts
     first = result.first_non_finite
     assert ([[first.row, first.col]] if first else []) == np.argwhere(~good)[:1].tolist()
-    np.testing.assert_allclose(result.rows.rms, np.sqrt(np.square(zeroed).mean(axis=1)), rtol=1e-6)
-    np.testing.assert_allclose(result.cols.rms, np.sqrt(np.square(zeroed).mean(axis=0)), rtol=1e-6)
+    np.testing.assert_allclose(result.rows.rms, np.sqrt(np.square(zeroed).mean(axis=1)), rtol=1e-6, atol=1e-45)
+    np.testing.assert_allclose(result.cols.rms, np.sqrt(np.square(zeroed).mean(axis=0)), rtol=1e-6, atol=1e-45)
     if not finite.size:
         assert result.finite is None
         return
@@ -72,6 +74,8 @@ MATRICES = {
     "all NaN": lambda rng: np.full((3, 5), np.nan, np.float32),
     "long rows": lambda rng: rng.normal(size=(2, 200_000)).astype(np.float32),
     "float64": lambda rng: rng.normal(size=(60, 30)),
+    "float64 below float32": lambda rng: rng.normal(size=(30, 30)) * 1e-60,
+    "one among zeros": lambda rng: np.pad(np.full((1, 1), 0.01, np.float32), 500),
     "int64": lambda rng: rng.integers(-(2**62), 2**62, (60, 30)),
     "int8": lambda rng: rng.integers(-128, 128, (60, 30), np.int8),
     "bool": lambda rng: rng.random((60, 30)) < 0.3,
@@ -99,3 +103,16 @@ def test_along_a_very_long_axis_neighbours_share_a_magnitude(tmp_path, monkeypat
     np.testing.assert_allclose(
         rows.rms, [np.sqrt(np.square(matrix[i : i + 7]).mean()) for i in range(101, 800, 7)], 1e-5
     )
+
+
+@pytest.mark.parametrize("name", ["crowded far from zero", "float64"])
+def test_measuring_downloads_no_more_than_its_stated_cost(tmp_path, hub, monkeypatch, name):
+    monkeypatch.setattr(module, "CAPACITY", 100_000)
+    monkeypatch.setattr(RangeCache.__init__, "__defaults__", (100_000,))
+    write_matrix(tmp_path / "m.safetensors", np.tile(MATRICES[name](np.random.default_rng(0)), (4, 8)))
+    hub.add("o/r", tmp_path / "m.safetensors")
+    with ggufscope.open("o/r") as model:
+        weights, before = Weights(model._model, model.tensors["t"]), hub.bytes_sent()
+        stated = module.cost(weights, range(weights.rows))
+        _wait(module.statistics(weights, range(weights.rows)))
+    assert 0.7 * stated < hub.bytes_sent() - before < stated + 2 * PAGE

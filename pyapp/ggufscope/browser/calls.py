@@ -28,6 +28,7 @@ _FUNCTIONS: list[Callable[..., Awaitable[Any]]] = [
     tensor.sample,
     tensor.anatomy,
     tensor.locate,
+    tensor.measuring_cost,
     tensor.measure,
     tensor.export_region,
     tables.number_lines,

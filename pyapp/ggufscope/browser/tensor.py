@@ -1,7 +1,7 @@
 """The Tensor view's calls. Rows count through all leading axes, and each span is [start, stop]."""
 
 import io
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -60,16 +60,22 @@ async def anatomy(engine: Engine, model: int, tensor: str, row: int, col: int) -
     return await explain.explain(engine.weights(model, tensor), row, col)
 
 
-async def locate(engine: Engine, model: int, tensor: str, index: str, first_row: int) -> Position:
-    """A typed index. Two numbers are a row and column of the slice in view; one is a row, or an element of a vector."""
-    found, numbers = engine.model(model).tensor(tensor), explain.parse_index(index)
-    if len(numbers) == 1 and len(found.shape) > 1:
-        numbers = [0, *numbers] if found.rows == 1 else [*numbers, 0]
-    if len(numbers) == 2 and len(found.shape) > 2:
-        numbers[0] += first_row
-    row, col = explain.position(found, numbers)
+async def locate(engine: Engine, model: int, tensor: str, index: str, rows: list[int]) -> Position:
+    """Two typed numbers are a row and column of the slice `rows`; one is its row, or an element of a line."""
+    found, numbers, span = engine.model(model).tensor(tensor), explain.parse_index(index), range(*rows)
+    if len(numbers) == 1:
+        numbers = [0, *numbers] if extent(span) == 1 else [*numbers, 0]
+    if len(numbers) == 2:
+        row, col = explain.position(replace(found, name="the matrix shown", shape=(extent(span), found.cols)), numbers)
+        row += span.start
+    else:
+        row, col = explain.position(found, numbers)
     engine.weights(model, tensor).require(range(row, row + 1), range(found.cols))
     return Position(row, col)
+
+
+async def measuring_cost(engine: Engine, model: int, tensor: str, rows: list[int]) -> int:
+    return statistics.cost(engine.weights(model, tensor), range(*rows))
 
 
 async def measure(engine: Engine, model: int, tensor: str, rows: list[int]) -> Statistics:

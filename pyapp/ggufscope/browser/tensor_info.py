@@ -1,7 +1,8 @@
 """What the Tensor view needs to know before it draws, and the tokens that label an embedding's rows."""
 
-import json
 from dataclasses import dataclass
+
+import numpy as np
 
 from ggufscope.architecture import roles
 from ggufscope.architecture.heads import Heads, heads_of
@@ -46,6 +47,7 @@ class TensorInfo:
     has_bytes: bool
     modes: list[ModeInfo]
     number_width: int  # characters, at most
+    fits_float32: bool  # so that the cells of a picture are the values themselves
     block: int  # weights in a block
     sub_block: int  # weights that share every scale
     heads: list[Heads]
@@ -63,7 +65,7 @@ class Token:
 def description(model: Model, tensor: Tensor) -> str:
     shape = shape_text(tensor.shape)
     if len(tensor.shape) == 2:
-        shape = f"{tensor.rows} rows × {tensor.cols} columns"
+        shape = f"{plural(tensor.rows, 'row')} × {plural(tensor.cols, 'column')}".replace(",", "")
     elif len(tensor.shape) == 1:
         shape = plural(tensor.cols, "value")
     return f"{shape} · ne = {list(tensor.shape[::-1])}" if model.format == "gguf" else shape
@@ -108,6 +110,7 @@ async def tensor_info(engine: Engine, model: int, tensor: str) -> TensorInfo:
         has_bytes=opened.bytes_present(found) > 0,
         modes=[] if isinstance(kind, str) else [ModeInfo(name, mode.label) for name, mode in modes_of(kind).items()],
         number_width=14 if isinstance(kind, str) or kind.dtype.itemsize <= 4 else 32 if kind.dtype.kind == "c" else 24,
+        fits_float32=not isinstance(kind, str) and bool(np.can_cast(kind.dtype, np.float32)),
         block=blocked.weights if blocked else 1,
         sub_block=blocked.sub_block if blocked else 1,
         heads=heads_of(opened, found),
@@ -125,7 +128,7 @@ def _vocabulary(engine: Engine, model: int) -> Vocabulary:
 
 
 def _token(row: int, text: str) -> Token:
-    return Token(row, printable(json.dumps(shorten(text, 60), ensure_ascii=False)))
+    return Token(row, f'"{printable(shorten(text, 60))}"')
 
 
 async def token_labels(engine: Engine, model: int, rows: list[int]) -> list[Token]:

@@ -59,7 +59,7 @@ class TreeRow:
     bytes: int
     types: list[Share]
     open: bool = False
-    absent: bool = False  # the file ends before the tensor does
+    lack: Literal["missing", "partial"] | None = None  # if the file ends before the tensor does
 
 
 @dataclass(frozen=True)
@@ -81,10 +81,10 @@ def _natural(text: str) -> str:
 
 
 def _matcher(query: str, names: list[str]) -> Callable[[str], object]:
-    """Plain words that must all occur, a shell pattern, or a regular expression. Letter case does not matter."""
+    """One word of a filter: plain text, a shell pattern, or a regular expression. Letter case does not matter."""
     if not re.search(r"[\\^$|+(*?[]", query):
-        words = query.casefold().split()
-        return lambda text: all(word in text.casefold() for word in words)
+        folded = query.casefold()
+        return lambda text: folded in text.casefold()
     shell = re.compile(fnmatch.translate(f"*{query}*"), re.IGNORECASE).match
     if any(map(shell, names)) or query.startswith(("*", "?")):
         return shell
@@ -96,11 +96,11 @@ def _matcher(query: str, names: list[str]) -> Callable[[str], object]:
 
 async def _groups(engine: Engine, model: int, group: str, sort: str, query: str) -> list[Group[int]]:
     keys, tensors = await engine.listed(model)
-    matches, group_of = _matcher(query, keys), _GROUP_OF[group]
+    words, group_of = [_matcher(word, keys) for word in query.split()], _GROUP_OF[group]
     members = defaultdict(list)
     sort_keys: dict[int, str | int] = {}
     for i, tensor in enumerate(tensors):
-        if not query or matches(keys[i]) or matches(f"{keys[i]} {tensor.type}"):
+        if not words or all(matches(keys[i]) or matches(tensor.type) for matches in words):
             members[group_of(tensor)].append(i)
             if sort != "file":
                 sort_keys[i] = _natural(keys[i]) if sort == "name" else -tensor.bytes
@@ -170,6 +170,7 @@ def _group_row(group: Group[int], tensors: list[Tensor], *, is_open: bool) -> Tr
 
 def _tensor_row(model: Model, group: str, key: str, index: int) -> TreeRow:
     tensor = model.tensors[key]
+    present = model.bytes_present(tensor)
     return TreeRow(
         group=group,
         tensor=key,
@@ -179,5 +180,5 @@ def _tensor_row(model: Model, group: str, key: str, index: int) -> TreeRow:
         ne=str(list(tensor.shape[::-1])),
         bytes=tensor.bytes,
         types=[Share(tensor.type, colours.of_type(tensor.type), tensor.bytes)],
-        absent=tensor.offset is None or model.bytes_present(tensor) < tensor.bytes,
+        lack=None if tensor.offset is not None and present == tensor.bytes else "partial" if present else "missing",
     )

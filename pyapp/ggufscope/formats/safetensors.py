@@ -76,7 +76,7 @@ async def _header_text(part: Part, head: bytes) -> str:
     """Stops early at bytes that no JSON holds, so that a damaged length does not pull in the weights."""
     pieces, at = [head[8 : part.header_bytes]], len(head)
     while at < part.header_bytes and b"\0" not in pieces[-1]:
-        pieces.append(await part.source.read(at, min(3 * at, _LARGEST_READ, part.header_bytes - at)))
+        pieces.append(await part.source.read(at, min(max(3 * at, 2**20), _LARGEST_READ, part.header_bytes - at)))
         at += len(pieces[-1])
         await jobs.checkpoint(f"Reading the header of {part.name}", at, part.header_bytes)
     before, zero, _ = pieces.pop().partition(b"\0")

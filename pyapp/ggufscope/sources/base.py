@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from ggufscope.errors import ChangedError, Error
 
-FIRST_READ = 256 * 1024  # enough to recognise a file, and for the whole header of most shards
+# Enough to recognise a file and for the header of most shards; little enough to ask of a thousand of them.
+FIRST_READ = 32 * 1024
 
 
 class Source(ABC):

@@ -69,17 +69,19 @@ class Buckets:
         counts[len(_NEGATIVE)] += self._counts[0x7FFF]  # where -0 lands
         return counts
 
-    def bins(self, least: float, greatest: float, *, integers: bool) -> Bins:
+    def bins(self, least: float, greatest: float, *, integers: bool, coarse: bool) -> Bins:
+        """With `coarse`, never narrower than the buckets."""
         running = np.cumsum(self._in_order())
         tail = int(running[-1] * _TAIL)
-        low = max(least, float(_EDGES[np.searchsorted(running, tail, side="right")]))
-        high = min(greatest, float(_EDGES[np.searchsorted(running, running[-1] - tail) + 1]))
-        low, high = sorted((min(low, greatest), max(high, least)))
+        first, last = np.searchsorted(running, [tail + 1, running[-1] - tail])
+        low, high = max(least, float(_EDGES[first])), min(greatest, float(_EDGES[last + 1]))
+        if first == last or low >= high:  # the buckets say nothing of where the bulk lies
+            low, high = least, greatest
         size = max(abs(low), abs(high)) or 1
-        finest = max(1 if integers else 2.0**-1000, size * (2**-40 if low < high else 2**-6))
+        finest = max(1 if integers else 2.0**-1000, size * (2**-6 if coarse or low == high else 2**-40))
         width = 2.0 ** math.ceil(math.log2(max(high / _MOST_BINS - low / _MOST_BINS, finest)))
-        first = math.floor(low / width)
-        return Bins(first, math.floor(high / width) + 1 - first, width)
+        start = math.floor(low / width)
+        return Bins(start, math.floor(high / width) + 1 - start, width)
 
     def tally(self, bins: Bins) -> Array:
         """Exact where `bins.follow_buckets`."""

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from ggufscope.quants.block import Array, BlockType, per_weight
 from ggufscope.quants.probe import probe
+from ggufscope.sources.cache import CAPACITY
 from ggufscope.text import number_text
 from ggufscope.weights.histogram import Buckets, Histogram
 from ggufscope.weights.pictures import as_float32
@@ -186,11 +187,23 @@ async def statistics(weights: Weights, rows: range) -> Statistics:
     )
 
 
+def _one_pass_is_enough(weights: Weights) -> bool:
+    """The histogram of a wider type than float32 needs a second."""
+    return bool(np.can_cast(weights.kind.dtype, np.float32))
+
+
+def cost(weights: Weights, rows: range) -> int:
+    """The most bytes that `statistics` would download."""
+    once, size = weights.cost(rows, range(weights.cols)), extent(rows) * weights.row_bytes
+    stays_cached = weights.source.local or size < 0.9 * CAPACITY
+    return once if _one_pass_is_enough(weights) or stays_cached else once + size
+
+
 async def _histogram(weights: Weights, rows: range, buckets: Buckets, least: float, greatest: float) -> Histogram:
-    """Wider types than float32, and values that crowd together, need a second pass."""
-    dtype = weights.kind.dtype
-    bins = buckets.bins(float(least), float(greatest), integers=dtype.kind in "iub")
-    if np.can_cast(dtype, np.float32) and bins.follow_buckets:
+    """Values that crowd together get a second pass too, unless that would download them again."""
+    coarse = _one_pass_is_enough(weights) and weights.cost(rows, range(weights.cols)) > 0
+    bins = buckets.bins(float(least), float(greatest), integers=weights.kind.dtype.kind in "iub", coarse=coarse)
+    if _one_pass_is_enough(weights) and bins.follow_buckets:
         return bins.histogram(buckets.tally(bins))
     tally = np.zeros(bins.count + 2)
     async for chunk in weights.chunks([rows], range(weights.cols), "Counting the histogram"):

@@ -120,5 +120,10 @@ export function sampleCells(pictures: Picture[], camera: Camera): number[] {
       );
     }
   }
-  return sample;
+  if (sample.some((value) => value !== 0 && Number.isFinite(value))) return sample;
+  // Nearly all zeros: the few other values, which an even sample misses, have to set the range.
+  return [
+    ...sample,
+    ...pictures.flatMap(({ cells }) => cells.find((value) => value !== 0 && Number.isFinite(value)) ?? []).slice(0, 8),
+  ];
 }

@@ -14,9 +14,16 @@ export const INFINITY_COLOUR = "#19d94a";
 const STEPS = 256;
 const VIRIDIS = ["#440154", "#414487", "#2a788e", "#22a884", "#7ad151", "#fde725"];
 
-/** The colours from low to high, evenly spaced. */
-export const stops = ({ kind }: Scale, theme: Theme) =>
-  kind === "diverging" ? [theme.negative, theme.zero, theme.positive] : VIRIDIS;
+/** Colours, each with its place from 0 (low) to 1 (high). The neutral colour is kept for zero. */
+export function stops({ kind, low, high }: Scale, theme: Theme): [colour: string, place: number][] {
+  if (kind !== "diverging" || low >= 0 || high <= 0)
+    return VIRIDIS.map((colour, i) => [colour, i / (VIRIDIS.length - 1)]);
+  return [
+    [theme.negative, 0],
+    [theme.zero, -low / (high - low)],
+    [theme.positive, 1],
+  ];
+}
 
 function channels(colour: string): number[] {
   const hex = colour.length === 4 ? colour.replace(/\w/g, "$&$&") : colour;
@@ -26,12 +33,16 @@ function channels(colour: string): number[] {
 /** As ImageData holds it on a little-endian machine. */
 const pixel = ([red = 0, green = 0, blue = 0]: number[]) => (0xff000000 | (blue << 16) | (green << 8) | red) >>> 0;
 
-function ramp(colours: string[]): Uint32Array {
-  const points = colours.map(channels);
+function ramp(points: [string, number][]): Uint32Array {
   return Uint32Array.from({ length: STEPS + 1 }, (_, step) => {
-    const at = (step / STEPS) * (points.length - 1);
-    const [from = [], to = from] = points.slice(Math.floor(at));
-    return pixel(from.map((value, i) => Math.round(value + ((to[i] ?? 0) - value) * (at % 1))));
+    const next = Math.max(
+      points.findIndex(([, place]) => place >= step / STEPS),
+      1,
+    );
+    const [[from, start], [to, end]] = points.slice(next - 1) as [[string, number], [string, number]];
+    const share = (step / STEPS - start) / (end - start);
+    const target = channels(to);
+    return pixel(channels(from).map((value, i) => Math.round(value + ((target[i] ?? 0) - value) * share)));
   });
 }
 
@@ -63,13 +74,8 @@ export function colourCells(
   for (let at = start; at < stop; at++) {
     const value = cells[at] as number;
     const step = ((log ? Math.log(Math.abs(value)) : value) - low) * perUnit + 0.5;
-    const entry = Number.isFinite(value)
-      ? step < 0
-        ? 0
-        : step > STEPS
-          ? STEPS
-          : step | 0
-      : STEPS + (Number.isNaN(value) ? 1 : 2);
+    let entry = step < 0 ? 0 : step > STEPS ? STEPS : step | 0;
+    if (!Number.isFinite(value)) entry = STEPS + (Number.isNaN(value) ? 1 : 2);
     target[at] = colours[entry] as number;
   }
 }
@@ -85,6 +91,12 @@ export function automatic(kind: Scale["kind"], sample: number[]): Scale | null {
   if (kind === "diverging") return { kind, low: -high, high };
   const low = quantile(kind === "log" ? 0.01 : 0.002);
   return low < high ? { kind, low, high } : { kind, low: kind === "log" ? high / 10 : Math.min(0, high - 1), high };
+}
+
+/** The magnitude past which a value stands out. Among zeros, any other value does. */
+export function outlierBound(sample: number[]): number {
+  const sorted = Float64Array.from(sample.filter(Number.isFinite), Math.abs).sort();
+  return 3 * (sorted[Math.floor(0.998 * (sorted.length - 1))] ?? 0);
 }
 
 /** Whether two ranges are so alike that changing from one to the other would only flicker. */

@@ -81,6 +81,15 @@ export function List<Row>(props: Props<Row>) {
     if (props.reveal && height) bringIntoView(props.reveal.row);
   }, [props.reveal, height]);
 
+  // A key selects the row that it moves to, which may first have to arrive.
+  const moved = useRef(false);
+  useLayoutEffect(() => {
+    const row = moved.current && rowAt(active.value);
+    if (!row) return;
+    moved.current = false;
+    if (props.look(row).expanded === undefined) props.onSelect?.(row);
+  });
+
   const onKeyDown = (event: KeyboardEvent) => {
     if (event.target !== ref.current || event.altKey || event.ctrlKey || event.metaKey) return;
     const page = Math.floor(pageRows);
@@ -98,8 +107,7 @@ export function List<Row>(props: Props<Row>) {
     if (move) {
       active.value = Math.min(Math.max(active.value + move, 0), total - 1);
       bringIntoView(active.value);
-      const next = rowAt(active.value);
-      if (next && props.look(next).expanded === undefined) props.onSelect?.(next);
+      moved.current = true;
     } else if (
       row &&
       expanded !== undefined &&

@@ -73,7 +73,7 @@ export function Tree({ linked, onShown }: { linked: Linked; onShown: () => void 
         <span class="mono clip">{row.label}</span>
         <span class={row.tensor === null ? "muted" : "mono muted clip"}>{row[axes.value]}</span>
         <Types row={row} />
-        <span class="mono end">{row.absent ? <span class="failure">missing</span> : sizeText(row.bytes)}</span>
+        <span class="mono end">{row.lack ? <span class="failure">{row.lack}</span> : sizeText(row.bytes)}</span>
       </>
     ),
   });

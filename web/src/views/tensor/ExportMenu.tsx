@@ -2,11 +2,12 @@
 
 import { useSignal } from "@preact/signals";
 import { useEffect, useRef } from "preact/hooks";
-import { theme } from "../../canvas/theme";
+import { prepare, theme } from "../../canvas/theme";
 import { call, messageOf, type Progress, wasInterrupted } from "../../engine/client";
 import { Button, Menu, Waiting } from "../../ui/controls";
-import { plural, sizeText } from "../../ui/format";
+import { plural, roundedText, sizeText } from "../../ui/format";
 import { useCall } from "../../ui/useCall";
+import { exactness } from "./Legend";
 import type { Scope } from "./scope";
 
 const FORMS = [
@@ -15,29 +16,35 @@ const FORMS = [
   ["zip", "Raw blocks with their values, as a zip"],
 ] as const;
 
-function save(blob: Blob, name: string): void {
+function save(blob: Blob | null, name: string): void {
+  if (!blob) return;
   const href = URL.createObjectURL(blob);
   Object.assign(document.createElement("a"), { href, download: name.replace(/[^\w.-]+/g, "_") }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
-/** The plot's canvases, stacked as they are on screen. */
-function snapshot(): Promise<Blob> {
-  const layers = [...document.querySelectorAll<HTMLCanvasElement>(".plot > canvas")];
-  const { width = 1, height = 1 } = layers.at(-1) ?? {};
-  const canvas = new OffscreenCanvas(width, height);
-  const context = canvas.getContext("2d") as OffscreenCanvasRenderingContext2D;
+const CAPTION_HEIGHT = 44;
+
+/** The plot's canvases, stacked as they are on screen, over a caption that says what they show. */
+function snapshot(scope: Scope): Promise<Blob | null> {
+  const plot = document.querySelector(".plot") as HTMLElement;
+  const [width, height] = [plot.clientWidth, plot.clientHeight];
+  const canvas = document.createElement("canvas");
+  const context = prepare(canvas, width, height + CAPTION_HEIGHT);
   context.fillStyle = theme.value.page;
-  context.fillRect(0, 0, width, height);
-  for (const layer of layers) {
-    context.drawImage(
-      layer,
-      Math.round(layer.offsetLeft * devicePixelRatio),
-      Math.round(layer.offsetTop * devicePixelRatio),
-    );
+  context.fillRect(0, 0, width, height + CAPTION_HEIGHT);
+  for (const layer of plot.querySelectorAll<HTMLCanvasElement>(":scope > canvas")) {
+    context.drawImage(layer, layer.offsetLeft, layer.offsetTop, layer.clientWidth, layer.clientHeight);
   }
-  return canvas.convertToBlob();
+  const { kind, low, high } = scope.scale.value;
+  const range = `${scope.mode}${kind === "log" ? ", log magnitude" : ""}: ${roundedText(low)} to ${roundedText(high)}`;
+  context.fillStyle = theme.value.text;
+  context.fillText(`${scope.info.label} ${sliceText(scope)} ${scope.info.type}`, 12, height + 14, width - 24);
+  context.fillText(`${range} · ${exactness(scope)}`, 12, height + 31, width - 24);
+  return new Promise((resolve) => canvas.toBlob(resolve));
 }
+
+const sliceText = ({ slice }: Scope) => (slice.index ? `[${slice.index.join(", ")}]` : "");
 
 export function ExportMenu({ scope }: { scope: Scope }) {
   return (
@@ -55,7 +62,8 @@ function Exports({ scope }: { scope: Scope }) {
   const problem = useSignal("");
   const abort = useRef(new AbortController());
   useEffect(() => () => abort.current.abort(), []);
-  const name = `${scope.info.name.slice(0, 120)}_rows${rows.join("-")}_cols${cols.join("-")}`;
+  const inSlice = rows.map((row) => row - scope.slice.firstRow);
+  const name = `${scope.info.name.slice(0, 120)}${sliceText(scope)}_rows${inSlice.join("-")}_cols${cols.join("-")}`;
 
   const run = async (form: (typeof FORMS)[number][0]) => {
     abort.current = new AbortController();
@@ -74,13 +82,14 @@ function Exports({ scope }: { scope: Scope }) {
   return (
     <>
       <p class="muted">
-        Rows {rows.join(":")}, columns {cols.join(":")}: {plural((rows[1] - rows[0]) * (cols[1] - cols[0]), "weight")}
+        Rows {inSlice.join(":")}, columns {cols.join(":")}:{" "}
+        {plural((rows[1] - rows[0]) * (cols[1] - cols[0]), "weight")}
         {plan?.cost ? `. Their values need a download of ${sizeText(plan.cost)}` : ""}
       </p>
       <Button
         class="plain"
         disabled={scope.display !== "picture"}
-        onClick={async () => save(await snapshot(), `${name}.png`)}
+        onClick={async () => save(await snapshot(scope), `${name}.png`)}
       >
         Picture as PNG
       </Button>

@@ -66,6 +66,7 @@ export function Plot({ scope, measuring }: { scope: Scope; measuring: Measuring 
       pictures: scope.loader.pictures.value,
       exact: scope.loader.coverage.value.is === "exact",
       scale: scope.scale.value,
+      outliersFrom: scope.outliersFrom.value,
       hovered: scope.hovered,
       pin: scope.pin.value,
       outlines: outlines.value,
@@ -166,11 +167,13 @@ function WeightTip({ scope, margins, tokens }: { scope: Scope; margins: Margins;
           <Formula anatomy={anatomy} filled />
         </p>
       )}
-      {typeof drawn === "number" && (merged || scope.mode !== "value") && (
-        <p class="muted">
-          {merged ? `Largest ${scope.mode} in this cell` : scope.mode}: {roundedText(drawn, 5)}
-        </p>
-      )}
+      {typeof drawn === "number" &&
+        (scope.info.fits_float32 || scope.mode !== "value") &&
+        (merged || scope.mode !== "value") && (
+          <p class="muted">
+            {merged ? `Largest ${scope.mode} in this cell` : scope.mode}: {roundedText(drawn, 5)}
+          </p>
+        )}
     </Tooltip>
   );
 }

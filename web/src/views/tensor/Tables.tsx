@@ -18,15 +18,18 @@ const WIDE_ENOUGH_FOR_32_BYTES = 860;
 export function Numbers({ scope }: { scope: Scope }) {
   const ref = useRef<HTMLDivElement>(null);
   const size = useSize(ref);
-  const { rows, cols } = useMemo(() => scope.region, []);
+  const { rows, cols } = scope.region;
   const wraps = rows[1] - rows[0] === 1;
   const room = Math.max((size.width - LABEL_WIDTH) / (scope.info.number_width * CHARACTER_WIDTH + GAP), 1);
   const width = wraps ? 2 ** Math.floor(Math.log2(room)) : Math.floor(room);
-  const first = useSignal(cols[0]);
+  const turn = (by: number) => {
+    const first = Math.max(cols[0] + by, 0);
+    scope.adjust({ cols: `${first}:${Math.max(cols[1], first + width)}` });
+  };
   const chosen = useSignal<NumberLine | null>(null);
   const { firstRow } = scope.slice;
-  const headings = Array.from({ length: Math.min(width, cols[1] - first.value) }, (_, i) =>
-    wraps ? `+${i}` : first.value + i,
+  const headings = Array.from({ length: Math.min(width, cols[1] - cols[0]) }, (_, i) =>
+    wraps ? `+${i}` : cols[0] + i,
   );
   const pin = (line: NumberLine, col: number) => (scope.pin.value = { row: line.row - firstRow, col });
   const pinned = scope.pin.value;
@@ -57,7 +60,7 @@ export function Numbers({ scope }: { scope: Scope }) {
   return (
     <div class="table numbers" ref={ref} style={{ "--columns": width }}>
       <div class="row mono muted headings">
-        <span>{wraps ? "index" : "row"}</span>
+        <span>{wraps ? (scope.line ? "index" : `row ${rows[0] - firstRow}`) : "row"}</span>
         {headings.map((heading) => (
           <span key={heading}>{heading}</span>
         ))}
@@ -66,9 +69,9 @@ export function Numbers({ scope }: { scope: Scope }) {
         label="Numbers"
         role="listbox"
         load={(start, stop, options) =>
-          call("number_lines", { ...scope.subject, rows, cols: [first.value, cols[1]], width, start, stop }, options)
+          call("number_lines", { ...scope.subject, rows, cols, width, start, stop }, options)
         }
-        inputs={[width, first.value]}
+        inputs={[width, cols[0]]}
         look={look}
         empty=""
         onSelect={select}
@@ -77,13 +80,10 @@ export function Numbers({ scope }: { scope: Scope }) {
         <Extent text={chosen.value && `${wraps ? "" : `Row ${chosen.value.row - firstRow}: `}${chosen.value.extent}`} />
         {!wraps && (
           <>
-            <Button
-              disabled={first.value <= cols[0]}
-              onClick={() => (first.value = Math.max(first.value - width, cols[0]))}
-            >
+            <Button disabled={cols[0] === 0} onClick={() => turn(-width)}>
               ‹ Columns
             </Button>
-            <Button disabled={first.value + width >= cols[1]} onClick={() => (first.value += width)}>
+            <Button disabled={cols[0] + width >= scope.info.cols} onClick={() => turn(width)}>
               Columns ›
             </Button>
           </>

@@ -39,17 +39,23 @@ export function TensorView({ tab, model, onShown }: ViewProps) {
   return <div class="centred">{progress ? <Waiting progress={progress} /> : <p role="alert">{error}</p>}</div>;
 }
 
+function useMeasuring(scope: Scope, rows: Span, wanted: boolean): Measuring {
+  const measuring = useMemo(() => new Measuring(scope.model, scope.info, rows), [scope.info.name, ...rows, wanted]);
+  const ready = wanted && scope.settled.value && !scope.info.obstacle;
+  useEffect(() => void (ready && measuring.offer()), [measuring, ready]);
+  useEffect(() => () => measuring.stop(), [measuring]);
+  return measuring;
+}
+
 function Microscope({ scope }: { scope: Scope }) {
-  const { info, model, slice } = scope;
+  const { info, slice } = scope;
   useLayoutEffect(() => scope.start(), [scope]);
 
   const extent = scope.tab.keep<"whole" | "slice" | null>("statistics.extent", null);
   const whole = extent.value ? extent.value === "whole" : allRows(info) * info.cols <= MEASURED_WHOLE_UP_TO;
-  const rows: Span = whole ? [0, allRows(info)] : [slice.firstRow, slice.firstRow + slice.rows];
-  const measuring = useMemo(() => new Measuring(model, info, rows), [info.name, ...rows]);
-  const settled = scope.settled.value && !info.obstacle;
-  useEffect(() => void (settled && measuring.offer()), [measuring, settled]);
-  useEffect(() => () => measuring.stop(), [measuring]);
+  const ofSlice = useMeasuring(scope, [slice.firstRow, slice.firstRow + slice.rows], true);
+  const stacked = whole && slice.rows < allRows(info);
+  const ofStack = useMeasuring(scope, [0, allRows(info)], stacked);
 
   return (
     <div class="tensor">
@@ -57,7 +63,7 @@ function Microscope({ scope }: { scope: Scope }) {
         <Title scope={scope} />
         {info.shortfall && <p class="obstacle failure">{info.shortfall}</p>}
         {info.obstacle ? <p class="obstacle">{info.obstacle}</p> : <Tools scope={scope} />}
-        {scope.display === "picture" && <Plot key={scope.visit} scope={scope} measuring={measuring} />}
+        {scope.display === "picture" && <Plot key={scope.visit} scope={scope} measuring={ofSlice} />}
         {scope.display === "picture" && <Legend scope={scope} />}
         {scope.display === "numbers" && <Numbers key={scope.visit} scope={scope} />}
         {scope.display === "hex" && info.has_bytes && <Bytes key={scope.visit} scope={scope} />}
@@ -67,7 +73,7 @@ function Microscope({ scope }: { scope: Scope }) {
           <AnatomyPanel scope={scope} />
           <Distribution
             scope={scope}
-            measuring={measuring}
+            measuring={stacked ? ofStack : ofSlice}
             extent={slice.index && { value: whole ? "whole" : "slice", onChange: (chosen) => (extent.value = chosen) }}
           />
         </aside>

@@ -148,7 +148,13 @@ function GoTo({ scope }: { scope: Scope }) {
   };
   const submit = async () => {
     try {
-      scope.jumpTo(await call("locate", { ...scope.subject, index: text.value, first_row: scope.slice.firstRow }));
+      scope.jumpTo(
+        await call("locate", {
+          ...scope.subject,
+          index: text.value,
+          rows: [scope.slice.firstRow, scope.slice.firstRow + scope.slice.rows],
+        }),
+      );
       type("");
     } catch (error) {
       problem.value = messageOf(error);

@@ -46,6 +46,7 @@ export function drawLine(
   scale: Scale,
   theme: Theme,
 ): void {
+  if (!pictures.length) return; // a bare grid would look like a line of zeros
   const y = (value: number) => Math.min(Math.max(heightOf(value, scale, camera), -9), camera.frame.height + 9);
   for (const level of levels(scale)) {
     context.fillStyle = level ? theme.line : theme.muted;
@@ -68,7 +69,8 @@ export function drawLine(
   context.stroke(line);
 }
 
-export function drawValueRuler(context: CanvasRenderingContext2D, { camera, scale, theme }: Scene): void {
+export function drawValueRuler(context: CanvasRenderingContext2D, { camera, scale, theme, pictures }: Scene): void {
+  if (!pictures.length) return;
   context.fillStyle = theme.muted;
   context.textAlign = "right";
   for (const level of levels(scale)) context.fillText(roundedText(level, 8), -7, heightOf(level, scale, camera), 66);

@@ -11,7 +11,7 @@ import type { Scene } from "./overlay";
 const OUTLINE_FROM = 24; // pixels between lines
 const RINGS_BELOW = 8; // pixels per weight
 const NUMBERS_FROM = 56;
-const OUTLIER_FACTOR = 3; // times the end of the colour range
+const RINGS_IN_A_TILE = 16; // for each of outliers and non-finite values; more would hide the picture
 
 export function drawOutlines(context: CanvasRenderingContext2D, { camera, theme }: Scene, info: TensorInfo): void {
   const kinds = [
@@ -67,7 +67,7 @@ export function drawCursor(
 
 const notable = new WeakMap<Picture, number[]>();
 
-/** A few cells of a picture that are not finite, and its three largest that are. */
+/** A few cells of a picture that are not finite, and its largest that are. */
 function notableCells(picture: Picture): number[] {
   const known = notable.get(picture);
   if (known) return known;
@@ -80,9 +80,9 @@ function notableCells(picture: Picture): number[] {
     const magnitude = size(at);
     if (magnitude <= threshold) continue;
     if (Number.isFinite(magnitude)) {
-      largest = [...largest, at].sort((a, b) => size(b) - size(a)).slice(0, 3);
-      threshold = largest[2] === undefined ? 0 : size(largest[2]);
-    } else if (odd.length < 12 && at - (odd.at(-1) ?? -Infinity) > 16) {
+      largest = [...largest, at].sort((a, b) => size(b) - size(a)).slice(0, RINGS_IN_A_TILE);
+      threshold = largest.length < RINGS_IN_A_TILE ? 0 : size(largest.at(-1) as number);
+    } else if (odd.length < RINGS_IN_A_TILE && at - (odd.at(-1) ?? -Infinity) > 16) {
       odd.push(at);
     }
   }
@@ -91,14 +91,13 @@ function notableCells(picture: Picture): number[] {
 }
 
 /** One odd pixel among a million is there to see, but not to find. */
-export function drawRings(context: CanvasRenderingContext2D, { camera, theme, pictures, scale }: Scene): void {
+export function drawRings(context: CanvasRenderingContext2D, { camera, theme, pictures, outliersFrom }: Scene): void {
   if (Math.min(camera.rowScale, camera.colScale) >= RINGS_BELOW) return;
-  const far = OUTLIER_FACTOR * Math.max(Math.abs(scale.low), Math.abs(scale.high));
   const { steps } = camera;
   for (const picture of pictures.filter((p) => p.exact && p.row_step === steps.row && p.col_step === steps.col)) {
     for (const at of notableCells(picture)) {
       const value = picture.cells[at] as number;
-      if (Math.abs(value) <= far) continue;
+      if (Math.abs(value) <= outliersFrom) continue;
       const y = camera.y(picture.row + (Math.floor(at / picture.width) + 0.5) * picture.row_step);
       const x = camera.x(picture.col + ((at % picture.width) + 0.5) * picture.col_step);
       const colour = Number.isNaN(value) ? NAN_COLOUR : Number.isFinite(value) ? theme.text : INFINITY_COLOUR;

@@ -59,7 +59,7 @@ export class Measuring {
     };
     const options = { signal: this.abort.signal, onProgress };
     try {
-      const { cost } = await call("plan", { ...args, cols: [0, this.info.cols] }, options);
+      const cost = await call("measuring_cost", args, options);
       if (cost > UNASKED_BYTES && !approved) {
         this.state.value = { is: "costly", bytes: cost };
         return;

@@ -16,6 +16,7 @@ export interface Scene {
   pictures: Picture[];
   exact: boolean;
   scale: Scale;
+  outliersFrom: number;
   hovered: Cell | null;
   pin: Cell | null;
   outlines: boolean;
@@ -69,7 +70,7 @@ export function drawOverlay(context: CanvasRenderingContext2D, scope: Scope, sce
   if (scene.outlines && info.block > 1) drawOutlines(context, scene, info);
   if (!line) {
     drawRings(context, scene);
-    drawNumbers(context, scene);
+    if (info.fits_float32) drawNumbers(context, scene);
   }
   for (const cell of [scene.pin, scene.hovered]) {
     if (cell) drawCursor(context, scene, cell, scene.outlines ? info.sub_block : 1, cell === scene.pin);

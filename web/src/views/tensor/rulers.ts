@@ -64,19 +64,22 @@ export function drawHeads(
   const gutter = 3 - (down ? margins.left : margins.top);
   const along = (at: number) => (down ? -at : at);
   context.textAlign = "center";
+  const labelEvery = binaryStep(20 / size);
   const first = Math.max(Math.floor((span[0] - heads.start) / heads.size), 0);
   for (let head = first; head < heads.count && heads.start + head * heads.size < span[1]; head++) {
     const edge = place(heads.start + head * heads.size);
     const [from, to] = [Math.max(edge, 0), Math.min(edge + size, length)];
     context.fillStyle = theme.line;
+    context.globalCompositeOperation = "destination-over"; // under any label that spills from a narrow neighbour
     context.fillRect(along(from), gutter, along(to - from - 1), 14);
+    context.globalCompositeOperation = "source-over";
     context.fillStyle = theme.text;
-    const label = [`${heads.label} ${head}`, String(head)].find(
-      (text) => context.measureText(text).width < to - from - 2,
-    );
-    if (label) context.fillText(label, along((from + to) / 2), gutter + 7.5);
+    const named = `${heads.label} ${head}`;
+    const label = context.measureText(named).width < to - from - 2 ? named : String(head);
+    if (head % labelEvery === 0 && to - from >= Math.min(size - 1, 16))
+      context.fillText(label, along((from + to) / 2), gutter + 7.5);
     context.globalAlpha = 0.55;
-    if (edge > 0 && size >= 8) context.fillRect(along(Math.round(edge)), 0, 1, down ? width : height);
+    if (edge > 0 && size >= 24) context.fillRect(along(Math.round(edge)), 0, 1, down ? width : height);
     context.globalAlpha = 1;
   }
   context.restore();

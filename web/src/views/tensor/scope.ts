@@ -4,7 +4,7 @@ import { computed, effect, type ReadonlySignal, type Signal, signal, untracked }
 import type { Camera, Cell, Span } from "../../canvas/camera";
 import type { Point } from "../../canvas/gestures";
 import { sampleCells } from "../../canvas/paint";
-import { alike, automatic, type Scale } from "../../canvas/scale";
+import { alike, automatic, outlierBound, type Scale } from "../../canvas/scale";
 import type { Anatomy, ModelInfo, TensorInfo } from "../../engine/calls.gen";
 import { call } from "../../engine/client";
 import type { Place } from "../../state/place";
@@ -29,6 +29,7 @@ export class Scope {
   readonly pointer = signal<Point | null>(null);
   readonly pin: Signal<Cell | null>;
   readonly anatomy = signal<Anatomy | null>(null);
+  readonly outliersFrom = signal(Infinity);
   readonly scale: ReadonlySignal<Scale>;
   private readonly place: Signal<Place>;
   private readonly automaticScale = signal<Scale>({ kind: "diverging", low: -1, high: 1 });
@@ -111,7 +112,8 @@ export class Scope {
   }
 
   get manualRange(): Span | null {
-    return rangeAt(this.place.value);
+    const place = this.place.value;
+    return (place.mode ?? "value") === this.mode ? rangeAt(place) : null; // else it was meant for a term that this type lacks
   }
 
   get logarithmic(): boolean {
@@ -143,9 +145,10 @@ export class Scope {
     go(this.tab, { ...this.here, ...change });
   }
 
-  /** A change of colours, which is not such a step. */
-  adjust(change: Pick<Place, "scale" | "range">): void {
-    this.place.value = { ...this.place.value, ...change };
+  /** A change of colours or of the table's columns, which is not such a step. */
+  adjust(change: Pick<Place, "scale" | "range" | "cols">): void {
+    const meant = change.range && { mode: this.mode === "value" ? undefined : this.mode };
+    this.place.value = { ...this.place.value, ...change, ...meant };
   }
 
   /** Show one weight close up and pin it. Its row counts through the whole tensor. */
@@ -188,6 +191,7 @@ export class Scope {
       return;
     }
     const sample = sampleCells(shown, camera);
+    this.outliersFrom.value = outlierBound(sample);
     const signed = this.mode === "value" || sample.some((value) => value < 0);
     const scale = automatic(logarithmic ? "log" : signed ? "diverging" : "sequential", sample);
     if (scale && !alike(scale, this.automaticScale.peek())) this.automaticScale.value = scale;
