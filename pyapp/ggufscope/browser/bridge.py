@@ -2,6 +2,7 @@
 
 import asyncio
 import dataclasses
+import gc
 import logging
 import time
 from collections.abc import Callable
@@ -47,6 +48,7 @@ class Bridge:
         self._engine = Engine(host)
         self._report = report
         self._jobs: dict[int, asyncio.Task[Any]] = {}
+        gc.set_threshold(100_000)  # the default spends seconds collecting while half a million tensors are listed
         jobs.give_way = host.turn
         registry.from_gguf()  # imports gguf now, while nobody is waiting for a model
 

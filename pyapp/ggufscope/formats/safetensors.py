@@ -24,6 +24,7 @@ _START = re.compile(rb'[ \t\r\n]*\{[ \t\r\n]*(?:["}]|\Z)')
 _PUNCTUATION = re.compile(r"[ \t\r\n]*([{}:,])[ \t\r\n]*")
 _MOST_WEIGHTS = 2**64
 _LARGEST_READ = 16 * 2**20
+_ENTRIES_PER_CHECKPOINT = 256
 _TRAILING = "other data follows its end"
 
 
@@ -41,13 +42,14 @@ async def read(source: Source, head: bytes, name: str) -> Part:
     invalid: list[str] = []
     whole = False
     try:
-        for key, entry, at in _entries(text):
+        for i, (key, entry, at) in enumerate(_entries(text)):
             if key == "__metadata__":
                 _add_metadata(part, entry)
             elif not _add_tensor(part, key, entry, data_start):
                 invalid.append(key)
             limits.TENSORS.check(len(part.tensors) + len(invalid), name)
-            await jobs.checkpoint(f"Reading the header of {name}", at, len(text))
+            if i % _ENTRIES_PER_CHECKPOINT == 0:
+                await jobs.checkpoint(f"Reading the header of {name}", at, len(text))
         whole = True
     except json.JSONDecodeError as error:
         cut = data_start > source.size
@@ -145,9 +147,10 @@ def _add_tensor(part: Part, name: str, entry: Any, data_start: int) -> bool:
         return False
     if not (isinstance(dtype, str) and isinstance(shape, list) and len(shape) <= limits.DIMENSIONS.most):
         return False
-    if not all(type(n) is int and 0 <= n < _MOST_WEIGHTS for n in (start, end, *shape)) or end < start:
+    numbers = (start, end, *shape)
+    if set(map(type, numbers)) != {int} or min(numbers) < 0 or not start <= end < _MOST_WEIGHTS:
         return False
-    if prod(n or 1 for n in shape) >= _MOST_WEIGHTS:
+    if prod(filter(None, shape)) >= _MOST_WEIGHTS:
         return False
     kind = _DTYPES.get(dtype)
     tensor = Tensor(name, kind.name if kind else dtype, tuple(shape), part.name, data_start + start, end - start)

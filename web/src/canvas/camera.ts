@@ -2,7 +2,7 @@
  * The one place where coordinates are converted.
  *
  * Tensor space counts weights (row, col). View space counts CSS pixels from the plot's corner (x, y).
- * Device space is view space times the canvas's own pixel ratio; only paint.ts uses it.
+ * Canvas space is view space times the canvas's own pixel ratio; only paint.ts uses it.
  */
 
 import { binaryStep } from "./ticks";

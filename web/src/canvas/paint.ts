@@ -1,5 +1,5 @@
 /**
- * Pictures to pixels. Each device pixel looks up the cell under its centre, so the image agrees with
+ * Pictures to pixels. Each pixel looks up the cell under its centre, so the image agrees with
  * hovering at any pixel ratio and any distance into a tensor.
  */
 
@@ -49,14 +49,16 @@ export function cellValue(pictures: Picture[], { row, col }: Cell): number | und
 /** Later pictures cover earlier ones. Pass the same palette while the scale stays the same. */
 export function paint(canvas: HTMLCanvasElement, camera: Camera, pictures: Picture[], palette: Palette): void {
   const { frame } = camera;
-  const [width, height] = [Math.round(frame.width * devicePixelRatio), Math.round(frame.height * devicePixelRatio)];
+  // No cell is thinner than a CSS pixel, so on a dense screen each of ours can be a whole square of the device's.
+  const ratio = devicePixelRatio / Math.max(Math.floor(devicePixelRatio), 1);
+  const [width, height] = [Math.round(frame.width * ratio), Math.round(frame.height * ratio)];
   const last = painted.get(canvas);
   const sameSize = last?.image.width === width && last.image.height === height;
   const now: Painted = { image: sameSize ? last.image : new ImageData(width, height), palette, coloured: new Map() };
   painted.set(canvas, now);
   if (!sameSize) Object.assign(canvas, { width, height });
   const pixels = new Uint32Array(now.image.data.buffer).fill(0);
-  // The first device pixel whose centre lies at or past an edge in view space.
+  // The first pixel whose centre lies at or past an edge in view space.
   const edge = (view: number, size: number, limit: number) =>
     Math.min(Math.max(Math.ceil((view * limit) / size - 0.5), 0), limit);
   const pixelX = (col: number) => edge(camera.x(Math.min(col, frame.cols)), frame.width, width);

@@ -33,6 +33,7 @@ function snapshot(scope: Scope): Promise<Blob | null> {
   const context = prepare(canvas, width, height + CAPTION_HEIGHT);
   context.fillStyle = theme.value.page;
   context.fillRect(0, 0, width, height + CAPTION_HEIGHT);
+  context.imageSmoothingEnabled = false;
   for (const layer of plot.querySelectorAll<HTMLCanvasElement>(":scope > canvas")) {
     context.drawImage(layer, layer.offsetLeft, layer.offsetTop, layer.clientWidth, layer.clientHeight);
   }
