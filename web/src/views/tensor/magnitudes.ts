@@ -30,12 +30,11 @@ export function drawMagnitudes(
   const byCol = perPixel(statistics.cols, Math.min(width, camera.x(cols)), camera.col);
   const [mostRow, mostCol] = [Math.max(...byRow), Math.max(...byCol)];
   const [across, down] = [margins.right - 3 * GAP, margins.bottom - GAP];
-  context.beginPath();
-  for (const [y, size] of byRow.entries()) context.rect(width + GAP, y, (across * size) / mostRow, 1);
-  for (const [x, size] of byCol.entries()) context.rect(x, height + GAP, 1, (down * size) / mostCol);
   context.globalAlpha = 0.6;
   context.fillStyle = theme.accent;
-  context.fill();
+  // One path of a thousand bars is far slower to fill than a thousand rectangles.
+  for (const [y, size] of byRow.entries()) context.fillRect(width + GAP, y, (across * size) / mostRow, 1);
+  for (const [x, size] of byCol.entries()) context.fillRect(x, height + GAP, 1, (down * size) / mostCol);
   context.globalAlpha = 1;
   context.fillStyle = theme.muted;
   context.textAlign = "right";
