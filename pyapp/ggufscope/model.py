@@ -113,6 +113,10 @@ class Part:
     findings: list[Finding] = field(default_factory=list)
     unreadable: dict[int, str] = field(default_factory=dict)  # by id() of the tensor: why
 
+    @property
+    def header_is_broken(self) -> bool:
+        return any(finding.code.startswith("header-") for finding in self.findings)
+
 
 @dataclass(eq=False)
 class Model:

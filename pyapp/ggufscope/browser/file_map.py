@@ -81,7 +81,7 @@ def _segments(part: Part, placed: list[tuple[int, int, int]]) -> Iterator[tuple[
                 at = stretch[0]
                 yield stretch
     if at < size:
-        broken = any(finding.code.startswith("header-") for finding in part.findings)
+        broken = part.header_is_broken
         yield size, _NO_TENSOR, "unknown" if broken else "padding"
 
 

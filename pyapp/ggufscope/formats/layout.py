@@ -44,7 +44,7 @@ def layout_faults(part: Part, alignment: int) -> Iterator[Finding]:
             tensor=first.name,
         )
     extra = size - -(-end // alignment) * alignment
-    if extra > 0 and not any(finding.code.startswith("header-") for finding in part.findings):
+    if extra > 0 and not part.header_is_broken:
         refused = part.format == "safetensors"
         yield Finding(
             "error" if refused else "warning",

@@ -77,7 +77,7 @@ async def _read_part(source: Source, head: bytes, name: str) -> Part:
 
 def _may_be_shard(part: Part) -> bool:
     """A whole GGUF may keep a shard's name, as after a merge. Its header decides, unless that is broken."""
-    if part.format == "safetensors" or any(finding.code.startswith("header-") for finding in part.findings):
+    if part.format == "safetensors" or part.header_is_broken:
         return True
     return (shard_faults.split_number(part, "split.count") or 0) > 1
 

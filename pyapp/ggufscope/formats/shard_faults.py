@@ -54,7 +54,7 @@ def _split_faults(files: dict[str, Part | None]) -> Iterator[Finding]:
                 f"NAME-00001-of-{count:05}.gguf and so on.",
             )
         return
-    whole = [(no, part) for no, part in parts if not any(f.code.startswith("header-") for f in part.findings)]
+    whole = [(no, part) for no, part in parts if not part.header_is_broken]
     place = {part.name: (split_number(part, "split.no"), split_number(part, "split.count")) for _, part in whole}
     if wrong := [part.name for no, part in whole if place[part.name] != (no, len(files))]:
         yield _mismatch(f"split.no and split.count in {some(wrong)} do not agree with the file's name.")
