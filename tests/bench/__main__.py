@@ -46,7 +46,9 @@ def drag_about(app):
         app.page.mouse.down()
         app.page.mouse.move(*app.point(*target), steps=30)
         app.page.mouse.up()
-    app.settle()
+    # A failing `expect` describes the whole page on its main thread, and would be counted as a task of ours.
+    app.page.wait_for_function("/Exact|Every weight shown/.test(document.querySelector('.stage').textContent)")
+    app.page.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
     return app.page.evaluate("longTasks.splice(0)")
 
 

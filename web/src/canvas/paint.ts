@@ -64,7 +64,14 @@ export function paint(canvas: HTMLCanvasElement, camera: Camera, pictures: Pictu
   const pixelX = (col: number) => edge(camera.x(Math.min(col, frame.cols)), frame.width, width);
   const pixelY = (row: number) => edge(camera.y(Math.min(row, frame.rows)), frame.height, height);
 
-  for (const picture of pictures) {
+  // For each line of pixels, the front picture that spans it from side to side. Those behind it need no painting.
+  const front = new Int32Array(height);
+  for (const [layer, { row, col, row_step, col_step, ...size }] of pictures.entries()) {
+    const spans = pixelX(col) === 0 && pixelX(col + size.width * col_step) === pixelX(frame.cols);
+    if (spans) front.fill(layer, pixelY(row), pixelY(row + size.height * row_step));
+  }
+
+  for (const [layer, picture] of pictures.entries()) {
     const { down, across } = visibleCells(picture, camera);
     if (across[0] >= across[1] || down[0] >= down[1]) continue;
     const coloured = colourColumns(
@@ -77,13 +84,15 @@ export function paint(canvas: HTMLCanvasElement, camera: Camera, pictures: Pictu
     const start = (j: number) => pixelX(picture.col + j * picture.col_step);
     const left = start(across[0]);
     const cellOfPixel = new Int32Array(start(across[1]) - left);
-    for (let j = across[0]; j < across[1]; j++) cellOfPixel.fill(j, start(j) - left, start(j + 1) - left);
+    for (let j = across[0], x = 0; j < across[1]; j++) {
+      for (const stop = start(j + 1) - left; x < stop; x++) cellOfPixel[x] = j;
+    }
     for (let i = down[0]; i < down[1]; i++) {
       const [top, bottom] = [
         pixelY(picture.row + i * picture.row_step),
         pixelY(picture.row + (i + 1) * picture.row_step),
       ];
-      if (top === bottom) continue;
+      if (front.subarray(top, bottom).every((covering) => covering > layer)) continue;
       const line = top * width + left;
       gather(pixels, line, coloured.colours, i * picture.width, cellOfPixel);
       for (let y = top + 1; y < bottom; y++) pixels.copyWithin(y * width + left, line, line + cellOfPixel.length);

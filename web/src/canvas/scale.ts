@@ -25,7 +25,8 @@ export function stops({ kind, low, high }: Scale, theme: Theme): [colour: string
   ];
 }
 
-function channels(colour: string): number[] {
+/** Red, green and blue of a hex colour. */
+export function channels(colour: string): number[] {
   const hex = colour.length === 4 ? colour.replace(/\w/g, "$&$&") : colour;
   return [1, 3, 5].map((at) => Number.parseInt(hex.slice(at, at + 2), 16));
 }

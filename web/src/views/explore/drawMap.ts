@@ -1,5 +1,6 @@
 /** Drawing the file map. The context's origin is the map's top left corner. */
 
+import { channels } from "../../canvas/scale";
 import type { Theme } from "../../canvas/theme";
 import type { Key, Mapped } from "../../engine/calls.gen";
 import { hexText, sizeText } from "../../ui/format";
@@ -52,7 +53,7 @@ export interface MapScene {
 }
 
 function inkOn(colour: string): string {
-  const [red = 0, green = 0, blue = 0] = [1, 3, 5].map((at) => Number.parseInt(colour.slice(at, at + 2), 16));
+  const [red = 0, green = 0, blue = 0] = channels(colour);
   return 0.299 * red + 0.587 * green + 0.114 * blue > 135 ? "#1a1b1f" : "#ffffff";
 }
 
