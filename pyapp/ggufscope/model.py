@@ -12,7 +12,7 @@ import numpy as np
 from ggufscope.errors import Error
 from ggufscope.quants import registry
 from ggufscope.quants.block import Array, BlockType
-from ggufscope.sources.base import Source
+from ggufscope.sources.base import Location, Source
 from ggufscope.text import from_utf8, suggestion
 
 Severity = Literal["error", "warning", "info"]
@@ -126,8 +126,11 @@ class Model:
     metadata: dict[str, Value]
     tensors: dict[str, Tensor]  # by name; see `unique_key` for a name that is used twice
     findings: list[Finding]
+    location: Location  # of the file that was opened
     wanted: list[str] = field(default_factory=list)  # names of files that would complete it
-    companions: list[Source] = field(default_factory=list)  # the index and the configuration
+    companions: list[Source] = field(
+        default_factory=list
+    )  # the index, the configuration, and tokenizer files once read
 
     @property
     def parts(self) -> list[Part]:

@@ -13,7 +13,7 @@ from ggufscope.errors import Error
 from ggufscope.model import Model, Tensor
 from ggufscope.quants.block import BlockType
 from ggufscope.text import plural, printable, shape_text, shorten
-from ggufscope.tokenizer.vocabulary import Vocabulary, vocabulary_of
+from ggufscope.tokenizer.old_vocabulary import Vocabulary, vocabulary_of
 from ggufscope.weights.modes import modes_of
 from ggufscope.weights.region import Weights
 

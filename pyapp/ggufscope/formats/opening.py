@@ -42,7 +42,9 @@ async def open_model(folder: Folder, path: str) -> Model:
     findings += (finding for part in parts for finding in part.findings)
 
     name = shards.model_name(index.path if index else path) if len(files) > 1 or not entry else entry.name
-    model = Model(name, model_format, files, _merged_metadata(parts), {}, findings, wanted=list(problems))
+    model = Model(
+        name, model_format, files, _merged_metadata(parts), {}, findings, Location(folder, path), list(problems)
+    )
     model.findings += _list_tensors(model)
     if index:
         model.companions.append(index.source)

@@ -1,52 +1,63 @@
-"""A GGUF's tokens as the text that they stand for."""
+"""What every tokenizer offers, whether it follows llama.cpp or a checkpoint's own files.
 
+Text is `str` throughout. A byte that is not valid UTF-8 travels as a lone surrogate (`surrogateescape`).
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 
-from ggufscope import jobs
-from ggufscope.model import Model, Strings
-from ggufscope.text import from_utf8
-
-# Byte-level BPE stores each byte as a printable character: itself where it is one, else the next from U+0100.
-_PRINTABLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
-_BYTE_OF = {chr(byte): byte for byte in _PRINTABLE} | {
-    chr(256 + i): byte for i, byte in enumerate(sorted(set(range(256)) - set(_PRINTABLE)))
-}
-_TOKENS_PER_CHECKPOINT = 4096
+from ggufscope import limits
+from ggufscope.errors import Error
+from ggufscope.tokenizer.spelling import to_bytes
 
 
-@dataclass(frozen=True)
+class Kind(IntEnum):
+    """Numbered as in `tokenizer.ggml.token_type`."""
+
+    UNDEFINED = 0
+    NORMAL = 1
+    UNKNOWN = 2
+    CONTROL = 3  # special: read from text only when special tokens are parsed
+    USER_DEFINED = 4  # added: always read from text as a whole
+    UNUSED = 5
+    BYTE = 6
+
+
+@dataclass(frozen=True, eq=False)
 class Vocabulary:
-    stored: Strings
-    byte_level: bool
+    stored: Sequence[str]  # by id, as the file spells them
+    kinds: Sequence[int]  # by id
+    piece: Callable[[int], bytes]  # the text that a token stands for, with its leading space if it has one
+    scores: Sequence[float] | None
+    merges: Sequence[tuple[str, str]]  # by rank
+    roles: dict[str, int]  # "bos", "eos", "unk", "pad" and the like; an id may lie outside the vocabulary
+    stops: frozenset[int]  # the tokens that end generation
 
-    def texts(self, start: int, stop: int) -> list[str]:
-        return [self._text(from_utf8(token)) for token in self.stored.raw(start, stop)]
-
-    def _text(self, stored: str) -> str:
-        if not self.byte_level:
-            return stored.replace("▁", " ")
-        try:
-            return from_utf8(bytes(map(_BYTE_OF.__getitem__, stored)))
-        except KeyError:  # an added token, stored as it is
-            return stored
-
-    async def all_texts(self) -> list[str]:
-        texts: list[str] = []
-        for start in range(0, len(self.stored), _TOKENS_PER_CHECKPOINT):
-            texts += self.texts(start, start + _TOKENS_PER_CHECKPOINT)
-            await jobs.checkpoint("Reading the vocabulary", start, len(self.stored))
-        return texts
-
-    def find(self, texts: list[str], query: str) -> list[int]:
-        """Ids of the tokens that hold the query, typed as text or as stored. Exact and short ones come first."""
-        forms = (query, self._text(query))
-        plain, decoded = (form.casefold() for form in forms)
-        found = [i for i, text in enumerate(map(str.casefold, texts)) if plain in text or decoded in text]
-        return sorted(found, key=lambda i: (texts[i] not in forms, len(texts[i].strip())))
+    def __len__(self) -> int:
+        return len(self.stored)
 
 
-def vocabulary_of(model: Model) -> Vocabulary | None:
-    tokens = model.metadata.get("tokenizer.ggml.tokens")
-    if tokens is None or not isinstance(tokens.content, Strings):
-        return None
-    return Vocabulary(tokens.content, byte_level=model.get("tokenizer.ggml.model") == "gpt2")
+class Tokenizer(ABC):
+    vocabulary: Vocabulary
+    method: str  # as in "byte-level BPE, pre-tokenizer smollm, as llama.cpp"
+    doubts: list[str]  # sentences on what we do not know. With any, every result is a guess.
+
+    async def encode(self, text: str, *, add_special: bool = True, parse_special: bool = True) -> list[int]:
+        """`add_special` adds what the model puts around a text, such as BOS and EOS."""
+        limits.TEXT_BYTES.check(len(to_bytes(text)), "The text")
+        return await self._encode(text, add_special, parse_special)
+
+    def decode(self, ids: Sequence[int]) -> bytes:
+        """The text of these tokens, special ones included."""
+        if outside := [token for token in ids if not 0 <= token < len(self.vocabulary)]:
+            raise Error(f"There is no token {outside[0]}: the ids run from 0 to {len(self.vocabulary) - 1}.")
+        return self._decode(ids)
+
+    @abstractmethod
+    async def _encode(self, text: str, add_special: bool, parse_special: bool) -> list[int]:
+        """Builds its tables on first use, so that listing the vocabulary does not wait for them."""
+
+    @abstractmethod
+    def _decode(self, ids: Sequence[int]) -> bytes: ...

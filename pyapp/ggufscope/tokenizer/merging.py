@@ -1,0 +1,62 @@
+"""Merging neighbours, best pair first: the core of BPE and of SentencePiece's own BPE."""
+
+import heapq
+import re
+from array import array
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
+
+from ggufscope import jobs
+from ggufscope.tokenizer.spelling import SPACE_MARK
+
+S = TypeVar("S")
+
+_STEPS_PER_CHECKPOINT = 2048
+
+
+async def merge(symbols: list[S], pair: Callable[[S, S], tuple[int, S] | None]) -> list[S]:
+    """`pair` gives the rank of two neighbours and what they become. The lowest rank goes first, then the leftmost.
+
+    Takes n log n time. It overwrites `symbols`.
+    """
+    count = len(symbols)
+    following, preceding = array("i", range(1, count + 1)), array("i", range(-1, count))
+    queue: list[int] = []  # rank × count + position: one int takes far less memory than a tuple
+
+    def offer(left: int, right: int) -> None:
+        if found := pair(symbols[left], symbols[right]):
+            heapq.heappush(queue, found[0] * count + left)
+
+    for left in range(count - 1):
+        offer(left, left + 1)
+        if left % _STEPS_PER_CHECKPOINT == _STEPS_PER_CHECKPOINT - 1:
+            await jobs.checkpoint("Tokenizing a long word", left, 3 * count)
+    steps = 0
+    while queue:
+        steps += 1
+        if steps % _STEPS_PER_CHECKPOINT == 0:
+            await jobs.checkpoint("Tokenizing a long word", count + steps, count + steps + len(queue))
+        rank, left = divmod(heapq.heappop(queue), count)
+        right = following[left]
+        found = pair(symbols[left], symbols[right]) if 0 < right < count else None
+        if not found or found[0] != rank:
+            continue  # one of the two has merged with something else since
+        symbols[left] = found[1]
+        following[left], following[right] = following[right], -1
+        preceding[following[left]] = left
+        if preceding[left] >= 0:
+            offer(preceding[left], left)
+        if following[left] < count:
+            offer(left, following[left])
+    return [symbol for symbol, after in zip(symbols, following, strict=True) if after >= 0]
+
+
+def word_cutter(products: Iterable[str]) -> Callable[[str], Iterator[str]]:
+    """For vocabularies that merge over a whole text: cuts it before each ▁ that no merge can join to its left.
+
+    The result is the same, and the words are short and repeat. `products` is all that merges can make.
+    """
+    joined = "\0".join(product for product in products if SPACE_MARK in product[1:])
+    inside = "".join({SPACE_MARK, *re.findall(f"(?s)(?=(.){SPACE_MARK}).", joined)})
+    word = re.compile(f"(?s).[^{SPACE_MARK}]*+(?:(?<=[{re.escape(inside)}]){SPACE_MARK}[^{SPACE_MARK}]*+)*+")
+    return lambda text: (match[0] for match in word.finditer(text))
