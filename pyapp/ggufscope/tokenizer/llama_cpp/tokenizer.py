@@ -1,0 +1,200 @@
+"""A GGUF's keys, put together into a Tokenizer."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from ggufscope import jobs
+from ggufscope.errors import Error, NotFoundError
+from ggufscope.model import Model
+from ggufscope.text import printable, shorten, some
+from ggufscope.tokenizer import spelling
+from ggufscope.tokenizer.llama_cpp import fragments, rwkv
+from ggufscope.tokenizer.llama_cpp.bpe import Bpe
+from ggufscope.tokenizer.llama_cpp.encoder import Encoder, Tokens
+from ggufscope.tokenizer.llama_cpp.keys import PREFIX, Keys, Merges, decoded
+from ggufscope.tokenizer.llama_cpp.pre_tokenizers import NEWER, PRE_TOKENIZERS, PreTokenizer
+from ggufscope.tokenizer.llama_cpp.roles import roles_of
+from ggufscope.tokenizer.llama_cpp.sentencepiece import SentencePiece
+from ggufscope.tokenizer.llama_cpp.unigram import Unigram
+from ggufscope.tokenizer.llama_cpp.wordpiece import WordPiece
+from ggufscope.tokenizer.vocabulary import Kind, Tokenizer, Vocabulary
+
+_LONGEST_KEPT_WORD, _MOST_KEPT_WORDS = 64, 50_000
+_CHARACTERS_PER_CHECKPOINT = 512
+
+
+def _unmarked(stored: str) -> bytes:
+    return spelling.to_bytes(stored.replace(spelling.SPACE_MARK, " "))
+
+
+@dataclass(frozen=True)
+class _Family:
+    label: str
+    encoder: Callable[[Tokens], Encoder] | None  # None for BPE, which needs its pre-tokenizer
+    default_ids: dict[str, int]
+    spell: Callable[[str], bytes] = _unmarked
+    add_bos: bool = False
+    add_eos: bool = False
+
+
+_BPE = _Family("BPE", None, {"bos": 11, "eos": 11})
+FAMILIES = {
+    "llama": _Family("SentencePiece", SentencePiece, {"unk": 0, "bos": 1, "eos": 2}, add_bos=True),
+    "bert": _Family("WordPiece", WordPiece, {"pad": 0, "unk": 100, "bos": 101, "sep": 102, "mask": 103}),
+    "t5": _Family("Unigram", Unigram, {"pad": 0, "eos": 1, "unk": 2}, add_eos=True),
+    "rwkv": _Family("RWKV", rwkv.Rwkv, {}, rwkv.unescaped),
+    "gpt2": _BPE,
+    "whitespace": _BPE,
+    "gemma4": _Family("BPE", None, {}),
+}
+_SPELLINGS = {"bytes": spelling.from_byte_level, "marked spaces": _unmarked, "plain": spelling.to_bytes}
+
+
+def has_tokens(model: Model) -> bool:
+    return bool(Keys(model).strings("tokens"))
+
+
+async def load(model: Model) -> Tokenizer:
+    keys = Keys(model)
+    if tokens := keys.strings("tokens"):
+        return LlamaCppTokenizer(keys, await decoded(tokens, "Reading the vocabulary"))
+    where = " It is in the first shard, which is missing." if next(iter(model.files.values())) is None else ""
+    raise NotFoundError(" ".join([f"{model.name} holds no vocabulary ({PREFIX}tokens).{where}", *keys.doubts]))
+
+
+class LlamaCppTokenizer(Tokenizer):
+    def __init__(self, keys: Keys, stored: list[str]) -> None:
+        self._keys, self.doubts, self.notes = keys, keys.doubts, []
+        family = self._family()
+        pre = None if family.encoder else self._pre_tokenizer()
+        self._spell = _SPELLINGS[pre.spelling] if pre else family.spell
+
+        types = keys.numbers("token_type", "int32", at_least=len(stored))
+        scores = keys.numbers("scores", "float32", "int32", at_least=len(stored))
+        kinds = [Kind.NORMAL] * len(stored) if types is None else (types * (types <= 6)).clip(0).tolist()[: len(stored)]
+        listed = None if scores is None else scores.astype("f4").tolist()[: len(stored)]
+        named = [text or f"[EMPTY_{token}]" for token, text in enumerate(stored)] if "" in stored else stored
+        ids = self._ids(named)
+        defaults = {"eos": 11} if pre and pre.bos == "no default id" else family.default_ids
+        roles = roles_of(keys, named, kinds, ids, defaults)
+        self.notes += roles.notes
+        self._retyped = roles.retyped
+        merges = keys.strings("merges")
+        self.vocabulary = Vocabulary(
+            stored, kinds, self._piece, listed, Merges(merges) if merges else [], roles.ids, roles.stops
+        )
+
+        tokens = Tokens(keys, named, kinds, listed or [0.0] * len(stored), ids, roles.ids.get("unk"))
+        self._encoder = Bpe(tokens, pre) if pre else (family.encoder or SentencePiece)(tokens)
+        self._around = self._roles_around(family, pre)
+        self._strips_space = keys.flag("add_space_prefix", family.encoder is SentencePiece)
+        self._whole: list[fragments.Whole] | None = None
+        self._kept: dict[str, list[int]] = {}
+
+    def _family(self) -> _Family:
+        name = self._keys.text("model")
+        if name not in FAMILIES:
+            guess = "gpt2" if self._keys.has("merges") else "t5" if str(name).startswith("plamo") else "llama"
+            what = f"We do not know the tokenizer model {_quoted(name)}" if name else f"There is no {PREFIX}model"
+            name = guess
+            self.doubts.append(f"{what}, so {FAMILIES[name].label} stands in for it.")
+        self.method = FAMILIES[name].label
+        return FAMILIES[name]
+
+    def _pre_tokenizer(self) -> PreTokenizer:
+        name = "gemma4" if self._keys.text("model") == "gemma4" else self._keys.text("pre")
+        if not name:
+            self.notes.append(
+                f"There is no {PREFIX}pre, so llama.cpp cuts words by its default rules and warns that the "
+                "output will be worse. Convert the model again."
+            )
+        elif name not in PRE_TOKENIZERS:
+            self.doubts.append(
+                f"We do not know the pre-tokenizer {_quoted(name)}, so llama-bpe's way of cutting words stands in for "
+                "it. A llama.cpp that does not know it either refuses the file."
+            )
+            self.method = "BPE, unknown pre-tokenizer"
+            return PRE_TOKENIZERS["dbrx"]  # which cuts as llama-bpe does, and adds no BOS
+        if self._keys.strings("merges") is None and name != "kimi-k2":
+            self.doubts.append(f"There is no {PREFIX}merges, so llama.cpp refuses the file.")
+        pre = PRE_TOKENIZERS[name or "default"]
+        self.method = f"BPE, pre-tokenizer {name or 'default'}"
+        if name in NEWER:
+            self.notes.append(f"The pre-tokenizer {name} needs a llama.cpp newer than build 9222.")
+        if pre.later:
+            self.notes.append(f"This follows llama.cpp build 9222. Later builds {pre.later}.")
+        return pre
+
+    def _ids(self, stored: list[str]) -> dict[str, int]:
+        ids = dict(zip(stored, range(len(stored)), strict=True))
+        if len(ids) < len(stored):
+            repeated = [_quoted(text) for text, count in Counter(stored).items() if count > 1]
+            self.doubts.append(f"The vocabulary repeats {some(repeated)}, so llama.cpp refuses the file.")
+        return ids
+
+    def _roles_around(self, family: _Family, pre: PreTokenizer | None) -> tuple[list[str], list[str]]:
+        if family.encoder is WordPiece:
+            return ["bos"], ["sep"]
+        if family.encoder is rwkv.Rwkv:
+            return [], []
+        add_bos = self._keys.flag("add_bos_token", pre.bos == "unless the file says no" if pre else family.add_bos)
+        add_bos |= pre is not None and pre.bos == "always"
+        return ["bos"] * add_bos, ["eos"] * self._keys.flag("add_eos_token", family.add_eos)
+
+    def _piece(self, token: int) -> bytes:
+        stored, kind = self.vocabulary.stored[token], self._retyped.get(token, self.vocabulary.kinds[token])
+        if kind == Kind.NORMAL or self._spell is rwkv.unescaped:
+            return self._spell(stored)
+        if kind == Kind.BYTE:
+            return spelling.from_byte_token(stored) or b""
+        return b"" if kind in (Kind.UNUSED, Kind.UNDEFINED) else spelling.to_bytes(stored)
+
+    def _decode(self, ids: Sequence[int]) -> bytes:
+        pieces = list(map(self._piece, ids))
+        if pieces and self._strips_space:
+            pieces[0] = pieces[0].removeprefix(b" ")
+        return b"".join(pieces)
+
+    def _with_role(self, role: str) -> int:
+        if role not in self.vocabulary.roles:
+            raise Error(
+                f"The file has llama.cpp add {role.upper()} to each text but names no such token, so llama.cpp "
+                "aborts. Tokenize without BOS and EOS."
+            )
+        return self.vocabulary.roles[role]
+
+    async def _encode(self, text: str, add_special: bool, parse_special: bool) -> list[int]:
+        if self._whole is None:
+            await self._encoder.prepare()
+            tokens = self._encoder.tokens
+            kinds = {token: kind for token, kind in enumerate(tokens.kinds) if kind != Kind.NORMAL} | self._retyped
+            listed = ((token, tokens.stored[token], kind) for token, kind in kinds.items())
+            self._whole = fragments.whole_tokens(self._keys.model, listed)
+        before, after = (list(map(self._with_role, roles if add_special else [])) for roles in self._around)
+        ids, done, reported = before, 0, 0
+        for place, part in enumerate(await fragments.fragments(text, self._whole, parse_special)):
+            if isinstance(part, int):
+                ids.append(part)
+                continue
+            for word in await self._encoder.words(part, first=place == 0):
+                ids += self._kept.get(word) or await self._encode_word(word)
+                done += len(word)
+                if done - reported > _CHARACTERS_PER_CHECKPOINT:
+                    reported = done
+                    await jobs.checkpoint("Tokenizing", min(done, len(text)), len(text))
+        if -1 in ids:
+            raise Error(f"Part of this text has no token, and the file has no {PREFIX}unknown_token_id to use instead.")
+        return ids + after
+
+    async def _encode_word(self, word: str) -> list[int]:
+        ids = await self._encoder.encode(word)
+        if len(word) <= _LONGEST_KEPT_WORD:
+            if len(self._kept) >= _MOST_KEPT_WORDS:
+                self._kept.clear()
+            self._kept[word] = ids
+        return ids
+
+
+def _quoted(text: str) -> str:
+    return f'"{printable(shorten(text, 60))}"'
