@@ -1,0 +1,1 @@
+"""The tokenizer of a safetensors checkpoint, from the files beside it."""
