@@ -15,6 +15,11 @@ class Limit:
         if amount > self.most:
             raise LimitError(f"{subject} is past the limit of {self.wording}: it needs {amount:,}.")
 
+    def check_start(self, amount: int, subject: str) -> None:
+        """The same for a stream, of which only the start has been read."""
+        if amount > self.most:
+            raise LimitError(f"{subject} is past the limit of {self.wording}.")
+
 
 HEADER_BYTES = Limit(256 * 2**20, "256 MiB for a header or index")
 TENSORS = Limit(2_000_000, "2,000,000 tensors")

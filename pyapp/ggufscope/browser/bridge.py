@@ -12,7 +12,7 @@ import js
 import numpy as np
 from pyodide.ffi import jsnull, to_js
 
-from ggufscope import jobs
+from ggufscope import deadline, jobs
 from ggufscope.browser.calls import CALLS
 from ggufscope.browser.engine import Engine
 from ggufscope.browser.host import Host
@@ -50,6 +50,7 @@ class Bridge:
         self._jobs: dict[int, asyncio.Task[Any]] = {}
         gc.set_threshold(100_000)  # the default spends seconds collecting while half a million tensors are listed
         jobs.give_way = host.turn
+        deadline.alarm = host.alarm
         registry.from_gguf()  # imports gguf now, while nobody is waiting for a model
 
     def start(self, job: int, name: str, arguments: Any) -> asyncio.Task[Any]:

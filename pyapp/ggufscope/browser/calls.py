@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from ggufscope.browser import file_map, metadata, models, tables, tensor, tensor_info, tree, upgrade
+from ggufscope.browser import file_map, metadata, models, tables, tensor, tensor_info, tokens, tree, upgrade, vocabulary
 
 _FUNCTIONS: list[Callable[..., Awaitable[Any]]] = [
     models.survey,
@@ -33,5 +33,13 @@ _FUNCTIONS: list[Callable[..., Awaitable[Any]]] = [
     tensor.export_region,
     tables.number_lines,
     tables.byte_lines,
+    vocabulary.tokenizer_info,
+    vocabulary.token_rows,
+    vocabulary.token_detail,
+    vocabulary.merge_rows,
+    tokens.tokenize,
+    tokens.token_ids,
+    tokens.detokenize,
+    tokens.token_difference,
 ]
 CALLS = {function.__name__: function for function in _FUNCTIONS}

@@ -1,8 +1,10 @@
 """What one worker holds: its open models, by the ids that the page gave them."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Hashable
 from typing import Any, TypeVar
 
+from ggufscope import jobs
 from ggufscope.browser.host import Host
 from ggufscope.errors import Error
 from ggufscope.model import Model, Tensor
@@ -11,6 +13,38 @@ from ggufscope.weights.region import Weights
 
 T = TypeVar("T")
 
+_GRACE_SECONDS = 0.5  # a keystroke cancels one call just before it starts the next
+
+
+class _Shared:
+    """Work that several calls may wait for. It stops soon after the last of them has gone."""
+
+    def __init__(self, make: Callable[[], Awaitable[Any]]) -> None:
+        self._listeners: list[Callable[[str, int, int], None] | None] = []
+        self.task = asyncio.ensure_future(self._run(make))
+
+    async def _run(self, make: Callable[[], Awaitable[Any]]) -> Any:
+        def tell(doing: str, done: int, total: int) -> None:
+            for listener in filter(None, self._listeners):
+                listener(doing, done, total)
+
+        jobs.on_progress.set(tell)
+        return await make()
+
+    @property
+    def failed(self) -> bool:
+        return bool(self.task.cancelling()) or (self.task.done() and self.task.exception() is not None)
+
+    async def result(self) -> Any:
+        if self.task.done():
+            return self.task.result()
+        self._listeners.append(listener := jobs.on_progress.get())
+        try:
+            return await asyncio.shield(self.task)
+        finally:
+            self._listeners.remove(listener)
+            asyncio.get_running_loop().call_later(_GRACE_SECONDS, lambda: self._listeners or self.task.cancel())
+
 
 class Engine:
     def __init__(self, host: Host) -> None:
@@ -18,6 +52,7 @@ class Engine:
         self.cache = RangeCache()
         self.models: dict[int, Model] = {}
         self._derived: dict[tuple[int, str], tuple[Hashable, Any]] = {}
+        self._shared: dict[tuple[int, str], _Shared] = {}
 
     def model(self, model: int) -> Model:
         if model not in self.models:
@@ -36,16 +71,26 @@ class Engine:
         result: T = self._derived[model, what][1]
         return result
 
+    async def once(self, model: int, what: str, make: Callable[[], Awaitable[T]]) -> T:
+        """For a load that must get done while the calls that need it come and go, as they do during typing."""
+        self.model(model)
+        if (model, what) not in self._shared or self._shared[model, what].failed:
+            self._shared[model, what] = _Shared(make)
+        result: T = await self._shared[model, what].result()
+        return result
+
     async def listed(self, model: int) -> tuple[list[str], list[Tensor]]:
         """The model's tensors and their keys, by index."""
 
         async def make() -> tuple[list[str], list[Tensor]]:
             return list(self.model(model).tensors), list(self.model(model).tensors.values())
 
-        return await self.derived(model, "listed", None, make)
+        return await self.once(model, "listed", make)
 
     def close(self, model: int) -> None:
         closed = self.models.pop(model, None)
         for source in closed.sources if closed else ():
             source.close()
         self._derived = {key: kept for key, kept in self._derived.items() if key[0] != model}
+        for key in [key for key in self._shared if key[0] == model]:
+            self._shared.pop(key).task.cancel()

@@ -25,6 +25,9 @@ class Host(Protocol):
     async def turn(self) -> None:
         """Returns once the worker has taken its waiting messages."""
 
+    def alarm(self, seconds: float) -> None:
+        """Sends SIGALRM after this long, even while Python is busy. 0 calls it off."""
+
     async def fetch(self, method: str, url: str, headers: str, most: int) -> Any: ...
 
 

@@ -16,6 +16,7 @@ from ggufscope.model import Finding, Model
 from ggufscope.sources.base import Location
 from ggufscope.sources.client import Client
 from ggufscope.sources.hub import locate_link
+from ggufscope.tokenizer.checkpoint import files as tokenizer_files
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class ModelInfo:
     wanted: list[str]
     needs_config: bool
     has_unknown_type: bool
+    may_tokenize: bool  # a checkpoint's tokenizer files are not looked for until they are needed
     changes: list[str] | None  # since the `previous` reading
 
 
@@ -110,9 +112,10 @@ async def _open(engine: Engine, key: int, location: Location, previous: int | No
         first_tensor=_first_matrix(model),
         findings=model.findings,
         used=[source.name for source in model.sources],
-        wanted=model.wanted,
+        wanted=[*model.wanted, *(tokenizer_files.NAMES if model.format == "safetensors" else ())],
         needs_config=shards.CONFIG in model.wanted,
         has_unknown_type=any(finding.code == "unknown-type" for finding in model.findings),
+        may_tokenize=model.format == "safetensors" or any(key.startswith("tokenizer.") for key in model.metadata),
         changes=changes(old, model) if old else None,
     )
 

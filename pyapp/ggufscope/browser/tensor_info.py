@@ -8,16 +8,21 @@ from ggufscope.architecture import roles
 from ggufscope.architecture.heads import Heads, heads_of
 from ggufscope.browser import colours
 from ggufscope.browser.engine import Engine
+from ggufscope.browser.tokens import tokenizer
 from ggufscope.browser.tree import reading_order
+from ggufscope.browser.vocabulary import token_index
 from ggufscope.errors import Error
 from ggufscope.model import Model, Tensor
 from ggufscope.quants.block import BlockType
-from ggufscope.text import plural, printable, shape_text, shorten
-from ggufscope.tokenizer.old_vocabulary import Vocabulary, vocabulary_of
+from ggufscope.text import from_utf8, plural, printable, shape_text, shorten
+from ggufscope.tokenizer import loading
+from ggufscope.tokenizer.spelling import to_bytes
+from ggufscope.tokenizer.vocabulary import Vocabulary
 from ggufscope.weights.modes import modes_of
 from ggufscope.weights.region import Weights
 
 _MOST_MATCHES = 12
+_UNASKED_BYTES = 12_000_000  # of remote tokenizer files, just for labels; more once the Tokenizer view has read them
 
 
 @dataclass(frozen=True)
@@ -114,32 +119,29 @@ async def tensor_info(engine: Engine, model: int, tensor: str) -> TensorInfo:
         block=blocked.weights if blocked else 1,
         sub_block=blocked.sub_block if blocked else 1,
         heads=heads_of(opened, found),
-        has_tokens=by_token and len(found.shape) == 2 and vocabulary_of(opened) is not None,
+        has_tokens=by_token and len(found.shape) == 2 and await _has_tokens(engine, model),
         in_order=_neighbours(await reading_order(engine, model), tensor),
         in_layers=_neighbours(roles.in_other_layers(tensor, opened.tensors), tensor),
     )
 
 
-def _vocabulary(engine: Engine, model: int) -> Vocabulary:
-    vocabulary = vocabulary_of(engine.model(model))
-    if vocabulary is None:
-        raise Error("This model has no vocabulary.")
-    return vocabulary
+async def _has_tokens(engine: Engine, model: int) -> bool:
+    cost = await loading.download_cost(engine.model(model))
+    return cost is not None and cost <= _UNASKED_BYTES
 
 
-def _token(row: int, text: str) -> Token:
+def _token(vocabulary: Vocabulary, row: int) -> Token:
+    text = from_utf8(vocabulary.piece(row) or to_bytes(vocabulary.stored[row]))
     return Token(row, f'"{printable(shorten(text, 60))}"')
 
 
 async def token_labels(engine: Engine, model: int, rows: list[int]) -> list[Token]:
     """Rows past the vocabulary, which pad the matrix, get none."""
-    vocabulary = _vocabulary(engine, model)
-    return [_token(row, text) for row in rows for text in vocabulary.texts(row, row + 1)]
+    vocabulary = (await tokenizer(engine, model)).vocabulary
+    return [_token(vocabulary, row) for row in rows if row < len(vocabulary)]
 
 
 async def find_tokens(engine: Engine, model: int, tensor: str, query: str) -> list[Token]:
-    vocabulary, rows = _vocabulary(engine, model), engine.weights(model, tensor).rows_present
-    texts = await engine.derived(model, "tokens", None, vocabulary.all_texts)
-    return [
-        _token(row, texts[row]) for row in [row for row in vocabulary.find(texts, query) if row < rows][:_MOST_MATCHES]
-    ]
+    vocabulary, found = (await tokenizer(engine, model)).vocabulary, (await token_index(engine, model)).by_text(query)
+    rows = found[found < min(engine.weights(model, tensor).rows_present, len(vocabulary))]
+    return [_token(vocabulary, row) for row in rows[:_MOST_MATCHES].tolist()]

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from ggufscope.cli import explain, output, report, values
+from ggufscope.cli import explain, output, report, tokenize, values
 from ggufscope.cli.running import run_on_model
 from ggufscope.version import __version__
 
@@ -95,6 +95,24 @@ def _explain(
 ) -> None:
     """Show how one weight is stored: its formula, its block's bytes, and the bits behind each term."""
     run_on_model(model, lambda opened: explain.run(opened, tensor, index, as_json=as_json))
+
+
+@app.command("tokenize")
+def _tokenize(
+    model: ModelName,
+    text: Annotated[
+        str | None, typer.Argument(metavar="[TEXT]", help="Without it, standard input is read, byte for byte.")
+    ] = None,
+    no_bos: Annotated[bool, typer.Option("--no-bos", help="Add no token at either end.")] = False,
+    no_parse_special: Annotated[
+        bool, typer.Option("--no-parse-special", help="Read special tokens such as <s> as ordinary text.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Turn text into token ids: for a GGUF as llama.cpp does, for a checkpoint by its tokenizer.json."""
+    given = tokenize.read_text(text)
+    switches = {"add_special": not no_bos, "parse_special": not no_parse_special, "as_json": as_json}
+    run_on_model(model, lambda opened: tokenize.run(opened, given, **switches))
 
 
 def main() -> None:

@@ -28,6 +28,7 @@ from ggufscope.sources.client import DEFAULT_HUB
 from ggufscope.sources.http import LOCAL_HEADER
 from ggufscope.sources.local import LocalFolder
 from ggufscope.sources.native import locate_path
+from ggufscope.tokenizer.checkpoint import files as tokenizer_files
 
 _ADDRESS = "127.0.0.1"
 _PORTS_TO_TRY = 100
@@ -56,14 +57,19 @@ class _Shared:
 
     async def refresh(self) -> None:
         if not self.location.is_folder:
-            self.paths = await opening.files_of(self.folder, self.location.path)
+            self.paths = await self._files_of(self.location.path)
             return
         paths = set(filter(shards.is_index, await self.folder.files("")))
         for model in await catalogue.models_in(self.folder, ""):
             paths |= {model.path, *model.paths}
             with contextlib.suppress(Error):  # the page says what is wrong with it
-                paths |= await opening.files_of(self.folder, model.path)
+                paths |= await self._files_of(model.path)
         self.paths = paths
+
+    async def _files_of(self, path: str) -> set[str]:
+        paths = await opening.files_of(self.folder, path)
+        is_checkpoint = shards.beside(path, shards.CONFIG) in paths
+        return paths | {shards.beside(path, name) for name in tokenizer_files.NAMES if is_checkpoint}
 
     async def listing(self) -> Response:
         await self.refresh()

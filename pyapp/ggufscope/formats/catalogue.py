@@ -12,7 +12,7 @@ from ggufscope.sources.base import Folder, Location
 from ggufscope.text import size_text, some
 
 _MODEL_NAME = re.compile(r"\.(gguf|safetensors)$", re.IGNORECASE)
-_NEVER_A_MODEL = re.compile(r"\.(json|txt|md|py|ya?ml|jinja|png|jpe?g|js|ts|html|c|h|cpp|pyc)$", re.IGNORECASE)
+_NEVER_A_MODEL = re.compile(r"\.(json|txt|md|py|ya?ml|jinja|png|jpe?g|js|ts|html|c|h|cpp|pyc|model)$", re.IGNORECASE)
 _OTHER_WEIGHTS = re.compile(r"\.(bin|pt|pth|ckpt|onnx|h5|msgpack)$", re.IGNORECASE)
 _QUANT = re.compile(
     r"(?<![a-z0-9])((?:UD-)?(?:I?Q\d(?:_[a-z0-9]{1,3}(?![a-z0-9]))+|TQ\d_0|BF16|FP?(?:8|16|32)|(?:MX|NV)FP4(?:_MOE)?))"

@@ -2,6 +2,8 @@
 
 import re
 
+from ggufscope.text import from_utf8
+
 SPACE_MARK = "▁"
 
 # Byte-level BPE stores each byte as a printable character: itself where it is one, else the next from U+0100.
@@ -43,3 +45,14 @@ def byte_token(byte: int) -> str:
 def from_byte_token(stored: str) -> bytes | None:
     match = _BYTE_TOKEN.fullmatch(stored)
     return bytes.fromhex(match[1]) if match else None
+
+
+_SIGNS = {" ": "␣", "\n": "↵", "\t": "⇥"}
+
+
+def visible(data: bytes) -> str:
+    """One line in which white space shows, as does each control character and each byte that is not UTF-8."""
+    return "".join(
+        _SIGNS.get(character) or (character if character.isprintable() else ascii(character)[1:-1])
+        for character in from_utf8(data)
+    )

@@ -24,6 +24,10 @@ class Kind(IntEnum):
     UNUSED = 5
     BYTE = 6
 
+    @property
+    def label(self) -> str:
+        return self.name.lower().replace("_", "-")
+
 
 @dataclass(frozen=True, eq=False)
 class Vocabulary:
@@ -38,11 +42,22 @@ class Vocabulary:
     def __len__(self) -> int:
         return len(self.stored)
 
+    @property
+    def unknown(self) -> int | None:
+        """The token for text that has none, unless that id has another role too, as in GPT-2."""
+        token = self.roles.get("unk")
+        return token if list(self.roles.values()).count(token or 0) == 1 and token not in self.stops else None
+
+    def require(self, ids: Sequence[int]) -> None:
+        if outside := [token for token in ids if not 0 <= token < len(self)]:
+            raise Error(f"There is no token {outside[0]}: the ids run from 0 to {len(self) - 1}.")
+
 
 class Tokenizer(ABC):
     vocabulary: Vocabulary
-    method: str  # as in "byte-level BPE, pre-tokenizer smollm, as llama.cpp"
+    method: str  # as in "BPE, pre-tokenizer smollm, as llama.cpp"
     doubts: list[str]  # sentences on what we do not know. With any, every result is a guess.
+    notes: Sequence[str] = ()  # sentences on what is certain but may surprise
 
     async def encode(self, text: str, *, add_special: bool = True, parse_special: bool = True) -> list[int]:
         """`add_special` adds what the model puts around a text, such as BOS and EOS."""
@@ -51,8 +66,7 @@ class Tokenizer(ABC):
 
     def decode(self, ids: Sequence[int]) -> bytes:
         """The text of these tokens, special ones included."""
-        if outside := [token for token in ids if not 0 <= token < len(self.vocabulary)]:
-            raise Error(f"There is no token {outside[0]}: the ids run from 0 to {len(self.vocabulary) - 1}.")
+        self.vocabulary.require(ids)
         return self._decode(ids)
 
     @abstractmethod

@@ -31,12 +31,31 @@ interface Internals {
   _module: { HEAPU8: Uint8Array };
 }
 
+const SIGALRM = 14;
+
 let pyodide: PyodideAPI & Internals;
 let bridge: Bridge;
 let listener: Listener;
 
 function reportUsage(): void {
   listener.usage({ bytesRead: bridge.bytes_read(), memory: pyodide._module.HEAPU8.length });
+}
+
+/**
+ * Busy Python looks for signals in a buffer, which another thread would write if memory could be shared.
+ * This one looks at the clock when it is read.
+ */
+function alarm(seconds: number): void {
+  let due = performance.now() + 1000 * seconds;
+  const buffer = {
+    get 0() {
+      if (performance.now() < due) return 0;
+      due = Infinity;
+      return SIGALRM;
+    },
+    set 0(_) {},
+  };
+  pyodide.setInterruptBuffer((seconds ? buffer : undefined) as unknown as Uint8Array);
 }
 
 function buffersOf(result: unknown): ArrayBuffer[] {
@@ -57,7 +76,7 @@ const api = {
       listener.progress(job, doing, fraction);
       queueMicrotask(reportUsage);
     };
-    bridge = pyodide.pyimport("ggufscope.browser.bridge").Bridge({ read, turn, fetch: fetchLimited }, progress);
+    bridge = pyodide.pyimport("ggufscope.browser.bridge").Bridge({ read, turn, alarm, fetch: fetchLimited }, progress);
     reportUsage();
   },
 

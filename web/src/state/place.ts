@@ -1,6 +1,19 @@
 /** Where in a model the user is, and its form in the URL hash. */
 
-const KEYS = ["view", "tensor", "slice", "rows", "cols", "at", "mode", "scale", "range", "as"] as const;
+const KEYS = [
+  "view",
+  "tensor",
+  "slice",
+  "rows",
+  "cols",
+  "at",
+  "mode",
+  "scale",
+  "range",
+  "as",
+  "pane",
+  "token",
+] as const;
 
 export type Place = Partial<Record<(typeof KEYS)[number], string>>;
 

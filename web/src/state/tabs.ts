@@ -7,6 +7,12 @@ import type { Tab } from "./tab";
 export const tabs = signal<Tab[]>([]);
 export const current = signal<Tab | null>(null); // null on the Start page
 
+/** Checkpoints are often all called model.safetensors. */
+export function titleOf(tab: Tab): string {
+  const number = tabs.value.filter(({ title }) => title === tab.title).indexOf(tab) + 1;
+  return number > 1 ? `${tab.title} (${number})` : tab.title;
+}
+
 export function record(how: "push" | "replace"): void {
   const tab = current.value;
   const hash = tab ? formatHash(tab.link, tab.place.value) : "#";

@@ -40,7 +40,7 @@ interface Props<Row> {
   onToggle?: (row: Row) => void;
   onOpen?: (row: Row) => void;
   onHover?: (row: Row | null) => void;
-  onShown?: () => void;
+  onShown?: (total: number) => void;
 }
 
 export function List<Row>(props: Props<Row>) {
@@ -54,7 +54,7 @@ export function List<Row>(props: Props<Row>) {
 
   const start = Math.max(Math.floor(top.value / WINDOW_STEP) - 1, 0) * WINDOW_STEP;
   const stop = start + (3 + Math.ceil(screen.height / ROW_HEIGHT / WINDOW_STEP)) * WINDOW_STEP;
-  const { value, error, progress } = useCall(
+  const { value, error, progress, cancel } = useCall(
     async (options) => ({ start, ...(await props.load(start, stop, options)) }),
     [start, stop, ...props.inputs],
   );
@@ -71,7 +71,7 @@ export function List<Row>(props: Props<Row>) {
       ref.current.scrollTop = top.value * pixelsPerRow;
   });
   useEffect(() => {
-    if (value) props.onShown?.();
+    if (value) props.onShown?.(value.total);
   }, [value]);
 
   const bringIntoView = (row: number) => {
@@ -175,7 +175,7 @@ export function List<Row>(props: Props<Row>) {
         </div>
       </div>
       {(error || (value && !total)) && <p class="list-message">{error ?? props.empty}</p>}
-      {progress && <Waiting progress={progress} />}
+      {progress && <Waiting progress={progress} onCancel={cancel} />}
     </div>
   );
 }

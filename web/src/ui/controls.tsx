@@ -81,6 +81,15 @@ export function Filter({ label, hint, text }: { label: string; hint?: string; te
   );
 }
 
+export function Switch({ on, tip, children }: { on: Signal<boolean>; tip?: string; children: string }) {
+  return (
+    <label class="switch" data-tip={tip}>
+      <input type="checkbox" checked={on.value} onChange={(event) => (on.value = event.currentTarget.checked)} />
+      {children}
+    </label>
+  );
+}
+
 export function CopyButton({ text, children }: { text: () => Promise<string>; children: string }) {
   const copied = useSignal(false);
   const copy = async () => {

@@ -5,6 +5,7 @@ export interface Outcome<T> {
   value?: T;
   error?: string;
   progress?: Progress; // set while the call runs
+  cancel?: () => void; // likewise
 }
 
 /** Run a call whenever `inputs` change, cancelling the one before. Its last value stays until the next arrives. */
@@ -12,7 +13,12 @@ export function useCall<T>(run: (options: CallOptions) => Promise<T>, inputs: un
   const [outcome, setOutcome] = useState<Outcome<T>>({});
   useEffect(() => {
     const abort = new AbortController();
-    const onProgress = (progress: Progress) => setOutcome(({ value }) => ({ value, progress }));
+    const cancel = () => {
+      abort.abort();
+      setOutcome({ error: "Cancelled." });
+    };
+    const onProgress = (progress: Progress) =>
+      abort.signal.aborted || setOutcome(({ value }) => ({ value, progress, cancel }));
     onProgress({ doing: "Working", fraction: null });
     run({ signal: abort.signal, onProgress }).then(
       (value) => abort.signal.aborted || setOutcome({ value }),

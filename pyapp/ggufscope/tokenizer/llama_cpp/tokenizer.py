@@ -51,10 +51,6 @@ FAMILIES = {
 _SPELLINGS = {"bytes": spelling.from_byte_level, "marked spaces": _unmarked, "plain": spelling.to_bytes}
 
 
-def has_tokens(model: Model) -> bool:
-    return bool(Keys(model).strings("tokens"))
-
-
 async def load(model: Model) -> Tokenizer:
     keys = Keys(model)
     if tokens := keys.strings("tokens"):
@@ -64,10 +60,13 @@ async def load(model: Model) -> Tokenizer:
 
 
 class LlamaCppTokenizer(Tokenizer):
+    notes: list[str]
+
     def __init__(self, keys: Keys, stored: list[str]) -> None:
         self._keys, self.doubts, self.notes = keys, keys.doubts, []
         family = self._family()
         pre = None if family.encoder else self._pre_tokenizer()
+        self.method += ", as llama.cpp"
         self._spell = _SPELLINGS[pre.spelling] if pre else family.spell
 
         types = keys.numbers("token_type", "int32", at_least=len(stored))

@@ -1,16 +1,10 @@
 import { pickFiles } from "../../state/receiving";
 import { settingsOpen } from "../../state/settings";
 import type { Tab } from "../../state/tab";
-import { closeTab, current, go, show, tabs } from "../../state/tabs";
+import { closeTab, current, go, show, tabs, titleOf } from "../../state/tabs";
 import { Button } from "../../ui/controls";
 import { LinkBox } from "../start/LinkBox";
 import { viewOf, viewsFor } from "./views";
-
-/** Checkpoints are often all called model.safetensors. */
-function titleOf(tab: Tab): string {
-  const number = tabs.value.filter(({ title }) => title === tab.title).indexOf(tab) + 1;
-  return number > 1 ? `${tab.title} (${number})` : tab.title;
-}
 
 export function Header() {
   const tab = current.value;

@@ -5,6 +5,7 @@ import type { ModelInfo } from "../../engine/calls.gen";
 import type { Tab } from "../../state/tab";
 import { Explore } from "../explore/Explore";
 import { TensorView } from "../tensor/TensorView";
+import { TokenizerView } from "../tokenizer/TokenizerView";
 
 export interface ViewProps {
   tab: Tab;
@@ -24,6 +25,7 @@ const EXPLORE: View = { name: "explore", label: "Explore", component: Explore, s
 const VIEWS: View[] = [
   EXPLORE,
   { name: "tensor", label: "Tensor", component: TensorView, suits: (model) => model.tensor_count > 0 },
+  { name: "tokenizer", label: "Tokenizer", component: TokenizerView, suits: (model) => model.may_tokenize },
 ];
 
 export const viewsFor = (model: ModelInfo) => VIEWS.filter((view) => view.suits(model));

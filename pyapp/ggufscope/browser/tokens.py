@@ -1,0 +1,115 @@
+"""Text to tokens and back, for the Tokenizer view."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypedDict
+
+from ggufscope import limits
+from ggufscope.browser.engine import Engine
+from ggufscope.text import from_utf8, shorten
+from ggufscope.tokenizer.loading import tokenizer_of
+from ggufscope.tokenizer.search import parse_ids
+from ggufscope.tokenizer.spelling import to_bytes, to_text, visible
+from ggufscope.tokenizer.vocabulary import Kind, Tokenizer
+
+TOKENS_PER_PAGE = 500
+_ESCAPE = re.compile(rb"\\(?:x([0-9A-Fa-f]{2})|([nrt\\]))")
+_ESCAPED = {b"n": b"\n", b"r": b"\r", b"t": b"\t", b"\\": b"\\"}
+
+
+@dataclass(frozen=True)
+class Chip:
+    id: int
+    text: str  # with white space made visible
+    kind: str
+    ends_line: bool
+
+
+@dataclass(frozen=True)
+class TokenPage:
+    total: int
+    start: int
+    size: int  # of a full page
+    chips: list[Chip]
+
+
+class Asked(TypedDict):
+    """What is in the text box, and how to read it."""
+
+    text: str
+    is_ids: bool
+    escapes: bool
+    add_special: bool
+    parse_special: bool
+
+
+@dataclass(frozen=True)
+class Difference:
+    at: int | None  # the first place where the ids differ, or where one list ends
+    same_pieces: bool
+
+
+async def tokenizer(engine: Engine, model: int) -> Tokenizer:
+    return await engine.once(model, "tokenizer", lambda: tokenizer_of(engine.model(model)))
+
+
+async def prepared(engine: Engine, model: int) -> Tokenizer:
+    """With its tables built, which a keystroke does not cancel."""
+    loaded = await tokenizer(engine, model)
+    await engine.once(model, "tokenizer tables", lambda: loaded.encode(" ", add_special=False))
+    return loaded
+
+
+def page_of(loaded: Tokenizer, ids: Sequence[int], around: int) -> TokenPage:
+    """The page that holds the token at place `around`, or the last page."""
+    start = max(min(around, len(ids) - 1), 0) // TOKENS_PER_PAGE * TOKENS_PER_PAGE
+
+    def chip(token: int) -> Chip:
+        piece = loaded.vocabulary.piece(token)
+        kind = Kind.UNKNOWN if token == loaded.vocabulary.unknown else Kind(loaded.vocabulary.kinds[token])
+        return Chip(token, shorten(visible(piece[:400]), 100), kind.label, piece.endswith(b"\n"))
+
+    return TokenPage(len(ids), start, TOKENS_PER_PAGE, list(map(chip, ids[start : start + TOKENS_PER_PAGE])))
+
+
+def _unescaped(text: str) -> str:
+    return to_text(_ESCAPE.sub(lambda m: bytes.fromhex(m[1].decode()) if m[1] else _ESCAPED[m[2]], to_bytes(text)))
+
+
+async def _ids(engine: Engine, model: int, asked: Asked) -> list[int]:
+    async def make() -> list[int]:
+        if asked["is_ids"]:
+            limits.TEXT_BYTES.check(len(asked["text"]), "The list of ids")
+            ids = parse_ids(asked["text"])
+            (await tokenizer(engine, model)).vocabulary.require(ids)
+            return ids
+        text = _unescaped(asked["text"]) if asked["escapes"] else asked["text"]
+        loaded = await prepared(engine, model)
+        return await loaded.encode(text, add_special=asked["add_special"], parse_special=asked["parse_special"])
+
+    return await engine.derived(model, "ids", tuple(asked.values()), make)
+
+
+async def tokenize(engine: Engine, model: int, asked: Asked, around: int) -> TokenPage:
+    return page_of(await tokenizer(engine, model), await _ids(engine, model, asked), around)
+
+
+async def token_ids(engine: Engine, model: int, asked: Asked) -> str:
+    return str(await _ids(engine, model, asked))
+
+
+async def detokenize(engine: Engine, model: int, asked: Asked) -> str:
+    return from_utf8((await tokenizer(engine, model)).decode(await _ids(engine, model, asked)))
+
+
+async def token_difference(engine: Engine, model: int, other: int, asked: Asked) -> Difference:
+    """For text, the ids are compared. For given ids, the text that each stands for."""
+    ids = [await _ids(engine, side, asked) for side in (model, other)]
+    pieces = []
+    for side, own in zip((model, other), ids, strict=True):
+        piece = (await tokenizer(engine, side)).vocabulary.piece
+        pieces.append(list(map({token: piece(token) for token in set(own)}.__getitem__, own)))
+    ours, theirs = pieces if asked["is_ids"] else ids
+    differing = (at for at, (a, b) in enumerate(zip(ours, theirs, strict=False)) if a != b)
+    return Difference(None if ours == theirs else next(differing, min(len(ours), len(theirs))), pieces[0] == pieces[1])

@@ -1,0 +1,63 @@
+"""A model's tokenizer and chat templates: from a GGUF's header, or from the files beside a checkpoint."""
+
+from dataclasses import dataclass
+
+from ggufscope.errors import Error
+from ggufscope.model import Model
+from ggufscope.tokenizer.checkpoint import files
+from ggufscope.tokenizer.llama_cpp.keys import Keys
+from ggufscope.tokenizer.spelling import to_text
+from ggufscope.tokenizer.vocabulary import Tokenizer
+
+TEMPLATE_KEY = "tokenizer.chat_template"
+
+
+@dataclass(frozen=True)
+class Templates:
+    sources: dict[str, str]  # by name, "default" first
+    special_tokens: dict[str, str]  # the variables bos_token, eos_token and the like
+
+
+async def tokenizer_of(model: Model) -> Tokenizer:
+    """Raises NotFoundError if the model has no vocabulary."""
+    # Imported here, so that commands and views without tokens do not wait for them.
+    from ggufscope.tokenizer.checkpoint import tokenizer as checkpoint
+    from ggufscope.tokenizer.llama_cpp import tokenizer as llama_cpp
+
+    if model.format == "gguf":
+        return await llama_cpp.load(model)
+    return await checkpoint.load(model, await files.read_files(model))
+
+
+async def download_cost(model: Model) -> int | None:
+    """The bytes that `tokenizer_of` would download, or None if it would find no vocabulary."""
+    if model.format == "gguf":
+        return 0 if Keys(model).strings("tokens") else None
+    try:
+        sources = (await files.read_files(model)).vocabulary.values()
+    except Error:
+        return None
+    return sum(source.cost(0, source.size) for source in sources) if sources else None
+
+
+def template_keys(model: Model) -> dict[str, str]:
+    """The metadata key of each template in a GGUF, by the template's name."""
+    named = {
+        key.removeprefix(TEMPLATE_KEY)[1:] or "default": key
+        for key, value in model.metadata.items()
+        if (key == TEMPLATE_KEY or key.startswith(f"{TEMPLATE_KEY}.")) and value.type == "string"
+    }
+    return dict(sorted(named.items(), key=lambda item: item[0] != "default"))
+
+
+async def templates_of(model: Model, tokenizer: Tokenizer | None = None) -> Templates:
+    """Pass the model's tokenizer if it is at hand, since a GGUF names its special tokens by id."""
+    if model.format != "gguf":
+        found = await files.read_files(model)
+        return Templates(found.templates, found.special_tokens)
+    special = {}
+    if tokenizer or Keys(model).strings("tokens"):
+        vocabulary = (tokenizer or await tokenizer_of(model)).vocabulary
+        roles = [role for role in ("bos", "eos", "unk", "sep", "pad", "mask") if role in vocabulary.roles]
+        special = {f"{role}_token": to_text(vocabulary.piece(vocabulary.roles[role])) for role in roles}
+    return Templates({name: model.get(key) for name, key in template_keys(model).items()}, special)

@@ -1,0 +1,91 @@
+import "./tokenizer.css";
+import { useSignal } from "@preact/signals";
+import type { ComponentType } from "preact";
+import { useLayoutEffect } from "preact/hooks";
+import type { ModelInfo, TokenizerInfo } from "../../engine/calls.gen";
+import { call } from "../../engine/client";
+import { pickFiles } from "../../state/receiving";
+import type { Tab } from "../../state/tab";
+import { go } from "../../state/tabs";
+import { Banner, Button, Choices, Waiting } from "../../ui/controls";
+import { plural } from "../../ui/format";
+import { useCall } from "../../ui/useCall";
+import type { ViewProps } from "../shell/views";
+import { Tokenize } from "./Tokenize";
+import { Vocabulary } from "./Vocabulary";
+
+export interface PaneProps {
+  tab: Tab;
+  model: ModelInfo;
+  info: TokenizerInfo;
+}
+
+interface Pane {
+  name: string; // in the URL hash
+  label: string;
+  component: ComponentType<PaneProps>;
+}
+
+const TOKENIZE: Pane = { name: "tokenize", label: "Tokenize", component: Tokenize };
+const VOCABULARY: Pane = { name: "vocabulary", label: "Vocabulary", component: Vocabulary };
+const PANES = [TOKENIZE, VOCABULARY];
+
+export function TokenizerView({ tab, model, onShown }: ViewProps) {
+  useLayoutEffect(onShown, []);
+  const attempt = useSignal(0);
+  const loading = useCall((options) => call("tokenizer_info", { model: model.id }, options), [attempt.value]);
+  const info = loading.value;
+  const place = tab.place.value;
+  const pane = PANES.find(({ name }) => name === place.pane) ?? (place.token ? VOCABULARY : TOKENIZE);
+
+  if (!info) {
+    return (
+      <div class="centred">
+        {loading.progress && <Waiting progress={loading.progress} onCancel={loading.cancel} />}
+        {loading.error && <p role="alert">{loading.error}</p>}
+        {loading.error && (
+          <div class="toolbar">
+            {!tab.link && model.wanted.length > 0 && <Button onClick={pickFiles}>Add files</Button>}
+            <Button onClick={() => attempt.value++}>Try again</Button>
+          </div>
+        )}
+      </div>
+    );
+  }
+  return (
+    <div class="tokenizer">
+      <div class="toolbar panes">
+        <Choices
+          label="Pane"
+          value={pane.name}
+          options={PANES.map(({ name, label }) => [name, label])}
+          onChange={(name) => go(tab, { ...place, pane: name })}
+        />
+        <span class="spacer" />
+        <span class="muted clip">
+          {plural(info.token_count, "token")} · {info.method}
+        </span>
+      </div>
+      <Remarks tab={tab} info={info} />
+      <pane.component tab={tab} model={model} info={info} />
+    </div>
+  );
+}
+
+function Remarks({ tab, info }: Omit<PaneProps, "model">) {
+  const dismissed = tab.keep<string[]>("tokenizer.dismissed", []);
+  return (
+    <div class="banners">
+      {info.doubts.length > 0 && (
+        <Banner severity="warning">{info.doubts.join(" ")} Every result here is a guess.</Banner>
+      )}
+      {info.notes
+        .filter((note) => !dismissed.value.includes(note))
+        .map((note) => (
+          <Banner key={note} severity="info" onDismiss={() => (dismissed.value = [...dismissed.value, note])}>
+            {note}
+          </Banner>
+        ))}
+    </div>
+  );
+}
