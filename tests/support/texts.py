@@ -11,7 +11,8 @@ _WORDS = [
     "NASA iPhone camelCase PascalCase HTTPServer snake_case SCREAMING_SNAKE McDonald x86 B2B mIxEd ǅungla",
     "café naïve Straße GRÖẞE mañana cœur Ångström İstanbul ışık łódź příliš Việt đường ſoft",
     "река течёт Привет МОСКВА їжак καλημέρα ΟΔΟΣ λόγος Ἀθῆναι գետ მდინარე",
-    "山上有一座小桥 模型 量化， 你好。 臺灣 〇々 𠮷野 川の水は ひらがな カタカナー ｶﾞｷﾞ 강물이 안녕하세요 한글abc 中文Text",
+    "山上有一座小桥 模型 量化， 你好。 臺灣 〇々 𠮷野",
+    "川の水は ひらがな カタカナー ｶﾞｷﾞ 강물이 안녕하세요 한글abc 中文Text",
     "النهر مَرْحَبًا کتاب\u200cها שלום נָהָר नदी क्षत्रिय हिन्दी বাংলা தமிழ் แม่น้ำ สวัสดี ສະບາຍດີ ወንዝ བོད་",
     "ﬁne ﬂow Ｆｕｌｌ ｗｉｄｔｈ ™ ㎏ ㈱ Ⓐ ª 𝐛𝐨𝐥𝐝 µm Ω",
 ]
