@@ -21,11 +21,12 @@ class Templates:
 async def tokenizer_of(model: Model) -> Tokenizer:
     """Raises NotFoundError if the model has no vocabulary."""
     # Imported here, so that commands and views without tokens do not wait for them.
-    from ggufscope.tokenizer.checkpoint import tokenizer as checkpoint
-    from ggufscope.tokenizer.llama_cpp import tokenizer as llama_cpp
-
     if model.format == "gguf":
+        from ggufscope.tokenizer.llama_cpp import tokenizer as llama_cpp
+
         return await llama_cpp.load(model)
+    from ggufscope.tokenizer.checkpoint import tokenizer as checkpoint
+
     return await checkpoint.load(model, await files.read_files(model))
 
 
