@@ -1,9 +1,7 @@
 import math
-import os
 import struct
 import subprocess
 import sys
-from pathlib import Path
 
 import gguf
 import numpy as np
@@ -14,12 +12,12 @@ from tests.support import reference
 from tests.support.gguf_bytes import ARR, BOOL, F32, F64, I8, I16, I32, I64, STR, U8, U16, U32, U64, Tensor, write
 from tests.support.reference import assert_same_bits, gguf_values
 from tests.support.tiny_models import tiny_llama, weights
+from tests.support.vocabularies import PUBLIC_VOCABULARIES
 
 REAL = [
     "smol-BF16.gguf", "smol-Q8_0.gguf", "smol-Q4_K_M.gguf", "smol-IQ3_M.gguf", "smol-imatrix.gguf",
     "smol-control-vector.gguf", "all-types.gguf", "large-sparse.gguf",
 ]  # fmt: skip
-VOCABULARIES = sorted(Path(os.environ["GGUFSCOPE_VOCAB"]).glob("*.gguf")) if "GGUFSCOPE_VOCAB" in os.environ else []
 
 
 def assert_equal_to_gguf_reader(path):
@@ -43,9 +41,9 @@ def test_real_files_read_as_gguf_reader_reads_them(real, name):
     assert_equal_to_gguf_reader(real / name)
 
 
-if VOCABULARIES:
+if PUBLIC_VOCABULARIES:
 
-    @pytest.mark.parametrize("path", VOCABULARIES, ids=lambda path: path.stem)
+    @pytest.mark.parametrize("path", PUBLIC_VOCABULARIES, ids=lambda path: path.stem)
     def test_llama_cpps_vocabularies_read_as_gguf_reader_reads_them(path):
         assert_equal_to_gguf_reader(path)
 

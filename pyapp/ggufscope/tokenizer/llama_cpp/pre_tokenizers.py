@@ -165,7 +165,11 @@ _IN_BUILD_9222 = {
         bos="unless the file says no",
     ),
     "kimi-k2": PreTokenizer(
-        [by_groups(rf"{_X}+|[^\r\n{L}{N}{_X}]?[{L}]+{_SUFFIX}?|{_TRIPLE}| ?[^\s{L}{N}{_X}]+[\r\n]*|{_SPACES}", _HAN)]
+        [
+            by_groups(
+                rf"[{_X}{_Y}]+|[^\r\n{L}{N}{_X}]?[{L}]+{_SUFFIX}?|{_TRIPLE}| ?[^\s{L}{N}{_X}]+[\r\n]*|{_SPACES}", _HAN
+            )
+        ]
     ),
     "superbpe": PreTokenizer([by_groups(_NUMBER), thousands("0-9")]),
     "gemma4": PreTokenizer([_LINES], "marked spaces", whole_line_breaks=True, bos="always"),
