@@ -51,6 +51,14 @@ class Fields:
             raise self.fault(key, f"at least {least}", value)
         return value
 
+    def ids(self, key: str) -> list[int]:
+        """One token id, a list of them, or none."""
+        value = self.values[key] if self.has(key) else []
+        ids = value if isinstance(value, list) else [value]
+        if any(type(token) is not int for token in ids):
+            raise self.fault(key, "a token id or a list of them", value)
+        return ids
+
     def character(self, key: str) -> str:
         if len(value := self.get(key, str)) != 1:
             raise self.fault(key, "one character", value)

@@ -14,7 +14,7 @@ from ggufscope.tokenizer.checkpoint.fields import Fields
 
 DESCRIPTION = "tokenizer.json"
 JSON_VOCABULARY, MERGES, TEXT_VOCABULARY = "vocab.json", "merges.txt", "vocab.txt"
-SENTENCEPIECE = ("tokenizer.model", "spiece.model", "sentencepiece.bpe.model")
+SENTENCEPIECE = ("tokenizer.model", "spiece.model")
 ADDED_TOKENS = "added_tokens.json"
 TEMPLATE_FOLDER = "additional_chat_templates"  # holds NAME.jinja, and is read only where it can be listed
 

@@ -1,0 +1,138 @@
+"""Tokenizing by the rules of tokenizer.json, to the same ids as the tokenizers library.
+
+Added tokens are taken out, and the rest is normalized, cut into words, and given to the model a word at a time.
+"""
+
+import re
+from collections.abc import Sequence
+
+from ggufscope import jobs, limits
+from ggufscope.model import Model
+from ggufscope.tokenizer import spelling
+from ggufscope.tokenizer.checkpoint import (
+    added_tokens,
+    decoders,
+    fallbacks,
+    listing,
+    normalizers,
+    patterns,
+    post_processors,
+    pre_tokenizers,
+    steps,
+)
+from ggufscope.tokenizer.checkpoint.bpe import Bpe
+from ggufscope.tokenizer.checkpoint.fields import Fields, quoted
+from ggufscope.tokenizer.checkpoint.files import DESCRIPTION, Files, read_object
+from ggufscope.tokenizer.checkpoint.models import Unigram, WordLevel, WordModel, WordPiece
+from ggufscope.tokenizer.vocabulary import Kind, Tokenizer, Vocabulary
+
+_MODELS: dict[str, type[WordModel]] = {"BPE": Bpe, "Unigram": Unigram, "WordLevel": WordLevel, "WordPiece": WordPiece}
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_LONGEST_CACHED, _MOST_CACHED = 64, 50_000
+
+
+async def load(model: Model, files: Files) -> Tokenizer:
+    doubts: list[str] = []
+    described = DESCRIPTION in files.vocabulary
+    if described:
+        description = await read_object(files.vocabulary[DESCRIPTION])
+    else:
+        description = await fallbacks.describe(model, files, doubts)
+    await jobs.checkpoint("Reading the vocabulary")
+    words = await _read_model(description.child("model"), doubts)
+    size = len(words.stored if isinstance(words, Unigram) else words.ids)
+    added = await added_tokens.read(description, words.ids, size if described else None, doubts)
+    vocabulary = listing.vocabulary_of(model, files, description, words, added)
+    tokenizer = _CheckpointTokenizer(description, words, vocabulary, doubts)
+    await tokenizer.add(added)
+    return tokenizer
+
+
+async def _read_model(fields: Fields, doubts: list[str]) -> WordModel:
+    name = steps.type_of(fields)
+    if name not in _MODELS:
+        guess = _type_by_fields(fields)
+        if name:  # older files have none
+            doubts.append(
+                f"ggufscope does not know the model {quoted(name)} in {fields.file}, and reads it as {guess}."
+            )
+        name = guess
+    words = _MODELS[name](fields)
+    await words.read(fields, doubts)
+    return words
+
+
+def _type_by_fields(fields: Fields) -> str:
+    if fields.has("merges"):
+        return "BPE"
+    if isinstance(fields.values.get("vocab"), list):
+        return "Unigram"
+    return "WordPiece" if fields.has("continuing_subword_prefix") else "WordLevel"
+
+
+class _CheckpointTokenizer(Tokenizer):
+    def __init__(self, description: Fields, words: WordModel, vocabulary: Vocabulary, doubts: list[str]) -> None:
+        cutting = [steps.type_of(step) for step in steps.listed(description, "pre_tokenizer")]
+        limits.PRE_TOKENIZERS.check(len(cutting), description.file)  # each nests a generator in the next
+        self.method = f"{'byte-level ' if 'ByteLevel' in cutting else ''}{words.name}, from {description.file}"
+        self.vocabulary, self.doubts = vocabulary, doubts
+        self._words = words
+        self._normalizers = steps.build(description, "normalizer", normalizers.TYPES, doubts)
+        self._pre_tokenizers = [*steps.build(description, "pre_tokenizer", pre_tokenizers.TYPES, doubts), words.cut]
+        self._frames = post_processors.frames(description, len(vocabulary), doubts)
+        self._decoders = steps.build(description, "decoder", decoders.TYPES, doubts)
+        self._separator = "" if description.has("decoder") else " "
+        self._cache: dict[str, list[int]] = {}
+
+    async def add(self, added: list[added_tokens.Added]) -> None:
+        normalized = [(await self._normalize(token.content), token) for token in added if token.normalized]
+        self._before_normalizing = added_tokens.Finder({each.content: each for each in added if not each.normalized})
+        self._after_normalizing = added_tokens.Finder(dict(normalized))
+        self._decoded_as = {token.id: text for text, token in normalized}
+
+    async def _normalize(self, text: str) -> str:
+        for normalize in self._normalizers:
+            text = await normalize(text)
+            await jobs.checkpoint("Normalizing")
+        return text
+
+    async def _encode(self, text: str, add_special: bool, parse_special: bool) -> list[int]:
+        await self._words.prepare()
+        text = _SURROGATE.sub("\ufffd", text)
+        ids: list[int] = []
+        # To Metaspace, what follows a first character that was normalized away no longer begins the text.
+        begins_text = await self._normalize(f"{text[:1]}a") != await self._normalize("a")
+        async for outer in self._before_normalizing.split(text, parse_special):
+            if isinstance(outer, int):
+                ids.append(outer)
+            else:
+                async for inner in self._after_normalizing.split(await self._normalize(outer), parse_special):
+                    ids += [inner] if isinstance(inner, int) else await self._encode_plain(inner, begins_text)
+                    begins_text = False
+            begins_text = False
+        for before, after in self._frames if add_special else ():
+            ids = before + ids + after
+        return ids
+
+    async def _encode_plain(self, text: str, begins_text: bool) -> list[int]:
+        ids: list[int] = []
+        done = 0
+        async for batch in patterns.batches(pre_tokenizers.words(self._pre_tokenizers, text, begins_text), len(text)):
+            for word in filter(None, batch):
+                done += len(word)
+                if (found := self._cache.get(word)) is None:
+                    found = await self._words.encode(word)
+                    if len(self._cache) >= _MOST_CACHED:
+                        self._cache.clear()
+                    if len(word) <= _LONGEST_CACHED:
+                        self._cache[word] = found
+                    await jobs.checkpoint("Tokenizing", min(done, len(text)), len(text))
+                ids += found
+        return ids
+
+    def _decode(self, ids: Sequence[int]) -> bytes:
+        stored, kinds = self.vocabulary.stored, self.vocabulary.kinds
+        tokens = [self._decoded_as.get(token, stored[token]) for token in ids if kinds[token] != Kind.UNUSED]
+        for decode in self._decoders:
+            tokens = decode(tokens)
+        return spelling.to_bytes(self._separator.join(tokens))
