@@ -78,10 +78,5 @@ def named(name: str) -> Ranges:
 
 
 def bracketed(spans: Ranges) -> str:
-    """A class for `re`, which compiles one a character at a time: so from whichever side has fewer of them."""
-    if not spans:
-        return "(?:(?!))"
-    others = complement(spans)
-    if others and sum(min(last, 0xFFFF) - first + 1 for first, last in others if first <= 0xFFFF) < 0x8000:
-        return f"[^{categories.members(others)}]"
-    return f"[{categories.members(spans)}]"
+    """A class for `re`. Never a negated one, which would try hundreds of ranges for each character that it takes."""
+    return f"[{categories.members(spans)}]" if spans else "(?:(?!))"

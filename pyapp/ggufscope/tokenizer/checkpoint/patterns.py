@@ -11,7 +11,7 @@ from ggufscope.tokenizer.checkpoint.fields import Fields, quoted
 from ggufscope.tokenizer.checkpoint.steps import UnsupportedError
 
 _BATCH = 512
-_CHARACTERS_PER_SECOND = 500_000  # a sound pattern may pass over the whole text for one match, but is faster than this
+_CHARACTERS_PER_SECOND = 250_000  # a sound pattern may pass over the whole text for one match, but is faster than this
 
 
 def in_time(characters: int = 0) -> AbstractContextManager[None]:
