@@ -3,12 +3,16 @@
 import asyncio
 import codecs
 import json
+from contextlib import AsyncExitStack
 
 import pytest
 from transformers import PreTrainedTokenizerFast
 
 from ggufscope.errors import Error, NotFoundError
+from ggufscope.library import open_on
 from ggufscope.sources.local import LocalFolder
+from ggufscope.sources.native import NativeHost
+from ggufscope.tokenizer.checkpoint import tokenizer
 from ggufscope.tokenizer.checkpoint.files import read_files
 from tests.support.checkpoints import load, put
 
@@ -76,6 +80,25 @@ def test_each_file_is_a_companion_once_and_the_vocabulary_waits_until_it_is_need
     read(model)
     read(model)
     assert [(source.name, source.bytes_read) for source in model.companions] == [("tokenizer.json", 0), (CONFIG, 4)]
+
+
+def test_from_the_hub_only_the_files_that_count_are_requested(hub, tmp_path):
+    wanted = {"tokenizer.json": DESCRIPTION, "chat_template.jinja": b"a", "additional_chat_templates/rag.jinja": b"b"}
+    files = wanted | {"vocab.json": {}, "merges.txt": b"a b"}
+    put(tmp_path, files)
+    hub.add("o/r", **{f"llm/{name}": tmp_path / name for name in [*files, "model.safetensors"]})
+
+    async def use():
+        host = NativeHost()
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(host.close)
+            model = await open_on(host, "o/r/llm/model.safetensors")
+            found = await read_files(model)
+            return found.templates, await (await tokenizer.load(model, found)).encode("aab")
+
+    assert asyncio.run(use()) == ({"default": "a", "rag": "b"}, [0, 2])
+    requested = {seen.path.partition("/llm/")[2] for seen in hub.seen if "/resolve/" in seen.path}
+    assert requested - {"config.json", "model.safetensors", "model.safetensors.index.json"} == set(wanted)
 
 
 def test_a_checkpoint_without_a_vocabulary_says_which_file_it_needs(tmp_path):
