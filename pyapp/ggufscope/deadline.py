@@ -3,7 +3,7 @@
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 from ggufscope.errors import LimitError
 
@@ -43,3 +43,7 @@ def within(seconds: float, complaint: str) -> Iterator[None]:
         raise LimitError(complaint) from None
     finally:
         signal.signal(signal.SIGALRM, before)
+
+
+def for_typed_pattern() -> AbstractContextManager[None]:
+    return within(PATTERN_SECONDS, "That pattern takes too long to match. Make it simpler.")

@@ -1,5 +1,6 @@
 """The Start page's sample: a tiny Llama-shaped GGUF of random numbers, with a few features to find."""
 
+import string
 from pathlib import Path
 
 import gguf
@@ -16,12 +17,23 @@ _MATRICES = {
     "ffn_up": (3 * _WIDTH, _WIDTH, Type.Q4_0),
     "ffn_down": (_WIDTH, 3 * _WIDTH, Type.MXFP4),
 }
+_WORDS = "▁Hello ▁world ▁tokens ▁return ▁the ▁is ▁are ▁You ▁What ▁helpful ▁assistant system user assistant"
+_TEMPLATE = """{% for message in messages %}
+<|turn|>{{ message.role }}
+{{ message.content }}{{ eos_token }}
+{% endfor %}
+{% if add_generation_prompt %}
+<|turn|>assistant
+{% endif %}
+"""
 
 
 def write(path: Path) -> None:
     rng = np.random.default_rng(0)
-    tokens = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256)), *"▁abcdefghijklmnopqrstuvwxyz"]
-    types = [gguf.TokenType.UNKNOWN, *[gguf.TokenType.CONTROL] * 2, *[gguf.TokenType.BYTE] * 256]
+    beginnings = dict.fromkeys(word[:stop] for word in _WORDS.split() for stop in range(2, len(word) + 1))
+    tokens = ["<unk>", "<s>", "</s>", "<|turn|>", *(f"<0x{byte:02X}>" for byte in range(256))]
+    tokens += ["▁", *string.ascii_letters, *string.digits, *string.punctuation, *beginnings]
+    types = [gguf.TokenType.UNKNOWN, *[gguf.TokenType.CONTROL] * 3, *[gguf.TokenType.BYTE] * 256]
     writer = gguf.GGUFWriter(path, "llama")
     writer.add_name("Synthetic sample")
     writer.add_description("Random numbers in the shape of a tiny Llama. It was never trained.")
@@ -38,6 +50,7 @@ def write(path: Path) -> None:
     writer.add_token_list(tokens)
     writer.add_token_scores([0.0] * len(tokens))
     writer.add_token_types(types + [gguf.TokenType.NORMAL] * (len(tokens) - len(types)))
+    writer.add_chat_template(_TEMPLATE)
 
     def matrix(name: str, rows: int, cols: int, kind: Type) -> None:
         channels = rng.lognormal(0, 0.3, cols) * np.where(rng.random(cols) < 0.02, 4, 1)  # a few outlier channels

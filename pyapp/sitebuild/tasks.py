@@ -56,17 +56,21 @@ def _require_chromium() -> None:
         raise BuildError("No Chromium is on PATH, and Playwright could not download one. Install Chromium or Chrome.")
 
 
-def bench(_: list[str]) -> None:
+def bench(parts: list[str]) -> None:
     build([])
     _require_chromium()
-    sys.exit(subprocess.call([sys.executable, "-m", "tests.bench"], cwd=ROOT))
+    sys.exit(subprocess.call([sys.executable, "-m", "tests.bench", *parts], cwd=ROOT))
 
 
 def test(arguments: list[str]) -> None:
     lint([])
     build([])
     _require_chromium()
-    sys.exit(subprocess.call([SCRIPTS / "pytest", *arguments], cwd=ROOT))
+    sys.exit(
+        subprocess.call(
+            [SCRIPTS / "pytest", "-n", "auto", "--maxprocesses", "4", "--dist", "worksteal", *arguments], cwd=ROOT
+        )
+    )
 
 
 TASKS: dict[str, Callable[[list[str]], None]] = {

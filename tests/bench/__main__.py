@@ -1,6 +1,7 @@
-"""`python build.py bench`: prints the figures of docs/performance.md. Each is the median of interleaved runs."""
+"""`python build.py bench [PART...]`: the figures of docs/performance.md, as medians of interleaved runs."""
 
 import contextlib
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -9,6 +10,7 @@ from statistics import median
 from playwright.sync_api import sync_playwright
 
 import ggufscope
+from tests.bench import tokenizing
 from tests.support import real_files, servers
 from tests.support.forged import FORGED, write_forged
 from tests.support.page import App, launch
@@ -121,15 +123,21 @@ def main():
                 app.until("engine-ready")
                 yield app
 
-        runs = []
-        for _ in range(RUNS):
+        def tensors():
             with new_app() as app:
                 figures = {"Engine ready, ms": app.marks("engine-ready")[0]} | large_tensor(app, real)
             with new_app(device_scale_factor=2) as app:
                 tasks = drag_about(app.open(real / "large-sparse.gguf").show(TENSOR, "&rows=2000:4048&cols=9000:11800"))
                 figures["Tasks over 50 ms while panning at pixel ratio 2"] = len(tasks)
-                figures |= forged(app, Path(tmp))
-            runs.append(figures | many_tensors(new_app, Path(tmp)))
+                return figures | forged(app, Path(tmp))
+
+        parts = {
+            "tensors": tensors,
+            "headers": lambda: many_tensors(new_app, Path(tmp)),
+            "tokenizer": lambda: tokenizing.figures(new_app, real, Path(tmp)),
+        }
+        chosen = [parts[name] for name in sys.argv[1:] or parts]
+        runs = [{name: figure for part in chosen for name, figure in part().items()} for _ in range(RUNS)]
         print(f"Chromium {browser.version}; median (least to greatest) of {RUNS} runs")
     for name in runs[0]:
         values = [run[name] for run in runs]

@@ -194,9 +194,13 @@ def test_stepping_through_tensors_and_layers(app, real):
     assert (row > 160, col > 500) == (True, True)
 
 
-def test_an_embedding_row_is_found_by_its_token(app, real):
+@pytest.mark.parametrize(
+    ("model", "tensor"),
+    [("smol-Q4_K_M.gguf", "token_embd.weight"), ("SmolLM2-135M-Instruct", "model.embed_tokens.weight")],
+)
+def test_an_embedding_row_is_found_by_its_token(app, real, model, tensor):
     vocabulary = json.loads((real / "SmolLM2-135M-Instruct" / "vocab.json").read_text())
-    app.open(real / "smol-Q4_K_M.gguf").show("token_embd.weight")
+    app.open(real / model).show(tensor)
     for typed, stored_as in ((" the", "Ġthe"), ("é", "Ã©")):
         box = app.page.get_by_label("Find a token")
         box.fill(typed)

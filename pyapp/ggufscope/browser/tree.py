@@ -3,14 +3,14 @@
 import fnmatch
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ggufscope import jobs
+from ggufscope import deadline, jobs
 from ggufscope.architecture import roles
 from ggufscope.browser import colours
 from ggufscope.browser.engine import Engine
@@ -99,13 +99,16 @@ async def _groups(engine: Engine, model: int, group: str, sort: str, query: str)
     words, group_of = [_matcher(word, keys) for word in query.split()], _GROUP_OF[group]
     members = defaultdict(list)
     sort_keys: dict[int, str | int] = {}
-    for i, tensor in enumerate(tensors):
-        if not words or all(matches(keys[i]) or matches(tensor.type) for matches in words):
-            members[group_of(tensor)].append(i)
+    for start in range(0, len(tensors), _TENSORS_PER_CHECKPOINT):
+        found: Sequence[int] = range(start, min(start + _TENSORS_PER_CHECKPOINT, len(tensors)))
+        for matches in words:
+            with deadline.for_typed_pattern():
+                found = [i for i in found if matches(keys[i]) or matches(tensors[i].type)]
+        for i in found:
+            members[group_of(tensors[i])].append(i)
             if sort != "file":
-                sort_keys[i] = _natural(keys[i]) if sort == "name" else -tensor.bytes
-        if i % _TENSORS_PER_CHECKPOINT == 0:
-            await jobs.checkpoint("Arranging tensors", i, len(tensors))
+                sort_keys[i] = _natural(keys[i]) if sort == "name" else -tensors[i].bytes
+        await jobs.checkpoint("Arranging tensors", start, len(tensors))
     labels = sorted(members, key=_natural) if sort == "name" or group == "layer" else list(members)
     if sort == "size":
         labels.sort(key=lambda label: -sum(tensors[i].bytes for i in members[label]))

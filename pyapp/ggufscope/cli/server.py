@@ -68,8 +68,9 @@ class _Shared:
 
     async def _files_of(self, path: str) -> set[str]:
         paths = await opening.files_of(self.folder, path)
-        is_checkpoint = shards.beside(path, shards.CONFIG) in paths
-        return paths | {shards.beside(path, name) for name in tokenizer_files.NAMES if is_checkpoint}
+        if shards.beside(path, shards.CONFIG) in paths:  # a checkpoint
+            paths |= {shards.beside(path, name) for name in tokenizer_files.NAMES}
+        return paths
 
     async def listing(self) -> Response:
         await self.refresh()

@@ -14,6 +14,7 @@ from ggufscope.tokenizer.spelling import to_bytes, to_text
 from ggufscope.tokenizer.vocabulary import Vocabulary
 
 Ids = NDArray[np.intp]
+Mask = NDArray[np.bool_]
 
 _ITEMS_PER_CHECKPOINT = 2048
 
@@ -40,7 +41,7 @@ class Haystack:
         spans = zip(self._ends[start:stop].tolist(), self.lengths[start:stop].tolist(), strict=True)
         return [self._data[end - length : end] for end, length in spans]
 
-    def holding(self, needle: bytes) -> NDArray[np.bool_]:
+    def holding(self, needle: bytes) -> Mask:
         """For each item, whether the needle is in it."""
         held = np.full(len(self.lengths), not needle)
         if needle:
@@ -51,11 +52,11 @@ class Haystack:
             held[items[starts + len(needle) <= self._ends[items]]] = True
         return held
 
-    async def matching(self, pattern: re.Pattern[str]) -> NDArray[np.bool_]:
+    async def matching(self, pattern: re.Pattern[str]) -> Mask:
         held = np.zeros(len(self.lengths), bool)
         for start in range(0, len(held), _ITEMS_PER_CHECKPOINT):
             batch = self.items(start, start + _ITEMS_PER_CHECKPOINT)
-            with deadline.within(deadline.PATTERN_SECONDS, "That pattern takes too long to match. Make it simpler."):
+            with deadline.for_typed_pattern():
                 held[start : start + len(batch)] = [bool(pattern.search(to_text(item))) for item in batch]
             await jobs.checkpoint("Searching", start, len(held))
         return held
@@ -65,10 +66,11 @@ def _folded(data: bytes) -> bytes:
     return data.lower() if data.isascii() else to_bytes(to_text(data).casefold())
 
 
-def _best_first(held: NDArray[np.bool_], exact: NDArray[np.bool_], lengths: Ids) -> Ids:
-    found = np.flatnonzero(held | exact)
-    order = np.where(exact[found], 0, lengths[found].clip(1, 255)).astype(np.uint8)  # bytes sort in linear time
-    return found[np.argsort(order, kind="stable")]
+def _best_first(held: Mask, lengths: Ids, *exact: Mask) -> Ids:
+    """Those in each of `exact` in turn, then the others by length."""
+    found = np.flatnonzero(held)
+    order = np.select([mask[found] for mask in exact], range(len(exact)), len(exact) + lengths[found].clip(0, 250))
+    return found[np.argsort(order.astype(np.uint8), kind="stable")]  # bytes sort in linear time
 
 
 class TokenIndex:
@@ -88,8 +90,8 @@ class TokenIndex:
         """As text in any letter case, or as stored. Exact and short ones come first."""
         needle = to_bytes(query)
         stored, piece = self._stored.holding(needle), self._pieces.holding(needle)
-        exact = (stored & (self._stored.lengths == len(needle))) | (piece & (self._pieces.lengths == len(needle)))
-        return _best_first(stored | self._folded.holding(_folded(needle)), exact, self._pieces.lengths)
+        exact = piece & (self._pieces.lengths == len(needle)), stored & (self._stored.lengths == len(needle))
+        return _best_first(stored | piece | self._folded.holding(_folded(needle)), self._pieces.lengths, *exact)
 
     def by_hex(self, query: str) -> Ids:
         digits = re.sub(r"(?i)0x|\\x|[\s,<>]", "", query)
@@ -97,7 +99,7 @@ class TokenIndex:
             raise Error("Give bytes as pairs of hex digits, such as e2 96 81.")
         needle = bytes.fromhex(digits[: len(digits) // 2 * 2])  # the last may be half typed
         held = self._pieces.holding(needle)
-        return _best_first(held, held & (self._pieces.lengths == len(needle)), self._pieces.lengths)
+        return _best_first(held, self._pieces.lengths, held & (self._pieces.lengths == len(needle)))
 
     async def by_pattern(self, query: str) -> Ids:
         """A regular expression, searched in the text that each token stands for."""
@@ -125,7 +127,7 @@ class MergeIndex:
         for needle in set(map(to_bytes, spellings)):
             holding = self._stored.holding(needle)
             held, exact = held | holding, exact | (holding & (self._stored.lengths == len(needle)))
-        return _best_first(held, exact, np.ones(len(held), np.intp))
+        return _best_first(held, np.zeros(len(held), np.intp), exact)
 
 
 def parse_ids(text: str) -> list[int]:

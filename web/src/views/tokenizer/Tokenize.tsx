@@ -16,7 +16,7 @@ const MOST_CHARACTERS = 200_000; // laying out more would freeze the page
 // Shared by all models, so that the same question can be put to each.
 const direction = signal<"text" | "ids">("text");
 const typed = {
-  text: signal("Hello, world! It's 12,345 tokens… naïve café 東京 🦙\n    return x_1 + 0.5"),
+  text: signal("Hello, world! It's 12,345 tokens… naïve café Ωμέγα\n    return x_1 + 0.5"),
   ids: signal(""),
 };
 const [addSpecial, parseSpecial, escapes] = [signal(true), signal(true), signal(false)];
@@ -90,7 +90,7 @@ export function Tokenize({ tab, model }: PaneProps) {
       {other && difference && <Verdict difference={difference} ofIds={asked.is_ids} />}
       <div class="sides">
         {(other ? [tab, other] : [tab]).map((side) => (
-          <Side key={side.key} tab={side} title={other ? titleOf(side) : "Tokens"} asked={asked} at={difference?.at} />
+          <Side key={side.key} tab={side} title={other ? titleOf(side) : "Result"} asked={asked} at={difference?.at} />
         ))}
       </div>
     </div>
