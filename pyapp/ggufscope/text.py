@@ -24,6 +24,11 @@ def shorten(text: str, width: int) -> str:
     return text if len(text) <= width else text[: width - 1] + "…"
 
 
+def quoted(text: str) -> str:
+    """Foreign text, short and safe inside a sentence."""
+    return f'"{printable(shorten(text, 60))}"'
+
+
 def size_text(size: float) -> str:
     for unit in ("B", "KiB", "MiB", "GiB"):
         if size < 1024:

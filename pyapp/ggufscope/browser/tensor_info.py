@@ -14,7 +14,7 @@ from ggufscope.browser.vocabulary import token_index
 from ggufscope.errors import Error
 from ggufscope.model import Model, Tensor
 from ggufscope.quants.block import BlockType
-from ggufscope.text import from_utf8, plural, printable, shape_text, shorten
+from ggufscope.text import from_utf8, plural, printable, quoted, shape_text
 from ggufscope.tokenizer import loading
 from ggufscope.tokenizer.spelling import to_bytes
 from ggufscope.tokenizer.vocabulary import Vocabulary
@@ -132,7 +132,7 @@ async def _has_tokens(engine: Engine, model: int) -> bool:
 
 def _token(vocabulary: Vocabulary, row: int) -> Token:
     text = from_utf8(vocabulary.piece(row) or to_bytes(vocabulary.stored[row]))
-    return Token(row, f'"{printable(shorten(text, 60))}"')
+    return Token(row, quoted(text))
 
 
 async def token_labels(engine: Engine, model: int, rows: list[int]) -> list[Token]:

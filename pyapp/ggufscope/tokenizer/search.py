@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ggufscope import deadline, jobs
 from ggufscope.errors import Error
-from ggufscope.text import shorten
+from ggufscope.text import quoted
 from ggufscope.tokenizer.spelling import to_bytes, to_text
 from ggufscope.tokenizer.vocabulary import Vocabulary
 
@@ -134,7 +134,7 @@ def parse_ids(text: str) -> list[int]:
     """Ids as programs print them: in brackets or not, with commas or spaces between."""
     words = re.sub(r"[,;\[\]()\ufeff]|\b(?:tensor|array)(?=\()", " ", text).split()
     if odd := next((word for word in words if not re.fullmatch("[0-9]{1,12}", word)), None):
-        raise Error(f'"{shorten(odd, 40)}" is not a token id. Give whole numbers, with commas or spaces between.')
+        raise Error(f"{quoted(odd)} is not a token id. Give whole numbers, with commas or spaces between.")
     return list(map(int, words))
 
 

@@ -25,10 +25,10 @@ from ggufscope.tokenizer.checkpoint.fields import Fields, quoted
 from ggufscope.tokenizer.checkpoint.files import DESCRIPTION, Files, read_object
 from ggufscope.tokenizer.checkpoint.models import Unigram, WordLevel, WordModel, WordPiece
 from ggufscope.tokenizer.vocabulary import Kind, Tokenizer, Vocabulary
+from ggufscope.tokenizer.word_cache import WordCache
 
 _MODELS: dict[str, type[WordModel]] = {"BPE": Bpe, "Unigram": Unigram, "WordLevel": WordLevel, "WordPiece": WordPiece}
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_LONGEST_CACHED, _MOST_CACHED = 64, 50_000
 
 
 async def load(model: Model, files: Files) -> Tokenizer:
@@ -82,7 +82,7 @@ class _CheckpointTokenizer(Tokenizer):
         self._frames = post_processors.frames(description, len(vocabulary), doubts)
         self._decoders = steps.build(description, "decoder", decoders.TYPES, doubts)
         self._separator = "" if description.has("decoder") else " "
-        self._cache: dict[str, list[int]] = {}
+        self._cache = WordCache()
 
     async def add(self, added: list[added_tokens.Added]) -> None:
         normalized = [(await self._normalize(token.content), token) for token in added if token.normalized]
@@ -121,11 +121,7 @@ class _CheckpointTokenizer(Tokenizer):
             for word in filter(None, batch):
                 done += len(word)
                 if (found := self._cache.get(word)) is None:
-                    found = await self._words.encode(word)
-                    if len(self._cache) >= _MOST_CACHED:
-                        self._cache.clear()
-                    if len(word) <= _LONGEST_CACHED:
-                        self._cache[word] = found
+                    found = self._cache.keep(word, await self._words.encode(word))
                     await jobs.checkpoint("Tokenizing", min(done, len(text)), len(text))
                 ids += found
         return ids

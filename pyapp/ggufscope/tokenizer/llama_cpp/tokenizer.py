@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from ggufscope import jobs
 from ggufscope.errors import Error, NotFoundError
 from ggufscope.model import Model
-from ggufscope.text import printable, shorten, some
+from ggufscope.text import quoted, some
 from ggufscope.tokenizer import spelling
 from ggufscope.tokenizer.llama_cpp import fragments, rwkv
 from ggufscope.tokenizer.llama_cpp.bpe import Bpe
@@ -19,8 +19,8 @@ from ggufscope.tokenizer.llama_cpp.sentencepiece import SentencePiece
 from ggufscope.tokenizer.llama_cpp.unigram import Unigram
 from ggufscope.tokenizer.llama_cpp.wordpiece import WordPiece
 from ggufscope.tokenizer.vocabulary import Kind, Tokenizer, Vocabulary
+from ggufscope.tokenizer.word_cache import WordCache
 
-_LONGEST_KEPT_WORD, _MOST_KEPT_WORDS = 64, 50_000
 _CHARACTERS_PER_CHECKPOINT = 512
 
 
@@ -89,13 +89,13 @@ class LlamaCppTokenizer(Tokenizer):
         self._around = self._roles_around(family, pre)
         self._strips_space = keys.flag("add_space_prefix", family.encoder is SentencePiece)
         self._whole: list[fragments.Whole] | None = None
-        self._kept: dict[str, list[int]] = {}
+        self._cache = WordCache()
 
     def _family(self) -> _Family:
         name = self._keys.text("model")
         if name not in FAMILIES:
             guess = "gpt2" if self._keys.has("merges") else "t5" if str(name).startswith("plamo") else "llama"
-            what = f"We do not know the tokenizer model {_quoted(name)}" if name else f"There is no {PREFIX}model"
+            what = f"We do not know the tokenizer model {quoted(name)}" if name else f"There is no {PREFIX}model"
             name = guess
             self.doubts.append(f"{what}, so {FAMILIES[name].label} stands in for it.")
         self.method = FAMILIES[name].label
@@ -110,7 +110,7 @@ class LlamaCppTokenizer(Tokenizer):
             )
         elif name not in PRE_TOKENIZERS:
             self.doubts.append(
-                f"We do not know the pre-tokenizer {_quoted(name)}, so llama-bpe's way of cutting words stands in for "
+                f"We do not know the pre-tokenizer {quoted(name)}, so llama-bpe's way of cutting words stands in for "
                 "it. A llama.cpp that does not know it either refuses the file."
             )
             self.method = "BPE, unknown pre-tokenizer"
@@ -128,7 +128,7 @@ class LlamaCppTokenizer(Tokenizer):
     def _ids(self, stored: list[str]) -> dict[str, int]:
         ids = dict(zip(stored, range(len(stored)), strict=True))
         if len(ids) < len(stored):
-            repeated = [_quoted(text) for text, count in Counter(stored).items() if count > 1]
+            repeated = [quoted(text) for text, count in Counter(stored).items() if count > 1]
             self.doubts.append(f"The vocabulary repeats {some(repeated)}, so llama.cpp refuses the file.")
         return ids
 
@@ -177,7 +177,7 @@ class LlamaCppTokenizer(Tokenizer):
                 ids.append(part)
                 continue
             for word in await self._encoder.words(part, first=place == 0):
-                ids += self._kept.get(word) or await self._encode_word(word)
+                ids += self._cache.get(word) or self._cache.keep(word, await self._encoder.encode(word))
                 done += len(word)
                 if done - reported > _CHARACTERS_PER_CHECKPOINT:
                     reported = done
@@ -185,15 +185,3 @@ class LlamaCppTokenizer(Tokenizer):
         if -1 in ids:
             raise Error(f"Part of this text has no token, and the file has no {PREFIX}unknown_token_id to use instead.")
         return ids + after
-
-    async def _encode_word(self, word: str) -> list[int]:
-        ids = await self._encoder.encode(word)
-        if len(word) <= _LONGEST_KEPT_WORD:
-            if len(self._kept) >= _MOST_KEPT_WORDS:
-                self._kept.clear()
-            self._kept[word] = ids
-        return ids
-
-
-def _quoted(text: str) -> str:
-    return f'"{printable(shorten(text, 60))}"'
