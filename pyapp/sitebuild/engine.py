@@ -14,6 +14,7 @@ from sitebuild.environment import CACHE, NODE_MODULES, ROOT, WEB, digest, note, 
 PYODIDE = NODE_MODULES / "pyodide"
 _COMPILER = WEB / "tools" / "precompile.mjs"
 _PACKAGE = ROOT / "pyapp" / "ggufscope"
+_SANDBOX = _PACKAGE / "tokenizer" / "chat" / "sandbox.py"
 _NATIVE_PLATFORM = "manylinux2014_x86_64"
 
 Files = dict[str, bytes]
@@ -42,12 +43,15 @@ def build(folder: Path) -> list[Path]:
 
     wheels = _wheels()
     micropip = next(wheel for wheel in wheels if wheel.name.startswith("micropip-"))
-    libraries = [wheel for wheel in wheels if wheel != micropip]
+    jinja = [wheel for wheel in wheels if wheel.name.lower().startswith(("jinja2-", "markupsafe-"))]
+    libraries = [wheel for wheel in wheels if wheel not in (micropip, *jinja)]
     stdlib = PYODIDE / "python_stdlib.zip"
     ours = [path for path in sorted(_PACKAGE.rglob("*.py")) if path.parent.name != "cli"]
     bundles: dict[str, tuple[list[Path], Callable[[], Files]]] = {
         "python_stdlib.zip": ([stdlib], lambda: _unzip([stdlib], _UNUSED_IN_STDLIB)),
         "libraries.zip": (libraries, lambda: _library_files(libraries)),
+        # All that the template renderer loads. Outside the package, its module does not bring numpy with it.
+        "jinja.zip": ([*jinja, _SANDBOX], lambda: _library_files(jinja) | {"chat_sandbox.py": _SANDBOX.read_bytes()}),
         "ggufscope.zip": (
             ours,
             lambda: {path.relative_to(_PACKAGE.parent).as_posix(): path.read_bytes() for path in ours},

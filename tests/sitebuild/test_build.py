@@ -29,6 +29,8 @@ def test_the_site_carries_its_dependencies_notices(site):
         "gguf",
         "micropip",
         "pyyaml",
+        "jinja2",
+        "markupsafe",
         "preact",
         "comlink",
         "@fontsource-variable/inter",

@@ -1,10 +1,10 @@
-// node bundle.mjs SITE INPUTS.json: bundles the page and its worker, and lists what went into them.
+// node bundle.mjs SITE INPUTS.json: bundles the page and its workers, and lists what went into them.
 import { writeFileSync } from "node:fs";
 import { build } from "esbuild";
 
 const [outdir, inputs] = process.argv.slice(2);
 const { metafile } = await build({
-  entryPoints: { app: "src/main.tsx", worker: "src/engine/worker.ts" },
+  entryPoints: { app: "src/main.tsx", worker: "src/engine/worker.ts", renderer: "src/engine/renderer.ts" },
   outdir,
   bundle: true,
   format: "esm",

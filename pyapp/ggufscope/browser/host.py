@@ -30,6 +30,9 @@ class Host(Protocol):
 
     async def fetch(self, method: str, url: str, headers: str, most: int) -> Any: ...
 
+    def render(self, request: str, seconds: int, memory: int) -> Any:
+        """A job in another worker, with an `outcome` to await and `abandon()`."""
+
 
 class FileSource(Source):
     def __init__(self, host: Host, name: str, file: BrowserFile) -> None:

@@ -46,17 +46,16 @@ async function startPyodide(): Promise<PyodideAPI> {
   }
 }
 
-export async function boot(): Promise<PyodideAPI> {
+export async function boot(archiveNames: string[]): Promise<PyodideAPI> {
   if (typeof WebAssembly !== "object") throw new Error("WebAssembly is turned off in this browser");
-  const [pyodide, ...archives] = await Promise.all([
-    startPyodide(),
-    download("libraries.zip"),
-    download("ggufscope.zip"),
-  ]);
+  const [pyodide, ...archives] = await Promise.all([startPyodide(), ...archiveNames.map(download)]);
   for (const archive of archives) pyodide.unpackArchive(archive, "zip", { extractDir: LIBRARY_FOLDER });
   pyodide.runPython(`import sys; sys.path.append("${LIBRARY_FOLDER}")`);
   return pyodide;
 }
+
+export const memoryOf = (pyodide: PyodideAPI) =>
+  (pyodide as unknown as { _module: { HEAPU8: Uint8Array } })._module.HEAPU8.length;
 
 export async function loadMicropip(pyodide: PyodideAPI): Promise<void> {
   pyodide.unpackArchive(await download("micropip.zip"), "zip", { extractDir: LIBRARY_FOLDER });

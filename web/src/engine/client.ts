@@ -3,6 +3,7 @@
 import { signal } from "@preact/signals";
 import { proxy, type Remote, wrap } from "comlink";
 import type { Calls } from "./calls.gen";
+import { lastLine } from "./traceback";
 import type { Failure, Listener, Usage, WorkerApi } from "./worker";
 
 const START_SECONDS = 90;
@@ -84,11 +85,6 @@ export async function startEngine(): Promise<void> {
   const reason = await death.promise;
   worker.terminate();
   recover(reason);
-}
-
-/** A Python traceback ends with its cause. */
-function lastLine(error: unknown): string {
-  return messageOf(error).trim().split("\n").at(-1) ?? "";
 }
 
 function recover(reason: string): void {

@@ -2,8 +2,9 @@
 
 import { expose, transfer } from "comlink";
 import type { PyodideAPI } from "pyodide";
-import { boot, loadMicropip } from "./boot";
+import { boot, loadMicropip, memoryOf } from "./boot";
 import { fetchLimited, read, turn } from "./host";
+import { render } from "./isolation";
 
 export type Failure = "cancelled" | "changed" | "refused" | "fault";
 export type Reply = { result: unknown } | { failure: Failure; message: string };
@@ -28,7 +29,6 @@ interface Bridge {
 /** Parts of Pyodide that its own types leave out. */
 interface Internals {
   _api: { on_fatal: (error: unknown) => void };
-  _module: { HEAPU8: Uint8Array };
 }
 
 const SIGALRM = 14;
@@ -38,7 +38,7 @@ let bridge: Bridge;
 let listener: Listener;
 
 function reportUsage(): void {
-  listener.usage({ bytesRead: bridge.bytes_read(), memory: pyodide._module.HEAPU8.length });
+  listener.usage({ bytesRead: bridge.bytes_read(), memory: memoryOf(pyodide) });
 }
 
 /**
@@ -70,13 +70,14 @@ const api = {
     if (navigator.locks) {
       await new Promise((held) => navigator.locks.request(lock, () => new Promise(() => held(null))));
     }
-    pyodide = (await boot()) as typeof pyodide;
+    pyodide = (await boot(["libraries.zip", "ggufscope.zip"])) as typeof pyodide;
     pyodide._api.on_fatal = (error) => listener.died(String(error));
     const progress = (job: number, doing: string, fraction: number) => {
       listener.progress(job, doing, fraction);
       queueMicrotask(reportUsage);
     };
-    bridge = pyodide.pyimport("ggufscope.browser.bridge").Bridge({ read, turn, alarm, fetch: fetchLimited }, progress);
+    const host = { read, turn, alarm, fetch: fetchLimited, render };
+    bridge = pyodide.pyimport("ggufscope.browser.bridge").Bridge(host, progress);
     reportUsage();
   },
 
