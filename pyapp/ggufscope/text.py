@@ -1,10 +1,13 @@
 """Numbers and foreign text, worded for people."""
 
 import difflib
+import json
 import re
 from collections.abc import Iterable, Sequence
 
 import numpy as np
+
+from ggufscope.errors import Error
 
 # Control characters, bidirectional overrides and lone surrogates: all can fake or break a display.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -13,6 +16,14 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\
 def from_utf8(data: bytes | bytearray) -> str:
     """Decode stored text. A byte that is not valid UTF-8 becomes its escape, such as `\\xff`."""
     return data.decode("utf-8", "backslashreplace")
+
+
+def from_text_file(data: bytes, name: str) -> str:
+    """As Python's text mode reads it, with every line end as \\n, and without a byte order mark."""
+    try:
+        return data.decode(json.detect_encoding(data)).replace("\r\n", "\n").replace("\r", "\n")
+    except UnicodeError:
+        raise Error(f"{name} is not UTF-8 text. Save it as UTF-8.") from None
 
 
 def printable(text: str) -> str:

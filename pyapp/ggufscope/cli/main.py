@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from ggufscope.cli import explain, output, report, tokenize, values
+from ggufscope.cli import chat, explain, output, report, tokenize, values
 from ggufscope.cli.running import run_on_model
 from ggufscope.version import __version__
 
@@ -113,6 +113,21 @@ def _tokenize(
     given = tokenize.read_text(text)
     switches = {"add_special": not no_bos, "parse_special": not no_parse_special, "as_json": as_json}
     run_on_model(model, lambda opened: tokenize.run(opened, given, **switches))
+
+
+@app.command("chat")
+def _chat(
+    model: ModelName,
+    messages: Annotated[
+        Path, typer.Option(metavar="FILE.json", help="A list of messages, or an object with messages and tools.")
+    ],
+    template: Annotated[Path | None, typer.Option(metavar="FILE", help="Use this instead of the model's.")] = None,
+    variant: Annotated[str | None, typer.Option(metavar="NAME", help="Use the model's template of this name.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Render a conversation with the chat template, as transformers does, and tokenize it."""
+    request = chat.read_request(messages, template, variant)
+    run_on_model(model, lambda opened: chat.run(opened, request, as_json=as_json))
 
 
 def main() -> None:

@@ -1,6 +1,5 @@
 """Finding and reading the tokenizer files beside a checkpoint."""
 
-import json
 import posixpath
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from ggufscope import jobs, limits, safe_json
 from ggufscope.errors import Error, NotFoundError
 from ggufscope.model import Model
 from ggufscope.sources.base import Source, in_any_case
+from ggufscope.text import from_text_file
 from ggufscope.tokenizer.checkpoint import special_tokens
 from ggufscope.tokenizer.checkpoint.fields import Fields
 
@@ -76,12 +76,7 @@ async def read_object(source: Source) -> Fields:
 
 
 async def read_text(source: Source) -> str:
-    """As Python's text mode reads it, with every line end as \\n, and without a byte order mark."""
-    data = await read_bytes(source)
-    try:
-        return data.decode(json.detect_encoding(data)).replace("\r\n", "\n").replace("\r", "\n")
-    except UnicodeError:
-        raise Error(f"{source.name} is not UTF-8 text. Save it as UTF-8.") from None
+    return from_text_file(await read_bytes(source), source.name)
 
 
 async def _open(model: Model, names: Iterable[str], listing: list[str] | None) -> dict[str, Source]:
