@@ -3,7 +3,19 @@
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from ggufscope.browser import file_map, metadata, models, tables, tensor, tensor_info, tokens, tree, upgrade, vocabulary
+from ggufscope.browser import (
+    chat,
+    file_map,
+    metadata,
+    models,
+    tables,
+    tensor,
+    tensor_info,
+    tokens,
+    tree,
+    upgrade,
+    vocabulary,
+)
 
 _FUNCTIONS: list[Callable[..., Awaitable[Any]]] = [
     models.survey,
@@ -33,6 +45,8 @@ _FUNCTIONS: list[Callable[..., Awaitable[Any]]] = [
     tensor.export_region,
     tables.number_lines,
     tables.byte_lines,
+    chat.chat_templates,
+    chat.render_chat,
     vocabulary.tokenizer_info,
     vocabulary.token_rows,
     vocabulary.token_detail,

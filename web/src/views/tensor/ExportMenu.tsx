@@ -6,6 +6,7 @@ import { prepare, theme } from "../../canvas/theme";
 import { call, messageOf, type Progress, wasInterrupted } from "../../engine/client";
 import { Button, Menu, Waiting } from "../../ui/controls";
 import { plural, roundedText, sizeText } from "../../ui/format";
+import { save } from "../../ui/save";
 import { useCall } from "../../ui/useCall";
 import { exactness } from "./Legend";
 import type { Scope } from "./scope";
@@ -15,13 +16,6 @@ const FORMS = [
   ["npy", "Values as .npy"],
   ["zip", "Raw blocks with their values, as a zip"],
 ] as const;
-
-function save(blob: Blob | null, name: string): void {
-  if (!blob) return;
-  const href = URL.createObjectURL(blob);
-  Object.assign(document.createElement("a"), { href, download: name.replace(/[^\w.-]+/g, "_") }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60_000);
-}
 
 const CAPTION_HEIGHT = 44;
 

@@ -11,6 +11,7 @@ import { Banner, Button, Choices, Waiting } from "../../ui/controls";
 import { plural } from "../../ui/format";
 import { useCall } from "../../ui/useCall";
 import type { ViewProps } from "../shell/views";
+import { ChatPane } from "./chat/ChatPane";
 import { Tokenize } from "./Tokenize";
 import { Vocabulary } from "./Vocabulary";
 
@@ -28,7 +29,8 @@ interface Pane {
 
 const TOKENIZE: Pane = { name: "tokenize", label: "Tokenize", component: Tokenize };
 const VOCABULARY: Pane = { name: "vocabulary", label: "Vocabulary", component: Vocabulary };
-const PANES = [TOKENIZE, VOCABULARY];
+const CHAT: Pane = { name: "chat", label: "Chat template", component: ChatPane };
+const PANES = [TOKENIZE, VOCABULARY, CHAT];
 
 export function TokenizerView({ tab, model, onShown }: ViewProps) {
   useLayoutEffect(onShown, []);

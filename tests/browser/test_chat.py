@@ -1,0 +1,105 @@
+"""The Chat template pane."""
+
+import json
+
+import transformers
+from playwright.sync_api import expect
+
+from tests.support.chat_templates import ENDLESS, GREEDY, TEMPLATES, TOOL_TALK, WEATHER
+from tests.support.gguf_bytes import STR, write
+from tests.support.tiny_models import TEMPLATE, tiny_llama
+
+CHAT = "view=tokenizer&pane=chat"
+OVERFLOWING = """{% set ns = namespace(a=[]) %}
+{% for i in range(99999) %}{% set ns.a = [ns.a] %}{% endfor %}{{ ns.a | tojson }}"""
+
+
+def field(app, name):
+    return app.page.get_by_role("textbox", name=name, exact=True)
+
+
+def expect_rendered(app, text):
+    expect(app.page.get_by_role("region", name="Rendered text")).to_have_js_property("textContent", text)
+
+
+def chips(app):
+    return app.page.get_by_role("list", name="Tokens").get_by_role("listitem")
+
+
+def test_text_and_ids_follow_the_conversation_and_equal_those_of_transformers(app, real):
+    reference = transformers.AutoTokenizer.from_pretrained(real / "SmolLM2-135M-Instruct")
+
+    def expect_like_transformers(messages, **options):
+        expect_rendered(app, reference.apply_chat_template(messages, tokenize=False, **options))
+        ids = reference.apply_chat_template(messages, **options)["input_ids"]
+        expect(chips(app).locator("small")).to_have_text(list(map(str, ids)))
+
+    app.open(real / "smol-Q4_K_M.gguf").go(CHAT)
+    field(app, "System prompt").fill("Be <b>brief</b>.")
+    app.button("Remove message 3").click()
+    field(app, "Text of message 2").fill("Grüße 🙂")
+    app.page.get_by_role("checkbox", name="Add the generation prompt").uncheck()
+    said = {"system": "Be <b>brief</b>.", "user": "Hello!", "assistant": "Grüße 🙂"}
+    expect_like_transformers([{"role": role, "content": content} for role, content in said.items()])
+
+    app.button("JSON").click()
+    field(app, "Conversation as JSON").fill('{"messages": [')
+    app.expect_error("The conversation is not valid JSON")
+    field(app, "Conversation as JSON").fill(json.dumps({"messages": TOOL_TALK, "tools": [WEATHER]}))
+    app.button("Form").click()
+    field(app, "Template source").fill(TEMPLATES["tools"])
+    expect_like_transformers(TOOL_TALK, tools=[WEATHER], chat_template=TEMPLATES["tools"], add_generation_prompt=True)
+
+
+def test_a_template_is_chosen_edited_mended_and_saved(app, tmp_path):
+    metadata, tensors = tiny_llama()
+    variant = {"tokenizer.chat_template.tool_use": (STR, "{{ tools[0].function.name }}")}
+    write(tmp_path / "m.gguf", metadata | variant, tensors)
+    app.page.context.route("**/jinja.zip", lambda route: route.fulfill(status=404))
+    app.open(tmp_path / "m.gguf").go(CHAT)
+    app.expect_error("The template renderer could not start: engine/jinja.zip")
+    app.page.context.unroute_all()
+    app.button("Try again").click()
+    app.expect_text("<|im_start|>user")
+
+    app.button("Use an example").click()
+    expect_rendered(app, "get_weather")
+    app.page.get_by_role("combobox", name="Variant").select_option("default")
+    source = field(app, "Template source")
+    expect(source).to_have_value(TEMPLATE)
+
+    source.fill("one\ntwo\n{% if %}\nfour")
+    app.expect_error("does not parse at line 3")
+    app.button("Go to line 3").click()
+    expect(source).to_have_js_property("selectionStart", len("one\ntwo\n"))
+
+    mended = "<|im_start|>x[INST]é\n"
+    source.fill(mended)
+    app.expect_text("a marker that splits into pieces: [INST]")
+    expect(chips(app).and_(app.page.locator("[aria-current]")).locator("bdi")).to_have_text(list("[INST]"))
+    app.button("Vocabulary").click()
+    app.button("Chat template").click()
+    with app.page.expect_download() as download:
+        app.button("Save").click()
+    assert (download.value.suggested_filename, download.value.path().read_text("utf-8")) == ("m.jinja", mended)
+    app.button("Revert").click()
+    expect(source).to_have_value(TEMPLATE)
+
+
+def test_a_runaway_template_costs_a_message_and_not_the_model(app, tmp_path):
+    metadata, tensors = tiny_llama()
+    del metadata["tokenizer.chat_template"]
+    write(tmp_path / "base.gguf", metadata, tensors)
+    app.open(tmp_path / "base.gguf").go(CHAT)
+    app.expect_text("Paste a template")
+    source = field(app, "Template source")
+    for template, cause in [(ENDLESS, "5 seconds"), (GREEDY, "512 MiB of memory"), (OVERFLOWING, "too deeply")]:
+        source.fill(template)
+        app.expect_error(cause)
+
+    source.fill(ENDLESS)
+    source.press_sequentially("each key asks for a render")
+    source.fill("{{ messages[0].content }}")
+    expect_rendered(app, "Hello!")
+    assert len(app.marks("engine-ready")) == 1
+    assert app.status_bytes("Engine memory") < 256 * 2**20

@@ -1,0 +1,80 @@
+/** A template, a conversation, and what the model sees of the two. */
+
+import { useSignal } from "@preact/signals";
+import type { NamedTemplate } from "../../../engine/calls.gen";
+import { call } from "../../../engine/client";
+import { Banner, Waiting } from "../../../ui/controls";
+import { useCall } from "../../../ui/useCall";
+import type { PaneProps } from "../TokenizerView";
+import { ConversationEditor } from "./ConversationEditor";
+import { asJson, type Draft, FIRST_DRAFT } from "./draft";
+import { Rendered } from "./Rendered";
+import { TemplatePanel } from "./TemplatePanel";
+import "./chat.css";
+
+const BLANK: NamedTemplate = { name: "default", source: "" };
+
+export function ChatPane(props: PaneProps) {
+  const { id } = props.model;
+  const { value, error, progress } = useCall((options) => call("chat_templates", { model: id }, options), [id]);
+  if (error) return <Banner severity="error">{error}</Banner>;
+  if (!value) return <div class="centred">{progress && <Waiting progress={progress} />}</div>;
+  return <Workbench {...props} stored={value} />;
+}
+
+function Workbench({ tab, model, info, stored }: PaneProps & { stored: NamedTemplate[] }) {
+  const edits = tab.keep("chat.edits", new Map<string, string>());
+  const draft = tab.keep<Draft>("chat.draft", FIRST_DRAFT);
+  const chosen = tab.keep<string | null>("chat.chosen", null);
+  const lastUsed = tab.keep<string | null>("chat.lastUsed", null);
+  const attempt = useSignal(0);
+
+  const originals = stored.length ? stored : [BLANK];
+  const templates = originals.map(({ name, source }) => ({ name, source: edits.value.get(name) ?? source }));
+  // Reopening a changed file can take a variant away.
+  const named = (wanted: string | null) => originals.find(({ name }) => name === wanted);
+  const variant = named(chosen.value)?.name ?? null;
+  const original = named(variant ?? lastUsed.value) ?? originals[0] ?? BLANK;
+
+  const outcome = useCall(
+    async (options) => {
+      if (!templates.some(({ source }) => source)) return null;
+      const args = { model: model.id, templates, variant, conversation: asJson(draft.value) };
+      const result = await call("render_chat", args, options);
+      lastUsed.value = result.variant;
+      return result;
+    },
+    [edits.value, variant, draft.value, attempt.value],
+  );
+  const fault = outcome.value && "message" in outcome.value ? outcome.value : null;
+  const remarks = outcome.value && "remarks" in outcome.value ? outcome.value.remarks : [];
+
+  const edit = (source: string) => {
+    const next = new Map(edits.value).set(original.name, source);
+    if (source === original.source) next.delete(original.name);
+    edits.value = next;
+  };
+
+  return (
+    <div class="chat">
+      <TemplatePanel
+        modelName={model.name}
+        names={stored.map(({ name }) => name)}
+        chosen={chosen}
+        original={original}
+        source={edits.value.get(original.name) ?? original.source}
+        fault={fault?.variant === original.name ? fault : null}
+        onEdit={edit}
+      />
+      <ConversationEditor draft={draft} />
+      <Rendered tab={tab} model={model} info={info} outcome={outcome} onRetry={() => attempt.value++} />
+      <div class="remarks">
+        {remarks.map(({ severity, text }) => (
+          <Banner key={severity} severity={severity}>
+            {text}
+          </Banner>
+        ))}
+      </div>
+    </div>
+  );
+}
