@@ -3,13 +3,16 @@
 import itertools
 import random
 import time
+from concurrent.futures import ThreadPoolExecutor
 from statistics import median
 
+import ggufscope
 from tests.support import vocabularies
 from tests.support.texts import random_texts
 
 # From an edit of a box to the change that it brings about in another element, timed in the page.
-EDIT = """([box, text, watched]) => new Promise(done => {
+EDIT = """([box, text, watched]) => new Promise((done, fail) => {
+  setTimeout(() => fail(new Error(`Nothing changed for ${text.slice(-40)}`)), 30_000);
   const start = performance.now(), seen = () => document.querySelector(watched)?.textContent, before = seen();
   new MutationObserver((_, observer) => {
     if (seen() === before) return;
@@ -22,12 +25,20 @@ EDIT = """([box, text, watched]) => new Promise(done => {
 SIZE = 20_000  # characters, and ten times that
 
 
-def in_the_page(app, real):
+def write_large(real, path):
+    """The large file's vocabulary, whose made-up merges never apply, with SmolLM2's real ones put first."""
+    with ggufscope.open(real / "large-sparse.gguf") as large, ggufscope.open(real / "smol-Q8_0.gguf") as small:
+        tokens, made_up = large.metadata["tokenizer.ggml.tokens"], large.metadata["tokenizer.ggml.merges"]
+        merges = (small.metadata["tokenizer.ggml.merges"] + made_up)[: len(made_up)]
+    return vocabularies.write_vocabulary(path, "gpt2", tokens, [1] * len(tokens), merges=merges, pre="smollm")
+
+
+def in_the_page(app, large):
     def edit(label, texts, watched):
         box = app.page.get_by_label(label, exact=True).element_handle()
         return [app.page.evaluate(EDIT, [box, text, watched]) for text in texts]
 
-    app.open(real / "large-sparse.gguf")
+    app.open(large)
     start = time.perf_counter()
     app.page.get_by_role("tab", name="Tokenizer").click()
     app.page.locator(".chip").first.wait_for()
@@ -37,7 +48,6 @@ def in_the_page(app, real):
     word = "".join(random.Random(0).choices("etaoinshr", k=10 * SIZE))
     short, long = edit("Text to tokenize", [word[-SIZE:], word], ".chips")
     app.button("Vocabulary").click()
-    app.page.get_by_role("option").first.wait_for(state="attached")
     app.page.locator(".rows .mono").first.wait_for()
     index, *search = edit("Find tokens", ["z", *itertools.accumulate("ther"), *itertools.accumulate(" inte")], ".rows")
     return {
@@ -75,13 +85,15 @@ def growth(paths):
 
 
 def figures(new_app, real, folder):
+    large = write_large(real, folder / "large.gguf")
     with new_app() as app:
-        found = in_the_page(app, real)
+        found = in_the_page(app, large)
     paths = [
-        real / "large-sparse.gguf",
+        large,
         real / "SmolLM2-135M-Instruct",
         vocabularies.write_trained(folder / "sentencepiece.gguf", "llama"),
         vocabularies.write_t5(folder / "t5.gguf"),
         vocabularies.write_bert(folder / "bert.gguf"),
     ]
-    return found | growth(paths)
+    with ThreadPoolExecutor() as apart:  # from Playwright's event loop
+        return found | apart.submit(growth, paths).result()
