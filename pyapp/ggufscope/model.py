@@ -144,6 +144,11 @@ class Model:
     def local(self) -> bool:
         return all(source.local for source in self.sources)
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether every header was read to its end, so that a tensor which is not listed does not exist."""
+        return all(part and not part.header_is_broken for part in self.files.values())
+
     def get(self, key: str) -> Any:
         """A metadata value in plain form, or None. An array is cut at 1,024 items."""
         value = self.metadata.get(key)

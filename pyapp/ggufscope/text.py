@@ -4,6 +4,7 @@ import difflib
 import json
 import re
 from collections.abc import Iterable, Sequence
+from itertools import groupby
 
 import numpy as np
 
@@ -74,6 +75,13 @@ def some(names: Sequence[str], most: int = 3) -> str:
     """The first few names, and how many more there are."""
     listed = ", ".join(shorten(name, 120) for name in names[:most])
     return listed if len(names) <= most else f"{listed} and {len(names) - most:,} more"
+
+
+def spans_text(numbers: Sequence[int], most: int = 8) -> str:
+    """Rising numbers as "0–3, 5, 11", cut after `most` parts."""
+    runs = [[number for _, number in run] for _, run in groupby(enumerate(numbers), lambda item: item[1] - item[0])]
+    parts = [text for run in runs for text in (map(str, run) if len(run) < 3 else [f"{run[0]}–{run[-1]}"])]
+    return ", ".join(parts if len(parts) <= most else [*parts[: most - 2], "…", parts[-1]])
 
 
 def suggestion(wanted: str, names: Iterable[str]) -> str:

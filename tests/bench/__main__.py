@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 from statistics import median
 
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 import ggufscope
 from tests.bench import tokenizing
@@ -112,6 +112,7 @@ def forged(app, folder):
 
 def main():
     real = real_files.folder()
+    expect.set_options(timeout=120_000)
     with sync_playwright() as playwright, servers.static_server("dist") as server, tempfile.TemporaryDirectory() as tmp:
         browser = launch(playwright)
 

@@ -89,7 +89,7 @@ def _tied(model: Model, embedding: Tensor | None) -> bool | None:
     classes = model.get("config.architectures")
     if classes and not re.search("LM|Generation|Transformer", str(classes)):
         return None  # a classifier or a bare backbone has no output layer
-    if embedding is None or None in model.files.values() or any(part.header_is_broken for part in model.parts):
+    if embedding is None or not model.is_whole:
         return None
     if model.get(f"{architecture(model)}.attention.causal") is False or re.search("bert", architecture(model) or ""):
         return None  # an encoder has no output layer at all
