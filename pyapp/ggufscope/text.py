@@ -77,6 +77,12 @@ def some(names: Sequence[str], most: int = 3) -> str:
     return listed if len(names) <= most else f"{listed} and {len(names) - most:,} more"
 
 
+def listed(names: Sequence[str], last: str = "and", most: int = 6) -> str:
+    """As in "a, b and c"."""
+    names = names if len(names) <= most else [*names[: most - 1], f"{len(names) - most + 1:,} more"]
+    return f"{', '.join(names[:-1])} {last} {names[-1]}" if len(names) > 1 else "".join(names)
+
+
 def spans_text(numbers: Sequence[int], most: int = 8) -> str:
     """Rising numbers as "0–3, 5, 11", cut after `most` parts."""
     runs = [[number for _, number in run] for _, run in groupby(enumerate(numbers), lambda item: item[1] - item[0])]

@@ -40,8 +40,9 @@ def _type(annotation: Any, interfaces: dict[str, str]) -> str:
         return f"{_ARRAYS[arguments[0]]}<ArrayBuffer>"
     if dataclasses.is_dataclass(annotation) or typing.is_typeddict(annotation):
         name = typing.cast(type, annotation).__name__
-        if name not in interfaces:
-            interfaces[name] = _members(typing.get_type_hints(annotation), interfaces)
+        members = _members(typing.get_type_hints(annotation), interfaces)
+        if interfaces.setdefault(name, members) != members:
+            raise TypeError(f"Two classes named {name} cross to the page")
         return name
     raise TypeError(f"{annotation} cannot cross to the page")
 

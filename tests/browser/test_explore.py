@@ -30,7 +30,7 @@ def labels(app):
 
 def test_the_map_is_to_scale_and_its_legend_says_so(app, real):
     path = real / "smol-Q4_K_M.gguf"
-    app.open(path)
+    app.open(path).explore()
     legend = app.page.get_by_role("list", name="Legend")
     expect(legend).to_contain_text("Q8_0 30%")
     colours = {"Q8_0": (28, 126, 214), "Q5_0": (232, 176, 4)}
@@ -45,7 +45,7 @@ def test_the_map_is_to_scale_and_its_legend_says_so(app, real):
 
 def test_the_map_and_the_tree_point_at_each_other(app, real):
     path = real / "smol-Q4_K_M.gguf"
-    app.open(path)
+    app.open(path).explore()
     tip = point_at(app, 0.5, 0.63)
     expect(tip).to_contain_text("Double-click")
     name, offset = re.match(r"(\S+).* at (0x\w+)", tip.inner_text(), re.S).groups()
@@ -65,7 +65,7 @@ def test_the_map_and_the_tree_point_at_each_other(app, real):
 
 
 def test_zooming_reaches_a_tensor_thinner_than_a_pixel(app, real):
-    app.open(real / "large-sparse.gguf").row("output_norm.weight").click()
+    app.open(real / "large-sparse.gguf").explore().row("output_norm.weight").click()
     for _ in range(19):
         app.button("Zoom the map in").click()
     expect(point_at(app, 0.5, 0.5)).to_contain_text("output_norm.weight")
@@ -75,14 +75,14 @@ def test_zooming_reaches_a_tensor_thinner_than_a_pixel(app, real):
 
 
 def test_the_map_shows_what_is_missing(app, cases):
-    app.open(*cases.glob("missing_shard-*"))
+    app.open(*cases.glob("missing_shard-*")).explore()
     expect(point_at(app, 0.5, 0.5)).to_contain_text("00002-of-00003.gguf is missing")
-    app.open(cases / "truncated.gguf")
+    app.open(cases / "truncated.gguf").explore()
     expect(point_at(app, 0.5, 0.9)).to_contain_text(re.compile(r"output\.weight.*missing"))
 
 
 def test_the_tree_groups_sorts_and_filters(app, cases):
-    app.open(*cases.glob("missing_shard-*"))
+    app.open(*cases.glob("missing_shard-*")).explore()
     group, query = app.page.get_by_label("Group", exact=True), app.page.get_by_label("Filter tensors")
     group.select_option("none")
     for text, names in {

@@ -25,7 +25,7 @@ def close_all(app):
 def test_every_reported_case_opens_or_is_named(app, cases):
     for case in CASES:
         if case.opens:
-            app.open(cases / case.file)
+            app.open(cases / case.file).explore()
             expect(app.page.get_by_role("tree", name="Tensor tree").get_by_role("treeitem").first).to_be_visible()
             close_all(app)
         else:
@@ -52,7 +52,7 @@ def test_forged_files_are_refused_and_the_engine_lives(app, tmp_path):
 def test_missing_shards_are_named_and_can_be_added_later(app, tmp_path, tiny):
     first, second, third = write_shards(tmp_path / "m-00001-of-00003.gguf", 3)
     app.open(second).expect_error(f"{first.name}, {third.name}")
-    app.open(first, third).expect_tabs("m.gguf")
+    app.open(first, third).explore().expect_tabs("m.gguf")
     app.expect_text("2 files added")
     expect(app.page.get_by_role("alert")).to_have_count(0)
     app.page.get_by_label("Whose header").select_option(label="Shard 3")
@@ -63,7 +63,7 @@ def test_missing_shards_are_named_and_can_be_added_later(app, tmp_path, tiny):
 
 def test_a_checkpoint_asks_for_its_config(app, real):
     folder = real / "SmolLM2-135M-Instruct"
-    app.open(folder / "model.safetensors")
+    app.open(folder / "model.safetensors").explore()
     with app.page.expect_file_chooser() as chooser:
         app.button("Add config.json").click()
     app.until("model-open", lambda: chooser.value.set_files(folder / "config.json"))
@@ -97,7 +97,7 @@ def test_a_checkpoints_files_join_up_in_any_order_even_before_python_is_ready(ap
 
 def test_two_checkpoints_with_the_same_names_are_never_mixed(app, tmp_path):
     first, second = write_checkpoint(tmp_path / "first", 1), write_checkpoint(tmp_path / "second", 2)
-    app.open(*first).open(second[1]).expect_text("another file than the one of the same name")
+    app.open(*first).open(second[1]).explore().expect_text("another file than the one of the same name")
     expect(app.row("a")).to_have_count(0)
     assert app.show("b").hover(0.02, 0.02)[2] == 2
     app.until("view-start", lambda: [app.button("model.safetensors").click(), app.go("tensor=b")])
@@ -155,7 +155,7 @@ def test_a_changed_file_is_noticed_and_reloading_keeps_the_view(app, tiny, how):
 
 def test_half_a_million_tensors_open_and_scroll(app, tmp_path):
     write_many_tensors(tmp_path / "many.safetensors", 500_000)
-    app.open(tmp_path / "many.safetensors")
+    app.open(tmp_path / "many.safetensors").explore()
     app.page.get_by_label("Filter tensors").fill("weight")
     tree = app.page.get_by_role("tree", name="Tensor tree")
     expect(app.row("mlp.experts.0.weight")).to_be_visible()

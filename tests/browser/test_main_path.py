@@ -21,7 +21,7 @@ def assert_hover_finds(app, expected):
 def test_a_dropped_file_shows_ggmls_values_and_causes_no_other_request(new_app, real):
     app, requests = new_app(), []
     app.page.context.on("request", lambda request: requests.append(request.url))
-    app.visit().open(real / "smol-Q4_K_M.gguf")
+    app.visit().open(real / "smol-Q4_K_M.gguf").explore()
     app.row("blk.4").click()
     expect(app.row("ffn_down.weight")).to_have_text(re.compile(r"576 × 1536\s*Q4_K\s*486 KiB"))
     app.until("view-complete", app.row("ffn_down.weight").dblclick)
@@ -98,7 +98,7 @@ def test_serve_opens_its_models_as_local_files(new_app, tiny, cases):
         app.expect_text("Local file")
         app.button(cases.name).click()
         app.until("model-open", app.page.get_by_role("option", name="float8").click)
-        expect(app.row("up.weight")).to_contain_text("F8_E4M3")
+        expect(app.explore().row("up.weight")).to_contain_text("F8_E4M3")
 
 
 def test_the_hash_navigates_and_back_and_forward_work(new_app, tiny):

@@ -15,7 +15,7 @@ def copied(app, button):
 
 
 def test_values_are_named_browsable_and_copyable(app, tiny):
-    app.open(tiny)
+    app.open(tiny).explore()
     expect(app.row("file_type")).to_have_text(re.compile(r"7 Q8_0\s*uint32"))
     app.row("chat_template").click()
     assert copied(app, "Copy") == TEMPLATE
@@ -31,7 +31,7 @@ def test_values_are_named_browsable_and_copyable(app, tiny):
 
 def test_the_last_item_of_a_very_long_array_is_reached_by_keyboard(app, tmp_path):
     write(tmp_path / "m", {"long": (ARR, (U8, [0] * 1_999_999 + [77])), "big": (U64, 2**64 - 1)})
-    app.open(tmp_path / "m")
+    app.open(tmp_path / "m").explore()
     expect(app.row("big")).to_contain_text("18446744073709551615")
     app.row("long").click()
     listing = app.page.get_by_role("listbox", name="Items")
@@ -45,7 +45,7 @@ def test_text_from_a_file_stays_text(app, tmp_path):
     markup = '<img src="x" onerror="document.title=1">'
     metadata = {markup: (STR, markup), "script": (STR, "javascript:alert(1)"), "home": (STR, "https://example.com/a")}
     write(tmp_path / "m", metadata, [Tensor(markup, (1,), 999, 4)])
-    app.open(tmp_path / "m")
+    app.open(tmp_path / "m").explore()
     expect(app.row(markup)).to_have_count(2)
     assert app.page.locator("img").count() == 0
     assert [link.get_attribute("href") for link in app.page.get_by_role("link").all()] == ["https://example.com/a"]

@@ -13,7 +13,7 @@ def test_the_real_quant_has_its_known_figures(real):
     assert (report["format"], report["parameters"], round(report["bits_per_weight"], 2)) == ("gguf", 134_515_008, 6.17)
     assert report["summary"] == {
         "architecture": "llama", "layers": 30, "hidden": 576, "vocab": 49152, "heads": 9, "kv_heads": 3,
-        "tied_embeddings": True,
+        "tied_embeddings": True, "context": 8192, "experts": None, "experts_used": None,
     }  # fmt: skip
     assert report["metadata"]["general.file_type"] == {"type": "uint32", "value": 15, "name": "Q4_K_M"}
     assert {

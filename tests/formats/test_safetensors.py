@@ -107,7 +107,7 @@ def test_config_supplies_the_hyperparameters_in_any_form(checkpoint, encoding, n
     report = run_json("report", checkpoint / "model.safetensors")
     assert report["summary"] == {
         "architecture": "llama", "layers": 2, "hidden": 8, "vocab": 5, "heads": 4, "kv_heads": 2,
-        "tied_embeddings": True,
+        "tied_embeddings": True, "context": None, "experts": None, "experts_used": None,
     }  # fmt: skip
     assert report["metadata"]["config.rope_scaling.factor"] == {"type": "float64", "value": 8.0}
     assert report["metadata"]["config.name"]["value"] == "模型"

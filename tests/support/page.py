@@ -61,6 +61,10 @@ class App:
     def go(self, state):
         self.page.evaluate("state => { location.hash = state }", state)
 
+    def explore(self):
+        self.page.get_by_role("tab", name="Explore").click()
+        return self
+
     def show(self, tensor, more="", mark="view-complete"):
         self.until(mark, lambda: self.go(f"view=tensor&tensor={tensor}{more}"))
         return self

@@ -6,8 +6,9 @@ from collections.abc import Iterable
 _LAYER = re.compile(r"(?:^|\.)\d{1,9}(?=\.|$)", re.ASCII)
 _EMBEDDING = re.compile(
     r"(?:^|\.)(?:token_embd|embed_tokens|wte|word_embeddings|tok_embeddings|embed_in|token_embedding|shared)\.weight$"
+    r"|^(?:backbone|rwkv|model)\.embeddings?\.weight$"
 )
-_OUTPUT = re.compile(r"^output\.weight$|(?:^|\.)(?:lm_head|embed_out)\.weight$")
+_OUTPUT = re.compile(r"^(?:output|head)\.weight$|(?:^|\.)(?:lm_head|embed_out|output_layer)\.weight$")
 # The first that matches decides.
 _COMPONENTS = [
     (label, re.compile(pattern, re.IGNORECASE))
@@ -36,7 +37,7 @@ def is_token_embedding(name: str) -> bool:
 
 
 def is_output(name: str) -> bool:
-    return name.endswith(("output.weight", "head.weight", "out.weight")) and bool(_OUTPUT.search(name))
+    return name.endswith(("output.weight", "head.weight", "out.weight", "layer.weight")) and bool(_OUTPUT.search(name))
 
 
 def layer_number(name: str) -> int | None:

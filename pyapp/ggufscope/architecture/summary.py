@@ -29,6 +29,19 @@ _KEYS = {
             "multi_query_group_num",
         ),
     ),
+    "context": (
+        "context_length",
+        ("max_position_embeddings", "n_positions", "max_target_positions", "max_seq_len", "seq_length", "n_ctx"),
+    ),
+    "experts": (
+        "expert_count",
+        ("num_local_experts", "num_experts", "n_routed_experts", "moe_num_experts", "ffn_config.moe_num_experts"),
+    ),
+    "experts_used": (
+        "expert_used_count",
+        ("num_experts_per_tok", "num_experts_per_token", "top_k_experts", "moe_k", "ffn_config.moe_top_k"),
+    ),
+    "shared_kv_layers": ("attention.shared_kv_layers", ("num_kv_shared_layers",)),
     "key_length": ("attention.key_length", ("head_dim", "d_kv")),
 }
 _CONFIG_SECTIONS = ("config.text_config", "config.llm_config", "config.language_config", "config")
@@ -43,6 +56,9 @@ class Summary:
     heads: PerLayer
     kv_heads: PerLayer
     tied_embeddings: bool | None
+    context: PerLayer
+    experts: PerLayer
+    experts_used: PerLayer
 
 
 def architecture(model: Model) -> str | None:
@@ -64,10 +80,17 @@ def hyperparameter(model: Model, field: str) -> PerLayer:
     return None
 
 
-def summarise(model: Model) -> Summary:
-    embedding = next((t for t in model.tensors.values() if roles.is_token_embedding(t.name)), None)
+def token_embedding(model: Model) -> Tensor | None:
+    return next((tensor for tensor in model.tensors.values() if roles.is_token_embedding(tensor.name)), None)
+
+
+def stated_vocabulary(model: Model) -> PerLayer:
     tokens = model.metadata.get("tokenizer.ggml.tokens")
-    vocab = len(tokens.content) if tokens and tokens.item_type else hyperparameter(model, "vocab")
+    return len(tokens.content) if tokens and tokens.item_type else hyperparameter(model, "vocab")
+
+
+def summarise(model: Model) -> Summary:
+    embedding, vocab = token_embedding(model), stated_vocabulary(model)
     heads, kv_heads = hyperparameter(model, "heads"), hyperparameter(model, "kv_heads")
     return Summary(
         architecture=architecture(model),
@@ -77,6 +100,9 @@ def summarise(model: Model) -> Summary:
         heads=heads,
         kv_heads=heads if kv_heads is None else kv_heads,
         tied_embeddings=_tied(model, embedding),
+        context=hyperparameter(model, "context"),
+        experts=hyperparameter(model, "experts"),
+        experts_used=hyperparameter(model, "experts_used"),
     )
 
 
@@ -91,7 +117,8 @@ def _tied(model: Model, embedding: Tensor | None) -> bool | None:
         return None  # a classifier or a bare backbone has no output layer
     if embedding is None or not model.is_whole:
         return None
-    if model.get(f"{architecture(model)}.attention.causal") is False or re.search("bert", architecture(model) or ""):
+    name = architecture(model) or ""
+    if not classes and (model.get(f"{name}.attention.causal") is False or re.search("bert|encoder", name)):
         return None  # an encoder has no output layer at all
     return configured is not False
 

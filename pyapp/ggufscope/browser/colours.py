@@ -28,7 +28,11 @@ STRUCTURE = {"header": "#7048e8", "padding": "#ced4da", "unknown": "#8a817c", "m
 COMPONENTS = {
     "embedding": "#1c7ed6", "output": "#15aabf", "attention": "#e8590c", "feed-forward": "#e8b004",
     "experts": "#0ca678", "router": "#82c91e", "state space": "#d6336c", "norm": "#868e96", "other": "#b08968",
+    "shared experts": "#38d9a9", "per-layer embedding": "#5c7cfa", "masks (not trained)": "#ced4da",
+    "vision": "#be4bdb", "audio": "#f783ac", "projector": "#7048e8",
 }  # fmt: skip
+
+RISING = ("#440154", "#414487", "#2a788e", "#22a884", "#7ad151", "#fde725")
 
 # From few bits per weight to many.
 _BITS = (1.5, 2.5, 3.5, 4.5, 5.5, 6.5, 8.5, 16, 32)
@@ -36,6 +40,12 @@ _BITS_COLOURS = ("#a61e4d", "#e03131", "#f76707", "#fab005", "#94d82d", "#20c997
 
 
 @lru_cache
+def between(stops: tuple[str, ...], share: float) -> str:
+    """The colour at a place from 0 to 1 along evenly spaced ones."""
+    channels = np.array([list(bytes.fromhex(colour[1:])) for colour in stops])
+    return "#" + bytes(round(np.interp(share, np.linspace(0, 1, len(stops)), channel)) for channel in channels.T).hex()
+
+
+@lru_cache
 def of_bits(bits: float) -> str:
-    channels = np.array([list(bytes.fromhex(colour[1:])) for colour in _BITS_COLOURS])
-    return "#" + bytes(round(np.interp(bits, _BITS, channel)) for channel in channels.T).hex()
+    return between(_BITS_COLOURS, float(np.interp(bits, _BITS, np.linspace(0, 1, len(_BITS)))))

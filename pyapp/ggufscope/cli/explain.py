@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from ggufscope.model import Model, Tensor
-from ggufscope.reports.plain_text import table
 from ggufscope.reports.structure import strict, to_json
+from ggufscope.reports.table import table
 from ggufscope.text import plural, printable
 from ggufscope.weights.explain import Anatomy, explain, parse_index, position
 from ggufscope.weights.region import Weights

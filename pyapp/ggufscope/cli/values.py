@@ -9,8 +9,8 @@ from ggufscope.cli.output import writing
 from ggufscope.errors import Error
 from ggufscope.model import Model, Tensor
 from ggufscope.quants.block import Array
-from ggufscope.reports.plain_text import table
 from ggufscope.reports.structure import strict, to_json
+from ggufscope.reports.table import table
 from ggufscope.text import number_text, printable, shape_text
 from ggufscope.weights.exports import write_npy
 from ggufscope.weights.selection import Selection, has_block_rows, select_blocks, select_bytes, select_values

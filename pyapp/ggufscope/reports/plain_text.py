@@ -1,32 +1,22 @@
 """The report as text for a terminal."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from collections.abc import Iterator
 
 from ggufscope.architecture import summary
+from ggufscope.architecture.overview import Overview
 from ggufscope.model import Model, Value
+from ggufscope.reports import overview_text
+from ggufscope.reports.table import table
 from ggufscope.reports.wording import enum_name, type_text, value_text
-from ggufscope.text import number_text, printable, shape_text, shorten, size_text
+from ggufscope.text import printable, shape_text, shorten, size_text
 
-_ARRAY_ITEMS, _VALUE_WIDTH, _WIDEST_PADDING = 8, 100, 64
-
-
-def table(rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> Iterator[str]:
-    """Indented lines with aligned columns; those in `right` align to the right."""
-    rows = [[printable(cell) for cell in row] for row in rows]
-    widths = [min(max(map(len, column)), _WIDEST_PADDING) for column in zip(*rows, strict=True)]
-    for row in rows:
-        cells = (cell.rjust(widths[i]) if i in right else cell.ljust(widths[i]) for i, cell in enumerate(row))
-        yield f"  {'  '.join(cells)}".rstrip()
+_ARRAY_ITEMS, _VALUE_WIDTH = 8, 100
 
 
-def lines(model: Model, *, full: bool) -> Iterator[str]:
+def lines(model: Model, overview: Overview, *, full: bool) -> Iterator[str]:
     yield printable(model.name)
     yield printable(summary.headline(model))
-    facts = asdict(summary.summarise(model))
-    if known := [[key.replace("_", " "), number_text(value)] for key, value in facts.items() if value is not None]:
-        yield ""
-        yield from table(known)
+    yield from overview_text.lines(overview)
 
     if model.findings:
         yield "\nFindings"

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from ggufscope.architecture import summary
+from ggufscope.architecture.overview import Overview
 from ggufscope.model import Model, Part, Value
 from ggufscope.reports.wording import enum_name
 from ggufscope.version import __version__
@@ -13,7 +14,7 @@ from ggufscope.version import __version__
 ARRAY_ITEMS = 64
 
 
-def build(model: Model, *, full: bool) -> dict[str, Any]:
+def build(model: Model, overview: Overview, *, full: bool) -> dict[str, Any]:
     most = None if full else ARRAY_ITEMS
     parameters, bits = summary.totals(model)
     return {
@@ -22,6 +23,7 @@ def build(model: Model, *, full: bool) -> dict[str, Any]:
         "parameters": parameters,
         "bits_per_weight": bits,
         "summary": asdict(summary.summarise(model)),
+        "overview": _overview(overview),
         "findings": [{key: value for key, value in asdict(f).items() if value is not None} for f in model.findings],
         "files": [_file(name, part, most, sharded=len(model.files) > 1) for name, part in model.files.items()],
         "metadata": _metadata(model.metadata, most),
@@ -30,6 +32,30 @@ def build(model: Model, *, full: bool) -> dict[str, Any]:
             for t in model.tensors.values()
         ],
         "versions": {"ggufscope": __version__},
+    }
+
+
+def _overview(overview: Overview) -> dict[str, Any]:
+    return {
+        "kind": overview.kind,
+        "label": overview.label,
+        "active_parameters": overview.active_parameters,
+        "components": list(map(asdict, overview.components)),
+        "types": list(map(asdict, overview.types)),
+        "fallbacks": {name: each.wanted for each in overview.fallbacks for name in each.tensors},
+        "embedding": overview.embedding,
+        "stacks": [
+            {
+                "title": stack.title,
+                "prefix": stack.prefix,
+                "layers": stack.layers,
+                "groups": [group.layers for group in stack.groups],
+                "differences": stack.differences,
+                "roles": stack.roles,
+            }
+            for stack in overview.stacks
+        ],
+        "outside": overview.outside,
     }
 
 

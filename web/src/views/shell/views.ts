@@ -4,6 +4,7 @@ import type { ComponentType } from "preact";
 import type { ModelInfo } from "../../engine/calls.gen";
 import type { Tab } from "../../state/tab";
 import { Explore } from "../explore/Explore";
+import { Overview } from "../overview/Overview";
 import { TensorView } from "../tensor/TensorView";
 import { TokenizerView } from "../tokenizer/TokenizerView";
 
@@ -21,9 +22,10 @@ interface View {
   suits: (model: ModelInfo) => boolean;
 }
 
-const EXPLORE: View = { name: "explore", label: "Explore", component: Explore, suits: () => true };
+const OVERVIEW: View = { name: "overview", label: "Overview", component: Overview, suits: () => true };
 const VIEWS: View[] = [
-  EXPLORE,
+  OVERVIEW,
+  { name: "explore", label: "Explore", component: Explore, suits: () => true },
   { name: "tensor", label: "Tensor", component: TensorView, suits: (model) => model.tensor_count > 0 },
   { name: "tokenizer", label: "Tokenizer", component: TokenizerView, suits: (model) => model.may_tokenize },
 ];
@@ -31,4 +33,4 @@ const VIEWS: View[] = [
 export const viewsFor = (model: ModelInfo) => VIEWS.filter((view) => view.suits(model));
 
 export const viewOf = (tab: Tab, model: ModelInfo) =>
-  viewsFor(model).find((view) => view.name === tab.place.value.view) ?? EXPLORE;
+  viewsFor(model).find((view) => view.name === tab.place.value.view) ?? OVERVIEW;

@@ -1,0 +1,99 @@
+"""The figures at the top of an overview."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ggufscope.architecture import summary
+from ggufscope.architecture.kinds import Kind
+from ggufscope.architecture.layers import Layout
+from ggufscope.architecture.summary import PerLayer
+from ggufscope.model import Model
+from ggufscope.text import count_text, printable, shorten, size_text
+
+PURPOSES: dict[Kind, str] = {
+    "model": "A model, with its weights.",
+    "vocabulary": "A vocabulary alone. It has no weights, so it can tokenize but not generate.",
+    "projector": "A projector. It turns images or sound into input for a language model, which is another file.",
+    "adapter": "An adapter, such as a LoRA. It holds changes to a base model, which is another file.",
+    "imatrix": "An importance matrix. It records how strongly each column of a model is used, to guide quantizing.",
+    "control vector": "A control vector. It holds a direction for each layer, which steers a model in another file.",
+    "diffusion": "An image or video diffusion model, or a part of one. llama.cpp does not run these.",
+    "tensors": "Tensors with no layers, and nothing that says what they are for.",
+}
+# Label: the key that gives it as it stands.
+_KEYS: dict[Kind, dict[str, str]] = {
+    "projector": {
+        "Projector type": "clip.projector_type",
+        "Vision projector": "clip.vision.projector_type",
+        "Audio projector": "clip.audio.projector_type",
+        "Image size": "clip.vision.image_size",
+        "Patch size": "clip.vision.patch_size",
+        "Output size": "clip.vision.projection_dim",
+    },
+    "adapter": {"Adapter type": "adapter.type", "Alpha": "adapter.lora.alpha"},
+    "imatrix": {"Chunks": "imatrix.chunk_count", "Tokens in a chunk": "imatrix.chunk_size"},
+    "control vector": {"Made for": "controlvector.model_hint", "Directions": "controlvector.layer_count"},
+}
+
+
+@dataclass(frozen=True)
+class Fact:
+    label: str
+    value: str
+    remark: str = ""
+
+
+def _stated(label: str, value: PerLayer) -> Iterator[Fact]:
+    values = sorted(set(value if isinstance(value, list) else [value] if value else []))
+    if len(values) == 1:
+        yield Fact(label, f"{values[0]:,}")
+    elif values:
+        yield Fact(label, f"{values[0]:,} {'or' if len(values) == 2 else 'to'} {values[-1]:,}", "by layer")
+
+
+def _layers(layout: Layout, stated: PerLayer) -> Iterator[Fact]:
+    counts = {stack.tower: len(stack.layers) for stack in reversed(layout.stacks)}  # of each tower's largest
+    if "encoder" in counts and "decoder" in counts:
+        yield Fact("Layers", f"{counts['encoder']:,} + {counts['decoder']:,}", "encoder + decoder")
+    elif isinstance(stated, int) and stated:
+        held = counts.get("text", stated)
+        yield Fact("Layers", f"{stated:,}", "" if held == stated else f"tensors for {held:,}")
+    elif "text" in counts:
+        yield Fact("Layers", f"{counts['text']:,}", "counted")
+    for tower in ("vision", "audio"):
+        if tower in counts:
+            yield Fact(f"{tower.title()} layers", f"{counts[tower]:,}")
+
+
+def _dimensions(model: Model, stated: summary.Summary) -> Iterator[Fact]:
+    embedding = summary.token_embedding(model)
+    if embedding and not stated.hidden:
+        yield Fact("Hidden size", f"{embedding.cols:,}", "from the embedding")
+    yield from _stated("Hidden size", stated.hidden)
+    yield from _stated("Heads", stated.heads)
+    yield from _stated("KV heads", stated.kv_heads)
+    yield from _stated("Context", stated.context)
+    yield from _stated("Vocabulary", stated.vocab)
+    if isinstance(stated.experts, int) and stated.experts > 1:
+        yield Fact("Experts", f"{stated.experts:,}", f"{stated.experts_used} used" if stated.experts_used else "")
+    yield from _stated("Layers that share KV", summary.hyperparameter(model, "shared_kv_layers"))
+
+
+def of(model: Model, kind: Kind, layout: Layout, parameters: int, active: int | None) -> list[Fact]:
+    stated = summary.summarise(model)
+    facts = [Fact("Architecture", _text(stated.architecture))] if stated.architecture else []
+    for label, key in _KEYS.get(kind, {}).items():
+        if (value := model.get(key)) is not None:
+            facts.append(Fact(label, _text(value)))
+    facts += _layers(layout, stated.layers)
+    facts += _dimensions(model, stated)
+    if model.tensors:
+        noun = "Numbers" if kind in ("imatrix", "control vector", "tensors") else "Parameters"
+        facts.append(Fact(noun, count_text(parameters), "" if model.is_whole else "of the tensors that are here"))
+    if active is not None:
+        facts.append(Fact("Active", count_text(active), "for each token"))
+    return [*facts, Fact("Size", size_text(sum(part.source.size for part in model.parts)))]
+
+
+def _text(value: object) -> str:
+    return printable(shorten(str(value), 60))

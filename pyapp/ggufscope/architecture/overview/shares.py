@@ -1,0 +1,85 @@
+"""Where a model's parameters and bytes are: by type, and by part of the network."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from ggufscope import jobs
+from ggufscope.architecture import roles, summary
+from ggufscope.architecture.layers import Layout
+from ggufscope.architecture.meanings import Tower
+from ggufscope.model import Model, Tensor
+
+_TENSORS_PER_CHECKPOINT = 2048
+_MOST_NAMED_LOOSE = 2000  # past this many tensors outside the layers, looking each up would take too long
+# By a tensor's meaning, where its name alone would mislead. The first that matches decides.
+_COMPONENTS = {
+    "attn_mask": "masks (not trained)",
+    "per_layer_.*|inp_gate|proj": "per-layer embedding",
+    "cls.*|output": "output",
+    ".*_shexp": "shared experts",
+    "token_types": "embedding",
+}
+
+
+@dataclass(frozen=True)
+class Portion:
+    label: str
+    tensors: int
+    parameters: int
+    bytes: int
+
+
+def component_of(name: str, meaning: str | None, tower: Tower = "text") -> str:
+    if tower in ("vision", "audio", "projector"):
+        return tower
+    special = next((label for pattern, label in _COMPONENTS.items() if re.fullmatch(pattern, meaning or "")), None)
+    known = roles.component(meaning or name)
+    return special or (roles.component(name) if known == "other" else known)
+
+
+async def _portions(labelled: Iterable[tuple[str, Tensor]]) -> list[Portion]:
+    sums: defaultdict[str, list[int]] = defaultdict(lambda: [0, 0, 0])
+    for count, (label, tensor) in enumerate(labelled):
+        found = sums[label]
+        found[0] += 1
+        found[1] += tensor.size
+        found[2] += tensor.bytes
+        if count % _TENSORS_PER_CHECKPOINT == 0:
+            await jobs.checkpoint("Counting parameters")
+    return sorted((Portion(label, *found) for label, found in sums.items()), key=lambda portion: -portion.parameters)
+
+
+async def by_type(model: Model) -> list[Portion]:
+    return await _portions((tensor.type, tensor) for tensor in model.tensors.values())
+
+
+async def by_component(layout: Layout) -> list[Portion]:
+    def labelled() -> Iterable[tuple[str, Tensor]]:
+        for stack in layout.stacks:
+            labels: dict[str, str] = {}
+            for layer in stack.layers.values():
+                for role, slot in layer.items():
+                    if role not in labels:
+                        labels[role] = component_of(role, stack.meanings[role], stack.tower)
+                    yield from ((labels[role], tensor) for tensor in slot.tensors)
+        few = len(layout.loose) <= _MOST_NAMED_LOOSE
+        yield from ((component_of(i.key, i.meaning if few else None, i.tower), i.tensor) for i in layout.loose)
+
+    return await _portions(labelled())
+
+
+def active_parameters(model: Model, layout: Layout, parameters: int) -> int | None:
+    """All of them, less the routed experts that a token does not use. The embedding counts in full."""
+    experts, used = summary.hyperparameter(model, "experts"), summary.hyperparameter(model, "experts_used")
+    if not isinstance(experts, int) or not isinstance(used, int) or not 0 < used < experts:
+        return None
+    routed = sum(
+        slot.tensors[0].size * len(slot.tensors)
+        for stack in layout.stacks
+        for layer in stack.layers.values()
+        for role, slot in layer.items()
+        if component_of(role, stack.meanings[role]) == "experts" and "shared" not in role
+    )
+    return parameters - routed + routed * used // experts if routed else None

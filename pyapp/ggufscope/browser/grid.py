@@ -1,0 +1,138 @@
+"""A stack of layers as a picture: a row for each role, and a column for each layer."""
+
+from dataclasses import dataclass
+from math import log2
+from typing import Literal, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ggufscope.architecture.layers import Slot, Stack
+from ggufscope.architecture.overview import differences
+from ggufscope.browser import colours
+from ggufscope.browser.engine import Engine
+from ggufscope.browser.overview import described, group_letter, layout
+from ggufscope.text import printable, shorten, size_text
+
+LAYERS_PER_PAGE = 128
+_SHAPES = {
+    "usual shape": "#868e9666",
+    "wider": "#e8590c",
+    "narrower": "#1c7ed6",
+    "more numerous": "#e8b004",
+    "less numerous": "#0ca678",
+    "differently shaped": "#d6336c",
+}
+
+
+@dataclass(frozen=True)
+class Look:
+    colour: str
+    text: str
+    dotted: bool = False
+
+
+@dataclass(frozen=True)
+class Meant:
+    label: str
+    colour: str
+
+
+@dataclass(frozen=True)
+class GridRow:
+    role: str
+    label: str
+    count: int
+
+
+@dataclass(frozen=True)
+class Grid:
+    layers: list[int]
+    letters: list[str]  # of each layer's group; empty if all are alike
+    pages: list[str]
+    rows: list[GridRow]
+    more_rows: int
+    cells: NDArray[np.int32]  # (rows, layers), flat: an index into `looks`, or -1 where there is no tensor
+    looks: list[Look]
+    legend: list[Meant]
+
+
+class Painter(Protocol):
+    def look(self, role: str, slot: Slot) -> Look: ...
+
+    def legend(self) -> list[Meant]:
+        """For the cells that have been looked at."""
+
+
+def _bytes(slot: Slot) -> int:
+    return sum(tensor.bytes for tensor in slot.tensors)
+
+
+class _HeaderPainter:
+    def __init__(self, colouring: str, stack: Stack, fell_back: set[str]) -> None:
+        self._colouring, self._fell_back = colouring, fell_back
+        self._usual = {
+            role: next(iter(differences.forms_of(stack, role))) for role in differences.roles_in_order(stack)
+        }
+        sizes = [log2(_bytes(slot) or 1) for layer in stack.layers.values() for slot in layer.values()]
+        self._least, self._range = min(sizes), max(sizes) - min(sizes)
+        self._used: dict[str, str] = {}
+
+    def look(self, role: str, slot: Slot) -> Look:
+        types, size, dotted = sorted({t.type for t in slot.tensors}), _bytes(slot), slot.keys[0] in self._fell_back
+        text = (
+            f"{' and '.join(types)}{' (fell back)' * dotted} · {differences.form_text(slot.form)} · {size_text(size)}"
+        )
+        if self._colouring == "size":
+            return Look(colours.between(colours.RISING, (log2(size or 1) - self._least) / (self._range or 1)), text)
+        if self._colouring == "shape":
+            usual = self._usual[role]
+            how = "usual shape" if slot.form == usual else differences.comparative(slot.form, usual)
+            return Look(self._used.setdefault(how, _SHAPES[how]), text)
+        name = types[0] if len(types) == 1 else "several types"
+        return Look(self._used.setdefault(name, colours.of_type(name)), text, dotted)
+
+    def legend(self) -> list[Meant]:
+        if self._colouring != "size":
+            return [Meant(printable(label), colour) for label, colour in self._used.items()]
+        shares = np.linspace(0, 1, len(colours.RISING) if self._range else 1).tolist()
+        return [
+            Meant(size_text(2 ** (self._least + at * self._range)), colours.between(colours.RISING, at))
+            for at in shares
+        ]
+
+
+def grid_of(stack: Stack, counts: dict[str, int], page: int, painter: Painter) -> Grid:
+    every = list(stack.layers)
+    spans = [every[start : start + LAYERS_PER_PAGE] for start in range(0, len(every), LAYERS_PER_PAGE)]
+    numbers = spans[min(page, len(spans) - 1)]
+    letters = {number: group_letter(i) for i, group in enumerate(stack.alike) for number in group}
+    looks: dict[Look, int] = {}
+    cells = [
+        looks.setdefault(painter.look(role, slot), len(looks)) if (slot := stack.layers[number].get(role)) else -1
+        for role in counts
+        for number in numbers
+    ]
+    return Grid(
+        layers=numbers,
+        letters=[letters[number] for number in numbers] if len(stack.alike) > 1 else [],
+        pages=[f"Layers {span[0]}–{span[-1]}" for span in spans],
+        rows=[GridRow(role, printable(shorten(role.removesuffix(".weight"), 80)), n) for role, n in counts.items()],
+        more_rows=len(stack.meanings) - len(counts),
+        cells=np.array(cells, np.int32),
+        looks=list(looks),
+        legend=painter.legend(),
+    )
+
+
+async def layer_grid(
+    engine: Engine, model: int, stack: int, page: int, colouring: Literal["type", "shape", "size"]
+) -> Grid:
+    found, chosen = await described(engine, model), (await layout(engine, model)).stacks[stack]
+    fell_back = {key for fallback in found.fallbacks for key in fallback.tensors}
+    return grid_of(chosen, found.stacks[stack].roles, page, _HeaderPainter(colouring, chosen, fell_back))
+
+
+async def grid_tensor(engine: Engine, model: int, stack: int, layer: int, role: str) -> str:
+    """Of experts that are stored one by one, the first."""
+    return (await layout(engine, model)).stacks[stack].layers[layer][role].keys[0]

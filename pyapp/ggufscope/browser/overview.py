@@ -1,0 +1,143 @@
+"""The Overview view."""
+
+from dataclasses import dataclass
+
+from ggufscope.architecture import layers, roles
+from ggufscope.architecture.overview import Overview, overview_of
+from ggufscope.architecture.overview.facts import Fact
+from ggufscope.architecture.overview.fallbacks import Fallback
+from ggufscope.architecture.overview.shares import Portion
+from ggufscope.browser import colours
+from ggufscope.browser.engine import Engine
+from ggufscope.text import count_text, listed, printable, shape_text, shorten, spans_text
+
+_MOST_OUTSIDE, _MOST_ROWS = 24, 16
+
+
+@dataclass(frozen=True)
+class Slice:
+    label: str
+    colour: str
+    tensors: int
+    parameters: str
+    share: float  # of all parameters
+    bytes: int
+
+
+@dataclass(frozen=True)
+class FallbackRow:
+    type: str
+    colour: str
+    wanted: str
+    count: int
+    which: str
+
+
+@dataclass(frozen=True)
+class GroupRow:
+    letter: str
+    layers: str
+    count: int
+    tensors: int
+
+
+@dataclass(frozen=True)
+class StackInfo:
+    title: str
+    prefix: str
+    layers: int
+    groups: list[GroupRow]
+    differences: list[str]
+
+
+@dataclass(frozen=True)
+class OutsideRow:
+    tensor: str
+    label: str
+    shape: str
+    type: str
+    colour: str
+    bytes: int
+
+
+@dataclass(frozen=True)
+class OverviewInfo:
+    title: str
+    kind: str
+    purpose: str
+    facts: list[Fact]
+    components: list[Slice]
+    quantization: list[str]
+    types: list[Slice]
+    fallbacks: list[FallbackRow]
+    embedding: list[str]
+    stacks: list[StackInfo]
+    more_stacks: int
+    outside: list[OutsideRow]
+    outside_count: int
+
+
+async def layout(engine: Engine, model: int) -> layers.Layout:
+    return await engine.once(model, "layout", lambda: layers.layout_of(engine.model(model)))
+
+
+async def described(engine: Engine, model: int) -> Overview:
+    found = await layout(engine, model)
+    return await engine.once(model, "overview", lambda: overview_of(engine.model(model), found))
+
+
+def group_letter(index: int) -> str:
+    return chr(ord("A") + index) if index < 26 else "…"
+
+
+def _fallback_row(fallback: Fallback) -> FallbackRow:
+    names = dict.fromkeys(printable(roles.split_layer(key)[1]).removesuffix(".weight") for key in fallback.tensors)
+    numbers = sorted({number for key in fallback.tensors if (number := roles.layer_number(key)) is not None})
+    where = f" in layer{'s' * (len(numbers) > 1)} {spans_text(numbers)}" if numbers else ""
+    which = listed(list(names)) + where
+    return FallbackRow(fallback.type, colours.of_type(fallback.type), fallback.wanted, len(fallback.tensors), which)
+
+
+async def overview(engine: Engine, model: int) -> OverviewInfo:
+    opened, found = engine.model(model), await described(engine, model)
+
+    def sliced(portion: Portion, colour: str) -> Slice:
+        share = portion.parameters / (found.parameters or 1)
+        return Slice(
+            printable(portion.label), colour, portion.tensors, count_text(portion.parameters), share, portion.bytes
+        )
+
+    def outside(key: str) -> OutsideRow:
+        tensor = opened.tensors[key]
+        return OutsideRow(
+            key, printable(key), shape_text(tensor.shape), tensor.type, colours.of_type(tensor.type), tensor.bytes
+        )
+
+    name = opened.get("general.name")
+    return OverviewInfo(
+        title=printable(shorten(name if isinstance(name, str) and name.strip() else opened.name, 200)),
+        kind=found.kind,
+        purpose=found.purpose,
+        facts=found.facts,
+        components=[sliced(portion, colours.COMPONENTS[portion.label]) for portion in found.components],
+        quantization=found.quantization,
+        types=[sliced(portion, colours.of_type(portion.label)) for portion in found.types[:_MOST_ROWS]],
+        fallbacks=list(map(_fallback_row, found.fallbacks[:_MOST_ROWS])),
+        embedding=found.embedding,
+        stacks=[
+            StackInfo(
+                stack.title,
+                printable(shorten(stack.prefix, 120)),
+                stack.layers,
+                [
+                    GroupRow(group_letter(i), spans_text(group.layers), len(group.layers), group.tensors)
+                    for i, group in enumerate(stack.groups)
+                ],
+                stack.differences,
+            )
+            for stack in found.stacks
+        ],
+        more_stacks=found.more_stacks,
+        outside=list(map(outside, found.outside[:_MOST_OUTSIDE])),
+        outside_count=len(found.outside),
+    )
