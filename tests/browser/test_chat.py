@@ -50,6 +50,14 @@ def test_text_and_ids_follow_the_conversation_and_equal_those_of_transformers(ap
     field(app, "Template source").fill(TEMPLATES["tools"])
     expect_like_transformers(TOOL_TALK, tools=[WEATHER], chat_template=TEMPLATES["tools"], add_generation_prompt=True)
 
+    tools = [{"least": 0.0, "most": 2**63 - 1, "keys": {"b": 1, "2": 1, "1": 1}}]  # JavaScript would rewrite each
+    field(app, "Template source").fill("{{ tools | tojson }}")
+    field(app, "Tools as JSON").fill(json.dumps(tools))
+    expect_like_transformers(TOOL_TALK, tools=tools, chat_template="{{ tools | tojson }}")
+    app.button("JSON").click()
+    app.button("Form").click()
+    app.expect_text("this stays JSON")
+
 
 def test_a_template_is_chosen_edited_mended_and_saved(app, tmp_path):
     metadata, tensors = tiny_llama()

@@ -44,6 +44,12 @@ def test_typed_text_gives_the_ids_of_llama_cpp_and_ids_give_the_text(new_app, re
     app.button("Copied").wait_for()
     assert json.loads(app.page.evaluate("navigator.clipboard.readText()")) == ids
 
+    app.page.evaluate("navigator.clipboard.writeText('word '.repeat(30000))")
+    type_text(app, "")
+    app.page.keyboard.press("Control+V")
+    app.expect_text("All 150,000 characters are read")
+    app.expect_text(f"{len(llama_tokenize(path, 'word ' * 30000)):,} tokens")
+
     app.button("Ids to text").click()
     app.page.get_by_label("Token ids").fill(str(llama_tokenize(path, text)))
     decoded = app.page.get_by_role("region", name="Text", exact=True)

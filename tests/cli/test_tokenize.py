@@ -59,6 +59,8 @@ def test_text_past_the_limit_is_refused(tiny):
         ({"token_type": (ARR, (I32, [1, 1]))}, "2 items for 300 tokens"),
         ({"scores": (F32, 1.0)}, "is float32, not float32[]"),
         ({"add_bos_token": (U32, 1)}, "is uint32, not bool"),
+        ({"token_type": (ARR, (I32, [6] * 300))}, "is not spelt like <0x0A>"),
+        ({"tokens": (ARR, (STR, ["a", "b", "a\0b"])), "token_type": None}, 'repeats "a"'),
     ],
 )
 def test_what_is_unknown_or_refused_makes_the_result_a_guess(tmp_path, change, said):
@@ -76,4 +78,12 @@ def test_a_text_that_aborts_llama_cpp_and_a_file_without_tokens_are_explained(tm
     write(tmp_path / "m.gguf", metadata)
     assert "<0x5A>" in run("tokenize", tmp_path / "m.gguf", "Z", status=2).stderr
     write(tmp_path / "none.gguf", {})
-    assert "holds no vocabulary" in run("tokenize", tmp_path / "none.gguf", "Z", status=2).stderr
+    assert "No vocabulary" in run("tokenize", tmp_path / "none.gguf", "Z", status=2).stderr
+
+
+def test_a_header_that_breaks_off_after_the_tokens_makes_the_result_a_guess(tiny):
+    data = tiny.read_bytes()
+    tiny.write_bytes(data[: data.index(b"tokenizer.ggml.scores")])
+    done = run("tokenize", tiny, "the", "--json")
+    assert json.loads(done.stdout)["guess"] is True
+    assert "cut off" in done.stderr

@@ -39,10 +39,12 @@ def test_a_match_never_spans_two_items(items, needle):
 def test_text_is_found_in_any_case_or_as_stored_with_the_exact_token_first(vocabulary, index):
     assert sorted(index.by_text("sel")) == ids_where(vocabulary, lambda piece: b"sel" in piece.lower())
     assert index.by_text(" return")[0] == index.by_text("Ġreturn")[0] == vocabulary.stored.index("Ġreturn")
-    assert [vocabulary.stored[token] for token in index.by_text("é")[:2]] == ["Ã©", "é"]
+    assert index.by_text("␣return")[0] == index.by_text(" return")[0]
+    assert index.by_text("↵")[0] == index.by_hex("0xa")[0] == vocabulary.stored.index("Ċ")
+    assert [vocabulary.stored[token] for token in index.by_text("×")[:2]] == ["ÃĹ", "×"]  # as text, then as stored
 
 
-@pytest.mark.parametrize("query", ["e2 80", "E280", "0xe2, 0x80", r"\xe2\x80", "<0xE2><0x80>", "e2 80 a"])
+@pytest.mark.parametrize("query", ["e2 80", "E280", "0xe2, 0x80", r"\xe2\x80", "<0xE2><0x80>", "e280a"])
 def test_bytes_are_found_however_their_hex_is_written(vocabulary, index, query):
     expected = ids_where(vocabulary, lambda piece: b"\xe2\x80" in piece)
     assert len(expected) > 5
@@ -74,6 +76,8 @@ def test_ids_are_read_as_programs_print_them():
         with pytest.raises(ggufscope.Error, match="is not a token id"):
             search.parse_ids(text)
     assert search.by_id("7, 2 - 4 98- 500", 100).tolist() == [2, 3, 4, 7, 98, 99]
+    with pytest.raises(ggufscope.Error, match="not an id"):
+        search.by_id("1-)", 100)
 
 
 def test_white_space_and_broken_bytes_are_made_visible():

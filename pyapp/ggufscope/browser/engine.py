@@ -19,7 +19,8 @@ _GRACE_SECONDS = 0.5  # a keystroke cancels one call just before it starts the n
 class _Shared:
     """Work that several calls may wait for. It stops soon after the last of them has gone."""
 
-    def __init__(self, make: Callable[[], Awaitable[Any]]) -> None:
+    def __init__(self, inputs: Hashable, make: Callable[[], Awaitable[Any]]) -> None:
+        self.inputs = inputs
         self._listeners: list[Callable[[str, int, int], None] | None] = []
         self.task = asyncio.ensure_future(self._run(make))
 
@@ -33,7 +34,8 @@ class _Shared:
 
     @property
     def failed(self) -> bool:
-        return bool(self.task.cancelling()) or (self.task.done() and self.task.exception() is not None)
+        task = self.task
+        return bool(task.cancelling() or task.cancelled() or (task.done() and task.exception()))
 
     async def result(self) -> Any:
         if self.task.done():
@@ -43,7 +45,11 @@ class _Shared:
             return await asyncio.shield(self.task)
         finally:
             self._listeners.remove(listener)
-            asyncio.get_running_loop().call_later(_GRACE_SECONDS, lambda: self._listeners or self.task.cancel())
+            asyncio.get_running_loop().call_later(_GRACE_SECONDS, self.stop_if_unwanted)
+
+    def stop_if_unwanted(self) -> None:
+        if not self._listeners:
+            self.task.cancel()
 
 
 class Engine:
@@ -51,7 +57,6 @@ class Engine:
         self.host = host
         self.cache = RangeCache()
         self.models: dict[int, Model] = {}
-        self._derived: dict[tuple[int, str], tuple[Hashable, Any]] = {}
         self._shared: dict[tuple[int, str], _Shared] = {}
 
     def model(self, model: int) -> Model:
@@ -63,21 +68,22 @@ class Engine:
         return Weights(self.model(model), self.model(model).tensor(tensor))
 
     async def derived(self, model: int, what: str, inputs: Hashable, make: Callable[[], Awaitable[T]]) -> T:
-        """Keep the latest result of each kind for a model, so that scrolling a list does not sort it again."""
-        if (model, what) not in self._derived or self._derived[model, what][0] != inputs:
-            made = await make()
-            self.model(model)  # it may have been closed meanwhile
-            self._derived[model, what] = inputs, made
-        result: T = self._derived[model, what][1]
+        """Keep the latest result of each kind for a model, so that scrolling a list does not sort it again.
+
+        Calls that want the same share the work. It goes on while they come and go, as they do during typing.
+        """
+        self.model(model)
+        shared = self._shared.get((model, what))
+        if shared is None or shared.failed or shared.inputs != inputs:
+            if shared:
+                shared.stop_if_unwanted()
+            shared = self._shared[model, what] = _Shared(inputs, make)
+        result: T = await shared.result()
         return result
 
     async def once(self, model: int, what: str, make: Callable[[], Awaitable[T]]) -> T:
-        """For a load that must get done while the calls that need it come and go, as they do during typing."""
-        self.model(model)
-        if (model, what) not in self._shared or self._shared[model, what].failed:
-            self._shared[model, what] = _Shared(make)
-        result: T = await self._shared[model, what].result()
-        return result
+        """For what depends on the model alone."""
+        return await self.derived(model, what, None, make)
 
     async def listed(self, model: int) -> tuple[list[str], list[Tensor]]:
         """The model's tensors and their keys, by index."""
@@ -91,6 +97,5 @@ class Engine:
         closed = self.models.pop(model, None)
         for source in closed.sources if closed else ():
             source.close()
-        self._derived = {key: kept for key, kept in self._derived.items() if key[0] != model}
         for key in [key for key in self._shared if key[0] == model]:
             self._shared.pop(key).task.cancel()

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import TypedDict
 
 from ggufscope import limits
@@ -47,7 +48,7 @@ class Asked(TypedDict):
 @dataclass(frozen=True)
 class Difference:
     at: int | None  # the first place where the ids differ, or where one list ends
-    same_pieces: bool
+    alike: bool  # text is cut into the same pieces; or ids decode to the same text
 
 
 async def tokenizer(engine: Engine, model: int) -> Tokenizer:
@@ -105,11 +106,9 @@ async def detokenize(engine: Engine, model: int, asked: Asked) -> str:
 
 async def token_difference(engine: Engine, model: int, other: int, asked: Asked) -> Difference:
     """For text, the ids are compared. For given ids, the text that each stands for."""
-    ids = [await _ids(engine, side, asked) for side in (model, other)]
-    pieces = []
-    for side, own in zip((model, other), ids, strict=True):
-        piece = (await tokenizer(engine, side)).vocabulary.piece
-        pieces.append(list(map({token: piece(token) for token in set(own)}.__getitem__, own)))
-    ours, theirs = pieces if asked["is_ids"] else ids
+    sides = [(await tokenizer(engine, side), await _ids(engine, side, asked)) for side in (model, other)]
+    pieces = [list(map(cache(loaded.vocabulary.piece), ids)) for loaded, ids in sides]
+    ours, theirs = pieces if asked["is_ids"] else (ids for _, ids in sides)
     differing = (at for at, (a, b) in enumerate(zip(ours, theirs, strict=False)) if a != b)
-    return Difference(None if ours == theirs else next(differing, min(len(ours), len(theirs))), pieces[0] == pieces[1])
+    alike = len({loaded.decode(ids) for loaded, ids in sides}) == 1 if asked["is_ids"] else pieces[0] == pieces[1]
+    return Difference(None if ours == theirs else next(differing, min(len(ours), len(theirs))), alike)

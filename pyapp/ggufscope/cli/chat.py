@@ -45,18 +45,19 @@ def read_request(messages: Path, template: Path | None, variant: str | None) -> 
     return Request(parse_conversation(_read(messages), str(messages)), source, variant)
 
 
-def _source(request: Request, templates: Templates) -> str:
+def _source(model: Model, request: Request, templates: Templates) -> str:
     if request.source is not None:
         return request.source
     if not templates.sources:
-        raise Error("This model has no chat template, as is usual for a base model. Give one with --template FILE.")
+        why = "as is usual for a base model" if model.is_whole else "but part of its header is missing"
+        raise Error(f"This model has no chat template, {why}. Give one with --template FILE.")
     return templates.sources[variant_for(templates.sources, request.conversation, request.variant)]
 
 
 async def run(model: Model, request: Request, *, as_json: bool) -> list[str]:
     tokenizer = await tokenizer_of(model)
     templates = await templates_of(model, tokenizer)
-    source = _source(request, templates)
+    source = _source(model, request, templates)
     text = await render(in_subprocess, source, request.conversation, templates.special_tokens)
     prompt = await prompt_for(model, tokenizer, text)
     ids = await tokenizer.encode(prompt.text, add_special=prompt.add_special)

@@ -101,7 +101,10 @@ def _explain(
 def _tokenize(
     model: ModelName,
     text: Annotated[
-        str | None, typer.Argument(metavar="[TEXT]", help="Without it, standard input is read, byte for byte.")
+        str | None,
+        typer.Argument(
+            metavar="[TEXT]", help="Put -- before one that starts with a dash. Without it, standard input is read."
+        ),
     ] = None,
     no_bos: Annotated[bool, typer.Option("--no-bos", help="Add no token at either end.")] = False,
     no_parse_special: Annotated[

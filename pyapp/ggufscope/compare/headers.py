@@ -7,6 +7,7 @@ import numpy as np
 
 from ggufscope.model import Model, Strings, Tensor, Value
 from ggufscope.text import number_text, plural, shape_text, shorten, some
+from ggufscope.tokenizer.checkpoint.files import NAMES
 
 T = TypeVar("T")
 
@@ -34,7 +35,9 @@ def changes(old: Model, new: Model) -> list[str]:
 
 
 def _present(model: Model) -> dict[str, None]:
-    return dict.fromkeys(source.name for source in model.sources)
+    """Tokenizer files are left out, since they are opened only when they are needed."""
+    names = (source.name for source in model.sources)
+    return dict.fromkeys(name for name in names if name.lower() not in NAMES and not name.lower().endswith(".jinja"))
 
 
 def _differences(

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ggufscope import deadline, jobs
 from ggufscope.errors import Error
 from ggufscope.text import quoted
-from ggufscope.tokenizer.spelling import to_bytes, to_text
+from ggufscope.tokenizer.spelling import to_bytes, to_text, without_signs
 from ggufscope.tokenizer.vocabulary import Vocabulary
 
 Ids = NDArray[np.intp]
@@ -88,16 +88,19 @@ class TokenIndex:
 
     def by_text(self, query: str) -> Ids:
         """As text in any letter case, or as stored. Exact and short ones come first."""
-        needle = to_bytes(query)
-        stored, piece = self._stored.holding(needle), self._pieces.holding(needle)
-        exact = piece & (self._pieces.lengths == len(needle)), stored & (self._stored.lengths == len(needle))
+        spelt, needle = to_bytes(query), to_bytes(without_signs(query))
+        stored, piece = self._stored.holding(spelt), self._pieces.holding(needle)
+        exact = piece & (self._pieces.lengths == len(needle)), stored & (self._stored.lengths == len(spelt))
         return _best_first(stored | piece | self._folded.holding(_folded(needle)), self._pieces.lengths, *exact)
 
     def by_hex(self, query: str) -> Ids:
-        digits = re.sub(r"(?i)0x|\\x|[\s,<>]", "", query)
-        if not re.fullmatch("[0-9A-Fa-f]*", digits):
-            raise Error("Give bytes as pairs of hex digits, such as e2 96 81.")
-        needle = bytes.fromhex(digits[: len(digits) // 2 * 2])  # the last may be half typed
+        words = [word.zfill(2) for word in re.sub(r"(?i)0x|\\x|[,<>]", " ", query).split()]
+        if words and len(words[-1]) % 2:  # its last byte is half typed
+            words[-1] = words[-1][:-1]
+        try:
+            needle = bytes.fromhex(" ".join(words))
+        except ValueError:
+            raise Error("Give bytes as pairs of hex digits, such as e2 96 81.") from None
         held = self._pieces.holding(needle)
         return _best_first(held, self._pieces.lengths, held & (self._pieces.lengths == len(needle)))
 
@@ -141,8 +144,10 @@ def parse_ids(text: str) -> list[int]:
 def by_id(query: str, count: int) -> Ids:
     """Single ids, and ranges such as 100-120 or 100-. Those outside the vocabulary are left out."""
     held = np.zeros(count, bool)
-    for word in re.sub(r"\s*[-–]\s*", "-", query).replace(",", " ").split():
-        first, dash, last = word.partition("-")
-        for start in parse_ids(first or "0"):
-            held[min(start, count) : min(parse_ids(last or str(count))[0] + 1 if dash else start + 1, count)] = True
+    for word in re.sub(r"\s*[-–]\s*", "-", query).strip("[] ").replace(",", " ").split():
+        span = re.fullmatch("([0-9]{0,12})(?:(-)([0-9]{0,12}))?", word)
+        if not span:
+            raise Error(f"{quoted(word)} is not an id, nor a range such as 100-120.")
+        start = int(span[1] or 0)
+        held[min(start, count) : min((int(span[3] or count) if span[2] else start) + 1, count)] = True
     return np.flatnonzero(held)

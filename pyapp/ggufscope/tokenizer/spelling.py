@@ -56,3 +56,8 @@ def visible(data: bytes) -> str:
         _SIGNS.get(character) or (character if character.isprintable() else ascii(character)[1:-1])
         for character in from_utf8(data)
     )
+
+
+def without_signs(text: str) -> str:
+    """Text that was copied from `visible`, with its white space back."""
+    return text.translate({ord(sign): character for character, sign in _SIGNS.items()})

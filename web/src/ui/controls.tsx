@@ -5,6 +5,7 @@ import type { ComponentChildren } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
 import { messageOf, type Progress } from "../engine/client";
 import { type Action, notify } from "../state/notices";
+import type { Outcome } from "./useCall";
 
 /** CSS holds it back for 200 ms, so that quick work does not flicker. */
 export function Waiting({ progress, onCancel }: { progress: Progress; onCancel?: () => void }) {
@@ -18,6 +19,23 @@ export function Waiting({ progress, onCancel }: { progress: Progress; onCancel?:
       )}
       {onCancel && <Button onClick={onCancel}>Cancel</Button>}
     </span>
+  );
+}
+
+/** In place of a view whose first call has not given a value. */
+export function Pending({ outcome, children }: { outcome: Outcome<unknown>; children?: ComponentChildren }) {
+  const { progress, cancel, error, retry } = outcome;
+  return (
+    <div class="centred">
+      {progress && <Waiting progress={progress} onCancel={cancel} />}
+      {error && <p role="alert">{error}</p>}
+      {retry && (
+        <div class="toolbar">
+          {children}
+          <Button onClick={retry}>Try again</Button>
+        </div>
+      )}
+    </div>
   );
 }
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from sys import intern
 
 from ggufscope import jobs
 from ggufscope.tokenizer import merging
@@ -50,7 +51,7 @@ class Bpe(Encoder):
 
     def _pair(self, left: str, right: str) -> tuple[int, str] | None:
         rank = self._ranks.get(f"{left} {right}")
-        return None if rank is None else (rank, left + right)
+        return None if rank is None else (rank, intern(left + right))
 
     async def encode(self, word: str) -> list[int]:
         ids, pre = self.tokens.ids, self._pre
@@ -59,7 +60,7 @@ class Bpe(Encoder):
         if word in ids and (pre.whole_words or (pre.whole_line_breaks and not word.strip("\n"))):
             return [ids[word]]
         found = []
-        for symbol in await merging.merge(list(word), self._pair):
+        for symbol in await merging.merge(list(map(intern, word)), self._pair):  # shared, to save memory
             found += [ids[symbol]] if symbol in ids else self._fall_back(symbol)
         return found
 

@@ -12,6 +12,7 @@ from ggufscope.tokenizer.spelling import to_bytes
 from ggufscope.tokenizer.vocabulary import Kind
 
 _SPACES = " \t\n\v\f\r"
+_KEEP_SPACES = ("<unk>", "<s>", "<|endoftext|>")  # in Phi-3
 
 
 @dataclass(frozen=True)
@@ -25,17 +26,29 @@ class Whole:
     strips_right: bool
 
 
+# The file does not say which tokens swallow the spaces beside them, so llama.cpp goes by the model's names.
+def _strips_before_mask(model: Model) -> bool:
+    family = f"{model.get(PREFIX + 'pre')} {model.get('general.architecture')}"
+    return bool(re.search("jina-v2-(de|es|code)|mmbert|nomic-bert-moe|jina-bert-v3", family))
+
+
+def _is_named(model: Model, pattern: str) -> bool:
+    return not _strips_before_mask(model) and bool(re.search(pattern, str(model.get("general.name")).lower()))
+
+
+def expected_by_name(model: Model) -> list[str]:
+    """The tokens that llama.cpp looks up without checking that they exist."""
+    return ["</s>", *_KEEP_SPACES] if _is_named(model, "phi-?3") else []
+
+
 def whole_tokens(model: Model, tokens: Iterable[tuple[int, str, int]]) -> list[Whole]:
     """From (id, stored text, kind), in the order in which llama.cpp looks for them: longest first."""
-    name = str(model.get("general.name")).lower()
-    family = f"{model.get(PREFIX + 'pre')} {model.get('general.architecture')}"
-    # The file does not say which tokens swallow the spaces beside them, so llama.cpp goes by these names.
-    masked = re.search("jina-v2-(de|es|code)|mmbert|nomic-bert-moe|jina-bert-v3", family)
-    phi3 = not masked and re.search("phi-?3", name)
-    mask = "<mask>" if masked else "[MASK]" if not phi3 and "modern-bert" in name else None
-    kept_spaces = ("<unk>", "<s>", "<|endoftext|>")
+    phi3 = _is_named(model, "phi-?3")
+    mask = (
+        "<mask>" if _strips_before_mask(model) else "[MASK]" if not phi3 and _is_named(model, "modern-bert") else None
+    )
     whole = [
-        Whole(token, text, kind == Kind.USER_DEFINED, text == mask, bool(phi3) and text not in kept_spaces)
+        Whole(token, text, kind == Kind.USER_DEFINED, text == mask, phi3 and text not in _KEEP_SPACES)
         for token, text, kind in tokens
         if kind in (Kind.CONTROL, Kind.USER_DEFINED, Kind.UNKNOWN)
     ]

@@ -49,6 +49,11 @@ class Keys:
     def __init__(self, model: Model) -> None:
         self.model = model
         self.doubts: list[str] = []
+        first = next(iter(model.files.values()))
+        if first is None:
+            self.doubts.append("The first shard, which holds the tokenizer, is missing.")
+        elif first.header_is_broken:
+            self.doubts.append("The header is cut off or damaged, so part of the tokenizer may be missing.")
 
     def has(self, name: str) -> bool:
         return PREFIX + name in self.model.metadata

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from sys import intern
 
 import numpy as np
 
@@ -33,7 +34,8 @@ class SentencePiece(Encoder):
         return None if token is None else (self._ranks[token], self.tokens.stored[token])
 
     async def encode(self, word: str) -> list[int]:
-        symbols = list(word if valid(word) == word else map(to_text, _CHARACTER.findall(to_bytes(word))))
+        characters = word if valid(word) == word else map(to_text, _CHARACTER.findall(to_bytes(word)))
+        symbols = list(map(intern, characters))  # shared, to save memory
         ids, found = self.tokens.ids, []
         for symbol in await merging.merge(symbols, self._pair):
             found += [ids[symbol]] if symbol in ids else [self._byte(byte, symbol) for byte in to_bytes(symbol)]

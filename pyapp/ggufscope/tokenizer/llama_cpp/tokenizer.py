@@ -1,7 +1,7 @@
 """A GGUF's keys, put together into a Tokenizer."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from ggufscope import jobs
@@ -55,8 +55,25 @@ async def load(model: Model) -> Tokenizer:
     keys = Keys(model)
     if tokens := keys.strings("tokens"):
         return LlamaCppTokenizer(keys, await decoded(tokens, "Reading the vocabulary"))
-    where = " It is in the first shard, which is missing." if next(iter(model.files.values())) is None else ""
-    raise NotFoundError(" ".join([f"{model.name} holds no vocabulary ({PREFIX}tokens).{where}", *keys.doubts]))
+    raise NotFoundError(" ".join([f"No vocabulary ({PREFIX}tokens) was found in {model.name}.", *keys.doubts]))
+
+
+def _as_loaded(stored: list[str]) -> list[str]:
+    """llama.cpp reads each token as a C string, and makes up a name for an empty one."""
+    if "" not in stored and "\0" not in "".join(stored):
+        return stored
+    return [text.partition("\0")[0] or f"[EMPTY_{token}]" for token, text in enumerate(stored)]
+
+
+def _refusals(model: Model, stored: list[str], kinds: Sequence[int], ids: dict[str, int]) -> Iterator[str]:
+    if len(ids) < len(stored):
+        repeated = [quoted(text) for text, count in Counter(stored).items() if count > 1]
+        yield f"The vocabulary repeats {some(repeated)}, so llama.cpp refuses the file."
+    single = (text for text, kind in zip(stored, kinds, strict=True) if kind == Kind.BYTE)
+    if odd := [quoted(text) for text in single if spelling.from_byte_token(text) is None]:
+        yield f"{some(odd)} has the type byte but is not spelt like <0x0A>, which llama.cpp refuses or misreads."
+    if lacking := [text for text in fragments.expected_by_name(model) if text not in ids]:
+        yield f"Since its name holds Phi-3, llama.cpp refuses this file for lacking the token {some(lacking)}."
 
 
 class LlamaCppTokenizer(Tokenizer):
@@ -73,8 +90,9 @@ class LlamaCppTokenizer(Tokenizer):
         scores = keys.numbers("scores", "float32", "int32", at_least=len(stored))
         kinds = [Kind.NORMAL] * len(stored) if types is None else (types * (types <= 6)).clip(0).tolist()[: len(stored)]
         listed = None if scores is None else scores.astype("f4").tolist()[: len(stored)]
-        named = [text or f"[EMPTY_{token}]" for token, text in enumerate(stored)] if "" in stored else stored
-        ids = self._ids(named)
+        named = _as_loaded(stored)
+        ids = dict(zip(named, range(len(named)), strict=True))
+        self.doubts += _refusals(keys.model, named, kinds, ids)
         defaults = {"eos": 11} if pre and pre.bos == "no default id" else family.default_ids
         roles = roles_of(keys, named, kinds, ids, defaults)
         self.notes += roles.notes
@@ -124,13 +142,6 @@ class LlamaCppTokenizer(Tokenizer):
         if pre.later:
             self.notes.append(f"This follows llama.cpp build 9222. Later builds {pre.later}.")
         return pre
-
-    def _ids(self, stored: list[str]) -> dict[str, int]:
-        ids = dict(zip(stored, range(len(stored)), strict=True))
-        if len(ids) < len(stored):
-            repeated = [quoted(text) for text, count in Counter(stored).items() if count > 1]
-            self.doubts.append(f"The vocabulary repeats {some(repeated)}, so llama.cpp refuses the file.")
-        return ids
 
     def _roles_around(self, family: _Family, pre: PreTokenizer | None) -> tuple[list[str], list[str]]:
         if family.encoder is WordPiece:

@@ -1,36 +1,23 @@
 import "./overview.css";
-import { useSignal } from "@preact/signals";
 import type { ComponentChildren } from "preact";
 import { useLayoutEffect } from "preact/hooks";
 import type { OverviewInfo, Slice } from "../../engine/calls.gen";
 import { call } from "../../engine/client";
 import type { Tab } from "../../state/tab";
 import { go } from "../../state/tabs";
-import { Button, Swatch, Waiting } from "../../ui/controls";
+import { Button, Pending, Swatch } from "../../ui/controls";
 import { countText, plural, sizeText } from "../../ui/format";
 import { useCall } from "../../ui/useCall";
 import type { ViewProps } from "../shell/views";
 import { StackSection } from "./StackSection";
 
 export function Overview({ tab, model, onShown }: ViewProps) {
-  const attempt = useSignal(0);
-  const {
-    value: info,
-    error,
-    progress,
-    cancel,
-  } = useCall((options) => call("overview", { model: model.id }, options), [attempt.value]);
+  const loading = useCall((options) => call("overview", { model: model.id }, options), []);
+  const info = loading.value;
   useLayoutEffect(() => {
-    if (info || error) onShown();
-  }, [info, error]);
-  if (!info) {
-    return (
-      <div class="centred">
-        {progress ? <Waiting progress={progress} onCancel={cancel} /> : <p role="alert">{error}</p>}
-        {error && <Button onClick={() => attempt.value++}>Try again</Button>}
-      </div>
-    );
-  }
+    if (info || loading.error) onShown();
+  }, [info, loading.error]);
+  if (!info) return <Pending outcome={loading} />;
   return (
     <div class="overview">
       <section class="head" aria-label="Summary">

@@ -42,7 +42,10 @@ export function TokenPanel({ tab, model, token }: PaneProps & { token: number | 
       </dl>
       <div class="links">
         {detail.matrices.map(({ label, tensor }) => (
-          <Button key={label} onClick={() => go(tab, { view: "tensor", tensor, rows, at: `${id},0` })}>
+          <Button
+            key={label}
+            onClick={() => go(tab, { view: "tensor", tensor, rows, cols: `0:${2 * ROWS_AROUND}`, at: `${id},0` })}
+          >
             {label}
           </Button>
         ))}

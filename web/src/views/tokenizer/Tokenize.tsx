@@ -1,17 +1,19 @@
 /** Text to ids and back, for one model or for two side by side. */
 
-import { signal } from "@preact/signals";
+import { type Signal, signal } from "@preact/signals";
+import { useMemo } from "preact/hooks";
 import type { Asked, Difference } from "../../engine/calls.gen";
 import { call } from "../../engine/client";
 import type { Tab } from "../../state/tab";
-import { tabs, titleOf } from "../../state/tabs";
-import { bound, Choices, CopyButton, Select, Switch } from "../../ui/controls";
+import { current, tabs, titleOf } from "../../state/tabs";
+import { Banner, Button, bound, Choices, CopyButton, Select, Switch } from "../../ui/controls";
 import { countText } from "../../ui/format";
 import { useCall } from "../../ui/useCall";
 import type { PaneProps } from "./TokenizerView";
 import { Tokens } from "./Tokens";
 
-const MOST_CHARACTERS = 200_000; // laying out more would freeze the page
+const MOST_CHARACTERS = 100_000; // laying out more would slow the page
+const PREVIEW = 2000;
 
 // Shared by all models, so that the same question can be put to each.
 const direction = signal<"text" | "ids">("text");
@@ -34,11 +36,17 @@ export function Tokenize({ tab, model }: PaneProps) {
   const chosen = tab.keep<string | null>("tokenize.beside", null);
   const other = chosen.value === "" ? undefined : (others.find(({ key }) => key === chosen.value) ?? others.at(-1));
   const otherId = other?.model.value?.id;
-  const { value: difference } = useCall(
+  // The two are compared once both have their tokens, so that cancelling either stops all work on it.
+  const answered = useMemo(() => signal<Tab[]>([]), [otherId, ...Object.values(asked)]);
+  const both = !!other && answered.value.includes(tab) && answered.value.includes(other);
+  const { value: compared } = useCall(
     async (options) =>
-      otherId === undefined ? null : call("token_difference", { model: model.id, other: otherId, asked }, options),
-    [otherId, ...Object.values(asked)],
+      both && otherId !== undefined
+        ? { answered, difference: await call("token_difference", { model: model.id, other: otherId, asked }, options) }
+        : null,
+    [answered, both],
   );
+  const difference = compared?.answered === answered ? compared.difference : null;
 
   return (
     <div class="tokenize">
@@ -79,35 +87,77 @@ export function Tokenize({ tab, model }: PaneProps) {
           <span class="muted clip">Open a second model to see both side by side.</span>
         )}
       </div>
-      <textarea
-        class="mono"
-        aria-label={asked.is_ids ? "Token ids" : "Text to tokenize"}
-        placeholder={asked.is_ids ? "Paste ids, such as [1, 15043, 3186]" : "Type or paste text"}
-        spellcheck={false}
-        value={text.value}
-        onInput={(event) => (text.value = event.currentTarget.value)}
-      />
-      {other && difference && <Verdict difference={difference} ofIds={asked.is_ids} />}
+      <TextBox text={text} ofIds={asked.is_ids} />
+      {other && <Verdict difference={difference} ofIds={asked.is_ids} />}
       <div class="sides">
         {(other ? [tab, other] : [tab]).map((side) => (
-          <Side key={side.key} tab={side} title={other ? titleOf(side) : "Result"} asked={asked} at={difference?.at} />
+          <Side key={side.key} tab={side} beside={!!other} asked={asked} at={difference?.at} answered={answered} />
         ))}
       </div>
     </div>
   );
 }
 
-function Verdict({ difference: { at, same_pieces }, ofIds }: { difference: Difference; ofIds: boolean }) {
-  const what = ofIds ? "text" : "ids";
-  const cut = same_pieces ? ", though both cut the text alike" : "";
+/** A text box that holds megabytes would freeze the page, so a long text is kept outside it and cannot be edited. */
+function TextBox({ text, ofIds }: { text: Signal<string>; ofIds: boolean }) {
+  const long = text.value.length > MOST_CHARACTERS;
+  const onPaste = (event: ClipboardEvent) => {
+    const { value, selectionStart, selectionEnd } = event.currentTarget as HTMLTextAreaElement;
+    const pasted = event.clipboardData?.getData("text/plain").replace(/\r\n?/g, "\n") ?? "";
+    if (long || value.length + pasted.length <= MOST_CHARACTERS) return;
+    event.preventDefault();
+    text.value = value.slice(0, selectionStart) + pasted + value.slice(selectionEnd);
+  };
   return (
-    <p class={at === null ? "verdict" : "verdict failure"} role="status">
-      {at === null ? `Both give the same ${what}.` : `The first difference is at token ${countText(at + 1)}${cut}.`}
+    <>
+      <textarea
+        class="mono"
+        aria-label={ofIds ? "Token ids" : "Text to tokenize"}
+        placeholder={ofIds ? "Paste ids, such as [1, 15043, 3186]" : "Type or paste text"}
+        spellcheck={false}
+        readOnly={long}
+        value={long ? `${text.value.slice(0, PREVIEW)}…` : text.value}
+        onInput={(event) => (text.value = event.currentTarget.value)}
+        onPaste={onPaste}
+      />
+      {long && (
+        <p class="muted too-long">
+          All {countText(text.value.length)} characters are read, but that is too many to edit here.{" "}
+          <Button onClick={() => (text.value = "")}>Clear</Button>
+        </p>
+      )}
+    </>
+  );
+}
+
+function verdictText({ at, alike }: Difference, ofIds: boolean): string {
+  if (at === null && ofIds)
+    return alike
+      ? "Both give the same text."
+      : "Each id stands for the same text in both, but they join it differently.";
+  if (at === null) return "Both give the same ids.";
+  const though = ofIds ? ", though the whole text is the same" : ", though both cut the text alike";
+  return `The first difference is at token ${countText(at + 1)}${alike ? though : ""}.`;
+}
+
+function Verdict({ difference, ofIds }: { difference: Difference | null; ofIds: boolean }) {
+  return (
+    <p class={typeof difference?.at === "number" ? "verdict failure" : "verdict"} role="status">
+      {difference ? verdictText(difference, ofIds) : "\u00a0"}
     </p>
   );
 }
 
-function Side({ tab, title, asked, at }: { tab: Tab; title: string; asked: Asked; at?: number | null }) {
+interface SideProps {
+  tab: Tab;
+  beside: boolean;
+  asked: Asked;
+  at?: number | null;
+  /** The sides that have their tokens for this question. */
+  answered: Signal<Tab[]>;
+}
+
+function Side({ tab, beside, asked, at, answered }: SideProps) {
   const subject = { model: tab.model.value?.id ?? 0, asked };
   const inputs = [subject.model, ...Object.values(asked)];
   const { value: info } = useCall(
@@ -122,16 +172,21 @@ function Side({ tab, title, asked, at }: { tab: Tab; title: string; asked: Asked
     <div class="side">
       <Tokens
         tab={tab}
-        title={title}
+        title={beside ? titleOf(tab) : "Result"}
         guess={!!info?.doubts.length}
-        load={(around, options) => call("tokenize", { ...subject, around }, options)}
-        inputs={inputs}
+        load={async (around, options) => {
+          const page = await call("tokenize", { ...subject, around }, options);
+          answered.value = [...answered.value, tab];
+          return page;
+        }}
+        inputs={[subject.model, answered]}
         flagged={typeof at === "number" ? [at] : []}
       >
         <CopyButton text={() => call(asked.is_ids ? "detokenize" : "token_ids", subject)}>
           {asked.is_ids ? "Copy text" : "Copy ids"}
         </CopyButton>
       </Tokens>
+      {tab !== current.value && !!info?.doubts.length && <Banner severity="warning">{info.doubts.join(" ")}</Banner>}
       {asked.is_ids && text && (
         // biome-ignore lint/a11y: it scrolls, so the keyboard must reach it
         <pre class="decoded" role="region" aria-label="Text" tabIndex={0}>

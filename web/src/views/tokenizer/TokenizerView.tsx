@@ -1,5 +1,4 @@
 import "./tokenizer.css";
-import { useSignal } from "@preact/signals";
 import type { ComponentType } from "preact";
 import { useLayoutEffect } from "preact/hooks";
 import type { ModelInfo, TokenizerInfo } from "../../engine/calls.gen";
@@ -7,7 +6,7 @@ import { call } from "../../engine/client";
 import { pickFiles } from "../../state/receiving";
 import type { Tab } from "../../state/tab";
 import { go } from "../../state/tabs";
-import { Banner, Button, Choices, Waiting } from "../../ui/controls";
+import { Banner, Button, Choices, Pending } from "../../ui/controls";
 import { plural } from "../../ui/format";
 import { useCall } from "../../ui/useCall";
 import type { ViewProps } from "../shell/views";
@@ -34,24 +33,16 @@ const PANES = [TOKENIZE, VOCABULARY, CHAT];
 
 export function TokenizerView({ tab, model, onShown }: ViewProps) {
   useLayoutEffect(onShown, []);
-  const attempt = useSignal(0);
-  const loading = useCall((options) => call("tokenizer_info", { model: model.id }, options), [attempt.value]);
+  const loading = useCall((options) => call("tokenizer_info", { model: model.id }, options), []);
   const info = loading.value;
   const place = tab.place.value;
   const pane = PANES.find(({ name }) => name === place.pane) ?? (place.token ? VOCABULARY : TOKENIZE);
 
   if (!info) {
     return (
-      <div class="centred">
-        {loading.progress && <Waiting progress={loading.progress} onCancel={loading.cancel} />}
-        {loading.error && <p role="alert">{loading.error}</p>}
-        {loading.error && (
-          <div class="toolbar">
-            {!tab.link && model.wanted.length > 0 && <Button onClick={pickFiles}>Add files</Button>}
-            <Button onClick={() => attempt.value++}>Try again</Button>
-          </div>
-        )}
-      </div>
+      <Pending outcome={loading}>
+        {!tab.link && model.wanted.length > 0 && <Button onClick={pickFiles}>Add files</Button>}
+      </Pending>
     );
   }
   return (

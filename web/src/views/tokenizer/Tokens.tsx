@@ -35,6 +35,7 @@ export function Tokens({ tab, title, guess, load, inputs, flagged = [], children
     error,
     progress,
     cancel,
+    retry,
   } = useCall((options) => load(around.value, options), [around.value, ...inputs]);
   const holds = (place = -1) => !!page && place >= page.start && place < page.start + page.size;
   const [first] = flagged;
@@ -51,6 +52,7 @@ export function Tokens({ tab, title, guess, load, inputs, flagged = [], children
   const open = (event: MouseEvent) => {
     const token = (event.target as Element).closest<HTMLElement>("[data-token]")?.dataset.token;
     if (token === undefined) return;
+    tab.keep<number | null>("vocabulary.revealed", null).value = null;
     show(tab);
     go(tab, { ...tab.place.value, view: "tokenizer", pane: "vocabulary", token });
   };
@@ -72,7 +74,7 @@ export function Tokens({ tab, title, guess, load, inputs, flagged = [], children
       </div>
       {error && (
         <p class="failure message" role="alert">
-          {error}
+          {error} {retry && <Button onClick={retry}>Try again</Button>}
         </p>
       )}
       {/* biome-ignore lint/a11y: one listener and one tab stop serve hundreds of chips; ids are found by key under Vocabulary */}

@@ -39,7 +39,7 @@ export function Vocabulary(props: PaneProps) {
     revealed.value = chosen;
     [listing.value, queries.tokens.value, kind.value] = ["tokens", "", ""];
     tab.keep("tokens.top", 0).value = Math.max(chosen - 5, 0);
-  }, [chosen]);
+  }, [chosen, tab.visit.value]);
   const fromTheTop = <T,>(signal: Signal<T>) => ({
     value: signal.value,
     onChange: (value: T) => {
@@ -130,7 +130,13 @@ export function Vocabulary(props: PaneProps) {
       </section>
       <aside aria-label="Details">
         <TokenPanel {...props} token={chosen} />
-        <SpecialTokens info={info} onChoose={(token) => choose(token, "push")} />
+        <SpecialTokens
+          info={info}
+          onChoose={(token) => {
+            revealed.value = null;
+            choose(token, "push");
+          }}
+        />
       </aside>
     </div>
   );

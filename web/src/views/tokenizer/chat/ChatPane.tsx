@@ -1,9 +1,8 @@
 /** A template, a conversation, and what the model sees of the two. */
 
-import { useSignal } from "@preact/signals";
 import type { NamedTemplate } from "../../../engine/calls.gen";
 import { call } from "../../../engine/client";
-import { Banner, Waiting } from "../../../ui/controls";
+import { Banner, Pending } from "../../../ui/controls";
 import { useCall } from "../../../ui/useCall";
 import type { PaneProps } from "../TokenizerView";
 import { ConversationEditor } from "./ConversationEditor";
@@ -16,10 +15,8 @@ const BLANK: NamedTemplate = { name: "default", source: "" };
 
 export function ChatPane(props: PaneProps) {
   const { id } = props.model;
-  const { value, error, progress } = useCall((options) => call("chat_templates", { model: id }, options), [id]);
-  if (error) return <Banner severity="error">{error}</Banner>;
-  if (!value) return <div class="centred">{progress && <Waiting progress={progress} />}</div>;
-  return <Workbench {...props} stored={value} />;
+  const loading = useCall((options) => call("chat_templates", { model: id }, options), [id]);
+  return loading.value ? <Workbench {...props} stored={loading.value} /> : <Pending outcome={loading} />;
 }
 
 function Workbench({ tab, model, info, stored }: PaneProps & { stored: NamedTemplate[] }) {
@@ -27,7 +24,6 @@ function Workbench({ tab, model, info, stored }: PaneProps & { stored: NamedTemp
   const draft = tab.keep<Draft>("chat.draft", FIRST_DRAFT);
   const chosen = tab.keep<string | null>("chat.chosen", null);
   const lastUsed = tab.keep<string | null>("chat.lastUsed", null);
-  const attempt = useSignal(0);
 
   const originals = stored.length ? stored : [BLANK];
   const templates = originals.map(({ name, source }) => ({ name, source: edits.value.get(name) ?? source }));
@@ -44,7 +40,7 @@ function Workbench({ tab, model, info, stored }: PaneProps & { stored: NamedTemp
       lastUsed.value = result.variant;
       return result;
     },
-    [edits.value, variant, draft.value, attempt.value],
+    [edits.value, variant, draft.value],
   );
   const fault = outcome.value && "message" in outcome.value ? outcome.value : null;
   const remarks = outcome.value && "remarks" in outcome.value ? outcome.value.remarks : [];
@@ -58,6 +54,7 @@ function Workbench({ tab, model, info, stored }: PaneProps & { stored: NamedTemp
   return (
     <div class="chat">
       <TemplatePanel
+        mayLackFiles={!tab.link && model.wanted.length > 0}
         modelName={model.name}
         names={stored.map(({ name }) => name)}
         chosen={chosen}
@@ -67,7 +64,7 @@ function Workbench({ tab, model, info, stored }: PaneProps & { stored: NamedTemp
         onEdit={edit}
       />
       <ConversationEditor draft={draft} />
-      <Rendered tab={tab} model={model} info={info} outcome={outcome} onRetry={() => attempt.value++} />
+      <Rendered tab={tab} model={model} info={info} outcome={outcome} />
       <div class="remarks">
         {remarks.map(({ severity, text }) => (
           <Banner key={severity} severity={severity}>

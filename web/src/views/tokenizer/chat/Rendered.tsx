@@ -9,10 +9,9 @@ const MOST_CHARACTERS = 50_000;
 
 interface Props extends PaneProps {
   outcome: Outcome<RenderedChat | TemplateFault | null>; // null while there is no template
-  onRetry: () => void;
 }
 
-export function Rendered({ outcome: { value, error, progress, cancel }, onRetry, ...pane }: Props) {
+export function Rendered({ outcome: { value, error, progress, cancel, retry }, ...pane }: Props) {
   const chat = value && "text" in value ? value : null;
   return (
     <section class="rendered" aria-label="Rendered">
@@ -22,8 +21,8 @@ export function Rendered({ outcome: { value, error, progress, cancel }, onRetry,
         <span class="spacer" />
         {chat && <CopyButton text={async () => chat.text}>Copy text</CopyButton>}
       </div>
-      {error && (
-        <Banner severity="error" actions={[{ label: "Try again", run: onRetry }]}>
+      {retry && (
+        <Banner severity="error" actions={[{ label: "Try again", run: retry }]}>
           {error}
         </Banner>
       )}

@@ -7,6 +7,7 @@ import { goToLine, SourceEditor } from "./SourceEditor";
 
 interface Props {
   modelName: string;
+  mayLackFiles: boolean;
   names: string[]; // of the model's own templates
   chosen: Signal<string | null>; // null leaves it to the conversation
   original: NamedTemplate;
@@ -15,7 +16,7 @@ interface Props {
   onEdit: (source: string) => void;
 }
 
-export function TemplatePanel({ modelName, names, chosen, original, source, fault, onEdit }: Props) {
+export function TemplatePanel({ modelName, mayLackFiles, names, chosen, original, source, fault, onEdit }: Props) {
   const input = useRef<HTMLTextAreaElement>(null);
   const edited = source !== original.source;
   const line = fault?.line ?? null;
@@ -25,7 +26,7 @@ export function TemplatePanel({ modelName, names, chosen, original, source, faul
     <section aria-label="Template">
       <div class="toolbar">
         <h2>Template</h2>
-        <span class="muted clip">{edited ? "edited" : names.length ? "" : "none in this model"}</span>
+        <span class="muted clip">{edited ? "edited" : names.length ? "" : "none found"}</span>
         <span class="spacer" />
         {names.some((name) => name !== "default") && (
           <Select
@@ -45,6 +46,11 @@ export function TemplatePanel({ modelName, names, chosen, original, source, faul
           Save
         </Button>
       </div>
+      {!names.length && mayLackFiles && (
+        <Banner severity="info">
+          A checkpoint keeps its template in chat_template.jinja or tokenizer_config.json. If it has one, drop that too.
+        </Banner>
+      )}
       <SourceEditor source={source} faultyLine={line} input={input} onInput={onEdit} />
       {fault && (
         <Banner

@@ -66,8 +66,17 @@ function parsed(json: string, complaint: string) {
 /** Throws if the tools are not JSON. */
 export function asJson(draft: Draft): string {
   if (typeof draft === "string") return draft;
-  const tools = draft.tools.trim() ? parsed(draft.tools, "The tools are not valid JSON") : undefined;
-  return indented({ messages: draft.messages, tools, add_generation_prompt: draft.generationPrompt, ...draft.extras });
+  const rest = indented({ messages: draft.messages, add_generation_prompt: draft.generationPrompt, ...draft.extras });
+  const tools = draft.tools.trim();
+  if (!tools) return rest;
+  parsed(tools, "The tools are not valid JSON");
+  return `${rest.slice(0, -2)},\n  "tools": ${tools.replaceAll("\n", "\n  ")}\n}`; // as typed: see `survives`
+}
+
+/** JavaScript turns 1.0 into 1, rounds large numbers and moves keys that are numbers. A template would print that. */
+function survives(json: string): boolean {
+  const again = (text: string) => JSON.stringify(JSON.parse(text));
+  return json.replace(/"(?:[^"\\]|\\.)*"|\s+/g, (part) => part.trim() && again(part)) === again(json);
 }
 
 /** Throws if a form cannot show it. */
@@ -77,6 +86,9 @@ export function asForm(draft: Draft): Form {
   const { messages, tools, add_generation_prompt, ...extras } = Array.isArray(body) ? { messages: body } : { ...body };
   if (!Array.isArray(messages) || !messages.every((message) => typeof message?.role === "string")) {
     throw new Error("The form needs a list of messages, each with a role.");
+  }
+  if (!survives(draft)) {
+    throw new Error("The form would rewrite a number such as 1.0, or reorder keys, so this stays JSON.");
   }
   return { messages, tools: tools ? indented(tools) : "", generationPrompt: add_generation_prompt !== false, extras };
 }
