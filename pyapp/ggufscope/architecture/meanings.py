@@ -10,7 +10,9 @@ Tower = Literal["text", "encoder", "decoder", "vision", "audio", "projector"]
 
 # The first that matches a name decides.
 _TOWERS: dict[Tower, re.Pattern[str]] = {
-    "projector": re.compile(r"^(mm|resampler)\.|(^|\.)(\w*projector|embed_vision|embed_audio|merger|connector|mlp1)\."),
+    "projector": re.compile(
+        r"^(mm|resampler)\.|(^|\.)((?!vocab_)\w*projector|embed_vision|embed_audio|merger|connector|mlp1)\."
+    ),
     "vision": re.compile(r"^v\.|(^|\.)(vision\w*|visual|vpm|vit|image_encoder)\."),
     "audio": re.compile(r"^a\.|(^|\.)(audio\w*|speech_encoder|apm)\."),
     "decoder": re.compile(r"^dec\.|(^|\.)decoder\.(?!weight|bias)"),
@@ -19,13 +21,17 @@ _TOWERS: dict[Tower, re.Pattern[str]] = {
 # What a module holds: its weight and bias, and what quantizers, adapters and importance matrices keep for it.
 _PARAMETER = re.compile(
     r"(\.linear|\.base_layer)?(\.(weight|bias|gamma|beta|scale|scales|qweight|qzeros|g_idx|biases|(in|out)put_(min|max)"
-    r"|(weight|input)_[a-z_0-9]+|lora_[AaBb](\.default)?|in_sum2|counts))+$|(?<=_proj)_(blocks|scales|bias)$"
+    r"|weight_[a-z_0-9]+|input_(global_)?(scale|zero_point)|lora_[AaBb](\.default)?|in_sum2|counts))+$"
+    r"|(?<=_proj)_(blocks|scales|bias)$"
 )
 _EXPERT = re.compile(r"(?<=experts)\.(\*|expert_\*)")
 # Towers have names of their own for the same things.
 _SAME = {
     "attn_o": "attn_output",
     "attn_out": "attn_output",
+    **{f"self_attn_{part}": f"attn_{part}" for part in ("q", "k", "v", "norm")},
+    "self_attn_out": "attn_output",
+    "cross_attn_out": "cross_attn_output",
     "cross_attn_o": "cross_attn_output",
     "ln1": "attn_norm",
     "ln2": "ffn_norm",
@@ -51,6 +57,17 @@ _IN_LAYERS = {
     "feed_forward.up_proj": "ffn_up",
     "feed_forward.down_proj": "ffn_down",
     "layer.1.layer_norm": "ffn_norm",
+    "layernorm_before": "attn_norm",
+    "layernorm_after": "ffn_norm",
+    "mixer.dt_bias": "ssm_dt",
+    "mamba.dt_bias": "ssm_dt",
+    "linear_attn.dt_bias": "ssm_dt",
+    "mlp.gate.e_score_correction_bias": "exp_probs_b",
+    "mixer.gate.e_score_correction_bias": "exp_probs_b",
+    "self_attn.rotary_emb.inv_freq": "attn_rot_embd",
+    "attention.rotary_emb.inv_freq": "attn_rot_embd",
+    "attention": "attn_mask",
+    "attention.masked_bias": "attn_mask",
 }
 _OUTSIDE = {
     "layer_norm": "output_norm",
@@ -61,6 +78,18 @@ _OUTSIDE = {
     "proj_out": "output",
     "predictions.decoder": "output",
     "embed_positions": "position_embd",
+    "layernorm_embedding": "token_embd_norm",
+    "vit.layernorm": "output_norm",
+    "cls_token": "class_embd",
+    "patch_embeddings.projection": "patch_embd",
+    "patch_embd.weight.*": "patch_embd",
+    "encoder.conv1": "conv1d",
+    "encoder.conv2": "conv1d",
+    "seq_relationship": "cls.output",
+    # The head of a masked language model, whose last matrix is usually tied and leaves only a bias.
+    **dict.fromkeys(("predictions.transform.dense", "lm_head.dense", "vocab_transform"), "output_transform"),
+    **dict.fromkeys(("transform.LayerNorm", "lm_head.layer_norm", "vocab_layer_norm"), "output_transform_norm"),
+    **dict.fromkeys(("cls.predictions", "lm_head.decoder", "vocab_projector", "final_logits_bias"), "output"),
 }
 # For modules that no table knows, the last part of the name often tells.
 _BY_ENDING = {
@@ -122,10 +151,12 @@ def in_layers(roles: Collection[str], tower: Tower) -> dict[str, str | None]:
         for module in modules.values()
     }
     meanings = set(found.values())
-    if "post_attention_layernorm" in found and "post_ffw_norm" in meanings:
+    if "post_attention_layernorm" in found and "post_ffw_norm" in meanings and "post_attention_norm" not in meanings:
         found["post_attention_layernorm"] = "post_attention_norm"
     if "layer.1.layer_norm" in found and "cross_attn_q" in meanings:
         found["layer.1.layer_norm"] = "cross_attn_norm"
+    if "norm1" in found and not {"attn.Wqkv", "mixer.Wqkv"} & found.keys():  # only Nomic and Jina put these last
+        found |= {"norm1": "attn_norm", "norm2": "ffn_norm"}
     if "mixer.out_proj" in found and "ssm_in" in meanings:
         found["mixer.out_proj"] = "ssm_out"
     return {role: found[module] for role, module in modules.items()}
