@@ -6,6 +6,7 @@ from typing import Any
 from ggufscope.browser import (
     chat,
     file_map,
+    graph,
     grid,
     metadata,
     models,
@@ -50,6 +51,7 @@ _FUNCTIONS: list[Callable[..., Awaitable[Any]]] = [
     tensor.export_region,
     tables.number_lines,
     tables.byte_lines,
+    graph.model_graph,
     chat.chat_templates,
     chat.render_chat,
     vocabulary.tokenizer_info,

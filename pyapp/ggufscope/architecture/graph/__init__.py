@@ -1,0 +1,1 @@
+"""How the tensors connect, inferred from their names and shapes."""

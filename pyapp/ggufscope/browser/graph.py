@@ -1,0 +1,162 @@
+"""The inferred graph, as text and colours for the page to lay out."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import TypedDict
+
+from ggufscope import jobs
+from ggufscope.architecture.graph.flow import EdgeKind, Flow, Node, NodeKind
+from ggufscope.architecture.graph.folds import Fold
+from ggufscope.architecture.graph.layer import layer_flow
+from ggufscope.architecture.graph.modules import Member
+from ggufscope.architecture.graph.network import Network, network_of
+from ggufscope.architecture.layers import layout_of
+from ggufscope.browser import colours
+from ggufscope.browser.engine import Engine
+from ggufscope.model import Model
+from ggufscope.text import plural, printable, shape_text, shorten, spans_text
+
+MOST_ROWS = 24  # of one node
+MOST_CHOICES = 1000  # layers that a fold offers one by one
+_MOST_TYPES = 3
+_NAME_WIDTH = 44
+_HEAD_WIDTH = 26
+
+
+class FoldChoice(TypedDict):
+    node: int
+    layer: int  # negative for all of them
+
+
+@dataclass(frozen=True)
+class GraphType:
+    name: str
+    colour: str
+
+
+@dataclass(frozen=True)
+class GraphRow:
+    label: str
+    shape: str
+    types: list[GraphType]
+    tensor: str  # the first of those that it stands for
+    count: int
+
+
+@dataclass(frozen=True)
+class GraphNode:
+    id: int
+    kind: NodeKind
+    title: str
+    name: str
+    colour: str
+    notes: list[str]
+    rows: list[GraphRow]
+
+
+@dataclass(frozen=True)
+class GraphEdge:
+    source: int
+    target: int
+    kind: EdgeKind
+    label: str
+
+
+@dataclass(frozen=True)
+class Diagram:
+    nodes: list[GraphNode]
+    edges: list[GraphEdge]
+
+
+@dataclass(frozen=True)
+class OpenFold:
+    node: int
+    layer: int
+    layers: list[int]
+    diagram: Diagram
+
+
+@dataclass(frozen=True)
+class ModelGraph:
+    caption: str
+    top: Diagram
+    opened: list[OpenFold]
+
+
+def _name(name: str) -> str:
+    """The end of a long name says most."""
+    name = printable(name[-2 * _NAME_WIDTH :])
+    return name if len(name) <= _NAME_WIDTH else "…" + name[1 - _NAME_WIDTH :]
+
+
+async def _row(label: str, members: list[Member]) -> GraphRow:
+    types: Counter[str] = Counter()
+    shapes = set()
+    for member in members:
+        for slot in member.slots:
+            types.update(tensor.type for tensor in slot.tensors)
+            shapes |= {tensor.shape for tensor in slot.tensors}
+            await jobs.checkpoint("Drawing the graph")
+    first = members[0].slots[0]
+    shape = shorten(shape_text(shapes.pop()), _NAME_WIDTH) if len(shapes) == 1 else "shapes differ"
+    if len(members) == 1 and len(first.keys) > 1:
+        shape = f"{len(first.keys):,} of {shape}" if not shapes else f"{len(first.keys):,}, {shape}"
+    shown = [GraphType(_name(name), colours.of_type(name)) for name, _ in types.most_common(_MOST_TYPES)]
+    if len(types) > _MOST_TYPES:
+        shown.append(GraphType(f"+{len(types) - _MOST_TYPES}", colours.STRUCTURE["unknown"]))
+    return GraphRow(label, shape, shown, first.keys[0], types.total())
+
+
+def _unwrapped(name: str) -> str:
+    """Without the leading parts, such as `model.language_model`, that would make a node wide."""
+    if len(name) <= _HEAD_WIDTH:
+        return _name(name)
+    start = name.find(".", len(name) - _HEAD_WIDTH - 1) + 1
+    return _name(name[start:] if start else name.rpartition(".")[2])
+
+
+def _fold_notes(fold: Fold) -> list[str]:
+    layers = ("layer " if len(fold.numbers) == 1 else "layers ") + spans_text(fold.numbers)
+    return [note for note in (fold.blocks, printable(shorten(fold.difference, _NAME_WIDTH)), layers) if note]
+
+
+async def _node(node: Node, fold: Fold | None) -> GraphNode:
+    name = node.modules[0].name if len(node.modules) == 1 and node.kind == "tensors" else ""
+    members = [member for module in node.modules for member in module.members]
+    listed, rest = members[:MOST_ROWS], members[MOST_ROWS:]
+    listed.sort(key=lambda member: (member.name.rpartition(".")[0], not member.name.endswith((".weight", ".gamma"))))
+    rows = [await _row(_name(member.name.removeprefix(name).lstrip("._")), [member]) for member in listed]
+    if rest:
+        rows.append(await _row(f"and {len(rest):,} more", rest))
+    notes = _fold_notes(fold) if fold else [_name(node.note)] if node.note else []
+    return GraphNode(node.id, node.kind, node.title, _unwrapped(name), colours.COMPONENTS[node.component], notes, rows)
+
+
+async def _diagram(flow: Flow, folds: dict[int, Fold]) -> Diagram:
+    edges = [
+        GraphEdge(edge.source.id, edge.target.id, edge.kind, edge.source.result if edge.kind == "flow" else "")
+        for edge in flow.edges
+    ]
+    return Diagram([await _node(node, folds.get(node.id)) for node in flow.nodes], edges)
+
+
+async def describe(model: Model, network: Network, opened: list[FoldChoice] | None) -> ModelGraph:
+    if opened is None:
+        opened = [{"node": node, "layer": -1} for node in network.folds if len(network.folds) == 1]
+    insides = []
+    for choice in opened:
+        fold, layer = network.folds[choice["node"]], choice["layer"]
+        flow = await layer_flow(model, fold.stack, fold.numbers if layer < 0 else [layer])
+        insides.append(OpenFold(choice["node"], layer, fold.numbers[:MOST_CHOICES], await _diagram(flow, {})))
+    caption = f"{_name(model.name)}: inferred from the names and shapes of {plural(len(model.tensors), 'tensor')}"
+    return ModelGraph(caption, await _diagram(network.flow, network.folds), insides)
+
+
+async def model_graph(engine: Engine, model: int, opened: list[FoldChoice] | None) -> ModelGraph:
+    """Without `opened`, a model's only fold is open."""
+
+    async def make() -> Network:
+        layout = await engine.once(model, "layout", lambda: layout_of(engine.model(model)))
+        return await network_of(engine.model(model), layout)
+
+    return await describe(engine.model(model), await engine.once(model, "network", make), opened)
