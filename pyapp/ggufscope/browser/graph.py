@@ -10,8 +10,7 @@ from ggufscope.architecture.graph.folds import Fold
 from ggufscope.architecture.graph.layer import layer_flow
 from ggufscope.architecture.graph.modules import Member
 from ggufscope.architecture.graph.network import Network, network_of
-from ggufscope.architecture.layers import layout_of
-from ggufscope.browser import colours
+from ggufscope.browser import colours, overview
 from ggufscope.browser.engine import Engine
 from ggufscope.model import Model
 from ggufscope.text import plural, printable, shape_text, shorten, spans_text
@@ -100,7 +99,7 @@ async def _row(label: str, members: list[Member]) -> GraphRow:
     first = members[0].slots[0]
     shape = shorten(shape_text(shapes.pop()), _NAME_WIDTH) if len(shapes) == 1 else "shapes differ"
     if len(members) == 1 and len(first.keys) > 1:
-        shape = f"{len(first.keys):,} of {shape}" if not shapes else f"{len(first.keys):,}, {shape}"
+        shape = f"{len(first.keys):,} tensors, {shape}"
     shown = [GraphType(_name(name), colours.of_type(name)) for name, _ in types.most_common(_MOST_TYPES)]
     if len(types) > _MOST_TYPES:
         shown.append(GraphType(f"+{len(types) - _MOST_TYPES}", colours.STRUCTURE["unknown"]))
@@ -156,7 +155,6 @@ async def model_graph(engine: Engine, model: int, opened: list[FoldChoice] | Non
     """Without `opened`, a model's only fold is open."""
 
     async def make() -> Network:
-        layout = await engine.once(model, "layout", lambda: layout_of(engine.model(model)))
-        return await network_of(engine.model(model), layout)
+        return await network_of(engine.model(model), await overview.layout(engine, model))
 
     return await describe(engine.model(model), await engine.once(model, "network", make), opened)

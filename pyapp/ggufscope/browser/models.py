@@ -4,7 +4,7 @@ import contextlib
 from dataclasses import dataclass
 from functools import partial
 
-from ggufscope.architecture import summary
+from ggufscope.architecture import kinds, summary
 from ggufscope.browser import host
 from ggufscope.browser.engine import Engine
 from ggufscope.browser.host import PickedFile, PickedFolder
@@ -43,6 +43,7 @@ class ModelInfo:
     wanted: list[str]
     needs_config: bool
     has_unknown_type: bool
+    has_graph: bool
     may_tokenize: bool  # a checkpoint's tokenizer files are not looked for until they are needed
     changes: list[str] | None  # since the `previous` reading
 
@@ -115,6 +116,7 @@ async def _open(engine: Engine, key: int, location: Location, previous: int | No
         wanted=[*model.wanted, *(tokenizer_files.NAMES if model.format == "safetensors" else ())],
         needs_config=shards.CONFIG in model.wanted,
         has_unknown_type=any(finding.code == "unknown-type" for finding in model.findings),
+        has_graph=bool(model.tensors) and kinds.kind_of(model) not in ("imatrix", "control vector"),
         may_tokenize=model.format == "safetensors" or any(key.startswith("tokenizer.") for key in model.metadata),
         changes=changes(old, model) if old else None,
     )

@@ -4,6 +4,7 @@ import type { ComponentType } from "preact";
 import type { ModelInfo } from "../../engine/calls.gen";
 import type { Tab } from "../../state/tab";
 import { Explore } from "../explore/Explore";
+import { GraphView } from "../graph/GraphView";
 import { Overview } from "../overview/Overview";
 import { TensorView } from "../tensor/TensorView";
 import { TokenizerView } from "../tokenizer/TokenizerView";
@@ -28,6 +29,7 @@ const VIEWS: View[] = [
   { name: "explore", label: "Explore", component: Explore, suits: () => true },
   { name: "tensor", label: "Tensor", component: TensorView, suits: (model) => model.tensor_count > 0 },
   { name: "tokenizer", label: "Tokenizer", component: TokenizerView, suits: (model) => model.may_tokenize },
+  { name: "graph", label: "Graph", component: GraphView, suits: (model) => model.has_graph },
 ];
 
 export const viewsFor = (model: ModelInfo) => VIEWS.filter((view) => view.suits(model));
