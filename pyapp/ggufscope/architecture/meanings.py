@@ -87,8 +87,8 @@ _OUTSIDE = {
     "encoder.conv2": "conv1d",
     "seq_relationship": "cls.output",
     # The head of a masked language model, whose last matrix is usually tied and leaves only a bias.
-    **dict.fromkeys(("predictions.transform.dense", "lm_head.dense", "vocab_transform"), "output_transform"),
-    **dict.fromkeys(("transform.LayerNorm", "lm_head.layer_norm", "vocab_layer_norm"), "output_transform_norm"),
+    **dict.fromkeys(("predictions.transform.dense", "lm_head.dense", "vocab_transform"), "cls.transform"),
+    **dict.fromkeys(("transform.LayerNorm", "lm_head.layer_norm", "vocab_layer_norm"), "cls.transform_norm"),
     **dict.fromkeys(("cls.predictions", "lm_head.decoder", "vocab_projector", "final_logits_bias"), "output"),
 }
 # For modules that no table knows, the last part of the name often tells.

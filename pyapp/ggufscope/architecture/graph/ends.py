@@ -64,10 +64,10 @@ def _logits(flow: Flow, x: Node, embedding: Node | None, tied: bool) -> Node | N
     modules = flow.pool.claimants("output")
     matrices = list(filter(_is_matrix, modules))
     if len(matrices) == 1:
-        output = flow.holder("Output", "output", [], flow.chain(x, "output_transform", "output_transform_norm"))
+        output = flow.holder("Output", "output", [], flow.chain(x, "cls.transform", "cls.transform_norm"))
         output.width = widths.of_matrix(matrices[0], flow.format, x.width, None)[1]
     elif embedding and not matrices and (tied or modules):
-        x = flow.chain(x, "output_transform", "output_transform_norm")
+        x = flow.chain(x, "cls.transform", "cls.transform_norm")
         output = _tied(flow, "Output", "output", embedding, x)
         table = embedding.modules[0].weight
         output.width = table.tensor.rows if table else None

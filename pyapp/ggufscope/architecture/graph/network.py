@@ -22,7 +22,7 @@ MOST_LOOSE = 2000  # tensors outside any layer whose place is looked for
 
 _SENSES: tuple[Tower, ...] = ("vision", "audio")
 _OF_AUDIO = re.compile(r"audio|^mm\.a\.")
-_SHARED = ("token_embd", "output", "output_transform", "output_transform_norm", "cls", "cls.norm", "cls.output")
+_SHARED = ("token_embd", "output", "cls.transform", "cls.transform_norm", "cls", "cls.norm", "cls.output")
 _ROPE = ("rope_freqs", "rope_factors_long", "rope_factors_short")
 
 
