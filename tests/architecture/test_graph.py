@@ -175,6 +175,11 @@ def test_a_layer_is_wired_as_its_implementation_is(architecture):
     assert not drawn.unplaced
 
 
+def test_the_embedding_norm_of_lfm2_comes_last():
+    shapes = {"token_embd.weight": (300, H), "token_embd_norm.weight": (H,), "blk.0.attn_norm.weight": (H,)}
+    assert_paths(Drawn(model_of(shapes, "lfm2")).top, "token_embd > Layer × 1 > token_embd_norm > Output")
+
+
 def test_interleaved_layers_fold_side_by_side():
     mamba = norms("attn_norm", "ffn_norm") | MAMBA | GATED
     drawn = Drawn(stacked(*[mamba, mamba, LLAMA, mamba] * 2))

@@ -13,7 +13,7 @@ from ggufscope.architecture.graph.layer import length_in, pool_of, stream_width
 from ggufscope.architecture.graph.modules import Member, Module, Pool
 from ggufscope.architecture.layers import Layout, Slot, Stack
 from ggufscope.architecture.meanings import Tower
-from ggufscope.architecture.summary import summarise
+from ggufscope.architecture.summary import architecture, summarise
 from ggufscope.model import Model
 from ggufscope.text import plural, spans_text
 
@@ -152,6 +152,8 @@ async def network_of(model: Model, layout: Layout) -> Network:
         if stack.tower != "projector":
             main.setdefault(stack.tower, stack)
     pools = await _pools(layout, main)
+    if (architecture(model) or "").startswith("lfm2"):  # its last norm is named after the embedding
+        pools["text"].rename("token_embd_norm", "output_norm")
     network = Network(flow := Flow(model.format, pools["text"]))
 
     features = {sense: await _sense(network, pools[sense], main[sense]) for sense in _SENSES if sense in main}
