@@ -61,13 +61,22 @@ async def models_in(folder: Folder, under: str) -> list[Listed]:
         Listed(
             path=path,
             name=posixpath.join(posixpath.dirname(path), shards.model_name(path)),
-            quant=quants[-1].upper() if (quants := _QUANT.findall(path)) else None,
+            quant=quant_in(path),
             bytes=sum(files[member] for member in paths),
             paths=paths,
             link=folder.link(path),
         )
         for path, paths in sorted(members.items())
     ]
+
+
+def quant_in(path: str) -> str | None:
+    return str(quants[-1]).upper() if (quants := _QUANT.findall(path)) else None
+
+
+def without_quant(name: str) -> str:
+    """What the quants of one model have in common."""
+    return re.sub(rf"[-_.]?{_QUANT.pattern}", "", name, flags=re.IGNORECASE)
 
 
 def is_companion(path: str) -> bool:

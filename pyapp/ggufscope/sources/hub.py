@@ -117,6 +117,13 @@ class HubFolder(Folder):
     def link(self, path: str) -> str:
         return self._link.to_file(path)
 
+    @property
+    def repo(self) -> HubLink:
+        return self._link
+
+    def download_url(self, path: str) -> str:
+        return f"{self._client.hub}/{self._link.address}/resolve/{self._commit}/{quote(path)}?download=true"
+
     async def open(self, path: str) -> Source:
         if self._files is not None and path not in self._files:
             raise NotFoundError(f"{self.name} has no file {path}.{suggestion(path, self._files)}")
