@@ -7,7 +7,9 @@ from typing import Annotated
 
 import typer
 
-from ggufscope.cli import chat, explain, output, report, tokenize, values
+from ggufscope.architecture.running.cache import CacheType
+from ggufscope.architecture.running.offload import machine_of, parse_size
+from ggufscope.cli import chat, explain, fit, output, report, tokenize, values
 from ggufscope.cli.running import run_on_model
 from ggufscope.version import __version__
 
@@ -131,6 +133,20 @@ def _chat(
     """Render a conversation with the chat template, as transformers does, and tokenize it."""
     request = chat.read_request(messages, template, variant)
     run_on_model(model, lambda opened: chat.run(opened, request, as_json=as_json))
+
+
+@app.command("fit")
+def _fit(
+    model: ModelName,
+    ctx: Annotated[int | None, typer.Option(metavar="N", help="Tokens of context; by default up to 8,192.")] = None,
+    cache_type: Annotated[CacheType, typer.Option(case_sensitive=False, help="Of both K and V.")] = "f16",
+    vram: Annotated[str, typer.Option(metavar="SIZE", help="As 24G or 8192M. GB and a bare number mean GiB.")] = "",
+    ram: Annotated[str, typer.Option(metavar="SIZE", help="Without it, RAM is taken to be enough.")] = "",
+    as_json: Json = False,
+) -> None:
+    """Estimate the memory that llama.cpp needs, what to offload, and the commands that run the model."""
+    machine = machine_of(parse_size(vram, "--vram"), parse_size(ram, "--ram"))
+    run_on_model(model, lambda opened: fit.run(opened, ctx, cache_type, machine, as_json=as_json))
 
 
 def main() -> None:
