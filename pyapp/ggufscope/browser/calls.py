@@ -10,6 +10,7 @@ from ggufscope.browser import (
     metadata,
     models,
     overview,
+    run,
     tables,
     tensor,
     tensor_info,
@@ -60,5 +61,7 @@ _FUNCTIONS: list[Callable[..., Awaitable[Any]]] = [
     tokens.token_ids,
     tokens.detokenize,
     tokens.token_difference,
+    run.run_plan,
+    run.listed_fits,
 ]
 CALLS = {function.__name__: function for function in _FUNCTIONS}

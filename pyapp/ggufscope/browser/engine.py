@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Hashable
 from typing import Any, TypeVar
 
 from ggufscope import jobs
+from ggufscope.architecture.running.shelf import Shelf
 from ggufscope.browser.host import Host
 from ggufscope.errors import Error
 from ggufscope.model import Model, Tensor
@@ -57,6 +58,7 @@ class Engine:
         self.host = host
         self.cache = RangeCache()
         self.models: dict[int, Model] = {}
+        self.shelves: dict[int, Shelf] = {}  # for ids whose link or folder held several models
         self._shared: dict[tuple[int, str], _Shared] = {}
 
     def model(self, model: int) -> Model:
@@ -94,6 +96,7 @@ class Engine:
         return await self.once(model, "listed", make)
 
     def close(self, model: int) -> None:
+        self.shelves.pop(model, None)
         closed = self.models.pop(model, None)
         for source in closed.sources if closed else ():
             source.close()

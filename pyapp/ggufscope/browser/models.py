@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from ggufscope.architecture import summary
+from ggufscope.architecture.kinds import kind_of
+from ggufscope.architecture.running.shelf import Shelf
 from ggufscope.browser import host
 from ggufscope.browser.engine import Engine
 from ggufscope.browser.host import PickedFile, PickedFolder
@@ -44,11 +46,13 @@ class ModelInfo:
     needs_config: bool
     has_unknown_type: bool
     may_tokenize: bool  # a checkpoint's tokenizer files are not looked for until they are needed
+    may_run: bool
     changes: list[str] | None  # since the `previous` reading
 
 
 @dataclass(frozen=True)
 class Choice:
+    key: int
     place: str
     models: list[Listed]
 
@@ -95,7 +99,8 @@ async def _open(engine: Engine, key: int, location: Location, previous: int | No
     try:
         path = await opening.entry_of(location)
     except SeveralModelsError as several:
-        return Choice(several.place, several.models)
+        engine.shelves[key] = Shelf(location.folder, several.models)
+        return Choice(key, several.place, several.models)
     model = engine.models[key] = await opening.open_model(location.folder, path)
     old = None if previous is None else engine.models.get(previous)
     return ModelInfo(
@@ -116,6 +121,7 @@ async def _open(engine: Engine, key: int, location: Location, previous: int | No
         needs_config=shards.CONFIG in model.wanted,
         has_unknown_type=any(finding.code == "unknown-type" for finding in model.findings),
         may_tokenize=model.format == "safetensors" or any(key.startswith("tokenizer.") for key in model.metadata),
+        may_run=kind_of(model) not in ("diffusion", "tensors"),
         changes=changes(old, model) if old else None,
     )
 

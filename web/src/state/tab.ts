@@ -102,8 +102,8 @@ export class Tab {
   }
 
   release(): void {
-    const model = this.model.value;
-    if (model) call("close", { model: model.id }).catch(() => {});
+    const model = this.model.value?.id ?? this.choice.value?.key;
+    if (model) call("close", { model }).catch(() => {});
   }
 }
 

@@ -5,6 +5,7 @@ import type { ModelInfo } from "../../engine/calls.gen";
 import type { Tab } from "../../state/tab";
 import { Explore } from "../explore/Explore";
 import { Overview } from "../overview/Overview";
+import { RunView } from "../run/RunView";
 import { TensorView } from "../tensor/TensorView";
 import { TokenizerView } from "../tokenizer/TokenizerView";
 
@@ -28,6 +29,7 @@ const VIEWS: View[] = [
   { name: "explore", label: "Explore", component: Explore, suits: () => true },
   { name: "tensor", label: "Tensor", component: TensorView, suits: (model) => model.tensor_count > 0 },
   { name: "tokenizer", label: "Tokenizer", component: TokenizerView, suits: (model) => model.may_tokenize },
+  { name: "run", label: "Run", component: RunView, suits: (model) => model.may_run },
 ];
 
 export const viewsFor = (model: ModelInfo) => VIEWS.filter((view) => view.suits(model));

@@ -1,0 +1,64 @@
+import re
+
+from playwright.sync_api import expect
+
+from tests.support.sparse_designs import DESIGNS
+
+
+def test_the_figures_verdict_and_commands_follow_the_inputs(new_app, tmp_path):
+    app = new_app(viewport={"width": 1280, "height": 720}, permissions=["clipboard-read", "clipboard-write"]).visit()
+    app.open(DESIGNS["grouped-query"]().write(tmp_path / "<b>it's.gguf")).go("view=run")
+    page = app.page
+    cache = page.get_by_role("row").filter(has_text="cache")
+    expect(cache).to_contain_text("1.0 GiB")  # 8,192 tokens × 32 layers × 2 × 1,024 × 2 bytes
+    page.get_by_label("Context", exact=True).fill("16384")
+    page.get_by_label("Cache type").select_option("f32")
+    expect(cache).to_contain_text("4.0 GiB")
+    page.get_by_label("VRAM").fill("lots")
+    app.expect_text("which is not a size")
+    page.get_by_label("VRAM").fill("24G")
+    app.expect_text("Fits in VRAM")
+
+    app.button("PowerShell").click()
+    server = page.get_by_role("listitem", name="server")
+    line = "llama-server -m '<b>it''s.gguf' -c 16384 -ctk f32 -ctv f32 -ngl 33"
+    expect(server).to_contain_text(line)
+    server.get_by_role("button").click()
+    expect(server).to_contain_text("Copied")
+    assert page.evaluate("navigator.clipboard.readText()") == line
+
+    plot = page.get_by_role("img", name="Memory against context length")
+    plot.click(position={"x": plot.bounding_box()["width"] - 5, "y": 50})
+    expect(page.get_by_role("tooltip")).to_contain_text("cache 32.0 GiB")
+    expect(server).to_contain_text("-c 131072")
+    page.get_by_label("RAM", exact=True).fill("8")
+    app.expect_text("Does not fit")
+
+
+def test_a_repo_gets_verdicts_from_one_header_for_each_model(hub_app, hub, tmp_path):
+    for design, name, kinds in (("grouped-query", "big", "Q4_0 Q8_0 F16"), ("tied", "small", "Q8_0")):
+        model = DESIGNS[design]()
+        for model.type in kinds.split():
+            hub.add("o/r", model.write(tmp_path / f"{name}-{model.type}.gguf"))
+    hub.add("o/r", **dict.fromkeys(["mmproj-F16.gguf", "imatrix.gguf"], tmp_path / "small-Q8_0.gguf"))
+
+    def read():
+        return {re.search(r"[^/]+\.gguf", seen.path)[0] for seen in hub.seen if ".gguf" in seen.path}
+
+    def row(name):
+        return hub_app.page.get_by_role("option").filter(has_text=name)
+
+    hub_app.paste("o/r")
+    expect(row("big-F16")).to_be_visible()
+    assert not read()
+    hub_app.page.get_by_label("VRAM").fill("12G")
+    expect(row("big-Q4_0")).to_contain_text("Fits in VRAM")
+    expect(row("big-F16")).to_contain_text("-ngl 22")
+    expect(row("mmproj")).not_to_contain_text("needs")
+    assert read() == {"big-Q8_0.gguf", "small-Q8_0.gguf"}
+
+    hub_app.until("model-open", row("big-F16").click)
+    hub_app.go("view=run")
+    hub_app.expect_text("llama-server -hf o/r:F16 -c 8192 -ngl 22")
+    link = hub_app.page.get_by_role("link", name="big-F16.gguf")
+    expect(link).to_have_attribute("href", re.compile(f"{hub.url}/o/r/resolve/\\w+/big-F16.gguf"))

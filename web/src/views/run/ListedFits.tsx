@@ -1,0 +1,73 @@
+/** Whether each model in a repo's list fits. Nothing is read until the user asks. */
+
+import "./run.css";
+import type { Choice, ListedFit } from "../../engine/calls.gen";
+import { call } from "../../engine/client";
+import type { Tab } from "../../state/tab";
+import { Button, Waiting } from "../../ui/controls";
+import { sizeText } from "../../ui/format";
+import { type Outcome, useCall } from "../../ui/useCall";
+import { Field, MachineFields, ram, vram } from "./machine";
+
+type Fits = Outcome<Map<string, ListedFit> | null>;
+
+const contextOf = (tab: Tab) => tab.keep("choice.context", "");
+const clicksOf = (tab: Tab) => tab.keep("choice.clicks", 0);
+
+export function useListedFits(tab: Tab, choice: Choice): Fits {
+  const given = { choice: choice.key, context: contextOf(tab).value, vram: vram.value, ram: ram.value };
+  const clicks = clicksOf(tab).value;
+  return useCall(
+    async (options) => {
+      if (!clicks && !given.vram.trim() && !given.ram.trim()) return null;
+      return new Map((await call("listed_fits", given, options)).map((fit) => [fit.path, fit]));
+    },
+    [...Object.values(given), clicks],
+  );
+}
+
+export function FitBar({ tab, fits }: { tab: Tab; fits: Fits }) {
+  const doubts = new Set([...(fits.value?.values() ?? [])].map((fit) => fit.total !== null && fit.doubt));
+  return (
+    <>
+      <div class="toolbar">
+        <MachineFields />
+        <Field label="Context" hint="up to 8192" text={contextOf(tab)} />
+        {!fits.value && !fits.progress && <Button onClick={() => clicksOf(tab).value++}>Estimate memory</Button>}
+        {fits.progress && <Waiting progress={fits.progress} onCancel={fits.cancel} />}
+        {fits.error && (
+          <span class="failure" role="alert">
+            {fits.error}
+          </span>
+        )}
+        {fits.value && !fits.progress && (
+          <span class="muted clip">Estimated from one header for each model, scaled by file size; f16 cache</span>
+        )}
+      </div>
+      {[...doubts]
+        .filter(Boolean)
+        .slice(0, 3)
+        .map((doubt) => (
+          <p key={doubt} class="muted fit-doubt">
+            * {doubt}
+          </p>
+        ))}
+    </>
+  );
+}
+
+export function FitCells({ fit }: { fit: ListedFit | undefined }) {
+  if (!fit) return null;
+  if (fit.total === null) return <span class="failure clip fit-wide">{fit.doubt}</span>;
+  const { placement } = fit;
+  return (
+    <>
+      <span class="mono muted end">
+        needs {sizeText(fit.total)}
+        {fit.doubt && "*"}
+      </span>
+      <span class={`clip ${placement?.runs === false ? "failure" : ""}`}>{placement?.verdict}</span>
+      <span class="mono clip">{placement?.runs && placement.flags.join(" ")}</span>
+    </>
+  );
+}
