@@ -6,6 +6,7 @@ import type { Tab } from "../../state/tab";
 import { Explore } from "../explore/Explore";
 import { GraphView } from "../graph/GraphView";
 import { Overview } from "../overview/Overview";
+import { RunView } from "../run/RunView";
 import { TensorView } from "../tensor/TensorView";
 import { TokenizerView } from "../tokenizer/TokenizerView";
 
@@ -30,6 +31,7 @@ const VIEWS: View[] = [
   { name: "tensor", label: "Tensor", component: TensorView, suits: (model) => model.tensor_count > 0 },
   { name: "tokenizer", label: "Tokenizer", component: TokenizerView, suits: (model) => model.may_tokenize },
   { name: "graph", label: "Graph", component: GraphView, suits: (model) => model.has_graph },
+  { name: "run", label: "Run", component: RunView, suits: (model) => model.may_run },
 ];
 
 export const viewsFor = (model: ModelInfo) => VIEWS.filter((view) => view.suits(model));
