@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from math import prod
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -28,6 +28,13 @@ class Finding:
     message: str
     tensor: str | None = None
     key: str | None = None
+    token: int | None = None
+    at: list[int] | None = None  # a weight of `tensor`: its row, with leading axes counted as rows, and its column
+    fix: str | None = None  # a llama.cpp flag that loads the file as it is
+
+
+def by_severity(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda finding: get_args(Severity).index(finding.severity))
 
 
 @dataclass(frozen=True, slots=True)
@@ -148,6 +155,12 @@ class Model:
     def is_whole(self) -> bool:
         """Whether every header was read to its end, so that a tensor which is not listed does not exist."""
         return all(part and not part.header_is_broken for part in self.files.values())
+
+    @property
+    def has_metadata(self) -> bool:
+        """Whether the first header is there and whole, so that a key which is not listed does not exist."""
+        first = next(iter(self.files.values()))
+        return first is not None and not first.header_is_broken
 
     def get(self, key: str) -> Any:
         """A metadata value in plain form, or None. An array is cut at 1,024 items."""

@@ -43,6 +43,12 @@ def _to_js(value: Any) -> Any:
     return to_js(_plain(value), dict_converter=js.Object.fromEntries, create_pyproxies=False)
 
 
+def _from_js(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _from_js(item) for key, item in value.items()}
+    return None if value is jsnull else value
+
+
 class Bridge:
     def __init__(self, host: Host, report: Callable[[int, str, float], None]) -> None:
         self._engine = Engine(host)
@@ -54,7 +60,7 @@ class Bridge:
         registry.from_gguf()  # imports gguf now, while nobody is waiting for a model
 
     def start(self, job: int, name: str, arguments: Any) -> asyncio.Task[Any]:
-        given = {key: None if value is jsnull else value for key, value in arguments.to_py().items()}
+        given = _from_js(arguments.to_py())
         self._jobs[job] = asyncio.ensure_future(self._run(job, name, given))
         return self._jobs[job]
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from ggufscope.browser import (
     chat,
+    checks,
     file_map,
     graph,
     grid,
@@ -31,6 +32,9 @@ _FUNCTIONS: list[Callable[..., Awaitable[Any]]] = [
     overview.overview,
     grid.layer_grid,
     grid.grid_tensor,
+    checks.check_header,
+    checks.check_tokenizer,
+    checks.report,
     metadata.metadata_rows,
     metadata.array_rows,
     metadata.value_text,

@@ -8,7 +8,7 @@ from ggufscope import jobs
 from ggufscope.architecture.running.shelf import Shelf
 from ggufscope.browser.host import Host
 from ggufscope.errors import Error
-from ggufscope.model import Model, Tensor
+from ggufscope.model import Finding, Model, Tensor
 from ggufscope.sources.cache import RangeCache
 from ggufscope.weights.region import Weights
 
@@ -59,6 +59,7 @@ class Engine:
         self.cache = RangeCache()
         self.models: dict[int, Model] = {}
         self.shelves: dict[int, Shelf] = {}  # for ids whose link or folder held several models
+        self.findings: dict[int, dict[str, list[Finding]]] = {}  # by model, then by the stage of checking
         self._shared: dict[tuple[int, str], _Shared] = {}
 
     def model(self, model: int) -> Model:
@@ -97,6 +98,7 @@ class Engine:
 
     def close(self, model: int) -> None:
         self.shelves.pop(model, None)
+        self.findings.pop(model, None)
         closed = self.models.pop(model, None)
         for source in closed.sources if closed else ():
             source.close()

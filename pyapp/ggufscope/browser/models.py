@@ -32,6 +32,7 @@ class ModelInfo:
     name: str
     path: str  # of the file that was opened, in its folder
     link: str | None
+    kind: kinds.Kind
     headline: str
     local: bool
     bytes: int
@@ -108,6 +109,7 @@ async def _open(engine: Engine, key: int, location: Location, previous: int | No
         name=model.name,
         path=path,
         link=location.folder.link(path),
+        kind=kinds.kind_of(model),
         headline=summary.headline(model),
         local=model.local,
         bytes=sum(source.size for source in model.sources),

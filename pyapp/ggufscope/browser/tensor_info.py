@@ -22,7 +22,6 @@ from ggufscope.weights.modes import modes_of
 from ggufscope.weights.region import Weights
 
 _MOST_MATCHES = 12
-_UNASKED_BYTES = 12_000_000  # of remote tokenizer files, just for labels; more once the Tokenizer view has read them
 
 
 @dataclass(frozen=True)
@@ -127,7 +126,7 @@ async def tensor_info(engine: Engine, model: int, tensor: str) -> TensorInfo:
 
 async def _has_tokens(engine: Engine, model: int) -> bool:
     cost = await loading.download_cost(engine.model(model))
-    return cost is not None and cost <= _UNASKED_BYTES
+    return cost is not None and cost <= loading.UNASKED_BYTES
 
 
 def _token(vocabulary: Vocabulary, row: int) -> Token:

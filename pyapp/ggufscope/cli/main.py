@@ -9,8 +9,9 @@ import typer
 
 from ggufscope.architecture.running.cache import CacheType
 from ggufscope.architecture.running.offload import machine_of, parse_size
-from ggufscope.cli import chat, explain, fit, output, report, tokenize, values
+from ggufscope.cli import chat, check, explain, fit, output, report, tokenize, values
 from ggufscope.cli.running import run_on_model
+from ggufscope.reports import formats
 from ggufscope.version import __version__
 
 app = typer.Typer(
@@ -30,6 +31,9 @@ Json = Annotated[bool, typer.Option("--json", help="Print one strict JSON value.
 
 class ReportFormat(StrEnum):
     text = "text"
+    md = "md"
+    html = "html"
+    xml = "xml"
     json = "json"
 
 
@@ -66,9 +70,22 @@ def _report(
     full: Annotated[bool, typer.Option("--full", help="Do not cut long arrays and strings.")] = False,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the report to this file.")] = None,
 ) -> None:
-    """Describe a model from its header: summary, findings, metadata and tensors."""
-    as_json = as_json or form is ReportFormat.json
-    run_on_model(model, lambda opened: report.run(opened, as_json=as_json, full=full, out=out))
+    """Describe a model from its header: overview, findings, metadata and tensors."""
+    chosen: formats.Format = "json" if as_json else form.value
+    run_on_model(model, lambda opened: report.run(opened, chosen, full=full, out=out))
+
+
+@app.command("check")
+def _check(
+    model: ModelName,
+    base: Annotated[
+        str | None,
+        typer.Option(metavar="MODEL", help="The model that this projector, adapter or control vector is for."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Say what is wrong with a model. The exit status is 1 if there is an error."""
+    raise typer.Exit(check.run(check.Request(model, base), as_json=as_json))
 
 
 @app.command("values")

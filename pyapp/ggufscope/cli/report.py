@@ -4,19 +4,19 @@ from pathlib import Path
 
 from ggufscope.architecture.layers import layout_of
 from ggufscope.architecture.overview import overview_of
+from ggufscope.cli.check import header_findings
 from ggufscope.cli.output import writing
 from ggufscope.model import Model
-from ggufscope.reports import plain_text, structure
+from ggufscope.reports import formats
+from ggufscope.reports.structure import Report
 
 
-async def run(model: Model, *, as_json: bool, full: bool, out: Path | None) -> list[str]:
-    overview = await overview_of(model, await layout_of(model))
-    if as_json:
-        lines = [structure.to_json(structure.build(model, overview, full=full))]
-    else:
-        lines = list(plain_text.lines(model, overview, full=full))
+async def run(model: Model, form: formats.Format, *, full: bool, out: Path | None) -> list[str]:
+    layout = await layout_of(model)
+    report = Report(model, await overview_of(model, layout), await header_findings(model, layout), full)
+    text = formats.render(report, form)
     if out is None:
-        return lines
+        return [text]
     with writing(out, model) as file:
-        file.writelines(f"{line}\n".encode() for line in lines)
+        file.write(f"{text}\n".encode())
     return []

@@ -5,12 +5,15 @@ import os
 import sys
 import time
 from collections.abc import Awaitable, Callable
+from typing import TypeVar
 
 from ggufscope import jobs
 from ggufscope.library import open_on
 from ggufscope.model import Model
 from ggufscope.sources.native import NativeHost
 from ggufscope.text import printable, shorten
+
+T = TypeVar("T")
 
 _QUIET_SECONDS = 0.2
 
@@ -34,22 +37,33 @@ class _ProgressLine:
         self._width = len(line)
 
 
-def run_on_model(name: str, work: Callable[[Model], Awaitable[list[str]]]) -> None:
-    """Open the model, do the work, and print the lines that it returns."""
+def run_job(work: Callable[[NativeHost], Awaitable[T]]) -> T:
     progress = _ProgressLine()
 
-    async def job() -> list[str]:
+    async def job() -> T:
         jobs.on_progress.set(progress.show)
         host = NativeHost()
         try:
-            return await work(await open_on(host, name))
+            return await work(host)
         finally:
             progress.clear()
             await host.close()
 
-    lines = asyncio.run(job())
+    return asyncio.run(job())
+
+
+def print_lines(lines: list[str]) -> None:
     try:
         sys.stdout.writelines(f"{line}\n" for line in lines)
         sys.stdout.flush()
     except BrokenPipeError:  # `head` has seen enough, which is no failure
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def run_on_model(name: str, work: Callable[[Model], Awaitable[list[str]]]) -> None:
+    """Open the model, do the work, and print the lines that it returns."""
+
+    async def job(host: NativeHost) -> list[str]:
+        return await work(await open_on(host, name))
+
+    print_lines(run_job(job))

@@ -7,12 +7,11 @@ from ggufscope import jobs, limits
 from ggufscope.errors import Error, LimitError, NotAModelError, NotFoundError
 from ggufscope.formats import catalogue, gguf, recognise, safetensors, shard_faults, shards
 from ggufscope.formats.json_values import flatten
-from ggufscope.model import Finding, Model, Part, Tensor, Value, unique_key
+from ggufscope.model import Finding, Model, Part, Tensor, Value, by_severity, unique_key
 from ggufscope.sources.base import Folder, Location, Source
 from ggufscope.text import some
 
 _PACKED = (".qweight", ".weight_packed", "_proj_blocks", ".weight.absmax")  # GPTQ and AWQ, and their like
-_SEVERITIES = ("error", "warning", "info")
 
 
 async def entry_of(location: Location) -> str:
@@ -50,7 +49,7 @@ async def open_model(folder: Folder, path: str) -> Model:
         model.companions.append(index.source)
     if model.format == "safetensors":
         await _add_config(model, folder, shards.beside(path, shards.CONFIG))
-    model.findings.sort(key=lambda finding: _SEVERITIES.index(finding.severity))
+    model.findings = by_severity(model.findings)
     return model
 
 

@@ -2,20 +2,43 @@
 
 import json
 import math
-from dataclasses import asdict
+import platform
+import sys
+from dataclasses import asdict, dataclass
 from typing import Any
+
+import numpy as np
 
 from ggufscope.architecture import summary
 from ggufscope.architecture.overview import Overview
-from ggufscope.model import Model, Part, Value
+from ggufscope.model import Finding, Model, Part, Value
 from ggufscope.reports.wording import enum_name
 from ggufscope.version import __version__
 
 ARRAY_ITEMS = 64
 
 
-def build(model: Model, overview: Overview, *, full: bool) -> dict[str, Any]:
-    most = None if full else ARRAY_ITEMS
+@dataclass(frozen=True)
+class Report:
+    """All that any format says."""
+
+    model: Model
+    overview: Overview
+    findings: list[Finding]
+    full: bool = False  # long arrays and strings are not cut
+
+
+def versions() -> dict[str, str]:
+    host = "Pyodide" if sys.platform == "emscripten" else platform.system()
+    return {"ggufscope": __version__, "python": f"{platform.python_version()} ({host})", "numpy": np.__version__}
+
+
+def finding_facts(finding: Finding) -> dict[str, Any]:
+    return {key: value for key, value in asdict(finding).items() if value is not None}
+
+
+def build(report: Report) -> dict[str, Any]:
+    model, most = report.model, None if report.full else ARRAY_ITEMS
     parameters, bits = summary.totals(model)
     return {
         "name": model.name,
@@ -23,15 +46,15 @@ def build(model: Model, overview: Overview, *, full: bool) -> dict[str, Any]:
         "parameters": parameters,
         "bits_per_weight": bits,
         "summary": asdict(summary.summarise(model)),
-        "overview": _overview(overview),
-        "findings": [{key: value for key, value in asdict(f).items() if value is not None} for f in model.findings],
+        "overview": _overview(report.overview),
+        "findings": list(map(finding_facts, report.findings)),
         "files": [_file(name, part, most, sharded=len(model.files) > 1) for name, part in model.files.items()],
         "metadata": _metadata(model.metadata, most),
         "tensors": [
             {"name": t.name, "type": t.type, "shape": t.shape, "file": t.file, "offset": t.offset, "bytes": t.bytes}
             for t in model.tensors.values()
         ],
-        "versions": {"ggufscope": __version__},
+        "versions": versions(),
     }
 
 

@@ -10,6 +10,7 @@ from ggufscope.tokenizer.spelling import to_text
 from ggufscope.tokenizer.vocabulary import Tokenizer
 
 TEMPLATE_KEY = "tokenizer.chat_template"
+UNASKED_BYTES = 12_000_000  # of remote tokenizer files, for a job that can do without them
 
 
 @dataclass(frozen=True)

@@ -96,6 +96,14 @@ function recover(reason: string): void {
   engineEvents.lost(reason);
 }
 
+/** Resolves once no call has been under way for this long, for work that nobody is waiting for. */
+export async function untilIdle(milliseconds: number): Promise<void> {
+  for (let seen = 0; seen !== nextJob || running.size; ) {
+    seen = running.size ? 0 : nextJob;
+    await new Promise((resolve) => setTimeout(resolve, Math.max(milliseconds, 50)));
+  }
+}
+
 export async function call<Name extends keyof Calls>(
   name: Name,
   args: Calls[Name]["args"],

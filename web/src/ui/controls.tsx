@@ -131,6 +131,8 @@ export function Swatch({ colour, children }: { colour: string; children: Compone
   );
 }
 
+export const SEVERITY_NAMES = { error: "Error", warning: "Warning", info: "Note" };
+
 interface BannerProps {
   severity: "error" | "warning" | "info";
   children: ComponentChildren;
@@ -141,7 +143,7 @@ interface BannerProps {
 export function Banner({ severity, children, actions, onDismiss }: BannerProps) {
   return (
     <div class={`banner ${severity}`} role={severity === "error" ? "alert" : "status"}>
-      <b>{{ error: "Error", warning: "Warning", info: "Note" }[severity]}</b>
+      <b>{SEVERITY_NAMES[severity]}</b>
       <p>{children}</p>
       {actions?.map(({ label, run }) => (
         <Button key={label} onClick={run}>

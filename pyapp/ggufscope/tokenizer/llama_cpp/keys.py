@@ -49,11 +49,8 @@ class Keys:
     def __init__(self, model: Model) -> None:
         self.model = model
         self.doubts: list[str] = []
-        first = next(iter(model.files.values()))
-        if first is None:
-            self.doubts.append("The first shard, which holds the tokenizer, is missing.")
-        elif first.header_is_broken:
-            self.doubts.append("The header is cut off or damaged, so part of the tokenizer may be missing.")
+        if not model.has_metadata:
+            self.doubts.append("The first header is cut off, damaged or missing, and with it perhaps the tokenizer.")
 
     def has(self, name: str) -> bool:
         return PREFIX + name in self.model.metadata

@@ -24,6 +24,7 @@ ROLE_KEYS = {
     "fim_rep": ["fim_rep"],
     "fim_sep": ["fim_sep"],
 }
+NO_TOKEN = 2**32 - 1  # as some converters write it
 _DEEPSEEK = "<\uff5c{}\uff5c>".format
 _TURN_ENDS = [
     *("<|eot_id|>", "<|im_end|>", "<|end|>", "<end_of_turn>", "<end_of_utterance>", "<EOT>", "_<EOT>", "[EOT]"),
@@ -103,6 +104,6 @@ def _stated(keys: Keys, count: int, defaults: dict[str, int]) -> tuple[dict[str,
             token = keys.token_id(f"{name}_token_id")
             if token is not None and token < count:
                 roles[role] = token
-            elif token is not None and token != 2**32 - 1:  # which some converters write for "none"
+            elif token is not None and token != NO_TOKEN:
                 notes.append(f"{PREFIX}{name}_token_id is {token}, past the last token, so llama.cpp ignores it.")
     return roles, notes

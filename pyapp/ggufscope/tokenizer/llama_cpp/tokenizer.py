@@ -58,14 +58,14 @@ async def load(model: Model) -> Tokenizer:
     raise NotFoundError(" ".join([f"No vocabulary ({PREFIX}tokens) was found in {model.name}.", *keys.doubts]))
 
 
-def _as_loaded(stored: list[str]) -> list[str]:
+def as_loaded(stored: Sequence[str]) -> Sequence[str]:
     """llama.cpp reads each token as a C string, and makes up a name for an empty one."""
     if "" not in stored and "\0" not in "".join(stored):
         return stored
     return [text.partition("\0")[0] or f"[EMPTY_{token}]" for token, text in enumerate(stored)]
 
 
-def _refusals(model: Model, stored: list[str], kinds: Sequence[int], ids: dict[str, int]) -> Iterator[str]:
+def _refusals(model: Model, stored: Sequence[str], kinds: Sequence[int], ids: dict[str, int]) -> Iterator[str]:
     if len(ids) < len(stored):
         repeated = [quoted(text) for text, count in Counter(stored).items() if count > 1]
         yield f"The vocabulary repeats {some(repeated)}, so llama.cpp refuses the file."
@@ -90,7 +90,7 @@ class LlamaCppTokenizer(Tokenizer):
         scores = keys.numbers("scores", "float32", "int32", at_least=len(stored))
         kinds = [Kind.NORMAL] * len(stored) if types is None else (types * (types <= 6)).clip(0).tolist()[: len(stored)]
         listed = None if scores is None else scores.astype("f4").tolist()[: len(stored)]
-        named = _as_loaded(stored)
+        named = as_loaded(stored)
         ids = dict(zip(named, range(len(named)), strict=True))
         self.doubts += _refusals(keys.model, named, kinds, ids)
         defaults = {"eos": 11} if pre and pre.bos == "no default id" else family.default_ids

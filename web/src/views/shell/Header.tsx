@@ -1,8 +1,11 @@
+import type { ModelInfo } from "../../engine/calls.gen";
+import { checkingOf } from "../../state/checks";
 import { pickFiles } from "../../state/receiving";
 import { settingsOpen } from "../../state/settings";
 import type { Tab } from "../../state/tab";
 import { closeTab, current, go, show, tabs, titleOf } from "../../state/tabs";
 import { Button } from "../../ui/controls";
+import { plural } from "../../ui/format";
 import { LinkBox } from "../start/LinkBox";
 import { viewOf, viewsFor } from "./views";
 
@@ -35,6 +38,19 @@ export function Header() {
   );
 }
 
+/** Errors if there are any, else warnings. */
+function FaultCount({ model }: { model: ModelInfo }) {
+  const findings = checkingOf(model).findings.value;
+  const worst = findings[0]?.severity;
+  if (!worst || worst === "info") return null;
+  const count = findings.filter(({ severity }) => severity === worst).length;
+  return (
+    <span class={`fault-count ${worst}`} role="img" aria-label={plural(count, worst)}>
+      {count}
+    </span>
+  );
+}
+
 function Views({ tab }: { tab: Tab }) {
   const model = tab.model.value;
   if (!model) return null;
@@ -50,6 +66,7 @@ function Views({ tab }: { tab: Tab }) {
             onClick={() => go(tab, { ...tab.place.value, view: view.name })}
           >
             {view.label}
+            {view.name === "checks" && <FaultCount model={model} />}
           </button>
         ))}
       </div>

@@ -3,6 +3,7 @@
 import type { ComponentType } from "preact";
 import type { ModelInfo } from "../../engine/calls.gen";
 import type { Tab } from "../../state/tab";
+import { Checks } from "../checks/Checks";
 import { Explore } from "../explore/Explore";
 import { GraphView } from "../graph/GraphView";
 import { Overview } from "../overview/Overview";
@@ -31,6 +32,7 @@ const VIEWS: View[] = [
   { name: "tensor", label: "Tensor", component: TensorView, suits: (model) => model.tensor_count > 0 },
   { name: "tokenizer", label: "Tokenizer", component: TokenizerView, suits: (model) => model.may_tokenize },
   { name: "graph", label: "Graph", component: GraphView, suits: (model) => model.has_graph },
+  { name: "checks", label: "Checks", component: Checks, suits: () => true },
   { name: "run", label: "Run", component: RunView, suits: (model) => model.may_run },
 ];
 

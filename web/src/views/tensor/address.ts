@@ -5,6 +5,7 @@ import type { TensorInfo } from "../../engine/calls.gen";
 import type { Place } from "../../state/place";
 
 const SMALL_SLICE = 1024; // weights; convolution kernels are better seen all together
+const CLOSE_UP: Cell = { row: 20, col: 28 }; // weights on each side of one that is jumped to
 
 /** The rows that are shown as one matrix: those at one index of the leading axes, or all of them. */
 export interface Slice {
@@ -25,9 +26,25 @@ export function sliceAt(place: Place, info: TensorInfo): Slice {
 }
 
 /** The index of the slice that holds a row of the whole tensor. */
-export function sliceOfRow(row: number, info: TensorInfo): number[] {
+function sliceOfRow(row: number, info: TensorInfo): number[] {
   const after = (axis: number) => info.leading.slice(axis + 1).reduce((rows, size) => rows * size, info.rows);
   return info.leading.map((size, axis) => Math.floor(row / after(axis)) % size);
+}
+
+/** The place that shows one weight close up, pinned. Its row counts through the whole tensor. */
+export function closeUp({ row, col }: Cell, info: TensorInfo, from: Place = {}): Place {
+  const slice = sliceAt(from, info);
+  const inSlice = row % slice.rows;
+  const around = (at: number, reach: number, size: number) => {
+    const start = Math.max(Math.min(at - reach, size - 2 * reach), 0);
+    return `${start}:${start + 2 * reach}`;
+  };
+  return {
+    slice: slice.index ? sliceOfRow(row, info).join() : from.slice,
+    rows: around(inSlice, CLOSE_UP.row, slice.rows),
+    cols: around(col, CLOSE_UP.col, info.cols),
+    at: `${inSlice},${col}`,
+  };
 }
 
 export function spanOf(text: string | undefined, size: number): Span {

@@ -10,12 +10,11 @@ import { call } from "../../engine/client";
 import type { Place } from "../../state/place";
 import type { Tab } from "../../state/tab";
 import { go } from "../../state/tabs";
-import { cameraAt, pinAt, rangeAt, regionOf, type Slice, sliceAt, sliceOfRow, spanOf } from "./address";
+import { cameraAt, closeUp, pinAt, rangeAt, regionOf, type Slice, sliceAt, spanOf } from "./address";
 import { lineRange } from "./line";
 import { Loader } from "./loader";
 
 const WRITE_ADDRESS_AFTER_MS = 200;
-const CLOSE_UP: Cell = { row: 20, col: 28 }; // weights on each side of one that is jumped to
 
 export type Display = "picture" | "numbers" | "hex";
 
@@ -152,19 +151,8 @@ export class Scope {
   }
 
   /** Show one weight close up and pin it. Its row counts through the whole tensor. */
-  jumpTo({ row, col }: Cell): void {
-    const inSlice = row % this.slice.rows;
-    const around = (at: number, reach: number, size: number) => {
-      const start = Math.max(Math.min(at - reach, size - 2 * reach), 0);
-      return `${start}:${start + 2 * reach}`;
-    };
-    this.go({
-      slice: this.slice.index ? sliceOfRow(row, this.info).join() : this.place.value.slice,
-      rows: around(inSlice, CLOSE_UP.row, this.slice.rows),
-      cols: around(col, CLOSE_UP.col, this.info.cols),
-      at: `${inSlice},${col}`,
-      as: undefined,
-    });
+  jumpTo(cell: Cell): void {
+    this.go({ ...closeUp(cell, this.info, this.place.value), as: undefined });
   }
 
   resize(width: number, height: number): void {

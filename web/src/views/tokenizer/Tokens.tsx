@@ -6,10 +6,10 @@ import { useLayoutEffect, useRef } from "preact/hooks";
 import type { Chip, TokenPage } from "../../engine/calls.gen";
 import type { CallOptions } from "../../engine/client";
 import type { Tab } from "../../state/tab";
-import { go, show } from "../../state/tabs";
 import { Button, Waiting } from "../../ui/controls";
 import { countText, plural } from "../../ui/format";
 import { useCall } from "../../ui/useCall";
+import { showToken } from "./showToken";
 
 const TINTS = 6;
 
@@ -51,10 +51,7 @@ export function Tokens({ tab, title, guess, load, inputs, flagged = [], children
 
   const open = (event: MouseEvent) => {
     const token = (event.target as Element).closest<HTMLElement>("[data-token]")?.dataset.token;
-    if (token === undefined) return;
-    tab.keep<number | null>("vocabulary.revealed", null).value = null;
-    show(tab);
-    go(tab, { ...tab.place.value, view: "tokenizer", pane: "vocabulary", token });
+    if (token !== undefined) showToken(tab, Number(token));
   };
   const marked = new Set(flagged);
   return (

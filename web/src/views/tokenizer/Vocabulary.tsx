@@ -8,6 +8,7 @@ import { go } from "../../state/tabs";
 import { bound, Choices, Filter, Select } from "../../ui/controls";
 import { countText } from "../../ui/format";
 import { List } from "../../ui/List";
+import { revealedToken, showToken } from "./showToken";
 import type { PaneProps } from "./TokenizerView";
 import { SpecialTokens, TokenPanel } from "./TokenPanel";
 
@@ -30,10 +31,9 @@ export function Vocabulary(props: PaneProps) {
   const top = tab.keep(`${listing.value}.top`, 0);
   const found = useSignal<number | null>(null);
   const chosen = /^\d{1,9}$/.test(tab.place.value.token ?? "") ? Number(tab.place.value.token) : null;
-  const choose = (token: number, how: "push" | "replace") => go(tab, { ...tab.place.value, token: `${token}` }, how);
 
   // A link to a token shows it among its neighbours, whatever was being searched for.
-  const revealed = tab.keep<number | null>("vocabulary.revealed", null);
+  const revealed = revealedToken(tab);
   useLayoutEffect(() => {
     if (chosen === null || chosen === revealed.value) return;
     revealed.value = chosen;
@@ -109,7 +109,7 @@ export function Vocabulary(props: PaneProps) {
               empty="No token matches."
               onSelect={({ id }) => {
                 revealed.value = id;
-                choose(id, "replace");
+                go(tab, { ...tab.place.value, token: `${id}` }, "replace");
               }}
               {...shared}
             />
@@ -130,13 +130,7 @@ export function Vocabulary(props: PaneProps) {
       </section>
       <aside aria-label="Details">
         <TokenPanel {...props} token={chosen} />
-        <SpecialTokens
-          info={info}
-          onChoose={(token) => {
-            revealed.value = null;
-            choose(token, "push");
-          }}
-        />
+        <SpecialTokens info={info} onChoose={(token) => showToken(tab, token)} />
       </aside>
     </div>
   );

@@ -1,0 +1,74 @@
+"""A model's tokenizer and templates, made ready for the rules about them."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from ggufscope.architecture.kinds import Kind
+from ggufscope.checks.rule import Subject
+from ggufscope.errors import Error, NotFoundError
+from ggufscope.model import Finding, Model
+from ggufscope.tokenizer import loading
+from ggufscope.tokenizer.chat.conversation import Conversation, Json
+from ggufscope.tokenizer.chat.rendering import Isolated, TemplateError, render
+from ggufscope.tokenizer.vocabulary import Tokenizer
+
+WITH_TOKENS: tuple[Kind, ...] = ("model", "vocabulary")
+QUESTION, ANSWER, FOLLOW_UP = "Qzq first", "Azq reply", "Qzq second"  # no template holds these
+
+
+@dataclass(frozen=True)
+class Rendering:
+    conversation: Conversation
+    text: str
+
+
+def _message(role: str, text: str, in_parts: bool) -> Json:
+    return {"role": role, "content": [{"type": "text", "text": text}] if in_parts else text}
+
+
+@dataclass(frozen=True)
+class Tokenized:
+    model: Model
+    tokenizer: Tokenizer | None
+    templates: loading.Templates
+    isolated: Isolated
+    _rendered: dict[tuple[str, int], Rendering | TemplateError] = field(default_factory=dict)
+
+    async def rendered(self, name: str, turns: int = 3) -> Rendering | TemplateError:
+        """A plain conversation of one to three turns. Some multimodal templates take their text only in parts."""
+        if (name, turns) not in self._rendered:
+            first = await self._render(name, turns, in_parts=False)
+            lost = (
+                first.kind in ("failure", "refusal") if isinstance(first, TemplateError) else QUESTION not in first.text
+            )
+            second = await self._render(name, turns, in_parts=True) if lost else first
+            self._rendered[name, turns] = second if isinstance(second, Rendering) else first
+        return self._rendered[name, turns]
+
+    async def _render(self, name: str, turns: int, in_parts: bool) -> Rendering | TemplateError:
+        said = [("user", QUESTION), ("assistant", ANSWER), ("user", FOLLOW_UP)][:turns]
+        talk = Conversation([_message(*turn, in_parts) for turn in said], add_generation_prompt=turns % 2 == 1)
+        try:
+            return Rendering(
+                talk, await render(self.isolated, self.templates.sources[name], talk, self.templates.special_tokens)
+            )
+        except TemplateError as error:
+            return error
+
+
+async def tokenized(
+    subject: Subject, load: Callable[[], Awaitable[Tokenizer]], isolated: Isolated
+) -> tuple[Tokenized | None, list[Finding]]:
+    """With the finding for a checkpoint whose tokenizer files cannot be read."""
+    model, tokenizer = subject.model, None
+    if subject.kind not in WITH_TOKENS or (model.format == "gguf" and not model.has_metadata):
+        return None, []
+    try:
+        cost = await loading.download_cost(model)
+        if cost is not None and cost <= loading.UNASKED_BYTES:
+            with suppress(NotFoundError):
+                tokenizer = await load()
+        return Tokenized(model, tokenizer, await loading.templates_of(model, tokenizer), isolated), []
+    except Error as error:
+        return None, [Finding("warning", "bad-tokenizer-file", f"{error} The tokenizer was not checked.")]

@@ -1,0 +1,259 @@
+"""Rules about a GGUF's vocabulary."""
+
+from collections import Counter
+from collections.abc import AsyncIterator, Iterator
+
+from ggufscope import jobs
+from ggufscope.architecture.summary import architecture
+from ggufscope.checks.rule import Rules, Subject, error, finding, info, override, warning
+from ggufscope.checks.tokenized import WITH_TOKENS, Tokenized
+from ggufscope.model import Finding, Model, Severity
+from ggufscope.text import plural, quoted, some, suggestion
+from ggufscope.tokenizer import spelling
+from ggufscope.tokenizer.llama_cpp import fragments
+from ggufscope.tokenizer.llama_cpp.keys import PREFIX, Keys
+from ggufscope.tokenizer.llama_cpp.pre_tokenizers import NEWER, PRE_TOKENIZERS
+from ggufscope.tokenizer.llama_cpp.roles import NO_TOKEN, ROLE_KEYS
+from ggufscope.tokenizer.llama_cpp.tokenizer import FAMILIES, as_loaded
+from ggufscope.tokenizer.vocabulary import Kind
+
+header_rules, rules = Rules[Subject](), Rules[Tokenized]()
+
+_AGAIN = "Convert the model again."
+_WITHOUT_TOKENS = ("no_vocab", "none")
+_OTHER_MODELS = ("plamo2", "plamo3", "hybriddna")  # llama.cpp has them, and we do not
+_BPE_MODELS = ("gpt2", "whitespace", "hybriddna")
+_TYPES = {
+    "model": ["string"],
+    "pre": ["string"],
+    "tokens": ["string[]"],
+    "merges": ["string[]"],
+    "scores": ["float32[]", "int32[]"],
+    "token_type": ["int32[]"],
+    "token_type_count": ["uint32"],
+    "precompiled_charsmap": ["uint8[]", "int8[]"],
+    **{name: ["bool"] for name in ("add_bos_token", "add_eos_token", "add_sep_token", "add_space_prefix")},
+    "remove_extra_whitespaces": ["bool"],
+    **{f"{name}_token_id": ["uint32"] for names in ROLE_KEYS.values() for name in names},
+}
+_USUAL = {
+    "bos": ("<s>", "<bos>", "<|begin_of_text|>"),
+    "eos": ("<|im_end|>", "<|eot_id|>", "</s>", "<|endoftext|>", "<eos>"),
+}
+_MERGES_PER_CHECKPOINT = 4096
+_ODD_MERGES = 0.01  # converters respell a few added tokens, which leaves their merges without a result
+
+
+def _length(model: Model, name: str) -> int | None:
+    value = model.metadata.get(PREFIX + name)
+    return len(value.content) if value and value.item_type else None
+
+
+@header_rules.rule("missing-tokenizer", WITH_TOKENS)
+def has_a_tokenizer(subject: Subject) -> Iterator[Finding]:
+    model = subject.model
+    if not model.has_metadata or not architecture(model) or model.get(PREFIX + "model") in _WITHOUT_TOKENS:
+        return
+    # Other runtimes keep speech and image models in GGUF, without a vocabulary.
+    severity: Severity = "error" if "token_embd.weight" in model.tensors or subject.kind == "vocabulary" else "info"
+    if lacking := [PREFIX + name for name in ("model", "tokens") if PREFIX + name not in model.metadata]:
+        yield finding(severity, f"There is no {' or '.join(lacking)}, so llama.cpp refuses the file. {_AGAIN}")
+    elif _length(model, "tokens") == 0:
+        yield error(f"{PREFIX}tokens is empty, so llama.cpp cannot tokenize. {_AGAIN}", key=f"{PREFIX}tokens")
+
+
+@header_rules.rule("tokenizer-key-type", WITH_TOKENS)
+def keys_have_their_types(subject: Subject) -> Iterator[Finding]:
+    for name, types in _TYPES.items():
+        value = subject.model.metadata.get(key := PREFIX + name)
+        if value and (found := f"{value.item_type}[]" if value.item_type else value.type) not in types:
+            number = value.plain() if "int" in value.type else None
+            fix = None
+            if number is not None and types[0] in ("bool", "uint32") and 0 <= number < 2**32:
+                fix = override(key, bool(number) if types[0] == "bool" else number)
+            message = f"{key} is stored as {found}, but llama.cpp takes only {' or '.join(types)} and refuses the file."
+            yield error(f"{message} {_AGAIN}", key=key, fix=fix)
+
+
+@header_rules.rule("unknown-tokenizer", WITH_TOKENS)
+def tokenizer_model_is_known(subject: Subject) -> Iterator[Finding]:
+    name, known = Keys(subject.model).text("model"), [*FAMILIES, *_OTHER_MODELS, *_WITHOUT_TOKENS]
+    if name is not None and name not in known:
+        yield warning(
+            f"{PREFIX}model is {quoted(name)}, which no llama.cpp that we know has: it refuses the file with "
+            f'"unknown tokenizer". Use the build that made the file.{suggestion(name, known)}',
+            key=f"{PREFIX}model",
+        )
+
+
+@header_rules.rule("pre-tokenizer", WITH_TOKENS)
+def pre_tokenizer_is_named_and_known(subject: Subject) -> Iterator[Finding]:
+    keys, key = Keys(subject.model), f"{PREFIX}pre"
+    if keys.text("model") not in _BPE_MODELS or not subject.model.has_metadata:
+        return
+    name = keys.text("pre")
+    if not keys.has("pre") or name == "":
+        yield warning(
+            f"There is no {key}, so llama.cpp cuts text into words by a default rule that may not be the model's, "
+            f"which makes its output worse. {_AGAIN} If you know the name, pass --override-kv {key}=str:NAME."
+        )
+    elif name in NEWER:
+        yield info(
+            f'{key} is {name}. llama.cpp up to build 9222 refuses it with "unknown pre-tokenizer type".', key=key
+        )
+    elif name is not None and name not in PRE_TOKENIZERS:
+        yield warning(
+            f'{key} is {quoted(name)}, which no llama.cpp that we know has: it refuses the file with "unknown '
+            'pre-tokenizer type". Update llama.cpp, or use the build that made the '
+            f"file.{suggestion(name, PRE_TOKENIZERS)}",
+            key=key,
+        )
+
+
+@header_rules.rule("missing-merges", WITH_TOKENS)
+def bpe_has_merges(subject: Subject) -> Iterator[Finding]:
+    keys = Keys(subject.model)
+    if (
+        keys.text("model") not in (*_BPE_MODELS, "gemma4")
+        or keys.text("pre") == "kimi-k2"
+        or not subject.model.has_metadata
+    ):
+        return
+    if not keys.has("merges"):
+        yield error(
+            f"The BPE tokenizer has no {PREFIX}merges, so llama.cpp refuses the file. Convert the model again with "
+            "a current converter: older ones lose the merges of a newer tokenizer.json."
+        )
+    elif _length(subject.model, "merges") == 0:
+        message = f"{PREFIX}merges is empty, so llama.cpp reads every text byte by byte. {_AGAIN}"
+        yield warning(message, key=f"{PREFIX}merges")
+
+
+@header_rules.rule("token-array-length", WITH_TOKENS)
+def arrays_have_an_item_for_each_token(subject: Subject) -> Iterator[Finding]:
+    model, count = subject.model, _length(subject.model, "tokens")
+    for name in ("scores", "token_type") if count else ():
+        length, key = _length(model, name), PREFIX + name
+        if count and length is not None and length != count:
+            said = f"{key} has {plural(length, 'item')} for {plural(count, 'token')}"
+            if length < count:
+                yield error(f"{said}, so llama.cpp refuses the file. {_AGAIN}", key=key)
+            else:
+                yield warning(f"{said}. llama.cpp ignores the rest, but the two may be out of step. {_AGAIN}", key=key)
+    if (
+        count
+        and model.has_metadata
+        and model.get(PREFIX + "model") in ("llama", "t5")
+        and not Keys(model).has("scores")
+    ):
+        yield warning(
+            f"There is no {PREFIX}scores, so llama.cpp takes all tokens for equally good and "
+            f"cuts text wrongly. {_AGAIN}"
+        )
+
+
+@rules.rule("special-token-id", WITH_TOKENS)
+def special_ids_name_tokens(given: Tokenized) -> Iterator[Finding]:
+    if not given.tokenizer:
+        return
+    keys, vocabulary = Keys(given.model), given.tokenizer.vocabulary
+    for role, names in ROLE_KEYS.items():
+        key, token, used = (
+            f"{PREFIX}{names[0]}_token_id",
+            keys.token_id(f"{names[0]}_token_id"),
+            vocabulary.roles.get(role),
+        )
+        instead = "has no such token" if used is None else f"takes token {used}, {quoted(vocabulary.stored[used])}"
+        wanted = role == "eos" or (role == "bos" and keys.flag("add_bos_token", False))
+        if token is not None and len(vocabulary) <= token != NO_TOKEN:
+            said = f"{key} is {token}, past the last of the {plural(len(vocabulary), 'token')}"
+        elif (
+            wanted
+            and not keys.has(f"{names[0]}_token_id")
+            and keys.text("model") == "gpt2"
+            and not keys.has("seperator_token_id")
+        ):
+            said = f"There is no {key}"
+        else:
+            continue
+        usual = next(
+            (vocabulary.stored.index(text) for text in _USUAL.get(role, ()) if text in vocabulary.stored), None
+        )
+        fix = None if usual is None else override(key, usual)
+        yield warning(f"{said}, so llama.cpp {instead}. Set the key to the right id.", key=key, token=used, fix=fix)
+
+
+@rules.rule("duplicate-token", WITH_TOKENS)
+def tokens_differ(given: Tokenized) -> Iterator[Finding]:
+    stored = as_loaded(given.tokenizer.vocabulary.stored) if given.tokenizer else []
+    if len(set(stored)) < len(stored):
+        repeated = [text for text, count in Counter(stored).items() if count > 1]
+        first = stored.index(repeated[0])
+        second = stored.index(repeated[0], first + 1)
+        yield error(
+            f"The vocabulary holds {some(list(map(quoted, repeated)))} more than once, first as tokens {first} and "
+            f"{second}. llama.cpp aborts while loading it. Rename or remove the repeats, then convert again.",
+            token=second,
+        )
+
+
+@rules.rule("byte-tokens", WITH_TOKENS)
+def every_byte_has_a_token(given: Tokenized) -> Iterator[Finding]:
+    if not given.tokenizer:
+        return
+    vocabulary = given.tokenizer.vocabulary
+    typed = [token for token, kind in enumerate(vocabulary.kinds) if kind == Kind.BYTE]
+    if odd := [token for token in typed if spelling.from_byte_token(vocabulary.stored[token]) is None]:
+        short = any(len(spelling.to_bytes(vocabulary.stored[token])) < 3 for token in odd)
+        yield finding(
+            "error" if short else "warning",
+            f"Token {odd[0]}, {quoted(vocabulary.stored[odd[0]])}, has the type byte but is not spelt like <0x0A>, so "
+            f"llama.cpp {'refuses the file' if short else 'prints a wrong byte for it'}. {_AGAIN}",
+            token=odd[0],
+        )
+    if given.model.get(PREFIX + "model") == "llama":
+        known = set(vocabulary.stored)
+        never = (0, 0xC0, 0xC1, *range(0xF5, 0x100))  # in no text
+        spelt = (
+            (spelling.byte_token(byte), spelling.to_text(bytes([byte]))) for byte in range(256) if byte not in never
+        )
+        if lacking := [forms[0] for forms in spelt if known.isdisjoint(forms)]:
+            yield warning(
+                f"The SentencePiece vocabulary lacks the byte tokens {some(lacking)}, so "
+                "llama.cpp aborts on a character "
+                f"that has no token of its own. The model may need another {PREFIX}model. {_AGAIN}",
+                key=f"{PREFIX}tokens",
+            )
+
+
+@rules.rule("tokens-expected-by-name", WITH_TOKENS)
+def phi3_has_its_tokens(given: Tokenized) -> Iterator[Finding]:
+    stored = given.tokenizer.vocabulary.stored if given.tokenizer else None
+    if stored and (lacking := [text for text in fragments.expected_by_name(given.model) if text not in stored]):
+        yield error(
+            f"Since general.name holds Phi-3, llama.cpp looks for the tokens {some(lacking)} and refuses the file "
+            "without them. Give the model another name.",
+            key="general.name",
+            fix=override("general.name", "model"),
+        )
+
+
+@rules.rule("bad-merges", WITH_TOKENS)
+async def merges_make_tokens(given: Tokenized) -> AsyncIterator[Finding]:
+    if not given.tokenizer or given.model.get(PREFIX + "model") not in (*_BPE_MODELS, "gemma4"):
+        return
+    merges, known = given.tokenizer.vocabulary.merges, set(given.tokenizer.vocabulary.stored)
+    odd: list[int] = []
+    for start in range(0, len(merges), _MERGES_PER_CHECKPOINT):
+        batch = enumerate(merges[start : start + _MERGES_PER_CHECKPOINT], start)
+        odd += [rank for rank, (left, right) in batch if not right or left + right not in known]
+        await jobs.checkpoint("Checking the merges", start, len(merges))
+    if odd:
+        yield finding(
+            "warning" if len(odd) > _ODD_MERGES * len(merges) else "info",
+            f"{len(odd):,} of the {plural(len(merges), 'merge')} make no token of the "
+            f"vocabulary, first number {odd[0]}, "
+            f"{quoted(' '.join(merges[odd[0]]))}. Where one applies, llama.cpp falls back to bytes and may drop text. "
+            "Check that the tokens and the merges come from one tokenizer.",
+            key=f"{PREFIX}merges",
+        )

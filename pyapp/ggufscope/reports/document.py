@@ -1,0 +1,161 @@
+"""The report as sections of sentences and tables, which text, Markdown and HTML each set in their own way."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from ggufscope.architecture import roles, summary
+from ggufscope.architecture.overview import Overview
+from ggufscope.architecture.overview.shares import Portion
+from ggufscope.model import Finding, Model, Tensor, Value
+from ggufscope.reports.structure import Report, versions
+from ggufscope.reports.wording import enum_name, type_text, value_text
+from ggufscope.text import count_text, plural, shape_text, shorten, size_text, some, spans_text
+
+_ARRAY_ITEMS, _VALUE_WIDTH = 8, 100
+_PATH_KEYS = re.compile(r"^quantize\.imatrix\.|^imatrix\.datasets$|_name_or_path$")
+_ABSOLUTE_PATH = re.compile(r"(?:[A-Za-z]:[\\/]|~?/\w[^/\s]*/|\\\\\w)[^\n]*")
+
+
+@dataclass(frozen=True)
+class Table:
+    headings: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    right: Sequence[int] = ()  # the columns of numbers
+
+
+@dataclass(frozen=True)
+class Findings:
+    findings: list[Finding]
+
+
+Block = str | Table | Findings
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: list[Block]
+    folded: bool = False
+
+
+@dataclass(frozen=True)
+class Document:
+    title: str
+    subtitle: str
+    sections: list[Section]
+
+
+def build(report: Report, *, for_an_issue: bool = False) -> Document:
+    """For an issue, tensors are summarised by role, and stored paths lose their folders."""
+    model = report.model
+    findings: list[Block] = [Findings(report.findings) if report.findings else "Nothing is wrong in the header."]
+    head, *details = _overview(report.overview)
+    sections = [
+        head,
+        Section("Findings", findings),
+        *details,
+        Section(f"Metadata ({len(model.metadata):,})", [_metadata(model.metadata, report.full, for_an_issue)], True),
+        *_shards(report, for_an_issue),
+        Section(
+            f"Tensors ({len(model.tensors):,}; shapes are rows × columns)",
+            [_by_role(model) if for_an_issue else _tensors(model)],
+            folded=True,
+        ),
+        Section("Versions", [", ".join(f"{name} {version}" for name, version in versions().items())]),
+    ]
+    filled = [section for section in sections if any(not isinstance(b, Table) or b.rows for b in section.blocks)]
+    return Document(model.name, summary.headline(model), filled)
+
+
+def _portions(heading: str, portions: list[Portion], total: int) -> Table:
+    rows = [
+        [p.label, f"{p.tensors:,}", count_text(p.parameters), f"{p.parameters / (total or 1):.1%}", size_text(p.bytes)]
+        for p in portions
+    ]
+    return Table([heading, "Tensors", "Weights", "Share", "Size"], rows, right=[1, 2, 3, 4])
+
+
+def _overview(overview: Overview) -> Iterator[Section]:
+    facts = [[fact.label, f"{fact.value} ({fact.remark})" if fact.remark else fact.value] for fact in overview.facts]
+    yield Section("Overview", [overview.purpose, Table([], facts)])
+    fell_back = [f"{each.type} in place of {each.wanted}: {some(each.tensors)}." for each in overview.fallbacks]
+    yield Section("Types", [*overview.quantization, *fell_back, _portions("Type", overview.types, overview.parameters)])
+    yield Section("Parameters", [_portions("Part", overview.components, overview.parameters)], folded=True)
+    yield Section("Embedding", [*overview.embedding], folded=True)
+    for stack in overview.stacks:
+        groups = [f"Alike, with {plural(g.tensors, 'tensor')} each: {spans_text(g.layers)}." for g in stack.groups]
+        counts = Table(["Role", "Count"], [[role, f"{count:,}"] for role, count in stack.roles.items()], right=[1])
+        title = f"{stack.title} ({plural(stack.layers, 'layer')} in {shorten(stack.prefix, 80)})"
+        yield Section(title, [*stack.differences, *(groups if len(groups) > 1 else []), counts], folded=True)
+    if overview.stacks and overview.outside:
+        yield Section("Outside the layers", [some(overview.outside, 12)], folded=True)
+
+
+def _without_folders(key: str, value: Value) -> Value:
+    if value.item_type == "string" and _PATH_KEYS.search(key):
+        return Value("array", [_without_folders(key, item) for item in value.items(0, _ARRAY_ITEMS + 1)], "string")
+    if value.type == "string" and (_PATH_KEYS.search(key) or _ABSOLUTE_PATH.fullmatch(value.content)):
+        return Value("string", re.split(r"[\\/]", value.content.rstrip("\\/"))[-1])
+    return value
+
+
+def _metadata(metadata: dict[str, Value], full: bool, for_an_issue: bool) -> Table:
+    rows = []
+    for key, value in metadata.items():
+        shown = _without_folders(key, value) if for_an_issue else value
+        text = (
+            value_text(shown) if full and not for_an_issue else shorten(value_text(shown, _ARRAY_ITEMS), _VALUE_WIDTH)
+        )
+        name = enum_name(key, value)
+        rows.append([key, type_text(value), f"{text} ({name})" if name else text])
+    return Table(["Key", "Type", "Value"], rows)
+
+
+def _shards(report: Report, for_an_issue: bool) -> Iterator[Section]:
+    model = report.model
+    if len(model.files) == 1:
+        return
+    rows = [
+        [str(number), name, *([size_text(part.source.size), f"{len(part.tensors):,}"] if part else ["missing", ""])]
+        for number, (name, part) in enumerate(model.files.items(), 1)
+    ]
+    yield Section("Shards", [Table(["Shard", "File", "Size", "Tensors"], rows, right=[0, 2, 3])], folded=True)
+    for part in model.parts[1:] if not for_an_issue else ():
+        yield Section(f"Metadata of {part.name}", [_metadata(part.metadata, report.full, False)], folded=True)
+
+
+def _tensors(model: Model) -> Table:
+    shard = {name: [str(number)] * (len(model.files) > 1) for number, name in enumerate(model.files, 1)}
+    rows = [
+        [
+            key,
+            t.type,
+            shape_text(t.shape),
+            size_text(t.bytes),
+            "" if t.offset is None else f"{t.offset:#x}",
+            *shard[t.file],
+        ]
+        for key, t in model.tensors.items()
+    ]
+    return Table(["Name", "Type", "Shape", "Size", "Offset", *["Shard"] * (len(model.files) > 1)], rows, right=[3, 4])
+
+
+def _by_role(model: Model) -> Table:
+    alike: defaultdict[tuple[str, str, tuple[int, ...]], list[Tensor]] = defaultdict(list)
+    for tensor in model.tensors.values():
+        alike[roles.role(tensor.name), tensor.type, tensor.shape].append(tensor)
+    rows = []
+    for (role, kind, shape), tensors in alike.items():
+        layers = sorted({number for tensor in tensors if (number := roles.layer_number(tensor.name)) is not None})
+        rows.append(
+            [
+                role if tensors[1:] else tensors[0].name,
+                kind,
+                shape_text(shape),
+                f"{len(tensors):,}",
+                spans_text(layers, 16),
+            ]
+        )
+    return Table(["Name", "Type", "Shape", "Count", "Layers"], sorted(rows, key=lambda row: row[0]), right=[3])

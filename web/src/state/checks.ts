@@ -1,0 +1,85 @@
+/** Checking each open model in the background. */
+
+import { effect, signal, untracked } from "@preact/signals";
+import type { Finding, ModelInfo } from "../engine/calls.gen";
+import { type CallOptions, call, messageOf, type Progress, untilIdle, wasInterrupted } from "../engine/client";
+import { current, tabs } from "./tabs";
+
+const COMPANIONS: ModelInfo["kind"][] = ["projector", "adapter", "control vector"];
+
+export class Checking {
+  /** All that are known so far. Each call of a check returns them anew. */
+  readonly findings;
+  readonly progress = signal<Progress | null>(null);
+  /** Why the checks did not finish. */
+  readonly failure = signal<string | null>(null);
+  /** For a file that goes with a model: the id of the open one that the user has chosen. */
+  readonly chosenBase = signal<number | null>(null);
+  private checkedAgainst: number | null | undefined;
+  private abort = new AbortController();
+
+  constructor(private readonly model: ModelInfo) {
+    this.findings = signal<Finding[]>(model.findings);
+  }
+
+  get goesWithAModel(): boolean {
+    return COMPANIONS.includes(this.model.kind);
+  }
+
+  get bases(): ModelInfo[] {
+    const open = tabs.value.flatMap((tab) => tab.model.value ?? []);
+    return this.goesWithAModel ? open.filter((other) => other.kind === "model") : [];
+  }
+
+  /** With several models open, the user says which, since holding it against the wrong one is a false alarm. */
+  get base(): ModelInfo | null {
+    const { bases } = this;
+    return bases.find(({ id }) => id === this.chosenBase.value) ?? (bases.length === 1 ? (bases[0] ?? null) : null);
+  }
+
+  keepUpToDate(): void {
+    const base = this.base?.id ?? null;
+    if (base !== this.checkedAgainst) untracked(() => this.run());
+    this.checkedAgainst = base;
+  }
+
+  cancel(): void {
+    this.abort.abort();
+    this.progress.value = null;
+    this.failure.value = "The checks were cancelled.";
+  }
+
+  async run(): Promise<void> {
+    this.abort.abort();
+    this.abort = new AbortController();
+    const { signal: stopped } = this.abort;
+    const options: CallOptions = { signal: stopped, onProgress: (progress) => (this.progress.value = progress) };
+    const model = this.model.id;
+    this.failure.value = null;
+    this.progress.value = { doing: "Checking", fraction: null };
+    try {
+      await untilIdle(0); // so that the view comes first
+      this.findings.value = await call("check_header", { model, base: this.base?.id ?? null }, options);
+      await untilIdle(300);
+      this.findings.value = await call("check_tokenizer", { model }, options);
+    } catch (error) {
+      if (!wasInterrupted(error)) this.failure.value = messageOf(error);
+    }
+    if (!stopped.aborted) this.progress.value = null;
+  }
+}
+
+const known = new WeakMap<ModelInfo, Checking>();
+
+export function checkingOf(model: ModelInfo): Checking {
+  const checking = known.get(model) ?? new Checking(model);
+  known.set(model, checking);
+  return checking;
+}
+
+export function startChecking(): void {
+  effect(() => {
+    const model = current.value?.model.value;
+    if (model) checkingOf(model).keepUpToDate();
+  });
+}
