@@ -19,11 +19,11 @@ def run(*arguments, status=0, **environment):
     return done
 
 
-def run_json(*arguments, **environment):
+def run_json(*arguments, **options):
     def refuse(constant):
         raise AssertionError(f"{constant} is not strict JSON")
 
-    return json.loads(run(*arguments, "--json", **environment).stdout, parse_constant=refuse)
+    return json.loads(run(*arguments, "--json", **options).stdout, parse_constant=refuse)
 
 
 @contextlib.contextmanager

@@ -11,7 +11,9 @@ MOST_CHARACTERS = 65_536
 _ROOM = MOST_CHARACTERS - 5_536  # leaves some for the reporter's own words
 _FRAME = 120  # of a section: its tags, and the line that says what was left out
 _LONGEST_CELL, _LONGEST_SENTENCE = 160, 1500
-_PLAIN = re.compile(r"[0-9A-Za-z ,×–%…()]*|[0-9.]+ ?[A-Za-z%]*")
+_PLAIN = re.compile(
+    r"(?:[0-9A-Za-z ,×–%…()]|(?<=[0-9A-Za-z])[-_](?=[A-Za-z])|(?<=[0-9A-Z])_(?=[0-9]))*|[0-9.]+ ?[A-Za-z%]*"
+)
 
 
 def _unlinked(text: str) -> str:

@@ -1,0 +1,91 @@
+"""The rules about chat templates, on the tiny llama, whose vocabulary has ChatML's two markers."""
+
+import asyncio
+
+import pytest
+
+import ggufscope
+from ggufscope.architecture.layers import layout_of
+from ggufscope.cli.check import header_findings
+from ggufscope.reports.structure import finding_facts
+from tests.support.command import run
+from tests.support.gguf_bytes import BOOL, STR, U32, write
+from tests.support.tiny_models import NORMAL, TEMPLATE, TURN_END, TURN_START, items, tiny_llama
+
+EACH = "{% for m in messages %}BODY{% endfor %}".replace
+IN_PARTS = "{% for part in m.content %}{{ part['text'].strip() }}{% endfor %}<|im_end|>"
+
+
+def check(tmp_path, template, change=None):
+    metadata, tensors = tiny_llama()
+    metadata["tokenizer.chat_template"] = (STR, template)
+    if change:
+        change(metadata)
+    write(tmp_path / "m.gguf", metadata, tensors)
+    with ggufscope.open(tmp_path / "m.gguf") as opened:
+        findings = asyncio.run(header_findings(opened._model, asyncio.run(layout_of(opened._model))))
+    return list(map(finding_facts, findings))
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "chatml",
+        EACH("BODY", IN_PARTS),
+        EACH("BODY", "{% if m.role == 'user' %}[INST] {{ m.content }} [/INST]{% else %}{{ m.content }}</s>{% endif %}"),
+        EACH("BODY", "<|{{ m.role }}|>\n{{ m.content }}{{ eos_token }}\n"),
+        EACH("BODY", "<|im_start|>{{ m.content }}{% if loop.last %}<|im_end|>{% endif %}"),
+        "{% if messages | length > 1 %}{{ raise_exception('One turn only') }}{% endif %}" + TEMPLATE,
+        "{{ bos_token }}<tools></tools>" + TEMPLATE,
+    ],
+    ids=["built in", "content in parts", "Llama 2", "Zephyr", "stop at the end", "single turn", "BOS and tags"],
+)
+def test_sound_templates_raise_no_alarm(tmp_path, template):
+    assert {finding["severity"] for finding in check(tmp_path, template)} <= {"info"}
+
+
+@pytest.mark.parametrize(
+    ("template", "severity", "code", "said"),
+    [
+        (TEMPLATE + "\n{% if %}", "error", "template-syntax", "line 2"),
+        ("{{ 'x' * 10**8 }}", "error", "template-fails", "limit"),
+        ("{{ messages[0].content.nope() }}", "warning", "template-fails", "nope"),
+        ("{{ raise_exception('No.') }}", "warning", "template-fails", "No."),
+        ("{{ bos_token }}Hello", "warning", "template-fails", "leaves the user's words out"),
+        (TEMPLATE.replace("<|im_start|>", "<start_of_turn>"), "warning", "marker-not-special", "<start_of_turn>"),
+        (EACH("BODY", "{{ m.role }}: {{ m.content }}\n"), "warning", "no-stop-token", "run on"),
+    ],
+)
+def test_faulty_templates_are_named(tmp_path, template, severity, code, said):
+    [found] = [f for f in check(tmp_path, template) if f["severity"] != "info"]
+    assert (found["severity"], found["code"], found["key"]) == (severity, code, "tokenizer.chat_template")
+    assert said in found["message"]
+
+
+def test_a_marker_that_is_typed_as_text_is_linked_to_its_token(tmp_path):
+    def change(metadata):
+        items(metadata, "tokenizer.ggml.token_type")[TURN_START] = NORMAL
+
+    [found] = check(tmp_path, TEMPLATE, change)
+    assert (found["code"], found["token"]) == ("marker-not-special", TURN_START)
+    assert "llama.cpp splits it up" in found["message"]
+
+
+def test_a_turn_that_ends_in_a_token_that_does_not_stop_gets_the_flag_that_mends_it(tmp_path):
+    def change(metadata):
+        items(metadata, "tokenizer.ggml.tokens")[TURN_END] = "<|over|>"
+        del metadata["tokenizer.ggml.eot_token_id"]
+
+    template = TEMPLATE.replace("<|im_end|>", "<|over|>")
+    [found] = check(tmp_path, template, change)
+    assert (found["code"], found["fix"]) == (
+        "no-stop-token",
+        f"--override-kv tokenizer.ggml.eos_token_id=int:{TURN_END}",
+    )
+    assert found["fix"] in run("check", tmp_path / "m.gguf").stdout
+
+    def mended(metadata):
+        change(metadata)
+        metadata |= {"tokenizer.ggml.eos_token_id": (U32, TURN_END), "tokenizer.ggml.add_bos_token": (BOOL, True)}
+
+    assert check(tmp_path, template, mended) == []
