@@ -37,8 +37,18 @@ def check(tmp_path, template, change=None):
         EACH("BODY", "<|im_start|>{{ m.content }}{% if loop.last %}<|im_end|>{% endif %}"),
         "{% if messages | length > 1 %}{{ raise_exception('One turn only') }}{% endif %}" + TEMPLATE,
         "{{ bos_token }}<tools></tools>" + TEMPLATE,
+        "{% for tool in tools %}{{ tool }}{% endfor %}" + TEMPLATE,
     ],
-    ids=["built in", "content in parts", "Llama 2", "Zephyr", "stop at the end", "single turn", "BOS and tags"],
+    ids=[
+        "built in",
+        "content in parts",
+        "Llama 2",
+        "Zephyr",
+        "stop at the end",
+        "single turn",
+        "BOS and tags",
+        "tools",
+    ],
 )
 def test_sound_templates_raise_no_alarm(tmp_path, template):
     assert {finding["severity"] for finding in check(tmp_path, template)} <= {"info"}

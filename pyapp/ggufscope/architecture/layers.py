@@ -12,6 +12,7 @@ from ggufscope.model import Model, Tensor
 
 _EXPERT_NUMBER = re.compile(r"(?:(?<=experts\.)|(?<=expert[._]))\d+(?=\.)")
 _TENSORS_PER_CHECKPOINT = 1024
+_MOST_NAMED_ROLES = 2000  # in one stack; looking up many more would hold up the engine
 _TOWER_ORDER: list[Tower] = ["text", "encoder", "decoder", "vision", "audio", "projector"]
 
 Form = tuple[tuple[int, ...], int]  # a shape, and how many tensors have it
@@ -87,7 +88,8 @@ async def layout_of(model: Model) -> Layout:
     for prefix, layers in found.items():
         tower = meanings.tower_of(f"{prefix}.")
         names = dict.fromkeys(role for layer in layers.values() for role in layer)
-        stacks.append(Stack(prefix, tower, dict(sorted(layers.items())), meanings.in_layers(names, tower)))
+        known = names | meanings.in_layers(list(names)[:_MOST_NAMED_ROLES], tower)
+        stacks.append(Stack(prefix, tower, dict(sorted(layers.items())), known))
         await jobs.checkpoint("Naming the layers' tensors", len(stacks), len(found))
     if not {"encoder", "decoder"} <= {stack.tower for stack in stacks}:  # BERT's encoder is all that it has
         stacks = [replace(stack, tower="text") if stack.tower in ("encoder", "decoder") else stack for stack in stacks]

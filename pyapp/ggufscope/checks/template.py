@@ -136,20 +136,18 @@ async def a_turn_ends_with_a_stop_token(given: Tokenized) -> AsyncIterator[Findi
                 return
             endings.append(ids)
     if endings:
-        first = next((token for token in endings[0] if vocabulary.piece(token).strip()), None)
-        special = (
-            first is not None and vocabulary.kinds[first] in (Kind.CONTROL, Kind.USER_DEFINED) and first in endings[-1]
-        )
-        ending = from_utf8(b"".join(map(vocabulary.piece, endings[-1] or endings[0]))).strip()
+        ending = endings[-1] or endings[0]
+        special = [token for token in ending if vocabulary.kinds[token] in (Kind.CONTROL, Kind.USER_DEFINED)]
+        meant = special[0] if len(special) == 1 and endings[-1] else None
+        text = from_utf8(b"".join(map(vocabulary.piece, ending))).strip()
         stops = some([vocabulary.stored[token] for token in sorted(vocabulary.stops)]) or "no token"
         yield finding(
             _doubt(given),
-            f"The chat template ends a reply with {quoted(ending) if ending else 'nothing'}, but "
-            "generation stops only at "
+            f"The chat template ends a reply with {quoted(text) if text else 'nothing'}, but generation stops only at "
             f"{stops}. So a reply may run on until the context is full. Make the token that ends a turn the EOS token.",
             key=_key(given),
-            token=first if special else None,
-            fix=override(f"{PREFIX}eos_token_id", first) if first is not None and special and _key(given) else None,
+            token=meant,
+            fix=override(f"{PREFIX}eos_token_id", meant) if meant is not None and _key(given) else None,
         )
 
 

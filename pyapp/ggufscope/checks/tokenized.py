@@ -36,19 +36,23 @@ class Tokenized:
     _rendered: dict[tuple[str, int], Rendering | TemplateError] = field(default_factory=dict)
 
     async def rendered(self, name: str, turns: int = 3) -> Rendering | TemplateError:
-        """A plain conversation of one to three turns. Some multimodal templates take their text only in parts."""
+        """A plain conversation of one to three turns. Some templates need text in parts, or a list of tools."""
         if (name, turns) not in self._rendered:
-            first = await self._render(name, turns, in_parts=False)
-            lost = (
-                first.kind in ("failure", "refusal") if isinstance(first, TemplateError) else QUESTION not in first.text
-            )
-            second = await self._render(name, turns, in_parts=True) if lost else first
-            self._rendered[name, turns] = second if isinstance(second, Rendering) else first
+            result = await self._render(name, turns)
+            for otherwise in ({"in_parts": True}, {"with_tools": True}):
+                failed = isinstance(result, TemplateError) and result.kind in ("failure", "refusal")
+                if failed or (isinstance(result, Rendering) and QUESTION not in result.text):
+                    again = await self._render(name, turns, **otherwise)
+                    result = again if isinstance(again, Rendering) else result
+            self._rendered[name, turns] = result
         return self._rendered[name, turns]
 
-    async def _render(self, name: str, turns: int, in_parts: bool) -> Rendering | TemplateError:
+    async def _render(
+        self, name: str, turns: int, in_parts: bool = False, with_tools: bool = False
+    ) -> Rendering | TemplateError:
         said = [("user", QUESTION), ("assistant", ANSWER), ("user", FOLLOW_UP)][:turns]
-        talk = Conversation([_message(*turn, in_parts) for turn in said], add_generation_prompt=turns % 2 == 1)
+        messages = [_message(*turn, in_parts) for turn in said]
+        talk = Conversation(messages, [] if with_tools else None, add_generation_prompt=turns % 2 == 1)
         try:
             return Rendering(
                 talk, await render(self.isolated, self.templates.sources[name], talk, self.templates.special_tokens)
