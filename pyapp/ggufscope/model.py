@@ -13,7 +13,7 @@ from ggufscope.errors import Error
 from ggufscope.quants import registry
 from ggufscope.quants.block import Array, BlockType
 from ggufscope.sources.base import Location, Source
-from ggufscope.text import from_utf8, suggestion
+from ggufscope.text import from_utf8, printable, suggestion
 
 Severity = Literal["error", "warning", "info"]
 Format = Literal["gguf", "safetensors"]
@@ -31,6 +31,10 @@ class Finding:
     token: int | None = None
     at: list[int] | None = None  # a weight of `tensor`: its row, with leading axes counted as rows, and its column
     fix: str | None = None  # a llama.cpp flag that loads the file as it is
+
+    def __post_init__(self) -> None:
+        # It quotes names from the file, and a control character among them could garble the rest.
+        object.__setattr__(self, "message", printable(self.message))
 
 
 def by_severity(findings: Iterable[Finding]) -> list[Finding]:

@@ -87,7 +87,10 @@ def spans_text(numbers: Sequence[int], most: int = 8) -> str:
     """Rising numbers as "0–3, 5, 11", cut after `most` parts."""
     runs = [[number for _, number in run] for _, run in groupby(enumerate(numbers), lambda item: item[1] - item[0])]
     parts = [text for run in runs for text in (map(str, run) if len(run) < 3 else [f"{run[0]}–{run[-1]}"])]
-    return ", ".join(parts if len(parts) <= most else [*parts[: most - 2], "…", parts[-1]])
+    if len(parts) <= most:
+        return ", ".join(parts)
+    last = int(parts[most - 2].rpartition("–")[2])
+    return f"{', '.join(parts[: most - 1])} and {sum(number > last for number in numbers):,} more"
 
 
 def suggestion(wanted: str, names: Iterable[str]) -> str:

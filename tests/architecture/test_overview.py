@@ -1,8 +1,10 @@
 """The overview states right facts, here as `report --json` gives them."""
 
 import asyncio
+import json
 import re
 import subprocess
+from math import prod
 
 import pytest
 
@@ -13,7 +15,7 @@ from tests.support import ggml
 from tests.support.checkpoint_shapes import WIDE_LAYERS, write_gemma4, write_hollow
 from tests.support.command import run, run_json
 from tests.support.gguf_bytes import STR, U32, Tensor, write
-from tests.support.tiny_models import TYPE_F16, named, swapped, tiny_llama, weights
+from tests.support.tiny_models import TYPE_F16, named, swapped, tiny_llama, weights, write_safetensors
 
 
 def overview(path):
@@ -116,7 +118,7 @@ def test_fallbacks_are_those_that_llama_quantize_warns_of(real, name):
 
 
 def test_a_deliberate_mix_is_no_fallback(tmp_path):
-    sizes = {8: 34, 6: 22}  # of a block of 32, for Q8_0 and Q5_0
+    sizes = {8: 34, 6: 22, 2: 18}  # of a block of 32, for Q8_0, Q5_0 and Q4_0
 
     def matrix(name, cols, kind):
         return Tensor(name, (cols, 1), kind, cols // 32 * sizes[kind])
@@ -125,6 +127,7 @@ def test_a_deliberate_mix_is_no_fallback(tmp_path):
         matrix("blk.0.attn_v.weight", 256, 8),  # its rows fit Q6_K
         matrix("blk.0.attn_q.weight", 288, 8),  # Q4_K would have fallen back to Q5_0
         matrix("output.weight", 288, 8),
+        matrix("blk.0.attn_output.weight", 288, 2),  # no standard mix lowers it
         weights("blk.0.ffn_gate.weight", (288, 1), TYPE_F16),
         matrix("blk.0.ffn_up.weight", 288, 6),
         weights("blk.0.ffn_down.weight", (100, 1), TYPE_F16),
@@ -134,7 +137,7 @@ def test_a_deliberate_mix_is_no_fallback(tmp_path):
         "blk.0.ffn_up.weight",
         "blk.0.ffn_down.weight",
     }
-    write(tmp_path / "q8.gguf", {"general.file_type": (U32, 7)}, tensors[:5])
+    write(tmp_path / "q8.gguf", {"general.file_type": (U32, 7)}, tensors[:6])
     assert overview(tmp_path / "q8.gguf").fallbacks == []
 
 
@@ -190,7 +193,7 @@ MAMBA = {f"mamba.{part}": [8, 8] for part in ("in_proj", "conv1d", "x_proj", "ou
         (lambda i: {"zork": [2]} | ({} if i == 2 else {"quux": [2]}), "Layer 2 has no quux."),
         (lambda i: {"zork": [2, 2 if i == 1 else 4]}, "Layer 1 has a narrower zork (2 × 2, not 2 × 4)."),
         (lambda i: {"zork": [i + 1]}, "The shape of zork changes from layer to layer."),
-        (lambda i: {} if i in (3, 4) else {"zork": [2]}, "No tensor belongs to layer 3–4."),
+        (lambda i: {} if i in (3, 4) else {"zork": [2]}, "No tensor belongs to layers 3–4."),
         (
             lambda i: ATTENTION if i < 2 else {"self_attn.q_proj": [8, 8], "self_attn.o_proj": [8, 8]},
             "Layers 2–7 have no K or V of their own.",
@@ -234,3 +237,55 @@ def test_every_odd_or_broken_file_that_opens_has_an_overview(cases):
     assert (
         "Part of the model is missing" in overview(next(cases.glob("missing_shard-00001*"))).stacks[0].differences[-1]
     )
+
+
+def packed(suffixes):
+    """Two layers of one 64 × 64 matrix, stored as (name, dtype, shape)."""
+    width = {"U8": 1, "F16": 2, "I32": 4, "U32": 4}
+    return {
+        f"model.layers.{i}.mlp.up_proj{name}": (dtype, shape, bytes(width[dtype] * prod(shape)))
+        for i in range(2)
+        for name, dtype, shape in suffixes
+    }
+
+
+@pytest.mark.parametrize(
+    ("config", "stored", "bits"),
+    [
+        (
+            {"quantization_config": {"quant_method": "gptq", "bits": 4}},
+            [(".qweight", "I32", [8, 64]), (".scales", "F16", [1, 64]), (".qzeros", "I32", [1, 8])],
+            4 + (16 + 4) / 64,
+        ),
+        ({"quantization": {"bits": 8}}, [(".weight", "U32", [64, 16]), (".scales", "F16", [64, 1])], 8.25),
+        (
+            {"quantization_config": {"quant_method": "mxfp4"}},
+            [("_blocks", "U8", [64, 2, 16]), ("_scales", "U8", [64, 2])],
+            4.25,
+        ),
+    ],
+    ids=["GPTQ", "MLX", "MXFP4"],
+)
+def test_packed_weights_count_one_by_one(tmp_path, config, stored, bits):
+    write_safetensors(tmp_path / "model.safetensors", packed(stored))
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    report = run_json("report", tmp_path)
+    assert (report["parameters"], report["bits_per_weight"]) == (2 * 64 * 64, bits)
+    assert sum(portion["parameters"] for portion in report["overview"]["components"]) == 2 * 64 * 64
+
+
+def test_a_lost_key_matrix_is_not_taken_for_sharing(tmp_path):
+    lacking = {name: shape for name, shape in ATTENTION.items() if "k_proj" not in name}
+    found = overview(write_hollow(tmp_path / "m", layers(4, lambda i: lacking if i == 3 else ATTENTION)))
+    assert found.stacks[0].differences == ["Layer 3 has no k_proj."]
+
+
+def test_an_encoder_without_its_configuration_is_not_called_tied(tmp_path):
+    shapes = {"shared.weight": [10, 8], "encoder.block.0.layer.0.SelfAttention.q.weight": [8, 8]}
+    assert "There is no output matrix" in overview(write_hollow(tmp_path / "m", shapes)).embedding[-1]
+
+
+def test_the_stack_beside_the_embedding_is_the_model_even_if_another_is_deeper(tmp_path):
+    tower = {f"ears.blocks.{i}.w.weight": [2] for i in range(9)}
+    shapes = tower | layers(3, lambda i: ATTENTION) | {"model.embed_tokens.weight": [10, 8]}
+    assert facts(overview(write_hollow(tmp_path / "m", shapes)))["Layers"] == "3"

@@ -8,9 +8,12 @@ from functools import cached_property
 from ggufscope import jobs
 from ggufscope.architecture import meanings, roles
 from ggufscope.architecture.meanings import Tower
+from ggufscope.architecture.summary import token_embedding
 from ggufscope.model import Model, Tensor
 
-_EXPERT_NUMBER = re.compile(r"(?:(?<=experts\.)|(?<=expert[._]))\d+(?=\.)")
+_EXPERT_NUMBER = re.compile(
+    r"(?:(?<=experts\.)|(?<=expert[._])|(?<=^ffn_gate\.)|(?<=^ffn_down\.)|(?<=^ffn_up\.))\d+(?=\.)"
+)
 _TENSORS_PER_CHECKPOINT = 1024
 _MOST_NAMED_ROLES = 2000  # in one stack; looking up many more would hold up the engine
 _TOWER_ORDER: list[Tower] = ["text", "encoder", "decoder", "vision", "audio", "projector"]
@@ -64,7 +67,7 @@ class Loose:
 
 @dataclass(frozen=True)
 class Layout:
-    stacks: list[Stack]  # text first, and the larger before the smaller
+    stacks: list[Stack]  # text first; within a tower, the one beside the token embedding, then by size
     loose: list[Loose]
 
 
@@ -75,7 +78,7 @@ async def layout_of(model: Model) -> Layout:
         layer, rest = roles.split_layer(key)
         if layer and rest not in ("weight", "bias"):  # as in mm.0.weight, which numbers a module
             prefix, _, number = layer.rpartition(".")
-            slots, role = found[prefix][int(number)], _EXPERT_NUMBER.sub("*", rest) if "expert" in rest else rest
+            slots, role = found[prefix][int(number)], _EXPERT_NUMBER.sub("*", rest)
             slot = slots.get(role) or slots.setdefault(role, Slot())
             slot.keys.append(key)
             slot.tensors.append(tensor)
@@ -94,5 +97,7 @@ async def layout_of(model: Model) -> Layout:
     if not {"encoder", "decoder"} <= {stack.tower for stack in stacks}:  # BERT's encoder is all that it has
         stacks = [replace(stack, tower="text") if stack.tower in ("encoder", "decoder") else stack for stack in stacks]
         loose = [replace(item, tower="text") if item.tower in ("encoder", "decoder") else item for item in loose]
-    stacks.sort(key=lambda stack: (_TOWER_ORDER.index(stack.tower), -len(stack.layers)))
+    embedding = token_embedding(model)
+    home = embedding and embedding.name.split(".")[:-2]
+    stacks.sort(key=lambda s: (_TOWER_ORDER.index(s.tower), s.prefix.split(".")[:-1] != home, -len(s.layers)))
     return Layout(stacks, loose)

@@ -4,8 +4,9 @@ import re
 from dataclasses import dataclass
 
 from ggufscope.architecture import roles
+from ggufscope.architecture.packing import weight_counter
 from ggufscope.model import Model, Tensor
-from ggufscope.text import count_text, plural
+from ggufscope.text import count_text, plural, printable, shorten
 
 PerLayer = int | list[int] | None  # hybrid models give one number for each layer
 
@@ -39,11 +40,12 @@ _KEYS = {
     ),
     "experts_used": (
         "expert_used_count",
-        ("num_experts_per_tok", "num_experts_per_token", "top_k_experts", "moe_k", "ffn_config.moe_top_k"),
+        ("num_experts_per_tok", "num_experts_per_token", "top_k_experts", "moe_k", "moe_topk", "ffn_config.moe_top_k"),
     ),
     "shared_kv_layers": ("attention.shared_kv_layers", ("num_kv_shared_layers",)),
     "key_length": ("attention.key_length", ("head_dim", "d_kv")),
 }
+_ENCODER_OR_DECODER = re.compile(r"(?:(?!vis)\w+\.)?(encoder|decoder)\.(?:layer|block)")
 _CONFIG_SECTIONS = ("config.text_config", "config.llm_config", "config.language_config", "config")
 
 
@@ -81,7 +83,9 @@ def hyperparameter(model: Model, field: str) -> PerLayer:
 
 
 def token_embedding(model: Model) -> Tensor | None:
-    return next((tensor for tensor in model.tensors.values() if roles.is_token_embedding(tensor.name)), None)
+    """Of a model that also speaks, that of the part which writes."""
+    found = (tensor for tensor in model.tensors.values() if roles.is_token_embedding(tensor.name))
+    return next((tensor for tensor in found if not tensor.name.startswith("talker.")), None)
 
 
 def stated_vocabulary(model: Model) -> PerLayer:
@@ -117,15 +121,21 @@ def _tied(model: Model, embedding: Tensor | None) -> bool | None:
         return None  # a classifier or a bare backbone has no output layer
     if embedding is None or not model.is_whole:
         return None
+    return None if not classes and _is_encoder(model) else configured is not False
+
+
+def _is_encoder(model: Model) -> bool:
+    """One that gives embeddings has no output layer at all."""
     name = architecture(model) or ""
-    if not classes and (model.get(f"{name}.attention.causal") is False or re.search("bert|encoder", name)):
-        return None  # an encoder has no output layer at all
-    return configured is not False
+    if model.get(f"{name}.attention.causal") is False or model.get(f"{name}.pooling_type"):
+        return True
+    stacks = {match[1] for key in model.tensors if (match := _ENCODER_OR_DECODER.match(key))}
+    return bool(re.search("bert|encoder|embed", name)) or stacks == {"encoder"}
 
 
 def totals(model: Model) -> tuple[int, float | None]:
     """Parameters, and the bits that they take on average."""
-    parameters = sum(tensor.size for tensor in model.tensors.values())
+    parameters = sum(map(weight_counter(model), model.tensors.values()))
     return parameters, 8 * sum(tensor.bytes for tensor in model.tensors.values()) / parameters if parameters else None
 
 
@@ -134,7 +144,7 @@ def headline(model: Model) -> str:
     parameters, bits = totals(model)
     first = next(iter(model.parts), None)
     facts = [
-        architecture(model),
+        printable(shorten(architecture(model) or "", 60)),
         f"{count_text(parameters)} parameters" if model.tensors else "no tensors",
         bits and f"{bits:.2f} bits per weight",
         f"GGUF v{first.version}" if first and model.format == "gguf" else "safetensors",

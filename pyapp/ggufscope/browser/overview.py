@@ -93,7 +93,7 @@ def group_letter(index: int) -> str:
 def _fallback_row(fallback: Fallback) -> FallbackRow:
     names = dict.fromkeys(printable(roles.split_layer(key)[1]).removesuffix(".weight") for key in fallback.tensors)
     numbers = sorted({number for key in fallback.tensors if (number := roles.layer_number(key)) is not None})
-    where = f" in layer{'s' * (len(numbers) > 1)} {spans_text(numbers)}" if numbers else ""
+    where = f" in layer{'s' * (len(numbers) > 1)} {spans_text(numbers, 16)}" if numbers else ""
     which = listed(list(names)) + where
     return FallbackRow(fallback.type, colours.of_type(fallback.type), fallback.wanted, len(fallback.tensors), which)
 
@@ -130,7 +130,7 @@ async def overview(engine: Engine, model: int) -> OverviewInfo:
                 printable(shorten(stack.prefix, 120)),
                 stack.layers,
                 [
-                    GroupRow(group_letter(i), spans_text(group.layers), len(group.layers), group.tensors)
+                    GroupRow(group_letter(i), spans_text(group.layers, 24), len(group.layers), group.tensors)
                     for i, group in enumerate(stack.groups)
                 ],
                 stack.differences,

@@ -1,5 +1,6 @@
 """The Run view, and the verdicts in a repo's list of models."""
 
+import re
 from dataclasses import dataclass
 from functools import partial
 from typing import get_args
@@ -55,10 +56,13 @@ def _machine(vram: str, ram: str) -> Machine | None:
 
 
 def _context(text: str, needs: Needs) -> int:
-    digits = text.strip().replace(",", "")
-    if digits and not (len(digits) < 20 and digits.isdecimal() and 0 < int(digits) <= LONGEST_CONTEXT):
-        raise Error(f"The context must be a number of tokens from 1 to {LONGEST_CONTEXT:,}.")
-    return int(digits) if digits else needs.usual_context
+    if not text.strip():
+        return needs.usual_context
+    match = re.fullmatch(r"([0-9]{1,12}) *([km]?)", text.strip().replace(",", "").lower())
+    tokens = int(match[1]) * {"": 1, "k": 2**10, "m": 2**20}[match[2]] if match else 0
+    if not 0 < tokens <= LONGEST_CONTEXT:
+        raise Error(f"The context must be a number of tokens from 1 to {LONGEST_CONTEXT:,}, such as 8192 or 32K.")
+    return tokens
 
 
 def _curve(needs: Needs, context: int, cache_type: CacheType) -> list[Memory]:
@@ -79,8 +83,8 @@ async def run_plan(
     where = await engine.once(model, "whereabouts", partial(whereabouts_of, opened))
     tokens, machine, problem = needs.usual_context, None, None
     try:
-        tokens = _context(context, needs)
         machine = _machine(vram, ram)
+        tokens = _context(context, needs)
     except Error as error:
         problem = str(error)
     placement = offload.place(needs, tokens, cache_type, machine) if machine else None

@@ -49,11 +49,13 @@ async def run(
         print("Note:", printable(sentence), file=sys.stderr)
     if as_json:
         return [to_json(_facts(memory, placement, needs.doubts))]
-    lines = [printable(f"{model.name} · context {context:,} · {cache_type} cache{' · a guess' * bool(needs.doubts)}")]
+    assumed = f" · context {context:,} · {cache_type} cache" * needs.is_model
+    lines = [printable(f"{model.name}{assumed}{' · a guess' * bool(needs.doubts)}")]
     lines += _table(memory, describe(needs.caches or []))
     if placement:
         used = f"{size_text(placement.vram_bytes)} of VRAM, {size_text(placement.ram_bytes)} of RAM"
-        lines += ["", f"{placement.verdict}: {' '.join(placement.flags)} ({used})"]
+        flags = f": {' '.join(placement.flags)}" if placement.runs and placement.flags else ""
+        lines += ["", f"{placement.verdict}{flags} ({used})"]
     settings = Settings(context, cache_type, placement.flags if placement else [])
     for command in commands_for(model, needs, await whereabouts_of(model), settings):
         lines += ["", f"# {command.purpose}", command.line("powershell" if os.name == "nt" else "posix")]

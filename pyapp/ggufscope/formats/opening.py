@@ -135,16 +135,20 @@ def _merged_metadata(parts: list[Part]) -> dict[str, Value]:
     return merged
 
 
+def _is_packed(tensor: Tensor) -> bool:
+    return tensor.name.endswith(_PACKED) or (tensor.type == "U32" and tensor.name.endswith(".weight"))  # MLX
+
+
 def _list_tensors(model: Model) -> Iterator[Finding]:
     tensors: dict[str, Tensor] = model.tensors
     repeats: dict[str, int] = {}
     for part in model.parts:
         for tensor in part.tensors:
             tensors[unique_key(tensor.name, repeats, tensors)] = tensor
-    if packed := [name for name in tensors if model.format == "safetensors" and name.endswith(_PACKED)]:
+    if packed := [name for name, tensor in tensors.items() if model.format == "safetensors" and _is_packed(tensor)]:
         message = (
-            f"{some(packed, 1)} packs several weights into each stored number. The parameter count, the bits per "
-            "weight and the values shown are those of the stored numbers."
+            f"Several weights are packed into each stored number of {some(packed, 1)}. Shapes and values are those of "
+            "the stored numbers. So is the count of parameters, unless config.json gives the bits of a weight."
         )
         yield Finding("info", "packed-weights", message, tensor=packed[0])
     if names := list(repeats):

@@ -85,7 +85,7 @@ def _overview(overview: Overview) -> Iterator[Section]:
     yield Section("Parameters", [_portions("Part", overview.components, overview.parameters)], folded=True)
     yield Section("Embedding", [*overview.embedding], folded=True)
     for stack in overview.stacks:
-        groups = [f"Alike, with {plural(g.tensors, 'tensor')} each: {spans_text(g.layers)}." for g in stack.groups]
+        groups = [f"Alike, with {plural(g.tensors, 'tensor')} each: {spans_text(g.layers, 24)}." for g in stack.groups]
         counts = Table(["Role", "Count"], [[role, f"{count:,}"] for role, count in stack.roles.items()], right=[1])
         title = f"{stack.title} ({plural(stack.layers, 'layer')} in {shorten(stack.prefix, 80)})"
         yield Section(title, [*stack.differences, *(groups if len(groups) > 1 else []), counts], folded=True)

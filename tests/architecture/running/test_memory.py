@@ -121,7 +121,7 @@ def test_odd_keys_leave_the_cache_out_and_say_why(tmp_path, key, value, said):
     memory = estimate.memory(512, "f16")
     assert said in " ".join(estimate.doubts)
     assert (memory.weights, memory.cache) == (sum(len(tensor.data) for tensor in tensors), None)
-    assert place(estimate, 512, "f16", Machine(8 * GIB, None)).fits
+    assert place(estimate, 512, "f16", Machine(8 * GIB, None)).fits is None
 
 
 def test_an_unknown_architecture_is_a_labelled_guess(tmp_path):

@@ -60,7 +60,11 @@ export function LayerGrid({ label, grid, onOpen }: Props) {
     tabIndex: 0,
     "aria-label": label,
     "aria-activedescendant": box ? `${id}-${active.value}` : undefined,
-    style: { "--labels": `${labels}px`, maxWidth: `${labels + 50 + 30 * width}px`, minWidth: `${200 + 4 * width}px` },
+    style: {
+      "--labels": `${labels}px`,
+      maxWidth: `${labels + 50 + 30 * width}px`,
+      minWidth: `${Math.min(labels, 130) + 50 + Math.min(13 * width, 500)}px`,
+    },
     onPointerOver: point,
     onPointerLeave: () => (active.value = null),
     onBlur: () => (active.value = null),

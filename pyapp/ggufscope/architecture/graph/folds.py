@@ -21,6 +21,7 @@ _MIXERS = {
     "attn_kv_a_mqa": "latent attention",
     "attn_qkv": "attention",
     "attn_k": "attention",
+    "attn_v": "attention",
     "attn_q": "attention without K, V",
 }
 _CROSS = {"cross_attn_q": "cross-attention"}

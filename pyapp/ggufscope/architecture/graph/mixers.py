@@ -39,8 +39,9 @@ def attention(flow: Flow, x: Node, heads: Heads) -> Node | None:
             part.width = None  # each takes only its share
     else:
         query, key = flow.branch(x, "attn_q", "attn_q_norm"), flow.branch(x, "attn_k", "attn_k_norm")
-        earlier = flow.port("K, V of an earlier layer") if heads.borrowed and not key else None
-        value = flow.step("attn_v", x) or earlier
+        value = flow.step("attn_v", x)
+        if heads.borrowed and not key and not value:
+            value = flow.port("K, V of an earlier layer")
     narrower = query and key and query.width and key.width and key.width < query.width
     grouped = narrower or (heads.query and heads.shared and heads.shared < heads.query)
     title = "Grouped attention" if grouped else "Attention"

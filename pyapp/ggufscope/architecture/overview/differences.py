@@ -7,7 +7,7 @@ from math import prod
 
 from ggufscope.architecture import meanings
 from ggufscope.architecture.layers import Form, Stack
-from ggufscope.architecture.overview.shares import component_of
+from ggufscope.architecture.overview.shares import components_of
 from ggufscope.text import listed, plural, printable, shape_text, shorten, spans_text
 
 MOST_ROLES = 200
@@ -85,7 +85,9 @@ class _Wording:
         self._stack = stack
         self._modules = {role: meanings.module_of(role) for role in roles}
         self._endings = Counter(module.rpartition(".")[2] for module in set(self._modules.values()))
-        self._components = {role: component_of(role, stack.meanings[role]) for role in roles}
+        self._components = components_of(stack, roles)
+        has_cross = "cross_attn_q" in stack.meanings.values()
+        self._blocks = _BLOCKS | ({"attention": "self-attention"} if has_cross else {})
 
     def names(self, roles: list[str]) -> list[str]:
         """Each module once, by the end of its name where that is enough. A bias on its own is named as one."""
@@ -105,12 +107,12 @@ class _Wording:
         whole = [part for part in _BLOCKS if part in parts and self._covers(roles, part)]
         inner = tuple(start for part, start in (("attention", "attn_"), ("state space", "ssm_")) if part in whole)
         rest = [r for r in roles if self._components[r] not in whole and not self._meaning(r).startswith(inner)]
-        return [_BLOCKS[part] for part in whole] + self.names(rest)
+        return [self._blocks[part] for part in whole] + self.names(rest)
 
     def _covers(self, roles: list[str], part: str) -> bool:
         own = [role for role, component in self._components.items() if component == part]
         if part == "attention" and {"attn_q", "attn_k", "attn_v"} <= set(map(self._meaning, roles)):
-            return True  # a recurrent layer beside it may have a fused projection or a gate under the same name
+            return True  # cross-attention may remain
         return set(own) <= set(roles) and (len(own) > 1 or part == "router")
 
     def _meaning(self, role: str) -> str:
@@ -118,22 +120,22 @@ class _Wording:
 
 
 def _subject(layers: Layers) -> str:
-    return f"Layers {spans_text(layers, 12)} have" if len(layers) > 1 else f"Layer {layers[0]} has"
+    return f"Layers {spans_text(layers, 40)} have" if len(layers) > 1 else f"Layer {layers[0]} has"
 
 
-def _borrowing(stack: Stack) -> dict[Layers, str]:
-    """Layers with queries that lack keys or values, where other layers have them."""
-    lacking = defaultdict(list)
+def _borrowers(stack: Stack) -> Layers:
+    """Layers with queries but neither keys nor values, after a layer that has them. To lack just one is a fault."""
+    found, lender = [], False
     for number, layer in stack.layers.items():
         held = {stack.meanings[role] for role in layer}
-        if "attn_q" in held and not held & {"attn_qkv", "attn_kv_a_mqa"}:
-            lacking[" or ".join(part for part in "KV" if f"attn_{part.lower()}" not in held)].append(number)
-    return {tuple(layers): parts for parts, layers in lacking.items() if parts} if len(lacking) > 1 else {}
+        lender |= {"attn_k", "attn_v"} <= held
+        if lender and "attn_q" in held and not held & {"attn_k", "attn_v", "attn_qkv", "attn_kv_a_mqa"}:
+            found.append(number)
+    return tuple(found)
 
 
 def _sentences(stack: Stack, roles: list[str]) -> Iterator[str]:
-    wording, borrowing = _Wording(stack, roles), _borrowing(stack)
-    borrowers = {number for layers in borrowing for number in layers}
+    wording, borrowers = _Wording(stack, roles), _borrowers(stack)
     # By the layers concerned: the roles that only they have, that only they lack, and that are shaped otherwise.
     extra: defaultdict[Layers, list[str]] = defaultdict(list)
     absent: defaultdict[Layers, list[str]] = defaultdict(list)
@@ -143,7 +145,7 @@ def _sentences(stack: Stack, roles: list[str]) -> Iterator[str]:
         forms = forms_of(stack, role)
         having = tuple(number for number, layer in stack.layers.items() if role in layer)
         lacking = tuple(number for number, layer in stack.layers.items() if role not in layer)
-        borrowed = (stack.meanings[role] or "").startswith(("attn_k", "attn_v")) and set(lacking) <= borrowers
+        borrowed = (stack.meanings[role] or "").startswith(("attn_k", "attn_v")) and set(lacking) <= set(borrowers)
         if lacking and not borrowed:
             fewer = (len(having), having) < (len(lacking), lacking)
             (extra[having] if fewer else absent[lacking]).append(role)
@@ -153,8 +155,8 @@ def _sentences(stack: Stack, roles: list[str]) -> Iterator[str]:
         for form in others if len(forms) <= _MOST_FORMS else ():
             reshaped[tuple(forms[form]), comparative(form, usual)].append((role, form, usual))
 
-    for layers, parts in borrowing.items():
-        yield f"{_subject(layers)} no {parts} of {'their' if len(layers) > 1 else 'its'} own."
+    if borrowers:
+        yield f"{_subject(borrowers)} no K or V of {'their' if len(borrowers) > 1 else 'its'} own."
     for layers in sorted(extra.keys() | absent.keys()):
         has = listed(wording.blocks(extra[layers]))
         lacks = listed([name.removeprefix("a ") for name in wording.blocks(absent[layers])], "or")
@@ -178,7 +180,7 @@ def describe(stack: Stack, *, whole: bool) -> StackOverview:
     gaps = [(a + 1, b - 1) for a, b in zip([-1, *numbers], numbers, strict=False) if b - a > 1]
     if gaps:
         spans = [str(first) if first == last else f"{first}–{last}" for first, last in gaps]
-        said.insert(0, f"No tensor belongs to layer {listed(spans, 'or')}.")
+        said.insert(0, f"No tensor belongs to layer{'s' * (gaps[0][0] != gaps[-1][1])} {listed(spans)}.")
     if len(stack.alike) == 1 and len(numbers) > 1:
         said.insert(0, f"All {plural(len(numbers), 'layer')} have the same structure.")
     if not whole:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from ggufscope.architecture import roles, summary
 from ggufscope.architecture.layers import Layout
+from ggufscope.architecture.packing import weight_counter
 from ggufscope.architecture.summary import Summary
 from ggufscope.model import Model, Tensor
 from ggufscope.text import plural, printable, shape_text, shorten
@@ -17,10 +18,11 @@ def _axes(model: Model, embedding: Tensor, stated: Summary, tokens: int | None) 
     rows, cols = embedding.shape
     lists = "ggml lists" if model.format == "gguf" else "a GGUF would list"
     orders = f"numpy and PyTorch print it as {rows} × {cols}, and {lists} the same bytes as ne = [{cols}, {rows}]"
-    if rows != cols and cols == tokens and rows == (stated.hidden or rows):
+    if rows != cols and rows != tokens and (rows == stated.hidden or (cols == tokens and not stated.hidden)):
         yield f"{_name(embedding)} is transposed: it has a column for each token, where loaders expect a row. {orders}."
         return
-    yield f"{_name(embedding)} has {plural(rows, 'row')} of {plural(cols, 'weight')}: one row for each token."
+    width = weight_counter(model)(embedding) // (rows or 1)
+    yield f"{_name(embedding)} has {plural(rows, 'row')} of {plural(width, 'weight')}: one row for each token."
     yield f"That is the normal layout: {orders}."
     source = "the vocabulary has" if "tokenizer.ggml.tokens" in model.metadata else "the configuration states"
     if tokens == rows:
@@ -46,7 +48,7 @@ def _output(model: Model, stated: Summary) -> str:
         return "Whether the output is tied is unknown while part of the model is missing."
     if stated.tied_embeddings is False:
         return "The configuration calls for a separate output matrix, but the file holds none."
-    return "There is no output matrix: this model gives embeddings or labels, not next tokens."
+    return "There is no output matrix: this model seems to give embeddings or labels, not next tokens."
 
 
 def sentences(model: Model, layout: Layout, stated: Summary) -> list[str]:

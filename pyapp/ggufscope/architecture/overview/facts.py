@@ -1,7 +1,8 @@
 """The figures at the top of an overview."""
 
+import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ggufscope.architecture import summary
 from ggufscope.architecture.kinds import Kind
@@ -26,6 +27,9 @@ _KEYS: dict[Kind, dict[str, str]] = {
         "Projector type": "clip.projector_type",
         "Vision projector": "clip.vision.projector_type",
         "Audio projector": "clip.audio.projector_type",
+        "Hidden size": "clip.vision.embedding_length",
+        "Heads": "clip.vision.attention.head_count",
+        "Audio hidden size": "clip.audio.embedding_length",
         "Image size": "clip.vision.image_size",
         "Patch size": "clip.vision.patch_size",
         "Output size": "clip.vision.projection_dim",
@@ -51,13 +55,16 @@ def _stated(label: str, value: PerLayer) -> Iterator[Fact]:
         yield Fact(label, f"{values[0]:,} {'or' if len(values) == 2 else 'to'} {values[-1]:,}", "by layer")
 
 
-def _layers(layout: Layout, stated: PerLayer) -> Iterator[Fact]:
+def _layers(kind: Kind, layout: Layout, stated: PerLayer) -> Iterator[Fact]:
     counts = {stack.tower: len(stack.layers) for stack in reversed(layout.stacks)}  # of each tower's largest
-    if "encoder" in counts and "decoder" in counts:
+    texts = [len(stack.layers) for stack in layout.stacks if stack.tower == "text"]
+    if kind == "diffusion" and texts:
+        yield Fact("Blocks", " + ".join(f"{count:,}" for count in texts[:4]) + " + …" * (len(texts) > 4))
+    elif "encoder" in counts and "decoder" in counts:
         yield Fact("Layers", f"{counts['encoder']:,} + {counts['decoder']:,}", "encoder + decoder")
     elif isinstance(stated, int) and stated:
         held = counts.get("text", stated)
-        yield Fact("Layers", f"{stated:,}", "" if held == stated else f"tensors for {held:,}")
+        yield Fact("Layers", f"{stated:,}", "" if held == stated else f"the file holds {held:,}")
     elif "text" in counts:
         yield Fact("Layers", f"{counts['text']:,}", "counted")
     for tower in ("vision", "audio"):
@@ -79,13 +86,20 @@ def _dimensions(model: Model, stated: summary.Summary) -> Iterator[Fact]:
     yield from _stated("Layers that share KV", summary.hyperparameter(model, "shared_kv_layers"))
 
 
+def _ranks(model: Model) -> Iterator[Fact]:
+    down = (t for t in model.tensors.values() if len(t.shape) > 1 and re.search(r"(?i)lora[._](a|down)\b", t.name))
+    for fact in _stated("Rank", [min(tensor.shape[-2:]) for tensor in down if min(tensor.shape[-2:]) > 1]):
+        yield replace(fact, remark=fact.remark and "by tensor")
+
+
 def of(model: Model, kind: Kind, layout: Layout, parameters: int, active: int | None) -> list[Fact]:
     stated = summary.summarise(model)
     facts = [Fact("Architecture", _text(stated.architecture))] if stated.architecture else []
     for label, key in _KEYS.get(kind, {}).items():
         if (value := model.get(key)) is not None:
             facts.append(Fact(label, _text(value)))
-    facts += _layers(layout, stated.layers)
+    facts += _ranks(model) if kind == "adapter" else []
+    facts += _layers(kind, layout, stated.layers)
     facts += _dimensions(model, stated)
     if model.tensors:
         noun = "Numbers" if kind in ("imatrix", "control vector", "tensors") else "Parameters"

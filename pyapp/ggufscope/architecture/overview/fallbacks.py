@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from ggufscope import jobs
 from ggufscope.architecture import enums, roles, summary
 from ggufscope.architecture.overview.shares import Portion
+from ggufscope.architecture.packing import stated_bits
 from ggufscope.model import Model, Tensor
 from ggufscope.quants import registry
 from ggufscope.text import plural, printable, shorten
@@ -38,6 +39,8 @@ class Fallback:
 
 def label_of(model: Model) -> str | None:
     if model.format == "safetensors":
+        if "config.quantization.bits" in model.metadata and (bits := stated_bits(model)):
+            return f"{bits}-bit"
         keys = ("quantization_config.quant_method", "dtype", "torch_dtype", "text_config.dtype")
         stated = next((value for key in keys if isinstance(value := model.get(f"config.{key}"), str)), None)
         return stated and printable(shorten(stated, 40))
@@ -69,7 +72,10 @@ def _wanted(tensor: Tensor, main: str, eight_experts: bool) -> str | None:
     usual = next((to for pattern, to in _FALLBACK.items() if re.fullmatch(pattern, main)), None)
     if usual and tensor.type == usual:
         return _WANTED[usual] if main.startswith("IQ") else main
-    return _WANTED.get(tensor.type) if usual and _RAISED.search(tensor.name) else None
+    if not usual or tensor.type not in _WANTED or not _RAISED.search(tensor.name):
+        return None
+    is_raised = registry.DECLARED[tensor.type].block_bytes >= registry.DECLARED[usual].block_bytes
+    return _WANTED[tensor.type] if is_raised else None
 
 
 def _output(model: Model) -> Tensor | None:

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 from ggufscope import jobs
 from ggufscope.architecture import roles, summary
-from ggufscope.architecture.layers import Layout
+from ggufscope.architecture.layers import Layout, Stack
 from ggufscope.architecture.meanings import Tower
+from ggufscope.architecture.packing import weight_counter
 from ggufscope.model import Model, Tensor
 
 _TENSORS_PER_CHECKPOINT = 2048
@@ -39,12 +40,23 @@ def component_of(name: str, meaning: str | None, tower: Tower = "text") -> str:
     return special or (roles.component(name) if known == "other" else known)
 
 
-async def _portions(labelled: Iterable[tuple[str, Tensor]]) -> list[Portion]:
+def components_of(stack: Stack, names: Iterable[str], tower: Tower = "text") -> dict[str, str]:
+    """Linear attention keeps its projections under attention's names, beside layers whose Q stands alone."""
+    meanings = set(stack.meanings.values())
+    linear = ("attn_qkv", "attn_gate") if "attn_q" in meanings and meanings & {"ssm_ba", "ssm_beta"} else ()
+    return {
+        role: "state space" if stack.meanings[role] in linear else component_of(role, stack.meanings[role], tower)
+        for role in names
+    }
+
+
+async def _portions(model: Model, labelled: Iterable[tuple[str, Tensor]]) -> list[Portion]:
     sums: defaultdict[str, list[int]] = defaultdict(lambda: [0, 0, 0])
+    weights_in = weight_counter(model)
     for count, (label, tensor) in enumerate(labelled):
         found = sums[label]
         found[0] += 1
-        found[1] += tensor.size
+        found[1] += weights_in(tensor)
         found[2] += tensor.bytes
         if count % _TENSORS_PER_CHECKPOINT == 0:
             await jobs.checkpoint("Counting parameters")
@@ -52,22 +64,22 @@ async def _portions(labelled: Iterable[tuple[str, Tensor]]) -> list[Portion]:
 
 
 async def by_type(model: Model) -> list[Portion]:
-    return await _portions((tensor.type, tensor) for tensor in model.tensors.values())
+    return await _portions(model, ((tensor.type, tensor) for tensor in model.tensors.values()))
 
 
-async def by_component(layout: Layout) -> list[Portion]:
+async def by_component(model: Model, layout: Layout) -> list[Portion]:
     def labelled() -> Iterable[tuple[str, Tensor]]:
         for stack in layout.stacks:
             labels: dict[str, str] = {}
             for layer in stack.layers.values():
+                if unseen := layer.keys() - labels.keys():
+                    labels |= components_of(stack, unseen, stack.tower)
                 for role, slot in layer.items():
-                    if role not in labels:
-                        labels[role] = component_of(role, stack.meanings[role], stack.tower)
                     yield from ((labels[role], tensor) for tensor in slot.tensors)
         few = len(layout.loose) <= _MOST_NAMED_LOOSE
         yield from ((component_of(i.key, i.meaning if few else None, i.tower), i.tensor) for i in layout.loose)
 
-    return await _portions(labelled())
+    return await _portions(model, labelled())
 
 
 def active_parameters(model: Model, layout: Layout, parameters: int) -> int | None:
@@ -75,8 +87,9 @@ def active_parameters(model: Model, layout: Layout, parameters: int) -> int | No
     experts, used = summary.hyperparameter(model, "experts"), summary.hyperparameter(model, "experts_used")
     if not isinstance(experts, int) or not isinstance(used, int) or not 0 < used < experts:
         return None
+    weights_in = weight_counter(model)
     routed = sum(
-        slot.tensors[0].size * len(slot.tensors)
+        weights_in(slot.tensors[0]) * len(slot.tensors)
         for stack in layout.stacks
         for layer in stack.layers.values()
         for role, slot in layer.items()

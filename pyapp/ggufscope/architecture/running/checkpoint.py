@@ -24,7 +24,7 @@ _SUMMARISED = {
     "attention.value_length": ("key_length", "head_dim"),
 }
 _FIELDS = {
-    "context_length": ("max_position_embeddings", "n_positions"),
+    "context_length": ("max_position_embeddings", "n_positions", "max_target_positions"),
     "feed_forward_length": ("intermediate_size",),
     "expert_used_count": ("num_experts_per_tok",),
     "attention.sliding_window": ("sliding_window",),
@@ -63,6 +63,8 @@ def read(model: Model) -> tuple[Keys, Design | None]:
 
 
 def _spelled(key: str) -> str:
+    if key == "attention.sliding_window_pattern":
+        return "config.json's layer_types"
     names = _SUMMARISED[key][1:] if key in _SUMMARISED else _FIELDS.get(key, (f"field for {key}",))
     return f"config.json's {names[0]}"
 

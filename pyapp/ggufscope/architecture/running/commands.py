@@ -17,6 +17,7 @@ from ggufscope.model import Model
 
 _BASE, _TEXT = "MODEL.gguf", "TEXT.txt"  # for the user to replace
 _UNQUANTIZED = ("F32", "F16", "BF16", "I32")
+_FOR_TEXT = re.compile(r"embed_tokens|embeddings?\.weight$|wte|embed_in|^shared|(^|\.)(layers|h)\.\d+\..*lora_")
 _RANK_POOLING = 4
 _SHARD_BYTES = 40 * 10**9  # shards come out uneven, and some hosts refuse a file over 50 GB
 # A type, and the bits per weight above which a file gains by it. The second pair needs an importance matrix.
@@ -46,7 +47,8 @@ def commands_for(model: Model, needs: Needs, where: Whereabouts, settings: Setti
     kind = kind_of(model)
     found = [Command("download", "Download every file of it", where.fetch)] if where.fetch else []
     if model.format != "gguf":
-        return [*found, *_converting(where, kind)]
+        is_for_text = any(map(_FOR_TEXT.search, model.tensors))
+        return [*found, *(_converting(where, kind) if is_for_text else ())]
     if kind != "model":
         return [*found, *_beside_a_model(where.path, kind)]
     return [*found, *_running(model, needs, where, settings), *_rewriting(model, needs, where)]
@@ -74,14 +76,15 @@ def _running(model: Model, needs: Needs, where: Whereabouts, settings: Settings)
     pooled = [] if pooling else ["--pooling", "mean"]
     embedding = Command("embedding", "Embed a text", ["llama-embedding", *common, *pooled, "-p", "Hello"])
     if _embeds(model, needs):
+        whole = ["-b", str(settings.context), "-ub", str(settings.context)]  # a text is embedded in one batch
         mode = ["--reranking"] if pooling == _RANK_POOLING else ["--embeddings", *pooled]
-        yield Command("server", "Serve it on port 8080", ["llama-server", *common, *mode])
+        yield Command("server", "Serve it on port 8080", ["llama-server", *common, *whole, *mode])
         yield from [] if pooling == _RANK_POOLING else [embedding]
         return
     if not _predicts_next_token(model, needs):
         yield Command("cli", "Generate text by diffusion", ["llama-diffusion-cli", *common, "-p", "Hello"])
         return
-    if "tokenizer.chat_template" in model.metadata:
+    if "tokenizer.chat_template" in model.metadata or not model.has_metadata:
         yield Command("cli", "Chat in the terminal", ["llama-cli", *common])
     else:
         yield Command("cli", "Continue a text: it has no chat template", ["llama-completion", *common, "-p", "Hello"])

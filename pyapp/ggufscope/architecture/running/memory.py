@@ -36,6 +36,7 @@ class Needs:
     widths: Widths | None
     trained_context: int | None
     doubts: list[str]
+    is_model: bool = True  # else llama.cpp's flags for layers do not apply
 
     @property
     def usual_context(self) -> int:
@@ -76,7 +77,7 @@ async def needs_of(model: Model) -> Needs:
     doubts = [] if model.is_whole else ["Part of the header or a shard is missing, so the weights are undercounted."]
     if (kind := kind_of(model)) != "model":
         doubts.append(f"This file is no language model (its kind is {kind}), so only its weights are counted.")
-        return Needs(await weights_of(model, 0, 0, predicts=False), None, None, None, doubts)
+        return Needs(await weights_of(model, 0, 0, predicts=False), None, None, None, doubts, is_model=False)
     if model.format != "gguf":
         doubts.append("For a checkpoint, weights are as stored and the rest is as llama.cpp would need once converted.")
     layers, unloaded, caches, design = 0, 0, None, None

@@ -38,7 +38,7 @@ def machine_of(vram: int | None, ram: int | None) -> Machine | None:
 
 @dataclass(frozen=True)
 class Placement:
-    fits: bool  # all of it, in VRAM
+    fits: bool | None  # all of it, in VRAM; None if that rests on a cache of unknown size
     runs: bool  # what is left fits in RAM
     gpu_layers: int  # -ngl, which counts the output as a layer
     cpu_moe: int  # --n-cpu-moe
@@ -73,9 +73,11 @@ def place(needs: Needs, context: int, cache_type: CacheType, machine: Machine) -
     if not runs:
         verdict = f"Does not fit: needs {size_text(ram)} of RAM"
     elif fits:
-        verdict = "Fits in VRAM"
+        verdict = "Fits in VRAM" if needs.caches is not None else "The weights fit in VRAM; the rest is unknown"
     elif not gpu_layers:
-        verdict = "CPU only"
+        verdict = (
+            f"CPU only, as {size_text(MARGIN)} of VRAM stays free" if 0 < machine.vram <= 2 * MARGIN else "CPU only"
+        )
     elif gpu_layers > count:
         verdict = f"Experts of {cpu_moe} of {count} layers in RAM"
     else:
@@ -86,4 +88,5 @@ def place(needs: Needs, context: int, cache_type: CacheType, machine: Machine) -
         str(999 if fits and not count else gpu_layers),
         *(["--n-cpu-moe", str(cpu_moe)] if cpu_moe else []),
     ]
-    return Placement(fits, runs, int(flags[1]), cpu_moe, vram, ram, verdict, flags)
+    known = None if fits and needs.caches is None else fits
+    return Placement(known, runs, int(flags[1]), cpu_moe, vram, ram, verdict, flags if needs.is_model else [])

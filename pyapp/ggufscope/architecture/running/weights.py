@@ -9,7 +9,7 @@ from ggufscope.model import Model
 
 # Tables that are only looked up stay with the CPU.
 _LOOKED_UP = re.compile(r"(token_embd|position_embd|token_types|embed_tokens_per_layer)\.weight$")
-_EXPERTS = re.compile(r"\.ffn_(up|down|gate|gate_up)_(ch)?exps|\.experts\.")
+_EXPERTS = re.compile(r"\.ffn_(up|down|gate|gate_up)_(ch)?exps|\.experts\.|_moe\.(in|out)put_linear")
 _TOWER = re.compile(r"vision|visual|audio|^mtp\.")
 
 

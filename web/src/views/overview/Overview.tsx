@@ -32,7 +32,7 @@ export function Overview({ tab, model, onShown }: ViewProps) {
             <div key={label}>
               <dt class="muted">{label}</dt>
               <dd>
-                {value} {remark && <small class="muted">{remark}</small>}
+                {value} {remark && <small class="muted">({remark})</small>}
               </dd>
             </div>
           ))}

@@ -83,7 +83,7 @@ function Verdict({ plan: { placement, problem, doubts } }: { plan: RunPlan }) {
             {placement.verdict}
             {doubts.length > 0 && " (a guess)"}
           </b>
-          <code>{placement.flags.join(" ")}</code>
+          {placement.runs && placement.flags.length > 0 && <code>{placement.flags.join(" ")}</code>}
           <span class="muted">
             {sizeText(placement.vram_bytes)} of VRAM, {sizeText(placement.ram_bytes)} of RAM
           </span>
