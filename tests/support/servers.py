@@ -59,6 +59,7 @@ class Hub:
 
     def __init__(self):
         self.repos = {}  # name: {path: local file}
+        self.hashes = {}  # path: the SHA-256 to list for it
         self.gated = set()
         self.private = set()
         self.revisions = {"main": COMMIT, "refs/pr/3": COMMIT}
@@ -176,6 +177,9 @@ class _Handler(BaseHTTPRequestHandler):
     def list_files(self, repo, path, cursor):
         files, end = self.hub.repos[repo], cursor + self.hub.page_size
         entries = [{"type": "file", "path": name, "size": file.stat().st_size} for name, file in files.items()]
+        for entry in entries:
+            if entry["path"] in self.hub.hashes:
+                entry["lfs"] = {"oid": self.hub.hashes[entry["path"]], "size": entry["size"]}
         entries.insert(0, {"type": "directory", "path": "docs", "size": 0})
         link = f'<{self.hub.url}{path}?recursive=true&cursor={end}>; rel="next"'
         self.answer(200, json.dumps(entries[cursor:end]).encode(), {"Link": link} if end < len(entries) else {})

@@ -7,6 +7,8 @@ from typing import Any, TypeVar
 from ggufscope import jobs
 from ggufscope.architecture.running.shelf import Shelf
 from ggufscope.browser.host import Host
+from ggufscope.checks.values.published import Published
+from ggufscope.checks.values.scan import Scan
 from ggufscope.errors import Error
 from ggufscope.model import Finding, Model, Tensor
 from ggufscope.sources.cache import RangeCache
@@ -60,6 +62,7 @@ class Engine:
         self.models: dict[int, Model] = {}
         self.shelves: dict[int, Shelf] = {}  # for ids whose link or folder held several models
         self.findings: dict[int, dict[str, list[Finding]]] = {}  # by model, then by the stage of checking
+        self.scans: dict[int, tuple[Scan, Published | None]] = {}  # the latest of each model
         self._shared: dict[tuple[int, str], _Shared] = {}
 
     def model(self, model: int) -> Model:
@@ -99,6 +102,7 @@ class Engine:
     def close(self, model: int) -> None:
         self.shelves.pop(model, None)
         self.findings.pop(model, None)
+        self.scans.pop(model, None)
         closed = self.models.pop(model, None)
         for source in closed.sources if closed else ():
             source.close()

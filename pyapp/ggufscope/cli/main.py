@@ -9,7 +9,7 @@ import typer
 
 from ggufscope.architecture.running.cache import CacheType
 from ggufscope.architecture.running.offload import machine_of, parse_size
-from ggufscope.cli import chat, check, explain, fit, output, report, tokenize, values
+from ggufscope.cli import chat, check, explain, fit, output, report, scan, tokenize, values
 from ggufscope.cli.running import run_on_model
 from ggufscope.reports import formats
 from ggufscope.version import __version__
@@ -82,10 +82,22 @@ def _check(
         str | None,
         typer.Option(metavar="MODEL", help="The model that this projector, adapter or control vector is for."),
     ] = None,
+    deep: Annotated[bool, typer.Option("--deep", help="Read the weights too; of a remote model, a sample.")] = False,
+    tensors: Annotated[
+        str | None, typer.Option(metavar="PATTERN", help="Read only these: a shell pattern, or part of a name.")
+    ] = None,
+    budget: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="Read a sample of at most this, as 200M or 2G; or all.")
+    ] = None,
+    full: Annotated[bool, typer.Option("--full", help="Read everything, for statistics and SHA-256 hashes.")] = False,
+    source: Annotated[
+        str | None, typer.Option(metavar="LINK", help="As --full, and compare each file's SHA-256 with the Hub's.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Say what is wrong with a model. The exit status is 1 if there is an error."""
-    raise typer.Exit(check.run(check.Request(model, base), as_json=as_json))
+    scanning = scan.request_of(deep=deep, pattern=tensors, budget=budget, full=full, source=source)
+    raise typer.Exit(check.run(check.Request(model, base, scanning), as_json=as_json))
 
 
 @app.command("values")

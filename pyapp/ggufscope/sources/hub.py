@@ -104,6 +104,7 @@ class HubFolder(Folder):
         self._api = f"{client.hub}/api/{link.kind}/{link.repo}"
         self._commit = ""
         self._files: dict[str, int] | None = None
+        self._hashes: dict[str, str] = {}
         self._opened: dict[str, Source] = {}
 
     async def pin(self) -> None:
@@ -136,6 +137,11 @@ class HubFolder(Folder):
             self._files = await self._list()
         return below(self._files, under)
 
+    async def hashes(self) -> dict[str, str]:
+        """The SHA-256 of each large file, by path. The Hub hides those of a gated repo."""
+        await self.files("")
+        return {path: digest for path, digest in self._hashes.items() if re.fullmatch("[0-9a-f]{64}", digest)}
+
     async def _list(self) -> dict[str, int]:
         files: dict[str, int] = {}
         query, seen = "recursive=true", set()
@@ -144,7 +150,10 @@ class HubFolder(Folder):
             response, entries = await self._ask(f"{self._api}/tree/{self._commit}?{query}")
             try:
                 files |= {str(entry["path"]): int(entry["size"]) for entry in entries if entry["type"] == "file"}
-            except (TypeError, KeyError, ValueError):
+                self._hashes |= {
+                    str(entry["path"]): str(entry["lfs"].get("oid")) for entry in entries if entry.get("lfs")
+                }
+            except (TypeError, KeyError, ValueError, AttributeError):
                 raise self._not_a_hub() from None
             limits.FOLDER_FILES.check(max(len(files), len(seen)), self.name)
             await jobs.checkpoint("Listing files", len(files))

@@ -63,10 +63,13 @@ class NativeHost:
         self._token = token
         self._http: httpx.AsyncClient | None = None
 
+    def client(self) -> Client:
+        return Client(self._fetch, RangeCache(), os.environ.get("HF_ENDPOINT"), self._token or stored_token())
+
     async def locate(self, model: str | os.PathLike[str]) -> Location:
         if location := locate_path(model):
             return location
-        client = Client(self._fetch, RangeCache(), os.environ.get("HF_ENDPOINT"), self._token or stored_token())
+        client = self.client()
         try:
             return await locate_link(client, os.fspath(model))
         except Error as error:

@@ -7,6 +7,7 @@ import { plural } from "../../ui/format";
 import type { ViewProps } from "../shell/views";
 import { FindingList } from "./FindingList";
 import { ReportButtons } from "./ReportButtons";
+import { ScanPanel } from "./ScanPanel";
 
 const MOST_SHOWN = 200;
 
@@ -56,6 +57,7 @@ export function Checks({ tab, model, onShown }: ViewProps) {
           )}
         </div>
       </section>
+      <ScanPanel tab={tab} model={model} />
     </div>
   );
 }

@@ -1,0 +1,153 @@
+"""What a scan notes about one tensor, in memory that does not grow with its bytes."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ggufscope.architecture import roles
+from ggufscope.checks.values import screen
+from ggufscope.model import Tensor
+from ggufscope.quants.block import CHUNK_WEIGHTS, Array, BlockType
+from ggufscope.weights.region import extent
+
+GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, and never fall in step with rows or experts
+_SAMPLED_WEIGHTS = 8192  # of each piece
+_SPREAD = np.arange(_SAMPLED_WEIGHTS) * GOLDEN % 1
+_MOST_ROWS = 2**22
+_MOST_RUNS, _MOST_EXPERTS = 64, 4096
+
+
+@dataclass
+class NonFinite:
+    first: int  # counted in weights from the tensor's start
+    nan: int = 0
+    infinite: int = 0
+    blocks: int = 0
+    matrices: set[int] = field(default_factory=set)  # of a stack of them, such as experts
+
+
+@dataclass(eq=False)
+class Reading:
+    key: str
+    tensor: Tensor
+    kind: BlockType
+    bytes_read: int = 0
+    non_finite: NonFinite | None = None
+    zero_runs: list[range] = field(default_factory=list)  # of bytes in the tensor, in order; the longest are kept
+    all_zero: bool = True  # as far as it was read
+    # Of the finite weights that were decoded: a spread sample, or all in a full scan.
+    measured: int = 0
+    squares: float = 0.0
+    largest: float = 0.0
+    zeros: int = 0
+    row_norms: Array | None = None  # where a row belongs to a token or an expert; NaN for one that was not read
+    sha256: str | None = None
+    _longest_piece: int = 0
+
+    @property
+    def is_whole(self) -> bool:
+        return self.bytes_read == self.tensor.bytes
+
+    @property
+    def rms(self) -> float:
+        return math.sqrt(self.squares / (self.measured or 1))
+
+    @property
+    def zero_share(self) -> float:
+        return self.zeros / (self.measured or 1)
+
+    @property
+    def row_bytes(self) -> int:
+        return max(self.tensor.cols * self.kind.block_bytes // self.kind.weights, 1)
+
+    @property
+    def is_matrix(self) -> bool:
+        return sum(size > 1 for size in self.tensor.shape) > 1
+
+    @property
+    def has_token_rows(self) -> bool:
+        name = self.tensor.name
+        return len(self.tensor.shape) == 2 and (roles.is_token_embedding(name) or roles.is_output(name))
+
+    def place(self, byte: int) -> list[int]:
+        """The row and column of the first weight in the block that holds this byte."""
+        return list(divmod(byte // self.kind.block_bytes * self.kind.weights, self.tensor.cols))
+
+    def add(self, start: int, data: bytes, *, exact: bool) -> None:
+        """Take in whole blocks from byte `start` of the tensor. Pieces come in order."""
+        blocks = np.frombuffer(data, np.uint8).reshape(-1, self.kind.block_bytes)
+        with np.errstate(all="ignore"):
+            self._find_non_finite(start // self.kind.block_bytes, blocks)
+            blank = self._find_zero_runs(start, data)
+            self._measure_rows(start, blocks)
+            self._longest_piece = max(self._longest_piece, len(data))  # so that a short last one counts for less
+            count = max(_SAMPLED_WEIGHTS // self.kind.weights * len(data) // self._longest_piece, 1)
+            sampled = not exact and len(blocks) > count
+            zeros, measured = self.zeros, self.measured
+            for part in self._cut(blocks[(_SPREAD[:count] * len(blocks)).astype(np.intp)] if sampled else blocks):
+                self._measure(self.kind.decode(part))
+            if self.all_zero and not blank:  # some types store zeros as other bytes
+                looks_zero = self.zeros - zeros == self.measured - measured
+                self.all_zero = looks_zero and not any(self.kind.decode(part).any() for part in self._cut(blocks))
+        self.bytes_read += len(data)
+
+    def _cut(self, items: Array, weights_in_each: int | None = None) -> list[Array]:
+        step = max(CHUNK_WEIGHTS // (weights_in_each or self.kind.weights), 1)
+        return [items[at : at + step] for at in range(0, len(items), step)]
+
+    def _find_non_finite(self, first_block: int, blocks: Array) -> None:
+        weights, matrix = self.kind.weights, math.prod(self.tensor.shape[-2:])
+        for chosen in self._cut(screen.suspects(self.kind, blocks)):
+            values = self.kind.decode(blocks[chosen]).reshape(-1, weights)
+            bad = ~np.isfinite(values)
+            if not bad.any():
+                continue
+            starts = (chosen[bad.any(axis=1)].astype(np.int64) + first_block) * weights
+            found = self.non_finite = self.non_finite or NonFinite(int(starts[0]) + int(bad.argmax()) % weights)
+            nan = int(np.isnan(values).sum())
+            found.nan += nan
+            found.infinite += int(bad.sum()) - nan
+            found.blocks += len(starts)
+            if len(found.matrices) < _MOST_EXPERTS:
+                matrices = starts // matrix
+                found.matrices.update(matrices[np.diff(matrices, prepend=-1) > 0].tolist())
+
+    def _find_zero_runs(self, start: int, data: bytes) -> bool:
+        """Returns whether the piece is nothing but zero bytes."""
+        runs, blank = self.zero_runs, False
+        for run in screen.zero_runs(data):
+            blank = len(run) == len(data)
+            joins = runs and runs[-1].stop == start + run.start
+            runs.append(range(runs.pop().start if joins else start + run.start, start + run.stop))
+            if len(runs) > _MOST_RUNS:
+                runs.remove(min(runs[1:-1], key=extent))
+        return blank
+
+    def _measure_rows(self, start: int, blocks: Array) -> None:
+        tensor = self.tensor
+        wanted = self.has_token_rows or tensor.name.endswith((".counts", ".in_sum2"))
+        aligned = not (tensor.cols % self.kind.weights or start % self.row_bytes)
+        count = blocks.size // self.row_bytes
+        if not (wanted and aligned and count and tensor.rows <= _MOST_ROWS and self.kind.dtype.kind == "f"):
+            return
+        if self.row_norms is None:
+            self.row_norms = np.full(tensor.rows, np.nan, np.float32)
+        row = start // self.row_bytes
+        for part in self._cut(blocks.reshape(-1)[: count * self.row_bytes].reshape(count, -1), tensor.cols):
+            values = self.kind.decode(part).reshape(len(part), -1)
+            norms = np.sqrt(np.einsum("ij,ij->i", values, values))
+            if (unsure := (norms == 0) | np.isinf(norms)).any():  # float32 squares underflow and overflow
+                norms[unsure] = np.sqrt(np.square(values[unsure], dtype=np.float64).sum(axis=1))
+            self.row_norms[row : row + len(part)] = norms
+            row += len(part)
+
+    def _measure(self, values: Array) -> None:
+        sizes = np.abs(values if values.dtype.kind in "fc" else values.astype(np.float64))
+        if not np.isfinite(sizes.max()):
+            sizes = sizes[np.isfinite(sizes)]
+        wide = sizes.astype(np.float64)
+        self.measured += sizes.size
+        self.squares += float(np.einsum("i,i->", wide, wide))
+        self.largest = max(self.largest, float(sizes.max(initial=0)))
+        self.zeros += int(np.count_nonzero(sizes == 0))

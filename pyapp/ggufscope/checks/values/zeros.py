@@ -1,0 +1,134 @@
+"""Zeroed tensors and stretches. Zeros that a model means follow its rows; a gap in a download does not."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ggufscope.architecture.summary import architecture
+from ggufscope.checks.rule import Subject
+from ggufscope.checks.values.reading import Reading
+from ggufscope.model import Finding
+from ggufscope.text import listed, plural, shorten, size_text, some
+from ggufscope.weights.region import extent
+
+_LEAST_STRETCH, _LONG_STRETCH, _HUGE_STRETCH = 4096, 64 * 1024, 2**20  # bytes
+_SLACK = 64  # bytes: the padding between tensors, or a neighbouring weight's bytes that happen to be zero
+_MAY_BE_ZERO = re.compile(
+    r"bias|mask|_ids$|lora[._]?(b|up|embedding_a)|pos(ition(al)?)?_?emb|token_type|_token$|running_|zero|filter"
+    r"|\.(in_sum2|counts)$",
+    re.IGNORECASE,
+)
+_PACKED_WEIGHTS = re.compile(r"(weight|blocks|packed)$")
+_MAIN_NORM = re.compile(r"(attn_norm|ffn_norm|output_norm|input_layernorm|attention_layernorm|model\.norm)\.weight$")
+_PLAIN_NORMS = re.compile(r"llama|mistral|mixtral|qwen[23](_?moe)?|phi3")  # others may add 1 to a norm's weights
+_ADVICE = (
+    "A download that was preallocated and not finished leaves this, as does a write that failed. {runtime} loads "
+    "such a file without complaint and gives worse output, or garbage. Compare its SHA-256 with its source's, "
+    "then download or convert it again."
+)
+
+
+@dataclass(frozen=True)
+class _Run:
+    reading: Reading
+    span: range  # of bytes in the tensor
+
+    @property
+    def start(self) -> int:
+        return (self.reading.tensor.offset or 0) + self.span.start
+
+    @property
+    def stop(self) -> int:
+        return self.start + extent(self.span)
+
+    @property
+    def is_whole(self) -> bool:
+        return extent(self.span) == self.reading.tensor.bytes
+
+
+def _runs(reading: Reading) -> list[_Run]:
+    whole = reading.all_zero and reading.is_whole and reading.bytes_read
+    return [_Run(reading, span) for span in ([range(reading.bytes_read)] if whole else reading.zero_runs)]
+
+
+def _is_fault(subject: Subject, run: _Run) -> bool:
+    reading, size, row = run.reading, extent(run.span), run.reading.row_bytes
+    name = reading.tensor.name
+    if _MAY_BE_ZERO.search(name) or (reading.kind.dtype.kind in "iub" and not _PACKED_WEIGHTS.search(name)):
+        return False
+    if not reading.is_matrix:
+        plain = _MAIN_NORM.search(name) and _PLAIN_NORMS.fullmatch(architecture(subject.model) or "")
+        return size >= _LONG_STRETCH or bool(run.is_whole and plain)
+    if run.is_whole:
+        return subject.kind != "diffusion"  # whose gates and control branches start as zeros
+    in_runs = sum(map(extent, reading.zero_runs)) / reading.bytes_read
+    is_sparse = reading.kind.weights == 1 and in_runs < 0.98 and reading.zero_share - in_runs > 0.8 * (1 - in_runs)
+    if size < _LEAST_STRETCH or is_sparse:
+        return False
+    slack = min(max(_SLACK, reading.kind.block_bytes), row // 8)
+    if -run.span.start % row > slack or run.span.stop % row > slack:
+        return size >= min(2 * row, _HUGE_STRETCH)
+    if reading.has_token_rows:
+        return False  # judged by their tokens
+    shape = reading.tensor.shape
+    an_expert = len(shape) == 3 and "exp" in name and size >= shape[1] * row
+    is_padding = run.span.stop == reading.tensor.bytes
+    return an_expert or 4 * size >= reading.bytes_read or (size >= _HUGE_STRETCH and not is_padding)
+
+
+def _stretches(readings: list[Reading]) -> Iterator[list[_Run]]:
+    """Runs that follow each other in a file."""
+    stretch: list[_Run] = []
+    for run in (run for reading in readings for run in _runs(reading)):
+        if stretch:
+            last = stretch[-1]
+            same_file = last.reading.tensor.file == run.reading.tensor.file
+            if not (same_file and last.reading is not run.reading and run.start - last.stop < _SLACK):
+                yield stretch
+                stretch = []
+        stretch.append(run)
+    if stretch:
+        yield stretch
+
+
+def _part(run: _Run) -> str:
+    reading = run.reading
+    name, shape = shorten(reading.key, 120), reading.tensor.shape
+    if run.is_whole or len(shape) < 2:
+        return name if run.is_whole else f"part of {name}"
+    first, last = (reading.place(byte)[0] for byte in (run.span.start + _SLACK, max(run.span.stop - _SLACK, 0)))
+    experts = ""
+    if len(shape) == 3 and "exp" in name:
+        low, high = first // shape[1], last // shape[1]
+        experts = f" (expert {low})" if low == high else f" (experts {low}–{high})"
+    return f"rows {first}–{last} of {name}{experts}"
+
+
+def _fault(subject: Subject, stretch: list[_Run]) -> Finding:
+    first, last = stretch[0], stretch[-1]
+    advice = _ADVICE.format(runtime="llama.cpp" if subject.model.format == "gguf" else "A runtime")
+    if len(stretch) == 1 and first.is_whole:
+        return Finding("warning", "zero-tensor", f"{_part(first)} is all zeros. {advice}", first.reading.key)
+    parts = [_part(run) for run in stretch]
+    if len(parts) > 6:
+        parts = [*parts[:4], plural(len(parts) - 5, "more tensor"), parts[-1]]
+    message = (
+        f"{first.reading.tensor.file} holds only zeros for {size_text(last.stop - first.start)}, from byte "
+        f"{first.start:,} to {last.stop:,}: {listed(parts)}. {advice}"
+    )
+    return Finding("warning", "zero-stretch", message, first.reading.key, at=first.reading.place(first.span.start))
+
+
+def findings(subject: Subject, readings: list[Reading]) -> Iterator[Finding]:
+    meant: list[str] = []
+    for stretch in _stretches(readings):
+        if any(_is_fault(subject, run) for run in stretch):
+            yield _fault(subject, stretch)
+        elif subject.kind != "imatrix":
+            meant += [run.reading.key for run in stretch if run.is_whole]
+    if meant:
+        message = (
+            f"All zeros: {some(meant)}. That is usual for biases, masks, norms that add 1, and parts that start "
+            "at zero and were not trained, such as a LoRA's B matrices."
+        )
+        yield Finding("info", "unused-tensors", message, meant[0])

@@ -1,0 +1,116 @@
+/** The checks that read the weights: how to start them, and what a full scan adds. */
+
+import "./scan.css";
+import type { ModelInfo, ScanCosts, ScanOutcome } from "../../engine/calls.gen";
+import { call, messageOf } from "../../engine/client";
+import { notify } from "../../state/notices";
+import { type Scanning, scanningOf } from "../../state/scan";
+import type { Tab } from "../../state/tab";
+import { Button, CopyButton, Waiting } from "../../ui/controls";
+import { sizeText } from "../../ui/format";
+import { save } from "../../ui/save";
+import { useCall } from "../../ui/useCall";
+import { ScanPicture } from "./ScanPicture";
+
+export function ScanPanel({ tab, model }: { tab: Tab; model: ModelInfo }) {
+  const scanning = scanningOf(model);
+  const { value: costs } = useCall((options) => call("scan_costs", { model: model.id }, options), [model.id]);
+  const [progress, outcome, failure] = [scanning.progress.value, scanning.outcome.value, scanning.failure.value];
+  return (
+    <aside class="scan" aria-label="Weights scan">
+      <div class="toolbar">
+        <h2>Weights</h2>
+        {progress ? (
+          <Waiting progress={progress} onCancel={() => scanning.cancel()} />
+        ) : (
+          <span class="muted" role="status">
+            {outcome?.summary ?? "Not read yet"}
+          </span>
+        )}
+      </div>
+      <div class="scan-body">
+        {costs && <Starters scanning={scanning} costs={costs} local={model.local} />}
+        {failure && (
+          <p class="failure" role="alert">
+            {failure}
+          </p>
+        )}
+        {!progress &&
+          outcome?.stacks.map((title, index) => (
+            <ScanPicture key={title} tab={tab} model={model.id} title={title} stack={index} />
+          ))}
+        {!progress && outcome?.has_hashes && <Hashes model={model} outcome={outcome} />}
+      </div>
+    </aside>
+  );
+}
+
+function Starters({ scanning, costs, local }: { scanning: Scanning; costs: ScanCosts; local: boolean }) {
+  const busy = scanning.progress.value !== null;
+  const cost = (bytes: number) => (local ? "" : ` (downloads ${sizeText(bytes)})`);
+  return (
+    <>
+      <section>
+        <p class="muted">Look for NaN, infinities, zeroed stretches, and rows or layers of an outlying size.</p>
+        <div class="scan-row">
+          {costs.sample !== null && (
+            <Button class="primary" disabled={busy} onClick={() => scanning.run("sample")}>
+              Scan a sample (downloads up to {sizeText(costs.sample)})
+            </Button>
+          )}
+          <Button class={costs.sample === null ? "primary" : ""} disabled={busy} onClick={() => scanning.run("deep")}>
+            Scan the weights{cost(costs.weights)}
+          </Button>
+        </div>
+      </section>
+      <section>
+        <p class="muted">A full scan is slower, and adds each tensor's statistics and SHA-256 hashes.</p>
+        <form
+          class="scan-row"
+          onSubmit={(event) => {
+            event.preventDefault();
+            scanning.run("full");
+          }}
+        >
+          <button type="submit" disabled={busy}>
+            Full scan{cost(costs.files)}
+          </button>
+          <input
+            type="text"
+            aria-label="Source on the Hub"
+            placeholder="Optional: owner/repo, to compare hashes with the Hub's"
+            spellcheck={false}
+            value={scanning.source.value}
+            onInput={(event) => (scanning.source.value = event.currentTarget.value)}
+          />
+        </form>
+      </section>
+    </>
+  );
+}
+
+function Hashes({ model, outcome }: { model: ModelInfo; outcome: ScanOutcome }) {
+  const manifest = () => call("scan_hashes", { model: model.id });
+  const download = () =>
+    manifest().then(
+      (text) => save(new Blob([text]), `${model.name}.manifest`),
+      (error) => notify({ severity: "error", text: messageOf(error) }),
+    );
+  return (
+    <section aria-label="SHA-256">
+      <div class="scan-row">
+        <h3>SHA-256</h3>
+        <span class="spacer" />
+        <CopyButton text={manifest}>Copy tensor hashes</CopyButton>
+        <Button onClick={download}>Save for llama-gguf-hash</Button>
+      </div>
+      {outcome.files.map(({ name, sha256 }) => (
+        <p key={name}>
+          <span class="muted">{name}</span>
+          <br />
+          <code>{sha256}</code>
+        </p>
+      ))}
+    </section>
+  );
+}
