@@ -190,3 +190,11 @@ def test_a_sample_reaches_every_expert(tmp_path):
     found = scanned(checkpoint(tmp_path, {"layers.0.experts.weight": values}), budget=400_000)
     assert verdicts(found) == [("error", "non-finite-values"), ("info", "values-sampled")]
     assert "Experts 0–7 are affected" in found[0].message
+
+
+@pytest.mark.parametrize(("zeroed", "alarmed"), [(slice(480, 512), False), (slice(0, 400), True)])
+def test_a_sample_tells_padding_from_a_gap(tmp_path, zeroed, alarmed):
+    values = normal(8, 512, 256)
+    values[:, zeroed] = 0
+    found = scanned(checkpoint(tmp_path, {"layers.0.experts.weight": values}), budget=3_000_000)
+    assert (("warning", "zero-stretch") in verdicts(found)) == alarmed

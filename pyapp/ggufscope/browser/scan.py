@@ -88,7 +88,7 @@ async def scan_outcome(engine: Engine, model: int) -> ScanOutcome | None:
     is_sound = all(finding.severity == "info" for finding in found)
     return ScanOutcome(
         findings=recorded(engine, model, "values", found),
-        summary=extent_text(scan) + " Nothing is wrong with them." * (is_sound and scan.bytes_read > 0),
+        summary=extent_text(scan) + " No fault found." * (is_sound and scan.bytes_read > 0),
         stacks=[stack.title for stack in stacks],
         files=[FileHash(printable(name), digest) for name, digest in scan.file_hashes.items()],
         has_hashes=any(reading.sha256 for reading in scan.readings),

@@ -32,6 +32,8 @@ export interface Progress {
 export interface CallOptions {
   signal?: AbortSignal;
   onProgress?: (progress: Progress) => void;
+  /** It may run for hours, so `untilIdle` does not wait for it. */
+  background?: boolean;
 }
 
 type State = { is: "starting" | "ready" } | { is: "failed"; reason: string };
@@ -98,8 +100,9 @@ function recover(reason: string): void {
 
 /** Resolves once no call has been under way for this long, for work that nobody is waiting for. */
 export async function untilIdle(milliseconds: number): Promise<void> {
-  for (let seen = 0; seen !== nextJob || running.size; ) {
-    seen = running.size ? 0 : nextJob;
+  const busy = () => [...running.values()].some(({ options }) => !options.background);
+  for (let seen = 0; seen !== nextJob || busy(); ) {
+    seen = busy() ? 0 : nextJob;
     await new Promise((resolve) => setTimeout(resolve, Math.max(milliseconds, 50)));
   }
 }

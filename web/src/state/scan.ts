@@ -31,7 +31,7 @@ export class Scanning {
     this.failure.value = null;
     onProgress({ doing: "Reading the weights", fraction: null });
     const args = { model, depth, source: this.source.value, hub: hubAddress.value, token: token.value };
-    await call("run_scan", args, { signal: this.abort.signal, onProgress }).catch(fail);
+    await call("run_scan", args, { signal: this.abort.signal, onProgress, background: true }).catch(fail);
     // Also after a cancellation or a failure, since what was read until then still counts.
     const outcome = await call("scan_outcome", { model }, { onProgress }).catch(fail);
     if (outcome) {

@@ -13,16 +13,18 @@ const MOST_LABELS = 32;
 interface Props {
   label: string;
   grid: Grid;
+  /** How many layers' numbers there is room for. */
+  mostLabels?: number;
   onOpen: (layer: number, role: string) => void;
 }
 
-export function LayerGrid({ label, grid, onOpen }: Props) {
+export function LayerGrid({ label, grid, mostLabels = MOST_LABELS, onOpen }: Props) {
   const id = useId();
   const frame = useRef<HTMLDivElement>(null);
   const active = useSignal<number | null>(null); // a cell, counted along the rows
   const width = grid.layers.length;
   const labels = 12 + 6.7 * Math.min(Math.max(...grid.rows.map((row) => row.label.length), 9), 40);
-  const body = useMemo(() => <Cells grid={grid} id={id} />, [grid]);
+  const body = useMemo(() => <Cells grid={grid} id={id} mostLabels={mostLabels} />, [grid]);
 
   const cellAt = (index: number) => ({
     layer: grid.layers[index % width] ?? 0,
@@ -98,8 +100,8 @@ export function LayerGrid({ label, grid, onOpen }: Props) {
   );
 }
 
-function Cells({ grid, id }: { grid: Grid; id: string }) {
-  const every = 2 ** Math.ceil(Math.log2(Math.max(grid.layers.length / MOST_LABELS, 1)));
+function Cells({ grid, id, mostLabels }: { grid: Grid; id: string; mostLabels: number }) {
+  const every = 2 ** Math.ceil(Math.log2(Math.max(grid.layers.length / mostLabels, 1)));
   return (
     <>
       <thead class="muted">
@@ -112,7 +114,7 @@ function Cells({ grid, id }: { grid: Grid; id: string }) {
           ))}
           <th class="count">Count</th>
         </tr>
-        {grid.letters.length > 0 && grid.layers.length <= 2 * MOST_LABELS && (
+        {grid.letters.length > 0 && grid.layers.length <= 2 * mostLabels && (
           <tr>
             <th class="role">Structure</th>
             {grid.letters.map((letter, i) => (

@@ -17,7 +17,7 @@ _REQUESTS = 384  # that a sample aims at, since each takes over half a second
 _ROUNDING = 2 * PAGE  # the cache fetches whole pages, at both ends of a piece
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Share:
     """The pieces of one tensor that are to be read."""
 

@@ -27,7 +27,7 @@ class NonFinite:
     matrices: set[int] = field(default_factory=set)  # of a stack of them, such as experts
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Reading:
     key: str
     tensor: Tensor
@@ -43,7 +43,7 @@ class Reading:
     zeros: int = 0
     row_norms: Array | None = None  # where a row belongs to a token or an expert; NaN for one that was not read
     sha256: str | None = None
-    _longest_piece: int = 0
+    longest_piece: int = 0
 
     @property
     def is_whole(self) -> bool:
@@ -81,8 +81,8 @@ class Reading:
             self._find_non_finite(start // self.kind.block_bytes, blocks)
             blank = self._find_zero_runs(start, data)
             self._measure_rows(start, blocks)
-            self._longest_piece = max(self._longest_piece, len(data))  # so that a short last one counts for less
-            count = max(_SAMPLED_WEIGHTS // self.kind.weights * len(data) // self._longest_piece, 1)
+            self.longest_piece = max(self.longest_piece, len(data))  # so that a short last one counts for less
+            count = max(_SAMPLED_WEIGHTS // self.kind.weights * len(data) // self.longest_piece, 1)
             sampled = not exact and len(blocks) > count
             zeros, measured = self.zeros, self.measured
             for part in self._cut(blocks[(_SPREAD[:count] * len(blocks)).astype(np.intp)] if sampled else blocks):

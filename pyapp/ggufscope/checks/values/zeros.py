@@ -65,11 +65,15 @@ def _is_fault(subject: Subject, run: _Run) -> bool:
     is_sparse = reading.kind.weights == 1 and in_runs < 0.98 and reading.zero_share - in_runs > 0.8 * (1 - in_runs)
     if size < _LEAST_STRETCH or is_sparse:
         return False
+    if not (reading.is_whole or reading.has_token_rows) and size >= reading.longest_piece:
+        # A sample does not show where the run ends, so zeros near the end of a matrix may be its padding.
+        rows = reading.tensor.shape[-2]
+        return 8 * (run.span.start // row % rows) < 7 * rows
     slack = min(max(_SLACK, reading.kind.block_bytes), row // 8)
     if -run.span.start % row > slack or run.span.stop % row > slack:
         return size >= min(2 * row, _HUGE_STRETCH)
-    if reading.has_token_rows:
-        return False  # judged by their tokens
+    if reading.has_token_rows or not reading.is_whole:
+        return False  # token rows are judged by their tokens
     shape = reading.tensor.shape
     an_expert = len(shape) == 3 and "exp" in name and size >= shape[1] * row
     is_padding = run.span.stop == reading.tensor.bytes

@@ -64,7 +64,9 @@ function Starters({ scanning, costs, local }: { scanning: Scanning; costs: ScanC
         </div>
       </section>
       <section>
-        <p class="muted">A full scan is slower, and adds each tensor's statistics and SHA-256 hashes.</p>
+        <p class="muted">
+          A full scan is slower. It adds each tensor's statistics, and SHA-256 hashes to compare with the Hub's.
+        </p>
         <form
           class="scan-row"
           onSubmit={(event) => {
@@ -78,7 +80,7 @@ function Starters({ scanning, costs, local }: { scanning: Scanning; costs: ScanC
           <input
             type="text"
             aria-label="Source on the Hub"
-            placeholder="Optional: owner/repo, to compare hashes with the Hub's"
+            placeholder="Its source, as owner/repo (optional)"
             spellcheck={false}
             value={scanning.source.value}
             onInput={(event) => (scanning.source.value = event.currentTarget.value)}

@@ -40,7 +40,7 @@ export function ScanPicture({ tab, model, title, stack }: { tab: Tab; model: num
         />
       </div>
       {error && <p class="failure">{error}</p>}
-      {grid && <LayerGrid label={`Statistics of ${title} by role`} grid={grid} onOpen={open} />}
+      {grid && <LayerGrid label={`Statistics of ${title} by role`} grid={grid} mostLabels={20} onOpen={open} />}
     </section>
   );
 }
