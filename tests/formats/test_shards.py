@@ -73,7 +73,7 @@ def test_shards_may_count_from_zero(tmp_path, numbers):
 def test_an_index_alone_names_its_missing_shards(tmp_path):
     (tmp_path / INDEX).write_text(json.dumps({"weight_map": {"a": NUMBERED[0], "b": NUMBERED[1]}}))
     assert ", ".join(NUMBERED) in run_json("report", tmp_path / INDEX)["findings"][0]["message"]
-    assert "Shard 2" in run("report", tmp_path / INDEX).stdout
+    assert f"2  {NUMBERED[1]}  missing" in run("report", tmp_path / INDEX).stdout
 
 
 @pytest.mark.parametrize("ending", [" (1).gguf", ".gguf.part"])

@@ -43,4 +43,4 @@ def kind_of(model: Model) -> Kind:
         return "diffusion"
     if not names and "tokenizer.ggml.tokens" in model.metadata and model.is_whole:
         return "vocabulary"
-    return "model" if name or any(re.search(r"(^|\.)\d+\.", key) for key in names) else "tensors"
+    return "model" if name or not model.is_whole or any(re.search(r"(^|\.)\d+\.", key) for key in names) else "tensors"
