@@ -158,13 +158,14 @@ class Model:
     @property
     def is_whole(self) -> bool:
         """Whether every header was read to its end, so that a tensor which is not listed does not exist."""
-        return all(part and not part.header_is_broken for part in self.files.values())
+        is_lone_shard = any(finding.code == "missing-shard" for finding in self.findings)  # as when it was renamed
+        return not is_lone_shard and all(part and not part.header_is_broken for part in self.files.values())
 
     @property
     def has_metadata(self) -> bool:
         """Whether the first header is there and whole, so that a key which is not listed does not exist."""
         first = next(iter(self.files.values()))
-        return first is not None and not first.header_is_broken
+        return first is not None and not first.header_is_broken and self.get("split.no") in (None, 0)
 
     def get(self, key: str) -> Any:
         """A metadata value in plain form, or None. An array is cut at 1,024 items."""

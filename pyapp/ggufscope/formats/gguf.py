@@ -62,7 +62,7 @@ async def read(source: Source, head: bytes, name: str) -> Part:
     part.header_bytes = cursor.at
     await _place(entries, data_start, part)
     part.findings += layout_faults(part, _alignment(part))
-    part.findings += gguf_faults.find(part, list(repeated_keys))
+    part.findings += gguf_faults.find(part, list(repeated_keys), _alignment(part))
     return part
 
 

@@ -2,21 +2,25 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import pairwise
 
+from ggufscope.formats.shard_faults import split_number
 from ggufscope.model import Finding, Part
 from ggufscope.quants import foreign, registry
 from ggufscope.text import plural, some
 
 _LONGEST_NAME = 63
 _MOST_DIMENSIONS = 4
+_SPLIT_TYPES = {"split.count": "uint16", "split.no": "uint16", "split.tensors.count": "int32"}
 _REFUSES = "so llama.cpp will refuse the file"
 
 
-def find(part: Part, repeated_keys: list[str]) -> Iterator[Finding]:
+def find(part: Part, repeated_keys: list[str], alignment: int) -> Iterator[Finding]:
     yield from _preamble(part)
     yield from _keys(part, repeated_keys)
     yield from _tensors(part)
     yield from _types(part)
+    yield from _offsets(part, alignment)
 
 
 def _preamble(part: Part) -> Iterator[Finding]:
@@ -47,6 +51,11 @@ def _keys(part: Part, repeated: list[str]) -> Iterator[Finding]:
     if nested := [key for key, value in part.metadata.items() if value.item_type == "array"]:
         message = f"{some(nested)} holds arrays inside an array. GGUF allows that but ggml does not, {_REFUSES}."
         yield Finding("error", "nested-array", message, key=nested[0])
+    for key, wanted in _SPLIT_TYPES.items():
+        is_read = key == "split.count" or (split_number(part, "split.count") or 0) > 1
+        if is_read and (value := part.metadata.get(key)) and value.type != wanted:
+            message = f"{key} in {part.name} is {value.type} and must be {wanted}, {_REFUSES}."
+            yield Finding("error", "split-key-type", f"{message} Split the model with llama-gguf-split.", key=key)
     alignment = part.metadata.get("general.alignment")
     if alignment and (alignment.type != "uint32" or int(alignment.content).bit_count() != 1):
         found = alignment.content if "int" in alignment.type else "a value"
@@ -54,6 +63,17 @@ def _keys(part: Part, repeated: list[str]) -> Iterator[Finding]:
             f"general.alignment is {found} of type {alignment.type} and must be a uint32 power of two, {_REFUSES}."
         )
         yield Finding("error", "bad-alignment", message, key="general.alignment")
+
+
+def _offsets(part: Part, alignment: int) -> Iterator[Finding]:
+    """What gaps and overlaps do not cover: ggml wants the data in the table's order, and on aligned offsets."""
+    placed = [(tensor.offset, tensor.name) for tensor in part.tensors if tensor.offset is not None]
+    if early := [name for (before, _), (offset, name) in pairwise(placed) if offset < before]:
+        message = f"The data of {some(early)} lies before that of the tensor listed ahead of it, {_REFUSES}."
+        yield Finding("error", "tensor-order", f"{message} Write the data in the order of the table.", early[0])
+    if odd := [name for offset, name in placed if offset % alignment]:
+        message = f"{some(odd)} does not start at a multiple of {alignment} bytes, {_REFUSES}."
+        yield Finding("error", "tensor-misaligned", f"{message} Pad each tensor when writing the file.", odd[0])
 
 
 def _tensors(part: Part) -> Iterator[Finding]:

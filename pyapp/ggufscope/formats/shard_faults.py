@@ -58,6 +58,8 @@ def _split_faults(files: dict[str, Part | None]) -> Iterator[Finding]:
     place = {part.name: (split_number(part, "split.no"), split_number(part, "split.count")) for _, part in whole}
     if wrong := [part.name for no, part in whole if place[part.name] != (no, len(files))]:
         yield _mismatch(f"split.no and split.count in {some(wrong)} do not agree with the file's name.")
+    if whole and whole[0][0] == 0 and "split.tensors.count" not in first.metadata:
+        yield _mismatch(f"{first.name} has no split.tensors.count, so llama.cpp refuses it.")
     totals = {split_number(part, "split.tensors.count") for _, part in whole} - {None}
     found = sum(len(part.tensors) for _, part in parts)
     if len(totals) > 1 or (len(whole) == len(files) and totals - {found}):
