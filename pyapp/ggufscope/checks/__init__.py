@@ -5,14 +5,22 @@ from dataclasses import replace
 from typing import TypeVar
 
 from ggufscope import jobs
-from ggufscope.checks import template, vocabulary
+from ggufscope.checks import checkpoint, companions, keys, peers, projector, template, tensors, vocabulary
 from ggufscope.checks.rule import Rule, Subject
 from ggufscope.checks.tokenized import Tokenized
 from ggufscope.model import Finding
 
 S = TypeVar("S")
 
-HEADER_RULES: list[Rule[Subject]] = [*vocabulary.header_rules]
+HEADER_RULES: list[Rule[Subject]] = [
+    *keys.rules,
+    *tensors.rules,
+    *peers.rules,
+    *vocabulary.header_rules,
+    *checkpoint.rules,
+    *companions.rules,
+    *projector.rules,
+]
 TOKENIZER_RULES: list[Rule[Tokenized]] = [*vocabulary.rules, *template.rules]
 
 

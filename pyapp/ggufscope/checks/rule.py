@@ -5,9 +5,14 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Generic, TypeVar
 
+from ggufscope import jobs
 from ggufscope.architecture.kinds import Kind
 from ggufscope.architecture.layers import Layout
-from ggufscope.model import Finding, Model, Severity
+from ggufscope.model import Finding, Model, Severity, Tensor, Value
+from ggufscope.text import listed
+
+AGAIN = "Convert the model again."
+_TENSORS_PER_CHECKPOINT = 1024
 
 S = TypeVar("S")
 Check = Callable[[S], Iterator[Finding] | AsyncIterator[Finding]]
@@ -62,3 +67,28 @@ def override(key: str, value: bool | int | float | str) -> str | None:
     text = str(value).lower() if isinstance(value, bool) else str(value)
     plain = all(character.isascii() and (character.isalnum() or character in "._-+") for character in key + text)
     return f"--override-kv {key}={type(value).__name__}:{text}" if plain else None
+
+
+def type_of(value: Value) -> str:
+    return f"{value.item_type}[]" if value.item_type else value.type
+
+
+def key_faults(model: Model, types: dict[str, str], effect: str) -> Iterator[Finding]:
+    """For keys that must be there with these types. `effect` follows "so"."""
+    if model.has_metadata and (lacking := [key for key in types if key not in model.metadata]):
+        yield error(f"There is no {listed(lacking, 'or')}, so {effect}")
+    for key, wanted in types.items():
+        if (value := model.metadata.get(key)) and type_of(value) != wanted:
+            yield error(f"{key} is stored as {type_of(value)} and not as {wanted}, so {effect}", key=key)
+
+
+def gguf_base(subject: Subject) -> Model | None:
+    """llama.cpp pairs a file only with another GGUF, and a checkpoint's tensors have other names."""
+    return subject.base if subject.base and subject.base.format == "gguf" else None
+
+
+async def tensors_of(model: Model) -> AsyncIterator[Tensor]:
+    for count, tensor in enumerate(model.tensors.values()):
+        if count % _TENSORS_PER_CHECKPOINT == 0:
+            await jobs.checkpoint("Checking the tensors", count, len(model.tensors))
+        yield tensor

@@ -5,7 +5,8 @@ from collections.abc import AsyncIterator, Iterator
 
 from ggufscope import jobs
 from ggufscope.architecture.summary import architecture
-from ggufscope.checks.rule import Rules, Subject, error, finding, info, override, warning
+from ggufscope.checks.architectures import is_foreign
+from ggufscope.checks.rule import AGAIN, Rules, Subject, error, finding, info, override, type_of, warning
 from ggufscope.checks.tokenized import WITH_TOKENS, Tokenized
 from ggufscope.model import Finding, Model, Severity
 from ggufscope.text import plural, quoted, some, suggestion
@@ -19,7 +20,6 @@ from ggufscope.tokenizer.vocabulary import Kind
 
 header_rules, rules = Rules[Subject](), Rules[Tokenized]()
 
-_AGAIN = "Convert the model again."
 _WITHOUT_TOKENS = ("no_vocab", "none")
 _OTHER_MODELS = ("plamo2", "plamo3", "hybriddna")  # llama.cpp has them, and we do not
 _BPE_MODELS = ("gpt2", "whitespace", "hybriddna")
@@ -49,37 +49,47 @@ def _length(model: Model, name: str) -> int | None:
     return len(value.content) if value and value.item_type else None
 
 
+def _unless_foreign(model: Model) -> Severity:
+    """A build that has an architecture which we do not know has its tokenizer too."""
+    return "info" if is_foreign(model) else "warning"
+
+
 @header_rules.rule("missing-tokenizer", WITH_TOKENS)
 def has_a_tokenizer(subject: Subject) -> Iterator[Finding]:
     model = subject.model
     if not model.has_metadata or not architecture(model) or model.get(PREFIX + "model") in _WITHOUT_TOKENS:
         return
     # Other runtimes keep speech and image models in GGUF, without a vocabulary.
-    severity: Severity = "error" if "token_embd.weight" in model.tensors or subject.kind == "vocabulary" else "info"
+    severity: Severity = "info" if is_foreign(model) else "error"
     if lacking := [PREFIX + name for name in ("model", "tokens") if PREFIX + name not in model.metadata]:
-        yield finding(severity, f"There is no {' or '.join(lacking)}, so llama.cpp refuses the file. {_AGAIN}")
+        yield finding(severity, f"There is no {' or '.join(lacking)}, so llama.cpp refuses the file. {AGAIN}")
     elif _length(model, "tokens") == 0:
-        yield error(f"{PREFIX}tokens is empty, so llama.cpp cannot tokenize. {_AGAIN}", key=f"{PREFIX}tokens")
+        yield error(f"{PREFIX}tokens is empty, so llama.cpp cannot tokenize. {AGAIN}", key=f"{PREFIX}tokens")
 
 
 @header_rules.rule("tokenizer-key-type", WITH_TOKENS)
 def keys_have_their_types(subject: Subject) -> Iterator[Finding]:
     for name, types in _TYPES.items():
         value = subject.model.metadata.get(key := PREFIX + name)
-        if value and (found := f"{value.item_type}[]" if value.item_type else value.type) not in types:
+        if value and (found := type_of(value)) not in types:
+            if name in ("scores", "token_type") and value.item_type not in (None, "string"):
+                effect = "build 9222 reads its bytes as if it were, and later builds refuse the file"
+                yield warning(f"{key} is stored as {found}, not {types[0]}. llama.cpp {effect}. {AGAIN}", key=key)
+                continue
             number = value.plain() if "int" in value.type else None
             fix = None
             if number is not None and types[0] in ("bool", "uint32") and 0 <= number < 2**32:
                 fix = override(key, bool(number) if types[0] == "bool" else number)
             message = f"{key} is stored as {found}, but llama.cpp takes only {' or '.join(types)} and refuses the file."
-            yield error(f"{message} {_AGAIN}", key=key, fix=fix)
+            yield error(f"{message} {AGAIN}", key=key, fix=fix)
 
 
 @header_rules.rule("unknown-tokenizer", WITH_TOKENS)
 def tokenizer_model_is_known(subject: Subject) -> Iterator[Finding]:
     name, known = Keys(subject.model).text("model"), [*FAMILIES, *_OTHER_MODELS, *_WITHOUT_TOKENS]
     if name is not None and name not in known:
-        yield warning(
+        yield finding(
+            _unless_foreign(subject.model),
             f"{PREFIX}model is {quoted(name)}, which no llama.cpp that we know has: it refuses the file with "
             f'"unknown tokenizer". Use the build that made the file.{suggestion(name, known)}',
             key=f"{PREFIX}model",
@@ -95,14 +105,15 @@ def pre_tokenizer_is_named_and_known(subject: Subject) -> Iterator[Finding]:
     if not keys.has("pre") or name == "":
         yield warning(
             f"There is no {key}, so llama.cpp cuts text into words by a default rule that may not be the model's, "
-            f"which makes its output worse. {_AGAIN} If you know the name, pass --override-kv {key}=str:NAME."
+            f"which makes its output worse. {AGAIN} If you know the name, pass --override-kv {key}=str:NAME."
         )
     elif name in NEWER:
         yield info(
             f'{key} is {name}. llama.cpp up to build 9222 refuses it with "unknown pre-tokenizer type".', key=key
         )
     elif name is not None and name not in PRE_TOKENIZERS:
-        yield warning(
+        yield finding(
+            _unless_foreign(subject.model),
             f'{key} is {quoted(name)}, which no llama.cpp that we know has: it refuses the file with "unknown '
             'pre-tokenizer type". Update llama.cpp, or use the build that made the '
             f"file.{suggestion(name, PRE_TOKENIZERS)}",
@@ -125,7 +136,7 @@ def bpe_has_merges(subject: Subject) -> Iterator[Finding]:
             "a current converter: older ones lose the merges of a newer tokenizer.json."
         )
     elif _length(subject.model, "merges") == 0:
-        message = f"{PREFIX}merges is empty, so llama.cpp reads every text byte by byte. {_AGAIN}"
+        message = f"{PREFIX}merges is empty, so llama.cpp reads every text byte by byte. {AGAIN}"
         yield warning(message, key=f"{PREFIX}merges")
 
 
@@ -137,9 +148,9 @@ def arrays_have_an_item_for_each_token(subject: Subject) -> Iterator[Finding]:
         if count and length is not None and length != count:
             said = f"{key} has {plural(length, 'item')} for {plural(count, 'token')}"
             if length < count:
-                yield error(f"{said}, so llama.cpp refuses the file. {_AGAIN}", key=key)
+                yield error(f"{said}, so llama.cpp refuses the file. {AGAIN}", key=key)
             else:
-                yield warning(f"{said}. llama.cpp ignores the rest, but the two may be out of step. {_AGAIN}", key=key)
+                yield warning(f"{said}. llama.cpp ignores the rest, but the two may be out of step. {AGAIN}", key=key)
     if (
         count
         and model.has_metadata
@@ -147,8 +158,7 @@ def arrays_have_an_item_for_each_token(subject: Subject) -> Iterator[Finding]:
         and not Keys(model).has("scores")
     ):
         yield warning(
-            f"There is no {PREFIX}scores, so llama.cpp takes all tokens for equally good and "
-            f"cuts text wrongly. {_AGAIN}"
+            f"There is no {PREFIX}scores, so llama.cpp takes all tokens for equally good and cuts text wrongly. {AGAIN}"
         )
 
 
@@ -208,7 +218,7 @@ def every_byte_has_a_token(given: Tokenized) -> Iterator[Finding]:
         yield finding(
             "error" if short else "warning",
             f"Token {odd[0]}, {quoted(vocabulary.stored[odd[0]])}, has the type byte but is not spelt like <0x0A>, so "
-            f"llama.cpp {'refuses the file' if short else 'prints a wrong byte for it'}. {_AGAIN}",
+            f"llama.cpp {'refuses the file' if short else 'prints a wrong byte for it'}. {AGAIN}",
             token=odd[0],
         )
     if given.model.get(PREFIX + "model") == "llama":
@@ -221,7 +231,7 @@ def every_byte_has_a_token(given: Tokenized) -> Iterator[Finding]:
             yield warning(
                 f"The SentencePiece vocabulary lacks the byte tokens {some(lacking)}, so "
                 "llama.cpp aborts on a character "
-                f"that has no token of its own. The model may need another {PREFIX}model. {_AGAIN}",
+                f"that has no token of its own. The model may need another {PREFIX}model. {AGAIN}",
                 key=f"{PREFIX}tokens",
             )
 

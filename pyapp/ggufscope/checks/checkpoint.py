@@ -1,0 +1,67 @@
+"""Rules that hold a checkpoint's config.json against its tensors."""
+
+from collections.abc import Iterator
+
+from ggufscope.architecture import roles
+from ggufscope.architecture.summary import architecture, hyperparameter, token_embedding
+from ggufscope.checks.rule import Rules, Subject, error, warning
+from ggufscope.model import Finding
+from ggufscope.text import plural, shape_text, spans_text
+
+rules = Rules[Subject]()
+
+# One stack of text layers and one token embedding, sized by the usual keys. Others share, add or split them.
+_PLAIN_TYPES = """
+    bert cohere cohere2 deepseek_v2 deepseek_v3 falcon gemma gemma2 gemma3 gemma3_text gemma4 gemma4_text glm4 glm4_moe
+    gpt2 gpt_neox gpt_oss granite granitemoe lfm2 llama mistral mistral3 mixtral olmo olmo2 olmoe phi phi3 qwen2
+    qwen2_moe qwen2_vl qwen2_5_vl qwen3 qwen3_moe qwen3_next qwen3_vl qwen3_5 roberta smollm3 stablelm starcoder2
+"""
+_PLAIN = frozenset(_PLAIN_TYPES.split())
+_UNPACKED = ("F32", "F16", "BF16")
+_FORMATS = ("safetensors",)
+_MEND = "Use the config.json that was saved with these weights."
+
+
+@rules.rule("config-layer-count", formats=_FORMATS)
+def layers_match_the_configuration(subject: Subject) -> Iterator[Finding]:
+    model, stacks = subject.model, [stack for stack in subject.layout.stacks if stack.tower == "text"]
+    stated = hyperparameter(model, "layers")
+    if architecture(model) not in _PLAIN or len(stacks) != 1 or not isinstance(stated, int) or not model.is_whole:
+        return
+    numbers, further = list(stacks[0].layers), model.get("config.num_nextn_predict_layers")
+    said = f"config.json states {plural(stated, 'layer')}, but {stacks[0].prefix} has {spans_text(numbers)}"
+    if sum(number < stated for number in numbers) < stated and token_embedding(model):
+        yield error(f"{said}. transformers fills the rest at random, and llama.cpp refuses a conversion. {_MEND}")
+    elif numbers[-1] >= stated + (further if isinstance(further, int) else 0):
+        yield warning(f"{said}. transformers drops the rest, and llama.cpp's converter stops at them. {_MEND}")
+
+
+@rules.rule("config-embedding", formats=_FORMATS)
+def embedding_matches_the_configuration(subject: Subject) -> Iterator[Finding]:
+    model = subject.model
+    embedding = token_embedding(model) if architecture(model) in _PLAIN else None
+    if not embedding or embedding.type not in _UNPACKED:
+        return
+    stated = hyperparameter(model, "vocab"), hyperparameter(model, "hidden")
+    shape = tuple(size if isinstance(size, int) else own for size, own in zip(stated, embedding.shape, strict=False))
+    if len(embedding.shape) == 2 and shape != embedding.shape:
+        yield error(
+            f"{embedding.name} is {shape_text(embedding.shape)}, but the vocabulary size and hidden size in "
+            f"config.json make {shape_text(shape)}, so transformers refuses the checkpoint. {_MEND}",
+            tensor=embedding.name,
+        )
+
+
+@rules.rule("missing-output", formats=_FORMATS)
+def untied_model_has_an_output(subject: Subject) -> Iterator[Finding]:
+    model, key = subject.model, "config.tie_word_embeddings"
+    classes, names = model.get("config.architectures"), [item.key for item in subject.layout.loose]
+    if architecture(model) not in _PLAIN or model.get(key) is not False or not model.is_whole:
+        return
+    is_causal = isinstance(classes, list) and any(str(name).endswith("ForCausalLM") for name in classes)
+    if is_causal and "model.norm.weight" in names and not any("lm_head" in n or roles.is_output(n) for n in names):
+        yield error(
+            "There is no lm_head.weight although tie_word_embeddings is false, so transformers makes up a random "
+            "output layer. Set it to true if the model is tied; otherwise save the checkpoint again.",
+            key=key,
+        )

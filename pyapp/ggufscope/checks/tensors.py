@@ -1,0 +1,173 @@
+"""Rules that hold a GGUF's tensors against its hyperparameters."""
+
+import re
+from collections.abc import AsyncIterator, Iterator
+
+from ggufscope.architecture import roles
+from ggufscope.checks import architectures, expected
+from ggufscope.checks.blueprints import ANY_OTHER, BLUEPRINTS
+from ggufscope.checks.hyperparameters import Hyperparameters, hyperparameters_of
+from ggufscope.checks.rule import AGAIN, Rules, Subject, error, tensors_of, warning
+from ggufscope.model import Finding, Tensor
+from ggufscope.text import listed, plural, shape_text, some, spans_text, suggestion
+
+rules = Rules[Subject]()
+
+_REFUSES = "so llama.cpp refuses the file"
+_TOKEN_TABLES = ("token_embd.weight", "output.weight", "per_layer_token_embd.weight")
+_SCALE = re.compile(r"\.(input_|[kv]_)?scale$")  # NVFP4 and FP8 conversions put these beside a weight
+_ONLY_F32 = re.compile(
+    r"(norm(_\d)?\.weight|\.bias|ssm_conv1d\.weight|shortconv\.conv\.weight|ssm_[ad]|attn_sinks\.weight"
+    r"|rope_(freqs|factors_long|factors_short)\.weight)$"
+)
+_NOT_MULTIPLIED = ("I8", "I16", "I32", "I64", "F64", "Q8_1", "Q8_K")
+
+
+@rules.rule("layer-count")
+def layers_match_the_block_count(subject: Subject) -> Iterator[Finding]:
+    keys, blocks = expected.usable_keys(subject.model), expected.blocks_of(subject.layout)
+    if not keys or not (blocks or keys.architecture in BLUEPRINTS) or keys.architecture == "wavtokenizer-dec":
+        return
+    numbers, key = list(blocks.layers) if blocks else [], keys.full("block_count")
+    surplus = [number for number in numbers if number >= keys.layers]
+    # A file may hold only the layers that predict further tokens, and a layer of deci may be empty.
+    may_lack = not subject.model.is_whole or keys.architecture == "deci"
+    may_lack |= bool(numbers) and keys.layers > numbers[0] >= keys.main_layers
+    main = range(0 if may_lack else min(keys.main_layers, architectures.MOST_LAYERS))
+    absent = sorted(set(main) - set(numbers))
+    if not (surplus or absent or not 0 < keys.layers <= architectures.MOST_LAYERS):
+        return
+    fits = numbers == list(range(len(numbers))) and 0 < len(numbers) <= architectures.MOST_LAYERS
+    fits &= subject.model.is_whole and not any(isinstance(keys.get(k), list) for k in architectures.PER_LAYER_KEYS)
+    fits = fits and keys.architecture in BLUEPRINTS and keys.layers == keys.main_layers
+    fits = fits and expected.is_sound(keys.suppose("block_count", len(numbers)), subject.layout)
+    held = f"{plural(len(numbers), 'layer')} (blk.{spans_text(numbers)})" if numbers else "no layers"
+    lacks = f" It lacks blk.{spans_text(absent)}." if absent and keys.layers <= architectures.MOST_LAYERS else ""
+    yield error(
+        f"{key} is {keys.layers}, but the file has tensors for {held}, {_REFUSES}.{lacks} "
+        "Correct the count if it is wrong; if layers were lost or added, convert the model again.",
+        key=key,
+        fix=keys.fix("block_count", len(numbers)) if fits else None,
+    )
+
+
+@rules.rule("vocab-embedding-mismatch")
+def embedding_fits_vocabulary(subject: Subject) -> Iterator[Finding]:
+    keys = hyperparameters_of(subject.model)
+    if not keys or not subject.model.has_metadata or keys.architecture == "wavtokenizer-dec":
+        return
+    tokens, tensors = keys.vocabulary, subject.model.tensors
+    tables = [tensors[name] for name in _TOKEN_TABLES if name in tensors]
+    if turned := [table for table in tables if expected.is_transposed_table(keys, table)]:
+        yield error(
+            f"{listed([table.name for table in turned])} is transposed: it is {shape_text(turned[0].shape)} and must "
+            f"have a row for each of the {tokens} tokens, {_REFUSES}. Transpose it in the converter.",
+            tensor=turned[0].name,
+        )
+    sizes = {table.name: table.rows for table in tables if table not in turned}
+    sizes |= {name: tensors[name].size for name in ["output.bias"] if name in tensors}
+    if tokens is None or not (wrong := [name for name, rows in sizes.items() if rows != tokens]):
+        return
+    rows, others = sizes[wrong[0]], f" {listed(wrong[1:])} does not fit either." if wrong[1:] else ""
+    advice = "Resize the embedding after adding tokens" if rows < tokens else "Pad the vocabulary with unused tokens"
+    is_stated = subject.model.get("tokenizer.ggml.model") in ("none", "no_vocab") and len(set(sizes.values())) == 1
+    advice = f"Correct {keys.full('vocab_size')}" if is_stated else advice
+    yield error(
+        f"{wrong[0]} has {rows} rows but the vocabulary has {tokens} tokens, {_REFUSES}.{others} "
+        f"{advice}, then convert again.",
+        tensor=wrong[0],
+        fix=keys.fix("vocab_size", rows) if is_stated else None,
+    )
+
+
+def _contradiction(keys: Hyperparameters, key: str, right: int) -> str:
+    stated = keys.number(key) if keys.has(key) else "missing"
+    return f"{keys.full(key)} is {stated} where the tensors call for {right}"
+
+
+def _shape_said(wanted: expected.Expected, tensor: Tensor) -> str:
+    shape = wanted.shape_for(tensor)
+    turned = ", its transpose" if shape == tensor.shape[::-1] else ""
+    return f"{tensor.name} is {shape_text(tensor.shape)} but should be {shape_text(shape)}{turned}"
+
+
+@rules.rule("tensor-shape")
+def shapes_follow_the_keys(subject: Subject) -> Iterator[Finding]:
+    if not (keys := expected.usable_keys(subject.model)):
+        return
+    wrong = [(wanted, tensor) for wanted, tensor in expected.misfits(keys, subject.layout) if tensor]
+    blamed = expected.culprits(keys, subject.layout)
+    first = wrong[0][1].name if wrong else None
+    if blamed:
+        example = f" For one, {_shape_said(*wrong[0])}." if wrong else ""
+        yield error(
+            f"{', or '.join(_contradiction(keys, *each) for each in blamed)}, {_REFUSES}.{example} "
+            "Correct the configuration and convert the model again.",
+            key=keys.full(blamed[0][0]) if keys.has(blamed[0][0]) else None,
+            tensor=first,
+            fix=keys.fix(*blamed[0]) if len(blamed) == 1 else None,
+        )
+    elif wrong:
+        others = f" {some([tensor.name for _, tensor in wrong[1:]])} does not fit either." if wrong[1:] else ""
+        yield error(
+            f"By the hyperparameters, {_shape_said(*wrong[0])} (rows × columns), {_REFUSES}.{others} "
+            "Check that the configuration belongs to these weights, then convert again.",
+            tensor=first,
+        )
+
+
+@rules.rule("missing-tensor")
+def has_every_tensor(subject: Subject) -> Iterator[Finding]:
+    if not (keys := expected.usable_keys(subject.model)):
+        return
+    lacking = [wanted.name for wanted, tensor in expected.misfits(keys, subject.layout) if tensor is None]
+    if lacking and not expected.culprits(keys, subject.layout):
+        yield error(
+            f"The file lacks {some(lacking)}, which the architecture {keys.architecture} needs, so llama.cpp refuses "
+            "it or crashes. Convert the model again from a complete checkpoint."
+        )
+
+
+@rules.rule("extra-tensor")
+async def has_no_other_tensor(subject: Subject) -> AsyncIterator[Finding]:
+    keys = expected.usable_keys(subject.model)
+    if not keys or not BLUEPRINTS.get(keys.architecture, ANY_OTHER).complete or expected.culprits(keys, subject.layout):
+        return
+    names = {wanted.name for wanted in expected.expected_tensors(keys, subject.layout)}
+    extra = []
+    async for tensor in tensors_of(subject.model):
+        layer = roles.layer_number(tensor.name) if tensor.name.startswith("blk.") else None
+        if tensor.name not in names and (layer is None or layer < keys.main_layers) and not _SCALE.search(tensor.name):
+            extra.append(tensor.name)
+    if extra:
+        lacking = [name for name in sorted(names) if name not in subject.model.tensors]
+        yield error(
+            f"The architecture {keys.architecture} has no use for {some(extra)}, {_REFUSES} with "
+            '"wrong number of tensors". Convert the model again with the converter of your llama.cpp, or use the '
+            f"runtime that the file was made for.{suggestion(extra[0], lacking)}",
+            tensor=extra[0],
+        )
+
+
+@rules.rule("tensor-type")
+async def operations_take_the_types(subject: Subject) -> AsyncIterator[Finding]:
+    if not (keys := hyperparameters_of(subject.model)) or keys.architecture == "wavtokenizer-dec":
+        return
+    vectors, matrices = [], []
+    async for tensor in tensors_of(subject.model):
+        if tensor.type != "F32" and _ONLY_F32.search(tensor.name):
+            vectors.append(tensor)
+        elif tensor.type in _NOT_MULTIPLIED and tensor.name.endswith(".weight"):
+            matrices.append(tensor)
+    report = error if keys.architecture in BLUEPRINTS else warning
+    for found, problem, right in (
+        (vectors, "takes such a tensor only as F32", "F32"),
+        (matrices, "cannot compute with that type", "F16 or a quantized type"),
+    ):
+        if found:
+            others = f" The same holds for {some([tensor.name for tensor in found[1:]])}." if found[1:] else ""
+            yield report(
+                f"{found[0].name} is {found[0].type}, but llama.cpp's CPU backend {problem}, so it aborts or gives "
+                f"garbage.{others} Store it as {right}. {AGAIN}",
+                tensor=found[0].name,
+            )
