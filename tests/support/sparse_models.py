@@ -16,7 +16,7 @@ _KINDS = {bool: raw.BOOL, int: raw.U32, float: raw.F32, str: raw.STR}
 _NEVER_QUANTIZED = ("conv", "norm", "bias", "ssm_a", "gate_inp", "lerp", "_coef", "token_types", "position")
 
 
-def _value(plain):
+def typed(plain):
     return (raw.ARR, (_KINDS[type(plain[0])], plain)) if isinstance(plain, list) else (_KINDS[type(plain)], plain)
 
 
@@ -44,7 +44,7 @@ class Sparse:
 
         metadata = {"general.architecture": self.architecture, "tokenizer.ggml.model": "none"}
         metadata |= {key if "ggml" in key else f"{self.architecture}.{key}": value for key, value in self.keys.items()}
-        values = {key: _value(value) for key, value in metadata.items()}
+        values = {key: typed(value) for key, value in metadata.items()}
         raw.write(path, values, [tensor(name, ne) for name, ne in self.tensors.items()])
         return path
 

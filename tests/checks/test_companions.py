@@ -1,0 +1,130 @@
+"""Adapters, control vectors, importance matrices and projectors, alone and beside a model."""
+
+import subprocess
+
+import pytest
+
+from tests.support import ggml
+from tests.support.changes import MODELS, alarms, complete, refusal, zeros
+from tests.support.gguf_bytes import ARR, BOOL, F32, STR, U32, Tensor, write
+from tests.support.tiny_models import VOCAB, WIDTH
+
+UP = "blk.0.ffn_up.weight"
+
+
+@pytest.fixture
+def base(tmp_path):
+    write(path := tmp_path / "base.gguf", *MODELS["llama"]())
+    return path
+
+
+def made(base, metadata, tensors):
+    """A key set to None is dropped."""
+    write(path := base.with_name("other.gguf"), {key: value for key, value in metadata.items() if value}, tensors)
+    return path
+
+
+def codes(path, base):
+    return [finding.code for finding in alarms(path, base)]
+
+
+def lora(name=UP, a=(WIDTH, 4), b=(4, 512)):
+    return [zeros(f"{name}.lora_a", a), zeros(f"{name}.lora_b", b)]
+
+
+@pytest.mark.usefixtures("llama_cpp")
+@pytest.mark.parametrize(
+    ("keys", "tensors", "expected"),
+    [
+        ({}, lora() + lora("token_embd.weight", (4, VOCAB), (4, WIDTH)), []),
+        ({"adapter.type": None}, lora(), ["adapter-key"]),
+        ({"adapter.type": (STR, "dora")}, lora(), ["adapter-key"]),
+        ({"general.type": None}, lora(), ["adapter-key"]),
+        ({"adapter.lora.alpha": (U32, 8)}, lora(), ["adapter-key"]),
+        ({}, lora()[:1], ["adapter-tensor"]),
+        ({}, lora(b=(8, 512)), ["adapter-tensor"]),
+        ({}, [*lora(), zeros("blk.0.ffn_up.bias", (512,))], ["adapter-tensor"]),
+        ({"general.architecture": (STR, "qwen2")}, lora(), ["adapter-base"]),
+        ({}, lora("blk.2.ffn_up.weight"), ["adapter-base"]),
+        ({}, lora(a=(128, 4)), ["adapter-base"]),
+    ],
+)
+def test_an_adapter_gets_a_finding_just_when_llama_cpp_refuses_it(base, keys, tensors, expected):
+    healthy = {"general.type": (STR, "adapter"), "general.architecture": (STR, "llama"), "adapter.type": (STR, "lora")}
+    path = made(base, healthy | {"adapter.lora.alpha": (F32, 8)} | keys, tensors)
+    assert codes(path, base) == expected
+    assert bool(refusal(base, "--lora", path)) == bool(expected)
+
+
+@pytest.mark.usefixtures("llama_cpp")
+@pytest.mark.parametrize(
+    ("tensors", "expected", "refused"),
+    [
+        ([zeros("direction.1", (WIDTH,))], [], False),
+        ([zeros("direction.0", (WIDTH,))], ["control-vector"], True),
+        ([zeros("layer.1", (WIDTH,))], ["control-vector"], True),
+        ([zeros("direction.1", (WIDTH,), 1)], ["control-vector"], True),
+        ([zeros("direction.1", (WIDTH, 2))], ["control-vector"], True),
+        ([zeros("direction.1", (WIDTH,)), zeros("direction.2", (8,))], ["control-vector"], True),
+        ([zeros("direction.1", (128,))], ["control-vector-base"], True),
+        ([zeros("direction.9", (WIDTH,))], ["control-vector-base"], False),
+    ],
+)
+def test_a_control_vector_gets_an_error_just_when_llama_cpp_refuses_it(base, tensors, expected, refused):
+    path = made(base, {"general.architecture": (STR, "controlvector")}, tensors)
+    found = alarms(path, base)
+    assert [(each.code, each.severity == "error") for each in found] == [(code, refused) for code in expected]
+    assert (" E " in complete(base, "--control-vector", path).stderr) == refused  # it then goes on without it
+
+
+def sums(width=WIDTH):
+    one = b"\x00\x00\x80\x3f"
+    return [Tensor(f"{UP}.in_sum2", (width, 1), 0, one * width), Tensor(f"{UP}.counts", (1, 1), 0, one)]
+
+
+@pytest.mark.usefixtures("llama_cpp")
+@pytest.mark.parametrize(
+    ("keys", "tensors", "expected"),
+    [
+        ({}, sums(), []),
+        ({}, sums()[:1], ["imatrix-incomplete"]),
+        ({"imatrix.chunk_size": None}, sums(), ["imatrix-incomplete"]),
+        ({}, sums(128), ["imatrix-base"]),
+    ],
+)
+def test_an_imatrix_gets_a_finding_just_when_llama_quantize_refuses_it(base, keys, tensors, expected):
+    healthy = {"general.type": (STR, "imatrix"), "imatrix.datasets": (ARR, (STR, ["text"]))}
+    path = made(base, healthy | {"imatrix.chunk_count": (U32, 1), "imatrix.chunk_size": (U32, 512)} | keys, tensors)
+    assert codes(path, base) == expected
+    command = [ggml.prefix() / "bin" / "llama-quantize", "--allow-requantize", "--imatrix", path, base]
+    done = subprocess.run([*command, base.with_name("out.gguf"), "Q4_0", "1"], capture_output=True, timeout=60)
+    assert bool(done.returncode) == bool(expected)
+
+
+@pytest.mark.parametrize("name", ["smol-imatrix.gguf", "smol-control-vector.gguf"])
+def test_real_companions_fit_their_model_and_no_other(real, base, name):
+    assert codes(real / name, real / "smol-Q8_0.gguf") == []
+    assert [finding.severity for finding in alarms(real / name, base)] == ["error"]
+
+
+@pytest.mark.parametrize(
+    ("keys", "width", "expected"),
+    [
+        ({}, WIDTH, []),
+        ({}, 2 * WIDTH, ["projector-base"]),
+        ({"clip.vision.patch_size": None}, WIDTH, ["projector-key"]),
+        ({"clip.vision.patch_size": (F32, 14)}, WIDTH, ["projector-key"]),
+        ({"clip.projector_type": None}, WIDTH, ["projector-key"]),
+        ({"clip.has_vision_encoder": None}, WIDTH, ["projector-key"]),
+        ({"clip.vision.block_count": (U32, 2)}, WIDTH, ["projector-layers"]),
+    ],
+)
+def test_a_projector_needs_its_keys_its_layers_and_the_width_of_the_model(base, keys, width, expected):
+    sizes = {"embedding_length": 32, "feed_forward_length": 64, "block_count": 1, "attention.head_count": 2}
+    sizes |= {"image_size": 28, "patch_size": 14, "projection_dim": 768}  # LLaVA keeps CLIP's own projection_dim
+    vision = {key: (U32, size) for key, size in sizes.items()} | {"attention.layer_norm_epsilon": (F32, 1e-5)}
+    vision |= dict.fromkeys(("image_mean", "image_std"), (ARR, (F32, [0.5] * 3)))
+    healthy = {"general.architecture": (STR, "clip"), "clip.has_vision_encoder": (BOOL, True)}
+    healthy |= {"clip.projector_type": (STR, "mlp")} | {f"clip.vision.{key}": value for key, value in vision.items()}
+    tensors = [zeros("v.blk.0.attn_q.weight", (32, 32)), zeros("mm.2.weight", (64, width))]
+    assert codes(made(base, healthy | keys, tensors), base) == expected

@@ -1,0 +1,94 @@
+"""One change at a time to a healthy model, judged by us and by the real llama.cpp."""
+
+import random
+import struct
+
+import pytest
+
+from tests.support.changes import MODELS, alarms, changes, disagreement, refusal
+from tests.support.gguf_bytes import ARR, I32, STR, U16, U32, write
+from tests.support.tiny_models import write_shards
+
+pytestmark = pytest.mark.usefixtures("llama_cpp")
+
+SAMPLES = {"llama": 70, "bpe": 30}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_what_llama_cpp_refuses_is_found_what_it_runs_is_no_error_and_each_flag_mends(tmp_path, name):
+    path, healthy = tmp_path / "model.gguf", MODELS[name]()
+    write(path, *healthy)
+    assert (refusal(path), alarms(path)) == (None, [])
+    # The BPE model differs only in its tokenizer, and the other designs only outside it.
+    options = [each for each in changes(*healthy) if name == "llama" or ("tokenizer" in each[0]) == (name == "bpe")]
+    for change, metadata, tensors in random.Random(name).sample(options, SAMPLES.get(name, 14)):
+        write(path, metadata, tensors)
+        assert disagreement(path) is None, change
+
+
+def _with_keys(extra, **options):
+    def make(path):
+        metadata, tensors = MODELS["llama"]()
+        write(path, [*metadata.items(), *extra], tensors, **options)
+
+    return make
+
+
+def _with_bytes(edit):
+    def make(path):
+        write(path, *MODELS["llama"]())
+        path.write_bytes(edit(path.read_bytes()))
+
+    return make
+
+
+def _offset_of(data, vector):
+    at = data.index(vector) + len(vector) + struct.calcsize("<IQI")
+    return slice(at, at + 8)
+
+
+def _exchange_offsets(data):
+    first, second = (_offset_of(data, b"blk.%d.attn_norm.weight" % layer) for layer in (0, 1))
+    edited = bytearray(data)
+    edited[first], edited[second] = data[second], data[first]
+    return edited
+
+
+CONTAINERS = {
+    "old-version": _with_keys([], version=1),
+    "unknown-version": _with_keys([], version=4),
+    "duplicate-key": _with_keys([("general.name", (STR, "again"))]),
+    "empty-key": _with_keys([("", (U32, 1))]),
+    "nested-array": _with_keys([("nested", (ARR, (ARR, [(U32, [1])])))]),
+    "bad-alignment": _with_keys([("general.alignment", (U32, 48))], alignment=48),
+    "split-key-type": _with_keys([("split.count", (U32, 1))]),
+    "missing-shard": _with_keys(
+        [("split.count", (U16, 2)), ("split.no", (U16, 0)), ("split.tensors.count", (I32, 21))]
+    ),
+    "truncated": _with_bytes(lambda data: data[:-100]),
+    "header-cut": _with_bytes(lambda data: data[:900]),
+    "tensor-order": _with_bytes(_exchange_offsets),
+}
+
+
+@pytest.mark.parametrize("code", CONTAINERS)
+def test_a_container_that_llama_cpp_refuses_gets_just_its_finding(tmp_path, code):
+    CONTAINERS[code](path := tmp_path / "model.gguf")
+    assert refusal(path)
+    assert [finding.code for finding in alarms(path)] == [code]
+
+
+def test_tensors_that_are_not_padded_are_refused(tmp_path):
+    metadata, tensors = MODELS["qwen2"]()
+    tensors[0].ne, tensors[0].data = (1,), 4
+    write(path := tmp_path / "model.gguf", metadata, tensors, alignment=4)
+    assert refusal(path)
+    assert "tensor-misaligned" in [finding.code for finding in alarms(path)]
+
+
+def test_a_first_shard_must_count_the_tensors(tmp_path):
+    first = write_shards(tmp_path / "model-00001-of-00002.gguf", 2)[0]
+    assert refusal(first) is None
+    first.write_bytes(first.read_bytes().replace(b"split.tensors.count", b"split.tensors.other"))
+    assert refusal(first)
+    assert [finding.code for finding in alarms(first)] == ["shard-mismatch"]
