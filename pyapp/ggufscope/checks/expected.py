@@ -181,7 +181,7 @@ def _guesses(keys: Hyperparameters, key: str, expected: Expected, tensor: Tensor
     """Values that would give the tensor's size if the key were a term, a factor or a divisor of it."""
     pairs = zip(_padded(expected.shape_for(tensor)), ne_of(tensor), strict=False)
     wanted, found = next(((a, b) for a, b in pairs if a != b), (0, 0))
-    now = keys.number(key)
+    now = keys.number(key, default=keys.head_size if key == "rope.dimension_count" else 0)
     factors = (1, 2, keys.head_size, *(keys.number(other) for other in _FACTOR_KEYS))
     guesses = {now + found - wanted, now * found // (wanted or 1), now * wanted // (found or 1)}
     return sorted(guess for guess in guesses | {found // factor for factor in factors if factor} if guess > 0)

@@ -15,6 +15,7 @@ from ggufscope.text import listed, quoted
 
 _ROPE_SCALINGS = ("none", "linear", "yarn", "longrope")
 _EPSILONS = ("attention.layer_norm_rms_epsilon", "attention.layer_norm_epsilon")
+_LATENT_KEYS = ("attention.key_length_mla", "rope.dimension_count")
 _MEND = "Correct the configuration and convert the model again."
 
 
@@ -151,7 +152,7 @@ def _heads(keys: Hyperparameters) -> Iterator[Finding]:
 
 def _latent(keys: Hyperparameters) -> Iterator[Finding]:
     """With attention in its latent form, the cache holds one head: the compressed vector and its rotated part."""
-    if keys.architecture not in ("deepseek2", "mistral4") or not keys.number("attention.key_length_mla"):
+    if keys.architecture not in ("deepseek2", "mistral4") or not all(map(keys.number, _LATENT_KEYS)):
         return
     size = keys.number("attention.kv_lora_rank") + keys.number("rope.dimension_count")
     for key, right in (("attention.head_count_kv", 1), ("attention.key_length", size)):
