@@ -76,4 +76,4 @@ def test_a_release_that_does_not_run_is_taken_out_again(app, offered):
     offered("\nimport a_module_that_is_not_there\n")
     app.button("Load the newest gguf release").click()
     app.expect_error("the built-in one stays")
-    app.open_link("./sample.gguf").expect_text("2 Q4_0")
+    app.open_link("./sample.gguf").explore().expect_text("2 Q4_0")

@@ -1,5 +1,6 @@
 """Whatever is done to a file, the result is a model or our own error."""
 
+import asyncio
 import contextlib
 import json
 import tracemalloc
@@ -11,8 +12,14 @@ from hypothesis import strategies as st
 from safetensors.numpy import save
 
 import ggufscope
+from ggufscope.architecture.kinds import kind_of
+from ggufscope.architecture.layers import layout_of
+from ggufscope.architecture.overview import overview_of
+from ggufscope.checks import check_header
+from ggufscope.checks.rule import Subject
 from ggufscope.errors import LimitError
-from ggufscope.reports import plain_text, structure
+from ggufscope.reports import formats
+from ggufscope.reports.structure import Report
 from ggufscope.safe_json import check_depth
 from tests.support.forged import FORGED, write_forged
 from tests.support.gguf_bytes import ARR, F32, I32, STR, U16, U32, Tensor, write
@@ -50,6 +57,12 @@ def samples(tmp_path_factory):
     }
 
 
+async def report_on(model):
+    layout = await layout_of(model)
+    findings = await check_header(Subject(model, layout, kind_of(model)))
+    return Report(model, await overview_of(model, layout), model.findings + findings, full=True)
+
+
 def use_fully(path):
     """Returns the findings, or None if the file was refused."""
     try:
@@ -57,8 +70,10 @@ def use_fully(path):
     except ggufscope.Error:
         return None
     with model:
-        json.loads(structure.to_json(structure.build(model._model, full=True)))
-        "".join(plain_text.lines(model._model, full=True)).encode()
+        report = asyncio.run(report_on(model._model))
+        json.loads(formats.render(report, "json"))
+        for form in ("text", "md", "html", "xml"):
+            formats.render(report, form).encode()
         for name in model.tensors:
             with contextlib.suppress(ggufscope.Error):
                 model.values(name)

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 from ggufscope import jobs
 from ggufscope.architecture import meanings, roles
@@ -74,11 +74,12 @@ class Layout:
 async def layout_of(model: Model) -> Layout:
     found: defaultdict[str, defaultdict[int, Layer]] = defaultdict(lambda: defaultdict(dict))
     loose = []
+    role_of = cache(partial(_EXPERT_NUMBER.sub, "*"))  # the same names recur in every layer
     for count, (key, tensor) in enumerate(model.tensors.items()):
         layer, rest = roles.split_layer(key)
         if layer and rest not in ("weight", "bias"):  # as in mm.0.weight, which numbers a module
             prefix, _, number = layer.rpartition(".")
-            slots, role = found[prefix][int(number)], _EXPERT_NUMBER.sub("*", rest)
+            slots, role = found[prefix][int(number)], role_of(rest)
             slot = slots.get(role) or slots.setdefault(role, Slot())
             slot.keys.append(key)
             slot.tensors.append(tensor)

@@ -4,9 +4,19 @@ import re
 from collections.abc import Iterable
 
 _LAYER = re.compile(r"(?:^|\.)\d{1,9}(?=\.|$)", re.ASCII)
-_EMBEDDING = re.compile(
-    r"(?:^|\.)(?:token_embd|embed_tokens|wte|word_embeddings|tok_embeddings|embed_in|token_embedding|shared)\.weight$"
-    r"|^(?:backbone|rwkv|model)\.embeddings?\.weight$"
+_EMBEDDINGS = tuple(
+    f".{module}.weight"
+    for module in (
+        *("token_embd", "embed_tokens", "wte", "word_embeddings", "tok_embeddings", "embed_in", "token_embedding"),
+        *(
+            "shared",
+            "backbone.embedding",
+            "backbone.embeddings",
+            "rwkv.embeddings",
+            "model.embedding",
+            "model.embeddings",
+        ),
+    )
 )
 _OUTPUT = re.compile(r"^(?:output|head)\.weight$|(?:^|\.)(?:lm_head|embed_out|output_layer)\.weight$")
 # The first that matches decides.
@@ -33,7 +43,7 @@ def split_layer(name: str) -> tuple[str, str]:
 
 
 def is_token_embedding(name: str) -> bool:
-    return name.endswith(".weight") and bool(_EMBEDDING.search(name))
+    return f".{name}".endswith(_EMBEDDINGS)
 
 
 def is_output(name: str) -> bool:

@@ -5,7 +5,7 @@ import type { Finding, ModelInfo } from "../engine/calls.gen";
 import { type CallOptions, call, messageOf, type Progress, untilIdle, wasInterrupted } from "../engine/client";
 import { current, tabs } from "./tabs";
 
-const COMPANIONS: ModelInfo["kind"][] = ["projector", "adapter", "control vector"];
+const COMPANIONS: ModelInfo["kind"][] = ["projector", "adapter", "control vector", "imatrix"];
 
 export class Checking {
   /** All that are known so far. Each call of a check returns them anew. */

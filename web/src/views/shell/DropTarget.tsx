@@ -12,7 +12,7 @@ export function takeFiles(input: HTMLInputElement): void {
 }
 
 export function DropTarget() {
-  const depth = useSignal(0);
+  const dragging = useSignal(false);
   useEffect(() => {
     const input = document.querySelector("#files") as HTMLInputElement;
     input.addEventListener("change", () => takeFiles(input));
@@ -20,17 +20,22 @@ export function DropTarget() {
 
     const wanted = ({ dataTransfer }: DragEvent) =>
       ["Files", "text/uri-list"].some((type) => dataTransfer?.types.includes(type));
-    addEventListener("dragenter", (event) => wanted(event) && depth.value++);
-    addEventListener("dragleave", (event) => wanted(event) && depth.value > 0 && depth.value--);
+    addEventListener("dragenter", (event) => (dragging.value ||= wanted(event)));
     addEventListener("dragover", (event) => wanted(event) && event.preventDefault());
     addEventListener("drop", (event) => {
       const data = event.dataTransfer;
+      dragging.value = false;
       if (!data || !wanted(event)) return;
       event.preventDefault();
-      depth.value = 0;
       if (data.types.includes("Files")) receive(fromDrop(data));
       else openLink(data.getData("URL"));
     });
   }, []);
-  return depth.value > 0 ? <div class="dropping">Drop to open</div> : null;
+  // It covers the page and takes the drop, which would be lost on an element that a loading view had just replaced.
+  const leave = { onDragLeave: () => (dragging.value = false), onPointerMove: () => (dragging.value = false) };
+  return dragging.value ? (
+    <div class="dropping" {...leave}>
+      Drop to open
+    </div>
+  ) : null;
 }
