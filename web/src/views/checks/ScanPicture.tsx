@@ -1,34 +1,27 @@
 /** One statistic of each tensor in a stack of layers. */
 
-import { useSignal } from "@preact/signals";
 import type { Calls } from "../../engine/calls.gen";
 import { call } from "../../engine/client";
 import type { Tab } from "../../state/tab";
-import { go } from "../../state/tabs";
-import { bound, Choices, Select } from "../../ui/controls";
+import { bound, Choices } from "../../ui/controls";
 import { LayerGrid } from "../../ui/LayerGrid";
-import { useCall } from "../../ui/useCall";
+import { useGrid } from "../overview/useGrid";
 
 export function ScanPicture({ tab, model, title, stack }: { tab: Tab; model: number; title: string; stack: number }) {
   const measure = tab.keep<Calls["scan_grid"]["args"]["measure"]>("scan.measure", "rms");
-  const page = useSignal("0");
-  const { value: grid, error } = useCall(
-    (options) => call("scan_grid", { model, stack, page: Number(page.value), measure: measure.value }, options),
-    [model, page.value, measure.value],
+  const which = { model, stack };
+  const { grid, error, pager, open } = useGrid(
+    tab,
+    which,
+    (page, options) => call("scan_grid", { ...which, page, measure: measure.value }, options),
+    measure.value,
   );
-  const open = (layer: number, role: string) =>
-    call("grid_tensor", { model, stack, layer, role }).then(
-      (tensor) => go(tab, { view: "tensor", tensor }),
-      () => {}, // the model was closed
-    );
   return (
     <section aria-label={title}>
       <div class="scan-row">
         <h3 class="clip">{title}</h3>
         <span class="spacer" />
-        {grid && grid.pages.length > 1 && (
-          <Select label="Which layers" options={grid.pages.map((name, i) => [String(i), name])} {...bound(page)} />
-        )}
+        {pager}
         <Choices
           label="Colour by"
           options={[

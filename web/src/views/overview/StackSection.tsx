@@ -1,14 +1,12 @@
 /** One stack of layers: how they differ, and the grid of their tensors. */
 
-import { useSignal } from "@preact/signals";
 import type { Calls, StackInfo } from "../../engine/calls.gen";
 import { call } from "../../engine/client";
 import type { Tab } from "../../state/tab";
-import { go } from "../../state/tabs";
-import { bound, Choices, Select, Waiting } from "../../ui/controls";
+import { bound, Choices, Waiting } from "../../ui/controls";
 import { plural } from "../../ui/format";
 import { LayerGrid } from "../../ui/LayerGrid";
-import { useCall } from "../../ui/useCall";
+import { useGrid } from "./useGrid";
 
 interface Props {
   tab: Tab;
@@ -19,21 +17,13 @@ interface Props {
 
 export function StackSection({ tab, model, stack, index }: Props) {
   const colouring = tab.keep<Calls["layer_grid"]["args"]["colouring"]>("overview.colouring", "type");
-  const page = useSignal("0");
-  const {
-    value: grid,
-    error,
-    progress,
-  } = useCall(
-    (options) =>
-      call("layer_grid", { model, stack: index, page: Number(page.value), colouring: colouring.value }, options),
-    [page.value, colouring.value],
+  const which = { model, stack: index };
+  const { grid, error, progress, pager, open } = useGrid(
+    tab,
+    which,
+    (page, options) => call("layer_grid", { ...which, page, colouring: colouring.value }, options),
+    colouring.value,
   );
-  const open = (layer: number, role: string) =>
-    call("grid_tensor", { model, stack: index, layer, role }).then(
-      (tensor) => go(tab, { view: "tensor", tensor }),
-      () => {}, // the model was closed
-    );
   return (
     <section aria-label={stack.title}>
       <div class="title">
@@ -43,9 +33,7 @@ export function StackSection({ tab, model, stack, index }: Props) {
         </span>
         {progress && <Waiting progress={progress} />}
         <span class="spacer" />
-        {grid && grid.pages.length > 1 && (
-          <Select label="Which layers" options={grid.pages.map((name, i) => [String(i), name])} {...bound(page)} />
-        )}
+        {pager}
         <Choices
           label="Colour by"
           options={[
