@@ -34,7 +34,7 @@ def test_the_real_hub(network):
     assert (len(report["tensors"]), report["parameters"], report["findings"]) == (272, 134_515_008, [])
     assert report["summary"] == {
         "architecture": "llama", "layers": 30, "hidden": 576, "vocab": 49152, "heads": 9, "kv_heads": 3,
-        "tied_embeddings": True,
+        "tied_embeddings": True, "context": 8192, "experts": None, "experts_used": None,
     }  # fmt: skip
 
 

@@ -1,11 +1,18 @@
 """Expected values from code that we did not write, and comparing with them."""
 
 from functools import cache
+from unittest import mock
 
 import gguf
 import numpy as np
 
 from tests.support import ggml
+
+
+def plain_reader(path):
+    """gguf's reader slices its memory map for every string, which is much quicker on a plain view of it."""
+    with mock.patch("numpy.memmap", return_value=np.asarray(np.memmap(path, mode="r"))):
+        return gguf.GGUFReader(path)
 
 
 def assert_same_bits(actual, expected):
@@ -19,7 +26,7 @@ def assert_same_bits(actual, expected):
 
 @cache
 def reader(path):
-    return gguf.GGUFReader(path)
+    return plain_reader(path)
 
 
 def stored(path, name):
