@@ -38,6 +38,9 @@ def check(tmp_path, template, change=None):
         "{% if messages | length > 1 %}{{ raise_exception('One turn only') }}{% endif %}" + TEMPLATE,
         "{{ bos_token }}<tools></tools>" + TEMPLATE,
         "{% for tool in tools %}{{ tool }}{% endfor %}" + TEMPLATE,
+        "{{ raise_exception('Give a source language.') }}",
+        "{% if messages[0].role != 'system' %}{{ messages.nope() }}{% endif %}" + TEMPLATE,
+        EACH("BODY", "{% if m.role in ('query', 'document') %}{{ m.content }}{% endif %}"),
     ],
     ids=[
         "built in",
@@ -48,6 +51,9 @@ def check(tmp_path, template, change=None):
         "single turn",
         "BOS and tags",
         "tools",
+        "refusal",
+        "needs a system turn",
+        "reranker",
     ],
 )
 def test_sound_templates_raise_no_alarm(tmp_path, template):
@@ -60,7 +66,6 @@ def test_sound_templates_raise_no_alarm(tmp_path, template):
         (TEMPLATE + "\n{% if %}", "error", "template-syntax", "line 2"),
         ("{{ 'x' * 10**8 }}", "error", "template-fails", "limit"),
         ("{{ messages[0].content.nope() }}", "warning", "template-fails", "nope"),
-        ("{{ raise_exception('No.') }}", "warning", "template-fails", "No."),
         ("{{ bos_token }}Hello", "warning", "template-fails", "leaves the user's words out"),
         (TEMPLATE.replace("<|im_start|>", "<start_of_turn>"), "warning", "marker-not-special", "<start_of_turn>"),
         (EACH("BODY", "{{ m.role }}: {{ m.content }}\n"), "warning", "no-stop-token", "run on"),

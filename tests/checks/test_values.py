@@ -91,6 +91,12 @@ def test_nan_is_located_past_the_first_read_of_a_checkpoint(tmp_path, name, dtyp
     assert (found.severity, found.at) == ("error", [2150, 7])
 
 
+@pytest.mark.parametrize("name", ["output_norm.weight", "rope_freqs.weight"])
+def test_a_vector_that_no_design_leaves_at_zero(tmp_path, name):
+    write(tmp_path / "m.gguf", {"general.architecture": (STR, "gemma")}, [Tensor(name, (64,), 0, bytes(256))])
+    assert verdicts(scanned(tmp_path / "m.gguf")) == [("warning", "zero-tensor")]
+
+
 def test_a_tensor_quantized_from_zeros_is_a_zero_tensor_in_any_type(llama_cpp, tmp_path):
     for name in ("Q4_0", "Q5_0", "Q4_K", "Q6_K", "IQ4_NL", "MXFP4", "TQ2_0", "BF16"):
         raw = ggml.quantize(np.zeros((64, 512)), type_id := ggml.types()[name])

@@ -3,14 +3,13 @@ import struct
 import subprocess
 import sys
 
-import gguf
 import numpy as np
 import pytest
 
 import ggufscope
 from tests.support import reference
 from tests.support.gguf_bytes import ARR, BOOL, F32, F64, I8, I16, I32, I64, STR, U8, U16, U32, U64, Tensor, write
-from tests.support.reference import assert_same_bits, gguf_values
+from tests.support.reference import assert_same_bits, gguf_values, plain_reader
 from tests.support.tiny_models import tiny_llama, weights
 from tests.support.vocabularies import PUBLIC_VOCABULARIES
 
@@ -21,7 +20,7 @@ REAL = [
 
 
 def assert_equal_to_gguf_reader(path):
-    theirs = gguf.GGUFReader(path)
+    theirs = plain_reader(path)
     fields = {key: field for key, field in theirs.fields.items() if not key.startswith("GGUF.")}
     with ggufscope.open(path) as model:
         assert list(model.metadata.items()) == [(key, field.contents()) for key, field in fields.items()]
@@ -176,3 +175,11 @@ def test_a_partial_download_gives_the_rows_that_have_arrived(cases):
         assert_same_bits(model.values(name, rows=slice(0, 3)), gguf_values(cases / "healthy.gguf", name)[:3])
         with pytest.raises(ggufscope.Error, match="holds 3 of the 512 rows"):  # 1,000 bytes, 272 to a row
             model.values(name)
+
+
+@pytest.mark.parametrize(("architecture", "severity"), [("llama", "error"), ("wan", "info")])
+def test_an_image_model_may_pass_ggmls_limits(tmp_path, architecture, severity):
+    write(tmp_path / "m", {"general.architecture": (STR, architecture)}, [Tensor("w" * 70, (8, 1, 1, 1, 1), 0, 32)])
+    with ggufscope.open(tmp_path / "m") as model:
+        found = [(finding.code, finding.severity) for finding in model.findings]
+    assert found == [("long-tensor-name", severity), ("too-many-dimensions", severity)]

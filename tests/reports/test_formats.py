@@ -126,6 +126,7 @@ def test_markdown_cuts_stored_paths_to_their_last_part(tmp_path):
         "quantize.imatrix.dataset": (STR, "alice\\notes.txt"),
         "imatrix.datasets": (ARR, (STR, ["../alice/a.txt"])),
         "general.source": (STR, "C:\\Users\\alice\\model"),
+        "general.datasets": (ARR, (STR, ["/home/alice/data", "file:///home/alice/more"])),
         "general.url": (STR, "https://example.org/a/b"),
         "quantize.imatrix.entries_count": (U32, 7),
     }

@@ -21,7 +21,7 @@ HEADER_RULES: list[Rule[Subject]] = [
     *companions.rules,
     *projector.rules,
 ]
-TOKENIZER_RULES: list[Rule[Tokenized]] = [*vocabulary.rules, *template.rules]
+TOKENIZER_RULES: list[Rule[Tokenized]] = [*vocabulary.rules, *template.rules, *checkpoint.tokenizer_rules]
 
 
 async def _run(rules: Iterable[Rule[S]], subject: Subject, given: S) -> list[Finding]:

@@ -104,12 +104,13 @@ _USUAL = {
         vocab_size attention.sliding_window attention.q_lora_rank attention.key_length_mla
         attention.value_length_mla expert_feed_forward_length expert_shared_feed_forward_length expert_shared_count
         expert_gating_func leading_dense_block_count nextn_predict_layers full_attention_interval
-        attention.sliding_window_pattern
+        attention.sliding_window_pattern attention.temperature_length
     """,
     "float32": """
         attention.layer_norm_rms_epsilon attention.layer_norm_epsilon attention.group_norm_epsilon attention.scale
         attention.clamp_kqv attention.max_alibi_bias attn_logit_softcapping final_logit_softcapping logit_scale
         embedding_scale residual_scale expert_weights_scale expert_group_scale rope.freq_base_swa
+        rope.scale_linear rope.scaling.yarn_log_multiplier attention.temperature_scale
     """,
     "bool": "use_parallel_residual expert_weights_norm",
 }

@@ -1,14 +1,18 @@
-"""Rules that hold a checkpoint's config.json against its tensors."""
+"""Rules that hold a checkpoint's tensors against its config.json, its tokenizer and each other."""
 
 from collections.abc import Iterator
 
 from ggufscope.architecture import roles
+from ggufscope.architecture.layers import Layer
 from ggufscope.architecture.summary import architecture, hyperparameter, token_embedding
+from ggufscope.checks.peers import FEWEST_PEERS, one_difference
 from ggufscope.checks.rule import Rules, Subject, error, warning
+from ggufscope.checks.tokenized import Tokenized
 from ggufscope.model import Finding
 from ggufscope.text import plural, shape_text, spans_text
 
 rules = Rules[Subject]()
+tokenizer_rules = Rules[Tokenized]()
 
 # One stack of text layers and one token embedding, sized by the usual keys. Others share, add or split them.
 _PLAIN_TYPES = """
@@ -17,6 +21,7 @@ _PLAIN_TYPES = """
     qwen2_moe qwen2_vl qwen2_5_vl qwen3 qwen3_moe qwen3_next qwen3_vl qwen3_5 roberta smollm3 stablelm starcoder2
 """
 _PLAIN = frozenset(_PLAIN_TYPES.split())
+_ALL_LAYERS_ALIKE = ("llama", "mistral", "qwen2", "qwen3", "gemma", "gemma2", "gemma3_text", "phi3", "smollm3", "olmo2")
 _UNPACKED = ("F32", "F16", "BF16")
 _FORMATS = ("safetensors",)
 _MEND = "Use the config.json that was saved with these weights."
@@ -39,15 +44,49 @@ def layers_match_the_configuration(subject: Subject) -> Iterator[Finding]:
 @rules.rule("config-embedding", formats=_FORMATS)
 def embedding_matches_the_configuration(subject: Subject) -> Iterator[Finding]:
     model = subject.model
-    embedding = token_embedding(model) if architecture(model) in _PLAIN else None
-    if not embedding or embedding.type not in _UNPACKED:
-        return
+    tables = [token_embedding(model), model.tensors.get("lm_head.weight")] if architecture(model) in _PLAIN else []
     stated = hyperparameter(model, "vocab"), hyperparameter(model, "hidden")
-    shape = tuple(size if isinstance(size, int) else own for size, own in zip(stated, embedding.shape, strict=False))
-    if len(embedding.shape) == 2 and shape != embedding.shape:
-        yield error(
-            f"{embedding.name} is {shape_text(embedding.shape)}, but the vocabulary size and hidden size in "
-            f"config.json make {shape_text(shape)}, so transformers refuses the checkpoint. {_MEND}",
+    for table in (table for table in tables if table and table.type in _UNPACKED and len(table.shape) == 2):
+        shape = tuple(size if isinstance(size, int) else own for size, own in zip(stated, table.shape, strict=True))
+        if shape != table.shape:
+            yield error(
+                f"{table.name} is {shape_text(table.shape)}, but the vocabulary size and hidden size in "
+                f"config.json make {shape_text(shape)}, so transformers refuses the checkpoint. {_MEND}",
+                tensor=table.name,
+            )
+            return
+
+
+def _is_unpacked(layer: Layer) -> bool:
+    """A quantized checkpoint may treat each layer in its own way."""
+    return all(slot.tensors[0].type in _UNPACKED for slot in layer.values())
+
+
+@rules.rule("odd-layer", formats=_FORMATS)
+def layers_are_alike(subject: Subject) -> Iterator[Finding]:
+    if architecture(subject.model) not in _ALL_LAYERS_ALIKE or not subject.model.is_whole:
+        return
+    for stack in subject.layout.stacks:
+        usual, *others = stack.alike
+        peer = stack.layers[usual[0]]
+        if len(usual) >= FEWEST_PEERS and _is_unpacked(peer):
+            odd = (one_difference(f"{stack.prefix}.{group[0]}", stack.layers[group[0]], peer) for group in others)
+            if found := next((each for each in odd if each and each.severity == "warning"), None):
+                effect = "transformers fills a missing tensor at random and refuses a misshapen one."
+                yield warning(f"{found.message} {effect} Save the checkpoint again.", tensor=found.tensor)
+
+
+@tokenizer_rules.rule("tokens-without-rows", formats=_FORMATS)
+def each_token_has_a_row(given: Tokenized) -> Iterator[Finding]:
+    name, embedding = architecture(given.model) or "", token_embedding(given.model)
+    if name not in _PLAIN or not given.tokenizer or not embedding or embedding.type not in _UNPACKED:
+        return
+    tokens = len(given.tokenizer.vocabulary.stored)
+    spare = 1 if name.startswith("gemma3") else 0  # its image token, which the text model has no row for
+    if tokens > embedding.rows + spare:
+        yield warning(
+            f"The tokenizer has {tokens} tokens but {embedding.name} has {embedding.rows} rows, so the last tokens "
+            "crash the model, and llama.cpp's converter stops at them. Call resize_token_embeddings and save again.",
             tensor=embedding.name,
         )
 

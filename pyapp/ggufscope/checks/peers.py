@@ -10,20 +10,20 @@ from ggufscope.architecture.summary import architecture
 from ggufscope.checks import architectures, expected
 from ggufscope.checks.blueprints import BLUEPRINTS
 from ggufscope.checks.hyperparameters import Hyperparameters
-from ggufscope.checks.rule import Rules, Subject, finding, tensors_of, warning
+from ggufscope.checks.rule import Rules, Subject, finding, info, tensors_of, warning
 from ggufscope.model import Finding
 from ggufscope.text import shape_text, some
 
 rules = Rules[Subject]()
 
-_FEWEST_PEERS = 3
+FEWEST_PEERS = 3
 _LAYER_KEYS = (*architectures.PER_LAYER_KEYS, "attention.sliding_window_pattern")
 _FIRST_LAYER_DIFFERS = ("rwkv7", "arwkv7", "modern-bert")
 _NUMBER = re.compile(r"(?<=\.)\d+(?=\.)")
 _SUFFIX = re.compile(r"\.(weight|bias|\w*scale)$")
 
 
-def _difference(prefix: str, layer: Layer, peer: Layer) -> Finding | None:
+def one_difference(prefix: str, layer: Layer, peer: Layer) -> Finding | None:
     """Only a difference of one tensor: a layer of another kind differs in more."""
     lacking, extra = peer.keys() - layer.keys(), layer.keys() - peer.keys()
     reshaped = [role for role in layer.keys() & peer.keys() if layer[role].form != peer[role].form]
@@ -44,14 +44,23 @@ def _odd_layers(stack: Stack, keys: Hyperparameters) -> Iterator[Finding]:
     def stated(number: int) -> list[int]:
         return [keys.number(key, number) for key in _LAYER_KEYS]
 
-    usual = [group for group in stack.alike if len(group) >= _FEWEST_PEERS]
+    usual = [group for group in stack.alike if len(group) >= FEWEST_PEERS]
     for number in (group[0] for group in stack.alike if len(group) == 1):
         if 0 < keys.main_layers <= number or (number == 0 and keys.architecture in _FIRST_LAYER_DIFFERS):
             continue
         peers = (stack.layers[group[0]] for group in usual if stated(group[0]) == stated(number))
-        differences = (_difference(f"{stack.prefix}.{number}", stack.layers[number], peer) for peer in peers)
+        differences = (one_difference(f"{stack.prefix}.{number}", stack.layers[number], peer) for peer in peers)
         if found := next(filter(None, differences), None):
             yield found
+
+
+@rules.rule("shapes-unchecked")
+def say_what_was_not_checked(subject: Subject) -> Iterator[Finding]:
+    if (name := architecture(subject.model)) in architectures.KNOWN and name not in BLUEPRINTS:
+        yield info(
+            f"ggufscope has no table of tensors for the architecture {name}, so it held the layers only against "
+            "each other. A missing or misshapen tensor may have gone unnoticed."
+        )
 
 
 @rules.rule("odd-layer")

@@ -16,7 +16,8 @@ from ggufscope.tokenizer.vocabulary import Kind, Tokenizer
 rules = Rules[Tokenized]()
 
 _FORMATS = ("gguf", "safetensors")
-_MEND = "Mend it under Tokenizer, Chat template; save it, and pass it with --chat-template-file."
+_MEND = "Mend it in the Tokenizer view or with ggufscope chat, and give llama.cpp the result with --chat-template-file."
+_OTHER_INPUT = "It may be made for another kind of input, as a reranker's or a translator's is."
 _MOST_TEMPLATES = 8
 _LONGEST_CHECKED = 100_000  # characters of a rendered conversation
 # Llama 2, Mistral and Zephyr were trained on these as ordinary text.
@@ -74,7 +75,13 @@ async def template_renders(given: Tokenized) -> AsyncIterator[Finding]:
         result = await given.rendered("default", turns=1)  # some serve a single question
     if isinstance(result, Rendering):
         if QUESTION not in result.text and FOLLOW_UP not in result.text:
-            yield warning(f"The chat template leaves the user's words out of the prompt. {_MEND}", key=_key(given))
+            said = "The chat template leaves the user's words out of the prompt."
+            if "content" in given.templates.sources["default"]:
+                yield info(f"{said} {_OTHER_INPUT}", key=_key(given))
+            else:
+                yield warning(f"{said} {_MEND}", key=_key(given))
+    elif result.kind == "refusal":
+        yield info(f"{result} That was for one plain question. {_OTHER_INPUT}", key=_key(given))
     elif result.kind == "limit":
         yield error(
             f"{result} That was for a short conversation, so llama.cpp may hang or crash. {_MEND}", key=_key(given)
@@ -140,6 +147,15 @@ async def a_turn_ends_with_a_stop_token(given: Tokenized) -> AsyncIterator[Findi
         special = [token for token in ending if vocabulary.kinds[token] in (Kind.CONTROL, Kind.USER_DEFINED)]
         meant = special[0] if len(special) == 1 and endings[-1] else None
         text = from_utf8(b"".join(map(vocabulary.piece, ending))).strip()
+        if split := [token for token in sorted(vocabulary.stops) if vocabulary.stored[token] in text]:
+            yield finding(
+                _doubt(given),
+                f"The chat template ends a reply with the stop token {quoted(vocabulary.stored[split[0]])}, but that "
+                "is not typed as control, so it is split up in the prompt and a reply may never stop. Mark it as "
+                "special in the checkpoint's tokenizer, then convert again.",
+                token=split[0],
+            )
+            return
         stops = some([vocabulary.stored[token] for token in sorted(vocabulary.stops)]) or "no token"
         yield finding(
             _doubt(given),

@@ -36,10 +36,10 @@ class Tokenized:
     _rendered: dict[tuple[str, int], Rendering | TemplateError] = field(default_factory=dict)
 
     async def rendered(self, name: str, turns: int = 3) -> Rendering | TemplateError:
-        """A plain conversation of one to three turns. Some templates need text in parts, or a list of tools."""
+        """A plain conversation of one to three turns. Some need text in parts, tools or a system turn."""
         if (name, turns) not in self._rendered:
             result = await self._render(name, turns)
-            for otherwise in ({"in_parts": True}, {"with_tools": True}):
+            for otherwise in ({"in_parts": True}, {"with_tools": True}, {"with_system": True}):
                 failed = isinstance(result, TemplateError) and result.kind in ("failure", "refusal")
                 if failed or (isinstance(result, Rendering) and QUESTION not in result.text):
                     again = await self._render(name, turns, **otherwise)
@@ -48,10 +48,10 @@ class Tokenized:
         return self._rendered[name, turns]
 
     async def _render(
-        self, name: str, turns: int, in_parts: bool = False, with_tools: bool = False
+        self, name: str, turns: int, in_parts: bool = False, with_tools: bool = False, with_system: bool = False
     ) -> Rendering | TemplateError:
         said = [("user", QUESTION), ("assistant", ANSWER), ("user", FOLLOW_UP)][:turns]
-        messages = [_message(*turn, in_parts) for turn in said]
+        messages = [_message(*turn, in_parts) for turn in [("system", "Be brief.")] * with_system + said]
         talk = Conversation(messages, [] if with_tools else None, add_generation_prompt=turns % 2 == 1)
         try:
             return Rendering(

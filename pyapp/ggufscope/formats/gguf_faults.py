@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
 
+from ggufscope.formats.image_models import makes_images
 from ggufscope.formats.shard_faults import split_number
-from ggufscope.model import Finding, Part
+from ggufscope.model import Finding, Part, Severity
 from ggufscope.quants import foreign, registry
 from ggufscope.text import plural, some
 
@@ -28,7 +29,8 @@ def _preamble(part: Part) -> Iterator[Finding]:
         yield Finding("error", "old-version", f"{part.name} is GGUF version 1, {_REFUSES}. Convert the model again.")
     elif part.version not in (2, 3):
         message = (
-            f"{part.name} says that it is GGUF version {part.version}. It was read as version 3, which may be wrong."
+            f"{part.name} says that it is GGUF version {part.version}. It was read as version 3, which may be wrong. "
+            "It needs a newer llama.cpp, or is damaged: compare its SHA-256 with its source's."
         )
         yield Finding("warning", "unknown-version", message)
     if part.big_endian:
@@ -76,15 +78,24 @@ def _offsets(part: Part, alignment: int) -> Iterator[Finding]:
         yield Finding("error", "tensor-misaligned", f"{message} Pad each tensor when writing the file.", odd[0])
 
 
+def _past_a_limit(part: Part, advice: str) -> tuple[Severity, str]:
+    """Image models are run by programs with readers of their own."""
+    stated = part.metadata.get("general.architecture")
+    name = stated.content if stated and stated.type == "string" else ""
+    if makes_images(name, (each.name for each in part.tensors)):
+        return "info", "which ggml's own loader refuses. An image runtime may take it."
+    return "error", f"{_REFUSES}. {advice}"
+
+
 def _tensors(part: Part) -> Iterator[Finding]:
     if names := [t.name for t in part.tensors if len(t.name.encode()) > _LONGEST_NAME]:
-        message = (
-            f"The name of {some(names)} is longer than {_LONGEST_NAME} bytes, {_REFUSES}. Shorten it in the converter."
-        )
-        yield Finding("error", "long-tensor-name", message, tensor=names[0])
+        severity, effect = _past_a_limit(part, "Shorten it in the converter.")
+        message = f"The name of {some(names)} is longer than {_LONGEST_NAME} bytes, {effect}"
+        yield Finding(severity, "long-tensor-name", message, tensor=names[0])
     if names := [t.name for t in part.tensors if len(t.shape) > _MOST_DIMENSIONS]:
-        message = f"{some(names)} has more than {_MOST_DIMENSIONS} dimensions, {_REFUSES}. Merge axes in the converter."
-        yield Finding("error", "too-many-dimensions", message, tensor=names[0])
+        severity, effect = _past_a_limit(part, "Merge axes in the converter.")
+        message = f"{some(names)} has more than {_MOST_DIMENSIONS} dimensions, {effect}"
+        yield Finding(severity, "too-many-dimensions", message, tensor=names[0])
     if ragged := [t for t in part.tensors if id(t) in part.unreadable]:
         others = f" The same holds for {some([t.name for t in ragged[1:]])}." if ragged[1:] else ""
         message = f"{ragged[0].name} is invalid: {part.unreadable[id(ragged[0])]}, {_REFUSES}.{others}"

@@ -24,7 +24,7 @@ def find(
             "error",
             "missing-shard",
             f"Missing {len(missing):,} of {len(files):,} shards: {some(missing, 8)}. The model cannot load without them"
-            f"{', and only the first holds its metadata' if headless else ''}.",
+            f"{', and only the first holds its metadata' if headless else ''}. Put all shards in one folder.",
         )
     for error in problems.values():
         if not isinstance(error, NotFoundError):

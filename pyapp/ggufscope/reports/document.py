@@ -15,7 +15,7 @@ from ggufscope.text import count_text, plural, shape_text, shorten, size_text, s
 
 _ARRAY_ITEMS, _VALUE_WIDTH = 8, 100
 _PATH_KEYS = re.compile(r"^quantize\.imatrix\.|^imatrix\.datasets$|_name_or_path$")
-_ABSOLUTE_PATH = re.compile(r"(?:[A-Za-z]:[\\/]|~?/\w[^/\s]*/|\\\\\w)[^\n]*")
+_ABSOLUTE_PATH = re.compile(r"(?:file://|[A-Za-z]:[\\/]|~?/\w[^/\s]*/|\\\\\w)[^\n]*")
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ def _overview(overview: Overview) -> Iterator[Section]:
 
 
 def _without_folders(key: str, value: Value) -> Value:
-    if value.item_type == "string" and _PATH_KEYS.search(key):
+    if value.item_type == "string" and not key.startswith("tokenizer."):
         return Value("array", [_without_folders(key, item) for item in value.items(0, _ARRAY_ITEMS + 1)], "string")
     if value.type == "string" and (_PATH_KEYS.search(key) or _ABSOLUTE_PATH.fullmatch(value.content)):
         return Value("string", re.split(r"[\\/]", value.content.rstrip("\\/"))[-1])

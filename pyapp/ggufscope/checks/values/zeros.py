@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ggufscope.architecture.summary import architecture
+from ggufscope.checks import architectures
 from ggufscope.checks.rule import Subject
 from ggufscope.checks.values.reading import Reading
 from ggufscope.model import Finding
@@ -21,6 +22,7 @@ _MAY_BE_ZERO = re.compile(
 _PACKED_WEIGHTS = re.compile(r"(weight|blocks|packed)$")
 _MAIN_NORM = re.compile(r"(attn_norm|ffn_norm|output_norm|input_layernorm|attention_layernorm|model\.norm)\.weight$")
 _PLAIN_NORMS = re.compile(r"llama|mistral|mixtral|qwen[23](_?moe)?|phi3")  # others may add 1 to a norm's weights
+_NEVER_ZERO = ("output_norm.weight", "rope_freqs.weight")  # in a GGUF, whose converter has added any 1
 _ADVICE = (
     "A download that was preallocated and not finished leaves this, as does a write that failed. {runtime} loads "
     "such a file without complaint and gives worse output, or garbage. Compare its SHA-256 with its source's, "
@@ -57,8 +59,10 @@ def _is_fault(subject: Subject, run: _Run) -> bool:
     if _MAY_BE_ZERO.search(name) or (reading.kind.dtype.kind in "iub" and not _PACKED_WEIGHTS.search(name)):
         return False
     if not reading.is_matrix:
-        plain = _MAIN_NORM.search(name) and _PLAIN_NORMS.fullmatch(architecture(subject.model) or "")
-        return size >= _LONG_STRETCH or bool(run.is_whole and plain)
+        design = architecture(subject.model) or ""
+        plain = _MAIN_NORM.search(name) and _PLAIN_NORMS.fullmatch(design)
+        needed = plain or (name in _NEVER_ZERO and design in architectures.KNOWN)
+        return size >= _LONG_STRETCH or bool(run.is_whole and needed)
     if run.is_whole:
         return subject.kind != "diffusion"  # whose gates and control branches start as zeros
     in_runs = sum(map(extent, reading.zero_runs)) / reading.bytes_read
