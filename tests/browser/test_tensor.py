@@ -120,6 +120,8 @@ def test_panning_back_reads_nothing_again(app, real):
     for key in ("ArrowDown", "ArrowUp"):
         for _ in range(20):
             app.plot.press(key)
+            if key == "ArrowDown":
+                app.settle()  # a view that is passed quickly is not read, and would be new the second time
         app.settle()
         read.append(app.status_bytes("Read"))
     assert read[0] < read[1]
