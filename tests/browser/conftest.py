@@ -5,13 +5,14 @@ from tests.support import servers
 from tests.support.page import App, launch
 
 PATIENCE_MS = 60_000
+OPTIMIZE_LATE = "--js-flags=--wasm-tiering-budget=200000000"  # most pages close before recompiling Python pays
 expect.set_options(timeout=PATIENCE_MS)
 
 
 @pytest.fixture(scope="package")
 def browser():
     with sync_playwright() as playwright:
-        yield launch(playwright)
+        yield launch(playwright, OPTIMIZE_LATE)
 
 
 @pytest.fixture(scope="session")

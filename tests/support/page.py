@@ -13,8 +13,8 @@ from sitebuild.tasks import chromium_on_path
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 
-def launch(playwright):
-    return playwright.chromium.launch(executable_path=chromium_on_path(), args=QUIET)
+def launch(playwright, *flags):
+    return playwright.chromium.launch(executable_path=chromium_on_path(), args=[*QUIET, *flags])
 
 
 class App:
