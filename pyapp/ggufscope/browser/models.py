@@ -104,12 +104,13 @@ async def _open(engine: Engine, key: int, location: Location, previous: int | No
         return Choice(key, several.place, several.models)
     model = engine.models[key] = await opening.open_model(location.folder, path)
     old = None if previous is None else engine.models.get(previous)
+    kind = kinds.kind_of(model)
     return ModelInfo(
         id=key,
         name=model.name,
         path=path,
         link=location.folder.link(path),
-        kind=kinds.kind_of(model),
+        kind=kind,
         headline=summary.headline(model),
         local=model.local,
         bytes=sum(source.size for source in model.sources),
@@ -122,9 +123,9 @@ async def _open(engine: Engine, key: int, location: Location, previous: int | No
         wanted=[*model.wanted, *(tokenizer_files.NAMES if model.format == "safetensors" else ())],
         needs_config=shards.CONFIG in model.wanted,
         has_unknown_type=any(finding.code == "unknown-type" for finding in model.findings),
-        has_graph=bool(model.tensors) and kinds.kind_of(model) not in ("imatrix", "control vector"),
+        has_graph=bool(model.tensors) and kind not in ("imatrix", "control vector"),
         may_tokenize=model.format == "safetensors" or any(key.startswith("tokenizer.") for key in model.metadata),
-        may_run=kinds.kind_of(model) not in ("diffusion", "tensors"),
+        may_run=kind not in ("diffusion", "tensors"),
         changes=changes(old, model) if old else None,
     )
 

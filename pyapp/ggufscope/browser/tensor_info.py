@@ -118,15 +118,10 @@ async def tensor_info(engine: Engine, model: int, tensor: str) -> TensorInfo:
         block=blocked.weights if blocked else 1,
         sub_block=blocked.sub_block if blocked else 1,
         heads=heads_of(opened, found),
-        has_tokens=by_token and len(found.shape) == 2 and await _has_tokens(engine, model),
+        has_tokens=by_token and len(found.shape) == 2 and await loading.is_at_hand(opened),
         in_order=_neighbours(await reading_order(engine, model), tensor),
         in_layers=_neighbours(roles.in_other_layers(tensor, opened.tensors), tensor),
     )
-
-
-async def _has_tokens(engine: Engine, model: int) -> bool:
-    cost = await loading.download_cost(engine.model(model))
-    return cost is not None and cost <= loading.UNASKED_BYTES
 
 
 def _token(vocabulary: Vocabulary, row: int) -> Token:

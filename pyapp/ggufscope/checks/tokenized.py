@@ -69,8 +69,7 @@ async def tokenized(
     if subject.kind not in WITH_TOKENS or (model.format == "gguf" and not model.has_metadata):
         return None, []
     try:
-        cost = await loading.download_cost(model)
-        if cost is not None and cost <= loading.UNASKED_BYTES:
+        if await loading.is_at_hand(model):
             with suppress(NotFoundError):
                 tokenizer = await load()
         return Tokenized(model, tokenizer, await loading.templates_of(model, tokenizer), isolated), []

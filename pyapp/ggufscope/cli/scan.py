@@ -1,6 +1,5 @@
 """The part of `ggufscope check` that reads the weights."""
 
-import math
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -13,9 +12,10 @@ from ggufscope.checks.values.scan import Scan
 from ggufscope.checks.values.verdict import findings_of
 from ggufscope.errors import Error
 from ggufscope.model import Finding
+from ggufscope.reports.structure import strict
 from ggufscope.reports.table import table
 from ggufscope.sources.native import NativeHost
-from ggufscope.text import number_text, printable
+from ggufscope.text import printable
 from ggufscope.tokenizer.loading import tokenizer_of
 
 
@@ -53,10 +53,6 @@ async def run(request: Request, subject: Subject, host: NativeHost) -> tuple[lis
     return await findings_of(scan, subject, partial(tokenizer_of, model), source), scan
 
 
-def _strict(number: float) -> float | str:
-    return number if math.isfinite(number) else number_text(number)
-
-
 def facts(scan: Scan) -> dict[str, Any]:
     """For JSON."""
     found: dict[str, Any] = {"scan": {"bytes_read": scan.bytes_read, "sampled": scan.plan.is_sample}}
@@ -64,7 +60,7 @@ def facts(scan: Scan) -> dict[str, Any]:
         found["tensors"] = [
             {
                 "name": each.key,
-                "rms": _strict(each.rms),
+                "rms": strict(each.rms),
                 "max_abs": each.largest,
                 "zeros": each.zeros,
                 "sha256": each.sha256,

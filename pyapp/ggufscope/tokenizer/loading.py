@@ -10,7 +10,7 @@ from ggufscope.tokenizer.spelling import to_text
 from ggufscope.tokenizer.vocabulary import Tokenizer
 
 TEMPLATE_KEY = "tokenizer.chat_template"
-UNASKED_BYTES = 12_000_000  # of remote tokenizer files, for a job that can do without them
+_UNASKED_BYTES = 12_000_000  # of remote tokenizer files, for a job that can do without them
 
 
 @dataclass(frozen=True)
@@ -31,15 +31,15 @@ async def tokenizer_of(model: Model) -> Tokenizer:
     return await checkpoint.load(model, await files.read_files(model))
 
 
-async def download_cost(model: Model) -> int | None:
-    """The bytes that `tokenizer_of` would download, or None if it would find no vocabulary."""
+async def is_at_hand(model: Model) -> bool:
+    """Whether `tokenizer_of` would find a vocabulary, and download little enough to do so unasked."""
     if model.format == "gguf":
-        return 0 if Keys(model).strings("tokens") else None
+        return bool(Keys(model).strings("tokens"))
     try:
         sources = (await files.read_files(model)).vocabulary.values()
     except Error:
-        return None
-    return sum(source.cost(0, source.size) for source in sources) if sources else None
+        return False
+    return bool(sources) and sum(source.cost(0, source.size) for source in sources) <= _UNASKED_BYTES
 
 
 def template_keys(model: Model) -> dict[str, str]:

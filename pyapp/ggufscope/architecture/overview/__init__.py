@@ -34,7 +34,7 @@ class Overview:
 
 
 async def overview_of(model: Model, layout: Layout) -> Overview:
-    kind = kinds.kind_of(model)
+    kind, stated = kinds.kind_of(model), summary.summarise(model)
     types, components = await shares.by_type(model), await shares.by_component(model, layout)
     parameters = sum(portion.parameters for portion in types)
     active = shares.active_parameters(model, layout, parameters) if kind == "model" else None
@@ -46,7 +46,7 @@ async def overview_of(model: Model, layout: Layout) -> Overview:
     return Overview(
         kind=kind,
         purpose=facts.PURPOSES[kind],
-        facts=facts.of(model, kind, layout, parameters, active),
+        facts=facts.of(model, kind, layout, stated, parameters, active),
         parameters=parameters,
         active_parameters=active,
         components=components,
@@ -54,7 +54,7 @@ async def overview_of(model: Model, layout: Layout) -> Overview:
         quantization=fallbacks.sentences(model, types, fell_back),
         types=types,
         fallbacks=fell_back,
-        embedding=embedding.sentences(model, layout, summary.summarise(model)) if kind == "model" else [],
+        embedding=embedding.sentences(model, layout, stated) if kind == "model" else [],
         stacks=stacks,
         more_stacks=len(layout.stacks) - len(stacks),
         outside=[item.key for item in layout.loose],

@@ -92,8 +92,9 @@ def _ranks(model: Model) -> Iterator[Fact]:
         yield replace(fact, remark=fact.remark and "by tensor")
 
 
-def of(model: Model, kind: Kind, layout: Layout, parameters: int, active: int | None) -> list[Fact]:
-    stated = summary.summarise(model)
+def of(
+    model: Model, kind: Kind, layout: Layout, stated: summary.Summary, parameters: int, active: int | None
+) -> list[Fact]:
     facts = [Fact("Architecture", _text(stated.architecture))] if stated.architecture else []
     for label, key in _KEYS.get(kind, {}).items():
         if (value := model.get(key)) is not None:

@@ -111,8 +111,7 @@ async def findings(
     found = list(_judged(subject, readings, _Tokens()))
     if found:
         with suppress(Error):  # the checks of the header say what is wrong with the tokenizer
-            cost = await loading.download_cost(subject.model)
-            if cost is not None and cost <= loading.UNASKED_BYTES:
+            if await loading.is_at_hand(subject.model):
                 tokenizer = await load()
                 templates = "".join((await loading.templates_of(subject.model, tokenizer)).sources.values())
                 return list(_judged(subject, readings, _Tokens(tokenizer.vocabulary, templates)))

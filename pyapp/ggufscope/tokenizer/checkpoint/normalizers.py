@@ -14,6 +14,7 @@ from ggufscope.tokenizer.categories import WHITE_SPACE, members
 from ggufscope.tokenizer.character_map import CharacterMap
 from ggufscope.tokenizer.checkpoint import classes, patterns
 from ggufscope.tokenizer.checkpoint.fields import Fields
+from ggufscope.tokenizer.translation import Translation
 
 Normalizer = Callable[[str], Awaitable[str]]
 Rewrite = Callable[[str], str]
@@ -35,18 +36,8 @@ _NMT = dict.fromkeys([*range(1, 9), 0x0B, *range(0x0E, 0x20), 0x7F, 0x8F, 0x9F],
 )
 
 
-class _Table(dict[int, str]):
-    """For `str.translate`: works out each character when it first occurs."""
-
-    def __init__(self, rewrite: Rewrite) -> None:
-        self._rewrite = rewrite
-
-    def __missing__(self, code: int) -> str:
-        return self.setdefault(code, self._rewrite(chr(code)))
-
-
 def _by_character(rewrite: Rewrite) -> Rewrite:
-    table = _Table(rewrite)
+    table = Translation(rewrite)
     return lambda text: text.translate(table)
 
 

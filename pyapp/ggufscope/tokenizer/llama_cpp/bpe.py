@@ -8,11 +8,12 @@ from ggufscope import jobs
 from ggufscope.tokenizer import merging
 from ggufscope.tokenizer.categories import WHITE_SPACE
 from ggufscope.tokenizer.llama_cpp import splitting
-from ggufscope.tokenizer.llama_cpp.characters import Translation, lower, valid
+from ggufscope.tokenizer.llama_cpp.characters import lower, valid
 from ggufscope.tokenizer.llama_cpp.encoder import Encoder, Tokens
 from ggufscope.tokenizer.llama_cpp.keys import decoded
 from ggufscope.tokenizer.llama_cpp.pre_tokenizers import PreTokenizer
 from ggufscope.tokenizer.spelling import SPACE_MARK, byte_token, to_byte_level, to_bytes, to_text
+from ggufscope.tokenizer.translation import Translation
 
 _MERGES_PER_CHECKPOINT = 16384
 _LOWER_CASE = Translation(lower)

@@ -2,7 +2,6 @@
 
 import unicodedata
 from bisect import bisect_right
-from collections.abc import Callable
 
 from ggufscope.tokenizer.categories import WHITE_SPACE
 
@@ -42,17 +41,6 @@ def group(character: str) -> str:
 def lower(character: str) -> str:
     """Always one character, and blind to its neighbours."""
     return character if group(character) == "U" else character.lower()[0]
-
-
-class Translation(dict[int, str]):
-    """A table for `str.translate` that works out each entry when it is first needed."""
-
-    def __init__(self, replace: Callable[[str], str]) -> None:
-        self._replace = replace
-
-    def __missing__(self, code: int) -> str:
-        self[code] = self._replace(chr(code))
-        return self[code]
 
 
 _VALID = dict.fromkeys(range(0xD800, 0xE000), "\ufffd")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from ggufscope.tokenizer.categories import WHITE_SPACE
-from ggufscope.tokenizer.llama_cpp.characters import Translation, lower
+from ggufscope.tokenizer.llama_cpp.characters import lower
 from ggufscope.tokenizer.llama_cpp.splitting import (
     LOWER,
     SINGLED_LETTER,
@@ -24,6 +24,7 @@ from ggufscope.tokenizer.llama_cpp.splitting import (
     spaces_in_powers_of_two,
     thousands,
 )
+from ggufscope.tokenizer.translation import Translation
 
 
 @dataclass(frozen=True)

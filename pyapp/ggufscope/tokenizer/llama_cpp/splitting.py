@@ -8,7 +8,8 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 
-from ggufscope.tokenizer.llama_cpp.characters import Translation, group
+from ggufscope.tokenizer.llama_cpp.characters import group
+from ggufscope.tokenizer.translation import Translation
 
 Step = Callable[[str], Iterable[str]]
 

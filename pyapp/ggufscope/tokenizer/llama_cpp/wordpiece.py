@@ -5,9 +5,10 @@ import unicodedata
 from collections.abc import Iterable
 
 from ggufscope.tokenizer import longest_first
-from ggufscope.tokenizer.llama_cpp.characters import Translation, group, lower, valid
+from ggufscope.tokenizer.llama_cpp.characters import group, lower, valid
 from ggufscope.tokenizer.llama_cpp.encoder import Encoder, Tokens
 from ggufscope.tokenizer.spelling import SPACE_MARK
+from ggufscope.tokenizer.translation import Translation
 
 _IDEOGRAPH = re.compile(
     "[\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0002a6df\U0002a700-\U0002b81f\U0002b920-\U0002ceaf"

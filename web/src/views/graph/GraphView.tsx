@@ -1,5 +1,4 @@
 import "./graph.css";
-import { useSignal } from "@preact/signals";
 import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
 import type { FoldChoice } from "../../engine/calls.gen";
 import { call } from "../../engine/client";
@@ -19,10 +18,9 @@ export function GraphView({ tab, model, onShown }: ViewProps) {
   useLayoutEffect(onShown, []);
   const opened = tab.keep<FoldChoice[] | null>(`graph.opened.${model.id}`, null);
   const viewpoint = tab.keep<Viewpoint | null>(`graph.viewpoint.${model.id}`, null);
-  const attempt = useSignal(0);
   const loading = useCall(
     (options) => call("model_graph", { model: model.id, opened: opened.value }, options),
-    [opened.value, attempt.value],
+    [opened.value],
   );
   const graph = loading.value;
   const drawing = useMemo(() => graph && drawingOf(graph), [graph]);
@@ -96,10 +94,10 @@ export function GraphView({ tab, model, onShown }: ViewProps) {
         {drawing && size.width > 0 && (
           <Stage {...{ drawing, size, viewpoint, actions }} onLayer={(node, layer) => change(node, { node, layer })} />
         )}
-        {loading.error && (
+        {loading.retry && (
           <div class="centred">
             <p role="alert">{loading.error}</p>
-            <Button onClick={() => attempt.value++}>Try again</Button>
+            <Button onClick={loading.retry}>Try again</Button>
           </div>
         )}
       </div>

@@ -1,11 +1,10 @@
 /** Will it fit, and which llama.cpp command runs it. */
 
 import "./run.css";
-import { useSignal } from "@preact/signals";
 import { useLayoutEffect } from "preact/hooks";
 import type { RunPlan } from "../../engine/calls.gen";
 import { call } from "../../engine/client";
-import { Banner, Button, bound, Select, Swatch, Waiting } from "../../ui/controls";
+import { Banner, bound, Pending, Select, Swatch } from "../../ui/controls";
 import { countText, sizeText } from "../../ui/format";
 import { useCall } from "../../ui/useCall";
 import type { ViewProps } from "../shell/views";
@@ -17,7 +16,6 @@ type CacheType = RunPlan["cache_types"][number];
 
 export function RunView({ tab, model, onShown }: ViewProps) {
   useLayoutEffect(onShown, []);
-  const attempt = useSignal(0);
   const context = tab.keep("run.context", "");
   const cacheType = tab.keep<CacheType>("run.cache", "f16");
   const given = {
@@ -28,17 +26,9 @@ export function RunView({ tab, model, onShown }: ViewProps) {
     ram: ram.value,
     shell: shell.value,
   };
-  const loading = useCall((options) => call("run_plan", given, options), [...Object.values(given), attempt.value]);
+  const loading = useCall((options) => call("run_plan", given, options), Object.values(given));
   const plan = loading.value;
-  if (!plan) {
-    return (
-      <div class="centred">
-        {loading.progress && <Waiting progress={loading.progress} onCancel={loading.cancel} />}
-        {loading.error && <p role="alert">{loading.error}</p>}
-        {loading.error && <Button onClick={() => attempt.value++}>Try again</Button>}
-      </div>
-    );
-  }
+  if (!plan) return <Pending outcome={loading} />;
   const hasCurve = plan.curve.length > 0;
   return (
     <div class="run">
