@@ -7,6 +7,8 @@ import { lastLine } from "./traceback";
 import type { Failure, Listener, Usage, WorkerApi } from "./worker";
 
 const START_SECONDS = 90;
+const REST_MS = 120;
+const CORES_FOR_BOTH = 4;
 const MOST_DEATHS_IN_A_MINUTE = 3;
 
 export class EngineError extends Error {
@@ -49,6 +51,7 @@ export const engineEvents = {
 
 const running = new Map<number, { fail: (error: EngineError) => void; options: CallOptions }>();
 let nextJob = 1;
+let restingUntil = 0;
 let deaths: number[] = [];
 // Calls wait here while there is no engine, also across a failed start and its retry.
 let ready = Promise.withResolvers<{ api: Remote<WorkerApi> }>();
@@ -98,9 +101,16 @@ function recover(reason: string): void {
   engineEvents.lost(reason);
 }
 
+/** For each step of a drag. With few cores, Python would take the one that draws, and the drag would stutter. */
+export function giveWayToDrawing(): void {
+  restingUntil = performance.now() + REST_MS;
+  if (navigator.hardwareConcurrency < CORES_FOR_BOTH) ready.promise.then(({ api }) => api.rest(REST_MS));
+}
+
 /** Resolves once no call has been under way for this long, for work that nobody is waiting for. */
 export async function untilIdle(milliseconds: number): Promise<void> {
-  const busy = () => [...running.values()].some(({ options }) => !options.background);
+  const busy = () =>
+    performance.now() < restingUntil || [...running.values()].some(({ options }) => !options.background);
   for (let seen = 0; seen !== nextJob || busy(); ) {
     seen = busy() ? 0 : nextJob;
     await new Promise((resolve) => setTimeout(resolve, Math.max(milliseconds, 50)));

@@ -16,8 +16,18 @@ export async function read(file: File, offset: number, length: number): Promise<
   }
 }
 
+let restingUntil = 0;
+
+/** Long work stops at its next turn until this much time has passed. Short calls are still answered. */
+export function rest(milliseconds: number): void {
+  restingUntil = performance.now() + milliseconds;
+}
+
 /** Pyodide's own loop runs on a message channel, which can keep the page's calls waiting for 300 ms. A timer cannot. */
-export const turn = () => new Promise((resolve) => setTimeout(resolve));
+export async function turn(): Promise<void> {
+  do await new Promise((resolve) => setTimeout(resolve, restingUntil - performance.now()));
+  while (performance.now() < restingUntil);
+}
 
 type Answer =
   | { failure: string; blocked: boolean }

@@ -3,7 +3,7 @@
 import { expose, transfer } from "comlink";
 import type { PyodideAPI } from "pyodide";
 import { boot, loadMicropip, memoryOf } from "./boot";
-import { fetchLimited, read, turn } from "./host";
+import { fetchLimited, read, rest, turn } from "./host";
 import { render } from "./isolation";
 
 export type Failure = "cancelled" | "changed" | "refused" | "fault";
@@ -91,6 +91,8 @@ const api = {
   cancel(job: number): void {
     bridge.cancel(job);
   },
+
+  rest,
 };
 
 export type WorkerApi = typeof api;

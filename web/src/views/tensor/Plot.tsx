@@ -7,7 +7,7 @@ import { cellValue, paint } from "../../canvas/paint";
 import { paletteOf } from "../../canvas/scale";
 import { prepare, theme } from "../../canvas/theme";
 import { useFrames } from "../../canvas/useFrames";
-import { call } from "../../engine/client";
+import { call, giveWayToDrawing } from "../../engine/client";
 import { Tooltip } from "../../ui/controls";
 import { roundedText } from "../../ui/format";
 import { useCall } from "../../ui/useCall";
@@ -101,7 +101,10 @@ export function Plot({ scope, measuring }: { scope: Scope; measuring: Measuring 
 
 function listenForGestures(element: HTMLElement, scope: Scope): () => void {
   return listen(element, {
-    pan: (dx, dy) => scope.move((camera) => camera.panned(dx, dy)),
+    pan: (dx, dy) => {
+      giveWayToDrawing();
+      scope.move((camera) => camera.panned(dx, dy));
+    },
     zoom: (factor, at) => scope.move((camera) => camera.zoomed(factor, at?.x, at?.y)),
     hover: (at) => (scope.pointer.value = at),
     click: ({ x, y }) => {
