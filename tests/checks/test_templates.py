@@ -66,6 +66,7 @@ def test_sound_templates_raise_no_alarm(tmp_path, template):
         (TEMPLATE + "\n{% if %}", "error", "template-syntax", "line 2"),
         ("{{ 'x' * 10**8 }}", "error", "template-fails", "limit"),
         ("{{ messages[0].content.nope() }}", "warning", "template-fails", "nope"),
+        ("chat-ml", "warning", "template-fails", "leaves the user's words out"),
         ("{{ bos_token }}Hello", "warning", "template-fails", "leaves the user's words out"),
         (TEMPLATE.replace("<|im_start|>", "<start_of_turn>"), "warning", "marker-not-special", "<start_of_turn>"),
         (EACH("BODY", "{{ m.role }}: {{ m.content }}\n"), "warning", "no-stop-token", "run on"),
@@ -77,11 +78,13 @@ def test_faulty_templates_are_named(tmp_path, template, severity, code, said):
     assert said in found["message"]
 
 
-def test_a_marker_that_is_typed_as_text_is_linked_to_its_token(tmp_path):
+@pytest.mark.parametrize("marker", ["<|im_start|>", "[BOT]", "]~b]", "<s|turn>>"])
+def test_a_marker_that_is_typed_as_text_is_linked_to_its_token(tmp_path, marker):
     def change(metadata):
+        items(metadata, "tokenizer.ggml.tokens")[TURN_START] = marker
         items(metadata, "tokenizer.ggml.token_type")[TURN_START] = NORMAL
 
-    [found] = check(tmp_path, TEMPLATE, change)
+    [found] = check(tmp_path, TEMPLATE.replace("<|im_start|>", marker), change)
     assert (found["code"], found["token"]) == ("marker-not-special", TURN_START)
     assert "llama.cpp splits it up" in found["message"]
 
@@ -104,3 +107,9 @@ def test_a_turn_that_ends_in_a_token_that_does_not_stop_gets_the_flag_that_mends
         metadata |= {"tokenizer.ggml.eos_token_id": (U32, TURN_END), "tokenizer.ggml.add_bos_token": (BOOL, True)}
 
     assert check(tmp_path, template, mended) == []
+
+
+def test_an_id_under_its_older_key_is_checked_too(tmp_path):
+    key = "tokenizer.ggml.prefix_token_id"
+    [found] = check(tmp_path, TEMPLATE, lambda metadata: metadata.update({key: (U32, 300)}))
+    assert (found["code"], found["key"]) == ("special-token-id", key)

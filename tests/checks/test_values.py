@@ -204,3 +204,17 @@ def test_a_sample_tells_padding_from_a_gap(tmp_path, zeroed, alarmed):
     values[:, zeroed] = 0
     found = scanned(checkpoint(tmp_path, {"layers.0.experts.weight": values}), budget=3_000_000)
     assert (("warning", "zero-stretch") in verdicts(found)) == alarmed
+
+
+@pytest.mark.parametrize(
+    ("name", "shape"),
+    [("bert.embeddings.position_embeddings.weight", (64, 32)), ("model.layers.0.mlp.up_proj.weight_scale_inv", (1,))],
+)
+def test_zeroed_positions_and_scales_are_a_warning(tmp_path, name, shape):
+    found = scanned(checkpoint(tmp_path, {name: np.zeros(shape, np.float32), "w": normal(64, 64)}))
+    assert verdicts(found) == [("warning", "zero-tensor")]
+
+
+@pytest.mark.parametrize(("name", "severity"), [("token_embd.weight", "warning"), ("output.weight", "info")])
+def test_a_zero_row_for_the_added_bos_matters_only_in_the_embedding(tmp_path, name, severity):
+    assert verdicts(scanned(with_rows(tmp_path, name, [1], 0))) == [(severity, "zero-token-rows")]

@@ -8,7 +8,7 @@ from ggufscope.architecture.summary import architecture, hyperparameter, token_e
 from ggufscope.checks.peers import FEWEST_PEERS, one_difference
 from ggufscope.checks.rule import Rules, Subject, error, warning
 from ggufscope.checks.tokenized import Tokenized
-from ggufscope.model import Finding
+from ggufscope.model import Finding, Model
 from ggufscope.text import plural, shape_text, spans_text
 
 rules = Rules[Subject]()
@@ -22,6 +22,8 @@ _PLAIN_TYPES = """
 """
 _PLAIN = frozenset(_PLAIN_TYPES.split())
 _ALL_LAYERS_ALIKE = ("llama", "mistral", "qwen2", "qwen3", "gemma", "gemma2", "gemma3_text", "phi3", "smollm3", "olmo2")
+_EVEN_HEADS = ("llama", "mistral", "qwen2", "phi3", "smollm3", "olmo2")  # without head_dim, heads share the width
+_TIED = "config.tie_word_embeddings"
 _UNPACKED = ("F32", "F16", "BF16")
 _FORMATS = ("safetensors",)
 _MEND = "Use the config.json that was saved with these weights."
@@ -55,6 +57,47 @@ def embedding_matches_the_configuration(subject: Subject) -> Iterator[Finding]:
                 tensor=table.name,
             )
             return
+
+
+@rules.rule("config-shape", formats=_FORMATS)
+def matrices_match_the_configuration(subject: Subject) -> Iterator[Finding]:
+    model = subject.model
+    if architecture(model) not in _ALL_LAYERS_ALIKE:
+        return
+    heads, hidden = hyperparameter(model, "heads"), hyperparameter(model, "hidden")
+    size = hyperparameter(model, "key_length")
+    if size is None and architecture(model) in _EVEN_HEADS and isinstance(heads, int) and isinstance(hidden, int):
+        size = hidden // (heads or 1)
+    for name, axis, key, factor in (
+        ("mlp.down_proj", 1, "intermediate_size", 1),
+        ("self_attn.o_proj", 1, "num_attention_heads", size),
+        ("self_attn.k_proj", 0, "num_key_value_heads", size),
+    ):
+        tensor, stated = model.tensors.get(f"model.layers.0.{name}.weight"), model.get(f"config.{key}")
+        if not (tensor and tensor.type in _UNPACKED and len(tensor.shape) == 2):
+            continue
+        if isinstance(stated, int) and isinstance(factor, int) and tensor.shape[axis] != stated * factor:
+            yield error(
+                f"{tensor.name} is {shape_text(tensor.shape)}, but {key} in config.json is {stated} and calls for "
+                f"{stated * factor} {'columns' if axis else 'rows'}, so transformers refuses the checkpoint, and "
+                f"llama.cpp a conversion of it. {_MEND}",
+                tensor=tensor.name,
+                key=f"config.{key}",
+            )
+            return
+
+
+@rules.rule("config-token-id", formats=_FORMATS)
+def special_ids_have_rows(subject: Subject) -> Iterator[Finding]:
+    model, embedding = subject.model, token_embedding(subject.model)
+    if not embedding or not _is_causal(model):
+        return
+    for name, effect in (("eos", "generation never stops at it"), ("pad", "transformers cannot build the embedding")):
+        stated = model.get(key := f"config.{name}_token_id")
+        ids = [each for each in (stated if isinstance(stated, list) else [stated]) if isinstance(each, int)]
+        if ids and min(ids) >= embedding.rows:
+            said = f"{name}_token_id in config.json is {stated}, past the {embedding.rows} rows of {embedding.name}"
+            yield warning(f"{said}, so {effect}. Set it to the id of the tokenizer's own token.", key=key)
 
 
 def _is_unpacked(layer: Layer) -> bool:
@@ -91,16 +134,33 @@ def each_token_has_a_row(given: Tokenized) -> Iterator[Finding]:
         )
 
 
+def _is_causal(model: Model) -> bool:
+    """With the usual names, which a draft head that borrows another model's embedding does not have."""
+    classes = model.get("config.architectures")
+    causal = isinstance(classes, list) and any(str(name).endswith("ForCausalLM") for name in classes)
+    return causal and architecture(model) in _PLAIN and model.is_whole and "model.norm.weight" in model.tensors
+
+
+def _has_output(subject: Subject) -> bool:
+    return any("lm_head" in item.key or roles.is_output(item.key) for item in subject.layout.loose)
+
+
 @rules.rule("missing-output", formats=_FORMATS)
 def untied_model_has_an_output(subject: Subject) -> Iterator[Finding]:
-    model, key = subject.model, "config.tie_word_embeddings"
-    classes, names = model.get("config.architectures"), [item.key for item in subject.layout.loose]
-    if architecture(model) not in _PLAIN or model.get(key) is not False or not model.is_whole:
-        return
-    is_causal = isinstance(classes, list) and any(str(name).endswith("ForCausalLM") for name in classes)
-    if is_causal and "model.norm.weight" in names and not any("lm_head" in n or roles.is_output(n) for n in names):
+    if subject.model.get(_TIED) is False and _is_causal(subject.model) and not _has_output(subject):
         yield error(
             "There is no lm_head.weight although tie_word_embeddings is false, so transformers makes up a random "
             "output layer. Set it to true if the model is tied; otherwise save the checkpoint again.",
-            key=key,
+            key=_TIED,
+        )
+
+
+@rules.rule("missing-embedding", formats=_FORMATS)
+def has_an_embedding(subject: Subject) -> Iterator[Finding]:
+    """Of two tied matrices, either may be the one that was saved."""
+    stands_in = subject.model.get(_TIED) is not False and _has_output(subject)
+    if _is_causal(subject.model) and not stands_in and not any("embed" in item.key for item in subject.layout.loose):
+        yield error(
+            "There is no model.embed_tokens.weight, so transformers makes up a random embedding, and llama.cpp "
+            "refuses a conversion. Save the checkpoint again."
         )

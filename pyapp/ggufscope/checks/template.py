@@ -22,11 +22,18 @@ _MOST_TEMPLATES = 8
 _LONGEST_CHECKED = 100_000  # characters of a rendered conversation
 # Llama 2, Mistral and Zephyr were trained on these as ordinary text.
 _TRAINED_AS_TEXT = {"[INST]", "[/INST]", "<|user|>", "<|assistant|>", "<|system|>"}
+# llama.cpp takes the bare name of one of its own templates in place of a source.
+_BUILT_IN = """
+    bailing bailing-think bailing2 chatglm3 chatglm4 chatml command-r deepseek deepseek-ocr deepseek2 deepseek3
+    exaone-moe exaone3 exaone4 falcon3 gemma gigachat glmedge gpt-oss granite granite-4.0 granite-4.1 grok-2
+    hunyuan-dense hunyuan-moe hunyuan-vl kimi-k2 llama2 llama2-sys llama2-sys-bos llama2-sys-strip llama3 llama4
+    megrez minicpm mistral-v1 mistral-v3 mistral-v3-tekken mistral-v7 mistral-v7-tekken monarch openchat orion
+    pangu-embedded phi3 phi4 rwkv-world seed_oss smolvlm solar-open vicuna vicuna-orca yandex zephyr
+"""
 
 
 def _is_jinja(source: str) -> bool:
-    """llama.cpp also takes the bare name of a built-in template, such as "chatml"."""
-    return "{" in source
+    return source not in ("", *_BUILT_IN.split())
 
 
 def _key(given: Tokenized, name: str = "default") -> str | None:
@@ -101,6 +108,7 @@ async def markers_are_special_tokens(given: Tokenized) -> AsyncIterator[Finding]
     vocabulary = tokenizer.vocabulary
     source = given.templates.sources["default"]
     written = markers.written_markers(rendering.text, source, rendering.conversation, given.templates.special_tokens)
+    written += await markers.unreachable_tokens(tokenizer, rendering.text, source)
     split = {marker.text for marker in await markers.split_markers(tokenizer, written, ids) if marker.special}
     wanted = {marker.text for marker in written if marker.special} | split
     listed = {text: token for token, text in enumerate(vocabulary.stored) if text in wanted}
@@ -114,18 +122,16 @@ async def markers_are_special_tokens(given: Tokenized) -> AsyncIterator[Finding]
             yield finding(
                 _doubt(given),
                 f"The chat template writes {text}, but token {token} is typed as "
-                f"{Kind(vocabulary.kinds[token]).label}, "
-                f"not control. {effect}, and a reply may never stop. Mark it as special in the checkpoint's tokenizer, "
-                "then convert again.",
+                f"{Kind(vocabulary.kinds[token]).label}, not control. {effect}, and a reply may never stop. Mark it "
+                "as special in the checkpoint's tokenizer, then convert again.",
                 token=token,
             )
     if absent := sorted(split - listed.keys()):
         yield finding(
             "info" if _TRAINED_AS_TEXT.issuperset(absent) else _doubt(given),
-            f"The chat template writes {some(absent, 6)}, for which the vocabulary has no special "
-            "token, so the model sees "
-            "pieces of text. Unless it was trained that way, the template is another model's or "
-            "the added tokens were lost.",
+            f"The chat template writes {some(absent, 6)}, for which the vocabulary has no special token, so the "
+            "model sees pieces of text. Unless it was trained that way, the template is another model's or the "
+            "added tokens were lost.",
             key=_key(given),
         )
 

@@ -54,6 +54,14 @@ def _unless_foreign(model: Model) -> Severity:
     return "info" if is_foreign(model) else "warning"
 
 
+@header_rules.rule("no-tensors", ("vocabulary",))
+def a_vocabulary_is_no_model(_: Subject) -> Iterator[Finding]:
+    yield info(
+        "The file holds a vocabulary and no tensors. llama.cpp tokenizes with it, but refuses to run it as a model. "
+        "If it should be one, convert it again without --vocab-only, from a folder that holds the weights."
+    )
+
+
 @header_rules.rule("missing-tokenizer", WITH_TOKENS)
 def has_a_tokenizer(subject: Subject) -> Iterator[Finding]:
     model = subject.model
@@ -167,22 +175,13 @@ def special_ids_name_tokens(given: Tokenized) -> Iterator[Finding]:
     if not given.tokenizer:
         return
     keys, vocabulary = Keys(given.model), given.tokenizer.vocabulary
-    for role, names in ROLE_KEYS.items():
-        key, token, used = (
-            f"{PREFIX}{names[0]}_token_id",
-            keys.token_id(f"{names[0]}_token_id"),
-            vocabulary.roles.get(role),
-        )
+    for role, name in ((role, f"{name}_token_id") for role, names in ROLE_KEYS.items() for name in names):
+        key, token, used = PREFIX + name, keys.token_id(name), vocabulary.roles.get(role)
         instead = "has no such token" if used is None else f"takes token {used}, {quoted(vocabulary.stored[used])}"
         wanted = role == "eos" or (role == "bos" and keys.flag("add_bos_token", False))
         if token is not None and len(vocabulary) <= token != NO_TOKEN:
             said = f"{key} is {token}, past the last of the {plural(len(vocabulary), 'token')}"
-        elif (
-            wanted
-            and not keys.has(f"{names[0]}_token_id")
-            and keys.text("model") == "gpt2"
-            and not keys.has("seperator_token_id")
-        ):
+        elif wanted and not keys.has(name) and keys.text("model") == "gpt2" and not keys.has("seperator_token_id"):
             said = f"There is no {key}"
         else:
             continue
@@ -229,9 +228,8 @@ def every_byte_has_a_token(given: Tokenized) -> Iterator[Finding]:
         )
         if lacking := [forms[0] for forms in spelt if known.isdisjoint(forms)]:
             yield warning(
-                f"The SentencePiece vocabulary lacks the byte tokens {some(lacking)}, so "
-                "llama.cpp aborts on a character "
-                f"that has no token of its own. The model may need another {PREFIX}model. {AGAIN}",
+                f"The SentencePiece vocabulary lacks the byte tokens {some(lacking)}, so llama.cpp aborts on a "
+                f"character that has no token of its own. The model may need another {PREFIX}model. {AGAIN}",
                 key=f"{PREFIX}tokens",
             )
 
@@ -261,9 +259,8 @@ async def merges_make_tokens(given: Tokenized) -> AsyncIterator[Finding]:
     if odd:
         yield finding(
             "warning" if len(odd) > _ODD_MERGES * len(merges) else "info",
-            f"{len(odd):,} of the {plural(len(merges), 'merge')} make no token of the "
-            f"vocabulary, first number {odd[0]}, "
-            f"{quoted(' '.join(merges[odd[0]]))}. Where one applies, llama.cpp falls back to bytes and may drop text. "
-            "Check that the tokens and the merges come from one tokenizer.",
+            f"{len(odd):,} of the {plural(len(merges), 'merge')} make no token of the vocabulary, first number "
+            f"{odd[0]}, {quoted(' '.join(merges[odd[0]]))}. Where one applies, llama.cpp falls back to bytes and may "
+            "drop text. Check that the tokens and the merges come from one tokenizer.",
             key=f"{PREFIX}merges",
         )

@@ -13,6 +13,7 @@ from ggufscope.text import plural, some
 _LONGEST_NAME = 63
 _MOST_DIMENSIONS = 4
 _SPLIT_TYPES = {"split.count": "uint16", "split.no": "uint16", "split.tensors.count": "int32"}
+_NEWER_TYPES = ("Q2_0",)
 _REFUSES = "so llama.cpp will refuse the file"
 
 
@@ -126,6 +127,9 @@ def _types(part: Part) -> Iterator[Finding]:
                 "The file needs the ik_llama.cpp fork, and ggufscope shows only the bytes of those tensors.",
                 tensors[0],
             )
+        elif name in _NEWER_TYPES:
+            message = f"{name}, used by {users}, needs a llama.cpp later than build 9222, which refuses the file."
+            yield Finding("info", "newer-type", message, tensors[0])
         elif registry.by_name(name) is None:
             unknown.append((f"{name}, used by {users}", tensors[0]))
     if unknown:

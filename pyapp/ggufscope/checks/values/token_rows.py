@@ -28,6 +28,7 @@ _NAMED = 5
 class _Tokens:
     vocabulary: Vocabulary | None = None
     templates: str = ""
+    added_bos: int = -1  # the token that starts every prompt, unless it is also the padding
 
     def text(self, row: int) -> str | None:
         return self.vocabulary.stored[row] if self.vocabulary and row < len(self.vocabulary) else None
@@ -57,6 +58,7 @@ def _zero_rows(reading: Reading, rows: list[int], tokens: _Tokens) -> Finding:
     ordinary = list(filter(tokens.is_ordinary, rows))
     in_a_row = any(b - a == _MANY_IN_A_ROW - 1 for a, b in zip(ordinary, ordinary[_MANY_IN_A_ROW - 1 :], strict=False))
     needed = list(filter(tokens.is_in_every_chat, rows))
+    needed += [tokens.added_bos] if tokens.added_bos in rows and not roles.is_output(reading.key) else []
     needed += ordinary if in_a_row or len(ordinary) > _MANY_OF_ALL * reading.tensor.rows else []
     shown = list(dict.fromkeys(needed + ordinary + rows))
     said = f"{reading.key} has {plural(len(rows), 'row')} of zeros: {tokens.names(shown)}."
@@ -114,5 +116,7 @@ async def findings(
             if await loading.is_at_hand(subject.model):
                 tokenizer = await load()
                 templates = "".join((await loading.templates_of(subject.model, tokenizer)).sources.values())
-                return list(_judged(subject, readings, _Tokens(tokenizer.vocabulary, templates)))
+                named, adds = tokenizer.vocabulary.roles, subject.model.get("tokenizer.ggml.add_bos_token")
+                bos = named.get("bos", -1) if adds is True and named.get("bos") != named.get("pad") else -1
+                return list(_judged(subject, readings, _Tokens(tokenizer.vocabulary, templates, bos)))
     return found

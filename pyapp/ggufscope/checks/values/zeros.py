@@ -23,6 +23,7 @@ _PACKED_WEIGHTS = re.compile(r"(weight|blocks|packed)$")
 _MAIN_NORM = re.compile(r"(attn_norm|ffn_norm|output_norm|input_layernorm|attention_layernorm|model\.norm)\.weight$")
 _PLAIN_NORMS = re.compile(r"llama|mistral|mixtral|qwen[23](_?moe)?|phi3")  # others may add 1 to a norm's weights
 _NEVER_ZERO = ("output_norm.weight", "rope_freqs.weight")  # in a GGUF, whose converter has added any 1
+_NEEDED = re.compile(r"^position_embd\.weight$|\.position_embeddings\.weight$|\.weight_scale(_inv|_2)?$")
 _ADVICE = (
     "A download that was preallocated and not finished leaves this, as does a write that failed. {runtime} loads "
     "such a file without complaint and gives worse output, or garbage. Compare its SHA-256 with its source's, "
@@ -56,6 +57,8 @@ def _runs(reading: Reading) -> list[_Run]:
 def _is_fault(subject: Subject, run: _Run) -> bool:
     reading, size, row = run.reading, extent(run.span), run.reading.row_bytes
     name = reading.tensor.name
+    if run.is_whole and _NEEDED.search(name) and reading.kind.dtype.kind == "f":
+        return True
     if _MAY_BE_ZERO.search(name) or (reading.kind.dtype.kind in "iub" and not _PACKED_WEIGHTS.search(name)):
         return False
     if not reading.is_matrix:

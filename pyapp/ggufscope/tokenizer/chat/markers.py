@@ -56,6 +56,21 @@ def written_markers(
     ]
 
 
+async def unreachable_tokens(tokenizer: Tokenizer, text: str, source: str) -> list[Marker]:
+    """Bracketed tokens of any shape that the template writes, and that their own text does not encode to.
+
+    Training makes no such token, so it was added as a marker and has lost its type.
+    """
+    stored = tokenizer.vocabulary.stored
+    bracketed = (each for each in stored if each[:1] in "<[]" and each[-1:] in ">[]" and len(each) > 3)
+    written = [each for each in bracketed if each in text and each in source and any(map(str.isalpha, each))]
+    return [
+        Marker(each, special=True)
+        for each in written[:_MOST_MARKERS]
+        if all(stored[token] != each for token in await tokenizer.encode(each, add_special=False))
+    ]
+
+
 async def split_markers(tokenizer: Tokenizer, markers: Sequence[Marker], ids: Sequence[int]) -> dict[Marker, int]:
     """Those that no one token among `ids`, the rendered text's, holds whole; and how many tokens each makes alone."""
     vocabulary = tokenizer.vocabulary

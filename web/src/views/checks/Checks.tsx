@@ -1,12 +1,13 @@
 import { useSignal } from "@preact/signals";
 import { useLayoutEffect } from "preact/hooks";
 import type { Finding } from "../../engine/calls.gen";
+import { call } from "../../engine/client";
 import { type Checking, checkingOf } from "../../state/checks";
 import { Banner, Filter, SEVERITY_NAMES, Select, Waiting } from "../../ui/controls";
 import { plural } from "../../ui/format";
+import { ReportButtons } from "../../ui/ReportButtons";
 import type { ViewProps } from "../shell/views";
 import { FindingList } from "./FindingList";
-import { ReportButtons } from "./ReportButtons";
 import { ScanPanel } from "./ScanPanel";
 
 const MOST_SHOWN = 200;
@@ -36,7 +37,7 @@ export function Checks({ tab, model, onShown }: ViewProps) {
           <span class="spacer" />
           <BaseChoice checking={checking} />
           {findings.length > 3 && <Filter label="Filter findings" text={query} />}
-          <ReportButtons model={model} />
+          <ReportButtons name={model.name} write={(form) => call("report", { model: model.id, form })} />
         </div>
         {failure && (
           <Banner severity="warning" actions={[{ label: "Check again", run: () => checking.run() }]}>

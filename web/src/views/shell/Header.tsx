@@ -1,4 +1,5 @@
 import type { ModelInfo } from "../../engine/calls.gen";
+import { call } from "../../engine/client";
 import { checkingOf } from "../../state/checks";
 import { pickFiles } from "../../state/receiving";
 import { settingsOpen } from "../../state/settings";
@@ -6,11 +7,13 @@ import type { Tab } from "../../state/tab";
 import { closeTab, current, go, show, tabs, titleOf } from "../../state/tabs";
 import { Button } from "../../ui/controls";
 import { plural } from "../../ui/format";
+import { ReportButtons } from "../../ui/ReportButtons";
 import { LinkBox } from "../start/LinkBox";
 import { viewOf, viewsFor } from "./views";
 
 export function Header() {
   const tab = current.value;
+  const model = tab?.model.value;
   return (
     <header>
       <div class="top">
@@ -31,6 +34,9 @@ export function Header() {
         </nav>
         {tab && <LinkBox />}
         {tab && <Button onClick={pickFiles}>Open files</Button>}
+        {model && (
+          <ReportButtons menu="Report" name={model.name} write={(form) => call("report", { model: model.id, form })} />
+        )}
         <Button onClick={() => (settingsOpen.value = true)}>Settings</Button>
       </div>
       {tab && <Views tab={tab} />}
