@@ -5,7 +5,7 @@ import struct
 
 import pytest
 
-from tests.support.changes import MODELS, alarms, changes, disagreement, refusal
+from tests.support.changes import MODELS, alarms, changes, disagreement, refusal, zeros
 from tests.support.gguf_bytes import ARR, I32, STR, U16, U32, write
 from tests.support.tiny_models import write_shards
 
@@ -24,6 +24,47 @@ def test_what_llama_cpp_refuses_is_found_what_it_runs_is_no_error_and_each_flag_
     for change, metadata, tensors in random.Random(name).sample(options, SAMPLES.get(name, 14)):
         write(path, metadata, tensors)
         assert disagreement(path) is None, change
+
+
+@pytest.mark.parametrize(
+    ("model", "name", "size", "code"),
+    [
+        ("qwen3moe", "blk.1.attn_q.scale", 1, None),
+        ("qwen3moe", "blk.1.attn_output.input_scale", 1, None),
+        ("qwen3moe", "blk.1.ffn_down_exps.scale", 4, None),
+        ("mamba", "blk.1.ssm_in.scale", 1, None),
+        ("qwen3moe", "blk.1.ffn_down_exps.scale", 1, "tensor-shape"),
+        ("qwen3moe", "blk.1.attn_q.scale", 64, "tensor-shape"),
+        ("qwen3moe", "blk.1.ffn_up.scale", 1, "extra-tensor"),  # beside no weight
+        ("qwen3moe", "blk.1.attn_norm.scale", 1, "extra-tensor"),
+        ("qwen3moe", "blk.1.ffn_gate_inp.scale", 1, "extra-tensor"),
+        ("qwen3moe", "token_embd.scale", 1, "extra-tensor"),
+        ("deepseek2", "blk.1.attn_kv_a_mqa.scale", 1, "extra-tensor"),
+    ],
+)
+def test_a_scale_is_found_just_where_llama_cpp_refuses_it(tmp_path, model, name, size, code):
+    metadata, tensors = MODELS[model]()
+    write(path := tmp_path / "model.gguf", metadata, [*tensors, zeros(name, (size,))])
+    assert bool(refusal(path)) == bool(code)
+    assert [(found.code, found.tensor) for found in alarms(path)] == ([(code, name)] if code else [])
+
+
+@pytest.mark.parametrize(("function", "severity"), [(0, None), (2, None), (3, None), (4, "warning"), (7, "error")])
+def test_a_gating_function_is_found_just_where_llama_cpp_aborts_on_it(tmp_path, function, severity):
+    metadata, tensors = MODELS["deepseek2"]()
+    write(path := tmp_path / "model.gguf", metadata | {"deepseek2.expert_gating_func": (U32, function)}, tensors)
+    assert bool(refusal(path)) == bool(severity)
+    assert [(found.severity, found.code) for found in alarms(path)] == ([(severity, "key-value")] if severity else [])
+
+
+def test_the_last_layer_is_checked_where_llama_cpp_has_none_that_predict_further_tokens(tmp_path):
+    metadata, tensors = MODELS["qwen2"]()
+    metadata["qwen2.nextn_predict_layers"] = (U32, 1)
+    write(path := tmp_path / "model.gguf", metadata, tensors)
+    assert (refusal(path), alarms(path)) == (None, [])
+    write(path, metadata, [tensor for tensor in tensors if tensor.name != "blk.1.ffn_up.weight"])
+    assert refusal(path)
+    assert [found.code for found in alarms(path)] == ["missing-tensor"]
 
 
 def _with_keys(extra, **options):

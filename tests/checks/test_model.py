@@ -3,11 +3,13 @@
 import os
 import random
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from tokenizers import Tokenizer
 from tokenizers.models import BPE
 
+from ggufscope.checks import expected as expected_module
 from tests.support import sparse_designs
 from tests.support.changes import MODELS, alarms, changes, findings, zeros
 from tests.support.checkpoint_shapes import write_gemma4, write_hollow
@@ -116,17 +118,41 @@ def test_a_file_for_another_runtime_or_build_gets_a_note(path, name, tensor, sai
 @pytest.mark.parametrize(
     ("name", "ne", "code"),
     [
-        ("blk.6.ssm_out.weight", None, "odd-layer"),
-        ("blk.6.ssm_out.weight", (4096, 4096), "odd-layer"),
-        ("vision.patch.weight", (32,), "unlisted-tensor"),
+        ("blk.6.ssm_out.weight", None, "missing-tensor"),
+        ("blk.6.ssm_out.weight", (4096, 4096), "tensor-shape"),
+        ("blk.4.ssm_out.weight", (8192, 4096), "extra-tensor"),
     ],
 )
-def test_without_a_blueprint_a_layer_is_held_against_its_peers(path, name, ne, code):
+def test_a_layer_of_a_hybrid_is_held_against_its_own_kind(path, name, ne, code):
     model = sparse_designs.jamba()
     model.tensors = {key: shape for key, shape in (model.tensors | {name: ne}).items() if shape}
     (found,) = alarms(model.write(path))
-    assert (found.severity, found.code) == ("warning", code)
+    assert (found.severity, found.code) == ("error", code)
     assert name in found.message
+
+
+@pytest.mark.parametrize("ne", [None, (4096, 4096)])
+def test_in_an_unknown_architecture_a_layer_is_held_against_its_peers(path, ne):
+    model, name = sparse_designs.jamba(), "blk.6.ssm_out.weight"
+    model.architecture = "jamba9"
+    model.tensors = {key: shape for key, shape in (model.tensors | {name: ne}).items() if shape}
+    (found,) = [each for each in findings(model.write(path)) if each.code == "odd-layer"]
+    assert found.severity == "info"
+    assert name in found.message
+
+
+@pytest.mark.parametrize("name", ["blk.0.attn_k.k_scale", "blk.0.attn_v.v_scale", "output.scale"])
+def test_a_scale_that_later_builds_load_raises_no_alarm(path, name):
+    metadata, tensors = MODELS["llama"]()
+    write(path, metadata, [*tensors, zeros(name, (1,))])
+    assert alarms(path) == []
+
+
+def test_the_key_to_blame_is_searched_for_once(path, monkeypatch):
+    search = Mock(wraps=expected_module._search)
+    monkeypatch.setattr(expected_module, "_search", search)
+    assert [found.code for found in alarms(changed(path, {"llama.attention.head_count": (U32, 3)}))] == ["tensor-shape"]
+    assert search.call_count == 1
 
 
 @pytest.mark.parametrize("lost", [0, 1])

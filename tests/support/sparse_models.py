@@ -3,6 +3,7 @@
 `DESIGNS[name]().write(path)` makes one; its `keys` and `tensors` can be changed first. Shapes are in ggml's order.
 """
 
+import os
 import subprocess
 from dataclasses import dataclass, field
 from math import prod
@@ -43,16 +44,25 @@ class Sparse:
             return raw.Tensor(name, ne, kind.value, prod(ne) // weights * size)
 
         metadata = {"general.architecture": self.architecture, "tokenizer.ggml.model": "none"}
-        metadata |= {key if "ggml" in key else f"{self.architecture}.{key}": value for key, value in self.keys.items()}
+        metadata |= {
+            key if key.startswith(("tokenizer.", "xielu.")) else f"{self.architecture}.{key}": value
+            for key, value in self.keys.items()
+        }
         values = {key: typed(value) for key, value in metadata.items()}
         raw.write(path, values, [tensor(name, ne) for name, ne in self.tensors.items()])
         return path
 
 
+def fit(path, context, *flags):
+    """Have llama.cpp load the header and build its graph."""
+    command = [ggml.prefix() / "bin" / "llama-fit-params", "-m", path, "-c", str(context), "-fitp", "on", *flags]
+    quiet = os.environ | {"GGML_NO_BACKTRACE": "1"}
+    return subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=60, env=quiet)
+
+
 def measured(path, context, *flags):
     """MiB of weights, cache and compute, as llama.cpp reckons them."""
-    command = [ggml.prefix() / "bin" / "llama-fit-params", "-m", path, "-c", str(context), "-fitp", "on", *flags]
-    done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=60)
+    done = fit(path, context, *flags)
     assert done.returncode == 0, done.stderr[-600:]
     rows = [map(int, line.split()[1:]) for line in done.stdout.splitlines() if line.strip()]
     return [sum(column) for column in zip(*rows, strict=True)]

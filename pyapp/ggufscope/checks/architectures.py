@@ -35,15 +35,15 @@ _REQUIRED = {
     "embedding_length_per_layer_input attention.key_length_swa attention.value_length_swa": "gemma4",
     "expert_count expert_used_count": "glm-dsa glm4moe",
     "expert_feed_forward_length": """
-        afmoe bailingmoe bailingmoe2 deepseek deepseek2 deepseek2-ocr dots1 exaone-moe glm-dsa glm4moe gpt-oss
-        grovemoe hunyuan-moe kimi-linear lfm2moe llama4 mimo2 minimax-m2 mistral4 step35
+        afmoe bailingmoe bailingmoe2 deepseek deepseek2 deepseek2-ocr dots1 ernie4_5-moe exaone-moe glm-dsa glm4moe
+        gpt-oss grovemoe hunyuan-moe kimi-linear lfm2moe llama4 mimo2 minimax-m2 mistral4 step35
     """,
     "expert_gating_func": "bailingmoe2 exaone-moe kimi-linear lfm2moe",
     "expert_group_scale experts_per_group": "grovemoe",
     "expert_shared_count": """
         afmoe bailingmoe bailingmoe2 deepseek deepseek2 deepseek2-ocr dots1 glm-dsa glm4moe kimi-linear mistral4
     """,
-    "interleave_moe_layer_step": "llama4",
+    "interleave_moe_layer_step": "ernie4_5-moe llama4",
     "logit_scale": "cohere2 granite granitemoe",
     "rope.dimension_sections": "qwen2vl qwen35 qwen35moe qwen3vl qwen3vlmoe",
     "shortconv.l_cache": "lfm2 lfm2moe",
@@ -79,9 +79,20 @@ _LATER_PARTS = {
     "gpt2": ["output.bias"],
     "lfm2": ["lfm2.decision.block_count"],
     "mistral3": ["blk.0.ffn_norm_ada_down.weight"],
+    "modern-bert": ["modern-bert.decision.block_count"],
     "qwen3": ["dense_2.weight"],
     "qwen35": ["blk.0.attn_qkv_gate.weight", "blk.0.ssm_beta_alpha.weight", "cls.output.weight"],
 }
+# These set the last nextn_predict_layers aside, in build 9222 or later. No other has a place for such layers.
+_PREDICTING = """
+    bailingmoe2 deepseek2 exaone-moe exaone4 glm-dsa glm4 glm4moe mimo2 mistral4 nemotron_h nemotron_h_moe qwen35
+    qwen35moe qwen3next step35
+"""
+# These route by expert_gating_func. The first have a function to fall back on where it is 0 or missing.
+_GATED_BY_DEFAULT = "afmoe deepseek2 deepseek2-ocr glm-dsa glm4moe mistral4 step35"
+_GATED_BY_KEY = "bailingmoe2 dots1 exaone-moe kimi-linear lfm2moe minimax-m2 smallthinker"
+PREDICTING = frozenset(_PREDICTING.split())
+GATED_BY_DEFAULT, GATED_BY_KEY = frozenset(_GATED_BY_DEFAULT.split()), frozenset(_GATED_BY_KEY.split())
 NEWER, FULL_ROPE = frozenset(_NEWER.split()), frozenset(_FULL_ROPE.split())
 KNOWN = frozenset(name for names in _REQUIRED.values() for name in names.split())
 

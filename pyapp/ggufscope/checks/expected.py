@@ -3,40 +3,37 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
-from math import prod
+from weakref import WeakKeyDictionary
 
 from ggufscope.architecture import roles
 from ggufscope.architecture.layers import Layout, Stack
 from ggufscope.checks import architectures
-from ggufscope.checks.blueprints import ANY_OTHER, BLUEPRINTS
+from ggufscope.checks.blueprints import BLUEPRINTS, symbols
+from ggufscope.checks.blueprints.parts import Parts
 from ggufscope.checks.hyperparameters import Hyperparameters, as_count, hyperparameters_of, value_faults
 from ggufscope.model import Model, Tensor
 
-# Symbols that are one key each.
-_KEYS = {
-    "E": "embedding_length",
-    "C": "context_length",
-    "F": "feed_forward_length",
-    "H": "attention.head_count",
-    "X": "expert_count",
-    "XS": "expert_shared_count",
-    "P": "embedding_length_per_layer_input",
-    "RANK_Q": "attention.q_lora_rank",
-    "RANK_KV": "attention.kv_lora_rank",
-    "W": "ssm.conv_kernel",
-    "I": "ssm.inner_size",
-    "S": "ssm.state_size",
-    "T": "ssm.time_step_rank",
-    "G": "ssm.group_count",
-    "L_CACHE": "shortconv.l_cache",
-}
 _SHAPING_KEYS = (
-    *_KEYS.values(),
+    *symbols.KEYS.values(),
     *(f"attention.{name}" for name in ("head_count_kv", "key_length", "value_length")),
-    *("expert_feed_forward_length", "expert_shared_feed_forward_length", "rope.dimension_count"),
+    *("expert_feed_forward_length", "expert_shared_feed_forward_length", "moe_latent_size", "rope.dimension_count"),
 )
 _FACTOR_KEYS = ("attention.key_length", "rope.dimension_count", "attention.head_count", "attention.head_count_kv")
 _MOST_DIMENSIONS = 4
+_SCALED = """
+    attn_q attn_k attn_v attn_qkv attn_gate attn_output ffn_gate ffn_up ffn_down ffn_gate_shexp ffn_up_shexp
+    ffn_down_shexp ssm_in ssm_out ssm_alpha ssm_beta
+"""
+# What NVFP4 and FP8 conversions may put beside a layer's weight, in any architecture.
+_SCALES = {f"{name}.weight": f"{name}.scale? 1, {name}.input_scale? 1" for name in _SCALED.split()}
+_SCALES |= {
+    f"{name}.weight": f"{name}.scale? X, {name}.input_scale? X"
+    for name in ("ffn_gate_exps", "ffn_up_exps", "ffn_down_exps")
+}
+_SCALES["ffn_gate_up_exps.weight"] = "ffn_gate_up_exps.scale? X"
+_OUTPUT_SCALES, _CACHE_SCALES = "output.scale? 1, output.input_scale? 1", "attn_k.k_scale? 1, attn_v.v_scale? 1"
+
+_culprits: WeakKeyDictionary[Model, list[tuple[str, int]]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -80,49 +77,6 @@ def usable_keys(model: Model) -> Hyperparameters | None:
     return keys
 
 
-def _symbols(keys: Hyperparameters, layer: int) -> dict[str, int]:
-    def number(key: str, default: int = 0) -> int:
-        return keys.number(key, layer, default)
-
-    def has(name: str) -> bool:
-        return f"blk.{layer}.{name}.weight" in keys.model.tensors
-
-    sizes = {symbol: number(key) for symbol, key in _KEYS.items()}
-    heads, shared, key_size = sizes["H"], number("attention.head_count_kv", sizes["H"]), keys.head_size
-    value_size = number("attention.value_length", sizes["E"] // heads) if heads else 0
-    rotated = number("rope.dimension_count", key_size)
-    if keys.architecture == "gemma4" and number("attention.sliding_window_pattern"):
-        key_size, value_size = number("attention.key_length_swa"), number("attention.value_length_swa")
-    latent_key, latent_value = number("attention.key_length_mla"), number("attention.value_length_mla")
-    absorbed, interval = bool(latent_key and latent_value), number("full_attention_interval") or 4
-    step = number("interleave_moe_layer_step")
-    return sizes | {
-        "L": keys.layers,
-        "HK": shared,
-        "D": key_size,
-        "Q": heads * key_size,
-        "K": shared * key_size,
-        "V": shared * value_size,
-        "R": rotated,
-        "HALF_R": rotated // 2,
-        "FX": number("expert_feed_forward_length") or sizes["F"] // (number("expert_used_count") or 1),
-        "FS": number("expert_shared_feed_forward_length") or sizes["F"],
-        "MLA_K": latent_key if absorbed else key_size,
-        "MLA_V": latent_value if absorbed else value_size,
-        "UNROTATED": (latent_key if absorbed else key_size) - rotated,
-        "TOKEN_TYPES": as_count(keys.model.get("tokenizer.ggml.token_type_count")) or 0,
-        "absorbed": absorbed,
-        "leading": layer < number("leading_dense_block_count"),
-        "full_attention": not number("attention.recurrent_layers", (layer + 1) % interval),
-        "interleaved": step and (layer + 1) % step == 0,
-        "own_kv": layer < keys.layers - number("attention.shared_kv_layers"),
-        "states_shared": number("expert_shared_feed_forward_length"),
-        "fused_qkv": has("attn_qkv") and not has("attn_q"),
-        "fused_experts": has("ffn_gate_up_exps"),
-        "router": has("ffn_gate_inp") or has("ffn_down_exps"),
-    }
-
-
 @cache
 def _entries(part: str) -> list[tuple[str, bool, list[str]]]:
     entries = []
@@ -132,28 +86,39 @@ def _entries(part: str) -> list[tuple[str, bool, list[str]]]:
     return entries
 
 
-def _size(formula: str, symbols: dict[str, int]) -> int | None:
-    if formula == "_":
-        return None
-    return sum(prod(int(x) if x.isdigit() else symbols[x] for x in term.split("*")) for term in formula.split("+"))
+def _expected(keys: Hyperparameters, prefix: str, layer: int, parts: Parts) -> Iterator[Expected]:
+    """Scales only where the file has them, since few do and they would triple the work."""
+    known, tensors = symbols.Symbols(keys, layer), keys.model.tensors
+    entries = [entry for condition, part in parts if known.holds(condition) for entry in _entries(part)]
+    scales = [_SCALES[name] for name, _, _ in entries if name in _SCALES and prefix + name in tensors]
+    scales.append(_CACHE_SCALES if prefix else _OUTPUT_SCALES)
+    entries += [entry for part in scales for entry in _entries(part) if prefix + entry[0] in tensors]
+    for name, required, sizes in entries:
+        yield Expected(prefix + name, tuple(map(known.size, sizes)), required)
 
 
 def _expected_in(keys: Hyperparameters, layer: int | None) -> Iterator[Expected]:
     """None stands for what lies outside the layers."""
-    blueprint, symbols = BLUEPRINTS.get(keys.architecture, ANY_OTHER), _symbols(keys, layer or 0)
-    prefix, parts = ("", blueprint.outside) if layer is None else (f"blk.{layer}.", blueprint.layer)
-    for condition, part in parts:
-        if all(bool(symbols[word.lstrip("!")]) != word.startswith("!") for word in condition.split()):
-            for name, required, sizes in _entries(part):
-                yield Expected(prefix + name, tuple(_size(size, symbols) for size in sizes), required)
+    blueprint = BLUEPRINTS[keys.architecture]
+    if layer is None:
+        yield from _expected(keys, "", 0, blueprint.outside)
+        return
+    for stack, parts in blueprint.stacks.items():
+        if layer < _depth(keys, stack):
+            yield from _expected(keys, f"{stack}.{layer}.", layer, parts)
+
+
+def _depth(keys: Hyperparameters, stack: str) -> int:
+    return keys.number("decoder_block_count", default=keys.layers) if stack == "dec.blk" else keys.main_layers
 
 
 def expected_tensors(keys: Hyperparameters, layout: Layout) -> Iterator[Expected]:
-    """Only in the layers that the file has: a layer that is absent as a whole is another finding."""
-    blocks = blocks_of(layout)
+    """Without the layers of `blk` that are absent as a whole, which are another finding."""
+    blocks, stacks = blocks_of(layout), BLUEPRINTS[keys.architecture].stacks
+    depth = max((_depth(keys, stack) for stack in stacks), default=0)
     yield from _expected_in(keys, None)
-    for layer in range(min(keys.main_layers, architectures.MOST_LAYERS)):
-        if blocks and layer in blocks.layers:
+    for layer in range(min(depth, architectures.MOST_LAYERS)):
+        if "blk" not in stacks or (blocks and layer in blocks.layers):
             yield from _expected_in(keys, layer)
 
 
@@ -189,6 +154,12 @@ def _guesses(keys: Hyperparameters, key: str, expected: Expected, tensor: Tensor
 
 def culprits(keys: Hyperparameters, layout: Layout) -> list[tuple[str, int]]:
     """Each key that alone accounts for every misfit, with the value that the tensors call for."""
+    if keys.model not in _culprits:  # four rules ask, and the search tries many values
+        _culprits[keys.model] = _search(keys, layout)
+    return _culprits[keys.model]
+
+
+def _search(keys: Hyperparameters, layout: Layout) -> list[tuple[str, int]]:
     expected, tensor = next(misfits(keys, layout), (None, None))
     if expected is None:
         return []

@@ -16,6 +16,7 @@ from ggufscope.text import listed, quoted
 _ROPE_SCALINGS = ("none", "linear", "yarn", "longrope")
 _EPSILONS = ("attention.layer_norm_rms_epsilon", "attention.layer_norm_epsilon")
 _LATENT_KEYS = ("attention.key_length_mla", "rope.dimension_count")
+_GATINGS, _LATER_GATING = (1, 2, 3), 4
 _MEND = "Correct the configuration and convert the model again."
 
 
@@ -75,6 +76,8 @@ class Hyperparameters:
     @property
     def main_layers(self) -> int:
         """Without those that predict further tokens, which a converter may keep, leave out or keep alone."""
+        if self.architecture in architectures.KNOWN and self.architecture not in architectures.PREDICTING:
+            return self.layers
         return self.layers - self.number("nextn_predict_layers")
 
     @property
@@ -97,7 +100,7 @@ def hyperparameters_of(model: Model) -> Hyperparameters | None:
 
 
 def value_faults(keys: Hyperparameters) -> Iterator[Finding]:
-    for check in (_sizes, _experts, _heads, _latent, _rope):
+    for check in (_sizes, _experts, _gating, _heads, _latent, _rope):
         yield from check(keys)
 
 
@@ -138,6 +141,19 @@ def _experts(keys: Hyperparameters) -> Iterator[Finding]:
         yield _aborts(keys, "expert_group_count", f"which does not split {count} experts into equal groups")
     elif groups > 1 and not 0 < groups_used < groups:
         yield _aborts(keys, "expert_group_used_count", f"but must be from 1 to {groups - 1}")
+
+
+def _gating(keys: Hyperparameters) -> Iterator[Finding]:
+    key, has_default = "expert_gating_func", keys.architecture in architectures.GATED_BY_DEFAULT
+    routes = keys.number("expert_count") and keys.number("leading_dense_block_count") < keys.main_layers
+    if not routes or not (has_default or keys.architecture in architectures.GATED_BY_KEY):
+        return
+    function = as_count(keys.get(key)) if keys.has(key) else 0
+    if function == _LATER_GATING:
+        later = f"{keys.full(key)} is {function}, and llama.cpp build 9222 aborts on it"
+        yield warning(f"{later}. Check the number, or use a later build.", key=keys.full(key))
+    elif function is not None and function not in _GATINGS and (function or not has_default):
+        yield _aborts(keys, key, "but must be 1 (softmax), 2 (sigmoid) or 3 (softmax of the chosen experts)")
 
 
 def _heads(keys: Hyperparameters) -> Iterator[Finding]:

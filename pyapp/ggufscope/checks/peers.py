@@ -1,8 +1,6 @@
-"""Rules for the architectures that have no blueprint. They go by what is usual, so they report no error."""
+"""A rule for the architectures that have no blueprint. It goes by what is usual, so it gives only a note."""
 
-import re
-from collections import defaultdict
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 from ggufscope.architecture.layers import Layer, Stack
@@ -10,17 +8,14 @@ from ggufscope.architecture.summary import architecture
 from ggufscope.checks import architectures, expected
 from ggufscope.checks.blueprints import BLUEPRINTS
 from ggufscope.checks.hyperparameters import Hyperparameters
-from ggufscope.checks.rule import Rules, Subject, finding, info, tensors_of, warning
+from ggufscope.checks.rule import Rules, Subject, info, warning
 from ggufscope.model import Finding
-from ggufscope.text import shape_text, some
+from ggufscope.text import shape_text
 
 rules = Rules[Subject]()
 
 FEWEST_PEERS = 3
 _LAYER_KEYS = (*architectures.PER_LAYER_KEYS, "attention.sliding_window_pattern")
-_FIRST_LAYER_DIFFERS = ("rwkv7", "arwkv7", "modern-bert")
-_NUMBER = re.compile(r"(?<=\.)\d+(?=\.)")
-_SUFFIX = re.compile(r"\.(weight|bias|\w*scale)$")
 
 
 def one_difference(prefix: str, layer: Layer, peer: Layer) -> Finding | None:
@@ -34,7 +29,7 @@ def one_difference(prefix: str, layer: Layer, peer: Layer) -> Finding | None:
         return warning(f"The file lacks {prefix}.{role}, which all other layers of its kind have.")
     tensor = layer[role].tensors[0]
     if extra:
-        return finding("info", f"No other layer of its kind has a tensor like {tensor.name}.", tensor=tensor.name)
+        return info(f"No other layer of its kind has a tensor like {tensor.name}.", tensor=tensor.name)
     usual = shape_text(peer[role].tensors[0].shape)
     said = f"{tensor.name} is {shape_text(tensor.shape)}, but {usual} in all other layers of its kind."
     return warning(said, tensor=tensor.name)
@@ -46,21 +41,12 @@ def _odd_layers(stack: Stack, keys: Hyperparameters) -> Iterator[Finding]:
 
     usual = [group for group in stack.alike if len(group) >= FEWEST_PEERS]
     for number in (group[0] for group in stack.alike if len(group) == 1):
-        if 0 < keys.main_layers <= number or (number == 0 and keys.architecture in _FIRST_LAYER_DIFFERS):
+        if 0 < keys.main_layers <= number:
             continue
         peers = (stack.layers[group[0]] for group in usual if stated(group[0]) == stated(number))
         differences = (one_difference(f"{stack.prefix}.{number}", stack.layers[number], peer) for peer in peers)
         if found := next(filter(None, differences), None):
             yield found
-
-
-@rules.rule("shapes-unchecked")
-def say_what_was_not_checked(subject: Subject) -> Iterator[Finding]:
-    if (name := architecture(subject.model)) in architectures.KNOWN and name not in BLUEPRINTS:
-        yield info(
-            f"ggufscope has no table of tensors for the architecture {name}, so it held the layers only against "
-            "each other. A missing or misshapen tensor may have gone unnoticed."
-        )
 
 
 @rules.rule("odd-layer")
@@ -75,30 +61,6 @@ def layers_are_like_their_peers(subject: Subject) -> Iterator[Finding]:
         others = f" Other layers differ too: {len(odd) - 1}." if odd[1:] else ""
         yield replace(
             first,
-            severity=first.severity if name in architectures.KNOWN else "info",
+            severity="info",
             message=f"{first.message}{others} Unless that is by design, llama.cpp refuses the file: convert it again.",
-        )
-
-
-@rules.rule("unlisted-tensor")
-async def names_belong_to_the_architecture(subject: Subject) -> AsyncIterator[Finding]:
-    if (name := architecture(subject.model)) not in architectures.KNOWN or name in BLUEPRINTS:
-        return
-    import gguf
-
-    number = next((number for number, known in gguf.MODEL_ARCH_NAMES.items() if known == name), None)
-    if number is None or number not in gguf.MODEL_TENSORS:
-        return
-    own = {gguf.TENSOR_NAMES[role] for role in gguf.MODEL_TENSORS[number]}
-    anyones = set(gguf.TENSOR_NAMES.values())
-    unlisted = defaultdict(list)
-    async for tensor in tensors_of(subject.model):
-        if (pattern := _NUMBER.sub("{bid}", _SUFFIX.sub("", tensor.name), count=1)) not in own:
-            unlisted[pattern in anyones].append(tensor.name)
-    if names := unlisted[False] or unlisted[True]:
-        yield finding(
-            "warning" if unlisted[False] else "info",
-            f"The gguf package does not list {some(names)} for the architecture {name}. If llama.cpp has "
-            'no use for it, it refuses the file with "wrong number of tensors": use the build that made the file.',
-            tensor=names[0],
         )

@@ -5,9 +5,9 @@ from collections.abc import AsyncIterator, Iterator
 
 from ggufscope.architecture import roles
 from ggufscope.checks import architectures, expected
-from ggufscope.checks.blueprints import ANY_OTHER, BLUEPRINTS
+from ggufscope.checks.blueprints import BLUEPRINTS
 from ggufscope.checks.hyperparameters import Hyperparameters, hyperparameters_of
-from ggufscope.checks.rule import AGAIN, Rules, Subject, error, tensors_of, warning
+from ggufscope.checks.rule import AGAIN, Rules, Subject, error, tensors_of
 from ggufscope.model import Finding, Tensor
 from ggufscope.text import listed, plural, shape_text, some, spans_text, suggestion
 
@@ -15,7 +15,6 @@ rules = Rules[Subject]()
 
 _REFUSES = "so llama.cpp refuses the file"
 _TOKEN_TABLES = ("token_embd.weight", "output.weight", "per_layer_token_embd.weight")
-_SCALE = re.compile(r"\.(input_|[kv]_)?scale$")  # NVFP4 and FP8 conversions put these beside a weight
 _ONLY_F32 = re.compile(
     r"(norm(_\d)?\.weight|\.bias|ssm_conv1d\.weight|shortconv\.conv\.weight|ssm_[ad]|attn_sinks\.weight"
     r"|rope_(freqs|factors_long|factors_short)\.weight)$"
@@ -26,7 +25,7 @@ _NOT_MULTIPLIED = ("I8", "I16", "I32", "I64", "F64", "Q8_1", "Q8_K")
 @rules.rule("layer-count")
 def layers_match_the_block_count(subject: Subject) -> Iterator[Finding]:
     keys, blocks = expected.usable_keys(subject.model), expected.blocks_of(subject.layout)
-    if not keys or not (blocks or keys.architecture in BLUEPRINTS) or keys.architecture == "wavtokenizer-dec":
+    if not keys or "blk" not in BLUEPRINTS[keys.architecture].stacks:
         return
     numbers, key = list(blocks.layers) if blocks else [], keys.full("block_count")
     surplus = [number for number in numbers if number >= keys.layers]
@@ -39,7 +38,7 @@ def layers_match_the_block_count(subject: Subject) -> Iterator[Finding]:
         return
     fits = numbers == list(range(len(numbers))) and 0 < len(numbers) <= architectures.MOST_LAYERS
     fits &= subject.model.is_whole and not any(isinstance(keys.get(k), list) for k in architectures.PER_LAYER_KEYS)
-    fits = fits and keys.architecture in BLUEPRINTS and keys.layers == keys.main_layers
+    fits = fits and keys.layers == keys.main_layers
     fits = fits and expected.is_sound(keys.suppose("block_count", len(numbers)), subject.layout)
     held = f"{plural(len(numbers), 'layer')} (blk.{spans_text(numbers)})" if numbers else "no layers"
     lacks = f" It lacks blk.{spans_text(absent)}." if absent and keys.layers <= architectures.MOST_LAYERS else ""
@@ -131,13 +130,14 @@ def has_every_tensor(subject: Subject) -> Iterator[Finding]:
 @rules.rule("extra-tensor")
 async def has_no_other_tensor(subject: Subject) -> AsyncIterator[Finding]:
     keys = expected.usable_keys(subject.model)
-    if not keys or not BLUEPRINTS.get(keys.architecture, ANY_OTHER).complete or expected.culprits(keys, subject.layout):
+    if not keys or not BLUEPRINTS[keys.architecture].complete or expected.culprits(keys, subject.layout):
         return
+    has_blocks = "blk" in BLUEPRINTS[keys.architecture].stacks
     names = {wanted.name for wanted in expected.expected_tensors(keys, subject.layout)}
     extra = []
     async for tensor in tensors_of(subject.model):
-        layer = roles.layer_number(tensor.name) if tensor.name.startswith("blk.") else None
-        if tensor.name not in names and (layer is None or layer < keys.main_layers) and not _SCALE.search(tensor.name):
+        layer = roles.layer_number(tensor.name) if has_blocks and tensor.name.startswith("blk.") else None
+        if tensor.name not in names and (layer is None or layer < keys.main_layers):
             extra.append(tensor.name)
     if extra:
         lacking = [name for name in sorted(names) if name not in subject.model.tensors]
@@ -159,14 +159,13 @@ async def operations_take_the_types(subject: Subject) -> AsyncIterator[Finding]:
             vectors.append(tensor)
         elif tensor.type in _NOT_MULTIPLIED and tensor.name.endswith(".weight"):
             matrices.append(tensor)
-    report = error if keys.architecture in BLUEPRINTS else warning
     for found, problem, right in (
         (vectors, "takes such a tensor only as F32", "F32"),
         (matrices, "cannot compute with that type", "F16 or a quantized type"),
     ):
         if found:
             others = f" The same holds for {some([tensor.name for tensor in found[1:]])}." if found[1:] else ""
-            yield report(
+            yield error(
                 f"{found[0].name} is {found[0].type}, but llama.cpp's CPU backend {problem}, so it aborts or gives "
                 f"garbage.{others} Store it as {right}. {AGAIN}",
                 tensor=found[0].name,
