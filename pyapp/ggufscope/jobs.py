@@ -16,6 +16,7 @@ T = TypeVar("T")
 
 AT_ONCE = 6  # what a browser allows per host
 _SLICE_SECONDS = 0.01
+_SECONDS_BEFORE_ESTIMATING = 1
 
 # Whoever starts a job may set this to hear (what is being done, done, total or 0 if unknown).
 on_progress: ContextVar[Callable[[str, int, int], None] | None] = ContextVar("on_progress", default=None)
@@ -32,6 +33,15 @@ async def checkpoint(doing: str, done: int = 0, total: int = 0) -> None:
             report(doing, done, total)
         await give_way()
         _last_yield = time.monotonic()
+
+
+def time_left(seconds: float, done: int, total: int) -> str:
+    """To follow what is being done; empty until there is enough to go by."""
+    if seconds < _SECONDS_BEFORE_ESTIMATING or not done:
+        return ""
+    left = seconds * max(total - done, 0) / done
+    amount = f"{left / 3600:.1f} h" if left > 5400 else f"{left / 60:.0f} min" if left > 90 else f"{max(left, 1):.0f} s"
+    return f", about {amount} left"
 
 
 async def in_order(work: Iterable[Coroutine[Any, Any, T]], at_once: int = AT_ONCE) -> AsyncGenerator[T, None]:

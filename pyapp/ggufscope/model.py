@@ -16,7 +16,7 @@ from ggufscope.sources.base import Location, Source
 from ggufscope.text import from_utf8, printable, suggestion
 
 Severity = Literal["error", "warning", "info"]
-Format = Literal["gguf", "safetensors"]
+Format = Literal["gguf", "safetensors", "npy", "imatrix"]  # the last is the older .dat form
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from ggufscope.checks.values import screen
-from ggufscope.checks.values.scan import time_left
+from ggufscope.jobs import time_left
 from ggufscope.quants.registry import DECLARED
 from tests.support import ggml
 

@@ -60,6 +60,7 @@ class Hub:
     def __init__(self):
         self.repos = {}  # name: {path: local file}
         self.hashes = {}  # path: the SHA-256 to list for it
+        self.cards = {}  # name: the front matter of its README
         self.gated = set()
         self.private = set()
         self.revisions = {"main": COMMIT, "refs/pr/3": COMMIT}
@@ -159,7 +160,7 @@ class _Handler(BaseHTTPRequestHandler):
         if commit not in self.hub.revisions.values():
             return self.answer(404, headers={"X-Error-Code": "RevisionNotFound"})
         if verb == "revision":
-            return self.answer(200, json.dumps({"sha": commit}).encode())
+            return self.answer(200, json.dumps({"sha": commit, "cardData": self.hub.cards.get(repo)}).encode())
         if verb == "tree":
             return self.list_files(repo, path, int(query.get("cursor", 0)))
         if repo in self.hub.gated and not allowed:

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ggufscope
-from ggufscope.quants.block import BlockType
 from ggufscope.weights import pictures
+from ggufscope.weights.matrix import Stored
 from ggufscope.weights.region import Weights
 from tests.support.gguf_bytes import Tensor, write
 from tests.support.reference import assert_same_bits
@@ -42,7 +42,7 @@ def test_a_cell_shows_its_value_of_largest_magnitude(matrices, name, data, power
     weights, matrix = matrices[name]
     rows, cols = (range(data.draw(st.integers(0, n // 3)), n - data.draw(st.integers(0, n // 3))) for n in matrix.shape)
     steps = [2**power for power in powers]
-    picture = asyncio.run(pictures.exact(weights, BlockType.decode, rows, cols, *steps))
+    picture = asyncio.run(pictures.exact(Stored(weights), rows, cols, *steps))
     expected = largest_in_cells(matrix[rows.start : rows.stop, cols.start : cols.stop], *steps)
     infinite = np.isinf(expected)  # either sign may win among equals
     assert_same_bits(
@@ -52,9 +52,9 @@ def test_a_cell_shows_its_value_of_largest_magnitude(matrices, name, data, power
 
 def test_a_sample_holds_evenly_spread_rows_and_reads_only_those(matrices):
     weights, matrix = matrices["square"]
-    picture = asyncio.run(pictures.sampled(weights, BlockType.decode, range(900), range(700), 9, 4))
+    picture = asyncio.run(pictures.sampled(Stored(weights), range(900), range(700), 9, 4))
     assert (picture.exact, picture.rows_read, picture.row_step) == (False, 9, 100)
     assert_same_bits(picture.cells, largest_in_cells(matrix[::100], 1, 4))
     before = weights.source.bytes_read
-    asyncio.run(pictures.sampled(weights, BlockType.decode, range(900), range(700), 9, 4))
+    asyncio.run(pictures.sampled(Stored(weights), range(900), range(700), 9, 4))
     assert weights.source.bytes_read - before == 9 * 700 * 4

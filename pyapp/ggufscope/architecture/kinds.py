@@ -24,6 +24,8 @@ def kind_of(model: Model) -> Kind:
     """A file that says nothing about itself and has no layers is just tensors."""
     stated, name = model.get("general.type"), architecture(model) or ""
     names = list(islice(model.tensors, _NAMES_LOOKED_AT))
+    if model.format in ("npy", "imatrix"):
+        return "imatrix" if model.format == "imatrix" else "tensors"
     if isinstance(stated, str) and stated in _STATED:
         return _STATED[stated]
     if model.format == "gguf" and name in ("clip", "controlvector"):

@@ -46,7 +46,8 @@ _KEYS = {
     "key_length": ("attention.key_length", ("head_dim", "d_kv")),
 }
 _ENCODER_OR_DECODER = re.compile(r"(?:(?!vis)\w+\.)?(encoder|decoder)\.(?:layer|block)")
-_CONFIG_SECTIONS = ("config.text_config", "config.llm_config", "config.language_config", "config")
+FORMAT_NAMES = {"gguf": "GGUF", "safetensors": "safetensors", "npy": "NumPy", "imatrix": "imatrix .dat"}
+CONFIG_SECTIONS = ("config.text_config", "config.llm_config", "config.language_config", "config")
 
 
 @dataclass(frozen=True)
@@ -68,11 +69,16 @@ def architecture(model: Model) -> str | None:
     return name if isinstance(name, str) else None
 
 
+def config_keys(field: str) -> tuple[str, tuple[str, ...]]:
+    """A field's key in a GGUF, after the architecture's name, and its keys in a config.json."""
+    return _KEYS[field]
+
+
 def hyperparameter(model: Model, field: str) -> PerLayer:
-    gguf_key, config_keys = _KEYS[field]
+    gguf_key, names = _KEYS[field]
     if field == "kv_heads" and model.get("config.multi_query") and not model.get("config.new_decoder_architecture"):
         return 1  # whatever else Falcon's configuration says
-    keys = [f"{section}.{key}" for section in _CONFIG_SECTIONS for key in config_keys]
+    keys = [f"{section}.{key}" for section in CONFIG_SECTIONS for key in names]
     for key in [f"{architecture(model)}.{gguf_key}"] if model.format == "gguf" else keys:
         value = model.get(key)
         if isinstance(value, float | str) and re.fullmatch(r"[0-9]{1,18}(\.0*)?", str(value)):
@@ -112,7 +118,7 @@ def summarise(model: Model) -> Summary:
 
 def _tied(model: Model, embedding: Tensor | None) -> bool | None:
     """Whether the output layer reuses the token embedding."""
-    stated = (model.get(f"{section}.tie_word_embeddings") for section in reversed(_CONFIG_SECTIONS))
+    stated = (model.get(f"{section}.tie_word_embeddings") for section in reversed(CONFIG_SECTIONS))
     configured = next((value for value in stated if isinstance(value, bool)), None)
     if any(map(roles.is_output, model.tensors)):
         return configured is True
@@ -147,7 +153,7 @@ def headline(model: Model) -> str:
         printable(shorten(architecture(model) or "", 60)),
         f"{count_text(parameters)} parameters" if model.tensors else "no tensors",
         bits and f"{bits:.2f} bits per weight",
-        f"GGUF v{first.version}" if first and model.format == "gguf" else "safetensors",
+        f"GGUF v{first.version}" if first and model.format == "gguf" else FORMAT_NAMES[model.format],
         first and first.big_endian and "big-endian",
         len(model.files) > 1 and plural(len(model.files), "shard"),
     ]

@@ -12,9 +12,11 @@ from ggufscope.checks.values.scan import Scan
 from ggufscope.errors import Error
 from ggufscope.model import Finding, Model, Tensor
 from ggufscope.sources.cache import RangeCache
+from ggufscope.weights.matrix import Matrix
 from ggufscope.weights.region import Weights
 
 T = TypeVar("T")
+Owners = int | tuple[int, ...]  # the ids of the models that something depends on
 
 _GRACE_SECONDS = 0.5  # a keystroke cancels one call just before it starts the next
 
@@ -63,7 +65,8 @@ class Engine:
         self.shelves: dict[int, Shelf] = {}  # for ids whose link or folder held several models
         self.findings: dict[int, dict[str, list[Finding]]] = {}  # by model, then by the stage of checking
         self.scans: dict[int, tuple[Scan, Published | None]] = {}  # the latest of each model
-        self._shared: dict[tuple[int, str], _Shared] = {}
+        self.drawings: dict[str, tuple[tuple[int, ...], Matrix]] = {}  # by key, with the models that each is of
+        self._shared: dict[tuple[tuple[int, ...], str], _Shared] = {}
 
     def model(self, model: int) -> Model:
         if model not in self.models:
@@ -73,21 +76,23 @@ class Engine:
     def weights(self, model: int, tensor: str) -> Weights:
         return Weights(self.model(model), self.model(model).tensor(tensor))
 
-    async def derived(self, model: int, what: str, inputs: Hashable, make: Callable[[], Awaitable[T]]) -> T:
+    async def derived(self, model: Owners, what: str, inputs: Hashable, make: Callable[[], Awaitable[T]]) -> T:
         """Keep the latest result of each kind for a model, so that scrolling a list does not sort it again.
 
         Calls that want the same share the work. It goes on while they come and go, as they do during typing.
         """
-        self.model(model)
-        shared = self._shared.get((model, what))
+        owners = model if isinstance(model, tuple) else (model,)
+        for owner in owners:
+            self.model(owner)
+        shared = self._shared.get((owners, what))
         if shared is None or shared.failed or shared.inputs != inputs:
             if shared:
                 shared.stop_if_unwanted()
-            shared = self._shared[model, what] = _Shared(inputs, make)
+            shared = self._shared[owners, what] = _Shared(inputs, make)
         result: T = await shared.result()
         return result
 
-    async def once(self, model: int, what: str, make: Callable[[], Awaitable[T]]) -> T:
+    async def once(self, model: Owners, what: str, make: Callable[[], Awaitable[T]]) -> T:
         """For what depends on the model alone."""
         return await self.derived(model, what, None, make)
 
@@ -106,5 +111,6 @@ class Engine:
         closed = self.models.pop(model, None)
         for source in closed.sources if closed else ():
             source.close()
-        for key in [key for key in self._shared if key[0] == model]:
+        self.drawings = {key: kept for key, kept in self.drawings.items() if model not in kept[0]}
+        for key in [key for key in self._shared if model in key[0]]:
             self._shared.pop(key).task.cancel()

@@ -1,7 +1,8 @@
 """A stack of layers as a picture: a row for each role, and a column for each layer."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from math import log2
+from math import exp, isfinite, log, log2
 from typing import Literal, Protocol
 
 import numpy as np
@@ -36,6 +37,9 @@ class Look:
 class Meant:
     label: str
     colour: str
+
+
+_OFF_THE_SCALE = Meant("off the scale", "#f783ac")
 
 
 @dataclass(frozen=True)
@@ -100,6 +104,45 @@ class _HeaderPainter:
             Meant(size_text(2 ** (self._least + at * self._range)), colours.between(colours.RISING, at))
             for at in shares
         ]
+
+
+class ScalePainter:
+    """Colours by a figure. `read` gives a slot's figure, or what it has in place of one, and the words for it."""
+
+    def __init__(
+        self,
+        stack: Stack,
+        read: Callable[[Slot], tuple[float | Meant, str]],
+        label: Callable[[float], str],
+        *,
+        logarithmic: bool = True,
+    ) -> None:
+        self._read, self._label, self._logarithmic = read, label, logarithmic
+        figures = (read(slot)[0] for layer in stack.layers.values() for slot in layer.values())
+        self._places = [at for each in figures if not isinstance(each, Meant) and (at := self._place(each)) is not None]
+        self._least = min(self._places, default=0)
+        self._range = max(self._places, default=0) - self._least
+        self._special: dict[Meant, None] = {}
+
+    def _place(self, figure: float) -> float | None:
+        if not isfinite(figure) or (self._logarithmic and figure <= 0):
+            return None
+        return log(figure) if self._logarithmic else figure
+
+    def look(self, role: str, slot: Slot) -> Look:
+        figure, text = self._read(slot)
+        if isinstance(figure, Meant) or (place := self._place(figure)) is None:
+            meant = figure if isinstance(figure, Meant) else _OFF_THE_SCALE
+            self._special[meant] = None
+            return Look(meant.colour, text)
+        return Look(colours.between(colours.RISING, (place - self._least) / (self._range or 1)), text)
+
+    def legend(self) -> list[Meant]:
+        shares = np.linspace(0, 1, len(colours.RISING) if self._range else int(bool(self._places))).tolist()
+        places = [self._least + share * self._range for share in shares]
+        labels = [self._label(exp(place) if self._logarithmic else place) for place in places]
+        scale = {label: colours.between(colours.RISING, share) for label, share in zip(labels, shares, strict=True)}
+        return [*(Meant(*each) for each in scale.items()), *self._special]
 
 
 def grid_of(stack: Stack, counts: dict[str, int], page: int, painter: Painter) -> Grid:

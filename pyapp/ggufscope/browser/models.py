@@ -9,7 +9,7 @@ from ggufscope.architecture.running.shelf import Shelf
 from ggufscope.browser import host
 from ggufscope.browser.engine import Engine
 from ggufscope.browser.host import PickedFile, PickedFolder
-from ggufscope.compare.headers import changes
+from ggufscope.compare.reloading import changes
 from ggufscope.errors import Error
 from ggufscope.formats import catalogue, opening, shards
 from ggufscope.formats.catalogue import Listed, SeveralModelsError

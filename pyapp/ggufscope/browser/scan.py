@@ -6,11 +6,11 @@ from functools import partial
 from typing import Literal
 
 from ggufscope.architecture.kinds import kind_of
-from ggufscope.architecture.layers import Slot, Stack
-from ggufscope.browser import colours, host, overview, tokens
+from ggufscope.architecture.layers import Slot
+from ggufscope.browser import host, overview, tokens
 from ggufscope.browser.checks import recorded
 from ggufscope.browser.engine import Engine
-from ggufscope.browser.grid import Grid, Look, Meant, grid_of
+from ggufscope.browser.grid import Grid, Meant, ScalePainter, grid_of
 from ggufscope.checks.rule import Subject
 from ggufscope.checks.values.plan import REMOTE_BUDGET, plan_of
 from ggufscope.checks.values.published import Published, published
@@ -108,53 +108,24 @@ def _figures(readings: list[Reading]) -> dict[str, float]:
     }
 
 
-class _Painter:
-    """Magnitudes are on a logarithmic scale, since norms and matrices lie orders of magnitude apart."""
-
-    def __init__(self, scan: Scan, stack: Stack, measure: str) -> None:
-        self._readings = {reading.key: reading for reading in scan.readings if reading.is_whole}
-        self._measure = measure
-        slots = (self._of(slot) for layer in stack.layers.values() for slot in layer.values())
-        places = [place for each in slots if each and math.isfinite(place := self._place(_figures(each)))] or [0]
-        self._least, self._range = min(places), max(places) - min(places)
-        self._special: dict[Meant, None] = {}
-
-    def _of(self, slot: Slot) -> list[Reading]:
-        return [self._readings[key] for key in slot.keys if key in self._readings]
-
-    def _place(self, figures: dict[str, float]) -> float:
-        value = figures[self._measure]
-        return value if self._measure == "zeros" else math.log(value) if value else -math.inf
-
-    def _marked(self, meant: Meant, text: str) -> Look:
-        self._special[meant] = None
-        return Look(meant.colour, text)
-
-    def look(self, role: str, slot: Slot) -> Look:
-        if not (readings := self._of(slot)):
-            return self._marked(_UNREAD, "Not read")
-        figures = _figures(readings)
-        text = f"RMS {figures['rms']:.4g} · largest {figures['largest']:.4g} · {figures['zeros']:.2%} zeros"
-        if any(each.non_finite for each in readings):
-            return self._marked(_NON_FINITE, f"{text} · holds NaN or infinities")
-        if not figures["largest"]:
-            return self._marked(_ALL_ZERO, text)
-        return Look(colours.between(colours.RISING, (self._place(figures) - self._least) / (self._range or 1)), text)
-
-    def legend(self) -> list[Meant]:
-        steps = len(colours.RISING) - 1
-        shares = [step / steps for step in range(steps + 1)] if self._range else [0]
-        scale = []
-        for share in shares:
-            place = self._least + share * self._range
-            label = f"{100 * place:.3g}%" if self._measure == "zeros" else f"{math.exp(place):.3g}"
-            scale.append(Meant(label, colours.between(colours.RISING, share)))
-        return [*scale, *self._special]
-
-
 async def scan_grid(
     engine: Engine, model: int, stack: int, page: int, measure: Literal["rms", "largest", "zeros"]
 ) -> Grid:
+    """Magnitudes are on a logarithmic scale, since norms and matrices lie orders of magnitude apart."""
+    by_key = {reading.key: reading for reading in _latest(engine, model)[0].readings if reading.is_whole}
+
+    def read(slot: Slot) -> tuple[float | Meant, str]:
+        if not (readings := [by_key[key] for key in slot.keys if key in by_key]):
+            return _UNREAD, "Not read"
+        figures = _figures(readings)
+        text = f"RMS {figures['rms']:.4g} · largest {figures['largest']:.4g} · {figures['zeros']:.2%} zeros"
+        if any(each.non_finite for each in readings):
+            return _NON_FINITE, f"{text} · holds NaN or infinities"
+        return figures[measure] if figures["largest"] else _ALL_ZERO, text
+
+    def label(figure: float) -> str:
+        return f"{100 * figure:.3g}%" if measure == "zeros" else f"{figure:.3g}"
+
     chosen = (await overview.layout(engine, model)).stacks[stack]
     counts = (await overview.described(engine, model)).stacks[stack].roles
-    return grid_of(chosen, counts, page, _Painter(_latest(engine, model)[0], chosen, measure))
+    return grid_of(chosen, counts, page, ScalePainter(chosen, read, label, logarithmic=measure != "zeros"))

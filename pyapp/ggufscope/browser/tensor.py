@@ -11,6 +11,7 @@ from ggufscope import limits
 from ggufscope.browser.engine import Engine
 from ggufscope.weights import explain, exports, pictures, statistics
 from ggufscope.weights.explain import Anatomy
+from ggufscope.weights.matrix import Matrix, Stored
 from ggufscope.weights.modes import modes_of
 from ggufscope.weights.pictures import Picture
 from ggufscope.weights.region import extent
@@ -32,28 +33,34 @@ class Position:
     col: int
 
 
+def _shown(engine: Engine, model: int, tensor: str, mode: str) -> Stored:
+    weights = engine.weights(model, tensor)
+    return Stored(weights, modes_of(weights.kind)[mode].show)
+
+
+def plan_for(matrix: Matrix, rows: range, cols: range) -> Plan:
+    cost = matrix.cost(rows, cols)
+    return Plan(cost, extent(rows) * extent(cols) <= _QUICK_WEIGHTS and cost <= _QUICK_BYTES)
+
+
 async def plan(engine: Engine, model: int, tensor: str, rows: list[int], cols: list[int]) -> Plan:
-    row_span, col_span = range(*rows), range(*cols)
-    cost = engine.weights(model, tensor).cost(row_span, col_span)
-    return Plan(cost, extent(row_span) * extent(col_span) <= _QUICK_WEIGHTS and cost <= _QUICK_BYTES)
+    return plan_for(Stored(engine.weights(model, tensor)), range(*rows), range(*cols))
 
 
 async def tile(
     engine: Engine, model: int, tensor: str, mode: str, rows: list[int], cols: list[int], steps: list[int], line: bool
 ) -> Picture:
-    weights = engine.weights(model, tensor)
-    show = modes_of(weights.kind)[mode].show
+    matrix = _shown(engine, model, tensor, mode)
     if line:
-        return await pictures.envelope(weights, show, rows[0], range(*cols), steps[1])
-    return await pictures.exact(weights, show, range(*rows), range(*cols), *steps)
+        return await pictures.envelope(matrix, rows[0], range(*cols), steps[1])
+    return await pictures.exact(matrix, range(*rows), range(*cols), *steps)
 
 
 async def sample(
     engine: Engine, model: int, tensor: str, mode: str, rows: list[int], cols: list[int], height: int, col_step: int
 ) -> Picture | None:
-    weights = engine.weights(model, tensor)
-    show = modes_of(weights.kind)[mode].show
-    return await pictures.sampled(weights, show, range(*rows), range(*cols), height, col_step)
+    matrix = _shown(engine, model, tensor, mode)
+    return await pictures.sampled(matrix, range(*rows), range(*cols), height, col_step)
 
 
 async def anatomy(engine: Engine, model: int, tensor: str, row: int, col: int) -> Anatomy:

@@ -164,7 +164,7 @@ async def imatrix_is_complete(subject: Subject) -> AsyncIterator[Finding]:
         )
 
 
-@rules.rule("imatrix-base", ("imatrix",))
+@rules.rule("imatrix-base", ("imatrix",), ("gguf", "imatrix"))
 async def imatrix_fits_the_model(subject: Subject) -> AsyncIterator[Finding]:
     if not (base := gguf_base(subject)):
         return

@@ -9,7 +9,7 @@ import typer
 
 from ggufscope.architecture.running.cache import CacheType
 from ggufscope.architecture.running.offload import machine_of, parse_size
-from ggufscope.cli import chat, check, explain, fit, output, report, scan, tokenize, values
+from ggufscope.cli import chat, check, diff, explain, fit, output, report, scan, tokenize, values
 from ggufscope.cli.running import run_on_model
 from ggufscope.reports import formats
 from ggufscope.version import __version__
@@ -98,6 +98,30 @@ def _check(
     """Say what is wrong with a model. The exit status is 1 if there is an error."""
     scanning = scan.request_of(deep=deep, pattern=tensors, budget=budget, full=full, source=source)
     raise typer.Exit(check.run(check.Request(model, base, scanning), as_json=as_json))
+
+
+@app.command("diff")
+def _diff(
+    a: Annotated[str, typer.Argument(metavar="A", help=_MODEL)],
+    b: Annotated[str, typer.Argument(metavar="B", help="Another, in either format; or a .npy file with one tensor.")],
+    headers_only: Annotated[bool, typer.Option("--headers-only", help="Read no weights.")] = False,
+    tensors: Annotated[
+        str | None, typer.Option(metavar="PATTERN", help="Compare only these: a shell pattern, or part of a name.")
+    ] = None,
+    pair: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=NAME", help="Pair these tensors; * stands for the same text.")
+    ] = None,
+    imatrix: Annotated[str | None, typer.Option(metavar="FILE", help="Also weight the error by this imatrix.")] = None,
+    budget: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="Read a sample of about this, as 200M or 2G; or all.")
+    ] = None,
+    form: Annotated[ReportFormat, typer.Option("--format", case_sensitive=False)] = ReportFormat.text,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the comparison to this file.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Compare two models, in either format. The exit status is 1 if they differ."""
+    chosen: formats.Format = "json" if as_json else form.value
+    raise typer.Exit(diff.run(diff.Request(a, b, headers_only, tensors, pair or [], imatrix, budget, chosen, out)))
 
 
 @app.command("values")

@@ -3,7 +3,7 @@
 import io
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -36,11 +36,14 @@ def print_error(error: Exception) -> None:
     print("ggufscope:", "\n".join(map(printable, lines)), file=sys.stderr)
 
 
-def _is_model_file(path: Path, model: Model) -> bool:
-    if any(isinstance(source, LocalSource) and source.path.samefile(path) for source in model.sources):
+def _is_model_file(path: Path, models: Sequence[Model]) -> bool:
+    """An earlier export as .npy is none, unless it is being read."""
+    sources = (source for model in models for source in model.sources)
+    if any(isinstance(source, LocalSource) and source.path.samefile(path) for source in sources):
         return True
     with path.open("rb") as file:
-        return path.suffix.lower() in (".gguf", ".safetensors") or recognise.kind_of(file.read(FIRST_READ)) is not None
+        kind = recognise.kind_of(file.read(FIRST_READ))
+    return path.suffix.lower() in (".gguf", ".safetensors") or kind not in (None, "npy")
 
 
 def _is_standard_stream(path: Path) -> bool:
@@ -49,10 +52,10 @@ def _is_standard_stream(path: Path) -> bool:
 
 
 @contextmanager
-def writing(path: Path, model: Model) -> Iterator[BinaryIO]:
+def writing(path: Path, *models: Model) -> Iterator[BinaryIO]:
     """A file for `--out`. It replaces what is there only once it is complete, and never replaces a model."""
     try:
-        if path.is_file() and _is_model_file(path, model):
+        if path.is_file() and _is_model_file(path, models):
             raise Error(f"{path} belongs to a model, and ggufscope never writes to those. Choose another name.")
         if path.exists() and (not path.is_file() or _is_standard_stream(path)):
             with path.open("ab") as file:

@@ -1,1 +1,1 @@
-"""What differs between two models."""
+"""What differs between models, and what the files that go with a model hold."""

@@ -93,7 +93,8 @@ async def _is_model(folder: Folder, path: str) -> bool:
         return False
     try:
         source = await folder.open(path)
-        return recognise.kind_of(await source.read(0, min(source.size, 64))) is not None
+        # An array or an older imatrix opens when it is named, and does not make its folder's model ambiguous.
+        return recognise.kind_of(await source.read(0, min(source.size, 64))) not in (None, "npy", "imatrix")
     except Error:
         return False
 

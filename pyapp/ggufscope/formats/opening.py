@@ -2,15 +2,17 @@
 
 import posixpath
 from collections.abc import Iterator
+from itertools import islice
 
 from ggufscope import jobs, limits
 from ggufscope.errors import Error, LimitError, NotAModelError, NotFoundError
-from ggufscope.formats import catalogue, gguf, recognise, safetensors, shard_faults, shards
+from ggufscope.formats import catalogue, gguf, imatrix, npy, recognise, safetensors, shard_faults, shards
 from ggufscope.formats.json_values import flatten
 from ggufscope.model import Finding, Model, Part, Tensor, Value, by_severity, unique_key
 from ggufscope.sources.base import Folder, Location, Source
 from ggufscope.text import some
 
+_ADAPTER_CONFIG = "adapter_config.json"
 _PACKED = (".qweight", ".weight_packed", "_proj_blocks", ".weight.absmax")  # GPTQ and AWQ, and their like
 
 
@@ -48,7 +50,10 @@ async def open_model(folder: Folder, path: str) -> Model:
     if index:
         model.companions.append(index.source)
     if model.format == "safetensors":
-        await _add_config(model, folder, shards.beside(path, shards.CONFIG))
+        is_peft = any(".lora_A." in name for name in islice(model.tensors, 8))
+        await _add_config(model, folder, path, shards.CONFIG)
+        if is_peft:
+            await _add_config(model, folder, path, _ADAPTER_CONFIG)
     model.findings = by_severity(model.findings)
     return model
 
@@ -60,10 +65,13 @@ async def files_of(folder: Folder, path: str) -> set[str]:
     kind = recognise.kind_of(head)
     if kind is None:
         raise recognise.not_a_model(source.name, head, source.size)
+    if kind in ("npy", "imatrix"):
+        return {path}
     paths = {path, *await shards.numbered(folder, path, 1 if kind == "gguf" else 0)}
     if kind != "gguf":
         index = await shards.read_index(source, path) if kind == "index" else (await shards.index_of(folder, path))[0]
-        paths |= {shards.beside(path, shards.CONFIG), *([index.path, *index.paths] if index else [])}
+        paths |= {shards.beside(path, name) for name in (shards.CONFIG, _ADAPTER_CONFIG)}
+        paths |= {index.path, *index.paths} if index else set()
     return paths
 
 
@@ -73,12 +81,16 @@ async def _read_part(source: Source, head: bytes, name: str) -> Part:
             return await gguf.read(source, head, name)
         case "safetensors":
             return await safetensors.read(source, head, name)
+        case "npy":
+            return npy.read(source, head, name)
+        case "imatrix":
+            return await imatrix.read(source, head, name)
     raise recognise.not_a_model(name, head, source.size)
 
 
 def _may_be_shard(part: Part) -> bool:
     """A whole GGUF may keep a shard's name, as after a merge. Its header decides, unless that is broken."""
-    if part.format == "safetensors" or part.header_is_broken:
+    if part.format == "safetensors" or (part.format == "gguf" and part.header_is_broken):
         return True
     return (shard_faults.split_number(part, "split.count") or 0) > 1
 
@@ -135,7 +147,7 @@ def _merged_metadata(parts: list[Part]) -> dict[str, Value]:
     return merged
 
 
-def _is_packed(tensor: Tensor) -> bool:
+def is_packed(tensor: Tensor) -> bool:
     return tensor.name.endswith(_PACKED) or (tensor.type == "U32" and tensor.name.endswith(".weight"))  # MLX
 
 
@@ -145,7 +157,7 @@ def _list_tensors(model: Model) -> Iterator[Finding]:
     for part in model.parts:
         for tensor in part.tensors:
             tensors[unique_key(tensor.name, repeats, tensors)] = tensor
-    if packed := [name for name, tensor in tensors.items() if model.format == "safetensors" and _is_packed(tensor)]:
+    if packed := [name for name, tensor in tensors.items() if model.format == "safetensors" and is_packed(tensor)]:
         message = (
             f"Several weights are packed into each stored number of {some(packed, 1)}. Shapes and values are those of "
             "the stored numbers. So is the count of parameters, unless config.json gives the bits of a weight."
@@ -161,11 +173,11 @@ def _list_tensors(model: Model) -> Iterator[Finding]:
         )
 
 
-async def _add_config(model: Model, folder: Folder, path: str) -> None:
+async def _add_config(model: Model, folder: Folder, beside: str, name: str) -> None:
     try:
-        source = await folder.open(path)
+        source = await folder.open(shards.beside(beside, name))
     except NotFoundError:
-        model.wanted.append(shards.CONFIG)
+        model.wanted.append(name)
         return
     model.companions.append(source)
     try:
@@ -175,10 +187,10 @@ async def _add_config(model: Model, folder: Folder, path: str) -> None:
     except LimitError:
         raise
     except Error as error:
-        model.wanted.append(shards.CONFIG)
+        model.wanted.append(name)
         model.findings.append(Finding("warning", "bad-config", f"{error} The hyperparameters are unknown without it."))
         return
     repeats: dict[str, int] = {}
-    for key, value in flatten(config, "config"):
+    for key, value in flatten(config, name.removesuffix(".json")):
         model.metadata[unique_key(key, repeats, model.metadata)] = value
         limits.METADATA_VALUES.check(len(model.metadata), source.name)

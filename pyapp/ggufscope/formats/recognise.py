@@ -5,10 +5,10 @@ import re
 from typing import Literal
 
 from ggufscope.errors import NotAModelError
-from ggufscope.formats import gguf, safetensors
+from ggufscope.formats import gguf, imatrix, npy, safetensors
 from ggufscope.text import size_text
 
-Kind = Literal["gguf", "safetensors", "index"]
+Kind = Literal["gguf", "safetensors", "index", "npy", "imatrix"]
 
 _CONVERT = "Convert the original model to GGUF, or download a GGUF of it."
 _CHECKPOINT = "ggufscope does not open these, as loading one can run code. Use the model's safetensors or GGUF files."
@@ -24,12 +24,8 @@ _SIGNATURES = {
     rb"\x80[\x02-\x05]": f"a Python pickle, such as an older PyTorch checkpoint. {_CHECKPOINT}",
     rb"(?s)\x1f\x8b|\x28\xb5\x2f\xfd|\xfd7zXZ|BZh|7z\xbc\xaf|Rar!|.{257}ustar": f"a compressed archive. {_UNPACK}",
     rb"\x89HDF": f"an HDF5 file, such as Keras weights. {_CONVERT}",
-    rb"\x93NUMPY": "a NumPy array, not a model. Open a GGUF or safetensors file.",
     rb"MZqFpD": "a llamafile: a program with a model inside. Take the GGUF out with unzip.",
     rb"\x08[\x03-\x0f]\x12": f"an ONNX model, which ggufscope does not read. {_CONVERT}",
-    rb"(?s)..\0\0[\x01-\xff]\0\0\0(blk\.|output|token_embd)": (
-        "an importance matrix in llama.cpp's older .dat format. llama-imatrix --in-file turns it into GGUF."
-    ),
     rb"\x00\x05\x16\x07": "the resource file that macOS puts beside a copy. Open the one without ._ in its name.",
     rb"\x89PNG|\xff\xd8\xff|GIF8|%PDF": "a picture or document, not a model. Open a GGUF or safetensors file.",
 }
@@ -40,6 +36,10 @@ def kind_of(head: bytes) -> Kind | None:
         return "gguf"
     if safetensors.starts(head):
         return "safetensors"
+    if head.startswith(npy.MAGIC):
+        return "npy"
+    if imatrix.starts(head):
+        return "imatrix"
     text = _as_text(head)
     return "index" if text.startswith("{") and '"weight_map"' in text else None
 

@@ -46,6 +46,14 @@ class Document:
     subtitle: str
     sections: list[Section]
 
+    @classmethod
+    def without_empty(cls, title: str, subtitle: str, sections: list[Section]) -> "Document":
+        return cls(title, subtitle, [s for s in sections if any(not isinstance(b, Table) or b.rows for b in s.blocks)])
+
+
+def versions_section() -> Section:
+    return Section("Versions", [", ".join(f"{name} {version}" for name, version in versions().items())])
+
 
 def build(report: Report, *, for_an_issue: bool = False) -> Document:
     """For an issue, tensors are summarised by role, and stored paths lose their folders."""
@@ -63,10 +71,9 @@ def build(report: Report, *, for_an_issue: bool = False) -> Document:
             [_by_role(model) if for_an_issue else _tensors(model)],
             folded=True,
         ),
-        Section("Versions", [", ".join(f"{name} {version}" for name, version in versions().items())]),
+        versions_section(),
     ]
-    filled = [section for section in sections if any(not isinstance(b, Table) or b.rows for b in section.blocks)]
-    return Document(model.name, summary.headline(model), filled)
+    return Document.without_empty(model.name, summary.headline(model), sections)
 
 
 def _portions(heading: str, portions: list[Portion], total: int) -> Table:
@@ -93,9 +100,9 @@ def _overview(overview: Overview) -> Iterator[Section]:
         yield Section("Outside the layers", [some(overview.outside, 12)], folded=True)
 
 
-def _without_folders(key: str, value: Value) -> Value:
+def without_folders(key: str, value: Value) -> Value:
     if value.item_type == "string" and not key.startswith("tokenizer."):
-        return Value("array", [_without_folders(key, item) for item in value.items(0, _ARRAY_ITEMS + 1)], "string")
+        return Value("array", [without_folders(key, item) for item in value.items(0, _ARRAY_ITEMS + 1)], "string")
     if value.type == "string" and (_PATH_KEYS.search(key) or _ABSOLUTE_PATH.fullmatch(value.content)):
         return Value("string", re.split(r"[\\/]", value.content.rstrip("\\/"))[-1])
     return value
@@ -104,7 +111,7 @@ def _without_folders(key: str, value: Value) -> Value:
 def _metadata(metadata: dict[str, Value], full: bool, for_an_issue: bool) -> Table:
     rows = []
     for key, value in metadata.items():
-        shown = _without_folders(key, value) if for_an_issue else value
+        shown = without_folders(key, value) if for_an_issue else value
         text = (
             value_text(shown) if full and not for_an_issue else shorten(value_text(shown, _ARRAY_ITEMS), _VALUE_WIDTH)
         )

@@ -1,19 +1,30 @@
-"""A report in any of its formats."""
+"""A report or a comparison in any of their formats."""
 
-from typing import Literal
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Literal
 
-from ggufscope.reports import document, markdown, markup, page, plain_text, structure
+from ggufscope.reports import comparison, document, markdown, markup, page, plain_text, structure
+from ggufscope.reports.document import Document
 from ggufscope.reports.structure import Report
 
 Format = Literal["text", "md", "html", "xml", "json"]
 
 
-def render(report: Report, form: Format) -> str:
+def _render(form: Format, data: Callable[[], dict[str, Any]], written: Callable[..., Document]) -> str:
     match form:
         case "json":
-            return structure.to_json(structure.build(report))
+            return structure.to_json(data())
         case "xml":
-            return "\n".join(markup.lines(structure.build(report)))
+            return "\n".join(markup.lines(data()))
         case "md":
-            return markdown.text(document.build(report, for_an_issue=True))
-    return "\n".join((page if form == "html" else plain_text).lines(document.build(report)))
+            return markdown.text(written(for_an_issue=True))
+    return "\n".join((page if form == "html" else plain_text).lines(written()))
+
+
+def render(report: Report, form: Format) -> str:
+    return _render(form, partial(structure.build, report), partial(document.build, report))
+
+
+def render_comparison(compared: comparison.Compared, form: Format) -> str:
+    return _render(form, partial(comparison.data, compared), partial(comparison.document, compared))

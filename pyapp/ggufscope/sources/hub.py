@@ -102,6 +102,7 @@ class HubFolder(Folder):
         self.name = link.repo
         self._client, self._link = client, link
         self._api = f"{client.hub}/api/{link.kind}/{link.repo}"
+        self.base_models: list[object] = []  # as the repo's card names them
         self._commit = ""
         self._files: dict[str, int] | None = None
         self._hashes: dict[str, str] = {}
@@ -114,6 +115,8 @@ class HubFolder(Folder):
         if not isinstance(commit, str) or not commit.isalnum():
             raise self._not_a_hub()
         self._commit = commit
+        named = card.get("base_model") if isinstance(card := info.get("cardData"), dict) else None
+        self.base_models = named if isinstance(named, list) else [named]
 
     def link(self, path: str) -> str:
         return self._link.to_file(path)

@@ -9,7 +9,7 @@ import numpy as np
 from ggufscope.quants.block import Array, BlockType, Terms, per_weight
 from ggufscope.quants.probe import probe
 from ggufscope.weights.explain import meaning
-from ggufscope.weights.pictures import Show
+from ggufscope.weights.matrix import Show
 
 # From a type and the terms of n blocks, to (n, 1) for a number per block or (n, weights) for one per weight.
 OfCodes = Callable[[BlockType, Terms], Array]

@@ -4,16 +4,14 @@ A cell shows the value of largest magnitude among its weights, with NaN above in
 so that nothing unusual can hide.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ggufscope.quants.block import Array, BlockType
-from ggufscope.weights.region import Chunk, Weights, extent
-
-Show = Callable[[BlockType, Array], Array]  # stored blocks to one number for each weight
+from ggufscope.quants.block import Array
+from ggufscope.weights.matrix import READ_WEIGHTS, Matrix
+from ggufscope.weights.region import extent
 
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 _SIGN = np.uint32(0x80000000)
@@ -86,48 +84,45 @@ class _Cells:
         return np.where(negative & ~_SIGN > positive & ~_SIGN, negative, positive).view(np.float32).reshape(-1)
 
 
-def _shown(weights: Weights, show: Show, chunk: Chunk) -> Array:
-    return chunk.crop(as_float32(show(weights.kind, chunk.raw)))
-
-
-async def exact(weights: Weights, show: Show, rows: range, cols: range, row_step: int, col_step: int) -> Picture:
+async def exact(matrix: Matrix, rows: range, cols: range, row_step: int, col_step: int) -> Picture:
     """Every weight counts. The steps are powers of two."""
     height, width = -(-extent(rows) // row_step), -(-extent(cols) // col_step)
     cells = _Cells(height, width, row_step, col_step)
-    async for chunk in weights.chunks([rows], cols, "Reading every weight in view", ahead=2):
-        cells.add(chunk.rows.start - rows.start, chunk.cols.start - cols.start, _shown(weights, show, chunk))
+    async for down, across, values in matrix.pieces([rows], cols, "Reading every weight in view", ahead=2):
+        cells.add(down.start - rows.start, across.start - cols.start, as_float32(values))
     return Picture(rows.start, cols.start, row_step, col_step, height, width, cells.largest(), extent(rows), True)
 
 
-def sample_bands(weights: Weights, rows: range, cols: range, height: int) -> list[range]:
+def sample_bands(matrix: Matrix, rows: range, cols: range, height: int) -> list[range]:
     """Evenly spaced runs of rows, few enough to read at once and no more than `height` rows in all."""
-    affordable = min(_SAMPLE_WEIGHTS // extent(cols), _SAMPLE_BYTES // weights.row_bytes or 1)
+    row_bytes = sum(leaf.tensor.bytes for leaf in matrix.leaves) // matrix.rows
+    affordable = min(_SAMPLE_WEIGHTS // extent(cols), _SAMPLE_BYTES // (row_bytes or 1) or 1)
     count = min(affordable, height, extent(rows))
-    bands = min(count, _LOCAL_BANDS if weights.source.local else _REMOTE_BANDS)
+    bands = min(count, 1 if matrix.read_weights > READ_WEIGHTS else _LOCAL_BANDS if matrix.local else _REMOTE_BANDS)
     starts = (rows.start + extent(rows) * i // bands for i in range(bands))
     return [range(start, start + count // bands) for start in starts]
 
 
-async def sampled(weights: Weights, show: Show, rows: range, cols: range, height: int, col_step: int) -> Picture | None:
+async def sampled(matrix: Matrix, rows: range, cols: range, height: int, col_step: int) -> Picture | None:
     """A quick stand-in from some of the rows, or None if even one row is too long to be quick."""
-    bands = sample_bands(weights, rows, cols, height)
+    bands = sample_bands(matrix, rows, cols, height)
     if not bands:
         return None
     place = {row: i for i, row in enumerate(row for band in bands for row in band)}
     width = -(-extent(cols) // col_step)
     cells = _Cells(len(place), width, 1, col_step)
-    async for chunk in weights.chunks(bands, cols, "Reading a sample of rows"):
-        cells.add(place[chunk.rows.start], chunk.cols.start - cols.start, _shown(weights, show, chunk))
+    async for down, across, values in matrix.pieces(bands, cols, "Reading a sample of rows"):
+        cells.add(place[down.start], across.start - cols.start, as_float32(values))
     step = extent(rows) / len(place)
     return Picture(rows.start, cols.start, step, col_step, len(place), width, cells.largest(), len(place), False)
 
 
-async def envelope(weights: Weights, show: Show, row: int, cols: range, col_step: int) -> Picture:
+async def envelope(matrix: Matrix, row: int, cols: range, col_step: int) -> Picture:
     """For a line plot: the least of each cell of one row, and under those the greatest. NaN wins both."""
     width = -(-extent(cols) // col_step)
     cells = np.repeat(np.array([[np.inf], [-np.inf]], np.float32), width, axis=1)
-    async for chunk in weights.chunks([range(row, row + 1)], cols, "Reading every weight in view", ahead=2):
-        values, x = _shown(weights, show, chunk)[0], (chunk.cols.start - cols.start) // col_step
+    async for _, across, values in matrix.pieces([range(row, row + 1)], cols, "Reading every weight in view", ahead=2):
+        values, x = as_float32(values)[0], (across.start - cols.start) // col_step
         starts = np.arange(0, len(values), min(col_step, len(values)))
         with np.errstate(invalid="ignore"):
             for extreme, line in zip((np.minimum, np.maximum), cells[:, x : x + len(starts)], strict=True):

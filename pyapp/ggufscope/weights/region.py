@@ -38,7 +38,7 @@ class Chunk:
         return as_strided(flat[self.skip :], (len(self.rows), len(self.cols)), (self.stride * step, step))
 
 
-def _split(whole: range, size: int) -> Iterator[range]:
+def split(whole: range, size: int) -> Iterator[range]:
     return (range(start, min(start + size, whole.stop)) for start in range(whole.start, whole.stop, size))
 
 
@@ -47,7 +47,7 @@ def extent(span: range) -> int:
     return max(span.stop - span.start, 0)
 
 
-def _power_of_two_within(limit: int) -> int:
+def power_of_two_within(limit: int) -> int:
     return 1 << max(limit.bit_length() - 1, 0)
 
 
@@ -79,7 +79,7 @@ class Weights:
         elif extent(rows) > 4096:
             return extent(rows) * max(self.cost(rows[:1], cols), extent(self.byte_range(rows[:1], cols)))
         else:
-            spans = (self.byte_range(row, cols) for row in _split(rows, 1))
+            spans = (self.byte_range(row, cols) for row in split(rows, 1))
         return sum(self.source.cost(span.start, extent(span)) for span in spans)
 
     @property
@@ -130,8 +130,8 @@ class Weights:
     def _pieces(self, rows: range, cols: range) -> Iterator[tuple[range, range]]:
         """The rectangles that each take one read."""
         if self._reads_across_rows(cols):
-            return ((band, cols) for band in _split(rows, _power_of_two_within(READ_BYTES // self.row_bytes)))
-        return ((row, part) for row in _split(rows, 1) for part in _split(cols, _WEIGHTS_PER_ROW_READ))
+            return ((band, cols) for band in split(rows, power_of_two_within(READ_BYTES // self.row_bytes)))
+        return ((row, part) for row in split(rows, 1) for part in split(cols, _WEIGHTS_PER_ROW_READ))
 
     async def _read(self, rows: range, cols: range) -> tuple[range, range, Array]:
         span = self.byte_range(rows, cols)
@@ -139,8 +139,8 @@ class Weights:
 
     def _cut(self, rows: range, cols: range, data: Array) -> Iterator[Chunk]:
         base, kind = self.byte_range(rows, cols).start, self.kind
-        for band in _split(rows, _power_of_two_within(CHUNK_WEIGHTS // len(cols))):
-            for part in _split(cols, CHUNK_WEIGHTS):
+        for band in split(rows, power_of_two_within(CHUNK_WEIGHTS // len(cols))):
+            for part in split(cols, CHUNK_WEIGHTS):
                 span = self.byte_range(band, part)
                 raw = data[span.start - base : span.stop - base]
                 skip = (band.start * self.cols + part.start) % kind.weights

@@ -46,7 +46,7 @@ class Settings:
 def commands_for(model: Model, needs: Needs, where: Whereabouts, settings: Settings) -> list[Command]:
     kind = kind_of(model)
     found = [Command("download", "Download every file of it", where.fetch)] if where.fetch else []
-    if model.format != "gguf":
+    if model.format == "safetensors":
         is_for_text = any(map(_FOR_TEXT.search, model.tensors))
         return [*found, *(_converting(where, kind) if is_for_text else ())]
     if kind != "model":

@@ -14,17 +14,6 @@ from ggufscope.sources.base import Source
 from ggufscope.text import printable
 from ggufscope.weights.region import READ_BYTES
 
-_SECONDS_BEFORE_ESTIMATING = 1
-
-
-def time_left(seconds: float, done: int, total: int) -> str:
-    """To follow what is being done; empty until there is enough to go by."""
-    if seconds < _SECONDS_BEFORE_ESTIMATING or not done:
-        return ""
-    left = seconds * max(total - done, 0) / done
-    amount = f"{left / 3600:.1f} h" if left > 5400 else f"{left / 60:.0f} min" if left > 90 else f"{max(left, 1):.0f} s"
-    return f", about {amount} left"
-
 
 class _FileHash:
     """Takes the tensors' bytes as they pass, and reads for itself only what lies between them."""
@@ -88,7 +77,7 @@ class Scan:
     async def _advance(self, size: int) -> None:
         self._done += size
         doing = "Sampling the weights" if self.plan.is_sample else "Reading the weights"
-        left = time_left(time.monotonic() - self._started, self._done, self._total)
+        left = jobs.time_left(time.monotonic() - self._started, self._done, self._total)
         await jobs.checkpoint(doing + left, min(self._done, self._total), self._total)
 
     def _pieces(self, shares: Iterable[Share]) -> AsyncGenerator[tuple[Reading, int, bytes], None]:

@@ -3,26 +3,12 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import TypeVar
 
-import numpy as np
-
-from ggufscope.model import Model, Strings, Tensor, Value
+from ggufscope.compare.keys import same_value
+from ggufscope.model import Model, Tensor, Value
 from ggufscope.text import number_text, plural, shape_text, shorten, some
 from ggufscope.tokenizer.checkpoint.files import NAMES
 
 T = TypeVar("T")
-
-
-def same_value(a: Value, b: Value) -> bool:
-    """Equal in type and content, with NaN equal to itself."""
-    if (a.type, a.item_type) != (b.type, b.item_type):
-        return False
-    if isinstance(a.content, Strings) and isinstance(b.content, Strings):
-        return a.content.data == b.content.data or a.content.raw() == b.content.raw()
-    if isinstance(a.content, np.ndarray) and isinstance(b.content, np.ndarray):
-        return a.content.tobytes() == b.content.tobytes()
-    if a.item_type:
-        return len(a.content) == len(b.content) and all(map(same_value, a.items(), b.items()))
-    return str(a.content) == str(b.content)
 
 
 def changes(old: Model, new: Model) -> list[str]:

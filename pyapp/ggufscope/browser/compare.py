@@ -1,0 +1,227 @@
+"""The Compare view's headers and values."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from typing import Literal, TypedDict
+
+from ggufscope.architecture.layers import Slot
+from ggufscope.browser import overview, tokens
+from ggufscope.browser.engine import Engine
+from ggufscope.browser.grid import Grid, Meant, ScalePainter, grid_of
+from ggufscope.browser.isolation import in_worker
+from ggufscope.compare import verdict
+from ggufscope.compare.base_models import base_models
+from ggufscope.compare.comparison import SAMPLE_BYTES, Comparison, Result
+from ggufscope.compare.measures import Errors
+from ggufscope.compare.side_by_side import Row, side_by_side
+from ggufscope.compare.tokens import Change, TextChange, TokenChanges, token_changes
+from ggufscope.model import Model
+from ggufscope.reports import formats
+from ggufscope.reports.comparison import Compared, key_row, percent
+from ggufscope.text import printable
+from ggufscope.tokenizer.vocabulary import Tokenizer
+
+Measure = Literal["relative", "weighted", "rmse", "largest", "cosine"]
+_MEASURES: dict[str, Callable[[Errors], float | None]] = {
+    "relative": lambda errors: errors.relative,
+    "weighted": lambda errors: errors.weighted if errors.differing else 0.0,
+    "rmse": lambda errors: errors.rmse,
+    "largest": lambda errors: errors.largest,
+    "cosine": lambda errors: None if errors.cosine is None else 1 - errors.cosine,
+}
+_IDENTICAL, _UNREAD = Meant("identical", "#868e9633"), Meant("no figure", "#868e9699")
+_BROKEN = Meant("shape or NaN", "#e03131")
+_MOST_NAMES = 30
+
+
+class Which(TypedDict):
+    a: int
+    b: int
+    rules: list[str]
+
+
+@dataclass(frozen=True)
+class SideBySide:
+    rows: list[Row]
+    base_models: list[str]  # of the first
+
+
+@dataclass(frozen=True)
+class HeaderChanges:
+    sentences: list[str]
+    texts: list[TextChange]
+
+
+@dataclass(frozen=True)
+class ChangeRow:
+    kind: str
+    change: Change
+
+
+@dataclass(frozen=True)
+class ChangeRows:
+    total: int
+    rows: list[ChangeRow]
+
+
+@dataclass(frozen=True)
+class ValueState:
+    sentences: list[str]
+    own: int  # the model that sets the layout
+    stacks: list[str]
+    download: int
+    sample: int | None  # bytes; None where all costs no more
+    is_weighted: bool
+    is_complete: bool
+
+
+@dataclass(frozen=True)
+class ResultRow:
+    tensor: str
+    label: str
+    types: str
+    verdict: Literal["identical", "equal in the sample", "differs", "unread", "not compared"]
+    figures: list[str]  # in the order of `Measure`
+    at: str
+    remark: str
+    is_fault: bool
+
+
+@dataclass(frozen=True)
+class ResultRows:
+    total: int
+    rows: list[ResultRow]
+
+
+async def comparison(engine: Engine, which: Which) -> Comparison:
+    a, b, rules = which["a"], which["b"], tuple(which["rules"])
+    make = partial(Comparison.of, engine.model(a), engine.model(b), rules)
+    return await engine.derived((a, b), "comparison", rules, make)
+
+
+async def _tokens(engine: Engine, a: int, b: int) -> TokenChanges:
+    async def load(model: Model) -> Tokenizer:
+        return await tokens.tokenizer(engine, a if model is engine.model(a) else b)
+
+    make = partial(token_changes, engine.model(a), engine.model(b), load, partial(in_worker, engine.host))
+    return await engine.once((a, b), "token changes", make)
+
+
+async def compare_models(engine: Engine, models: list[int]) -> SideBySide:
+    columns = [(engine.model(m), await overview.layout(engine, m), await overview.described(engine, m)) for m in models]
+    return SideBySide(side_by_side(columns), base_models(engine.model(models[0])))
+
+
+async def compare_headers(engine: Engine, which: Which, with_tokens: bool) -> HeaderChanges:
+    found = await _tokens(engine, which["a"], which["b"]) if with_tokens else TokenChanges()
+    texts = [TextChange(text.title, list(map(printable, text.lines))) for text in found.texts]
+    return HeaderChanges(list(verdict.header_sentences(await comparison(engine, which), found)), texts)
+
+
+async def change_rows(engine: Engine, which: Which, with_tokens: bool, query: str, start: int, stop: int) -> ChangeRows:
+    compared, wanted = await comparison(engine, which), query.strip().lower()
+
+    async def make() -> list[ChangeRow]:
+        of_tokens = (await _tokens(engine, which["a"], which["b"])).changes if with_tokens else []
+        kinds = {"key": map(key_row, compared.keys.changes), "tokenizer": of_tokens}
+        rows = [ChangeRow(kind, each) for kind, changes in kinds.items() for each in changes]
+        rows += (ChangeRow("tensor", each) for each in verdict.tensor_changes(compared))
+        return [row for row in rows if wanted in f"{row.kind} {row.change.what} {row.change.a} {row.change.b}".lower()]
+
+    rows = await engine.derived((which["a"], which["b"]), "change rows", (compared, with_tokens, wanted), make)
+    return ChangeRows(len(rows), rows[start:stop])
+
+
+async def tensor_names(engine: Engine, model: int, query: str) -> list[str]:
+    return list(islice((name for name in engine.model(model).tensors if query in name), _MOST_NAMES))
+
+
+async def compare_values(engine: Engine, which: Which, sample: bool, imatrix: int | None) -> None:
+    """The other calls give the results, also while this runs and after it has been cancelled."""
+    compared = await comparison(engine, which)
+    await compared.run(SAMPLE_BYTES if sample else None, None if imatrix is None else engine.model(imatrix))
+
+
+async def value_state(engine: Engine, which: Which) -> ValueState:
+    compared = await comparison(engine, which)
+    own, download = which["b" if compared.flipped else "a"], compared.download
+    return ValueState(
+        sentences=list(verdict.value_sentences(compared)) if compared.is_started else [],
+        own=own,
+        stacks=[stack.title for stack in (await overview.described(engine, own)).stacks],
+        download=download,
+        sample=SAMPLE_BYTES if download > SAMPLE_BYTES else None,
+        is_weighted=compared.imatrix is not None,
+        is_complete=compared.is_finished and not any(map(verdict.is_due, compared.results)),
+    )
+
+
+def figures_of(errors: Errors) -> list[str]:
+    cosine = "" if errors.cosine is None else f"{errors.cosine:.6f}"
+    return [percent(errors.relative), percent(errors.weighted), f"{errors.rmse:.4g}", f"{errors.largest:.4g}", cosine]
+
+
+def result_row(compared: Comparison, result: Result) -> ResultRow:
+    errors, key = result.errors, result.pair.own.key
+    differs, remark = errors and errors.differing, verdict.remark_on(result)
+    is_widespread = errors and not result.cause and errors.differing > errors.count / 100  # as quantizing leaves it
+    return ResultRow(
+        tensor=key,
+        label=printable(key),
+        types=printable(" · ".join(dict.fromkeys(side.tensor.type for side in compared.sides(result.pair)))),
+        verdict=("differs" if differs else "equal in the sample" if result.is_sample else "identical")
+        if errors
+        else ("not compared" if remark else "unread"),
+        figures=figures_of(errors) if errors and differs else [],
+        at=str(verdict.index_of(result, errors.largest_at)) if errors and differs else "",
+        remark=" · ".join(filter(None, ("" if is_widespread else remark, verdict.transform_of(result)))),
+        is_fault=bool(result.cause or (remark and not errors)),
+    )
+
+
+def _badness(result: Result, measure: str) -> float:
+    """What could not be compared is the worst, and what has not been read the least."""
+    value = _MEASURES[measure](result.errors) if result.errors else math.inf if verdict.remark_on(result) else None
+    return -1 if value is None else math.inf if math.isnan(value) else value
+
+
+async def result_rows(
+    engine: Engine, which: Which, order: Measure | Literal["name"], rising: bool, query: str, start: int, stop: int
+) -> ResultRows:
+    compared, wanted = await comparison(engine, which), query.strip().lower()
+    results = [r for r in compared.results if wanted in f"{r.pair.own.key} {r.pair.other.key}".lower()]
+    if order == "name":
+        results.sort(key=lambda result: verdict.reading_place(result.pair.own.key), reverse=not rising)
+    else:
+        results.sort(key=partial(_badness, measure=order), reverse=not rising)
+    return ResultRows(len(results), [result_row(compared, result) for result in results[start:stop]])
+
+
+async def compare_grid(engine: Engine, which: Which, stack: int, page: int, measure: Measure) -> Grid:
+    compared = await comparison(engine, which)
+    own, by_key = which["b" if compared.flipped else "a"], {each.pair.own.key: each for each in compared.results}
+
+    def read(slot: Slot) -> tuple[float | Meant, str]:
+        """Of experts that are stored one by one, the worst."""
+        results = [by_key[key] for key in slot.keys if key in by_key]
+        if not (worst := max(results, key=partial(_badness, measure=measure), default=None)):
+            return _UNREAD, "It has no partner."
+        row, value = result_row(compared, worst), _badness(worst, measure)
+        text = f"relative error {row.figures[0]} · RMSE {row.figures[2]}" if row.figures else row.verdict
+        is_equal = worst.errors and not worst.errors.differing
+        look = _IDENTICAL if is_equal else _UNREAD if value <= 0 else _BROKEN if math.isinf(value) else value
+        return look, " · ".join(filter(None, (row.types, text, row.remark)))
+
+    chosen = (await overview.layout(engine, own)).stacks[stack]
+    label = percent if measure in ("relative", "weighted") else "{:.3g}".format
+    counts = (await overview.described(engine, own)).stacks[stack].roles
+    return grid_of(chosen, counts, page, ScalePainter(chosen, read, label))
+
+
+async def compare_report(engine: Engine, which: Which, form: formats.Format) -> str:
+    table = (await compare_models(engine, [which["a"], which["b"]])).rows
+    found = await _tokens(engine, which["a"], which["b"])
+    return formats.render_comparison(Compared(await comparison(engine, which), table, found), form)

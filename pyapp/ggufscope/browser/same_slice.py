@@ -1,0 +1,145 @@
+"""The Compare view's heatmaps of one pair, and the figures under them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ggufscope.browser.compare import Which, comparison, figures_of
+from ggufscope.browser.drawings import Drawing, drawing
+from ggufscope.browser.engine import Engine
+from ggufscope.browser.tensor import Position
+from ggufscope.compare import measures, stored, verdict
+from ggufscope.compare.comparison import Comparison, Result
+from ggufscope.compare.entries import Unreadable
+from ggufscope.compare.importance import importance_for
+from ggufscope.compare.pair import Aligned, Pair
+from ggufscope.errors import Error
+from ggufscope.quants.block import Array
+from ggufscope.text import printable, suggestion
+from ggufscope.weights.histogram import Buckets, Histogram
+from ggufscope.weights.matrix import Matrix
+from ggufscope.weights.pictures import as_float32
+from ggufscope.weights.views import Computed
+
+
+@dataclass(frozen=True)
+class SameSlice:
+    tensor: str
+    label: str
+    previous: str | None
+    next: str | None
+    sides: list[Drawing]  # A, B and any further models
+    residual: Drawing
+    blocks: Drawing | None  # for two quants of one type
+    transform: str | None
+    cost: int  # of measuring it
+
+
+@dataclass(frozen=True)
+class Residual:
+    figures: list[str]
+    remark: str
+    histogram: Histogram | None
+    largest: Position | None
+    first: Position | None
+    blocks: str | None
+
+
+def _place(compared: Comparison, tensor: str | None) -> int:
+    """Without a name, the first matrix in a layer."""
+    pairs = [result.pair for result in compared.results]
+    if not pairs:
+        raise Error("No tensors of these two go together. They can be paired by hand.")
+    if tensor is None:
+        return next((at for at, p in enumerate(pairs) if len(p.own.matrix.shape) > 1 and ".0." in p.own.key), 0)
+    found = next((at for at, pair in enumerate(pairs) if tensor == pair.own.key or tensor in pair.other.keys), None)
+    if found is None:
+        raise Error(f"{tensor} has no partner.{suggestion(tensor, (pair.own.key for pair in pairs))}")
+    return found
+
+
+def _aligned(pair: Pair) -> Aligned:
+    if pair.obstacle or not pair.aligned:
+        blocked = Unreadable(pair.own.matrix.shape, pair.obstacle or "")
+        return Aligned(blocked, blocked, [], rounds=False)
+    return pair.aligned
+
+
+async def _further(engine: Engine, own: int, model: int, pair: Pair) -> Drawing:
+    """A third or fourth model's tensor, in the layout of the pair."""
+    compared, name = await comparison(engine, {"a": own, "b": model, "rules": []}), engine.model(model).name
+    partners = (result.pair for result in compared.results if compared.sides(result.pair)[0].key == pair.own.key)
+    matrix: Matrix = Unreadable(pair.own.matrix.shape, f"{name} has no tensor that can be laid out like this one.")
+    if not (partner := next(partners, None)):
+        return drawing(engine, (own, model), pair.own.key, matrix, name)
+    aligned, entry = _aligned(partner), compared.sides(partner)[1]
+    if aligned.own.shape == _aligned(pair).own.shape and not (compared.flipped and aligned.said):
+        matrix = aligned.own if compared.flipped else aligned.other
+    return drawing(
+        engine, (own, model), (pair.own.key, entry.key, aligned.said), matrix, name, entry.key, entry.tensor.type
+    )
+
+
+async def same_slice(engine: Engine, which: Which, tensor: str | None, further: list[int]) -> SameSlice:
+    compared, models = await comparison(engine, which), (which["a"], which["b"])
+    at = _place(compared, tensor)
+    result = compared.results[at]
+    pair, aligned = result.pair, _aligned(result.pair)
+    what = pair.own.key, pair.other.keys[0], len(pair.other.keys), aligned.said
+    a, b = (aligned.other, aligned.own) if compared.flipped else (aligned.own, aligned.other)
+    sides = [
+        drawing(engine, models, (side, what), matrix, f"{side}: {model.name}", entry.key, entry.tensor.type)
+        for side, matrix, model, entry in zip("AB", (a, b), (compared.a, compared.b), compared.sides(pair), strict=True)
+    ]
+    sides += [await _further(engine, models[compared.flipped], model, pair) for model in further]
+    blocked = next((matrix for matrix in (a, b) if isinstance(matrix, Unreadable)), None)
+    residual = blocked or Computed(lambda x, y: as_float32(measures.residual(x, y)), a, b)
+    blocks, names = (
+        stored.changed_blocks(pair),
+        sorted((r.pair.own.key for r in compared.results), key=verdict.reading_place),
+    )
+    at = names.index(pair.own.key)
+    return SameSlice(
+        tensor=pair.own.key,
+        label=printable(pair.own.key),
+        previous=names[at - 1] if at else None,
+        next=names[at + 1] if at + 1 < len(names) else None,
+        sides=sides,
+        residual=drawing(engine, models, ("residual", what), residual, "Residual", "B − A"),
+        blocks=drawing(engine, models, ("blocks", what), blocks, "Blocks whose bytes differ") if blocks else None,
+        transform=verdict.transform_of(result),
+        cost=residual.cost(range(residual.rows), range(residual.cols)) if residual.size else 0,
+    )
+
+
+async def _count_blocks(blocks: stored.ChangedBlocks) -> str:
+    pieces = blocks.pieces([range(blocks.rows)], range(blocks.cols), "Comparing the blocks", 2)
+    changed = sum([int(np.count_nonzero(values)) async for _, _, values in pieces]) // blocks.block
+    return f"{changed:,} of {blocks.size // blocks.block:,} blocks differ in their bytes."
+
+
+async def residual_of(engine: Engine, which: Which, tensor: str, imatrix: int | None) -> Residual:
+    compared = await comparison(engine, which)
+    pair = compared.results[_place(compared, tensor)].pair
+    aligned, buckets = _aligned(pair), Buckets()
+
+    def tally(difference: Array) -> None:
+        values = as_float32(-difference if compared.flipped else difference)
+        buckets.add(values[np.isfinite(values)])
+
+    importance = None if imatrix is None else await importance_for(engine.model(imatrix), tensor, aligned.own.shape)
+    reference = compared.own_is_reference(pair)
+    errors = await measures.measure(
+        aligned, measures.whole(aligned), own_is_reference=reference, importance=importance, each=tally
+    )
+    bound = float(np.nan_to_num(errors.largest, nan=1e38, posinf=1e38))
+    bins = buckets.bins(-min(bound, 1e38), min(bound, 1e38), integers=False, coarse=True) if bound else None
+    blocks, result = stored.changed_blocks(pair), await compared.explained(Result(pair, errors))
+    return Residual(
+        figures=figures_of(errors),
+        remark=verdict.remark_on(result) or f"All {errors.count:,} weights are equal.",
+        histogram=bins.histogram(buckets.tally(bins)) if bins else None,
+        largest=errors.largest_at and Position(*errors.largest_at),
+        first=errors.first and Position(*errors.first),
+        blocks=await _count_blocks(blocks) if blocks else None,
+    )

@@ -1,0 +1,131 @@
+"""From the tensors that claim each name of a GGUF, to pairs: stacked, split or fused as the converter does it."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ggufscope.compare import recipes
+from ggufscope.compare.entries import Entry
+from ggufscope.compare.pair import Basis, Pair
+from ggufscope.compare.transforms import LONGEST_AXIS, Context, MisfitError
+from ggufscope.model import Model
+from ggufscope.weights.matrix import Matrix
+from ggufscope.weights.views import Joined, PickedRows, Reshaped
+
+_MEANING = re.compile(r"(.*\.)?([a-z_]+)(\.weight|\.bias)")
+
+
+@dataclass
+class Claim:
+    """The tensors of the other model that go by one name: one, or one for each expert."""
+
+    basis: Basis
+    entries: list[Entry] = field(default_factory=list)
+
+
+def _respelt(name: str, meanings: tuple[str, ...]) -> list[str]:
+    match = _MEANING.fullmatch(name)
+    return [f"{match[1] or ''}{meaning}{match[3]}" for meaning in meanings] if match else []
+
+
+def meaning_of(name: str) -> str:
+    match = _MEANING.fullmatch(name)
+    return match[2] if match else ""
+
+
+def part_names(name: str) -> list[str]:
+    """Empty unless it is the name of a fused tensor."""
+    return _respelt(name, recipes.FUSED.get(meaning_of(name), ()))
+
+
+def fused_names(name: str) -> list[str]:
+    """Of the tensors that this one may be a part of."""
+    return _respelt(name, tuple(fused for fused, parts in recipes.FUSED.items() if meaning_of(name) in parts))
+
+
+def _merged(entries: list[Entry], matrix: Matrix, said: str) -> Entry:
+    keys = tuple(key for entry in entries for key in entry.keys)
+    before = dict.fromkeys(each for entry in entries for each in entry.said)
+    return replace(entries[0], keys=keys, matrix=matrix, said=(*before, said))
+
+
+def _stacked(entries: list[Entry]) -> Entry:
+    if len(entries) == 1:
+        return entries[0]
+    entries = sorted(entries, key=lambda entry: [int(number) for number in re.findall(r"[0-9]{1,9}", entry.key)])
+    alike = [entry.matrix for entry in entries if entry.matrix.shape == entries[0].matrix.shape]
+    return _merged(entries, Joined(alike, (len(alike), *alike[0].shape)), f"{len(entries):,} experts stacked")
+
+
+def _fused(parts: list[Entry], shape: tuple[int, ...], is_bias: bool) -> Entry:
+    """In each slice, the rows of one part after the other."""
+    slices, cols = (shape[0] if len(shape) > (1 if is_bias else 2) else 1), 1 if is_bias else parts[0].matrix.cols
+    counts = [part.matrix.size // (cols or 1) for part in parts]
+    uneven = any(not count or count % (slices or 1) for count in counts)
+    if uneven or sum(counts) > LONGEST_AXIS or sum(part.matrix.size for part in parts) != np.prod(shape, dtype=object):
+        raise MisfitError
+    rows = [Reshaped(part.matrix, (count, cols)) for part, count in zip(parts, counts, strict=True)]
+    each = np.split(np.arange(sum(counts)), np.cumsum(counts[:-1]))
+    order = np.concatenate([part.reshape(slices, -1) for part in each], axis=1).reshape(-1)
+    return _merged(parts, Reshaped(PickedRows(Joined(rows, (sum(counts), cols)), order), shape), "fused")
+
+
+@dataclass(frozen=True)
+class Assembler:
+    models: tuple[Model, Model]  # the other, then the own
+    own: dict[str, Entry]
+    claims: dict[str, Claim]
+    recipe: str | None  # the architecture, if the two are a checkpoint and its conversion
+
+    def takes(self, name: str) -> bool:
+        """Whether a tensor that goes by this name has a place, whole or as a part."""
+        if name in self.own or self.recipe is None:
+            return name in self.own
+        parts = part_names(name)
+        return bool(parts and all(part in self.own for part in parts)) or any(n in self.own for n in fused_names(name))
+
+    def pairs(self) -> Iterator[Pair]:
+        for name, entry in self.own.items():
+            if pair := self.pair(name, entry):
+                yield pair
+
+    def pair(self, name: str, entry: Entry) -> Pair | None:
+        if claim := self.claims.get(name):
+            return self.whole(name, entry, claim)
+        return (self._split(name, entry) or self._fusion(name, entry)) if self.recipe is not None else None
+
+    def whole(self, name: str, entry: Entry, claim: Claim) -> Pair:
+        other, recipe = _stacked(claim.entries), self.recipe
+        steps = recipes.steps_for(recipe, name, other.key) if recipe else ()
+        guessing = (recipe is not None and recipe not in recipes.COVERED) or claim.basis in ("role", "shape")
+        return Pair(entry, other, Context(self.models, name, entry.matrix.shape), claim.basis, steps, guessing)
+
+    def _split(self, name: str, entry: Entry) -> Pair | None:
+        for fused in fused_names(name):
+            parts = part_names(fused)
+            if (claim := self.claims.get(fused)) and fused not in self.own and all(part in self.own for part in parts):
+                pair, recipe = self.whole(name, entry, claim), self.recipe or ""
+                sizes = [self.own[part].matrix.size for part in parts]
+                cut = recipes.split_for(recipe, meaning_of(fused), parts.index(name), sizes)
+                return replace(pair, steps=(*recipes.steps_for(recipe, fused, pair.other.key), cut, *pair.steps))
+        return None
+
+    def _fusion(self, name: str, entry: Entry) -> Pair | None:
+        names = part_names(name)
+        if not names or not all(part in self.claims for part in names):
+            return None
+        parts = [self.whole(part, entry, self.claims[part]) for part in names]
+        try:
+            other = _fused([_after_steps(part) for part in parts], entry.matrix.shape, name.endswith(".bias"))
+        except MisfitError:
+            other = _merged([part.other for part in parts], parts[0].other.matrix, "fused")
+        return replace(parts[0], other=other, context=Context(self.models, name, entry.matrix.shape), steps=())
+
+
+def _after_steps(pair: Pair) -> Entry:
+    entry = pair.other
+    for step in pair.steps:
+        entry = replace(entry, matrix=step.apply(entry.matrix, pair.context), said=(*entry.said, step.name))
+    return entry

@@ -1,0 +1,20 @@
+"""The Hub repos that a model says it was made from."""
+
+import re
+
+from ggufscope.model import Model
+from ggufscope.sources.hub import HubFolder
+
+_KEYS = re.compile(r"general\.(source\.(repo_url|url|huggingface\.repository)|base_model\.\d+\.repo_url)")
+_REPO = re.compile(r"(?:https://(?:huggingface|hf)\.co/)?(\w[\w.-]{0,95}/\w[\w.-]{0,95})/?", re.ASCII)
+_MOST = 3
+
+
+def base_models(model: Model) -> list[str]:
+    """The repo's card comes first: it names what was converted, and the keys often what that was tuned from."""
+    folder = model.location.folder
+    named = [*folder.base_models] if isinstance(folder, HubFolder) else []
+    named += [model.get(key) for key in model.metadata if _KEYS.fullmatch(key)]
+    named.append(model.get("adapter_config.base_model_name_or_path"))
+    repos = (match[1] for each in named if isinstance(each, str) and (match := _REPO.fullmatch(each)))
+    return [repo for repo in dict.fromkeys(repos) if repo != folder.name][:_MOST]

@@ -1,0 +1,186 @@
+"""Two models held against each other. What has been measured stays usable if the rest is cancelled."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Sequence
+from contextlib import aclosing
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+
+from ggufscope import jobs
+from ggufscope.compare import diagnosis, measures, stored
+from ggufscope.compare.entries import Entry, UnreadableError
+from ggufscope.compare.importance import importance_for
+from ggufscope.compare.keys import key_changes
+from ggufscope.compare.measures import Errors, Region
+from ggufscope.compare.names import parse_rule
+from ggufscope.compare.pair import Pair
+from ggufscope.compare.pairing import Pairing, pair_up
+from ggufscope.errors import Error
+from ggufscope.model import Model
+from ggufscope.sources.cache import PAGE
+from ggufscope.text import quoted, suggestion
+
+SAMPLE_BYTES = 40 * 2**20
+_LEAST_SHARE = 8 * PAGE  # bytes of a sample for one pair; the cache fetches whole pages, at both ends on both sides
+_BYTES_PER_BAND = 2**19
+
+
+@dataclass(frozen=True)
+class Result:
+    pair: Pair
+    errors: Errors | None = None
+    is_sample: bool = False
+    cause: str | None = None  # the transform that would make them match, as a sentence
+    failure: str | None = None  # why they could not be read
+    bytes_differ: bool = False  # though type and shape are the same
+
+    @property
+    def identical(self) -> bool | None:
+        """None until that is known."""
+        if self.errors:
+            return False if self.errors.differing else None if self.is_sample else True
+        is_packed = self.pair.own.packed or self.pair.other.packed
+        return None if (is_packed or self.pair.aligned) and not self.bytes_differ else False
+
+
+def _bits(entry: Entry) -> float:
+    return entry.tensor.bytes / (entry.tensor.size or 1)
+
+
+def _bytes(pair: Pair, *, remote: bool = False) -> int:
+    """Of a matrix that is split, the pair's share."""
+    own, other = pair.own.matrix, pair.other.matrix
+    sizes = [sum(x.tensor.bytes for x in each.leaves if not (remote and x.source.local)) for each in (own, other)]
+    return sizes[0] + sizes[1] * min(own.size, other.size) // (other.size or 1)
+
+
+def matches(name: str, pattern: str | None) -> bool:
+    """A shell pattern, or a plain part of a name."""
+    return pattern is None or pattern in name or fnmatchcase(name, pattern)
+
+
+class Comparison:
+    def __init__(self, a: Model, b: Model, pairing: Pairing, pattern: str | None) -> None:
+        self.a, self.b, self.flipped = a, b, pairing.flipped
+        self.keys = key_changes(a, b)
+        pairs = [p for p in pairing.pairs if any(matches(key, pattern) for key in (p.own.key, *p.other.keys))]
+        self.results = [Result(pair) for pair in pairs]
+        self.unpaired = [each for each in pairing.unpaired if matches(each.key, pattern)]
+        self.imatrix: Model | None = None
+        self.is_started = self.is_finished = False
+        self._assembler, self._rivals = pairing.assembler, pairing.rivals
+        self._done = 0
+        if pattern is not None and not (self.results or self.unpaired):
+            raise Error(f"No tensor matches {quoted(pattern)}.{suggestion(pattern, a.tensors | b.tensors)}")
+
+    @classmethod
+    async def of(cls, a: Model, b: Model, rules: Sequence[str] = (), pattern: str | None = None) -> Comparison:
+        parsed = [parse_rule(rule) for rule in rules if rule.strip()]
+        return cls(a, b, await pair_up(a, b, parsed, lambda name: matches(name, pattern)), pattern)
+
+    def sides(self, pair: Pair) -> tuple[Entry, Entry]:
+        """A's and B's."""
+        return (pair.other, pair.own) if self.flipped else (pair.own, pair.other)
+
+    def own_is_reference(self, pair: Pair) -> bool:
+        """A relative error is against the side with more bits, or else against A."""
+        return _bits(pair.own) > _bits(pair.other) or (_bits(pair.own) == _bits(pair.other) and not self.flipped)
+
+    @property
+    def download(self) -> int:
+        """The bytes that comparing every value would fetch."""
+        return sum(_bytes(each.pair, remote=True) for each in self.results if not each.pair.obstacle)
+
+    async def run(self, budget: int | None = None, imatrix: Model | None = None) -> None:
+        """With a budget in bytes, a sample. Pairs that have been measured whole are not measured again."""
+        if imatrix is not self.imatrix:
+            self.results = [Result(each.pair) for each in self.results]
+        self.imatrix, self.is_started, self.is_finished = imatrix, True, False
+        await self._settle_rivals()
+        due = [at for at, each in enumerate(self.results) if not each.errors or each.is_sample]
+        plan = self._plan(due, budget)
+        total, started, report = sum(size for _, _, size in plan), time.monotonic(), jobs.on_progress.get()
+        self._done = 0
+
+        async def one(at: int, region: Region | None, size: int) -> None:
+            def progress(_: str, done: int, of: int) -> None:
+                passed = self._done + size * done // (of or 1)
+                doing = "Comparing a sample" if region else "Comparing the values"
+                if report:
+                    report(doing + jobs.time_left(time.monotonic() - started, passed, total), passed, total)
+
+            jobs.on_progress.set(progress)
+            await jobs.checkpoint("Comparing")
+            self.results[at] = await self._result(self.results[at].pair, region)
+            self._done += size
+
+        at_once = 1 if self.a.local and self.b.local else 3
+        async with aclosing(jobs.in_order((one(*each) for each in plan), at_once)) as results:
+            async for _ in results:
+                pass
+        self.is_finished = True
+
+    def _plan(self, due: list[int], budget: int | None) -> list[tuple[int, Region | None, int]]:
+        """For each pair to measure: its place, its sample if it gets one, and the bytes of that."""
+        remote = not (self.a.local and self.b.local)
+        sizes = {at: _bytes(self.results[at].pair, remote=remote) for at in due}
+        if budget is None or budget >= sum(sizes.values()):
+            return [(at, None, size) for at, size in sizes.items()]
+        count = max(min(len(due), budget // _LEAST_SHARE), 1)
+        chosen = sorted((due[i * len(due) // count] for i in range(count)), key=sizes.__getitem__)
+        plan = []
+        for done, at in enumerate(chosen):  # the smallest first, and what they leave is shared by the rest
+            share, aligned = budget // (count - done), self.results[at].pair.aligned
+            region, size = None, sizes[at] + 4 * PAGE * remote
+            if aligned and size > share:
+                bands = max(share // _BYTES_PER_BAND, 1)
+                weights = aligned.own.size * max(share - 4 * PAGE * bands * remote, 1) // sizes[at]
+                region, size = measures.sample(aligned, max(weights, 1), bands, at * 0.618 % 1), share
+            plan.append((at, region, size))
+            budget -= min(size, share)
+        return sorted(plan, key=lambda each: each[0])
+
+    async def _settle_rivals(self) -> None:
+        places = {each.pair.own.key: at for at, each in enumerate(self.results)}
+        while self._rivals:
+            await jobs.checkpoint("Pairing tensors of one shape by their values")
+            for pair in await diagnosis.settle(self._assembler, self._rivals[-1]):
+                at = 0 if self._assembler.models[0].format == "npy" else places.get(pair.own.key)
+                if at is not None:
+                    self.results[at] = Result(pair)
+            self._rivals.pop()
+
+    async def _errors(self, pair: Pair, region: Region | None) -> Errors | None:
+        if pair.obstacle or not (aligned := pair.aligned):
+            return None
+        importance = await importance_for(self.imatrix, pair.own.key, aligned.own.shape) if self.imatrix else None
+        return await measures.measure(
+            aligned,
+            region or measures.whole(aligned),
+            own_is_reference=self.own_is_reference(pair),
+            importance=importance,
+        )
+
+    async def _result(self, pair: Pair, region: Region | None) -> Result:
+        is_alike = region is None and stored.are_alike(pair)
+        if is_alike and await stored.have_same_bytes(pair):
+            return Result(pair, Errors(self.own_is_reference(pair), count=pair.own.matrix.size))
+        try:
+            result = Result(pair, await self._errors(pair, region), bool(region), bytes_differ=is_alike)
+            return await self.explained(result, region)
+        except UnreadableError as error:
+            return Result(pair, failure=str(error), bytes_differ=is_alike)
+
+    async def explained(self, result: Result, region: Region | None = None) -> Result:
+        """With the transform that would make it match, if there is one."""
+        pair, mismatch = result.pair, result.errors.mismatch if result.errors else math.inf
+        better = await diagnosis.best_alternative(pair, mismatch)
+        if not better or not (errors := await self._errors(better.pair, region)) or errors.mismatch >= mismatch:
+            return result
+        if pair.guessing:
+            return replace(result, pair=better.pair, errors=errors)
+        outcome = f"match, with a relative error of {errors.relative:.2%}" if errors.differing else "be identical"
+        return replace(result, cause=f"{better.fault}. Otherwise they would {outcome}.")

@@ -1,0 +1,98 @@
+"""Looking for the transform under which a pair that differs would match, and for the partner that a tensor has."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from ggufscope.compare import measures
+from ggufscope.compare.assembly import Assembler, Claim
+from ggufscope.compare.entries import Entry, UnreadableError
+from ggufscope.compare.pair import Pair
+from ggufscope.compare.pairing import Rivals
+from ggufscope.compare.transforms import KNOWN, REORDER, REORDER_AS_QUERY, Transform
+from ggufscope.text import shorten
+
+_PROBE_WEIGHTS = 2**15
+_LEAST_PROBE_ROWS = 8
+# Unrelated values have a mismatch of about 1.4, and the coarsest quants one of about 0.5.
+_SUSPECT, _MATCHING, _BETTER = 0.3, 0.65, 0.6
+_SMALL = 2**16  # weights; an offset hardly shows among large norms, and trying costs nothing
+
+
+@dataclass(frozen=True)
+class Alternative:
+    pair: Pair
+    fault: str  # what went wrong, if it is this one that matches
+    mismatch: float = math.inf
+
+
+def _with(pair: Pair, steps: tuple[Transform, ...], fault: str) -> Alternative:
+    return Alternative(replace(pair, steps=steps), fault)
+
+
+def _alternatives(pair: Pair) -> Iterator[Alternative]:
+    steps, (source, target) = pair.steps, (shorten(model.name, 80) for model in pair.context.models)
+    for at, step in enumerate(steps):
+        if step in KNOWN:
+            yield _with(pair, steps[:at] + steps[at + 1 :], f'The transform "{step.name}" was left out of {target}')
+            yield _with(
+                pair, steps[: at + 1] + steps[at:], f'The transform "{step.name}" was applied twice in {target}'
+            )
+        if step is REORDER:
+            wrong = (*steps[:at], REORDER_AS_QUERY, *steps[at + 1 :])
+            yield _with(pair, wrong, f"In {target}, K was reordered by the number of query heads, not that of KV heads")
+    is_conversion = [model.format for model in pair.context.models] == ["safetensors", "gguf"]
+    for step in (step for step in KNOWN if step not in steps):
+        if is_conversion:
+            yield _with(pair, (*steps, step), f'The transform "{step.name}" was applied in {target} but is not needed')
+            continue
+        fault = f'The transform "{step.name}" was applied once more in {{}} than in {{}}'
+        yield _with(pair, (*steps, step), fault.format(target, source))
+        if not pair.guessing:
+            turned = replace(pair, own=pair.other, other=pair.own)
+            yield _with(turned, (step,), fault.format(source, target))
+
+
+async def _probe(pair: Pair) -> float:
+    if not (aligned := pair.aligned):
+        return math.inf
+    weights = max(_PROBE_WEIGHTS, min(_LEAST_PROBE_ROWS * aligned.own.cols, 8 * _PROBE_WEIGHTS))
+    try:
+        # Not from the start, where a reordering leaves the first row in place.
+        return (await measures.measure(aligned, measures.sample(aligned, weights, phase=0.37))).mismatch
+    except UnreadableError:
+        return math.inf
+
+
+async def best_alternative(pair: Pair, mismatch: float) -> Alternative | None:
+    """`mismatch` is the pair's own."""
+    if not mismatch or (mismatch < _SUSPECT and pair.own.matrix.size > _SMALL):
+        return None
+    best, bound = None, min(_MATCHING, _BETTER * await _probe(pair))
+    for alternative in _alternatives(pair) if bound else ():
+        if (found := await _probe(alternative.pair)) < bound:
+            best, bound = replace(alternative, mismatch=found), found
+            if not found:
+                break
+    return best
+
+
+async def _distance(pair: Pair) -> float:
+    mismatch = await _probe(pair)
+    better = await best_alternative(pair, mismatch) if pair.context.models[0].format != "npy" else None
+    return better.mismatch if better else mismatch
+
+
+async def settle(assembler: Assembler, rivals: Rivals) -> list[Pair]:
+    """The closest in value go together."""
+
+    def pair(name: str, entry: Entry) -> Pair:
+        return assembler.whole(name, assembler.own[name], Claim("shape", [entry]))
+
+    tried = [pair(name, entry) for name in rivals.own for entry in rivals.other]
+    distances = [await _distance(each) for each in tried]
+    chosen: list[Pair] = []
+    for at in sorted(range(len(tried)), key=distances.__getitem__):
+        if not any(each.own is tried[at].own or each.other is tried[at].other for each in chosen):
+            chosen.append(tried[at])
+    return chosen

@@ -1,0 +1,93 @@
+"""Two tensors that should hold the same numbers, and how one is brought into the other's layout."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from ggufscope.architecture import roles
+from ggufscope.compare.entries import Entry
+from ggufscope.compare.transforms import Context, MisfitError, Transform
+from ggufscope.text import shape_text
+from ggufscope.weights.matrix import Matrix
+from ggufscope.weights.views import Reshaped
+
+Basis = Literal["name", "table", "role", "shape", "rule"]
+
+
+@dataclass(frozen=True)
+class Aligned:
+    own: Matrix
+    other: Matrix
+    said: list[str]
+    rounds: bool
+
+
+def squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(size for size in shape if size != 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Pair:
+    """`own` sets the layout: it is the GGUF's tensor where only one is. The steps apply to `other`."""
+
+    own: Entry
+    other: Entry
+    context: Context
+    basis: Basis = "name"
+    steps: tuple[Transform, ...] = ()
+    guessing: bool = False  # no recipe says what was done, so a transform that makes them match is taken
+
+    @cached_property
+    def aligned(self) -> Aligned | None:
+        """None if the shapes cannot be made to agree."""
+        if self.own.packed != self.other.packed:
+            return None
+        other, said, rounds = (
+            self.other.matrix,
+            [*self.own.said, *self.other.said],
+            self.own.rounds or self.other.rounds,
+        )
+        for step in self.steps:
+            try:
+                changed = step.apply(other, self.context)
+            except MisfitError:
+                return None
+            if changed is not other:
+                other, rounds = changed, rounds or step.rounds
+                said.append(step.name)
+        if fitted := self._fit(self.own.matrix, other):
+            names = [*dict.fromkeys(said), *fitted[2]]
+            return Aligned(fitted[0], fitted[1], names, rounds)
+        return None
+
+    def _fit(self, own: Matrix, other: Matrix) -> tuple[Matrix, Matrix, list[str]] | None:
+        if own.shape == other.shape:
+            return own, other, []
+        source, target = (model.format for model in self.context.models)
+        if own.size == other.size > 0:
+            is_flat = min(len(squeezed(own.shape)), len(squeezed(other.shape))) < 2
+            same_rows = own.cols == other.cols or squeezed(own.shape) == squeezed(other.shape)
+            if source == "npy" or (source != target and (is_flat or same_rows)):
+                return own, Reshaped(other, own.shape), ["reshaped"]
+        if source == "npy" and 0 < other.size < own.size and other.size % own.cols == 0:
+            shape = (other.size // own.cols, own.cols)
+            return Reshaped(own, shape), Reshaped(other, shape), [f"first {shape[0]:,} rows"]
+        name = self.own.tensor.name
+        by_token = roles.is_token_embedding(name) or roles.is_output(name) or name == "per_layer_token_embd.weight"
+        if by_token and len(own.shape) == len(other.shape) == 2 and own.cols == other.cols and own.size and other.size:
+            shape = (min(own.rows, other.rows), own.cols)
+            return Reshaped(own, shape), Reshaped(other, shape), [f"padded vocabulary: first {shape[0]:,} rows"]
+        return None
+
+    @property
+    def obstacle(self) -> str | None:
+        """Why the values cannot be compared."""
+        if packed := next((entry for entry in (self.own, self.other) if entry.packed), None):
+            return f"Not comparable: {packed.key} is packed (GPTQ, AWQ or the like), with several weights in a number."
+        if self.aligned:
+            return None
+        after = f" (to be {', '.join(step.name for step in self.steps)})" if self.steps else ""
+        own, other = shape_text(self.own.matrix.shape), shape_text(self.other.matrix.shape)
+        if self.own.key == self.other.key:
+            return "The shapes differ."
+        return f"The shapes differ: {self.own.key} is {own} and {self.other.key} is {other}{after}."

@@ -1,0 +1,222 @@
+"""Which tensor of one model goes with which of another. It needs only the headers."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+from ggufscope import jobs
+from ggufscope.architecture import meanings, roles
+from ggufscope.architecture.layers import layout_of
+from ggufscope.architecture.summary import architecture, hyperparameter, token_embedding
+from ggufscope.compare import recipes
+from ggufscope.compare.assembly import Assembler, Claim
+from ggufscope.compare.entries import Entry, entries_of, is_bookkeeping
+from ggufscope.compare.names import Namer, Rule, expert_number
+from ggufscope.compare.pair import Basis, Pair, squeezed
+from ggufscope.errors import Error
+from ggufscope.model import Format, Model
+from ggufscope.text import quoted
+
+_LEADS: list[Format] = ["gguf", "imatrix", "safetensors", "npy"]  # the first of these sets the layout
+_NAMES_PER_CHECKPOINT = 256
+_MOST_RIVALS = 8
+
+
+@dataclass(frozen=True)
+class Rivals:
+    """Tensors whose shapes do not tell which goes with which. Their values will."""
+
+    own: list[str]
+    other: list[Entry]
+
+
+@dataclass(frozen=True)
+class Unpaired:
+    key: str
+    is_own: bool
+    why: str | None  # None where it is not on purpose
+
+
+@dataclass
+class Pairing:
+    assembler: Assembler
+    flipped: bool  # whether B is the own side
+    pairs: list[Pair] = field(default_factory=list)
+    unpaired: list[Unpaired] = field(default_factory=list)
+    rivals: list[Rivals] = field(default_factory=list)
+
+
+class _Matcher:
+    """Each pass gives names to the other model's tensors that earlier passes have left free."""
+
+    def __init__(self, assembler: Assembler, others: dict[str, Entry]) -> None:
+        self.assembler, self.own, self.claims = assembler, assembler.own, assembler.claims
+        self.other_model, self.own_model = assembler.models
+        self.free = dict(others)
+
+    def open_names(self) -> list[str]:
+        return [name for name, entry in self.own.items() if not self.assembler.pair(name, entry)]
+
+    async def claim(self, basis: Basis, candidates: Callable[[str], Iterable[str]]) -> int:
+        mine: dict[str, Claim] = {}
+        for count, name in enumerate(names := list(self.free)):
+            may_stack = basis == "rule" or expert_number(name) is not None
+            for target in candidates(name):
+                if (may_stack and target in mine) or (target not in self.claims and self.assembler.takes(target)):
+                    self.claims[target] = mine.setdefault(target, Claim(basis))
+                    mine[target].entries.append(self.free.pop(name))
+                    break
+            if count % _NAMES_PER_CHECKPOINT == 0:
+                await jobs.checkpoint("Pairing the tensors", count, len(names))
+        return len(mine)
+
+    async def by_rule(self, rule: Rule) -> None:
+        if not await self.claim("rule", rule.renamed):
+            raise Error(f"{quoted(rule.text)} pairs no tensors. Each side must be a whole name in one of the models.")
+
+    async def by_table(self) -> None:
+        layers = 1 + max((roles.layer_number(name) or 0 for name in self.own), default=0)
+        namer = Namer(architecture(self.own_model) or "", layers)
+        await self.claim("table", lambda name: namer.candidates(name) if _is_text(name) else ())
+
+    async def by_role(self) -> None:
+        """Through what names mean in any architecture."""
+        own, other = await _roles(self.own_model), await _roles(self.other_model)
+        named = {role: name for name in reversed(self.open_names()) if (role := own.get(self.own[name].key))}
+
+        def candidates(name: str) -> list[str]:
+            role = None if self.reason_to_drop(name) else other.get(self.free[name].key)
+            spelt = [f"blk.{role[1]}.{role[2]}"] if role and role[0] == "text" and role[1] is not None else []
+            return [named[role]] if role in named else spelt
+
+        await self.claim("role", candidates)
+
+    def by_shape(self) -> list[Rivals]:
+        def place(name: str, entry: Entry) -> tuple[int | None, tuple[int, ...]]:
+            return roles.layer_number(name), tuple(sorted(squeezed(entry.matrix.shape)))
+
+        own: dict[object, list[str]] = defaultdict(list)
+        other: dict[object, list[str]] = defaultdict(list)
+        for name in self.open_names():
+            own[place(name, self.own[name])].append(name)
+        for name, entry in self.free.items():
+            other[place(name, entry)] += [] if self.reason_to_drop(name) else [name]
+        rivals = []
+        for where, names in own.items():
+            if other[where] and max(len(names), len(other[where])) <= _MOST_RIVALS:
+                if len(names) == len(other[where]) > 1:
+                    rivals.append(Rivals(names, [self.free[name] for name in other[where]]))
+                for name, source in zip(names, other[where], strict=False):
+                    self.claims[name] = Claim("shape", [self.free.pop(source)])
+        return rivals
+
+    def array(self, wanted: Callable[[str], bool]) -> list[Rivals]:
+        """An array goes with the tensor that its file is named after, or else with one of its size."""
+        if not self.free:
+            return []
+        ((name, entry),) = self.free.items()
+        names = [own for own in self.own if wanted(own)]
+        spelt = [own for own in names if own in name or own.removesuffix(".weight") == name]
+        sized = [own for own in names if self.own[own].matrix.size == entry.matrix.size]
+        found = [max(spelt, key=len)] if spelt else sized or names * (len(names) == 1)
+        if found:
+            self.claims[found[0]] = Claim("name" if spelt else "shape", [self.free.pop(name)])
+        return [Rivals(found, [entry])] if found[1:] else []
+
+    def tied(self, others: dict[str, Entry]) -> list[Pair]:
+        """Where only one of the two keeps the output beside the embedding."""
+        embedding = token_embedding(self.other_model)
+        head = next((name for name in self.free if roles.is_output(name)), None)
+        cases = [("output.weight", embedding and embedding.name), ("token_embd.weight", head)]
+        pairs = []
+        for name, source in cases:
+            is_open = "output.weight" not in self.own or name not in self.claims
+            if source in others and name in self.own and is_open:
+                other = replace(others[source], said=(*others[source].said, "tied output"))
+                pairs.append(self.assembler.whole(name, self.own[name], Claim("table", [other])))
+                self.free.pop(source, None)
+        return pairs
+
+    def reason_to_drop(self, name: str) -> str | None:
+        if self.assembler.recipe is None:
+            return None
+        is_projector = architecture(self.own_model) == "clip"
+        if _is_text(name) == is_projector:
+            return "belongs in the language model's GGUF" if is_projector else "belongs in the projector's GGUF"
+        layer, layers = roles.layer_number(name), hyperparameter(self.other_model, "layers")
+        if (
+            self.other_model.get("config.num_nextn_predict_layers")
+            and isinstance(layers, int)
+            and (layer or 0) >= layers
+        ):
+            return "predicts further tokens"
+        return next((why for pattern, why in recipes.DROPPED.items() if re.search(pattern, name)), None)
+
+
+def _is_text(name: str) -> bool:
+    return meanings.tower_of(name) not in ("vision", "audio", "projector")
+
+
+async def _roles(model: Model) -> dict[str, tuple[str, int | None, str]]:
+    """By key: the tower, the layer, and GGUF's name for the role."""
+
+    def named(key: str, meaning: str) -> str:
+        return f"{meaning}.{'bias' if key.endswith(('bias', '.beta')) else 'weight'}"
+
+    layout = await layout_of(model)
+    found: dict[str, tuple[str, int | None, str]] = {}
+    for stack in layout.stacks:
+        for number, layer in stack.layers.items():
+            for role, slot in layer.items():
+                if meaning := stack.meanings[role]:
+                    found |= {key: (stack.tower, number, named(key, meaning)) for key in slot.keys}
+        await jobs.checkpoint("Pairing the tensors")
+    for item in layout.loose[:4096]:
+        if item.meaning:
+            found[item.key] = item.tower, None, named(item.key, item.meaning)
+    return found
+
+
+async def pair_up(a: Model, b: Model, rules: Sequence[Rule], wanted: Callable[[str], bool]) -> Pairing:
+    flipped = _LEADS.index(b.format) < _LEADS.index(a.format)
+    own_model, other_model = (b, a) if flipped else (a, b)
+    own, others = await entries_of(own_model), await entries_of(other_model)
+    is_conversion = (own_model.format, other_model.format) == ("gguf", "safetensors")
+    recipe = architecture(own_model) or "" if is_conversion else None
+    pairing = Pairing(Assembler((other_model, own_model), own, {}, recipe), flipped)
+    matcher = _Matcher(pairing.assembler, others)
+    unpaired = pairing.unpaired
+
+    for rule in rules:
+        await matcher.by_rule(rule)
+    if other_model.format == "npy":
+        pairing.rivals = matcher.array(wanted)
+    else:
+        if a.format != b.format:  # the same scales or counts need not be stored alike
+            for entries, names in ((own, own), (others, matcher.free)):
+                for name in [name for name in names if is_bookkeeping(name, entries)]:
+                    unpaired.append(Unpaired(names.pop(name).key, entries is own, "belongs to another tensor"))
+        same_names = await matcher.claim("name", lambda name: [name])
+        if is_conversion:
+            await matcher.by_table()
+        if matcher.free and (is_conversion or (a.format == b.format == "safetensors" and 2 * same_names < len(own))):
+            await matcher.by_role()
+            pairing.rivals = matcher.by_shape() if recipe not in recipes.COVERED else []
+
+    for count, pair in enumerate([*pairing.assembler.pairs(), *(matcher.tied(others) if is_conversion else ())]):
+        pairing.pairs.append(pair)
+        if count % _NAMES_PER_CHECKPOINT == 0:
+            await jobs.checkpoint("Pairing the tensors")
+    used = {key for pair in pairing.pairs for key in pair.other.keys}
+    placed = {pair.own.key for pair in pairing.pairs}
+    aside = {each.key for each in unpaired if not each.is_own}
+    for name, entry in own.items() if other_model.format != "npy" else ():
+        if entry.key not in placed:
+            is_made = is_conversion and recipes.MADE.search(name)
+            unpaired.append(Unpaired(entry.key, True, "made from the configuration" if is_made else None))
+    for name, entry in others.items():
+        if entry.key not in used and entry.key not in aside:
+            why = "belongs to another tensor" if is_bookkeeping(name, others) else matcher.reason_to_drop(name)
+            unpaired.append(Unpaired(entry.key, False, why))
+    return pairing

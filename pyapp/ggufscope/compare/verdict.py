@@ -1,0 +1,196 @@
+"""A comparison in words: for each pair, and as a whole."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from ggufscope.architecture import roles
+from ggufscope.compare.comparison import Comparison, Result
+from ggufscope.compare.measures import ROUNDING
+from ggufscope.compare.tokens import Change, TokenChanges
+from ggufscope.model import Tensor
+from ggufscope.quants import registry
+from ggufscope.text import listed, plural, printable, shape_text, size_text, some
+from ggufscope.weights.explain import full_index
+
+_FEW = 3  # pairs or causes that the verdict names
+
+
+@dataclass(frozen=True)
+class Verdict:
+    differs: bool
+    is_complete: bool  # whether all that was asked for could be read
+    sentences: list[str]
+
+
+def reading_place(name: str) -> tuple[int, str]:
+    """For sorting: what lies outside the layers first, then layer by layer."""
+    layer = roles.layer_number(name)
+    return -1 if layer is None else layer, name
+
+
+def transform_of(result: Result) -> str | None:
+    aligned = result.pair.aligned
+    return ", ".join(aligned.said) or None if aligned else None
+
+
+def index_of(result: Result, at: tuple[int, int] | None) -> list[int] | None:
+    """In the tensor that sets the layout."""
+    own = result.pair.own
+    return None if at is None else full_index(replace(own.tensor, shape=own.matrix.shape), *at)
+
+
+def _block_weights(tensor: Tensor) -> int:
+    kind = registry.by_name(tensor.type)
+    return kind.weights if kind and not kind.float_layout else 1
+
+
+def first_block(result: Result) -> int | None:
+    """Of a quantized tensor, the first block with a value that differs."""
+    own, size = result.pair.own.tensor, _block_weights(result.pair.own.tensor)
+    first = result.errors and result.errors.first
+    return (first[0] * own.cols + first[1]) // size if first and size > 1 else None
+
+
+def place_text(result: Result) -> str:
+    errors, block = result.errors, first_block(result)
+    assert errors
+    where = f"{index_of(result, errors.first)}" + ("" if block is None else f", in block {block:,}")
+    if errors.differing == 1:
+        return f"One weight differs{' in the sample' * result.is_sample}, at {where}."
+    extent = " by no more than float32 rounding" if errors.relative < ROUNDING else ""
+    return f"{errors.differing:,} of {errors.count:,} weights differ{extent}, first at {where}."
+
+
+def remark_on(result: Result) -> str:
+    """Empty for an identical pair, and for one that is yet to be read."""
+    if result.errors:
+        return result.cause or (place_text(result) if result.errors.differing else "")
+    said = (result.failure or result.pair.obstacle, result.cause, "Their bytes differ." * result.bytes_differ)
+    return printable(" ".join(filter(None, said)))
+
+
+def _form(tensor: Tensor) -> str:
+    return f"{printable(tensor.type)} {shape_text(tensor.shape)}"
+
+
+def _header_change(comparison: Comparison, result: Result) -> str | None:
+    """Across formats, one plain type for another is none, and neither is what the converter does."""
+    pair, own, other = result.pair, result.pair.own.tensor, result.pair.other.tensor
+    if pair.own.packed != pair.other.packed:
+        return "type"
+    if comparison.a.format != comparison.b.format:
+        is_quantized = _block_weights(own) > 1 and pair.context.models[0].format != "npy"
+        return "shape" if not pair.aligned else "type" if is_quantized and not result.identical else None
+    is_renamed = pair.basis in ("role", "shape")
+    return "shape" if own.shape != other.shape else "type" if own.type != other.type else "name" if is_renamed else None
+
+
+def tensor_changes(comparison: Comparison) -> Iterator[Change]:
+    """What the headers say: by name, shape and type."""
+    for each in comparison.unpaired:
+        in_a = each.is_own != comparison.flipped
+        form = _form((comparison.a if in_a else comparison.b).tensors[each.key])
+        if each.why is None:
+            yield Change(printable(each.key), form if in_a else None, None if in_a else form)
+    for result in comparison.results:
+        if _header_change(comparison, result):
+            a, b = comparison.sides(result.pair)
+            yield Change(printable(result.pair.own.key), _form(a.tensor), _form(b.tensor))
+
+
+def only_in(comparison: Comparison, side: str) -> list[str]:
+    is_own = (side == "B") == comparison.flipped
+    return [each.key for each in comparison.unpaired if each.is_own == is_own and each.why is None]
+
+
+def header_sentences(comparison: Comparison, tokens: TokenChanges | None) -> Iterator[str]:
+    results, keys = comparison.results, comparison.keys
+    bases = Counter(result.pair.basis for result in results)
+    guessed = f", {bases['role'] + bases['shape']:,} of them guessed by role or shape" * bool(
+        bases["role"] + bases["shape"]
+    )
+    yield f"{plural(len(results), 'pair')} of tensors{guessed}."
+    for side in "AB":
+        if names := only_in(comparison, side):
+            yield printable(f"Only in {side}: {some(names)}.")
+    changed = Counter(filter(None, (_header_change(comparison, result) for result in results)))
+    yield from (f"The {what} differs in {plural(count, 'pair')}." for what, count in changed.items())
+    aside = defaultdict(list)
+    for each in comparison.unpaired:
+        aside[each.why].append(each.key)
+    yield from (printable(f"Set aside ({why}): {some(names, 2)}.") for why, names in aside.items() if why)
+    if keys.changes:
+        yield printable(f"Metadata differs in {some([change.key for change in keys.changes])}.")
+    elif keys.compared:
+        yield f"The metadata agrees in {plural(keys.compared, 'key')}."
+    yield from map(printable, [*keys.notes, *(tokens.sentences + tokens.notes if tokens else ())])
+    for model in (comparison.a, comparison.b):
+        if not model.is_whole:
+            yield printable(f"{model.name} lacks a shard or part of its header, so some tensors are not listed.")
+
+
+def _spread(results: list[Result]) -> Iterator[str]:
+    """Where the error went."""
+    measured = [(result.errors, result.pair.own.key) for result in results if result.errors]
+    worst, name = max(measured, key=lambda each: math.inf if math.isnan(each[0].relative) else each[0].relative)
+    figure = f"{100 * worst.relative:.3g}%" if math.isfinite(worst.relative) else "not finite"
+    yield printable(f"Different: {plural(len(measured), 'pair')}. The largest relative error, {figure}, is in {name}.")
+    by_role: defaultdict[str, float] = defaultdict(float)
+    for errors, name in measured:
+        by_role[roles.role(roles.split_layer(name)[1]).removesuffix(".weight")] += errors.squares
+    if (
+        len(by_role) > _FEW
+        and 0 < (total := sum(by_role.values())) < math.inf
+        and not any(r.is_sample for r in results)
+    ):
+        shares = [f"{role} ({by_role[role] / total:.0%})" for role in sorted(by_role, key=lambda r: -by_role[r])[:_FEW]]
+        yield printable(f"The largest shares of the squared error are in {listed(shares)}.")
+
+
+def value_sentences(comparison: Comparison) -> Iterator[str]:
+    results = comparison.results
+    read = [result for result in results if result.errors]
+    same = [result for result in read if result.errors and not result.errors.differing]
+    differing = [result for result in read if result.errors and result.errors.differing]
+    if not comparison.is_finished:
+        yield f"Read so far: {len(read):,} of {plural(len(results), 'pair')}."
+    if sampled := any(r.is_sample for r in read) or (comparison.is_finished and any(map(is_due, results))):
+        weights = sum(result.errors.count for result in read if result.errors)
+        share = weights / (sum(result.pair.own.matrix.size for result in results) or 1)
+        cost = f" Comparing all downloads {size_text(comparison.download)}." if comparison.download else ""
+        yield f"This is a sample of {share:.2%} of the weights, from {plural(len(read), 'pair')}.{cost}"
+    if same:
+        through = Counter(filter(None, map(transform_of, same)))
+        ways = "".join(f"; {count:,} through {name}" for name, count in through.most_common(2 * _FEW))
+        yield f"{'Equal in the sample' if sampled else 'Identical'}: {plural(len(same), 'pair')}{ways}."
+    if differing:
+        yield from _spread(differing)
+    causes = defaultdict(list)
+    for result in (result for result in results if result.cause):
+        causes[(result.cause or "").partition(". Otherwise")[0]].append(result.pair.own.key)
+    yield from (printable(f"{cause}: {some(names, 2)}.") for cause, names in list(causes.items())[: 2 * _FEW])
+    unexplained = [result for result in differing if not result.cause]
+    if len(unexplained) <= _FEW:
+        yield from (printable(f"{result.pair.own.key}: {place_text(result)}") for result in unexplained)
+    if blocked := [result for result in results if not result.errors and (result.failure or result.pair.obstacle)]:
+        yield f"Not compared: {plural(len(blocked), 'pair')}. {remark_on(blocked[0])}"
+
+
+def is_due(result: Result) -> bool:
+    """Whether it can be read and has not been, or only in part."""
+    return result.is_sample or not (result.errors or result.failure or result.pair.obstacle)
+
+
+def verdict_of(comparison: Comparison, tokens: TokenChanges | None) -> Verdict:
+    results = comparison.results
+    differs = bool(comparison.keys.changes or (tokens and tokens.sentences)) or any(tensor_changes(comparison))
+    differs = differs or any(result.identical is False for result in results)
+    sentences = list(header_sentences(comparison, tokens))
+    is_complete = comparison.a.is_whole and comparison.b.is_whole
+    if comparison.is_started:
+        sentences += value_sentences(comparison)
+        unread = [result for result in results if not result.errors and (result.failure or result.pair.obstacle)]
+        is_complete = is_complete and comparison.is_finished and not unread
+    return Verdict(differs, is_complete, sentences)

@@ -1,0 +1,121 @@
+"""Matrix: numbers that can be read a rectangle at a time, whether they are stored so or made from others."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Sequence
+from contextlib import aclosing
+from math import prod
+
+from ggufscope import jobs
+from ggufscope.quants.block import CHUNK_WEIGHTS, Array, BlockType
+from ggufscope.weights.region import Weights, extent, power_of_two_within, split
+
+Show = Callable[[BlockType, Array], Array]  # stored blocks to one number for each weight
+Rectangle = tuple[range, range]
+Piece = tuple[range, range, Array]
+
+READ_WEIGHTS = 2**20
+
+
+class Matrix(ABC):
+    """Leading axes count as rows. Each index into them is a slice."""
+
+    def __init__(self, shape: Sequence[int], leaves: Sequence[Weights] = ()) -> None:
+        self.shape = tuple(shape)
+        self.rows, self.cols = prod(self.shape[:-1]), self.shape[-1] if self.shape else 1
+        self.slice_rows = self.shape[-2] if len(self.shape) > 1 else 1
+        self.leaves = leaves  # the stored tensors that it is made from
+        self.read_weights = READ_WEIGHTS  # how many are best read at once
+
+    @property
+    def size(self) -> int:
+        return self.rows * self.cols
+
+    @property
+    def local(self) -> bool:
+        return all(leaf.source.local for leaf in self.leaves)
+
+    @abstractmethod
+    async def values(self, rows: range, cols: range) -> Array: ...
+
+    def cost(self, rows: range, cols: range) -> int:
+        """How many bytes reading this rectangle would download."""
+        return 0
+
+    def origin(self, row: int, col: int) -> tuple[Weights, int, int] | None:
+        """The stored weight that a value comes from."""
+        return None
+
+    async def pieces(
+        self, bands: list[range], cols: range, doing: str, ahead: int = jobs.AT_ONCE
+    ) -> AsyncGenerator[Piece, None]:
+        """Small enough to work on between checkpoints. Within a band, they start at multiples of a power of two."""
+        async for rows, part, (values,) in together([self], bands, cols, doing, ahead):
+            yield rows, part, values
+
+
+class Stored(Matrix):
+    def __init__(self, weights: Weights, show: Show | None = None) -> None:
+        """`show` is for `pieces` alone."""
+        super().__init__(weights.tensor.shape, [weights])
+        self.weights, self._show = weights, show or BlockType.decode
+
+    async def values(self, rows: range, cols: range) -> Array:
+        return await self.weights.values(rows, cols)
+
+    def cost(self, rows: range, cols: range) -> int:
+        return self.weights.cost(rows, cols)
+
+    def origin(self, row: int, col: int) -> tuple[Weights, int, int]:
+        return self.weights, row, col
+
+    async def pieces(
+        self, bands: list[range], cols: range, doing: str, ahead: int = jobs.AT_ONCE
+    ) -> AsyncGenerator[Piece, None]:
+        async for chunk in self.weights.chunks(bands, cols, doing, ahead):
+            yield chunk.rows, chunk.cols, chunk.crop(self._show(self.weights.kind, chunk.raw))
+
+
+class Held(Matrix):
+    """One that is in memory."""
+
+    def __init__(self, array: Array) -> None:
+        super().__init__(array.shape)
+        self._array = array.reshape(self.rows, self.cols)
+
+    async def values(self, rows: range, cols: range) -> Array:
+        return self._array[rows.start : rows.stop, cols.start : cols.stop]
+
+
+def tiles(rows: range, cols: range, weights: int) -> Iterator[Rectangle]:
+    """In C order, with at most this many weights in each."""
+    height = power_of_two_within(weights // max(extent(cols), 1))
+    return ((band, part) for band in split(rows, height) for part in split(cols, weights))
+
+
+async def read_all(needs: Iterable[tuple[Matrix, range, range]], *, local: bool) -> list[Array]:
+    """Remote reads wait side by side. For local ones, that would only cost time."""
+    reads = (matrix.values(rows, cols) for matrix, rows, cols in needs)
+    return [await read for read in reads] if local else await jobs.all_of(reads)
+
+
+async def together(
+    matrices: Sequence[Matrix], bands: list[range], cols: range, doing: str, ahead: int = 2
+) -> AsyncGenerator[tuple[range, range, list[Array]], None]:
+    """The same pieces of several matrices."""
+    local, most = all(matrix.local for matrix in matrices), max(matrix.read_weights for matrix in matrices)
+
+    async def read(rows: range, part: range) -> tuple[range, range, list[Array]]:
+        jobs.on_progress.set(None)  # in this task alone; a single read's progress would make the whole's jump
+        return rows, part, await read_all(((matrix, rows, part) for matrix in matrices), local=local)
+
+    total, done = sum(map(extent, bands)) * extent(cols), 0
+    reads = (read(*tile) for band in bands for tile in tiles(band, cols, most))
+    async with aclosing(jobs.in_order(reads, 1 if local or most > READ_WEIGHTS else ahead)) as results:
+        async for rows, part, arrays in results:
+            for down, across in tiles(rows, part, CHUNK_WEIGHTS):
+                top, left = down.start - rows.start, across.start - part.start
+                yield down, across, [each[top : top + len(down), left : left + len(across)] for each in arrays]
+                done += len(down) * len(across)
+                await jobs.checkpoint(doing, done, total)

@@ -1,0 +1,75 @@
+"""A checkpoint and its GGUF, written by `safetensors` and `gguf`, and comparing them without starting a process."""
+
+import asyncio
+import json
+
+import gguf
+import numpy as np
+from safetensors.numpy import save_file
+
+from ggufscope.compare.comparison import Comparison
+from ggufscope.compare.tokens import TokenChanges
+from ggufscope.library import open_on
+from ggufscope.reports.comparison import Compared, data
+from ggufscope.sources.native import NativeHost
+
+HIDDEN, HEADS, KV_HEADS, HEAD = 32, 4, 2, 8
+CONFIG = {"hidden_size": HIDDEN, "num_attention_heads": HEADS, "num_key_value_heads": KV_HEADS}
+_random = np.random.default_rng(0)
+
+
+def normal(*shape):
+    return _random.normal(0, 0.1, shape).astype(np.float32)
+
+
+def reordered(rows, heads):
+    """For llama.cpp's RoPE: within a head, row i and row i + half become neighbours."""
+    size = len(rows) // heads
+    return rows[
+        [start + i + half for start in range(0, len(rows), size) for i in range(size // 2) for half in (0, size // 2)]
+    ]
+
+
+def write_checkpoint(folder, tensors, config=()):
+    folder.mkdir(exist_ok=True)
+    save_file({name: np.ascontiguousarray(each) for name, each in tensors.items()}, folder / "model.safetensors")
+    (folder / "config.json").write_text(json.dumps(CONFIG | dict(config)))
+    return folder
+
+
+def write_gguf(path, architecture, tensors, keys=(), kind=None):
+    """With a `kind`, matrices are quantized to it."""
+    writer = gguf.GGUFWriter(path, architecture)
+    for key, value in dict(keys).items():
+        writer.add_key_value(key, value, gguf.GGUFValueType.get_type(value))
+    for name, values in tensors.items():
+        if kind and values.ndim > 1:
+            writer.add_tensor(name, gguf.quantize(values, kind), raw_dtype=kind)
+        else:
+            writer.add_tensor(name, np.ascontiguousarray(values))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return path
+
+
+def opened(*paths):
+    async def work():
+        return [await open_on(NativeHost(), str(path)) for path in paths]
+
+    return asyncio.run(work())
+
+
+def diff(a, b, *rules, pattern=None, budget=None, imatrix=None):
+    """What `ggufscope diff --json` prints, but for the tokenizers."""
+
+    async def work():
+        host = NativeHost()
+        models = [path and await open_on(host, str(path)) for path in (a, b, imatrix)]
+        comparison = await Comparison.of(*models[:2], rules, pattern)
+        await comparison.run(budget, models[2])
+        await host.close()
+        return data(Compared(comparison, [], TokenChanges()))
+
+    return asyncio.run(work())
