@@ -1,10 +1,10 @@
 /** Fetches what a view needs: a sample first if the whole would be slow, then every weight. */
 
 import { batch, type Signal, signal } from "@preact/signals";
-import type { Camera, Span } from "../../canvas/camera";
-import { binaryStep } from "../../canvas/ticks";
-import type { Picture } from "../../engine/calls.gen";
-import { call, messageOf, wasInterrupted } from "../../engine/client";
+import type { Picture, Plan } from "../engine/calls.gen";
+import { type CallOptions, messageOf, wasInterrupted } from "../engine/client";
+import type { Camera, Span } from "./camera";
+import { binaryStep } from "./ticks";
 import { bounds, cached, keep, type Tile, tilesFor } from "./tiles";
 
 /** With its samples, one action then stays under 64 MB. More than this needs a click that shows the cost. */
@@ -14,13 +14,24 @@ const SETTLE_MS = 70;
 const TILES_AT_ONCE = { local: 2, remote: 3 };
 const TOO_COARSE = 32; // a stand-in with this many times the weights in a cell is worse than a sample
 
+/** Rows count through all slices. */
+interface Region {
+  rows: number[];
+  cols: number[];
+}
+
+/** What is drawn, and the calls that read it. */
 export interface Subject {
-  model: number;
-  tensor: string;
-  mode: string;
+  /** Tells it from everything else that is drawn, the slice aside. */
+  name: string;
   local: boolean;
   line: boolean;
   firstRow: number; // of the slice
+  /** How many share the bytes that may be fetched unasked. */
+  sharers: number;
+  plan(region: Region, options: CallOptions): Promise<Plan>;
+  tile(region: Region & { steps: number[] }, options: CallOptions): Promise<Picture>;
+  sample(region: Region & { height: number; col_step: number }, options: CallOptions): Promise<Picture | null>;
 }
 
 export type Coverage =
@@ -63,7 +74,7 @@ export class Loader {
   private timer = 0;
 
   constructor(private readonly subject: Subject) {
-    this.name = JSON.stringify(subject);
+    this.name = `${subject.firstRow},${subject.name}`;
   }
 
   /** Cached tiles show at once; the rest are fetched when the camera has come to rest. */
@@ -135,8 +146,7 @@ export class Loader {
   }
 
   private where({ rows, cols }: { rows: Span; cols: Span }) {
-    const { model, tensor, firstRow } = this.subject;
-    return { model, tensor, rows: rows.map((row) => row + firstRow), cols };
+    return { rows: rows.map((row) => row + this.subject.firstRow), cols };
   }
 
   private inSlice = (picture: Picture): Picture => ({ ...picture, row: picture.row - this.subject.firstRow });
@@ -146,8 +156,8 @@ export class Loader {
     const queue = this.missing();
     if (!queue.length) return;
     try {
-      const { cost, quick } = await call("plan", this.where(bounds(queue)), { signal });
-      const costly = cost > UNASKED_BYTES && !approved;
+      const { cost, quick } = await this.subject.plan(this.where(bounds(queue)), { signal });
+      const costly = cost > UNASKED_BYTES / this.subject.sharers && !approved;
       if (!quick && !approved && !this.subject.line) await this.takeSample(costly, signal);
       if (costly) return this.publish({ is: "costly", bytes: cost });
       const work = async () => {
@@ -176,11 +186,7 @@ export class Loader {
   }
 
   private async sampleOf(region: { rows: Span; cols: Span }, height: number, step: number, signal: AbortSignal) {
-    const picture = await call(
-      "sample",
-      { ...this.where(region), mode: this.subject.mode, height, col_step: step },
-      { signal },
-    );
+    const picture = await this.subject.sample({ ...this.where(region), height, col_step: step }, { signal });
     return picture && this.inSlice(picture);
   }
 
@@ -194,9 +200,9 @@ export class Loader {
       job.fraction = fraction ?? job.fraction;
       if (this.coverage.peek().is === "reading") this.coverage.value = { is: "reading", fraction: this.fraction() };
     };
-    const { mode, line } = this.subject;
-    const args = { ...this.where(tile), mode, line, steps: [tile.steps.row, tile.steps.col] };
-    job.done = call("tile", args, { signal: job.abort.signal, onProgress })
+    const args = { ...this.where(tile), steps: [tile.steps.row, tile.steps.col] };
+    job.done = this.subject
+      .tile(args, { signal: job.abort.signal, onProgress })
       .then((picture) => {
         keep(tile.key, this.inSlice(picture));
         const now = this.coverage.peek();

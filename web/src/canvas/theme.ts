@@ -2,7 +2,19 @@
 
 import { signal } from "@preact/signals";
 
-const NAMES = ["page", "bar", "line", "text", "muted", "accent", "error", "negative", "zero", "positive"] as const;
+const NAMES = [
+  "page",
+  "bar",
+  "line",
+  "text",
+  "muted",
+  "accent",
+  "error",
+  "warning",
+  "negative",
+  "zero",
+  "positive",
+] as const;
 const dark = matchMedia("(prefers-color-scheme: dark)");
 
 export type Theme = Record<(typeof NAMES)[number], string> & { dark: boolean; font: string };

@@ -1,8 +1,8 @@
 /** The grid of tiles that covers a view, and a bounded cache of them that outlives the view. */
 
-import type { Camera, Cell, Span } from "../../canvas/camera";
-import { multiples } from "../../canvas/ticks";
-import type { Picture } from "../../engine/calls.gen";
+import type { Picture } from "../engine/calls.gen";
+import type { Camera, Cell, Span } from "./camera";
+import { multiples } from "./ticks";
 
 // Wide, because a row is contiguous in the file: tiles side by side would read the same bytes again.
 const TILE_CELLS: Cell = { row: 64, col: 2048 };

@@ -3,7 +3,7 @@
 import { effect, signal, untracked } from "@preact/signals";
 import type { Finding, ModelInfo } from "../engine/calls.gen";
 import { type CallOptions, call, messageOf, type Progress, untilIdle, wasInterrupted } from "../engine/client";
-import { current, tabs } from "./tabs";
+import { current, openModels } from "./tabs";
 
 const COMPANIONS: ModelInfo["kind"][] = ["projector", "adapter", "control vector", "imatrix"];
 
@@ -27,8 +27,7 @@ export class Checking {
   }
 
   get bases(): ModelInfo[] {
-    const open = tabs.value.flatMap((tab) => tab.model.value ?? []);
-    return this.goesWithAModel ? open.filter((other) => other.kind === "model") : [];
+    return this.goesWithAModel ? openModels().filter((other) => other.kind === "model") : [];
   }
 
   /** With several models open, the user says which, since holding it against the wrong one is a false alarm. */

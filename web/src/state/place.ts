@@ -2,6 +2,7 @@
 
 const KEYS = [
   "view",
+  "with",
   "tensor",
   "slice",
   "rows",
@@ -22,7 +23,9 @@ export function parseHash(hash: string): { links: string[]; place: Place } {
   const place: Place = {};
   for (const key of KEYS) place[key] = query.get(key) ?? undefined;
   if (place.tensor !== undefined) place.view ??= "tensor";
-  return { links: query.getAll("model").filter(Boolean), place };
+  const links = query.getAll("model").filter(Boolean);
+  if (links.length && place.with?.includes("/") && !links.includes(place.with)) links.push(place.with);
+  return { links, place };
 }
 
 export function formatHash(link: string | null, place: Place): string {

@@ -13,6 +13,9 @@ export function titleOf(tab: Tab): string {
   return number > 1 ? `${tab.title} (${number})` : tab.title;
 }
 
+/** In the order of their tabs. */
+export const openModels = () => tabs.value.flatMap((tab) => tab.model.value ?? []);
+
 export function record(how: "push" | "replace"): void {
   const tab = current.value;
   const hash = tab ? formatHash(tab.link, tab.place.value) : "#";

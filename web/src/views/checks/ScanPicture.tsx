@@ -3,6 +3,7 @@
 import type { Calls } from "../../engine/calls.gen";
 import { call } from "../../engine/client";
 import type { Tab } from "../../state/tab";
+import { go } from "../../state/tabs";
 import { bound, Choices } from "../../ui/controls";
 import { LayerGrid } from "../../ui/LayerGrid";
 import { useGrid } from "../overview/useGrid";
@@ -11,7 +12,7 @@ export function ScanPicture({ tab, model, title, stack }: { tab: Tab; model: num
   const measure = tab.keep<Calls["scan_grid"]["args"]["measure"]>("scan.measure", "rms");
   const which = { model, stack };
   const { grid, error, pager, open } = useGrid(
-    tab,
+    (tensor) => go(tab, { view: "tensor", tensor }),
     which,
     (page, options) => call("scan_grid", { ...which, page, measure: measure.value }, options),
     measure.value,

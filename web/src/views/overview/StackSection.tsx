@@ -3,6 +3,7 @@
 import type { Calls, StackInfo } from "../../engine/calls.gen";
 import { call } from "../../engine/client";
 import type { Tab } from "../../state/tab";
+import { go } from "../../state/tabs";
 import { bound, Choices, Waiting } from "../../ui/controls";
 import { plural } from "../../ui/format";
 import { LayerGrid } from "../../ui/LayerGrid";
@@ -19,7 +20,7 @@ export function StackSection({ tab, model, stack, index }: Props) {
   const colouring = tab.keep<Calls["layer_grid"]["args"]["colouring"]>("overview.colouring", "type");
   const which = { model, stack: index };
   const { grid, error, progress, pager, open } = useGrid(
-    tab,
+    (tensor) => go(tab, { view: "tensor", tensor }),
     which,
     (page, options) => call("layer_grid", { ...which, page, colouring: colouring.value }, options),
     colouring.value,

@@ -1,14 +1,12 @@
 import { useSignal } from "@preact/signals";
 import type { Grid } from "../../engine/calls.gen";
 import { type CallOptions, call } from "../../engine/client";
-import type { Tab } from "../../state/tab";
-import { go } from "../../state/tabs";
 import { bound, Select } from "../../ui/controls";
 import { useCall } from "../../ui/useCall";
 
 /** The grid of one stack of layers, the control that turns its pages, and what a click on a cell does. */
 export function useGrid(
-  tab: Tab,
+  onOpen: (tensor: string) => void,
   which: { model: number; stack: number },
   load: (page: number, options: CallOptions) => Promise<Grid>,
   colouring: string,
@@ -21,7 +19,7 @@ export function useGrid(
   );
   const open = (layer: number, role: string) =>
     call("grid_tensor", { ...which, layer, role }).then(
-      (tensor) => go(tab, { view: "tensor", tensor }),
+      onOpen,
       () => {}, // the model was closed
     );
   return { grid, error, progress, pager, open };

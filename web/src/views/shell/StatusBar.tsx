@@ -17,7 +17,7 @@ export function StatusBar() {
       {model && <span data-bytes={memory}>Engine memory {sizeText(memory)}</span>}
       {model && (
         <span data-bytes={read}>
-          Read {sizeText(read)} of {sizeText(model.bytes)}
+          Read {sizeText(read)} {read > model.bytes ? "from" : "of"} {sizeText(model.bytes)}
         </span>
       )}
       {!model && <a href="NOTICES.txt">Licences</a>}

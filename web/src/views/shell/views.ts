@@ -4,6 +4,10 @@ import type { ComponentType } from "preact";
 import type { ModelInfo } from "../../engine/calls.gen";
 import type { Tab } from "../../state/tab";
 import { Checks } from "../checks/Checks";
+import { AdapterView } from "../companions/AdapterView";
+import { DirectionsView } from "../companions/DirectionsView";
+import { ImportanceView } from "../companions/ImportanceView";
+import { CompareView } from "../compare/CompareView";
 import { Explore } from "../explore/Explore";
 import { GraphView } from "../graph/GraphView";
 import { Overview } from "../overview/Overview";
@@ -28,10 +32,19 @@ interface View {
 const OVERVIEW: View = { name: "overview", label: "Overview", component: Overview, suits: () => true };
 const VIEWS: View[] = [
   OVERVIEW,
+  { name: "importance", label: "Importance", component: ImportanceView, suits: ({ kind }) => kind === "imatrix" },
+  {
+    name: "directions",
+    label: "Directions",
+    component: DirectionsView,
+    suits: ({ kind }) => kind === "control vector",
+  },
+  { name: "adapter", label: "Adapter", component: AdapterView, suits: ({ kind }) => kind === "adapter" },
   { name: "explore", label: "Explore", component: Explore, suits: () => true },
   { name: "tensor", label: "Tensor", component: TensorView, suits: (model) => model.tensor_count > 0 },
   { name: "tokenizer", label: "Tokenizer", component: TokenizerView, suits: (model) => model.may_tokenize },
   { name: "graph", label: "Graph", component: GraphView, suits: (model) => model.has_graph },
+  { name: "compare", label: "Compare", component: CompareView, suits: () => true },
   { name: "checks", label: "Checks", component: Checks, suits: () => true },
   { name: "run", label: "Run", component: RunView, suits: (model) => model.may_run },
 ];

@@ -59,7 +59,7 @@ function Figures({ scope, statistics }: { scope: Scope; statistics: Statistics }
   ];
   return (
     <>
-      {finite && <ValueBars histogram={finite.histogram} />}
+      {finite && <ValueBars label="Histogram of values" histogram={finite.histogram} />}
       <dl class="figures">
         {figures.map(([name, text]) => (
           <div key={name}>
@@ -77,12 +77,13 @@ function Figures({ scope, statistics }: { scope: Scope; statistics: Statistics }
   );
 }
 
-function ValueBars({ histogram: { start, width, counts, below, above } }: { histogram: Histogram }) {
+export function ValueBars({ histogram, label }: { histogram: Histogram; label: string }) {
+  const { start, width, counts, below, above } = histogram;
   const digits = 3 + Math.max(Math.ceil(Math.log10(Math.abs(start) / width / 100)), 0);
   const edge = (bin: number) => roundedText(start + bin * width, digits);
   return (
     <Bars
-      label="Histogram of values"
+      label={label}
       counts={counts}
       size={(count) => Math.log1p(count)}
       ends={[edge(0), edge(counts.length)]}

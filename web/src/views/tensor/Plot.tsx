@@ -2,12 +2,12 @@
 
 import { useComputed, useSignal } from "@preact/signals";
 import { useEffect, useLayoutEffect, useRef } from "preact/hooks";
-import { ARROWS, listen } from "../../canvas/gestures";
 import { cellValue, paint } from "../../canvas/paint";
 import { paletteOf } from "../../canvas/scale";
+import { steer, steerByKey } from "../../canvas/steering";
 import { prepare, theme } from "../../canvas/theme";
 import { useFrames } from "../../canvas/useFrames";
-import { call, giveWayToDrawing } from "../../engine/client";
+import { call } from "../../engine/client";
 import { Tooltip } from "../../ui/controls";
 import { roundedText } from "../../ui/format";
 import { useCall } from "../../ui/useCall";
@@ -20,8 +20,6 @@ import { drawOverlay, type Margins, marginsOf } from "./overlay";
 import { labelledRows } from "./rulers";
 import type { Scope } from "./scope";
 
-const KEY_PAN = 80; // pixels
-
 export function Plot({ scope, measuring }: { scope: Scope; measuring: Measuring }) {
   const frame = useRef<HTMLDivElement>(null);
   const heat = useRef<HTMLCanvasElement>(null);
@@ -30,7 +28,7 @@ export function Plot({ scope, measuring }: { scope: Scope; measuring: Measuring 
   const margins = marginsOf(scope);
   const [width, height] = [size.width - margins.left - margins.right, size.height - margins.top - margins.bottom];
   useLayoutEffect(() => scope.resize(width, height), [width, height, size.ratio]);
-  useEffect(() => listenForGestures(heat.current as HTMLElement, scope), []);
+  useEffect(() => steer(heat.current as HTMLElement, scope), []);
 
   const palette = useComputed(() => paletteOf(scope.scale.value, theme.value));
   const marked = useRef(new Set<string>());
@@ -89,7 +87,7 @@ export function Plot({ scope, measuring }: { scope: Scope; measuring: Measuring 
         style={box}
         tabIndex={0}
         aria-label="Weights"
-        onKeyDown={(event) => onKey(event, scope)}
+        onKeyDown={(event) => steerByKey(event, scope)}
       />
       <canvas ref={overlay} class="overlay" />
       {scope.info.has_tokens && <TokenLabels scope={scope} onLoad={(labels) => (tokens.value = labels)} />}
@@ -97,48 +95,6 @@ export function Plot({ scope, measuring }: { scope: Scope; measuring: Measuring 
       <WeightTip scope={scope} margins={margins} tokens={tokens.value} />
     </div>
   );
-}
-
-function listenForGestures(element: HTMLElement, scope: Scope): () => void {
-  return listen(element, {
-    pan: (dx, dy) => {
-      giveWayToDrawing();
-      scope.move((camera) => camera.panned(dx, dy));
-    },
-    zoom: (factor, at) => scope.move((camera) => camera.zoomed(factor, at?.x, at?.y)),
-    hover: (at) => (scope.pointer.value = at),
-    click: ({ x, y }) => {
-      const [cell, pin] = [scope.camera.value?.cellAt(x, y) ?? null, scope.pin.value];
-      scope.pin.value = cell?.row === pin?.row && cell?.col === pin?.col ? null : cell;
-    },
-    doubleClick: ({ x, y }) => scope.move((camera) => camera.zoomed(4, x, y)),
-  });
-}
-
-/** Enter pins the middle weight and Escape lets go. Arrows move the pin, or the view if there is none. */
-function onKey(event: KeyboardEvent, scope: Scope): void {
-  const [arrow, pin, camera] = [ARROWS[event.key], scope.pin.value, scope.camera.value];
-  if (!camera || event.altKey || event.metaKey) return;
-  const { rows, cols } = camera;
-  if (event.key === "Enter") {
-    scope.pin.value = { row: Math.floor((rows[0] + rows[1]) / 2), col: Math.floor((cols[0] + cols[1]) / 2) };
-  } else if (event.key === "Escape") {
-    scope.pin.value = null;
-  } else if (arrow && pin && !event.shiftKey) {
-    const within = (at: number, size: number) => Math.min(Math.max(at, 0), size - 1);
-    const next = {
-      row: within(pin.row + arrow.y, camera.frame.rows),
-      col: within(pin.col + arrow.x, camera.frame.cols),
-    };
-    scope.pointer.value = null;
-    scope.pin.value = next;
-    if (!camera.shows(next)) scope.move(() => camera.centredOn(next.row, next.col));
-  } else if (arrow) {
-    scope.move(() => camera.panned(-KEY_PAN * arrow.x, -KEY_PAN * arrow.y));
-  } else {
-    return;
-  }
-  event.preventDefault();
 }
 
 /** Fetches the tokens of the rows that the ruler and the tooltip name. */

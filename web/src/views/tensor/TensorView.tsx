@@ -4,12 +4,14 @@ import type { Span } from "../../canvas/camera";
 import { call } from "../../engine/client";
 import { Waiting } from "../../ui/controls";
 import { useCall } from "../../ui/useCall";
+import { ImportanceStrip } from "../companions/ImportanceStrip";
 import type { ViewProps } from "../shell/views";
 import { AnatomyPanel } from "./AnatomyPanel";
 import { allRows } from "./address";
 import { Distribution } from "./Distribution";
 import { Legend } from "./Legend";
 import { Measuring } from "./measuring";
+import { marginsOf } from "./overlay";
 import { Plot } from "./Plot";
 import { Scope } from "./scope";
 import { Bytes, Numbers } from "./Tables";
@@ -64,6 +66,7 @@ function Microscope({ scope }: { scope: Scope }) {
         {info.shortfall && <p class="obstacle failure">{info.shortfall}</p>}
         {info.obstacle ? <p class="obstacle">{info.obstacle}</p> : <Tools scope={scope} />}
         {scope.display === "picture" && <Plot key={scope.visit} scope={scope} measuring={ofSlice} />}
+        {scope.display === "picture" && <Importance scope={scope} />}
         {scope.display === "picture" && <Legend scope={scope} />}
         {scope.display === "numbers" && <Numbers key={scope.visit} scope={scope} />}
         {scope.display === "hex" && info.has_bytes && <Bytes key={scope.visit} scope={scope} />}
@@ -80,4 +83,11 @@ function Microscope({ scope }: { scope: Scope }) {
       )}
     </div>
   );
+}
+
+function Importance({ scope }: { scope: Scope }) {
+  const { info, slice } = scope;
+  const shape = [...info.leading, info.rows, info.cols];
+  const shown = { tensor: info.name, shape, slice: slice.index && slice.firstRow / info.rows };
+  return <ImportanceStrip {...shown} camera={scope.camera} left={marginsOf(scope).left} />;
 }

@@ -34,17 +34,17 @@ function sliceOfRow(row: number, info: TensorInfo): number[] {
 /** The place that shows one weight close up, pinned. Its row counts through the whole tensor. */
 export function closeUp({ row, col }: Cell, info: TensorInfo, from: Place = {}): Place {
   const slice = sliceAt(from, info);
-  const inSlice = row % slice.rows;
-  const around = (at: number, reach: number, size: number) => {
+  const index = slice.index ? sliceOfRow(row, info).join() : from.slice;
+  return { slice: index, ...around({ row: row % slice.rows, col }, slice.rows, info.cols) };
+}
+
+/** The region close around one weight of a slice, with that weight pinned. */
+export function around({ row, col }: Cell, rows: number, cols: number): Place {
+  const span = (at: number, reach: number, size: number) => {
     const start = Math.max(Math.min(at - reach, size - 2 * reach), 0);
     return `${start}:${start + 2 * reach}`;
   };
-  return {
-    slice: slice.index ? sliceOfRow(row, info).join() : from.slice,
-    rows: around(inSlice, CLOSE_UP.row, slice.rows),
-    cols: around(col, CLOSE_UP.col, info.cols),
-    at: `${inSlice},${col}`,
-  };
+  return { rows: span(row, CLOSE_UP.row, rows), cols: span(col, CLOSE_UP.col, cols), at: `${row},${col}` };
 }
 
 export function spanOf(text: string | undefined, size: number): Span {

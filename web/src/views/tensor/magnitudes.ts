@@ -7,7 +7,7 @@ import type { Margins, Scene } from "./overlay";
 const GAP = 4;
 
 /** For each pixel along an axis, the largest magnitude under it. `index` maps a pixel to a row or column. */
-function perPixel({ start, step, rms }: Magnitudes, pixels: number, index: (pixel: number) => number): number[] {
+export function perPixel({ start, step, rms }: Magnitudes, pixels: number, index: (pixel: number) => number): number[] {
   return Array.from({ length: Math.floor(pixels) }, (_, pixel) => {
     const [from, to] = [(index(pixel) - start) / step, (index(pixel + 1) - start) / step];
     const under =

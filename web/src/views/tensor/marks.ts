@@ -6,14 +6,18 @@ import { INFINITY_COLOUR, NAN_COLOUR } from "../../canvas/scale";
 import { multiples } from "../../canvas/ticks";
 import type { Picture, TensorInfo } from "../../engine/calls.gen";
 import { roundedText } from "../../ui/format";
-import type { Scene } from "./overlay";
+import type { Frame, Scene } from "./overlay";
 
 const OUTLINE_FROM = 24; // pixels between lines
 const RINGS_BELOW = 8; // pixels per weight
 const NUMBERS_FROM = 56;
 const RINGS_IN_A_TILE = 16; // for each of outliers and non-finite values; more would hide the picture
 
-export function drawOutlines(context: CanvasRenderingContext2D, { camera, theme }: Scene, info: TensorInfo): void {
+export function drawOutlines(
+  context: CanvasRenderingContext2D,
+  { camera, theme }: Frame,
+  info: Pick<TensorInfo, "block" | "sub_block">,
+): void {
   const kinds = [
     { weights: info.sub_block, alpha: 0.3, width: 1, from: 2 * OUTLINE_FROM },
     {
@@ -36,7 +40,7 @@ export function drawOutlines(context: CanvasRenderingContext2D, { camera, theme 
 
 export function drawCursor(
   context: CanvasRenderingContext2D,
-  { camera, theme }: Scene,
+  { camera, theme }: Frame,
   cell: Cell,
   subBlock: number,
   pinned: boolean,
@@ -91,7 +95,10 @@ function notableCells(picture: Picture): number[] {
 }
 
 /** One odd pixel among a million is there to see, but not to find. */
-export function drawRings(context: CanvasRenderingContext2D, { camera, theme, pictures, outliersFrom }: Scene): void {
+export function drawRings(
+  context: CanvasRenderingContext2D,
+  { camera, theme, pictures, outliersFrom }: Frame & Pick<Scene, "pictures" | "outliersFrom">,
+): void {
   if (Math.min(camera.rowScale, camera.colScale) >= RINGS_BELOW) return;
   const { steps } = camera;
   for (const picture of pictures.filter((p) => p.exact && p.row_step === steps.row && p.col_step === steps.col)) {

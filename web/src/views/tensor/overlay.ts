@@ -10,9 +10,12 @@ import { drawCursor, drawNumbers, drawOutlines, drawRings } from "./marks";
 import { drawColumnRuler, drawHeads, drawRowRuler } from "./rulers";
 import type { Scope } from "./scope";
 
-export interface Scene {
+export interface Frame {
   camera: Camera;
   theme: Theme;
+}
+
+export interface Scene extends Frame {
   pictures: Picture[];
   exact: boolean;
   scale: Scale;

@@ -3,11 +3,11 @@
 import type { Camera } from "../../canvas/camera";
 import { binaryStep, multiples, roundStep } from "../../canvas/ticks";
 import type { Heads } from "../../engine/calls.gen";
-import type { Margins, Scene } from "./overlay";
+import type { Frame, Margins, Scene } from "./overlay";
 
 const TOKEN_CHARACTERS = 16;
 
-export function drawColumnRuler(context: CanvasRenderingContext2D, { camera, theme }: Scene): void {
+export function drawColumnRuler(context: CanvasRenderingContext2D, { camera, theme }: Frame): void {
   context.fillStyle = theme.muted;
   context.textAlign = "left";
   const label = context.measureText(String(camera.frame.cols)).width;
@@ -27,7 +27,7 @@ export function labelledRows(camera: Camera, tokens: boolean): number[] {
 
 export function drawRowRuler(
   context: CanvasRenderingContext2D,
-  { camera, theme, tokens }: Scene,
+  { camera, theme, tokens }: Frame & Pick<Scene, "tokens">,
   hasTokens: boolean,
 ): void {
   const digits = context.measureText(String(camera.frame.rows)).width;

@@ -3,6 +3,7 @@
 import { computed, effect, type ReadonlySignal, type Signal, signal, untracked } from "@preact/signals";
 import type { Camera, Cell, Span } from "../../canvas/camera";
 import type { Point } from "../../canvas/gestures";
+import { Loader } from "../../canvas/loader";
 import { sampleCells } from "../../canvas/paint";
 import { alike, automatic, outlierBound, type Scale } from "../../canvas/scale";
 import type { Anatomy, ModelInfo, TensorInfo } from "../../engine/calls.gen";
@@ -12,7 +13,6 @@ import type { Tab } from "../../state/tab";
 import { go } from "../../state/tabs";
 import { cameraAt, closeUp, pinAt, rangeAt, regionOf, type Slice, sliceAt, spanOf } from "./address";
 import { lineRange } from "./line";
-import { Loader } from "./loader";
 
 const WRITE_ADDRESS_AFTER_MS = 200;
 
@@ -50,12 +50,14 @@ export class Scope {
     this.pin = signal(pinAt(place, this.slice.rows, info.cols));
     const { mode, line } = this;
     this.loader = new Loader({
-      model: model.id,
-      tensor: info.name,
+      name: JSON.stringify([model.id, info.name, mode]),
       local: model.local,
       firstRow: this.slice.firstRow,
-      mode,
       line,
+      sharers: 1,
+      plan: (region, options) => call("plan", { ...this.subject, ...region }, options),
+      tile: (region, options) => call("tile", { ...this.subject, ...region, mode, line }, options),
+      sample: (region, options) => call("sample", { ...this.subject, ...region, mode }, options),
     });
     this.scale = computed(() => {
       const [low, high] = this.manualRange ?? [this.automaticScale.value.low, this.automaticScale.value.high];

@@ -1,0 +1,58 @@
+/** A LoRA: what it changes, and by how much. */
+
+import { useSignal } from "@preact/signals";
+import { useLayoutEffect } from "preact/hooks";
+import type { TargetRow } from "../../engine/calls.gen";
+import { call } from "../../engine/client";
+import { go } from "../../state/tabs";
+import { bound, Pending } from "../../ui/controls";
+import { HeldList } from "../../ui/HeldList";
+import { useCall } from "../../ui/useCall";
+import { Heatmap } from "../compare/Heatmaps";
+import { SliceNumber } from "../compare/SliceNumber";
+import type { ViewProps } from "../shell/views";
+
+export function AdapterView({ tab, model, onShown }: ViewProps) {
+  useLayoutEffect(onShown, []);
+  const loading = useCall((options) => call("adapter_info", { model: model.id }, options), []);
+  const info = loading.value;
+  if (!info) return <Pending outcome={loading} />;
+  const chosen = info.targets.find(({ name }) => name === tab.place.value.tensor) ?? info.targets[0];
+  return (
+    <div class="halves companion adapter">
+      <section aria-label="Targets">
+        <div class="said">
+          {info.sentences.map((sentence) => (
+            <p key={sentence}>{sentence}</p>
+          ))}
+        </div>
+        <HeldList<TargetRow>
+          label="Targets"
+          rows={info.targets}
+          headings={["B · A"]}
+          cells={({ label, shapes }) => [label, shapes]}
+          selected={chosen}
+          onSelect={({ name }) => go(tab, { view: "adapter", tensor: name }, "replace")}
+        />
+      </section>
+      {chosen && <Change key={chosen.name} model={model.id} name={chosen.name} />}
+    </div>
+  );
+}
+
+function Change({ model, name }: { model: number; name: string }) {
+  const loading = useCall((options) => call("adapter_drawing", { model, name }, options), []);
+  const slice = useSignal(0);
+  const drawing = loading.value;
+  if (!drawing) return <Pending outcome={loading} />;
+  return (
+    <section aria-label="Change">
+      {drawing.slices > 1 && (
+        <div class="toolbar">
+          <SliceNumber count={drawing.slices} {...bound(slice)} />
+        </div>
+      )}
+      <Heatmap drawing={drawing} slice={slice.value} />
+    </section>
+  );
+}

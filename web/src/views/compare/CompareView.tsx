@@ -1,0 +1,102 @@
+import "./compare.css";
+import { useLayoutEffect } from "preact/hooks";
+import type { ModelInfo } from "../../engine/calls.gen";
+import { call } from "../../engine/client";
+import { type Comparing, chosenImatrix, comparingOf, imatrixInUse, openImatrices } from "../../state/comparing";
+import type { Place } from "../../state/place";
+import type { Tab } from "../../state/tab";
+import { go, tabs, titleOf } from "../../state/tabs";
+import { Choices, Select } from "../../ui/controls";
+import { ReportButtons } from "../../ui/ReportButtons";
+import type { ViewProps } from "../shell/views";
+import { Headers, ModelTable } from "./Headers";
+import { PairingMenu } from "./PairingMenu";
+import { SameSlice } from "./SameSlice";
+import { Values } from "./Values";
+
+const PANES: [string, string][] = [
+  ["headers", "Headers"],
+  ["values", "Values"],
+  ["slice", "Same slice"],
+];
+
+export interface PaneProps {
+  tab: Tab;
+  a: ModelInfo;
+  b: ModelInfo;
+  comparing: Comparing;
+  /** Another place in this comparison. */
+  visit: (place: Place) => void;
+}
+
+/** What `with` says in the URL hash. */
+const addressOf = (tab: Tab) => tab.link ?? titleOf(tab);
+
+/** Unless one is named, the first that is of the same kind. */
+function partnerOf(tab: Tab, others: Tab[]): Tab | undefined {
+  const kind = tab.model.value?.kind;
+  return (
+    others.find((other) => addressOf(other) === tab.place.value.with) ??
+    others.find((other) => other.model.value?.kind === kind) ??
+    others.find((other) => ["model", "tensors"].includes(other.model.value?.kind ?? ""))
+  );
+}
+
+export function CompareView({ tab, model, onShown }: ViewProps) {
+  useLayoutEffect(onShown, []);
+  const others = tabs.value.filter((other) => other !== tab && other.model.value);
+  const partner = partnerOf(tab, others);
+  const b = partner?.model.value;
+  if (!partner || !b) {
+    return (
+      <div class="compare alone">
+        <ModelTable tab={tab} a={model} />
+      </div>
+    );
+  }
+  const rules = tab.keep<string[]>(`compare.rules.${partner.key}`, []);
+  const comparing = comparingOf(model, b, rules.value);
+  const { pane: named, tensor } = tab.place.value;
+  const pane = PANES.find(([name]) => name === named)?.[0] ?? "headers";
+  const visit = (place: Place) => go(tab, { view: "compare", with: addressOf(partner), pane, tensor, ...place });
+  const Pane = pane === "values" ? Values : pane === "slice" ? SameSlice : Headers;
+  return (
+    <div class="compare">
+      <div class="toolbar">
+        <Choices label="Part of the comparison" value={pane} options={PANES} onChange={(to) => visit({ pane: to })} />
+        <span class="clip">
+          <b>A</b> {titleOf(tab)}
+        </span>
+        <b>B</b>
+        <Select
+          label="Model B"
+          value={addressOf(partner)}
+          options={others.map((other) => [addressOf(other), titleOf(other)])}
+          onChange={(address) => visit({ with: address })}
+        />
+        {pane !== "headers" && model.kind !== "imatrix" && <ImatrixChoice />}
+        <span class="spacer" />
+        <PairingMenu a={model} b={b} rules={rules} />
+        <ReportButtons
+          menu="Export"
+          name={`${model.name}-against-${b.name}`}
+          write={(form) => call("compare_report", { which: comparing.which, form })}
+        />
+      </div>
+      <Pane key={`${b.id},${rules.value}`} tab={tab} a={model} b={b} comparing={comparing} visit={visit} />
+    </div>
+  );
+}
+
+function ImatrixChoice() {
+  const options = openImatrices().map(({ id, name }): [string, string] => [`${id}`, `Weighted by ${name}`]);
+  if (!options.length) return null;
+  return (
+    <Select
+      label="Importance matrix"
+      value={`${imatrixInUse()?.id ?? "none"}`}
+      options={[...options, ["none", "Not weighted"]]}
+      onChange={(id) => (chosenImatrix.value = id)}
+    />
+  );
+}

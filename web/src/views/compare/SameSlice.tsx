@@ -1,0 +1,198 @@
+/** One pair as heatmaps that move together, with its residual. */
+
+import { effect, useSignal } from "@preact/signals";
+import { useEffect, useMemo } from "preact/hooks";
+import type { Position, SameSlice as Sides } from "../../engine/calls.gen";
+import { call } from "../../engine/client";
+import { imatrixInUse } from "../../state/comparing";
+import type { Place } from "../../state/place";
+import { go, openModels } from "../../state/tabs";
+import { Button, Menu, Pending, Waiting } from "../../ui/controls";
+import { sizeText } from "../../ui/format";
+import { toggled } from "../../ui/List";
+import { useCall } from "../../ui/useCall";
+import { ImportanceStrip } from "../companions/ImportanceStrip";
+import { around, regionOf } from "../tensor/address";
+import { ValueBars } from "../tensor/Distribution";
+import type { PaneProps } from "./CompareView";
+import { Heatmaps, leftMargin } from "./Heatmaps";
+import { Lockstep, type Shown } from "./lockstep";
+import { NameBox } from "./PairingMenu";
+import { SliceNumber } from "./SliceNumber";
+import { MEASURES } from "./Values";
+
+const MOST_FURTHER = 2;
+const UNASKED_BYTES = 4_000_000;
+const WRITE_ADDRESS_AFTER_MS = 200;
+
+export function SameSlice(props: PaneProps) {
+  const { tab, a, b, comparing, visit } = props;
+  const added = tab.keep<string[]>("compare.further", []);
+  const others = openModels().filter((model) => model !== a && model !== b && model.kind === a.kind);
+  const further = others
+    .filter(({ id }) => added.value.includes(`${id}`))
+    .slice(0, MOST_FURTHER)
+    .map(({ id }) => id);
+  const tensor = tab.place.value.tensor ?? null;
+  const at = tab.visit.value;
+  const loading = useCall(
+    async (options) => ({ at, ...(await call("same_slice", { which: comparing.which, tensor, further }, options)) }),
+    [at, further.join()],
+  );
+  const typed = useSignal("");
+  const sides = loading.value;
+  const step = (label: string, sign: string, to?: string | null) => (
+    <Button label={label} disabled={!to} onClick={() => to && visit({ tensor: to })}>
+      {sign}
+    </Button>
+  );
+  const submit = (event: Event) => {
+    event.preventDefault();
+    visit({ tensor: typed.value.trim() });
+    typed.value = "";
+  };
+  return (
+    <>
+      <div class="toolbar">
+        {step("Previous pair", "‹", sides?.previous)}
+        {step("Next pair", "›", sides?.next)}
+        {sides && <h2 class="mono clip">{sides.label}</h2>}
+        <span class="muted clip">{sides?.transform && `Transform: ${sides.transform}`}</span>
+        <span class="spacer" />
+        {sides && (
+          <SliceNumber
+            count={sides.residual.slices}
+            value={sliceOf(tab.place.value, sides)}
+            onChange={(slice) => visit({ ...tab.place.value, slice: `${slice}` })}
+          />
+        )}
+        <form onSubmit={submit}>
+          <NameBox label="Go to a tensor" model={a.id} text={typed} />
+        </form>
+        {others.length > 0 && (
+          <Menu label="More models">
+            {others.map(({ id, name }) => (
+              <Button
+                key={id}
+                pressed={further.includes(id)}
+                disabled={!further.includes(id) && further.length === MOST_FURTHER}
+                onClick={() => (added.value = toggled(further.map(String), `${id}`))}
+              >
+                {name}
+              </Button>
+            ))}
+          </Menu>
+        )}
+      </div>
+      {sides ? (
+        <Pictures key={`${sides.at},${sides.sides.map(({ key }) => key)}`} {...props} sides={sides} />
+      ) : (
+        <Pending outcome={loading}>
+          <Button onClick={() => visit({ tensor: undefined })}>Show the first pair</Button>
+        </Pending>
+      )}
+    </>
+  );
+}
+
+const sliceOf = (place: Place, { residual }: Sides) =>
+  Math.max(Math.min(Math.floor(Number(place.slice)) || 0, residual.slices - 1), 0);
+
+function Pictures(props: PaneProps & { sides: Sides }) {
+  const { tab, sides } = props;
+  const lock = useMemo(() => {
+    const shown: Shown[] = sides.sides.map((drawing) => ({ drawing, group: "values" }));
+    shown.push({ drawing: sides.residual, group: "residual" });
+    if (sides.blocks)
+      shown.push({ drawing: sides.blocks, group: "blocks", fixed: { kind: "sequential", low: 0, high: 1 } });
+    return new Lockstep(shown, sliceOf(tab.place.peek(), sides), tab.place.peek());
+  }, []);
+  useEffect(() => {
+    const visit = tab.visit.peek();
+    return effect(() => {
+      const [camera, pin] = [lock.camera.value, lock.pin.value];
+      const here = {
+        ...(camera && regionOf(camera)),
+        at: pin ? `${pin.row},${pin.col}` : undefined,
+        scale: lock.logarithmic.value ? "log" : undefined,
+      };
+      const write = () =>
+        tab.visit.value === visit && go(tab, { ...tab.place.value, tensor: sides.tensor, ...here }, "replace");
+      const timer = setTimeout(write, WRITE_ADDRESS_AFTER_MS);
+      return () => clearTimeout(timer);
+    });
+  }, []);
+  const { slices, rows, cols, obstacle } = sides.residual;
+  const strip = { tensor: sides.tensor, shape: [slices, rows, cols], slice: lock.slice, camera: lock.camera };
+  return (
+    <Heatmaps lock={lock} below={<ImportanceStrip {...strip} left={leftMargin(lock)} />}>
+      {!obstacle && <Figures {...props} lock={lock} />}
+    </Heatmaps>
+  );
+}
+
+function Figures({ comparing: { which }, visit, sides, lock }: PaneProps & { sides: Sides; lock: Lockstep }) {
+  const approved = useSignal(sides.cost <= UNASKED_BYTES);
+  const mayStart = useSignal(false); // once the pictures are there, so that they come first
+  if (lock.live.every(({ loader }) => loader.coverage.value.is !== "reading")) mayStart.value = true;
+  const [wanted, imatrix] = [approved.value && mayStart.value, imatrixInUse()?.id ?? null];
+  const { value, progress, cancel, error, retry } = useCall(
+    async (options) => (wanted ? call("residual_of", { which, tensor: sides.tensor, imatrix }, options) : null),
+    [wanted, imatrix],
+  );
+  const { rows, cols, slices } = sides.residual;
+  const jump = (label: string, to: Position | null) =>
+    to && (
+      <Button
+        onClick={() =>
+          visit({
+            slice: slices > 1 ? `${Math.floor(to.row / rows)}` : undefined,
+            ...around({ row: to.row % rows, col: to.col }, rows, cols),
+            tensor: sides.tensor,
+          })
+        }
+      >
+        {label}
+      </Button>
+    );
+  return (
+    <section class="residual" aria-label="Error of the whole tensor">
+      <div class="heading">
+        <h3>Error of the whole tensor</h3>
+      </div>
+      <div class="scrolling">
+        {!approved.value && (
+          <Button onClick={() => (approved.value = true)}>Measure it (downloads {sizeText(sides.cost)})</Button>
+        )}
+        {progress && <Waiting progress={progress} onCancel={cancel} />}
+        {error && <p class="failure">{error}</p>}
+        {retry && <Button onClick={retry}>Measure again</Button>}
+        {value && (
+          <>
+            <p>
+              {value.remark} {value.blocks}
+            </p>
+            {value.histogram && <ValueBars label="Histogram of the residual" histogram={value.histogram} />}
+            {value.first && (
+              <dl class="figures">
+                {MEASURES.map(
+                  ([name, label], i) =>
+                    value.figures[i] && (
+                      <div key={name}>
+                        <dt class="muted">{label}</dt>
+                        <dd class="mono">{value.figures[i]}</dd>
+                      </div>
+                    ),
+                )}
+              </dl>
+            )}
+            <div class="jumps">
+              {jump("Go to largest", value.largest)}
+              {jump("Go to first difference", value.first)}
+            </div>
+          </>
+        )}
+      </div>
+    </section>
+  );
+}
