@@ -52,6 +52,7 @@ def test_an_expert_without_data_is_found_in_either_format(tmp_path):
     for model in opened(tmp_path / "new", tmp_path / "old"):
         each = asyncio.run(importance.figures_of(model))[-1]
         assert (each.experts, each.covered, each.mean) == (4, 3, pytest.approx(means[[0, 1, 3]].mean(), 1e-6))
+    assert [pair["identical"] for pair in diff(tmp_path / "new", tmp_path / "old")["tensors"]] == [True]
 
 
 def test_a_dat_file_cut_at_any_byte_keeps_its_whole_entries(tmp_path):

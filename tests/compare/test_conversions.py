@@ -30,6 +30,7 @@ BY_GROUP = np.concatenate([each.reshape(KV_HEADS, -1, HIDDEN) for each in (Q, K,
 LLAMA_QK = {f"{B}attn_q.weight": reordered(Q, HEADS), f"{B}attn_k.weight": reordered(K, KV_HEADS)}
 KV_B, QKVZ = normal(HEADS, 6 + 4, 16), normal(2, 3 + 3 + 8 + 8, HIDDEN)
 FP8, SCALES = normal(40, HIDDEN).astype(ml_dtypes.float8_e4m3fn), 1 + normal(3, 2)
+LORA_B = normal(128, 64)
 TILED = [0, 3, 1, 4, 2, 5]  # six value heads, three to a key head
 DELTA = {"linear_num_key_heads": 2, "linear_num_value_heads": 6, "linear_key_head_dim": 3}
 
@@ -125,8 +126,20 @@ CASES = {
         {"position_embd.weight": TABLE[2:]},
         "positions",
     ),
+    "LoRA": (
+        "llama",
+        {f"base_model.model.{L}self_attn.q_proj.lora_B.weight": LORA_B},
+        {f"{B}attn_q.weight.lora_b": reordered(LORA_B, 2)},
+        "in heads of 64",
+        {"num_attention_heads": None},
+    ),
     "padding dropped": ("gemma3", {"model.embed_tokens.weight": TABLE}, {"token_embd.weight": TABLE[:44]}, "padded"),
-    "padding added": ("llama", {"model.embed_tokens.weight": TABLE[:44]}, {"token_embd.weight": TABLE}, "padded"),
+    "padding added": (
+        "llama",
+        {"model.embed_tokens.weight": TABLE[:44]},
+        {"token_embd.weight": np.pad(TABLE[:44], [(0, 6), (0, 0)])},
+        "padded",
+    ),
     "FP8 in blocks": (
         "qwen3",
         {Q_NAME: FP8, f"{Q_NAME}_scale_inv": SCALES},
@@ -279,6 +292,9 @@ def test_only_what_the_converter_drops_or_makes_is_set_aside(convert):
         ({"rope_theta": 100000}, "llama.rope.freq_base", 1e5, False),
         ({"rope_parameters": {"rope_theta": 1e6}}, "llama.rope.freq_base", 1e4, True),
         ({"rope_scaling": {"type": "yarn", "factor": 4}}, "llama.rope.scaling.factor", 2.0, True),
+        ({"rope_parameters": {"rope_type": "default"}}, "llama.rope.scaling.type", "yarn", True),
+        ({"partial_rotary_factor": 0.5}, "llama.rope.dimension_count", HEAD // 2, False),
+        ({"partial_rotary_factor": 0.5}, "llama.rope.dimension_count", HEAD, True),
         ({"rms_norm_eps": 1e-5}, "llama.attention.layer_norm_rms_epsilon", 1e-5, False),
         ({"text_config": {"rms_norm_eps": 1e-6}}, "llama.attention.layer_norm_rms_epsilon", 1e-5, True),
         ({"sliding_window": 4096}, "llama.attention.sliding_window", 512, True),
@@ -294,3 +310,30 @@ def test_the_configuration_is_held_against_the_keys(convert, config, key, value,
     )
     assert (list(found["metadata"]), found["differs"]) == ([key] * differs, differs)
     assert (key == "general.name") == any("has no llama.rope.freq_base" in each for each in found["summary"])
+
+
+def test_llama_3_scaling_without_its_tensor_is_noted(convert):
+    config = {"rope_scaling": {"rope_type": "llama3"}}
+    for converted in ({}, {"rope_freqs.weight": NORM}):
+        said = " ".join(diff(*convert("llama", {"w": NORM}, {"w": NORM} | converted, config))["summary"])
+        assert ("has no rope_freqs.weight" in said) == (not converted)
+
+
+UP_EXPERTS = {f"{L}mlp.experts.{i}.up_proj.weight": UP[i] for i in range(3)}
+
+
+@pytest.mark.parametrize(
+    ("checkpoint", "converted"),
+    [
+        ({"model.embed_tokens.weight": TABLE}, {"token_embd.weight": TABLE[:20]}),
+        ({"model.embed_tokens.weight": TABLE[:44]}, {"token_embd.weight": TABLE}),
+        ({f"{L}self_attn.v_proj.weight": V}, {f"{B}attn_v.weight": V.ravel()}),
+        (UP_EXPERTS | {f"{L}mlp.experts.3.up_proj.weight": Q}, {f"{B}ffn_up_exps.weight": UP[:3]}),
+        (UP_EXPERTS | {f"{L}mlp.experts.7.up_proj.weight": UP[3]}, {f"{B}ffn_up_exps.weight": UP[:4]}),
+        ({"model.norm.weight": 1 + NORM}, {"output_norm.weight": 1.7 * (1 + NORM)}),
+    ],
+    ids=["rows of tokens lost", "padding not zero", "flattened", "odd expert", "gap in the experts", "scaled norm"],
+)
+def test_what_only_resembles_a_transform_is_a_difference_without_a_cause(convert, checkpoint, converted):
+    (pair,) = diff(*convert("qwen3moe", checkpoint, converted, keys={"qwen3moe.vocab_size": 44}))["tensors"]
+    assert (pair["identical"], pair["cause"]) == (False, None)

@@ -94,8 +94,15 @@ def test_a_type_without_a_decoder_is_identical_by_its_bytes_or_else_not_compared
 
 @pytest.mark.parametrize(
     "form",
-    [np.asarray, np.asfortranarray, np.ravel, lambda x: x.astype(">f8"), lambda x: x[:9]],
-    ids=["as it is", "Fortran order", "flat", "big-endian doubles", "first rows"],
+    [
+        np.asarray,
+        np.asfortranarray,
+        np.ravel,
+        lambda x: x.astype(">f8"),
+        lambda x: x[:9],
+        lambda x: x.ravel()[: 576 - 8],
+    ],
+    ids=["as it is", "Fortran order", "flat", "big-endian doubles", "first rows", "first weights"],
 )
 def test_a_decoders_output_is_held_against_ours_down_to_the_block(tmp_path, form):
     values = {name: normal(16, 96) for name in ("first", "second", "third")}
@@ -114,6 +121,18 @@ def test_a_decoders_output_is_held_against_ours_down_to_the_block(tmp_path, form
     assert (pair["first_at"], pair["first_block"]) == ([5, 70], 5 * 3 + 2)
 
 
+def test_an_array_is_not_paired_by_part_of_a_word_nor_excused_for_being_transposed(tmp_path):
+    values = {"output.weight": normal(8, 8), "blk.0.attn_output.weight": normal(8, 8)}
+    path, array = write_gguf(tmp_path / "m.gguf", "llama", values), tmp_path / "attn_output.weight.npy"
+    np.save(array, values["blk.0.attn_output.weight"])
+    assert [(pair["a"], pair["identical"]) for pair in diff(path, array)["tensors"]] == [
+        ("blk.0.attn_output.weight", True)
+    ]
+    np.save(array, values["blk.0.attn_output.weight"].T.copy())
+    (pair,) = diff(path, array, pattern="blk.0.")["tensors"]
+    assert (pair["identical"], "transposed" in pair["cause"]) == (False, True)
+
+
 def test_a_remote_sample_keeps_to_its_budget_and_claims_no_identity(hub, tmp_path):
     values = {f"blk.{i}.ffn_up.weight": normal(512, 1024) for i in range(6)}
     local = write_gguf(tmp_path / "local.gguf", "llama", values)
@@ -122,6 +141,7 @@ def test_a_remote_sample_keeps_to_its_budget_and_claims_no_identity(hub, tmp_pat
     assert [(pair["identical"], pair["sampled"]) for pair in found["tensors"]] == [
         (False if i == 3 else None, True) for i in range(6)
     ]
+    assert not found["complete"]
     assert "Comparing all downloads 12.0 MiB" in " ".join(found["summary"])
     assert 2**19 < hub.bytes_sent() < 1.5 * 2**20
 

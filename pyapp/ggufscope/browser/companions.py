@@ -1,5 +1,6 @@
 """The views of importance matrices, control vectors and adapters."""
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import partial
@@ -176,7 +177,12 @@ async def adapter_info(engine: Engine, model: int) -> AdapterInfo:
         f"{plural(len(targets), 'target')}: {listed([shorten(kind, 60) for kind in kinds], most=10)}{where}.",
     ]
     rows = [
-        TargetRow(t.name, printable(t.name), t.rank, f"{shape_text(t.b.shape)} · {shape_text(t.a.shape)}")
+        TargetRow(
+            t.name,
+            printable(re.sub(r"^(base_model\.|model\.)+", "", t.name)),
+            t.rank,
+            f"{shape_text(t.b.shape)} · {shape_text(t.a.shape)}",
+        )
         for t in targets
     ]
     return AdapterInfo(list(map(printable, sentences)), rows)

@@ -82,7 +82,8 @@ async def _further(engine: Engine, own: int, model: int, pair: Pair) -> Drawing:
 
 async def same_slice(engine: Engine, which: Which, tensor: str | None, further: list[int]) -> SameSlice:
     compared, models = await comparison(engine, which), (which["a"], which["b"])
-    at = _place(compared, tensor)
+    at = _place(compared, None if "npy" in (compared.a.format, compared.b.format) else tensor)
+    await compared.prepare(at)
     result = compared.results[at]
     pair, aligned = result.pair, _aligned(result.pair)
     what = pair.own.key, pair.other.keys[0], len(pair.other.keys), aligned.said
@@ -134,7 +135,8 @@ async def residual_of(engine: Engine, which: Which, tensor: str, imatrix: int | 
     )
     bound = float(np.nan_to_num(errors.largest, nan=1e38, posinf=1e38))
     bins = buckets.bins(-min(bound, 1e38), min(bound, 1e38), integers=False, coarse=True) if bound else None
-    blocks, result = stored.changed_blocks(pair), await compared.explained(Result(pair, errors))
+    blocks, result = stored.changed_blocks(pair), Result(pair, errors)
+    result = result if pair.guessing else await compared.explained(result)
     return Residual(
         figures=figures_of(errors),
         remark=verdict.remark_on(result) or f"All {errors.count:,} weights are equal.",

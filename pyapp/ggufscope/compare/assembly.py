@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ggufscope.compare import recipes
-from ggufscope.compare.entries import Entry
+from ggufscope.compare.entries import Entry, Unreadable
+from ggufscope.compare.names import expert_number
 from ggufscope.compare.pair import Basis, Pair
 from ggufscope.compare.transforms import LONGEST_AXIS, Context, MisfitError
 from ggufscope.model import Model
@@ -55,8 +56,12 @@ def _stacked(entries: list[Entry]) -> Entry:
     if len(entries) == 1:
         return entries[0]
     entries = sorted(entries, key=lambda entry: [int(number) for number in re.findall(r"[0-9]{1,9}", entry.key)])
-    alike = [entry.matrix for entry in entries if entry.matrix.shape == entries[0].matrix.shape]
-    return _merged(entries, Joined(alike, (len(alike), *alike[0].shape)), f"{len(entries):,} experts stacked")
+    shape = entries[0].matrix.shape
+    odd = (e.key for i, e in enumerate(entries) if e.matrix.shape != shape or expert_number(e.key) not in (i, None))
+    stack: Matrix = Joined([entry.matrix for entry in entries], (len(entries), *shape))
+    if key := next(odd, None):
+        stack = Unreadable((), f"The experts cannot be stacked: {key} has another shape, or follows a gap.")
+    return _merged(entries, stack, f"{len(entries):,} experts stacked")
 
 
 def _fused(parts: list[Entry], shape: tuple[int, ...], is_bias: bool) -> Entry:
@@ -99,7 +104,8 @@ class Assembler:
     def whole(self, name: str, entry: Entry, claim: Claim) -> Pair:
         other, recipe = _stacked(claim.entries), self.recipe
         steps = recipes.steps_for(recipe, name, other.key) if recipe else ()
-        guessing = (recipe is not None and recipe not in recipes.COVERED) or claim.basis in ("role", "shape")
+        guessing = (recipe is not None and recipe not in recipes.COVERED) or bool(recipe and name.endswith(".lora_b"))
+        guessing = self.models[0].format == "safetensors" and (guessing or claim.basis in ("role", "shape"))
         return Pair(entry, other, Context(self.models, name, entry.matrix.shape), claim.basis, steps, guessing)
 
     def _split(self, name: str, entry: Entry) -> Pair | None:

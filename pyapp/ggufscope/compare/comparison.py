@@ -99,7 +99,7 @@ class Comparison:
         if imatrix is not self.imatrix:
             self.results = [Result(each.pair) for each in self.results]
         self.imatrix, self.is_started, self.is_finished = imatrix, True, False
-        await self._settle_rivals()
+        await self.settle()
         due = [at for at, each in enumerate(self.results) if not each.errors or each.is_sample]
         plan = self._plan(due, budget)
         total, started, report = sum(size for _, _, size in plan), time.monotonic(), jobs.on_progress.get()
@@ -143,15 +143,23 @@ class Comparison:
             budget -= min(size, share)
         return sorted(plan, key=lambda each: each[0])
 
-    async def _settle_rivals(self) -> None:
+    async def settle(self, key: str | None = None) -> None:
+        """Let values decide among tensors of one shape: all of them, or those that this one is among."""
         places = {each.pair.own.key: at for at, each in enumerate(self.results)}
-        while self._rivals:
+        is_array = self._assembler.models[0].format == "npy"
+        for rivals in [each for each in self._rivals if key is None or is_array or key in each.own]:
             await jobs.checkpoint("Pairing tensors of one shape by their values")
-            for pair in await diagnosis.settle(self._assembler, self._rivals[-1]):
-                at = 0 if self._assembler.models[0].format == "npy" else places.get(pair.own.key)
-                if at is not None:
+            for pair in await diagnosis.settle(self._assembler, rivals):
+                if (at := 0 if is_array else places.get(pair.own.key)) is not None:
                     self.results[at] = Result(pair)
-            self._rivals.pop()
+            self._rivals = [each for each in self._rivals if each is not rivals]
+
+    async def prepare(self, at: int) -> None:
+        """Find one pair's partner and transform ahead of a run, where they have to be guessed."""
+        await self.settle(self.results[at].pair.own.key)
+        if (pair := self.results[at].pair).guessing and not self.results[at].errors:
+            better = await diagnosis.best_alternative(pair, await diagnosis.probe(pair))
+            self.results[at] = Result(better.pair) if better else self.results[at]
 
     async def _errors(self, pair: Pair, region: Region | None) -> Errors | None:
         if pair.obstacle or not (aligned := pair.aligned):

@@ -16,6 +16,7 @@ _PROBE_WEIGHTS = 2**15
 _LEAST_PROBE_ROWS = 8
 # Unrelated values have a mismatch of about 1.4, and the coarsest quants one of about 0.5.
 _SUSPECT, _MATCHING, _BETTER = 0.3, 0.65, 0.6
+_MATCHING_UNQUANTIZED = 0.03  # leaves room for rounding to 16 bits
 _SMALL = 2**16  # weights; an offset hardly shows among large norms, and trying costs nothing
 
 
@@ -32,6 +33,8 @@ def _with(pair: Pair, steps: tuple[Transform, ...], fault: str) -> Alternative:
 
 def _alternatives(pair: Pair) -> Iterator[Alternative]:
     steps, (source, target) = pair.steps, (shorten(model.name, 80) for model in pair.context.models)
+    if source == target:
+        source, target = "B", "A"
     for at, step in enumerate(steps):
         if step in KNOWN:
             yield _with(pair, steps[:at] + steps[at + 1 :], f'The transform "{step.name}" was left out of {target}')
@@ -53,7 +56,7 @@ def _alternatives(pair: Pair) -> Iterator[Alternative]:
             yield _with(turned, (step,), fault.format(source, target))
 
 
-async def _probe(pair: Pair) -> float:
+async def probe(pair: Pair) -> float:
     if not (aligned := pair.aligned):
         return math.inf
     weights = max(_PROBE_WEIGHTS, min(_LEAST_PROBE_ROWS * aligned.own.cols, 8 * _PROBE_WEIGHTS))
@@ -68,9 +71,10 @@ async def best_alternative(pair: Pair, mismatch: float) -> Alternative | None:
     """`mismatch` is the pair's own."""
     if not mismatch or (mismatch < _SUSPECT and pair.own.matrix.size > _SMALL):
         return None
-    best, bound = None, min(_MATCHING, _BETTER * await _probe(pair))
+    is_quantized = any(side.tensor.bytes < 2 * side.tensor.size for side in (pair.own, pair.other))
+    best, bound = None, min(_MATCHING if is_quantized else _MATCHING_UNQUANTIZED, _BETTER * await probe(pair))
     for alternative in _alternatives(pair) if bound else ():
-        if (found := await _probe(alternative.pair)) < bound:
+        if (found := await probe(alternative.pair)) < bound:
             best, bound = replace(alternative, mismatch=found), found
             if not found:
                 break
@@ -78,8 +82,8 @@ async def best_alternative(pair: Pair, mismatch: float) -> Alternative | None:
 
 
 async def _distance(pair: Pair) -> float:
-    mismatch = await _probe(pair)
-    better = await best_alternative(pair, mismatch) if pair.context.models[0].format != "npy" else None
+    mismatch = await probe(pair)
+    better = await best_alternative(pair, mismatch) if pair.guessing else None
     return better.mismatch if better else mismatch
 
 

@@ -93,13 +93,16 @@ def _scaled(model: Model, entry: Entry) -> Entry:
     )
 
 
-def mean_squares(sums: Matrix, counts: Matrix) -> Matrix:
+def mean_squares(model: Model, key: str) -> Matrix:
     """An imatrix's importance, with a row for each expert. One that was never used gets zeros."""
+    sums, counts = (matrix_of(model, model.tensor(name)) for name in (key, key.removesuffix(SUMS) + COUNTS))
+    placeholder = 1 if model.format == "imatrix" and "_exps" in key else np.nan  # the .dat form's for no data
     if counts.size != sums.rows or not sums.size:
         return Unreadable(sums.shape, "Its sums and counts do not pair.")
 
     def divide(total: Array, count: Array) -> Array:
-        return np.where(count > 0, total / count.astype(np.float32), np.float32(0))
+        means = total / count.astype(np.float32)
+        return np.where((count > 0) & (means != placeholder), means, np.float32(0))
 
     each_row = Repeated(Reshaped(counts, (sums.rows, 1)), (sums.rows, sums.cols), (1, sums.cols))
     return Computed(divide, sums, each_row)
@@ -111,8 +114,8 @@ def _entry(model: Model, key: str, tensor: Tensor) -> tuple[str, Entry]:
         if len(tensor.shape) > 2:
             return key, replace(entry, matrix=Unreadable(tensor.shape[::-1], f"{model.name} must be in C order."))
         return key, replace(entry, matrix=Transposed(entry.matrix), said=("Fortran order undone",))
-    if key.endswith(SUMS) and (counts := model.tensors.get(key.removesuffix(SUMS) + COUNTS)):
-        means = mean_squares(entry.matrix, matrix_of(model, counts))
+    if key.endswith(SUMS) and key.removesuffix(SUMS) + COUNTS in model.tensors:
+        means = mean_squares(model, key)
         return key, replace(entry, matrix=means, said=("divided by counts",), rounds=model.format == "imatrix")
     if model.format != "safetensors":
         return key, entry

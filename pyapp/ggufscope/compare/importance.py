@@ -6,7 +6,7 @@ import numpy as np
 
 from ggufscope import jobs, limits
 from ggufscope.architecture import roles
-from ggufscope.compare.entries import COUNTS, SUMS, UnreadableError, matrix_of, mean_squares
+from ggufscope.compare.entries import COUNTS, SUMS, UnreadableError, mean_squares
 from ggufscope.model import Model
 from ggufscope.quants.block import Array
 from ggufscope.weights.matrix import Matrix
@@ -48,20 +48,17 @@ def _experts(imatrix: Model, name: str) -> int:
 
 def importance_matrix(imatrix: Model, name: str) -> Matrix:
     """(experts, columns), where a plain matrix counts as one expert."""
-    sums, counts = (matrix_of(imatrix, imatrix.tensor(name + ending)) for ending in (SUMS, COUNTS))
+    sums = imatrix.tensor(name + SUMS)
     limits.HELD_VALUES.check(sums.size, name + SUMS)
     if not sums.size:
         raise UnreadableError(f"{imatrix.name} holds no values for {name}.")
     experts = _experts(imatrix, name)
-    return Reshaped(mean_squares(sums, counts), (experts, sums.size // experts))
+    return Reshaped(mean_squares(imatrix, name + SUMS), (experts, sums.size // experts))
 
 
 async def _read(imatrix: Model, name: str) -> Array:
     matrix = importance_matrix(imatrix, name)
-    values = np.array(await matrix.values(range(matrix.rows), range(matrix.cols)), np.float64)
-    if imatrix.format == "imatrix":
-        values[(values == 1).all(axis=1)] = 0  # what the .dat form writes for an expert without data
-    return values
+    return np.array(await matrix.values(range(matrix.rows), range(matrix.cols)), np.float64)
 
 
 async def importance_for(imatrix: Model, name: str, shape: tuple[int, ...]) -> Array | None:

@@ -11,6 +11,7 @@ from ggufscope.text import quoted
 
 _MOST_LAYERS, _MOST_STARS, _LONGEST_NAME = 1024, 4, 256
 _EXPERT = re.compile(r"(?<=experts)\.(\d{1,9})(?=\.)")
+_LORA = re.compile(r"base_model\.model\.(.+)\.lora_([AB])\.weight")
 # Respellings that the converter makes before it looks a name up.
 _RESPELT = {
     r"language_model\.": "",
@@ -63,6 +64,8 @@ class Namer:
     def _look_up(self, name: str) -> Iterator[str]:
         if self._table is None:
             return
+        if half := _LORA.fullmatch(name):
+            yield from (f"{each}.lora_{half[2].lower()}" for each in self._look_up(f"{half[1]}.weight"))
         for pattern, spelling in _RESPELT.items():
             name = re.sub(pattern, spelling, name)
         inner = name.partition(".")[2]

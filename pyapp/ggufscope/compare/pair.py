@@ -5,11 +5,12 @@ from functools import cached_property
 from typing import Literal
 
 from ggufscope.architecture import roles
-from ggufscope.compare.entries import Entry
+from ggufscope.architecture.summary import stated_vocabulary
+from ggufscope.compare.entries import Entry, Unreadable
 from ggufscope.compare.transforms import Context, MisfitError, Transform
 from ggufscope.text import shape_text
-from ggufscope.weights.matrix import Matrix
-from ggufscope.weights.views import Reshaped
+from ggufscope.weights.matrix import Matrix, Zeros
+from ggufscope.weights.views import Joined, Reshaped
 
 Basis = Literal["name", "table", "role", "shape", "rule"]
 
@@ -65,19 +66,33 @@ class Pair:
             return own, other, []
         source, target = (model.format for model in self.context.models)
         if own.size == other.size > 0:
-            is_flat = min(len(squeezed(own.shape)), len(squeezed(other.shape))) < 2
+            is_flat = len(squeezed(other.shape)) < 2
             same_rows = own.cols == other.cols or squeezed(own.shape) == squeezed(other.shape)
             if source == "npy" or (source != target and (is_flat or same_rows)):
                 return own, Reshaped(other, own.shape), ["reshaped"]
-        if source == "npy" and 0 < other.size < own.size and other.size % own.cols == 0:
-            shape = (other.size // own.cols, own.cols)
-            return Reshaped(own, shape), Reshaped(other, shape), [f"first {shape[0]:,} rows"]
+        if source == "npy" and 0 < other.size < own.size and (other.rows == 1 or other.cols == own.cols):
+            shape = (1, other.size) if other.size % own.cols else (other.size // own.cols, own.cols)
+            return Reshaped(own, shape), Reshaped(other, shape), [f"first {other.size:,} weights"]
         name = self.own.tensor.name
         by_token = roles.is_token_embedding(name) or roles.is_output(name) or name == "per_layer_token_embd.weight"
         if by_token and len(own.shape) == len(other.shape) == 2 and own.cols == other.cols and own.size and other.size:
-            shape = (min(own.rows, other.rows), own.cols)
-            return Reshaped(own, shape), Reshaped(other, shape), [f"padded vocabulary: first {shape[0]:,} rows"]
+            return self._fit_vocabulary(own, other)
         return None
+
+    def _fit_vocabulary(self, own: Matrix, other: Matrix) -> tuple[Matrix, Matrix, list[str]] | None:
+        """The converter adds rows of zeros, or drops rows that no token has."""
+        source, target = self.context.models
+        if source.format != target.format and own.rows > other.rows:
+            zeros = Zeros((own.rows - other.rows, own.cols))
+            return own, Joined([other, zeros], own.shape), [f"padded vocabulary: {zeros.rows:,} rows of zeros"]
+        if (
+            source.format != target.format
+            and isinstance(tokens := stated_vocabulary(target), int)
+            and own.rows < tokens
+        ):
+            return None
+        shape = (min(own.rows, other.rows), own.cols)
+        return Reshaped(own, shape), Reshaped(other, shape), [f"padded vocabulary: first {shape[0]:,} rows"]
 
     @property
     def obstacle(self) -> str | None:
@@ -86,6 +101,8 @@ class Pair:
             return f"Not comparable: {packed.key} is packed (GPTQ, AWQ or the like), with several weights in a number."
         if self.aligned:
             return None
+        if isinstance(self.other.matrix, Unreadable) and self.other.keys[1:]:
+            return self.other.matrix.reason
         after = f" (to be {', '.join(step.name for step in self.steps)})" if self.steps else ""
         own, other = shape_text(self.own.matrix.shape), shape_text(self.other.matrix.shape)
         if self.own.key == self.other.key:

@@ -116,12 +116,15 @@ class _Matcher:
         if not self.free:
             return []
         ((name, entry),) = self.free.items()
-        names = [own for own in self.own if wanted(own)]
-        spelt = [own for own in names if own in name or own.removesuffix(".weight") == name]
+        names, ending = [own for own in self.own if wanted(own)], ".weight"
+        named = [own for own in names if own.removesuffix(ending) in name]
+        spelt = [
+            own for own in named if re.search(rf"(?<![\w.]){re.escape(own.removesuffix(ending))}(\.weight|$)", name)
+        ]
         sized = [own for own in names if self.own[own].matrix.size == entry.matrix.size]
         found = [max(spelt, key=len)] if spelt else sized or names * (len(names) == 1)
         if found:
-            self.claims[found[0]] = Claim("name" if spelt else "shape", [self.free.pop(name)])
+            self.claims[found[0]] = Claim("name" if spelt or len(names) == 1 else "shape", [self.free.pop(name)])
         return [Rivals(found, [entry])] if found[1:] else []
 
     def tied(self, others: dict[str, Entry]) -> list[Pair]:

@@ -96,6 +96,17 @@ def _reorder(matrix: Matrix, context: Context) -> Matrix:
     return _pair_halves(matrix, context, heads)
 
 
+def _reorder_in_heads_of(size: int) -> Transform:
+    """For a file that does not say how many heads there are, as an adapter does not."""
+
+    def apply(matrix: Matrix, context: Context) -> Matrix:
+        if context.number("heads"):
+            raise MisfitError
+        return _pair_halves(matrix, context, _outputs(matrix, context) // size)
+
+    return Transform(f"Q/K rows reordered, in heads of {size}", apply)
+
+
 def _transpose(matrix: Matrix, _: Context) -> Matrix:
     if len(matrix.shape) < 2 or not matrix.size:
         raise MisfitError
@@ -184,4 +195,13 @@ DROP_FIRST_POSITIONS = Transform("first positions dropped", _drop_first_position
 TILE_VALUE_HEADS = Transform("value heads reordered", _tile_value_heads)
 
 # Tried on a pair that differs, and on architectures without a recipe.
-KNOWN = (REORDER, ADD_ONE, TRANSPOSE, NEGATIVE_EXP, GATHER_QKV, REORDER_AS_QUERY, TILE_VALUE_HEADS)
+KNOWN = (
+    REORDER,
+    ADD_ONE,
+    TRANSPOSE,
+    NEGATIVE_EXP,
+    GATHER_QKV,
+    REORDER_AS_QUERY,
+    TILE_VALUE_HEADS,
+    *map(_reorder_in_heads_of, (64, 128)),
+)

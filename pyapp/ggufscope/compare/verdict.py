@@ -22,6 +22,7 @@ class Verdict:
     differs: bool
     is_complete: bool  # whether all that was asked for could be read
     sentences: list[str]
+    extent: str  # what was looked at, to follow "No difference was found"
 
 
 def reading_place(name: str) -> tuple[int, str]:
@@ -38,7 +39,11 @@ def transform_of(result: Result) -> str | None:
 def index_of(result: Result, at: tuple[int, int] | None) -> list[int] | None:
     """In the tensor that sets the layout."""
     own = result.pair.own
-    return None if at is None else full_index(replace(own.tensor, shape=own.matrix.shape), *at)
+    if at is None:
+        return None
+    return full_index(
+        replace(own.tensor, shape=own.matrix.shape), *divmod(at[0] * own.matrix.cols + at[1], own.matrix.cols)
+    )
 
 
 def _block_weights(tensor: Tensor) -> int:
@@ -112,6 +117,8 @@ def header_sentences(comparison: Comparison, tokens: TokenChanges | None) -> Ite
         bases["role"] + bases["shape"]
     )
     yield f"{plural(len(results), 'pair')} of tensors{guessed}."
+    if any(result.pair.guessing for result in results):
+        yield "No recipe covers some of these. Their transforms are found by trying, so a wrong one would pass."
     for side in "AB":
         if names := only_in(comparison, side):
             yield printable(f"Only in {side}: {some(names)}.")
@@ -193,4 +200,5 @@ def verdict_of(comparison: Comparison, tokens: TokenChanges | None) -> Verdict:
         sentences += value_sentences(comparison)
         unread = [result for result in results if not result.errors and (result.failure or result.pair.obstacle)]
         is_complete = is_complete and comparison.is_finished and not unread
-    return Verdict(differs, is_complete, sentences)
+    extent = " in the headers" if not comparison.is_started else " in the sample" * any(map(is_due, results))
+    return Verdict(differs, is_complete, sentences, extent if is_complete else " in the part that could be read")

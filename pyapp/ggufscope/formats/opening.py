@@ -53,6 +53,7 @@ async def open_model(folder: Folder, path: str) -> Model:
         is_peft = any(".lora_A." in name for name in islice(model.tensors, 8))
         await _add_config(model, folder, path, shards.CONFIG)
         if is_peft:
+            model.wanted = [name for name in model.wanted if name != shards.CONFIG]  # an adapter has none of its own
             await _add_config(model, folder, path, _ADAPTER_CONFIG)
     model.findings = by_severity(model.findings)
     return model

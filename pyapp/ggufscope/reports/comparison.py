@@ -82,6 +82,7 @@ def data(compared: Compared) -> dict[str, Any]:
         "a": comparison.a.name,
         "b": comparison.b.name,
         "differs": found.differs,
+        "complete": not found.extent,
         "summary": found.sentences,
         "tensors": [_pair_facts(comparison, result) for result in comparison.results],
         "only_in_a": verdict.only_in(comparison, "A"),
@@ -145,6 +146,5 @@ def document(compared: Compared, *, for_an_issue: bool = False) -> Document:
         *([_values(comparison)] if comparison.is_started else []),
         versions_section(),
     ]
-    extent = "" if comparison.is_started else " in the headers"
-    subtitle = "They differ." if found.differs else f"No difference was found{extent}."
+    subtitle = "They differ." if found.differs else f"No difference was found{found.extent}."
     return Document.without_empty(f"A: {comparison.a.name} · B: {comparison.b.name}", subtitle, sections)

@@ -7,6 +7,8 @@ from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Sequen
 from contextlib import aclosing
 from math import prod
 
+import numpy as np
+
 from ggufscope import jobs
 from ggufscope.quants.block import CHUNK_WEIGHTS, Array, BlockType
 from ggufscope.weights.region import Weights, extent, power_of_two_within, split
@@ -86,6 +88,11 @@ class Held(Matrix):
 
     async def values(self, rows: range, cols: range) -> Array:
         return self._array[rows.start : rows.stop, cols.start : cols.stop]
+
+
+class Zeros(Matrix):
+    async def values(self, rows: range, cols: range) -> Array:
+        return np.zeros((len(rows), len(cols)), np.float32)
 
 
 def tiles(rows: range, cols: range, weights: int) -> Iterator[Rectangle]:

@@ -6,7 +6,7 @@ import { type Comparing, chosenImatrix, comparingOf, imatrixInUse, openImatrices
 import type { Place } from "../../state/place";
 import type { Tab } from "../../state/tab";
 import { go, tabs, titleOf } from "../../state/tabs";
-import { Choices, Select } from "../../ui/controls";
+import { Banner, Choices, Select } from "../../ui/controls";
 import { ReportButtons } from "../../ui/ReportButtons";
 import type { ViewProps } from "../shell/views";
 import { Headers, ModelTable } from "./Headers";
@@ -56,7 +56,8 @@ export function CompareView({ tab, model, onShown }: ViewProps) {
   }
   const rules = tab.keep<string[]>(`compare.rules.${partner.key}`, []);
   const comparing = comparingOf(model, b, rules.value);
-  const { pane: named, tensor } = tab.place.value;
+  const { pane: named, tensor, with: asked } = tab.place.value;
+  const isOpening = tabs.value.some((other) => other.link === asked && other.progress.value);
   const pane = PANES.find(([name]) => name === named)?.[0] ?? "headers";
   const visit = (place: Place) => go(tab, { view: "compare", with: addressOf(partner), pane, tensor, ...place });
   const Pane = pane === "values" ? Values : pane === "slice" ? SameSlice : Headers;
@@ -83,6 +84,11 @@ export function CompareView({ tab, model, onShown }: ViewProps) {
           write={(form) => call("compare_report", { which: comparing.which, form })}
         />
       </div>
+      {asked && asked !== tab.link && !others.some((other) => addressOf(other) === asked) && (
+        <Banner severity="info">
+          {asked} is not open{isOpening ? " yet" : ""}, so B is {titleOf(partner)}.
+        </Banner>
+      )}
       <Pane key={`${b.id},${rules.value}`} tab={tab} a={model} b={b} comparing={comparing} visit={visit} />
     </div>
   );

@@ -172,6 +172,10 @@ function Figures({ comparing: { which }, visit, sides, lock }: PaneProps & { sid
             <p>
               {value.remark} {value.blocks}
             </p>
+            <div class="jumps">
+              {jump("Go to largest", value.largest)}
+              {jump("Go to first difference", value.first)}
+            </div>
             {value.histogram && <ValueBars label="Histogram of the residual" histogram={value.histogram} />}
             {value.first && (
               <dl class="figures">
@@ -186,10 +190,6 @@ function Figures({ comparing: { which }, visit, sides, lock }: PaneProps & { sid
                 )}
               </dl>
             )}
-            <div class="jumps">
-              {jump("Go to largest", value.largest)}
-              {jump("Go to first difference", value.first)}
-            </div>
           </>
         )}
       </div>

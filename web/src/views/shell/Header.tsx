@@ -1,3 +1,4 @@
+import { useLayoutEffect, useRef } from "preact/hooks";
 import type { ModelInfo } from "../../engine/calls.gen";
 import { call } from "../../engine/client";
 import { checkingOf } from "../../state/checks";
@@ -14,13 +15,18 @@ import { viewOf, viewsFor } from "./views";
 export function Header() {
   const tab = current.value;
   const model = tab?.model.value;
+  const models = useRef<HTMLElement>(null);
+  useLayoutEffect(
+    () => models.current?.querySelector(".current")?.scrollIntoView({ inline: "nearest", block: "nearest" }),
+    [tab, model],
+  );
   return (
     <header>
       <div class="top">
         <Button class="plain brand" onClick={() => show(null)}>
           ggufscope
         </Button>
-        <nav class="models" aria-label="Open models">
+        <nav ref={models} class="models" aria-label="Open models">
           {tabs.value.map((open) => (
             <span key={open.key} class={open === tab ? "model current" : "model"}>
               <button type="button" class="plain clip" aria-current={open === tab} onClick={() => show(open)}>
