@@ -75,6 +75,17 @@ class Strings:
     def __len__(self) -> int:
         return len(self.starts) - 1
 
+    def joined(self, start: int, stop: int) -> bytes | None:
+        """These items with a zero byte between them, which is far quicker to decode. None if any holds one itself."""
+        edges = self.starts[start : stop + 1].astype(np.intp)
+        data = np.frombuffer(self.data, np.uint8)[edges[0] : edges[-1]].copy()
+        kept, firsts = np.ones(len(data), bool), edges[:-1] - edges[0]
+        for byte in range(1, self.prefix):
+            kept[firsts + byte] = False
+        data[firsts] = 0
+        whole = data[kept].tobytes()
+        return whole[1:] if whole.count(0) == len(firsts) > 0 else None
+
     def raw(self, start: int = 0, stop: int | None = None) -> list[bytes]:
         edges = self.starts[start : None if stop is None else stop + 1].tolist()
         return [self.data[a + self.prefix : b] for a, b in zip(edges, edges[1:], strict=False)]  # noqa: RUF007

@@ -1,5 +1,6 @@
 """The site's engine folder: Pyodide, and all Python code compiled ahead of time by that same Pyodide."""
 
+import gzip
 import json
 import re
 import shutil
@@ -20,13 +21,20 @@ _NATIVE_PLATFORM = "manylinux2014_x86_64"
 Files = dict[str, bytes]
 
 _UNUSED_IN_WHEELS = re.compile(
-    r"""\.dist-info/ | /tests/ | ^_yaml/ | ^gguf/scripts/ | _tests\.cpython
-    | ^numpy/(random|fft|f2py|polynomial|ma|testing|ctypeslib|_pyinstaller)/""",
+    r"""\.dist-info/ | /tests/ | ^_yaml/ | ^gguf/scripts/ | _tests\.cpython | _umath_linalg | lapack_lite | _simd
+    | ^numpy/(random|fft|f2py|polynomial|ma|testing|ctypeslib|_pyinstaller)/ | ^numpy/conftest""",
     re.VERBOSE,
 )
+# numpy imports these at its start. They hold LAPACK and docstrings.
+_LEFT_EMPTY = ("numpy/linalg/_umath_linalg.py", "numpy/_core/_add_newdocs.py", "numpy/_core/_add_newdocs_scalars.py")
+_UNUSED_MODULES = """
+    _pydatetime _pyio _pyrepl bdb cProfile cmd compileall configparser ctypes dbm doctest filecmp fileinput ftplib
+    getopt imaplib mailbox modulefinder multiprocessing optparse pdb pickletools plistlib poplib profile pstats pty
+    pyclbr pydoc shelve smtplib socketserver sqlite3 symtable tabnanny timeit tomllib trace unittest wave wsgiref xml
+    xmlrpc zipapp zoneinfo
+"""
 _UNUSED_IN_STDLIB = re.compile(
-    r"""^(_pyrepl|multiprocessing|unittest|wsgiref|xml|xmlrpc|dbm|sqlite3)/
-    | ^(pdb|bdb|doctest|pydoc|mailbox|imaplib|smtplib|poplib|ftplib|optparse|pickletools|_pyio|_pydatetime)\.py
+    rf"""^({"|".join(_UNUSED_MODULES.split())})(/|\.py) | ^asyncio/windows | ^http/server
     | ^encodings/(cp(?!437)|mac_|iso|euc|shift|big5|gb|koi|hz|johab)""",
     re.VERBOSE,
 )
@@ -41,29 +49,29 @@ def build(folder: Path) -> list[Path]:
     lock = json.loads((PYODIDE / "pyodide-lock.json").read_text("utf-8"))
     (folder / "pyodide-lock.json").write_text(json.dumps({"info": lock["info"], "packages": {}}))
 
-    wheels = _wheels()
+    wheels = pinned_wheels()
     micropip = next(wheel for wheel in wheels if wheel.name.startswith("micropip-"))
     jinja = [wheel for wheel in wheels if wheel.name.lower().startswith(("jinja2-", "markupsafe-"))]
     libraries = [wheel for wheel in wheels if wheel not in (micropip, *jinja)]
     stdlib = PYODIDE / "python_stdlib.zip"
     ours = [path for path in sorted(_PACKAGE.rglob("*.py")) if path.parent.name != "cli"]
     bundles: dict[str, tuple[list[Path], Callable[[], Files]]] = {
-        "python_stdlib.zip": ([stdlib], lambda: _unzip([stdlib], _UNUSED_IN_STDLIB)),
-        "libraries.zip": (libraries, lambda: _library_files(libraries)),
+        "stdlib": ([stdlib], lambda: _unzip([stdlib], _UNUSED_IN_STDLIB)),
+        "libraries": (libraries, lambda: _library_files(libraries) | dict.fromkeys(_LEFT_EMPTY, b"")),
         # All that the template renderer loads. Outside the package, its module does not bring numpy with it.
-        "jinja.zip": ([*jinja, _SANDBOX], lambda: _library_files(jinja) | {"chat_sandbox.py": _SANDBOX.read_bytes()}),
-        "ggufscope.zip": (
+        "jinja": ([*jinja, _SANDBOX], lambda: _library_files(jinja) | {"chat_sandbox.py": _SANDBOX.read_bytes()}),
+        "ggufscope": (
             ours,
             lambda: {path.relative_to(_PACKAGE.parent).as_posix(): path.read_bytes() for path in ours},
         ),
     }
     for name, (inputs, files) in bundles.items():
-        shutil.copy(_compiled(name, inputs, files), folder / name)
+        shutil.copy(_compiled(f"{name}.pack", inputs, files), folder / f"{name}.pack")
     shutil.copy(micropip, folder / "micropip.zip")
     return wheels
 
 
-def _wheels() -> list[Path]:
+def pinned_wheels() -> list[Path]:
     pins = settings()["tool"]["ggufscope"]["engine"]
     folder = CACHE / "wheels" / digest(str(pins))
     if not folder.exists():
@@ -92,7 +100,11 @@ def _library_files(wheels: list[Path]) -> Files:
 
 
 def _compiled(name: str, inputs: list[Path], files: Callable[[], Files]) -> Path:
-    """A zip with .pyc in place of .py, kept until its inputs change."""
+    """A zip with .pyc in place of .py, kept until its inputs change.
+
+    It is gzipped as a whole, which is smaller, and which the browser undoes faster than Python could. Its name does not
+    say so, since some hosts would then undo it themselves.
+    """
     key = digest(Path(__file__), _COMPILER, PYODIDE / "package.json", *inputs, *(str(path) for path in inputs))
     target = CACHE / "compiled" / f"{key}-{name}"
     if not target.exists():
@@ -106,5 +118,6 @@ def _compiled(name: str, inputs: list[Path], files: Callable[[], Files]) -> Path
                 for path, data in files().items():
                     archive.writestr(path, data)
             run("node", _COMPILER, source, compiled, cwd=WEB)
+            compiled.write_bytes(gzip.compress(compiled.read_bytes(), mtime=0))
             compiled.rename(target)
     return target

@@ -31,6 +31,18 @@ def serve(arguments: list[str]) -> None:
     main()
 
 
+def space(arguments: list[str]) -> None:
+    from sitebuild import space
+
+    if len(arguments) > 1 or any(argument.startswith("-") for argument in arguments):
+        raise BuildError("Give the Space's name alone, as in: python build.py space OWNER/ggufscope")
+    build([])
+    space.lay_out(SITE, folder := SITE.with_name("space"))
+    note(
+        f"The Space is at {space.upload(folder, arguments[0])}" if arguments else "The Space is laid out in dist/space"
+    )
+
+
 def lint(_: list[str]) -> None:
     from sitebuild import typescript
 
@@ -76,6 +88,7 @@ def test(arguments: list[str]) -> None:
 TASKS: dict[str, Callable[[list[str]], None]] = {
     "build": build,
     "serve": serve,
+    "space": space,
     "test": test,
     "bench": bench,
     "lint": lint,

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ggufscope.browser.calls import CALLS
+from ggufscope.browser.calls import MODULES, function_of
 from ggufscope.browser.host import BrowserFile
 from sitebuild.environment import WEB
 
@@ -54,8 +54,8 @@ def _members(hints: dict[str, Any], interfaces: dict[str, str]) -> str:
 def write_call_types() -> None:
     interfaces: dict[str, str] = {}
     calls = []
-    for name, function in CALLS.items():
-        hints = typing.get_type_hints(function)
+    for name in MODULES:
+        hints = typing.get_type_hints(function_of(name))
         result = _type(hints.pop("return"), interfaces)
         del hints["engine"]
         calls.append(f"  {name}: {{ args: {_members(hints, interfaces)}; result: {result} }};")

@@ -1,6 +1,8 @@
 """`python build.py bench [PART...]`: the figures of docs/performance.md, as medians of interleaved runs."""
 
 import contextlib
+import functools
+import os
 import sys
 import tempfile
 import time
@@ -10,14 +12,16 @@ from statistics import median
 from playwright.sync_api import expect, sync_playwright
 
 import ggufscope
-from tests.bench import tokenizing
+from sitebuild.tasks import chromium_on_path
+from tests.bench import peers, tokenizing, traffic
+from tests.bench.peers import TENSOR
 from tests.support import real_files, servers
 from tests.support.forged import FORGED, write_forged
-from tests.support.page import App, launch
+from tests.support.page import QUIET, App, launch
 from tests.support.tiny_models import write_many_tensors
 
-RUNS = 3
-TENSOR = "blk.79.ffn_down.weight"
+RUNS = int(os.environ.get("GGUFSCOPE_BENCH_RUNS", 3))
+VIEWPORT = {"width": 1440, "height": 900}
 WATCH_TASKS = """() => {
   window.longTasks = [];
   new PerformanceObserver(list => longTasks.push(...list.getEntries().map(task => task.duration)))
@@ -34,10 +38,6 @@ HOVER = """([x, y]) => new Promise(done => {
   }).observe(document.body, {subtree: true, childList: true, characterData: true});
   document.elementFromPoint(x, y).dispatchEvent(new PointerEvent("pointermove", {clientX: x, clientY: y}));
 })"""
-
-
-def between(app, start, end):
-    return app.marks(end)[-1] - app.marks(start)[-1]
 
 
 def drag_about(app):
@@ -59,13 +59,12 @@ def large_tensor(app, real):
     hovers = [app.page.evaluate(HOVER, app.point(0.1 + i / 12, 0.5)) for i in range(8)]
     during = not app.marks("view-complete")
     app.until("view-complete")
-    first, whole = (between(app, "view-start", mark) for mark in ("first-pixels", "view-complete"))
+    first, whole = (app.between("view-start", mark) for mark in ("first-pixels", "view-complete"))
     app.button("Go to largest").wait_for(timeout=300_000)
     measured = app.page.evaluate("performance.now()") - app.marks("view-complete")[-1]
     app.zoom(2)
     tasks = drag_about(app)
     return {
-        "Open the 20 MB header, ms": between(app, "open-start", "model-open"),
         "first-pixels, ms": first,
         "view-complete, ms": whole,
         "first-pixels / view-complete (target: under 0.2)": first / whole,
@@ -85,7 +84,7 @@ def many_tensors(new_app, folder):
         with new_app() as app:
             idle = app.open_link("./sample.gguf").status_bytes("Engine memory")
             app.open(folder / str(count))
-            figures.append((between(app, "open-start", "model-open"), app.status_bytes("Engine memory") - idle))
+            figures.append((app.between("open-start", "model-open"), app.status_bytes("Engine memory") - idle))
     (short, small), (long, large) = figures
     return {
         "Open 500,000 tensors, ms": long,
@@ -113,36 +112,58 @@ def forged(app, folder):
 def main():
     real = real_files.folder()
     expect.set_options(timeout=120_000)
-    with sync_playwright() as playwright, servers.static_server("dist") as server, tempfile.TemporaryDirectory() as tmp:
+    with contextlib.ExitStack() as stack:
+        playwright, tmp = (
+            stack.enter_context(sync_playwright()),
+            Path(stack.enter_context(tempfile.TemporaryDirectory())),
+        )
+        site_url = f"{stack.enter_context(servers.static_server('dist')).url}/site/"
         browser = launch(playwright)
 
         @contextlib.contextmanager
-        def new_app(**options):
-            with browser.new_context(viewport={"width": 1440, "height": 900}, **options) as context:
+        def new_app(on_request=None, **options):
+            with browser.new_context(viewport=VIEWPORT, service_workers="block", **options) as context:
                 context.set_default_timeout(120_000)
-                app = App(context.new_page(), f"{server.url}/site/").visit()
+                if on_request:
+                    context.on("request", on_request)
+                app = App(context.new_page(), site_url).visit()
                 app.until("engine-ready")
                 yield app
 
+        @functools.cache
+        def visited():
+            """A profile on disk, where the browser keeps files and compiled code between visits."""
+            peers.lay_out(tmp / "peers", real)
+            options = {"executable_path": chromium_on_path(), "args": QUIET, "viewport": VIEWPORT}
+            context = stack.enter_context(playwright.chromium.launch_persistent_context(tmp / "profile", **options))
+            context.set_default_timeout(120_000)
+            given = context, site_url, stack.enter_context(servers.static_server(tmp / "peers")).url, real
+            peers.in_the_browser(*given)
+            return given
+
         def tensors():
             with new_app() as app:
-                figures = {"Engine ready, ms": app.marks("engine-ready")[0]} | large_tensor(app, real)
+                figures = {"Engine ready on a first visit, ms": app.marks("engine-ready")[0]} | large_tensor(app, real)
             with new_app(device_scale_factor=2) as app:
                 tasks = drag_about(app.open(real / "large-sparse.gguf").show(TENSOR, "&rows=2000:4048&cols=9000:11800"))
                 figures["Tasks over 50 ms while panning at pixel ratio 2"] = len(tasks)
-                return figures | forged(app, Path(tmp))
+                return figures | forged(app, tmp)
 
         parts = {
+            "peers": lambda: peers.in_the_browser(*visited()),
+            "commands": lambda: peers.on_the_command_line(real),
+            "traffic": lambda: traffic.first_visit(new_app) | traffic.through_the_hub(new_app, real),
+            "memory": lambda: traffic.twenty_models(new_app, real),
             "tensors": tensors,
-            "headers": lambda: many_tensors(new_app, Path(tmp)),
-            "tokenizer": lambda: tokenizing.figures(new_app, real, Path(tmp)),
+            "headers": lambda: many_tensors(new_app, tmp),
+            "tokenizer": lambda: tokenizing.figures(new_app, real, tmp),
         }
         chosen = [parts[name] for name in sys.argv[1:] or parts]
         runs = [{name: figure for part in chosen for name, figure in part().items()} for _ in range(RUNS)]
         print(f"Chromium {browser.version}; median (least to greatest) of {RUNS} runs")
     for name in runs[0]:
         values = [run[name] for run in runs]
-        print(f"{name:58} {median(values):9.5g}  ({min(values):.5g} to {max(values):.5g})")
+        print(f"{name:66} {median(values):9.4g}  ({min(values):.4g} to {max(values):.4g})")
 
 
 main()

@@ -28,7 +28,9 @@ def new_app(browser, site_url):
     contexts, errors = [], []
 
     def make(**options):
-        contexts.append(browser.new_context(**{"viewport": {"width": 1440, "height": 900}} | options))
+        contexts.append(
+            browser.new_context(**{"viewport": {"width": 1440, "height": 900}, "service_workers": "block"} | options)
+        )
         contexts[-1].set_default_timeout(PATIENCE_MS)
         page = contexts[-1].new_page()
         page.on("pageerror", lambda error: errors.append(error))

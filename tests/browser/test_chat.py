@@ -63,9 +63,9 @@ def test_a_template_is_chosen_edited_mended_and_saved(app, tmp_path):
     metadata, tensors = tiny_llama()
     variant = {"tokenizer.chat_template.tool_use": (STR, "{{ tools[0].function.name }}")}
     write(tmp_path / "m.gguf", metadata | variant, tensors)
-    app.page.context.route("**/jinja.zip", lambda route: route.fulfill(status=404))
+    app.page.context.route("**/jinja.pack", lambda route: route.fulfill(status=404))
     app.open(tmp_path / "m.gguf").go(CHAT)
-    app.expect_error("The template renderer could not start: engine/jinja.zip")
+    app.expect_error("The template renderer could not start: engine/jinja.pack")
     app.page.context.unroute_all()
     app.button("Try again").click()
     app.expect_text("<|im_start|>user")

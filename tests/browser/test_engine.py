@@ -7,7 +7,7 @@ from tests.support.reference import gguf_values
 
 def test_a_file_given_before_python_is_ready_opens_when_it_is(new_app, tiny):
     app, held = new_app(), []
-    app.page.context.route("**/libraries.zip", lambda route: held.append(route))
+    app.page.context.route("**/libraries.pack", lambda route: held.append(route))
     app.visit("#view=tensor&tensor=output.weight").pick(tiny)
     app.expect_text("tiny.gguf will open as soon as Python is ready")
     while not held:
@@ -18,9 +18,7 @@ def test_a_file_given_before_python_is_ready_opens_when_it_is(new_app, tiny):
     app.expect_text("300 rows × 256 columns")
 
 
-@pytest.mark.parametrize(
-    "file", ["worker.js", "pyodide.asm.wasm", "python_stdlib.zip", "libraries.zip", "pyodide.asm.mjs"]
-)
+@pytest.mark.parametrize("file", ["worker.js", "pyodide.asm.wasm", "stdlib.pack", "libraries.pack", "pyodide.asm.mjs"])
 def test_a_failed_start_names_its_cause_and_can_be_tried_again(new_app, tiny, file):
     app = new_app()
     app.page.context.route(f"**/{file}", lambda route: route.fulfill(status=404))

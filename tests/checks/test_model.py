@@ -243,3 +243,11 @@ def test_each_token_of_a_checkpoint_needs_a_row(tmp_path, design, rows, expected
     folder = write_hollow(tmp_path / "model", {"model.embed_tokens.weight": [rows, 8]}, {"model_type": design})
     Tokenizer(BPE({letter: token for token, letter in enumerate("abcdefgh")}, [])).save(str(folder / "tokenizer.json"))
     assert [f["code"] for f in run_json("check", folder)["findings"] if f["severity"] != "info"] == expected
+
+
+@pytest.mark.parametrize("merge", ["Ġa", "Ġa ", "Ġ  a", "Ġ z z", " Ġa", "x y"])
+def test_one_merge_that_makes_no_token_is_found_in_any_form(path, merge):
+    metadata, tensors = MODELS["bpe"]()
+    metadata["tokenizer.ggml.merges"][1][1][5] = merge
+    write(path, metadata, tensors)
+    assert [each.message[:18] for each in findings(path) if each.code == "bad-merges"] == ["1 of the 39 merges"]

@@ -1,3 +1,4 @@
+import asyncio
 import math
 import struct
 import subprocess
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 
 import ggufscope
+from ggufscope.tokenizer.llama_cpp.keys import decoded
 from tests.support import reference
 from tests.support.gguf_bytes import ARR, BOOL, F32, F64, I8, I16, I32, I64, STR, U8, U16, U32, U64, Tensor, write
 from tests.support.reference import assert_same_bits, gguf_values, plain_reader
@@ -183,3 +185,18 @@ def test_an_image_model_may_pass_ggmls_limits(tmp_path, architecture, severity):
     with ggufscope.open(tmp_path / "m") as model:
         found = [(finding.code, finding.severity) for finding in model.findings]
     assert found == [("long-tensor-name", severity), ("too-many-dimensions", severity)]
+
+
+@pytest.mark.parametrize("version", [1, 3])
+@pytest.mark.parametrize(
+    "odd", [b"", b"\0", b"a\0b", b"x" * 256, b"x" * 600_000, b"\xff\xc3", b"\3" + bytes(7) + b"abc"], ids=len
+)
+def test_odd_strings_among_thousands_are_read_as_written(tmp_path, version, odd):
+    strings = [b"t%d" % i for i in range(9000)]
+    for at in (0, 1500, 1501, 7000, 8999):
+        strings[at] = odd
+    write(tmp_path / "m", {"many": (ARR, (STR, strings)), "after": (STR, "end")}, version=version)
+    model = ggufscope.open(tmp_path / "m")._model
+    stored = model.metadata["many"].content
+    assert (stored.raw(), model.get("after")) == (strings, "end")
+    assert asyncio.run(decoded(stored, "")) == [each.decode(errors="surrogateescape") for each in strings]

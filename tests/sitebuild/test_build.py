@@ -58,4 +58,5 @@ def test_installed_from_a_git_url_it_serves_the_site(network, tmp_path, tiny):
     with serving(tiny, cwd=target) as url:  # `python -m` looks in its working folder first
         base = url.partition("#")[0]
         assert httpx.get(f"{base}marker.txt").text == "installed"
-        assert httpx.get(f"{base}engine/pyodide.asm.wasm").content[:4] == b"\0asm"
+        release = next((target / "ggufscope" / "site").glob("release-*")).name
+        assert httpx.get(f"{base}{release}/engine/pyodide.asm.wasm").content[:4] == b"\0asm"

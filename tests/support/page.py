@@ -28,6 +28,9 @@ class App:
     def marks(self, name):
         return self.page.evaluate("name => performance.getEntriesByName(name).map(mark => mark.startTime)", name)
 
+    def between(self, start, end):
+        return self.marks(end)[-1] - self.marks(start)[-1]
+
     def until(self, mark, action=None):
         """Do something, then wait for one more of a performance mark."""
         before = len(self.marks(mark)) if action else 0

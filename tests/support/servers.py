@@ -6,7 +6,7 @@ import re
 import threading
 import time
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, quote, unquote, urlsplit
@@ -49,6 +49,7 @@ class Seen:
     path: str
     headers: dict
     span: range | None = None  # of the file, where bytes of one were sent
+    time: float = field(default_factory=time.monotonic)
 
 
 class Hub:
@@ -67,7 +68,8 @@ class Hub:
         self.faults = Counter()
         self.hub_faults = Counter()  # "429" or "503", on the Hub itself
         self.page_size = 1000
-        self.delay = 0
+        self.delay = 0  # seconds before each read of the CDN
+        self.own_delay = 0  # before each other answer
         self.signature = 0  # raising it expires every CDN address
         self.bind_to_range = False  # a signed address works only for the Range that it was asked with
         self.cors = True  # on the CDN
@@ -118,6 +120,7 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
     def answer(self, status, body=b"", headers=(), cors=True, length=None):
+        time.sleep(0 if self.host == "cdn" and self.command == "GET" else self.hub.own_delay)
         self.send_response(status)
         headers = {"Content-Length": len(body) if length is None else length, **dict(headers)}
         if cors and (self.host == "hub" or self.hub.cors):

@@ -9,6 +9,7 @@ import ggufscope
 from ggufscope.weights import pictures
 from ggufscope.weights.matrix import Stored
 from ggufscope.weights.region import Weights
+from tests.support import ggml
 from tests.support.gguf_bytes import Tensor, write
 from tests.support.reference import assert_same_bits
 
@@ -58,3 +59,25 @@ def test_a_sample_holds_evenly_spread_rows_and_reads_only_those(matrices):
     before = weights.source.bytes_read
     asyncio.run(pictures.sampled(Stored(weights), range(900), range(700), 9, 4))
     assert weights.source.bytes_read - before == 9 * 700 * 4
+
+
+@pytest.mark.parametrize("scales", ["sound", "any bits"])
+def test_zoomed_out_cells_of_every_block_type_hold_ggmls_largest_value(llama_cpp, tmp_path, scales):
+    rng = np.random.default_rng(0)
+    for name, type_id in ggml.decodable_types().items():
+        raw = ggml.quantize(rng.standard_t(3, (70, 512)), type_id)
+        raw = raw if scales == "sound" else rng.integers(256, size=raw.shape, dtype=np.uint8)
+        write(tmp_path / "m", {}, [Tensor("w", (512, 70), type_id, raw.tobytes())])
+        model = ggufscope.open(tmp_path / "m")._model
+        for rows, steps in (
+            (range(64), (16, 32)),
+            (range(70), (16, 128)),
+            (range(3, 9), (8, 256)),
+            (range(70), (1, 64)),
+        ):
+            cells = asyncio.run(
+                pictures.exact(Stored(Weights(model, model.tensors["w"])), rows, range(512), *steps)
+            ).cells
+            values = ggml.dequantize(raw, type_id)[rows]
+            np.testing.assert_array_equal(np.abs(cells), np.abs(largest_in_cells(values, *steps)), name)
+            assert np.isin(cells[~np.isnan(cells)], values).all(), name

@@ -4,7 +4,12 @@ import { build } from "esbuild";
 
 const [outdir, inputs] = process.argv.slice(2);
 const { metafile } = await build({
-  entryPoints: { app: "src/main.tsx", worker: "src/engine/worker.ts", renderer: "src/engine/renderer.ts" },
+  entryPoints: {
+    app: "src/main.tsx",
+    offline: "src/offline.ts",
+    worker: "src/engine/worker.ts",
+    renderer: "src/engine/renderer.ts",
+  },
   outdir,
   bundle: true,
   format: "esm",

@@ -17,6 +17,6 @@ with zipfile.ZipFile("/tmp/source.zip") as source, zipfile.ZipFile("/tmp/target.
             optimize = 0 if name.startswith(("pyodide", "_pyodide", "ggufscope")) else 2
             code = compile(data, name, "exec", dont_inherit=True, optimize=optimize)
             name, data = name + "c", MAGIC_NUMBER + bytes(12) + marshal.dumps(code)
-        target.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED, 9)
+        target.writestr(zipfile.ZipInfo(name), data)
 `);
 writeFileSync(target, pyodide.FS.readFile("/tmp/target.zip"));

@@ -6,25 +6,36 @@ import gc
 import logging
 import time
 from collections.abc import Callable
+from contextvars import ContextVar
+from importlib import import_module
 from typing import Any
 
 import js
 import numpy as np
-from pyodide.ffi import jsnull, to_js
+from pyodide.ffi import JsProxy, jsnull, to_js
 
 from ggufscope import deadline, jobs
-from ggufscope.browser.calls import CALLS
+from ggufscope.browser.calls import function_of
 from ggufscope.browser.engine import Engine
 from ggufscope.browser.host import Host
 from ggufscope.errors import ChangedError, Error
-from ggufscope.quants import registry
 
-_SECONDS_BETWEEN_REPORTS = 0.1
+_SECONDS_BETWEEN_REPORTS = 0.25
+# By role: what is imported while nobody waits, in the order in which it will be needed.
+_IMPORTED_AHEAD = {
+    "main": "models overview grid gguf tensor_info tensor lending checks",
+    "helper": "lending tensor",
+}
+# Nobody watches the first kind, so it stands still while one of the second runs.
+_PATIENT = ("check_header", "check_tokenizer", "run_scan", "compare_values")
+_URGENT = ("tensor_info", "plan", "tile", "sample", "drawing_tile", "drawing_sample")
+_PATIENCE_SECONDS = 0.1
+_call: ContextVar[str] = ContextVar("call", default="")
 
 
 def _plain(value: Any) -> Any:
     """What `to_js` converts as the generated types say."""
-    if isinstance(value, str | bool | float | np.ndarray):
+    if isinstance(value, str | bool | float | np.ndarray | JsProxy):
         return value
     if value is None:
         return jsnull
@@ -50,14 +61,29 @@ def _from_js(value: Any) -> Any:
 
 
 class Bridge:
-    def __init__(self, host: Host, report: Callable[[int, str, float], None]) -> None:
+    def __init__(self, host: Host, report: Callable[[int, str, float], None], role: str) -> None:
         self._engine = Engine(host)
         self._report = report
         self._jobs: dict[int, asyncio.Task[Any]] = {}
         gc.set_threshold(100_000)  # the default spends seconds collecting while half a million tensors are listed
-        jobs.give_way = host.turn
+        jobs.give_way = self._give_way
         deadline.alarm = host.alarm
-        registry.from_gguf()  # imports gguf now, while nobody is waiting for a model
+        self._urgent_until = 0.0
+        self._importing = asyncio.ensure_future(self._import_ahead(_IMPORTED_AHEAD[role].split()))
+
+    async def _import_ahead(self, names: list[str]) -> None:
+        for name in names:
+            await self._engine.host.turn()
+            while self._jobs:
+                await asyncio.sleep(_PATIENCE_SECONDS)
+            import_module(name if name == "gguf" else f"ggufscope.browser.{name}")
+
+    async def _give_way(self) -> None:
+        if _call.get() in _URGENT:
+            self._urgent_until = time.monotonic() + _PATIENCE_SECONDS
+        await self._engine.host.turn()
+        while _call.get() in _PATIENT and time.monotonic() < self._urgent_until:
+            await asyncio.sleep(_PATIENCE_SECONDS)
 
     def start(self, job: int, name: str, arguments: Any) -> asyncio.Task[Any]:
         given = _from_js(arguments.to_py())
@@ -72,7 +98,7 @@ class Bridge:
         return _to_js({key: sum(s.bytes_read for s in model.sources) for key, model in self._engine.models.items()})
 
     async def _run(self, job: int, name: str, arguments: dict[str, Any]) -> Any:
-        last_report = 0.0
+        last_report = time.monotonic() - _SECONDS_BETWEEN_REPORTS / 2
 
         def progress(doing: str, done: int, total: int) -> None:
             nonlocal last_report
@@ -81,8 +107,11 @@ class Bridge:
                 self._report(job, doing, done / total if total else -1.0)
 
         jobs.on_progress.set(progress)
+        _call.set(name)
+        if name in _URGENT:
+            self._urgent_until = time.monotonic() + _PATIENCE_SECONDS
         try:
-            return _to_js({"result": await CALLS[name](self._engine, **arguments)})
+            return _to_js({"result": await function_of(name)(self._engine, **arguments)})
         except asyncio.CancelledError:
             failure = "cancelled", "Cancelled."
         except Error as error:

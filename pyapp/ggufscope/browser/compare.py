@@ -20,7 +20,7 @@ from ggufscope.compare.side_by_side import Row, side_by_side
 from ggufscope.compare.tokens import Change, TextChange, TokenChanges, token_changes
 from ggufscope.model import Model
 from ggufscope.reports import formats
-from ggufscope.reports.comparison import Compared, key_row, percent
+from ggufscope.reports.comparison import Compared, key_row, percent, render_comparison
 from ggufscope.text import printable
 from ggufscope.tokenizer.vocabulary import Tokenizer
 
@@ -224,4 +224,4 @@ async def compare_grid(engine: Engine, which: Which, stack: int, page: int, meas
 async def compare_report(engine: Engine, which: Which, form: formats.Format) -> str:
     table = (await compare_models(engine, [which["a"], which["b"]])).rows
     found = await _tokens(engine, which["a"], which["b"])
-    return formats.render_comparison(Compared(await comparison(engine, which), table, found), form)
+    return render_comparison(Compared(await comparison(engine, which), table, found), form)

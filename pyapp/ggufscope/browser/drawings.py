@@ -42,7 +42,7 @@ def drawing(
     engine: Engine, models: tuple[int, ...], what: object, matrix: Matrix, title: str, detail: str = "", type: str = ""
 ) -> Drawing:
     """`what` tells it from every other matrix of these models."""
-    key = repr((models, what))
+    key = f"#{'#'.join(map(str, models))}# {what!r}"  # the page drops a closed model's tiles by this start
     engine.drawings.pop(key, None)
     engine.drawings[key] = models, matrix
     for old in list(engine.drawings)[:-_KEPT]:

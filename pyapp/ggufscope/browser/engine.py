@@ -1,19 +1,23 @@
 """What one worker holds: its open models, by the ids that the page gave them."""
 
+from __future__ import annotations
+
 import asyncio
 from collections.abc import Awaitable, Callable, Hashable
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from ggufscope import jobs
-from ggufscope.architecture.running.shelf import Shelf
 from ggufscope.browser.host import Host
-from ggufscope.checks.values.published import Published
-from ggufscope.checks.values.scan import Scan
 from ggufscope.errors import Error
 from ggufscope.model import Finding, Model, Tensor
 from ggufscope.sources.cache import RangeCache
-from ggufscope.weights.matrix import Matrix
 from ggufscope.weights.region import Weights
+
+if TYPE_CHECKING:  # the engine starts without them
+    from ggufscope.architecture.running.shelf import Shelf
+    from ggufscope.checks.values.published import Published
+    from ggufscope.checks.values.scan import Scan
+    from ggufscope.weights.matrix import Matrix
 
 T = TypeVar("T")
 Owners = int | tuple[int, ...]  # the ids of the models that something depends on

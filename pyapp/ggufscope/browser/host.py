@@ -37,10 +37,10 @@ class Host(Protocol):
 class FileSource(Source):
     def __init__(self, host: Host, name: str, file: BrowserFile) -> None:
         super().__init__(name, int(file.size), local=True)
-        self._host, self._file = host, file
+        self._host, self.file = host, file
 
     async def _read(self, offset: int, length: int) -> bytes:
-        data: bytes = (await self._host.read(self._file, offset, length)).to_bytes()
+        data: bytes = (await self._host.read(self.file, offset, length)).to_bytes()
         if len(data) != length:
             raise ChangedError(self.name)
         self.bytes_read += length

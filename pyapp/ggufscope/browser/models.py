@@ -19,6 +19,8 @@ from ggufscope.sources.client import Client
 from ggufscope.sources.hub import locate_link
 from ggufscope.tokenizer.checkpoint import files as tokenizer_files
 
+_LARGE_BYTES = 64 * 2**20
+
 
 @dataclass(frozen=True)
 class FileInfo:
@@ -46,6 +48,7 @@ class ModelInfo:
     needs_config: bool
     has_unknown_type: bool
     has_graph: bool
+    has_large_tensors: bool  # in dropped files, so that more workers would help
     may_tokenize: bool  # a checkpoint's tokenizer files are not looked for until they are needed
     may_run: bool
     changes: list[str] | None  # since the `previous` reading
@@ -124,6 +127,8 @@ async def _open(engine: Engine, key: int, location: Location, previous: int | No
         needs_config=shards.CONFIG in model.wanted,
         has_unknown_type=any(finding.code == "unknown-type" for finding in model.findings),
         has_graph=bool(model.tensors) and kind not in ("imatrix", "control vector"),
+        has_large_tensors=isinstance(location.folder, PickedFolder)
+        and any(tensor.bytes > _LARGE_BYTES for tensor in model.tensors.values()),
         may_tokenize=model.format == "safetensors" or any(key.startswith("tokenizer.") for key in model.metadata),
         may_run=kind not in ("diffusion", "tensors"),
         changes=changes(old, model) if old else None,

@@ -12,7 +12,7 @@ from ggufscope.model import Finding, Model, Severity
 from ggufscope.text import plural, quoted, some, suggestion
 from ggufscope.tokenizer import spelling
 from ggufscope.tokenizer.llama_cpp import fragments
-from ggufscope.tokenizer.llama_cpp.keys import PREFIX, Keys
+from ggufscope.tokenizer.llama_cpp.keys import PREFIX, Keys, Merges
 from ggufscope.tokenizer.llama_cpp.pre_tokenizers import NEWER, PRE_TOKENIZERS
 from ggufscope.tokenizer.llama_cpp.roles import NO_TOKEN, ROLE_KEYS
 from ggufscope.tokenizer.llama_cpp.tokenizer import FAMILIES, as_loaded
@@ -251,16 +251,20 @@ async def merges_make_tokens(given: Tokenized) -> AsyncIterator[Finding]:
     if not given.tokenizer or given.model.get(PREFIX + "model") not in (*_BPE_MODELS, "gemma4"):
         return
     merges, known = given.tokenizer.vocabulary.merges, set(given.tokenizer.vocabulary.stored)
+    if not isinstance(merges, Merges):
+        return
     odd: list[int] = []
     for start in range(0, len(merges), _MERGES_PER_CHECKPOINT):
-        batch = enumerate(merges[start : start + _MERGES_PER_CHECKPOINT], start)
-        odd += [rank for rank, (left, right) in batch if not right or left + right not in known]
+        stop = min(start + _MERGES_PER_CHECKPOINT, len(merges))
+        odd += merges.without_a_token(start, stop, known)
+        if len(odd) > _ODD_MERGES * len(merges):
+            break  # the rest cannot change the verdict
         await jobs.checkpoint("Checking the merges", start, len(merges))
     if odd:
         yield finding(
             "warning" if len(odd) > _ODD_MERGES * len(merges) else "info",
-            f"{len(odd):,} of the {plural(len(merges), 'merge')} make no token of the vocabulary, first number "
-            f"{odd[0]}, {quoted(' '.join(merges[odd[0]]))}. Where one applies, llama.cpp falls back to bytes and may "
-            "drop text. Check that the tokens and the merges come from one tokenizer.",
+            f"{len(odd):,} of the {'first ' * (stop < len(merges))}{plural(stop, 'merge')} make no token of the "
+            f"vocabulary, first number {odd[0]}, {quoted(' '.join(merges[odd[0]]))}. Where one applies, llama.cpp "
+            "falls back to bytes and may drop text. Check that the tokens and the merges come from one tokenizer.",
             key=f"{PREFIX}merges",
         )

@@ -20,7 +20,7 @@ from ggufscope.compare.verdict import Verdict, verdict_of
 from ggufscope.errors import Error
 from ggufscope.library import open_on
 from ggufscope.reports import formats
-from ggufscope.reports.comparison import Compared
+from ggufscope.reports.comparison import Compared, render_comparison
 from ggufscope.sources.native import NativeHost
 from ggufscope.tokenizer.loading import tokenizer_of
 
@@ -61,7 +61,7 @@ async def _compare(request: Request, host: NativeHost) -> tuple[list[str], Verdi
             await comparison.run(budget, imatrix)
         except asyncio.CancelledError:
             print("ggufscope: stopped. This is what was compared until then.", file=sys.stderr)
-    text = formats.render_comparison(Compared(comparison, table, tokens), request.form)
+    text = render_comparison(Compared(comparison, table, tokens), request.form)
     if request.out:
         with writing(request.out, a, b) as file:
             file.write(f"{text}\n".encode())

@@ -9,7 +9,7 @@ import typer
 
 from ggufscope.architecture.running.cache import CacheType
 from ggufscope.architecture.running.offload import machine_of, parse_size
-from ggufscope.cli import chat, check, diff, explain, fit, output, report, scan, tokenize, values
+from ggufscope.cli import chat, check, explain, fit, output, report, scan, tokenize, values
 from ggufscope.cli.running import run_on_model
 from ggufscope.reports import formats
 from ggufscope.version import __version__
@@ -120,6 +120,8 @@ def _diff(
     as_json: Json = False,
 ) -> None:
     """Compare two models, in either format. The exit status is 1 if they differ."""
+    from ggufscope.cli import diff  # slow to import
+
     chosen: formats.Format = "json" if as_json else form.value
     raise typer.Exit(diff.run(diff.Request(a, b, headers_only, tensors, pair or [], imatrix, budget, chosen, out)))
 

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import mimetypes
 import os
+import re
 import socket
 import threading
 import webbrowser
@@ -15,7 +16,7 @@ from starlette.applications import Starlette
 from starlette.middleware import Middleware
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.requests import Request
-from starlette.responses import FileResponse, JSONResponse, PlainTextResponse, Response
+from starlette.responses import FileResponse, HTMLResponse, JSONResponse, PlainTextResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import Scope
@@ -42,7 +43,11 @@ _MODEL_HEADERS = {
 
 class _Site(StaticFiles):
     async def get_response(self, path: str, scope: Scope) -> Response:
-        response = await super().get_response(path, scope)
+        if path in (".", "index.html"):  # with no service worker, since llama-server may use this address next
+            page = Path(self.directory or "", "index.html").read_text("ascii")
+            response: Response = HTMLResponse(re.sub('<meta name="offline"[^>]*>', "", page))
+        else:
+            response = await super().get_response(path, scope)
         response.headers["cache-control"] = "no-cache"  # another version may be served here tomorrow
         return response
 

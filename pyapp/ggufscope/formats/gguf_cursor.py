@@ -17,7 +17,8 @@ TYPE_NAMES = (
 )  # fmt: skip
 
 _SECOND_READ, _LARGEST_READ = 2 * 2**20, 16 * 2**20
-_STRINGS_PER_CHECKPOINT = 16384
+_STRINGS_PER_CHECKPOINT = 4096
+_GUESSED_BYTES, _FEWEST_GUESSED = 2**19, 1024
 
 
 class BrokenHeaderError(Exception):
@@ -131,6 +132,9 @@ class Cursor:
         while len(starts) < count:
             self.require((count - len(starts)) * prefix)
             await self.need(prefix)
+            if self._skip_plain_strings(starts, count):
+                await jobs.checkpoint("Reading the header", self.at)
+                continue
             data, at, note = self._data, self.at, starts.append
             try:
                 for _ in range(min(count - len(starts), _STRINGS_PER_CHECKPOINT)):
@@ -146,3 +150,22 @@ class Cursor:
         starts.append(self.at)
         with memoryview(self._data) as view:
             return Strings(bytes(view[first : self.at]), np.asarray(starts) - np.uint32(first), prefix)
+
+    def _skip_plain_strings(self, starts: "array[int]", count: int) -> bool:
+        """A short length ends in a zero, and text seldom holds one. So guess from the zeros, and keep what adds up.
+
+        Returns whether that went far enough to be worth trying again.
+        """
+        prefix, window = self._count.size, bytes(self._data[self.at : self.at + _GUESSED_BYTES])
+        if self._order == ">" or count - len(starts) < _FEWEST_GUESSED or len(window) < 2 * prefix:
+            return False
+        zero = np.frombuffer(window, np.uint8) == 0
+        guessed = np.flatnonzero(zero[prefix - 1 : -1] > zero[prefix:])[: count - len(starts) + 1]
+        lengths = np.ndarray(len(window) - prefix + 1, f"<u{prefix}", window, strides=(1,))[guessed[:-1]]
+        fits = np.append(np.diff(guessed) - prefix == lengths.astype(np.int64), False)
+        sure = int(fits.argmin()) if len(guessed) and guessed[0] == 0 else 0
+        if sure < _FEWEST_GUESSED:
+            return False
+        starts.frombytes((guessed[:sure] + self.at).astype(np.uint32).tobytes())
+        self.at += int(guessed[sure])
+        return True

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Terms = dict[str, Array]
 
-CHUNK_WEIGHTS = 2**17  # decoding is fastest while its temporaries stay in the processor's cache
+CHUNK_WEIGHTS = 2**18  # decoding is fastest while its temporaries stay in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -87,13 +87,17 @@ class BlockType:
 
     def decode(self, raw: Array) -> Array:
         """Stored bytes to a flat array of values. The result may be a view of `raw`."""
-        blocks = self.blocks(raw)
         with np.errstate(all="ignore"):  # damaged scales overflow here exactly as they do in ggml
-            terms = self.terms(blocks)
-            # A shared integer term would turn `0.5 + sc` into float64, and costs little to convert.
-            count = len(blocks) * self.weights
-            terms = {name: term.astype(np.float32) if term.size < count else term for name, term in terms.items()}
-            values: Array = eval(self._compiled, {"__builtins__": {}}, terms)
+            return self.evaluate(self.operands(raw))
+
+    def operands(self, raw: Array) -> Terms:
+        """The terms that the formula names. Shared ones are floats, since `0.5 + sc` would else become float64."""
+        blocks, names = self.blocks(raw), self._compiled.co_names
+        terms, count = self.terms(blocks), len(blocks) * self.weights
+        return {name: terms[name].astype(np.float32) if terms[name].size < count else terms[name] for name in names}
+
+    def evaluate(self, operands: Terms) -> Array:
+        values: Array = eval(self._compiled, {"__builtins__": {}}, operands)
         return values.reshape(-1)
 
     def all_terms(self, raw: Array) -> Terms:

@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 
 from ggufscope.quants.block import Array, BlockType, Terms
-from ggufscope.quants.unpack import fields, scale
+from ggufscope.quants.unpack import contiguous, fields, scale
 
 # A byte of sign bits to its eight factors, +1 or -1, as one word.
 _SIGN_BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")
@@ -28,45 +28,51 @@ def _codebook(name: str) -> Array:
     return points.view(f"u{points.shape[1]}").reshape(-1)
 
 
+def _look_up(table: Array, index: Array) -> Array:
+    """In Pyodide, twice as fast as `take`."""
+    found: Array = table[index.astype(np.intp).reshape(-1)]
+    return found
+
+
 def _points(name: str, d: Array, sc: Array, q: Array, signs: Array | None = None) -> Terms:
     """Shape the terms from sc: (n, sub-blocks), q: (n, points) and words of signs."""
     shape = (*sc.shape, q.shape[1] // sc.shape[1], -1)
     terms = {"d": scale(d, 3), "sc": sc[:, :, None, None], "q": q.reshape(shape)}
-    terms["v"] = _codebook(name).take(q).view(np.int8).reshape(shape)
+    terms["v"] = _look_up(_codebook(name), q).view(np.int8).reshape(shape)
     if signs is not None:
         terms["s"] = signs.view(np.int8).reshape(shape)
     return terms
 
 
 def _with_high_bits(qs: Array, high: Array) -> Array:
-    index: Array = qs | high.astype(np.uint16) << 8
+    index: Array = contiguous(qs) | high.astype(np.uint16) << 8
     return index
 
 
 def _iq2_xxs(b: Array) -> Terms:
-    words = np.ascontiguousarray(b["qs"]).view(np.uint32)
-    q, extra = np.ascontiguousarray(words[:, 0::2]).view(np.uint8), words[:, 1::2]
-    return _points("IQ2_XXS", b["d"], extra >> 28, q, _EVEN_SIGNS.take(fields(extra, 7, 4).view(np.int32)))
+    words = contiguous(b["qs"]).view(np.uint32)
+    q, extra = np.ascontiguousarray(words[:, 0::2]).view(np.uint8), words[:, 1::2].copy()
+    return _points("IQ2_XXS", b["d"], extra >> 28, q, _look_up(_EVEN_SIGNS, fields(extra, 7, 4)))
 
 
 def _iq2_xs(b: Array) -> Terms:
-    return _points("IQ2_XS", b["d"], fields(b["scales"], 4, 2), b["qs"] & 511, _EVEN_SIGNS.take(b["qs"] >> 9))
+    return _points("IQ2_XS", b["d"], fields(b["scales"], 4, 2), b["qs"] & 511, _look_up(_EVEN_SIGNS, b["qs"] >> 9))
 
 
 def _iq2_s(b: Array) -> Terms:
     q = _with_high_bits(b["qs"][:, :32], fields(b["qh"], 2, 4))
-    return _points("IQ2_S", b["d"], fields(b["scales"], 4, 2), q, _SIGNS.take(b["qs"][:, 32:]))
+    return _points("IQ2_S", b["d"], fields(b["scales"], 4, 2), q, _look_up(_SIGNS, b["qs"][:, 32:]))
 
 
 def _iq3_xxs(b: Array) -> Terms:
-    extra = np.ascontiguousarray(b["qs"][:, 64:]).view(np.uint32)
-    signs = _EVEN_SIGNS.take(fields(extra, 7, 4).view(np.int32))
+    extra = contiguous(b["qs"][:, 64:]).view(np.uint32)
+    signs = _look_up(_EVEN_SIGNS, fields(extra, 7, 4))
     return _points("IQ3_XXS", b["d"], extra >> 28, b["qs"][:, :64], signs)
 
 
 def _iq3_s(b: Array) -> Terms:
     q = _with_high_bits(b["qs"], fields(b["qh"], 1, 8))
-    return _points("IQ3_S", b["d"], fields(b["scales"], 4, 2), q, _SIGNS.take(b["signs"]))
+    return _points("IQ3_S", b["d"], fields(b["scales"], 4, 2), q, _look_up(_SIGNS, b["signs"]))
 
 
 _DELTA = np.array([0.125, -0.125], np.float32)
@@ -78,7 +84,7 @@ def _iq1_s(b: Array) -> Terms:
 
 
 def _iq1_m(b: Array) -> Terms:
-    words = np.ascontiguousarray(b["scales"]).view(np.uint16)
+    words = contiguous(b["scales"]).view(np.uint16)
     top = words >> 12  # the four nibbles of the block's float16 scale
     d = (top[:, 0] | top[:, 1] << 4 | top[:, 2] << 8 | top[:, 3] << 12).view(np.float16)
     high = fields(b["qh"], 4, 2)

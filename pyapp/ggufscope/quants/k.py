@@ -6,11 +6,11 @@ d, dmin: (n, 1, 1)   sc, m: (n, sub-blocks, 1)   q: (n, sub-blocks, weights in e
 import numpy as np
 
 from ggufscope.quants.block import Array, BlockType, Terms
-from ggufscope.quants.unpack import join, planes, scale
+from ggufscope.quants.unpack import contiguous, join, planes, scale
 
 
 def _q2_k(b: Array) -> Terms:
-    scales = b["scales"][:, :, None]
+    scales = contiguous(b["scales"])[:, :, None]
     return {
         "d": scale(b["d"], 2),
         "sc": scales & 15,
@@ -22,7 +22,8 @@ def _q2_k(b: Array) -> Terms:
 
 def _q3_k(b: Array) -> Terms:
     low = planes(b["scales"][:, :8], 4, 8).view(np.uint8)
-    high = np.concatenate([(b["scales"][:, 8:] >> shift) & 3 for shift in (0, 2, 4, 6)], axis=1)
+    word = contiguous(b["scales"][:, 8:]).view(np.uint32)
+    high = np.concatenate([word >> shift & 0x03030303 for shift in (0, 2, 4, 6)], axis=1).view(np.uint8)
     return {
         "d": scale(b["d"], 2),
         "sc": (low | high << 4)[:, :, None],
@@ -30,15 +31,21 @@ def _q3_k(b: Array) -> Terms:
     }
 
 
+def _eight(first: Array, rest: Array) -> Array:
+    """Eight 6-bit numbers from two words of four bytes."""
+    words = np.concatenate([first & 0x3F3F3F3F, rest & 0x0F0F0F0F | first >> 2 & 0x30303030], axis=1)
+    return words.view(np.uint8)[:, :, None]
+
+
 def _with_6_bit_scales(b: Array, q: Array) -> Terms:
     """Q4_K and Q5_K keep the top two bits of the last four scales and minimums above the first four."""
-    sc, m, rest = (np.ascontiguousarray(b["scales"][:, i : i + 4]) for i in (0, 4, 8))
+    sc, m, rest = (contiguous(b["scales"][:, i : i + 4]).view(np.uint32) for i in (0, 4, 8))
     return {
         "d": scale(b["d"], 2),
-        "sc": np.concatenate([sc & 63, rest & 15 | sc >> 6 << 4], axis=1)[:, :, None],
+        "sc": _eight(sc, rest),
         "q": q.reshape(-1, 8, 32),
         "dmin": scale(b["dmin"], 2),
-        "m": np.concatenate([m & 63, rest >> 4 | m >> 6 << 4], axis=1)[:, :, None],
+        "m": _eight(m, rest >> 4),
     }
 
 

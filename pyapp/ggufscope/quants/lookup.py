@@ -9,19 +9,17 @@ from ggufscope.quants.unpack import fields, planes, scale
 
 
 @cache
-def _value_pairs(name: str) -> Array:
-    """For two neighbouring codes read as one uint16, their two int8 values: half the look-ups."""
+def _values(name: str) -> bytes:
+    """As a table for `translate`, which is faster than any look-up of numpy's."""
     import gguf
 
-    values = np.array(getattr(gguf.quants, name).kvalues, np.int8).view(np.uint8).astype(np.uint16)
-    pairs = np.arange(0x1000)
-    return np.array(values[pairs & 15] | values[pairs >> 8] << 8)
+    return np.array(getattr(gguf.quants, name).kvalues, np.int8).tobytes().ljust(256)
 
 
 def _codes(packed: Array, table: str, *shape: int) -> Terms:
     """Sub-blocks of `shape[-1]` weights, each with its low nibbles first."""
     q = planes(packed, 4, shape[-1] // 2)
-    v = _value_pairs(table).take(q.view(np.uint16)).view(np.int8)
+    v = np.frombuffer(q.tobytes().translate(_values(table)), np.int8)
     return {"q": q.reshape(-1, *shape), "v": v.reshape(-1, *shape)}
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ggufscope.quants.block import Array, BlockType, Terms
-from ggufscope.quants.unpack import bits, fields, join, planes, scale
+from ggufscope.quants.unpack import bits, contiguous, fields, join, planes, scale
 
 
 def _scales(b: Array) -> Terms:
@@ -28,7 +28,7 @@ def _q5(b: Array) -> Terms:
 
 
 def _q8(b: Array) -> Terms:
-    return _scales(b) | {"q": b["qs"]}
+    return _scales(b) | {"q": contiguous(b["qs"])}
 
 
 def _tq2(b: Array) -> Terms:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any
 
 from ggufscope.compare import verdict
@@ -11,6 +12,7 @@ from ggufscope.compare.side_by_side import Row
 from ggufscope.compare.tokens import Change, TokenChanges
 from ggufscope.model import Value
 from ggufscope.reports.document import Block, Document, Section, Table, versions_section, without_folders
+from ggufscope.reports.formats import Format, in_format
 from ggufscope.reports.structure import ARRAY_ITEMS, strict, versions
 from ggufscope.reports.wording import type_text, value_text
 from ggufscope.text import plural, printable, shorten
@@ -148,3 +150,7 @@ def document(compared: Compared, *, for_an_issue: bool = False) -> Document:
     ]
     subtitle = "They differ." if found.differs else f"No difference was found{found.extent}."
     return Document.without_empty(f"A: {comparison.a.name} · B: {comparison.b.name}", subtitle, sections)
+
+
+def render_comparison(compared: Compared, form: Format) -> str:
+    return in_format(form, partial(data, compared), partial(document, compared))

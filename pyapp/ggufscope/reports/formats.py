@@ -4,14 +4,14 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Literal
 
-from ggufscope.reports import comparison, document, markdown, markup, page, plain_text, structure
+from ggufscope.reports import document, markdown, markup, page, plain_text, structure
 from ggufscope.reports.document import Document
 from ggufscope.reports.structure import Report
 
 Format = Literal["text", "md", "html", "xml", "json"]
 
 
-def _render(form: Format, data: Callable[[], dict[str, Any]], written: Callable[..., Document]) -> str:
+def in_format(form: Format, data: Callable[[], dict[str, Any]], written: Callable[..., Document]) -> str:
     match form:
         case "json":
             return structure.to_json(data())
@@ -23,8 +23,4 @@ def _render(form: Format, data: Callable[[], dict[str, Any]], written: Callable[
 
 
 def render(report: Report, form: Format) -> str:
-    return _render(form, partial(structure.build, report), partial(document.build, report))
-
-
-def render_comparison(compared: comparison.Compared, form: Format) -> str:
-    return _render(form, partial(comparison.data, compared), partial(comparison.document, compared))
+    return in_format(form, partial(structure.build, report), partial(document.build, report))

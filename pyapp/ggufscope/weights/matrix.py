@@ -11,6 +11,7 @@ import numpy as np
 
 from ggufscope import jobs
 from ggufscope.quants.block import CHUNK_WEIGHTS, Array, BlockType
+from ggufscope.quants.peaks import peaks, varying_term
 from ggufscope.weights.region import Weights, extent, power_of_two_within, split
 
 Show = Callable[[BlockType, Array], Array]  # stored blocks to one number for each weight
@@ -56,6 +57,13 @@ class Matrix(ABC):
         async for rows, part, (values,) in together([self], bands, cols, doing, ahead):
             yield rows, part, values
 
+    async def peaks(
+        self, bands: list[range], cols: range, steps: tuple[int, int], doing: str, ahead: int = jobs.AT_ONCE
+    ) -> AsyncGenerator[tuple[int, int, Array, int], None]:
+        """Enough to find the largest of each cell: (row, column, values, the weights of a row that each stands for)."""
+        async for rows, part, values in self.pieces(bands, cols, doing, ahead):
+            yield rows.start, part.start, values, 1
+
 
 class Stored(Matrix):
     def __init__(self, weights: Weights, show: Show | None = None) -> None:
@@ -71,6 +79,18 @@ class Stored(Matrix):
 
     def origin(self, row: int, col: int) -> tuple[Weights, int, int]:
         return self.weights, row, col
+
+    async def peaks(
+        self, bands: list[range], cols: range, steps: tuple[int, int], doing: str, ahead: int = jobs.AT_ONCE
+    ) -> AsyncGenerator[tuple[int, int, Array, int], None]:
+        kind = self.weights.kind
+        is_aligned = self.weights.rows_fill_blocks and cols.start % kind.weights == cols.stop % kind.weights == 0
+        if self._show is not BlockType.decode or not varying_term(kind) or steps[1] % kind.sub_block or not is_aligned:
+            async for piece in super().peaks(bands, cols, steps, doing, ahead):
+                yield piece
+            return
+        async for chunk in self.weights.chunks(bands, cols, doing, ahead, most=READ_WEIGHTS):
+            yield chunk.rows.start, chunk.cols.start, peaks(kind, chunk.raw, len(chunk.rows), steps[0]), kind.sub_block
 
     async def pieces(
         self, bands: list[range], cols: range, doing: str, ahead: int = jobs.AT_ONCE

@@ -15,9 +15,10 @@ from ggufscope.weights.region import extent
 
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 _SIGN = np.uint32(0x80000000)
-_SAMPLE_WEIGHTS = 3 * 2**20
+_SAMPLE_WEIGHTS = 2**20
+_READING = "Reading every weight in view"
 _SAMPLE_BYTES = 4 * 2**20
-_LOCAL_BANDS, _REMOTE_BANDS = 128, 12  # a remote band costs a round trip, six at a time
+_LOCAL_BANDS, _REMOTE_BANDS = 16, 12  # a remote band costs a round trip, six at a time
 
 
 @dataclass(frozen=True)
@@ -70,11 +71,11 @@ class _Cells:
         self._steps = row_step, col_step
         self._greatest = [np.full((height, width), np.iinfo(kind).min, kind) for kind in (np.int32, np.uint32)]
 
-    def add(self, top: int, left: int, values: Array) -> None:
-        """`top` and `left` count weights. A chunk lies within one cell, or starts on the edge of one."""
+    def add(self, top: int, left: int, values: Array, each: int) -> None:
+        """A value stands for `each` weights of a row. A chunk lies within one cell, or starts on the edge of one."""
         row_step, col_step = self._steps
         for greatest in self._greatest:
-            folded = _fold_cols(_fold_rows(values.view(greatest.dtype), min(row_step, len(values))), col_step)
+            folded = _fold_cols(_fold_rows(values.view(greatest.dtype), min(row_step, len(values))), col_step // each)
             y, x = top // row_step, left // col_step
             cells = greatest[y : y + folded.shape[0], x : x + folded.shape[1]]
             np.maximum(cells, folded, out=cells)
@@ -88,8 +89,8 @@ async def exact(matrix: Matrix, rows: range, cols: range, row_step: int, col_ste
     """Every weight counts. The steps are powers of two."""
     height, width = -(-extent(rows) // row_step), -(-extent(cols) // col_step)
     cells = _Cells(height, width, row_step, col_step)
-    async for down, across, values in matrix.pieces([rows], cols, "Reading every weight in view", ahead=2):
-        cells.add(down.start - rows.start, across.start - cols.start, as_float32(values))
+    async for top, left, values, each in matrix.peaks([rows], cols, (row_step, col_step), _READING, ahead=2):
+        cells.add(top - rows.start, left - cols.start, as_float32(values), each)
     return Picture(rows.start, cols.start, row_step, col_step, height, width, cells.largest(), extent(rows), True)
 
 
@@ -111,8 +112,8 @@ async def sampled(matrix: Matrix, rows: range, cols: range, height: int, col_ste
     place = {row: i for i, row in enumerate(row for band in bands for row in band)}
     width = -(-extent(cols) // col_step)
     cells = _Cells(len(place), width, 1, col_step)
-    async for down, across, values in matrix.pieces(bands, cols, "Reading a sample of rows"):
-        cells.add(place[down.start], across.start - cols.start, as_float32(values))
+    async for top, left, values, each in matrix.peaks(bands, cols, (1, col_step), "Reading a sample of rows"):
+        cells.add(place[top], left - cols.start, as_float32(values), each)
     step = extent(rows) / len(place)
     return Picture(rows.start, cols.start, step, col_step, len(place), width, cells.largest(), len(place), False)
 
@@ -121,7 +122,7 @@ async def envelope(matrix: Matrix, row: int, cols: range, col_step: int) -> Pict
     """For a line plot: the least of each cell of one row, and under those the greatest. NaN wins both."""
     width = -(-extent(cols) // col_step)
     cells = np.repeat(np.array([[np.inf], [-np.inf]], np.float32), width, axis=1)
-    async for _, across, values in matrix.pieces([range(row, row + 1)], cols, "Reading every weight in view", ahead=2):
+    async for _, across, values in matrix.pieces([range(row, row + 1)], cols, _READING, ahead=2):
         values, x = as_float32(values)[0], (across.start - cols.start) // col_step
         starts = np.arange(0, len(values), min(col_step, len(values)))
         with np.errstate(invalid="ignore"):

@@ -15,7 +15,7 @@ from ggufscope.model import Model, Tensor
 from ggufscope.quants.block import CHUNK_WEIGHTS, Array, BlockType
 
 READ_BYTES = 2 * 2**20
-_WEIGHTS_PER_ROW_READ = 8 * CHUNK_WEIGHTS
+_WEIGHTS_PER_ROW_READ = 4 * CHUNK_WEIGHTS
 # Between two rows, this many unwanted bytes are cheaper to read than to skip with another request.
 _LOCAL_GAP, _REMOTE_GAP = 64 * 1024, 128 * 1024
 
@@ -96,7 +96,7 @@ class Weights:
             )
 
     async def chunks(
-        self, bands: list[range], cols: range, doing: str, ahead: int = jobs.AT_ONCE
+        self, bands: list[range], cols: range, doing: str, ahead: int = jobs.AT_ONCE, most: int = CHUNK_WEIGHTS
     ) -> AsyncGenerator[Chunk, None]:
         """Each band of rows in C order. Within a band, chunks start at multiples of a power of two."""
         if not cols:
@@ -107,7 +107,7 @@ class Weights:
         reads = (self._read(*piece) for band in bands for piece in self._pieces(band, cols))
         async with aclosing(jobs.in_order(reads, ahead)) as results:
             async for rows, read_cols, data in results:
-                for chunk in self._cut(rows, read_cols, data):
+                for chunk in self._cut(rows, read_cols, data, most):
                     yield chunk
                     done += len(chunk.rows) * len(chunk.cols)
                     await jobs.checkpoint(doing, done, total)
@@ -137,10 +137,10 @@ class Weights:
         span = self.byte_range(rows, cols)
         return rows, cols, np.frombuffer(await self.source.read(span.start, len(span)), np.uint8)
 
-    def _cut(self, rows: range, cols: range, data: Array) -> Iterator[Chunk]:
+    def _cut(self, rows: range, cols: range, data: Array, most: int) -> Iterator[Chunk]:
         base, kind = self.byte_range(rows, cols).start, self.kind
-        for band in split(rows, power_of_two_within(CHUNK_WEIGHTS // len(cols))):
-            for part in split(cols, CHUNK_WEIGHTS):
+        for band in split(rows, power_of_two_within(most // len(cols))):
+            for part in split(cols, most):
                 span = self.byte_range(band, part)
                 raw = data[span.start - base : span.stop - base]
                 skip = (band.start * self.cols + part.start) % kind.weights

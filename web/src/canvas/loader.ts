@@ -1,8 +1,9 @@
 /** Fetches what a view needs: a sample first if the whole would be slow, then every weight. */
 
-import { batch, type Signal, signal } from "@preact/signals";
+import { batch, computed, type Signal, signal } from "@preact/signals";
 import type { Picture, Plan } from "../engine/calls.gen";
 import { type CallOptions, messageOf, wasInterrupted } from "../engine/client";
+import { workers } from "../engine/pool";
 import type { Camera, Span } from "./camera";
 import { binaryStep } from "./ticks";
 import { bounds, cached, keep, type Tile, tilesFor } from "./tiles";
@@ -11,7 +12,7 @@ import { bounds, cached, keep, type Tile, tilesFor } from "./tiles";
 export const UNASKED_BYTES = 48_000_000;
 const SKETCH_CELLS = 192;
 const SETTLE_MS = 70;
-const TILES_AT_ONCE = { local: 2, remote: 3 };
+const TILES_AT_ONCE = { local: 2, remote: 3 }; // for each worker
 const TOO_COARSE = 32; // a stand-in with this many times the weights in a cell is worse than a sample
 
 /** Rows count through all slices. */
@@ -61,6 +62,8 @@ export class Loader {
   /** The best pictures of the whole view, or none while parts of it are blank. */
   readonly covering = signal<Picture[]>([]);
   readonly coverage = signal<Coverage>({ is: "reading", fraction: 0 });
+  /** For drawing, which should not follow each step of progress. */
+  readonly exact = computed(() => this.coverage.value.is === "exact");
   /** The whole slice. */
   readonly overview = signal<Picture[]>([]);
 
@@ -163,7 +166,9 @@ export class Loader {
       const work = async () => {
         for (let tile = queue.shift(); tile && !signal.aborted; tile = queue.shift()) await this.read(tile);
       };
-      await Promise.all(Array.from({ length: TILES_AT_ONCE[this.subject.local ? "local" : "remote"] }, work));
+      await Promise.all(
+        Array.from({ length: this.subject.local ? TILES_AT_ONCE.local * workers() : TILES_AT_ONCE.remote }, work),
+      );
     } catch (error) {
       if (wasInterrupted(error) || signal.aborted) return;
       this.interrupt(() => true);

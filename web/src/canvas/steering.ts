@@ -1,7 +1,7 @@
 /** What the pointer and the keys do to a heatmap. */
 
 import type { Signal } from "@preact/signals";
-import { giveWayToDrawing } from "../engine/client";
+import { giveWayToDrawing } from "../engine/pool";
 import type { Camera, Cell } from "./camera";
 import { ARROWS, listen, type Point } from "./gestures";
 

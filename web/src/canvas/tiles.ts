@@ -54,3 +54,10 @@ export function keep(key: string, picture: Picture): void {
     cachedBytes -= cells.byteLength;
   }
 }
+
+/** A key names its models as #1#, or #1#2#. */
+export function forgetTiles(model: number): void {
+  for (const [key, { cells }] of cache) {
+    if (/#[\d#]+/.exec(key)?.[0].includes(`#${model}#`) && cache.delete(key)) cachedBytes -= cells.byteLength;
+  }
+}

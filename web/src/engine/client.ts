@@ -3,12 +3,11 @@
 import { signal } from "@preact/signals";
 import { proxy, type Remote, wrap } from "comlink";
 import type { Calls } from "./calls.gen";
+import { spawn } from "./spawn";
 import { lastLine } from "./traceback";
 import type { Failure, Listener, Usage, WorkerApi } from "./worker";
 
 const START_SECONDS = 90;
-const REST_MS = 120;
-const CORES_FOR_BOTH = 4;
 const MOST_DEATHS_IN_A_MINUTE = 3;
 
 export class EngineError extends Error {
@@ -42,6 +41,8 @@ type State = { is: "starting" | "ready" } | { is: "failed"; reason: string };
 
 export const engineState = signal<State>({ is: "starting" });
 export const usage = signal<Usage>({ bytesRead: {}, memory: 0 });
+/** What each of the pool's workers has read. */
+export const helpersRead = signal<Record<string, Usage["bytesRead"]>>({});
 
 /** The state layer fills these in. */
 export const engineEvents = {
@@ -56,15 +57,17 @@ let deaths: number[] = [];
 // Calls wait here while there is no engine, also across a failed start and its retry.
 let ready = Promise.withResolvers<{ api: Remote<WorkerApi> }>();
 
+export const onProgressOf: Listener["progress"] = (job, doing, fraction) =>
+  running.get(job)?.options.onProgress?.({ doing, fraction: fraction < 0 ? null : fraction });
+
 export async function startEngine(): Promise<void> {
   engineState.value = { is: "starting" };
-  const worker = new Worker(new URL("worker.js", document.baseURI), { type: "module" });
+  const worker = spawn("worker.js");
   const api = wrap<WorkerApi>(worker);
   const lock = `ggufscope-${Math.random()}`;
   const death = Promise.withResolvers<string>();
   const listener: Listener = {
-    progress: (job, doing, fraction) =>
-      running.get(job)?.options.onProgress?.({ doing, fraction: fraction < 0 ? null : fraction }),
+    progress: onProgressOf,
     usage: (now) => {
       usage.value = now;
     },
@@ -75,7 +78,7 @@ export async function startEngine(): Promise<void> {
     () => death.resolve(`it was not ready after ${START_SECONDS} seconds`),
     START_SECONDS * 1000,
   );
-  const started = api.start(lock, proxy(listener)).then(() => null, lastLine);
+  const started = api.start(lock, proxy(listener), "main").then(() => null, lastLine);
   const failure = await Promise.race([started, death.promise]);
   clearTimeout(timer);
   if (failure !== null) {
@@ -101,10 +104,10 @@ function recover(reason: string): void {
   engineEvents.lost(reason);
 }
 
-/** For each step of a drag. With few cores, Python would take the one that draws, and the drag would stutter. */
-export function giveWayToDrawing(): void {
-  restingUntil = performance.now() + REST_MS;
-  if (navigator.hardwareConcurrency < CORES_FOR_BOTH) ready.promise.then(({ api }) => api.rest(REST_MS));
+/** Long work in the main worker pauses for this long, and none starts unasked. */
+export function rest(milliseconds: number): void {
+  restingUntil = performance.now() + milliseconds;
+  if (milliseconds) ready.promise.then(({ api }) => api.rest(milliseconds));
 }
 
 /** Resolves once no call has been under way for this long, for work that nobody is waiting for. */
@@ -122,7 +125,15 @@ export async function call<Name extends keyof Calls>(
   args: Calls[Name]["args"],
   options: CallOptions = {},
 ): Promise<Calls[Name]["result"]> {
-  const { api } = await ready.promise;
+  return callOn((await ready.promise).api, name, args, options);
+}
+
+export async function callOn<Name extends keyof Calls>(
+  api: Remote<WorkerApi>,
+  name: Name,
+  args: Calls[Name]["args"],
+  options: CallOptions,
+): Promise<Calls[Name]["result"]> {
   if (options.signal?.aborted) throw new EngineError("cancelled", "Cancelled.");
   const job = nextJob++;
   const failed = Promise.withResolvers<never>();

@@ -58,7 +58,7 @@ export async function fetchLimited(method: string, url: string, headers: string,
   } catch {
     if (abort.signal.aborted) return { failure: `it was silent for ${SILENCE_SECONDS} seconds`, blocked: false };
     if (response) return { failure: "the connection was dropped", blocked: false };
-    if (location.protocol === "https:" && url.startsWith("http:")) {
+    if (self.origin.startsWith("https:") && url.startsWith("http:")) {
       return { failure: "a page on https may not read from plain http", blocked: false };
     }
     return { failure: "it is unreachable, or the connection was dropped", blocked: await answers(url, abort.signal) };

@@ -2,6 +2,7 @@
 
 import { wrap } from "comlink";
 import type { RendererApi } from "./renderer";
+import { spawn } from "./spawn";
 import { lastLine } from "./traceback";
 
 const START_SECONDS = 90;
@@ -18,7 +19,7 @@ interface Outcome {
 const after = <T>(seconds: number, value: T) => new Promise<T>((resolve) => setTimeout(resolve, seconds * 1000, value));
 
 class Renderer {
-  readonly worker = new Worker(new URL("renderer.js", location.href), { type: "module" });
+  readonly worker = spawn("renderer.js");
   private readonly api = wrap<RendererApi>(this.worker);
   /** Why it could not start, or null once it has. */
   readonly failure: Promise<string | null>;

@@ -17,7 +17,7 @@ function capMemory(most: number): void {
 const api = {
   async start(memory: number): Promise<void> {
     capMemory(memory);
-    const pyodide = await boot(["jinja.zip"]);
+    const pyodide = await boot(["jinja"]);
     const answer = pyodide.pyimport("chat_sandbox").answer;
     render = (request) => ({ reply: answer(request), memory: memoryOf(pyodide) });
   },

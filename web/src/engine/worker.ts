@@ -65,19 +65,19 @@ function buffersOf(result: unknown): ArrayBuffer[] {
 
 const api = {
   /** The lock is held for as long as this worker lives, which is how the page learns of a silent death. */
-  async start(lock: string, given: Listener): Promise<void> {
+  async start(lock: string, given: Listener, role: "main" | "helper"): Promise<void> {
     listener = given;
     if (navigator.locks) {
       await new Promise((held) => navigator.locks.request(lock, () => new Promise(() => held(null))));
     }
-    pyodide = (await boot(["libraries.zip", "ggufscope.zip"])) as typeof pyodide;
+    pyodide = (await boot(["libraries", "ggufscope"])) as typeof pyodide;
     pyodide._api.on_fatal = (error) => listener.died(String(error));
     const progress = (job: number, doing: string, fraction: number) => {
       listener.progress(job, doing, fraction);
       queueMicrotask(reportUsage);
     };
     const host = { read, turn, alarm, fetch: fetchLimited, render };
-    bridge = pyodide.pyimport("ggufscope.browser.bridge").Bridge(host, progress);
+    bridge = pyodide.pyimport("ggufscope.browser.bridge").Bridge(host, progress, role);
     reportUsage();
   },
 

@@ -1,8 +1,10 @@
 /** One tab: where its model comes from, the model once it is open, and where the user is in it. */
 
 import { batch, type Signal, signal } from "@preact/signals";
+import { forgetTiles } from "../canvas/tiles";
 import type { Choice, ModelInfo } from "../engine/calls.gen";
 import { call, type Progress } from "../engine/client";
+import { stopHelping } from "../engine/pool";
 import type { Notice } from "./notices";
 import { baseName, type Picked } from "./picked";
 import type { Place } from "./place";
@@ -103,7 +105,10 @@ export class Tab {
 
   release(): void {
     const model = this.model.value?.id ?? this.choice.value?.key;
-    if (model) call("close", { model }).catch(() => {});
+    if (!model) return;
+    call("close", { model }).catch(() => {});
+    stopHelping(model);
+    forgetTiles(model);
   }
 }
 

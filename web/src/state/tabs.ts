@@ -23,6 +23,8 @@ export function record(how: "push" | "replace"): void {
   const state = { tab: tab?.key ?? null };
   const same = history.state?.tab === state.tab && new URL(url, location.href).href === location.href;
   history[how === "push" && !same ? "pushState" : "replaceState"](state, "", url);
+  // A Space shows the page in a frame, and puts this in the address bar. A local file's tensor names stay here.
+  if (parent !== window) parent.postMessage({ hash: tab?.link ? hash : "" }, "https://huggingface.co");
 }
 
 export function show(tab: Tab | null, how: "push" | "replace" = "push"): void {

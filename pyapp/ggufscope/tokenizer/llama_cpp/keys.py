@@ -12,12 +12,19 @@ from ggufscope.tokenizer.spelling import to_text
 
 PREFIX = "tokenizer.ggml."
 _STRINGS_PER_CHECKPOINT = 4096
+_FEW_STRINGS = 64
+_ALL_BUT_GAPS = bytes(byte for byte in range(256) if byte not in b"\0 ")
+
+
+def texts_of(strings: Strings, start: int, stop: int) -> list[str]:
+    joined = strings.joined(start, stop) if stop - start > _FEW_STRINGS else None
+    return list(map(to_text, strings.raw(start, stop))) if joined is None else to_text(joined).split("\0")
 
 
 async def decoded(strings: Strings, doing: str) -> list[str]:
     texts: list[str] = []
     for start in range(0, len(strings), _STRINGS_PER_CHECKPOINT):
-        texts += map(to_text, strings.raw(start, start + _STRINGS_PER_CHECKPOINT))
+        texts += texts_of(strings, start, start + _STRINGS_PER_CHECKPOINT)
         await jobs.checkpoint(doing, start, len(strings))
     return texts
 
@@ -39,8 +46,21 @@ class Merges(Sequence[tuple[str, str]]):
         if isinstance(at, int):
             return self[at : at + 1 or None][0]
         start, stop, step = at.indices(len(self))
-        texts = map(to_text, self.stored.raw(start, stop)[::step])
+        texts = texts_of(self.stored, start, stop)[::step]
         return [(text[:1] + left, right) for text in texts for left, _, right in [text[1:].partition(" ")]]
+
+    def without_a_token(self, start: int, stop: int, tokens: set[str]) -> list[int]:
+        """The ranks of those that make none of these tokens."""
+        joined = b"\0%b\0" % (self.stored.joined(start, stop) or b"")
+        gaps = joined.translate(None, _ALL_BUT_GAPS)
+        is_plain = gaps == b"\0 " * (len(gaps) // 2) + b"\0" and b"\0 " not in joined and b" \0" not in joined
+        if is_plain and tokens.issuperset(to_text(joined[1:-1].replace(b" ", b"")).split("\0")):
+            return []  # each has one space inside it, and makes a token
+        return [
+            rank
+            for rank, text in enumerate(texts_of(self.stored, start, stop), start)
+            if not 0 < (at := text.find(" ", 1)) < len(text) - 1 or text[:at] + text[at + 1 :] not in tokens
+        ]
 
 
 class Keys:

@@ -1,5 +1,6 @@
 import type { ModelInfo } from "../../engine/calls.gen";
 import { engineState } from "../../engine/client";
+import { helpWith } from "../../engine/pool";
 import type { Tab } from "../../state/tab";
 import { closeTab } from "../../state/tabs";
 import { Waiting } from "../../ui/controls";
@@ -27,6 +28,7 @@ export function TabView({ tab }: { tab: Tab }) {
   const onShown = () => {
     if (!marked.has(model)) performance.mark("model-open");
     marked.add(model);
+    if (model.has_large_tensors) helpWith(model.id);
   };
   const View = viewOf(tab, model).component;
   return (

@@ -49,7 +49,7 @@ export function Plot({ scope, measuring }: { scope: Scope; measuring: Measuring 
         drawLine(prepare(heat.current, camera.frame.width, camera.frame.height), camera, pictures, scale, colours);
       else paint(heat.current, camera, pictures, palette.value);
       if (scope.loader.covering.value.length) mark("first-pixels");
-      if (scope.loader.coverage.value.is === "exact") mark("view-complete");
+      if (scope.loader.exact.value) mark("view-complete");
     };
   });
 
@@ -62,7 +62,7 @@ export function Plot({ scope, measuring }: { scope: Scope; measuring: Measuring 
     const scene = {
       theme: theme.value,
       pictures: scope.loader.pictures.value,
-      exact: scope.loader.coverage.value.is === "exact",
+      exact: scope.loader.exact.value,
       scale: scope.scale.value,
       outliersFrom: scope.outliersFrom.value,
       hovered: scope.hovered,
@@ -111,8 +111,7 @@ function WeightTip({ scope, margins, tokens }: { scope: Scope; margins: Margins;
   if (!at || !cell || !camera) return null;
   const anatomy = scope.anatomyOf(cell);
   const merged = camera.steps.row * camera.steps.col > 1;
-  const drawn =
-    !scope.line && scope.loader.coverage.value.is === "exact" && cellValue(scope.loader.pictures.value, cell);
+  const drawn = !scope.line && scope.loader.exact.value && cellValue(scope.loader.pictures.value, cell);
   return (
     <Tooltip x={at.x + margins.left} y={at.y + margins.top}>
       <p class="muted">

@@ -4,6 +4,7 @@ import { signal } from "@preact/signals";
 import type { Span } from "../../canvas/camera";
 import type { ModelInfo, Statistics, TensorInfo } from "../../engine/calls.gen";
 import { call, messageOf, type Progress, wasInterrupted } from "../../engine/client";
+import { spread } from "../../engine/pool";
 
 const UNASKED_BYTES = 4_000_000; // beyond what the picture has already fetched
 const KEPT_PER_MODEL = 32;
@@ -65,7 +66,7 @@ export class Measuring {
         return;
       }
       onProgress({ doing: "Measuring every weight", fraction: 0 });
-      const statistics = await call("measure", args, options);
+      const statistics = await spread("measure", args, options);
       this.kept.set(this.key, statistics);
       for (const key of [...this.kept.keys()].slice(0, -KEPT_PER_MODEL)) this.kept.delete(key);
       this.state.value = { is: "done", statistics };

@@ -8,6 +8,7 @@ import { sampleCells } from "../../canvas/paint";
 import { alike, automatic, outlierBound, type Scale } from "../../canvas/scale";
 import type { Anatomy, ModelInfo, TensorInfo } from "../../engine/calls.gen";
 import { call } from "../../engine/client";
+import { spread } from "../../engine/pool";
 import type { Place } from "../../state/place";
 import type { Tab } from "../../state/tab";
 import { go } from "../../state/tabs";
@@ -50,13 +51,13 @@ export class Scope {
     this.pin = signal(pinAt(place, this.slice.rows, info.cols));
     const { mode, line } = this;
     this.loader = new Loader({
-      name: JSON.stringify([model.id, info.name, mode]),
+      name: `#${model.id}# ${mode} ${info.name}`,
       local: model.local,
       firstRow: this.slice.firstRow,
       line,
       sharers: 1,
       plan: (region, options) => call("plan", { ...this.subject, ...region }, options),
-      tile: (region, options) => call("tile", { ...this.subject, ...region, mode, line }, options),
+      tile: (region, options) => spread("tile", { ...this.subject, ...region, mode, line }, options),
       sample: (region, options) => call("sample", { ...this.subject, ...region, mode }, options),
     });
     this.scale = computed(() => {
