@@ -1,12 +1,12 @@
 """The one entry point for working on ggufscope. It makes its own environment in .venv.
 
-python build.py                    write the site to dist/site
-python build.py serve [MODEL...]   build, then open it; takes the options of `ggufscope serve`
-python build.py space [OWNER/NAME] build, lay out a static Space in dist/space, and upload it if it is named
-python build.py test [ARGS...]     lint, type checks, unit tests and browser tests; ARGS go to pytest
-python build.py bench              the benchmarks; they need llama.cpp to make their files
-python build.py lint               lint and type checks alone
-python build.py format             format all code
+python build.py                      write the site to dist/site
+python build.py serve [MODEL...]     build, then open it; takes the options of `ggufscope serve`
+python build.py space [OWNER/NAME]   build, lay out a static Space in dist/space, and upload it if it is named
+python build.py test [ARGS...]       lint, type checks, unit tests and browser tests; ARGS go to pytest
+python build.py bench [PART...]      the benchmarks; they need llama.cpp to make their files
+python build.py lint                 lint and type checks alone
+python build.py format               format all code
 """
 
 import os

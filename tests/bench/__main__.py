@@ -49,7 +49,7 @@ def drag_about(app):
         app.page.mouse.move(*app.point(*target), steps=30)
         app.page.mouse.up()
     # A failing `expect` describes the whole page on its main thread, and would be counted as a task of ours.
-    app.page.wait_for_function("/Exact|Every weight shown/.test(document.querySelector('.stage').textContent)")
+    app.page.wait_for_function("() => /Exact|Every weight shown/.test(document.querySelector('.stage').textContent)")
     app.page.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
     return app.page.evaluate("longTasks.splice(0)")
 

@@ -28,7 +28,7 @@ _IMPORTED_AHEAD = {
 }
 # Nobody watches the first kind, so it stands still while one of the second runs.
 _PATIENT = ("check_header", "check_tokenizer", "run_scan", "compare_values")
-_URGENT = ("tensor_info", "plan", "tile", "sample", "drawing_tile", "drawing_sample")
+_URGENT = ("tensor_info", "tile", "sample", "drawing_tile", "drawing_sample")
 _PATIENCE_SECONDS = 0.1
 _call: ContextVar[str] = ContextVar("call", default="")
 

@@ -17,7 +17,7 @@ _CALLS = {
     "tree": "tree_rows tree_place tree_members",
     "file_map": "file_map mapped_tensors",
     "tensor_info": "tensor_info token_labels find_tokens",
-    "tensor": "plan tile sample anatomy locate measuring_cost measure export_region",
+    "tensor": "picture_cost tile sample anatomy locate measuring_cost measure export_region",
     "tables": "number_lines byte_lines",
     "graph": "model_graph",
     "chat": "chat_templates render_chat",
@@ -28,7 +28,7 @@ _CALLS = {
         compare_report
     """,
     "same_slice": "same_slice residual_of",
-    "drawings": "drawing_plan drawing_tile drawing_sample drawn_value",
+    "drawings": "drawing_cost drawing_tile drawing_sample drawn_value",
     "companions": """
         imatrix_info imatrix_grid importance_drawing column_importance directions_info adapter_info adapter_drawing
     """,

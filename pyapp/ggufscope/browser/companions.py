@@ -89,7 +89,7 @@ async def imatrix_info(engine: Engine, model: int) -> ImatrixInfo:
     names = [shorten(str(name), 120) for name in datasets if name] if isinstance(datasets, list) else []
     made = f" from {plural(chunks, 'chunk')}" if isinstance(chunks, int) else ""
     made += f" of {size:,} tokens" if made and isinstance(size, int) else ""
-    sentences = [f"Made{made}, on {listed(names) or 'a dataset that it does not name'}."]
+    sentences = [f"Made{made} on {listed(names) or 'a dataset that it does not name'}."]
     if experts := sum(each.experts for each in found if each.experts > 1):
         reached = sum(each.covered for each in found if each.experts > 1)
         sentences.append(f"Calibration reached {reached:,} of its {experts:,} expert matrices.")

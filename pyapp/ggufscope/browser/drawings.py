@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from ggufscope.browser import colours
 from ggufscope.browser.engine import Engine
-from ggufscope.browser.tensor import Plan, plan_for
 from ggufscope.compare.entries import Unreadable
 from ggufscope.errors import Error
 from ggufscope.text import number_text, printable
@@ -71,8 +70,8 @@ def _matrix(engine: Engine, key: str) -> Matrix:
     return engine.drawings[key][1]
 
 
-async def drawing_plan(engine: Engine, key: str, rows: list[int], cols: list[int]) -> Plan:
-    return plan_for(_matrix(engine, key), range(*rows), range(*cols))
+async def drawing_cost(engine: Engine, key: str, rows: list[int], cols: list[int]) -> int:
+    return _matrix(engine, key).cost(range(*rows), range(*cols))
 
 
 async def drawing_tile(engine: Engine, key: str, rows: list[int], cols: list[int], steps: list[int]) -> Picture:

@@ -11,20 +11,12 @@ from ggufscope import limits
 from ggufscope.browser.engine import Engine
 from ggufscope.weights import explain, exports, pictures, statistics
 from ggufscope.weights.explain import Anatomy
-from ggufscope.weights.matrix import Matrix, Stored
+from ggufscope.weights.matrix import Stored
 from ggufscope.weights.modes import modes_of
 from ggufscope.weights.pictures import Picture
 from ggufscope.weights.region import extent
 from ggufscope.weights.selection import select_values
 from ggufscope.weights.statistics import Statistics
-
-_QUICK_WEIGHTS, _QUICK_BYTES = 6 * 2**20, 3 * 2**20
-
-
-@dataclass(frozen=True)
-class Plan:
-    cost: int  # bytes to download
-    quick: bool  # so quick that a sample first would be no help
 
 
 @dataclass(frozen=True)
@@ -38,13 +30,9 @@ def _shown(engine: Engine, model: int, tensor: str, mode: str) -> Stored:
     return Stored(weights, modes_of(weights.kind)[mode].show)
 
 
-def plan_for(matrix: Matrix, rows: range, cols: range) -> Plan:
-    cost = matrix.cost(rows, cols)
-    return Plan(cost, extent(rows) * extent(cols) <= _QUICK_WEIGHTS and cost <= _QUICK_BYTES)
-
-
-async def plan(engine: Engine, model: int, tensor: str, rows: list[int], cols: list[int]) -> Plan:
-    return plan_for(Stored(engine.weights(model, tensor)), range(*rows), range(*cols))
+async def picture_cost(engine: Engine, model: int, tensor: str, rows: list[int], cols: list[int]) -> int:
+    """The bytes that it would download."""
+    return engine.weights(model, tensor).cost(range(*rows), range(*cols))
 
 
 async def tile(

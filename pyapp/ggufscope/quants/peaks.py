@@ -36,23 +36,25 @@ def _extremes(codes: Array, count: int) -> tuple[Array, Array]:
 def _possible(codes: Array) -> Array:
     """Bounds on the codes, from the bits that any of them has."""
     bits = np.bitwise_or.reduce(np.bitwise_or.reduce(codes.view(np.uint64), keepdims=True).view(np.int8))
-    return np.array([[0], [bits]] if bits >= 0 else [[-128], [127]], np.int8)
+    return np.array([[0], [bits]] if bits >= 0 else [[-128], [127]], np.float32)
 
 
 def peaks(kind: BlockType, raw: Array, rows: int, step: int) -> Array:
     """(rows, sub-blocks in a row). In each `step` rows of a column, the largest in magnitude is the true one."""
     name, size = varying_term(kind) or "", kind.sub_block
     with np.errstate(all="ignore"):
-        scales = kind.operands(raw)
-        codes = scales.pop(name).reshape(-1)
+        operands = kind.operands(raw)
+        each = (*operands[name].shape[:-1], 1)
+        codes = operands.pop(name).reshape(-1)
+        scales = {key: np.broadcast_to(term, each).reshape(-1) for key, term in operands.items()}  # flat is faster
         count = len(codes) // size
 
         def exact(chosen: Array) -> Array:
-            own: Terms = {key: term.reshape(-1)[chosen // (count // term.size)] for key, term in scales.items()}
+            own: Terms = {key: term[chosen] for key, term in scales.items()}
             ends = _extremes(codes.view(f"V{size}")[chosen].view(np.int8), size)
             return _larger(*(kind.evaluate(own | {name: end}) for end in ends))
 
-        bound = np.maximum(*(np.abs(kind.evaluate(scales | {name: end})) for end in _possible(codes)))
+        bound = np.maximum(*np.abs(kind.evaluate(scales | {name: _possible(codes)})).reshape(2, -1))
         if not np.isfinite(bound.max()):  # then a code between the ends may give NaN
             values = kind.decode(raw).reshape(count, size)
             return _larger(values.min(axis=1), values.max(axis=1)).reshape(rows, -1)

@@ -14,7 +14,7 @@ from ggufscope.model import Value
 from ggufscope.reports.document import Block, Document, Section, Table, versions_section, without_folders
 from ggufscope.reports.formats import Format, in_format
 from ggufscope.reports.structure import ARRAY_ITEMS, strict, versions
-from ggufscope.reports.wording import type_text, value_text
+from ggufscope.reports.wording import enum_name, type_text, value_text
 from ggufscope.text import plural, printable, shorten
 
 _VALUE_WIDTH, _ARRAY_ITEMS = 80, 4
@@ -36,6 +36,7 @@ def key_row(change: KeyChange, *, for_an_issue: bool = False) -> Change:
         if value is None:
             return None
         shown = value_text(without_folders(change.key, value) if for_an_issue else value, _ARRAY_ITEMS)
+        shown += f" ({name})" if (name := enum_name(change.key, value)) else ""
         needs_type = value.item_type or (not change.config_key and len({each.type for each in both}) > 1)
         return printable(shorten(f"{type_text(value)} {shown}" if needs_type else shown, _VALUE_WIDTH))
 

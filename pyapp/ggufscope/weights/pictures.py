@@ -15,10 +15,10 @@ from ggufscope.weights.region import extent
 
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 _SIGN = np.uint32(0x80000000)
-_SAMPLE_WEIGHTS = 2**20
+_LOCAL_SAMPLE, _REMOTE_SAMPLE = 2**19, 3 * 2**20  # weights; a local one stands for only a moment
 _READING = "Reading every weight in view"
 _SAMPLE_BYTES = 4 * 2**20
-_LOCAL_BANDS, _REMOTE_BANDS = 16, 12  # a remote band costs a round trip, six at a time
+_LOCAL_BANDS, _REMOTE_BANDS = 9, 12  # a remote band costs a round trip, six at a time
 
 
 @dataclass(frozen=True)
@@ -97,8 +97,10 @@ async def exact(matrix: Matrix, rows: range, cols: range, row_step: int, col_ste
 def sample_bands(matrix: Matrix, rows: range, cols: range, height: int) -> list[range]:
     """Evenly spaced runs of rows, few enough to read at once and no more than `height` rows in all."""
     row_bytes = sum(leaf.tensor.bytes for leaf in matrix.leaves) // matrix.rows
-    affordable = min(_SAMPLE_WEIGHTS // extent(cols), _SAMPLE_BYTES // (row_bytes or 1) or 1)
-    count = min(affordable, height, extent(rows))
+    affordable = min(
+        (_LOCAL_SAMPLE if matrix.local else _REMOTE_SAMPLE) // extent(cols), _SAMPLE_BYTES // (row_bytes or 1) or 1
+    )
+    count = min(affordable or int(extent(cols) <= _REMOTE_SAMPLE), height, extent(rows))
     bands = min(count, 1 if matrix.read_weights > READ_WEIGHTS else _LOCAL_BANDS if matrix.local else _REMOTE_BANDS)
     starts = (rows.start + extent(rows) * i // bands for i in range(bands))
     return [range(start, start + count // bands) for start in starts]

@@ -15,6 +15,7 @@ from ggufscope.model import Model, Tensor
 from ggufscope.quants.block import CHUNK_WEIGHTS, Array, BlockType
 
 READ_BYTES = 2 * 2**20
+_LOCAL_READ_BYTES = 4 * READ_BYTES
 _WEIGHTS_PER_ROW_READ = 4 * CHUNK_WEIGHTS
 # Between two rows, this many unwanted bytes are cheaper to read than to skip with another request.
 _LOCAL_GAP, _REMOTE_GAP = 64 * 1024, 128 * 1024
@@ -130,7 +131,8 @@ class Weights:
     def _pieces(self, rows: range, cols: range) -> Iterator[tuple[range, range]]:
         """The rectangles that each take one read."""
         if self._reads_across_rows(cols):
-            return ((band, cols) for band in split(rows, power_of_two_within(READ_BYTES // self.row_bytes)))
+            most = _LOCAL_READ_BYTES if self.source.local else READ_BYTES
+            return ((band, cols) for band in split(rows, power_of_two_within(most // self.row_bytes)))
         return ((row, part) for row in split(rows, 1) for part in split(cols, _WEIGHTS_PER_ROW_READ))
 
     async def _read(self, rows: range, cols: range) -> tuple[range, range, Array]:

@@ -1,7 +1,7 @@
 /** Fetches what a view needs: a sample first if the whole would be slow, then every weight. */
 
 import { batch, computed, type Signal, signal } from "@preact/signals";
-import type { Picture, Plan } from "../engine/calls.gen";
+import type { Picture } from "../engine/calls.gen";
 import { type CallOptions, messageOf, wasInterrupted } from "../engine/client";
 import { workers } from "../engine/pool";
 import type { Camera, Span } from "./camera";
@@ -10,6 +10,7 @@ import { bounds, cached, keep, type Tile, tilesFor } from "./tiles";
 
 /** With its samples, one action then stays under 64 MB. More than this needs a click that shows the cost. */
 export const UNASKED_BYTES = 48_000_000;
+const QUICK = { weights: 6 * 2 ** 20, bytes: 3 * 2 ** 20 }; // so that a sample first would be no help
 const SKETCH_CELLS = 192;
 const SETTLE_MS = 70;
 const TILES_AT_ONCE = { local: 2, remote: 3 }; // for each worker
@@ -30,7 +31,8 @@ export interface Subject {
   firstRow: number; // of the slice
   /** How many share the bytes that may be fetched unasked. */
   sharers: number;
-  plan(region: Region, options: CallOptions): Promise<Plan>;
+  /** The bytes that it would download. */
+  cost(region: Region, options: CallOptions): Promise<number>;
   tile(region: Region & { steps: number[] }, options: CallOptions): Promise<Picture>;
   sample(region: Region & { height: number; col_step: number }, options: CallOptions): Promise<Picture | null>;
 }
@@ -159,7 +161,9 @@ export class Loader {
     const queue = this.missing();
     if (!queue.length) return;
     try {
-      const { cost, quick } = await this.subject.plan(this.where(bounds(queue)), { signal });
+      const { rows, cols } = bounds(queue);
+      const cost = this.subject.local ? 0 : await this.subject.cost(this.where({ rows, cols }), { signal });
+      const quick = (rows[1] - rows[0]) * (cols[1] - cols[0]) <= QUICK.weights && cost <= QUICK.bytes;
       const costly = cost > UNASKED_BYTES / this.subject.sharers && !approved;
       if (!quick && !approved && !this.subject.line) await this.takeSample(costly, signal);
       if (costly) return this.publish({ is: "costly", bytes: cost });

@@ -67,9 +67,10 @@ const api = {
   /** The lock is held for as long as this worker lives, which is how the page learns of a silent death. */
   async start(lock: string, given: Listener, role: "main" | "helper"): Promise<void> {
     listener = given;
-    if (navigator.locks) {
-      await new Promise((held) => navigator.locks.request(lock, () => new Promise(() => held(null))));
-    }
+    // There are no locks on plain http, and a frame without storage is denied them. The page then has none either.
+    await new Promise(
+      (held) => navigator.locks?.request(lock, () => new Promise(() => held(null))).catch(held) ?? held(null),
+    );
     pyodide = (await boot(["libraries", "ggufscope"])) as typeof pyodide;
     pyodide._api.on_fatal = (error) => listener.died(String(error));
     const progress = (job: number, doing: string, fraction: number) => {

@@ -83,6 +83,9 @@ export const bound = <T,>(signal: Signal<T>) => ({
   },
 });
 
+/** For a part that may overflow and holds no control, so that the keyboard can scroll it. */
+export const scrollable = (label: string) => ({ role: "group" as const, "aria-label": label, tabIndex: 0 });
+
 export function Filter({ label, hint, text }: { label: string; hint?: string; text: Signal<string> }) {
   return (
     <input

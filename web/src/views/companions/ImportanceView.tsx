@@ -37,7 +37,7 @@ function Importance({ tab, model }: { tab: Tab; model: number }) {
   const hasExperts = info.tensors.some(({ experts }) => experts > 1);
   const choose = (tensor: string) => go(tab, { view: "importance", tensor }, "replace");
   return (
-    <div class="halves companion">
+    <div class="halves companion imatrix">
       <section aria-label="Figures">
         <div class="said">
           {info.sentences.map((sentence) => (
@@ -60,7 +60,7 @@ function Importance({ tab, model }: { tab: Tab; model: number }) {
             rows={info.tensors}
             headings={["Sum", "Mean", "Deviation", "Greatest", "In top 1%", ...(hasExperts ? ["Experts"] : [])]}
             cells={(each) => [
-              each.name,
+              each.name.replace(/\.weight$/, ""),
               ...[each.total, each.mean, each.deviation, each.greatest].map(figure),
               percent(each.top_share),
               ...(hasExperts ? [each.experts > 1 ? `${each.covered} of ${each.experts}` : ""] : []),

@@ -7,7 +7,7 @@ import { openTab } from "../../state/opening";
 import { pickFiles } from "../../state/receiving";
 import type { Tab } from "../../state/tab";
 import { go, show, tabs, titleOf } from "../../state/tabs";
-import { Button, Filter, Pending, Waiting } from "../../ui/controls";
+import { Button, Filter, Pending, scrollable, Waiting } from "../../ui/controls";
 import { List } from "../../ui/List";
 import { useCall } from "../../ui/useCall";
 import type { PaneProps } from "./CompareView";
@@ -20,12 +20,12 @@ export function Headers({ tab, a, b, comparing: { which } }: PaneProps) {
   const args = { which, with_tokens: !!full.value, query: query.value };
   return (
     <div class="halves">
-      <div class="scrolling">
+      <div class="scrolling" {...scrollable("Models")}>
         <ModelTable tab={tab} a={a} b={b} />
       </div>
       {found ? (
         <section aria-label="Differences">
-          <div class="scrolling said" role="status">
+          <div class="scrolling said" {...scrollable("Summary")}>
             {found.sentences.map((sentence) => (
               <p key={sentence}>{sentence}</p>
             ))}

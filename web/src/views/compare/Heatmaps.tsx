@@ -5,7 +5,7 @@ import { useComputed } from "@preact/signals";
 import type { ComponentChildren } from "preact";
 import { useEffect, useLayoutEffect, useMemo, useRef } from "preact/hooks";
 import { paint } from "../../canvas/paint";
-import { paletteOf, type Scale, stops } from "../../canvas/scale";
+import { NAN_COLOUR, paletteOf, type Scale, stops } from "../../canvas/scale";
 import { steer, steerByKey } from "../../canvas/steering";
 import { prepare, theme } from "../../canvas/theme";
 import { useFrames } from "../../canvas/useFrames";
@@ -164,6 +164,7 @@ function Readout({ lock, index }: { lock: Lockstep; index: number }) {
       stored.row % lock.size.rows !== readout.cell.row);
   return (
     <output class="mono" style={{ paddingLeft: `${leftMargin(lock)}px` }}>
+      {!readout && index === 0 && <span class="muted">Point for a value, drag to pan, scroll to zoom.</span>}
       {readout && value && (
         <>
           <span class="muted">
@@ -207,6 +208,8 @@ function Status({ lock }: { lock: Lockstep }) {
         />
       )}
       <Button onClick={() => lock.move((now) => now.zoomed(0))}>Fit</Button>
+      <Swatch colour={NAN_COLOUR}>NaN</Swatch>
+      {lock.size.rows > 1 && lock.live.some(({ fixed }) => !fixed) && <span class="ring">outlier</span>}
       <span class="spacer" />
       <span class="clip">
         {states.every(({ is }) => is === "exact")

@@ -4,7 +4,7 @@ import { useEffect } from "preact/hooks";
 import type { Calls, ResultRow, ValueState } from "../../engine/calls.gen";
 import { call } from "../../engine/client";
 import { imatrixInUse } from "../../state/comparing";
-import { Button, bound, Filter, Pending, Select, Waiting } from "../../ui/controls";
+import { Button, bound, Filter, Pending, Select, scrollable, Waiting } from "../../ui/controls";
 import { sizeText } from "../../ui/format";
 import { LayerGrid } from "../../ui/LayerGrid";
 import { List } from "../../ui/List";
@@ -37,7 +37,7 @@ export function Values(props: PaneProps) {
   return (
     <div class="values">
       <div class="halves">
-        <div class="scrolling said" role="status">
+        <div class="scrolling said" {...scrollable("Summary")}>
           {progress && <Waiting progress={progress} onCancel={() => comparing.cancel()} />}
           {state.sentences.map((sentence) => (
             <p key={sentence}>{sentence}</p>

@@ -96,7 +96,7 @@ export class Lockstep implements Steered {
       line: false,
       firstRow: this.firstRow,
       sharers,
-      plan: (region, options) => call("drawing_plan", { key, ...region }, options),
+      cost: (region, options) => call("drawing_cost", { key, ...region }, options),
       tile: (region, options) => call("drawing_tile", { key, ...region }, options),
       sample: (region, options) => call("drawing_sample", { key, ...region }, options),
     });

@@ -98,11 +98,10 @@ function Target({ label, run, expanded, focusable = true, area, children }: Targ
     event.preventDefault();
     run();
   };
-  const access = focusable
-    ? ({ role: "button", tabindex: 0, "aria-label": label, "aria-expanded": expanded } as const)
-    : {};
+  const access = focusable ? ({ role: "button", tabindex: 0, "aria-expanded": expanded } as const) : {};
   return (
     <g class="target" data-hint={label} {...access} {...{ onClick: run, onKeyDown }}>
+      {focusable && <title>{label}</title>}
       <rect {...area} rx={RADIUS} fill="transparent" />
       {children}
     </g>

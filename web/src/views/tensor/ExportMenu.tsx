@@ -52,7 +52,7 @@ export function ExportMenu({ scope }: { scope: Scope }) {
 function Exports({ scope }: { scope: Scope }) {
   const { rows, cols } = scope.region;
   const args = { ...scope.subject, rows, cols };
-  const { value: plan } = useCall((options) => call("plan", args, options), [...rows, ...cols]);
+  const { value: cost } = useCall((options) => call("picture_cost", args, options), [...rows, ...cols]);
   const progress = useSignal<Progress | null>(null);
   const problem = useSignal("");
   const abort = useRef(new AbortController());
@@ -79,7 +79,7 @@ function Exports({ scope }: { scope: Scope }) {
       <p class="muted">
         Rows {inSlice.join(":")}, columns {cols.join(":")}:{" "}
         {plural((rows[1] - rows[0]) * (cols[1] - cols[0]), "weight")}
-        {plan?.cost ? `. Their values need a download of ${sizeText(plan.cost)}` : ""}
+        {cost ? `. Their values need a download of ${sizeText(cost)}` : ""}
       </p>
       <Button
         class="plain"
@@ -89,7 +89,7 @@ function Exports({ scope }: { scope: Scope }) {
         Picture as PNG
       </Button>
       {FORMS.map(([form, label]) => (
-        <Button key={form} class="plain" disabled={!plan || !!progress.value} onClick={() => run(form)}>
+        <Button key={form} class="plain" disabled={cost === undefined || !!progress.value} onClick={() => run(form)}>
           {label}
         </Button>
       ))}

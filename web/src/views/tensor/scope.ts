@@ -56,7 +56,7 @@ export class Scope {
       firstRow: this.slice.firstRow,
       line,
       sharers: 1,
-      plan: (region, options) => call("plan", { ...this.subject, ...region }, options),
+      cost: (region, options) => call("picture_cost", { ...this.subject, ...region }, options),
       tile: (region, options) => spread("tile", { ...this.subject, ...region, mode, line }, options),
       sample: (region, options) => call("sample", { ...this.subject, ...region, mode }, options),
     });

@@ -1,0 +1,49 @@
+"""Every view in turn, for the tests and for looking at them."""
+
+import numpy as np
+
+from tests.support.conversions import normal, write_gguf
+
+
+def companions(folder):
+    """By the view that each has."""
+    lora = {"blk.0.attn_q.weight.lora_a": normal(4, 64), "blk.0.attn_q.weight.lora_b": normal(64, 4)}
+    sums = {
+        "blk.0.ffn_up_exps.weight.in_sum2": normal(4, 64) ** 2,
+        "blk.0.ffn_up_exps.weight.counts": np.ones((4, 1), "f4"),
+    }
+    return {
+        "adapter": write_gguf(folder / "lora.gguf", "llama", lora, {"general.type": "adapter"}),
+        "importance": write_gguf(folder / "imatrix.gguf", "llama", sums, {"general.type": "imatrix"}),
+        "directions": write_gguf(
+            folder / "vector.gguf", "controlvector", {f"direction.{n}": normal(64) for n in range(1, 9)}
+        ),
+    }
+
+
+def tour(app, other, model, folder):
+    """Yields each view's name once it has come to rest."""
+
+    def rest():
+        app.page.wait_for_timeout(100)
+        app.page.wait_for_function("() => !document.querySelector('main .waiting')")
+
+    app.until("engine-ready")
+    yield "start"
+    app.open(other).open(model)
+    tensor = "tensor=blk.1.ffn_down.weight"
+    places = ["overview", "explore", "graph", "checks", "run"]
+    places += [f"tensor&{tensor}{more}" for more in ("&at=3,5", "&as=numbers", "&as=hex")]
+    places += [f"tokenizer&pane={pane}" for pane in ("tokenize", "vocabulary", "chat")]
+    places += [f"compare&{tensor}&pane={pane}" for pane in ("headers", "values", "slice")]
+    for place in places:
+        app.go(f"view={place}")
+        rest()
+        rest()  # for what starts when something else has ended
+        yield place.replace(f"&{tensor}", "")
+    for view, path in companions(folder).items():
+        app.open(path).go(f"view={view}")
+        rest()
+        yield view
+    app.button("Settings").click()
+    yield "settings"
