@@ -56,7 +56,7 @@ def test_two_quants_move_together_and_show_ggmls_values(app, real):
 
     app.page.get_by_role("navigation").get_by_role("button", name="smol-imatrix.dat", exact=True).click()
     app.page.get_by_role("tab", name="Importance").click()
-    app.page.get_by_role("option").filter(has_text="blk.0.ffn_down.weight").click()
+    app.page.get_by_role("option").filter(has_text="blk.0.ffn_down").click()
     stored = {tensor.name: tensor.data for tensor in gguf.GGUFReader(real / "smol-imatrix.gguf").tensors}
     heatmap(app, "blk.0.ffn_down").hover()
     _, col, value = readout(app, "blk.0.ffn_down")

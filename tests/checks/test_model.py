@@ -185,9 +185,10 @@ def test_one_change_never_gives_a_flood_of_findings(path):
         assert len(alarms(path)) <= 2, change
 
 
-@pytest.mark.skipif(not os.environ.get("GGUFSCOPE_VOCAB"), reason="needs llama.cpp's vocabularies in GGUFSCOPE_VOCAB")
-def test_a_vocabulary_alone_is_not_taken_for_a_model_without_tensors():
-    for file in Path(os.environ["GGUFSCOPE_VOCAB"]).glob("*.gguf"):
+def test_a_vocabulary_alone_is_not_taken_for_a_model_without_tensors(path):
+    write(path, MODELS["bpe"]()[0])
+    assert [(finding.severity, finding.code) for finding in findings(path)] == [("info", "no-tensors")]
+    for file in Path(os.environ["GGUFSCOPE_VOCAB"]).glob("*.gguf") if os.environ.get("GGUFSCOPE_VOCAB") else ():
         assert [finding for finding in findings(file) if finding.severity == "error"] == [], file.name
 
 

@@ -12,7 +12,7 @@ interface Waiting extends Event {
   waitUntil(work: Promise<unknown>): void;
 }
 
-interface Fetching extends Event {
+interface Fetching extends Waiting {
   request: Request;
   respondWith(response: Promise<Response>): void;
 }
@@ -30,7 +30,7 @@ async function keep(): Promise<void> {
   await cache.put(site, new Response(page, { headers: { "content-type": "text/html; charset=utf-8" } }));
 }
 
-/** This runs only once no page of an earlier release is open. */
+/** This runs only once every page of the site has been closed. */
 async function takeOver(): Promise<void> {
   const earlier = (await caches.keys()).filter((name) => name.startsWith(`ggufscope ${site} `) && name !== cacheName);
   await Promise.all(earlier.map((name) => caches.delete(name)));
@@ -38,9 +38,12 @@ async function takeOver(): Promise<void> {
 }
 
 /** The host's, so that a new release shows at once; the kept one if the host does not answer. */
-async function page(request: Request): Promise<Response> {
-  const [fresh, kept] = [fetch(request), await caches.match(site, { cacheName })];
-  if (!kept) return fresh;
+async function page(event: Fetching): Promise<Response> {
+  const [fresh, kept] = [fetch(event.request), await caches.match(site, { cacheName })];
+  if (!kept) {
+    event.waitUntil(keep().catch(() => {})); // another site of this origin may have cleared the caches
+    return fresh;
+  }
   const late = new Promise<Response>((resolve) => setTimeout(resolve, PATIENCE_MS, kept));
   return Promise.race([fresh.then((response) => (response.status >= 500 ? kept : response)), late]).catch(() => kept);
 }
@@ -51,8 +54,9 @@ addEventListener("fetch", (event) => {
   const fetching = event as Fetching;
   const { request } = fetching;
   if (request.mode === "navigate" && pages.includes(request.url.replace(/[?#].*/, ""))) {
-    fetching.respondWith(page(request));
-  } else if (request.method === "GET" && request.url.startsWith(`${site}${RELEASE}/`)) {
-    fetching.respondWith(caches.match(request, { cacheName, ignoreVary: true }).then((kept) => kept ?? fetch(request)));
+    fetching.respondWith(page(fetching));
+  } else if (request.method === "GET" && request.url.startsWith(site + RELEASE.replace(/\w+$/, ""))) {
+    // Also for a newer release, whose own service worker has kept its files and waits to take over.
+    fetching.respondWith(caches.match(request, { ignoreVary: true }).then((kept) => kept ?? fetch(request)));
   }
 });

@@ -33,6 +33,11 @@ def _extremes(codes: Array, count: int) -> tuple[Array, Array]:
     return low, high
 
 
+def _for_each(term: Array, count: int) -> Array:
+    """Repeated out to one number for each sub-block, since flat arrays are the fastest."""
+    return np.broadcast_to(term.reshape(-1, 1), (term.size, count // term.size)).reshape(-1)
+
+
 def _possible(codes: Array) -> Array:
     """Bounds on the codes, from the bits that any of them has."""
     bits = np.bitwise_or.reduce(np.bitwise_or.reduce(codes.view(np.uint64), keepdims=True).view(np.int8))
@@ -44,10 +49,9 @@ def peaks(kind: BlockType, raw: Array, rows: int, step: int) -> Array:
     name, size = varying_term(kind) or "", kind.sub_block
     with np.errstate(all="ignore"):
         operands = kind.operands(raw)
-        each = (*operands[name].shape[:-1], 1)
         codes = operands.pop(name).reshape(-1)
-        scales = {key: np.broadcast_to(term, each).reshape(-1) for key, term in operands.items()}  # flat is faster
         count = len(codes) // size
+        scales = {key: _for_each(term, count) for key, term in operands.items()}
 
         def exact(chosen: Array) -> Array:
             own: Terms = {key: term[chosen] for key, term in scales.items()}

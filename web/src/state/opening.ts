@@ -138,6 +138,7 @@ function followAddress(): void {
 function reopenAfterDeath(reason: string): void {
   notify({ severity: "info", text: `Python stopped (${reason}). It is restarted, and the models are reopened.` });
   for (const tab of tabs.value.filter((open) => open.model.value || open.choice.value)) {
+    tab.release();
     tab.model.value = null;
     const reopen = (): Promise<unknown> =>
       tab.load().catch((error) => (error.failure === "died" ? reopen() : isCancellation(error) || fail(tab, error)));
