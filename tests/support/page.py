@@ -36,7 +36,8 @@ class App:
         before = len(self.marks(mark)) if action else 0
         if action:
             action()
-        self.page.wait_for_function("([name, n]) => performance.getEntriesByName(name).length > n", arg=[mark, before])
+        marked = "([name, n]) => performance.getEntriesByName(name).length > n"
+        self.page.wait_for_function(marked, arg=[mark, before], polling=40)  # the default makes the page draw frames
 
     def pick(self, *paths):
         self.page.locator("input[type=file]").set_input_files(paths)

@@ -7,7 +7,7 @@ from typing import Any
 # By module. Each is imported at its first call, so that the engine starts without those of views that nobody opens.
 _CALLS = {
     "models": "survey open_files open_link verify close",
-    "lending": "lend borrow",
+    "lending": "lend warm_up borrow",
     "upgrade": "upgrade_gguf",
     "overview": "overview",
     "grid": "layer_grid grid_tensor",

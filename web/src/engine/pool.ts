@@ -50,6 +50,7 @@ function startHelper(): Helper {
   api.start(lock, proxy(listener), "helper").then(
     () => {
       helper.ready = true;
+      callOn(api, "warm_up", {}, helper.ended).catch(() => {});
       navigator.locks?.request(lock, () => end(helper)).catch(() => {});
     },
     () => end(helper),
