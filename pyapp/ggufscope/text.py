@@ -56,6 +56,16 @@ def count_text(count: int) -> str:
     return f"{count:,}"
 
 
+def share_text(share: float, digits: int = 1) -> str:
+    """A percentage that reads as none or all only when it is."""
+    step = 10.0 ** -(digits + 2)
+    if 0 < share < step:
+        return f"<{step:.{digits}%}"
+    if 1 - step < share < 1:
+        return f">{1 - step:.{digits}%}"
+    return f"{share:.{digits}%}"
+
+
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
 

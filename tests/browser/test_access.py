@@ -1,5 +1,7 @@
 """axe-core, the keyboard, and small screens."""
 
+import shutil
+
 from playwright.sync_api import expect
 
 from sitebuild.environment import NODE_MODULES
@@ -64,3 +66,13 @@ def test_a_phone_shows_start_and_overview_and_a_keyboard_reaches_a_weight(new_ap
     for key in ("Enter", "ArrowRight"):
         page.keyboard.press(key)
     page.wait_for_function(r"() => /at=\d+,[1-9]/.test(location.hash)")
+
+
+def test_crowded_tabs_keep_the_end_of_each_name_in_sight(new_app, tiny, tmp_path):
+    app, quants = new_app(viewport={"width": 1280, "height": 720}).visit(), ["Q4_K_M", "IQ3_XXS", "Q8_0", "BF16"]
+    names = [f"A-Model-With-A-Very-Long-Name-8B-Instruct-{quant}.gguf" for quant in quants]
+    app.open(*(shutil.copy(tiny, tmp_path / name) for name in names))
+    for name, quant in zip(names, quants, strict=True):
+        tab = app.button(name)
+        assert tab.locator(".clip").evaluate("head => head.scrollWidth > head.clientWidth")
+        expect(tab.get_by_text(f"{quant}.gguf")).to_be_in_viewport(ratio=1)

@@ -32,7 +32,7 @@ def test_two_quants_move_together_and_show_ggmls_values(app, real):
     app.button("More models").click()
     app.button("smol-Q8_0.gguf").last.click()
     app.page.keyboard.press("Escape")
-    expect(heatmap(app, "smol-Q8_0")).to_be_visible()
+    expect(heatmap(app, "C: smol-Q8_0")).to_be_visible()
     (pair,) = run_json("diff", *paths[:2], "--tensors", NAME, "--imatrix", real / "smol-imatrix.gguf", status=1)[
         "tensors"
     ]
@@ -50,7 +50,7 @@ def test_two_quants_move_together_and_show_ggmls_values(app, real):
     row, col, _ = readout(app, "A")
     assert 0 < row - before[0] < 8 and 0 < col - before[1] < 8  # so B has zoomed too
     values = [ggml_values(path, NAME)[row, col] for path in paths]
-    shown = [readout(app, title) for title in ("A", "B", "smol-Q8_0", "Residual")]
+    shown = [readout(app, title) for title in ("A", "B", "C", "Residual")]
     assert shown == [(row, col, value) for value in (*values, values[1] - values[0])]
     expect(app.page.locator("output").first).to_contain_text(re.compile("= .* × .* − "))
 
@@ -91,10 +91,12 @@ def test_a_hub_gguf_is_compared_with_its_base_model_and_small_files_are_drawn(hu
 
     changed = query.copy()
     changed[7, 3] += 1
-    for name, values in (("first.gguf", query), ("second.gguf", changed)):
-        app.open(write_gguf(tmp_path / name, "llama", {"w": values}, kind=gguf.GGMLQuantizationType.Q8_0))
-    app.go("view=compare&with=first.gguf&pane=slice")
+    for folder, values in (("first", query), ("second", changed)):
+        (tmp_path / folder).mkdir()
+        app.open(write_gguf(tmp_path / folder / "q.gguf", "llama", {"w": values}, kind=gguf.GGMLQuantizationType.Q8_0))
+    app.go("view=compare&with=q.gguf&pane=slice")
     app.expect_text("1 of 32 blocks differ")
+    expect(app.page.get_by_role("heading", name="q.gguf")).to_have_text(["A: q.gguf (2)", "B: q.gguf"])
     app.button("Go to largest").click()
     expect(app.page.get_by_role("region", name="Blocks whose bytes differ")).to_contain_text("[7, 3] 1.0")
 

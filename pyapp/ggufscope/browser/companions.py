@@ -21,7 +21,7 @@ from ggufscope.compare.entries import SUMS
 from ggufscope.compare.importance import Figures
 from ggufscope.compare.verdict import reading_place
 from ggufscope.errors import Error
-from ggufscope.text import listed, plural, printable, shape_text, shorten, spans_text
+from ggufscope.text import listed, plural, printable, shape_text, share_text, shorten, spans_text
 from ggufscope.weights.matrix import Held
 
 _NO_DATA = Meant("no data", "#e03131")
@@ -112,7 +112,7 @@ async def imatrix_grid(engine: Engine, model: int, page: int, measure: Literal["
 
     stack = (await overview.layout(engine, model)).stacks[0]
     counts = {role: n for role, n in (await overview.described(engine, model)).stacks[0].roles.items() if SUMS in role}
-    label = "{:.0%}".format if measure == "coverage" else "{:.3g}".format
+    label = partial(share_text, digits=0) if measure == "coverage" else "{:.3g}".format
     grid = grid_of(stack, counts, page, ScalePainter(stack, read, label, logarithmic=measure != "coverage"))
     rows = [replace(row, label=row.label.removesuffix(f".weight{SUMS}")) for row in grid.rows]
     return replace(grid, rows=rows, more_rows=0)

@@ -65,18 +65,18 @@ def _aligned(pair: Pair) -> Aligned:
     return pair.aligned
 
 
-async def _further(engine: Engine, own: int, model: int, pair: Pair) -> Drawing:
+async def _further(engine: Engine, own: int, model: int, pair: Pair, side: str) -> Drawing:
     """A third or fourth model's tensor, in the layout of the pair."""
     compared, name = await comparison(engine, {"a": own, "b": model, "rules": []}), engine.model(model).name
     partners = (result.pair for result in compared.results if compared.sides(result.pair)[0].key == pair.own.key)
     matrix: Matrix = Unreadable(pair.own.matrix.shape, f"{name} has no tensor that can be laid out like this one.")
     if not (partner := next(partners, None)):
-        return drawing(engine, (own, model), pair.own.key, matrix, name)
+        return drawing(engine, (own, model), pair.own.key, matrix, side)
     aligned, entry = _aligned(partner), compared.sides(partner)[1]
     if aligned.own.shape == _aligned(pair).own.shape and not (compared.flipped and aligned.said):
         matrix = aligned.own if compared.flipped else aligned.other
     return drawing(
-        engine, (own, model), (pair.own.key, entry.key, aligned.said), matrix, name, entry.key, entry.tensor.type
+        engine, (own, model), (pair.own.key, entry.key, aligned.said), matrix, side, entry.key, entry.tensor.type
     )
 
 
@@ -89,10 +89,11 @@ async def same_slice(engine: Engine, which: Which, tensor: str | None, further: 
     what = pair.own.key, pair.other.keys[0], len(pair.other.keys), aligned.said
     a, b = (aligned.other, aligned.own) if compared.flipped else (aligned.own, aligned.other)
     sides = [
-        drawing(engine, models, (side, what), matrix, f"{side}: {model.name}", entry.key, entry.tensor.type)
-        for side, matrix, model, entry in zip("AB", (a, b), (compared.a, compared.b), compared.sides(pair), strict=True)
+        drawing(engine, models, (side, what), matrix, side, entry.key, entry.tensor.type)
+        for side, matrix, entry in zip("AB", (a, b), compared.sides(pair), strict=True)
     ]
-    sides += [await _further(engine, models[compared.flipped], model, pair) for model in further]
+    for side, model in zip("CD", further, strict=False):
+        sides.append(await _further(engine, models[compared.flipped], model, pair, side))
     blocked = next((matrix for matrix in (a, b) if isinstance(matrix, Unreadable)), None)
     residual = blocked or Computed(lambda x, y: as_float32(measures.residual(x, y)), a, b)
     blocks, names = (

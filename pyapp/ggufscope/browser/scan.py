@@ -20,7 +20,7 @@ from ggufscope.checks.values.verdict import extent_text, findings_of
 from ggufscope.errors import Error
 from ggufscope.model import Finding
 from ggufscope.sources.client import Client
-from ggufscope.text import printable
+from ggufscope.text import printable, share_text
 
 _UNREAD = Meant("not read", "#868e9666")
 _NON_FINITE = Meant("NaN or infinite", "#e03131")
@@ -118,7 +118,7 @@ async def scan_grid(
         if not (readings := [by_key[key] for key in slot.keys if key in by_key]):
             return _UNREAD, "Not read"
         figures = _figures(readings)
-        text = f"RMS {figures['rms']:.4g} · largest {figures['largest']:.4g} · {figures['zeros']:.2%} zeros"
+        text = f"RMS {figures['rms']:.4g} · largest {figures['largest']:.4g} · {share_text(figures['zeros'], 2)} zeros"
         if any(each.non_finite for each in readings):
             return _NON_FINITE, f"{text} · holds NaN or infinities"
         return figures[measure] if figures["largest"] else _ALL_ZERO, text

@@ -15,7 +15,7 @@ from ggufscope.model import Finding
 from ggufscope.reports.structure import strict
 from ggufscope.reports.table import table
 from ggufscope.sources.native import NativeHost
-from ggufscope.text import printable
+from ggufscope.text import printable, share_text
 from ggufscope.tokenizer.loading import tokenizer_of
 
 
@@ -74,7 +74,9 @@ def facts(scan: Scan) -> dict[str, Any]:
 def lines(scan: Scan) -> list[str]:
     if not scan.full:
         return []
-    rows = [[each.key, f"{each.rms:.4g}", f"{each.largest:.4g}", f"{each.zero_share:.2%}"] for each in scan.readings]
+    rows = [
+        [each.key, f"{each.rms:.4g}", f"{each.largest:.4g}", share_text(each.zero_share, 2)] for each in scan.readings
+    ]
     files = [f"{digest}  {printable(name)}" for name, digest in scan.file_hashes.items()]
     return [
         *table([["Tensor", "RMS", "Largest", "Zeros"], *rows], right=(1, 2, 3)),

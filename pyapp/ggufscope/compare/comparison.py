@@ -21,7 +21,7 @@ from ggufscope.compare.pairing import Pairing, pair_up
 from ggufscope.errors import Error
 from ggufscope.model import Model
 from ggufscope.sources.cache import PAGE
-from ggufscope.text import quoted, suggestion
+from ggufscope.text import quoted, share_text, suggestion
 
 SAMPLE_BYTES = 40 * 2**20
 _LEAST_SHARE = 8 * PAGE  # bytes of a sample for one pair; the cache fetches whole pages, at both ends on both sides
@@ -190,5 +190,6 @@ class Comparison:
             return result
         if pair.guessing:
             return replace(result, pair=better.pair, errors=errors)
-        outcome = f"match, with a relative error of {errors.relative:.2%}" if errors.differing else "be identical"
+        match = f"match, with a relative error of {share_text(errors.relative, 2)}"
+        outcome = match if errors.differing else "be identical"
         return replace(result, cause=f"{better.fault}. Otherwise they would {outcome}.")

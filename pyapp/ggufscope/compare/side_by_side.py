@@ -7,7 +7,7 @@ from ggufscope.architecture import roles, summary
 from ggufscope.architecture.layers import Layout
 from ggufscope.architecture.overview import Overview
 from ggufscope.model import Model, Tensor
-from ggufscope.text import printable, shape_text, shorten
+from ggufscope.text import printable, shape_text, share_text, shorten
 
 _MOST_TYPES = 6
 _FIRST_LAYER = {"attn_q": "Q", "attn_k": "K", "attn_v": "V", "attn_qkv": "fused QKV"}
@@ -40,7 +40,7 @@ def _first_layer(layout: Layout) -> dict[str, list[str]]:
 
 def _column(model: Model, layout: Layout, overview: Overview) -> dict[str, list[str]]:
     bits, total = summary.totals(model)[1], overview.parameters or 1
-    mix = [f"{printable(each.label)} {each.parameters / total:.1%}" for each in overview.types[:_MOST_TYPES]]
+    mix = [f"{printable(each.label)} {share_text(each.parameters / total)}" for each in overview.types[:_MOST_TYPES]]
     column: dict[str, list[str]] = {"Kind": [overview.kind], "Format": [summary.FORMAT_NAMES[model.format]]}
     column |= {fact.label: [fact.value] for fact in overview.facts}
     column |= {"Tensors": [f"{len(model.tensors):,}"]}

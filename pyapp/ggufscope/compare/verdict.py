@@ -11,7 +11,7 @@ from ggufscope.compare.measures import ROUNDING
 from ggufscope.compare.tokens import Change, TokenChanges
 from ggufscope.model import Tensor
 from ggufscope.quants import registry
-from ggufscope.text import listed, plural, printable, shape_text, size_text, some
+from ggufscope.text import listed, plural, printable, shape_text, share_text, size_text, some
 from ggufscope.weights.explain import full_index
 
 _FEW = 3  # pairs or causes that the verdict names
@@ -152,7 +152,8 @@ def _spread(results: list[Result]) -> Iterator[str]:
         and 0 < (total := sum(by_role.values())) < math.inf
         and not any(r.is_sample for r in results)
     ):
-        shares = [f"{role} ({by_role[role] / total:.0%})" for role in sorted(by_role, key=lambda r: -by_role[r])[:_FEW]]
+        largest = sorted(by_role, key=lambda role: -by_role[role])[:_FEW]
+        shares = [f"{role} ({share_text(by_role[role] / total, 0)})" for role in largest]
         yield printable(f"The largest shares of the squared error are in {listed(shares)}.")
 
 
@@ -167,7 +168,7 @@ def value_sentences(comparison: Comparison) -> Iterator[str]:
         weights = sum(result.errors.count for result in read if result.errors)
         share = weights / (sum(result.pair.own.matrix.size for result in results) or 1)
         cost = f" Comparing all downloads {size_text(comparison.download)}." if comparison.download else ""
-        yield f"This is a sample of {share:.2%} of the weights, from {plural(len(read), 'pair')}.{cost}"
+        yield f"This is a sample of {share_text(share, 2)} of the weights, from {plural(len(read), 'pair')}.{cost}"
     if same:
         through = Counter(filter(None, map(transform_of, same)))
         ways = "".join(f"; {count:,} through {name}" for name, count in through.most_common(2 * _FEW))

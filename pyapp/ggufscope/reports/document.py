@@ -11,7 +11,7 @@ from ggufscope.architecture.overview.shares import Portion
 from ggufscope.model import Finding, Model, Tensor, Value
 from ggufscope.reports.structure import Report, versions
 from ggufscope.reports.wording import enum_name, type_text, value_text
-from ggufscope.text import count_text, plural, shape_text, shorten, size_text, some, spans_text
+from ggufscope.text import count_text, plural, shape_text, share_text, shorten, size_text, some, spans_text
 
 _ARRAY_ITEMS, _VALUE_WIDTH = 8, 100
 _PATH_KEYS = re.compile(r"^quantize\.imatrix\.|^imatrix\.datasets$|_name_or_path$")
@@ -78,7 +78,13 @@ def build(report: Report, *, for_an_issue: bool = False) -> Document:
 
 def _portions(heading: str, portions: list[Portion], total: int) -> Table:
     rows = [
-        [p.label, f"{p.tensors:,}", count_text(p.parameters), f"{p.parameters / (total or 1):.1%}", size_text(p.bytes)]
+        [
+            p.label,
+            f"{p.tensors:,}",
+            count_text(p.parameters),
+            share_text(p.parameters / (total or 1)),
+            size_text(p.bytes),
+        ]
         for p in portions
     ]
     return Table([heading, "Tensors", "Weights", "Share", "Size"], rows, right=[1, 2, 3, 4])

@@ -1,6 +1,7 @@
 /** The open tabs, and moving among them and their views with the URL and history in step. */
 
 import { signal } from "@preact/signals";
+import type { ModelInfo } from "../engine/calls.gen";
 import { formatHash, type Place } from "./place";
 import type { Tab } from "./tab";
 
@@ -11,6 +12,12 @@ export const current = signal<Tab | null>(null); // null on the Start page
 export function titleOf(tab: Tab): string {
   const number = tabs.value.filter(({ title }) => title === tab.title).indexOf(tab) + 1;
   return number > 1 ? `${tab.title} (${number})` : tab.title;
+}
+
+/** As on its tab. */
+export function nameOf(model: ModelInfo): string {
+  const tab = tabs.value.find((open) => open.model.value === model);
+  return tab ? titleOf(tab) : model.name;
 }
 
 /** In the order of their tabs. */

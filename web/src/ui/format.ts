@@ -9,6 +9,12 @@ export const countText = new Intl.NumberFormat("en-US").format;
 
 export const plural = (count: number, noun: string) => `${countText(count)} ${noun}${count === 1 ? "" : "s"}`;
 
+/** A percentage that reads as none or all only when it is. */
+export function shareText(share: number): string {
+  if (share > 0 && share < 0.001) return "<0.1%";
+  return share > 0.999 && share < 1 ? ">99.9%" : `${(100 * share).toFixed(1)}%`;
+}
+
 export const hexText = (offset: number) => `0x${offset.toString(16)}`;
 
 /** A rounded number, for legends and plots. Exact values come from Python as text. */

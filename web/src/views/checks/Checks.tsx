@@ -3,6 +3,8 @@ import { useLayoutEffect } from "preact/hooks";
 import type { Finding } from "../../engine/calls.gen";
 import { call } from "../../engine/client";
 import { type Checking, checkingOf } from "../../state/checks";
+import { scanningOf } from "../../state/scan";
+import { nameOf } from "../../state/tabs";
 import { Banner, Filter, SEVERITY_NAMES, Select, Waiting } from "../../ui/controls";
 import { plural } from "../../ui/format";
 import { ReportButtons } from "../../ui/ReportButtons";
@@ -47,7 +49,9 @@ export function Checks({ tab, model, onShown }: ViewProps) {
         <div class="scroller">
           {!findings.length && !progress && !failure && (
             <p class="all-clear" role="status">
-              Nothing is wrong in what has been checked.
+              {scanningOf(model).outcome.value
+                ? "Nothing is wrong in the header, nor in the weights that were read."
+                : "Nothing is wrong in the header. Scan the weights to check them too."}
             </p>
           )}
           <FindingList tab={tab} model={model} findings={found.slice(0, MOST_SHOWN)} />
@@ -67,7 +71,7 @@ function BaseChoice({ checking }: { checking: Checking }) {
   const { bases, base } = checking;
   if (!checking.goesWithAModel) return null;
   if (!bases.length) return <span class="muted clip">Open the model that it goes with, to check that they fit.</span>;
-  const options = bases.map(({ id, name }): [string, string] => [`${id}`, `Against ${name}`]);
+  const options = bases.map((each): [string, string] => [`${each.id}`, `Against ${nameOf(each)}`]);
   return (
     <Select
       label="The model that it goes with"

@@ -3,7 +3,7 @@
 import { useLayoutEffect } from "preact/hooks";
 import type { DirectionRow } from "../../engine/calls.gen";
 import { call } from "../../engine/client";
-import { openModels } from "../../state/tabs";
+import { nameOf, openModels } from "../../state/tabs";
 import { Pending } from "../../ui/controls";
 import { roundedText } from "../../ui/format";
 import { HeldList } from "../../ui/HeldList";
@@ -31,7 +31,7 @@ export function DirectionsView({ model, onShown }: ViewProps) {
           <HeldList<DirectionRow>
             label="Layers"
             rows={info.rows}
-            headings={["Norm", "Cosine with the next", ...others.map(({ name }) => `With ${name}`)]}
+            headings={["Norm", "Cosine with the next", ...others.map((other) => `With ${nameOf(other)}`)]}
             cells={(row) => [
               `Layer ${row.layer}`,
               roundedText(row.norm, 5),

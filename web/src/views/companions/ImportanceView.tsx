@@ -6,7 +6,7 @@ import { call } from "../../engine/client";
 import type { Tab } from "../../state/tab";
 import { go } from "../../state/tabs";
 import { bound, Choices, Pending } from "../../ui/controls";
-import { roundedText } from "../../ui/format";
+import { roundedText, shareText } from "../../ui/format";
 import { HeldList } from "../../ui/HeldList";
 import { LayerGrid } from "../../ui/LayerGrid";
 import { useCall } from "../../ui/useCall";
@@ -15,7 +15,6 @@ import { useGrid } from "../overview/useGrid";
 import type { ViewProps } from "../shell/views";
 import { Costly } from "./Costly";
 
-const percent = (share: number) => `${roundedText(100 * share)}%`;
 const figure = (value: number) => roundedText(value, 4);
 
 export function ImportanceView({ tab, model, onShown }: ViewProps) {
@@ -62,7 +61,7 @@ function Importance({ tab, model }: { tab: Tab; model: number }) {
             cells={(each) => [
               each.name.replace(/\.weight$/, ""),
               ...[each.total, each.mean, each.deviation, each.greatest].map(figure),
-              percent(each.top_share),
+              shareText(each.top_share),
               ...(hasExperts ? [each.experts > 1 ? `${each.covered} of ${each.experts}` : ""] : []),
             ]}
             selected={chosen}
@@ -78,7 +77,7 @@ function Importance({ tab, model }: { tab: Tab; model: number }) {
               `Layer ${each.layer}`,
               `${each.tensors}`,
               ...[each.total, each.mean, each.greatest].map(figure),
-              percent(each.coverage),
+              shareText(each.coverage),
             ]}
           />
         )}

@@ -5,7 +5,7 @@ import { call } from "../../engine/client";
 import { type Comparing, chosenImatrix, comparingOf, imatrixInUse, openImatrices } from "../../state/comparing";
 import type { Place } from "../../state/place";
 import type { Tab } from "../../state/tab";
-import { go, tabs, titleOf } from "../../state/tabs";
+import { go, nameOf, tabs, titleOf } from "../../state/tabs";
 import { Banner, Choices, Select } from "../../ui/controls";
 import { ReportButtons } from "../../ui/ReportButtons";
 import type { ViewProps } from "../shell/views";
@@ -95,7 +95,7 @@ export function CompareView({ tab, model, onShown }: ViewProps) {
 }
 
 function ImatrixChoice() {
-  const options = openImatrices().map(({ id, name }): [string, string] => [`${id}`, `Weighted by ${name}`]);
+  const options = openImatrices().map((each): [string, string] => [`${each.id}`, `Weighted by ${nameOf(each)}`]);
   if (!options.length) return null;
   return (
     <Select

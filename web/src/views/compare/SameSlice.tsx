@@ -6,7 +6,7 @@ import type { Position, SameSlice as Sides } from "../../engine/calls.gen";
 import { call } from "../../engine/client";
 import { imatrixInUse } from "../../state/comparing";
 import type { Place } from "../../state/place";
-import { go, openModels } from "../../state/tabs";
+import { go, nameOf, openModels } from "../../state/tabs";
 import { Button, Menu, Pending, Waiting } from "../../ui/controls";
 import { sizeText } from "../../ui/format";
 import { toggled } from "../../ui/List";
@@ -29,14 +29,16 @@ export function SameSlice(props: PaneProps) {
   const { tab, a, b, comparing, visit } = props;
   const added = tab.keep<string[]>("compare.further", []);
   const others = openModels().filter((model) => model !== a && model !== b && model.kind === a.kind);
-  const further = others
-    .filter(({ id }) => added.value.includes(`${id}`))
-    .slice(0, MOST_FURTHER)
-    .map(({ id }) => id);
+  const chosen = others.filter(({ id }) => added.value.includes(`${id}`)).slice(0, MOST_FURTHER);
+  const further = chosen.map(({ id }) => id);
   const tensor = tab.place.value.tensor ?? null;
   const at = tab.visit.value;
   const loading = useCall(
-    async (options) => ({ at, ...(await call("same_slice", { which: comparing.which, tensor, further }, options)) }),
+    async (options) => {
+      const found = await call("same_slice", { which: comparing.which, tensor, further }, options);
+      const names = [a, b, ...chosen].map(nameOf);
+      return { ...found, at, sides: found.sides.map((side, i) => ({ ...side, title: `${side.title}: ${names[i]}` })) };
+    },
     [at, further.join()],
   );
   const typed = useSignal("");
@@ -71,14 +73,14 @@ export function SameSlice(props: PaneProps) {
         </form>
         {others.length > 0 && (
           <Menu label="More models">
-            {others.map(({ id, name }) => (
+            {others.map((other) => (
               <Button
-                key={id}
-                pressed={further.includes(id)}
-                disabled={!further.includes(id) && further.length === MOST_FURTHER}
-                onClick={() => (added.value = toggled(further.map(String), `${id}`))}
+                key={other.id}
+                pressed={chosen.includes(other)}
+                disabled={!chosen.includes(other) && chosen.length === MOST_FURTHER}
+                onClick={() => (added.value = toggled(further.map(String), `${other.id}`))}
               >
-                {name}
+                {nameOf(other)}
               </Button>
             ))}
           </Menu>

@@ -7,7 +7,7 @@ import { checkingOf } from "../../state/checks";
 import type { Tab } from "../../state/tab";
 import { go } from "../../state/tabs";
 import { Button, Pending, Swatch } from "../../ui/controls";
-import { countText, plural, sizeText } from "../../ui/format";
+import { countText, plural, shareText, sizeText } from "../../ui/format";
 import { useCall } from "../../ui/useCall";
 import { FindingList } from "../checks/FindingList";
 import type { ViewProps } from "../shell/views";
@@ -104,8 +104,6 @@ function Part({ title, sentences, children }: { title: string; sentences?: strin
   );
 }
 
-const percent = (share: number) => (share > 0 && share < 0.001 ? "<0.1%" : `${(100 * share).toFixed(1)}%`);
-
 function Slices({ slices }: { slices: Slice[] }) {
   return (
     <>
@@ -131,7 +129,7 @@ function Slices({ slices }: { slices: Slice[] }) {
               </th>
               <td>{countText(slice.tensors)}</td>
               <td>{slice.parameters}</td>
-              <td>{percent(slice.share)}</td>
+              <td>{shareText(slice.share)}</td>
               <td>{sizeText(slice.bytes)}</td>
             </tr>
           ))}

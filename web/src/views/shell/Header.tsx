@@ -29,9 +29,7 @@ export function Header() {
         <nav ref={models} class="models" aria-label="Open models">
           {tabs.value.map((open) => (
             <span key={open.key} class={open === tab ? "model current" : "model"}>
-              <button type="button" class="plain clip" aria-current={open === tab} onClick={() => show(open)}>
-                {titleOf(open)}
-              </button>
+              <ModelName tab={open} />
               <Button class="plain muted" label={`Close ${titleOf(open)}`} onClick={() => closeTab(open)}>
                 ×
               </Button>
@@ -47,6 +45,26 @@ export function Header() {
       </div>
       {tab && <Views tab={tab} />}
     </header>
+  );
+}
+
+const KEPT_LETTERS = 12;
+
+/** A long name is cut in the middle, since the quants of one model differ only at the end. */
+function ModelName({ tab }: { tab: Tab }) {
+  const title = titleOf(tab);
+  const letters = [...title];
+  return (
+    <button
+      type="button"
+      class="plain"
+      aria-label={title}
+      aria-current={tab === current.value}
+      onClick={() => show(tab)}
+    >
+      <span class="clip">{letters.slice(0, -KEPT_LETTERS).join("")}</span>
+      <span>{letters.slice(-KEPT_LETTERS).join("")}</span>
+    </button>
   );
 }
 
