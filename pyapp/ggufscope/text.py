@@ -66,6 +66,11 @@ def share_text(share: float, digits: int = 1) -> str:
     return f"{share:.{digits}%}"
 
 
+def percent_text(ratio: float) -> str:
+    """To three significant digits, for figures that may be tiny."""
+    return f"{100 * ratio:.3g}%"
+
+
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
 

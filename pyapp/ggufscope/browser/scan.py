@@ -20,7 +20,7 @@ from ggufscope.checks.values.verdict import extent_text, findings_of
 from ggufscope.errors import Error
 from ggufscope.model import Finding
 from ggufscope.sources.client import Client
-from ggufscope.text import printable, share_text
+from ggufscope.text import percent_text, printable, share_text
 
 _UNREAD = Meant("not read", "#868e9666")
 _NON_FINITE = Meant("NaN or infinite", "#e03131")
@@ -124,7 +124,7 @@ async def scan_grid(
         return figures[measure] if figures["largest"] else _ALL_ZERO, text
 
     def label(figure: float) -> str:
-        return f"{100 * figure:.3g}%" if measure == "zeros" else f"{figure:.3g}"
+        return percent_text(figure) if measure == "zeros" else f"{figure:.3g}"
 
     chosen = (await overview.layout(engine, model)).stacks[stack]
     counts = (await overview.described(engine, model)).stacks[stack].roles

@@ -11,7 +11,7 @@ from ggufscope.compare.measures import ROUNDING
 from ggufscope.compare.tokens import Change, TokenChanges
 from ggufscope.model import Tensor
 from ggufscope.quants import registry
-from ggufscope.text import listed, plural, printable, shape_text, share_text, size_text, some
+from ggufscope.text import listed, percent_text, plural, printable, shape_text, share_text, size_text, some
 from ggufscope.weights.explain import full_index
 
 _FEW = 3  # pairs or causes that the verdict names
@@ -142,7 +142,7 @@ def _spread(results: list[Result]) -> Iterator[str]:
     """Where the error went."""
     measured = [(result.errors, result.pair.own.key) for result in results if result.errors]
     worst, name = max(measured, key=lambda each: math.inf if math.isnan(each[0].relative) else each[0].relative)
-    figure = f"{100 * worst.relative:.3g}%" if math.isfinite(worst.relative) else "not finite"
+    figure = percent_text(worst.relative) if math.isfinite(worst.relative) else "not finite"
     yield printable(f"Different: {plural(len(measured), 'pair')}. The largest relative error, {figure}, is in {name}.")
     by_role: defaultdict[str, float] = defaultdict(float)
     for errors, name in measured:

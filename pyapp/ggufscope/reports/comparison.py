@@ -15,7 +15,7 @@ from ggufscope.reports.document import Block, Document, Section, Table, versions
 from ggufscope.reports.formats import Format, in_format
 from ggufscope.reports.structure import ARRAY_ITEMS, strict, versions
 from ggufscope.reports.wording import enum_name, type_text, value_text
-from ggufscope.text import plural, printable, shorten
+from ggufscope.text import percent_text, plural, printable, shorten
 
 _VALUE_WIDTH, _ARRAY_ITEMS = 80, 4
 
@@ -106,7 +106,7 @@ def _changes(title: str, changes: list[Change]) -> Section:
 
 
 def percent(share: float | None) -> str:
-    return "" if share is None else f"{100 * share:.3g}%" if math.isfinite(share) else str(strict(share))
+    return "" if share is None else percent_text(share) if math.isfinite(share) else str(strict(share))
 
 
 def _values(comparison: Comparison) -> Section:
