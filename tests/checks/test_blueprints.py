@@ -11,7 +11,7 @@ from ggufscope.checks.blueprints import BLUEPRINTS
 from ggufscope.checks.expected import expected_tensors
 from ggufscope.checks.hyperparameters import hyperparameters_of
 from tests.support import sparse_models as s
-from tests.support.changes import alarms
+from tests.support.changes import alarms, findings
 from tests.support.sparse_designs import ssm_keys
 
 WIDTH, FFN, VOCAB, LAYERS = 128, 192, 352, 6
@@ -184,3 +184,82 @@ def test_a_key_that_contradicts_the_tensors_is_one_finding(tmp_path, name, keys,
     model.keys |= keys
     assert s.fit(model.write(path), 64).returncode
     assert [found.code for found in alarms(path)] == [code]
+
+
+@pytest.mark.usefixtures("llama_cpp")
+@pytest.mark.parametrize("name", [name for name in COMPLETE if name not in ("mamba2", "plm")])  # those have notes
+def test_head_sizes_are_an_error_just_where_llama_cpp_aborts_on_them(tmp_path, name):
+    path = tmp_path / "model.gguf"
+    for keys in ({"attention.value_length": 16}, {"attention.head_count": 0, "attention.head_count_kv": 0}):
+        aborts = s.fit(built(path, name, keys).write(path), 64).returncode != 0
+        assert {(found.severity, found.code) for found in alarms(path)} == (
+            {("error", "key-value")} if aborts else set()
+        )
+
+
+@pytest.mark.usefixtures("llama_cpp")
+@pytest.mark.parametrize(
+    ("name", "key", "value", "code"),
+    [
+        ("apertus", "xielu.beta", None, "missing-key"),
+        ("apertus", "xielu.beta", 1, "key-type"),
+        ("apertus", "xielu.eps", [1] * LAYERS, "key-type"),
+        ("apertus", "xielu.eps", [0.5] * (LAYERS - 1), "key-array-length"),
+        ("apertus", "xielu.eps", [0.5] * LAYERS, None),
+        ("afmoe", "attention.sliding_window", None, "missing-key"),
+        ("arwkv7", "token_shift_count", None, "missing-key"),
+        ("rwkv6qwen2", "token_shift_count", None, "missing-key"),
+        ("rwkv7", "attention.gate_lora_rank", 40.0, "key-type"),
+        ("gemma-embedding", "dense_2_feat_out", float(VOCAB), "key-type"),
+        ("paddleocr", "rope.dimension_sections", "8", "key-type"),
+        ("glm-dsa", "attention.head_count_kv", None, "key-value"),
+        ("gemma4", "attention.value_length", None, "key-value"),
+        ("gemma4", "attention.value_length_swa", 64, "key-value"),
+        *((name, "attention.head_count_kv", 2, "key-value") for name in ("deepseek2-ocr", "dots1", "minicpm3")),
+        *((name, "attention.head_count_kv", 0, "key-value") for name in ("cogvlm", "modern-bert", "qwen")),
+        ("kimi-linear", "attention.key_length", 1152, "key-value"),
+        ("afmoe", "attention.sliding_window", 0, "key-value"),
+        ("grovemoe", "expert_used_count", 3, "key-value"),
+        ("ernie4_5-moe", "interleave_moe_layer_step", 0, "key-value"),
+        ("qwen35", "ssm.inner_size", 256, "key-value"),
+        ("arwkv7", "token_shift_count", 2, "key-value"),
+        ("rwkv7", "wkv.head_size", 0, "key-value"),
+        ("bert", "tokenizer.ggml.token_type_count", 0, "key-value"),
+        ("jamba", "block_count", 0, "key-array-length"),
+        *(
+            (name, "tokenizer.ggml.token_type_count", None, "missing-key")
+            for name in ("bert", "jina-bert-v2", "jina-bert-v3", "nomic-bert", "nomic-bert-moe")
+        ),
+        ("bert", "tokenizer.ggml.token_type_count", 2.0, "tokenizer-key-type"),
+        ("modern-bert", "tokenizer.ggml.token_type_count", None, None),
+    ],
+)
+def test_a_key_that_few_architectures_read_is_checked_as_llama_cpp_reads_it(tmp_path, name, key, value, code):
+    model = built(path := tmp_path / "model.gguf", name)
+    model.keys = {each: held for each, held in (model.keys | {key: value}).items() if held is not None}
+    assert bool(s.fit(model.write(path), 64).returncode) == bool(code)
+    assert [found.code for found in alarms(path)] == [code] * bool(code)
+
+
+@pytest.mark.usefixtures("llama_cpp")
+@pytest.mark.parametrize(
+    ("name", "keys", "stated", "tensors"),
+    [
+        ("plm", {}, {}, {}),
+        ("mamba2", {}, {}, {}),
+        ("mamba2", {}, {"attention.head_count": 0}, {}),
+        ("t5", {"decoder_block_count": LAYERS}, {}, {}),
+        ("t5", {"decoder_block_count": LAYERS + 1}, {}, {}),
+        ("nemotron_h_moe", {}, {}, {}),
+        ("nemotron_h_moe", {}, {"expert_count": 8}, {}),
+        ("mpt", {}, {}, {}),
+        ("mpt", {}, {}, {"attn_q_norm": WIDTH, "attn_k_norm": WIDTH}),
+    ],
+)
+def test_a_sound_design_gets_a_note_just_where_llama_cpp_stops_on_it(tmp_path, name, keys, stated, tensors):
+    model = built(path := tmp_path / "model.gguf", name, keys)
+    model.keys |= stated
+    model.add(0, tensors)
+    stops = s.fit(model.write(path), 64).returncode != 0
+    assert any(found.code == "llama-cpp-limit" for found in findings(path)) == stops
+    assert alarms(path) == []

@@ -5,6 +5,9 @@ from ggufscope.model import Model
 
 MOST_LAYERS, MOST_EXPERTS = 512, 512
 COMMON_KEYS = ("context_length", "embedding_length", "block_count")
+# Stored without the architecture's name. Each of xIELU's is one float, or one for each layer.
+TOKEN_TYPES_KEY = "tokenizer.ggml.token_type_count"
+XIELU_KEYS = ("xielu.alpha_n", "xielu.alpha_p", "xielu.beta", "xielu.eps")
 # Keys: the architectures that do not load without them.
 _REQUIRED = {
     "attention.clamp_kqv": "dbrx",
@@ -30,7 +33,7 @@ _REQUIRED = {
     """,
     "attention.q_lora_rank": "glm-dsa minicpm3",
     "attention.relative_buckets_count": "t5 t5encoder",
-    "attention.sliding_window": "cohere2 exaone-moe gemma-embedding gemma3n gemma4 gpt-oss mimo2 step35",
+    "attention.sliding_window": "afmoe cohere2 exaone-moe gemma-embedding gemma3n gemma4 gpt-oss mimo2 step35",
     "attention.sliding_window_pattern": "gemma4 mimo2 step35",
     "embedding_length_per_layer_input attention.key_length_swa attention.value_length_swa": "gemma4",
     "expert_count expert_used_count": "glm-dsa glm4moe",
@@ -56,8 +59,11 @@ _REQUIRED = {
         falcon-h1 granitehybrid jamba mamba mamba2 nemotron_h nemotron_h_moe plamo2 qwen35 qwen35moe qwen3next
     """,
     "time_mix_extra_dim time_decay_extra_dim": "rwkv6 rwkv6qwen2",
+    "token_shift_count": "arwkv7 rwkv6qwen2",
     "use_parallel_residual": "gptneox",
     "wkv.head_size": "arwkv7 rwkv6 rwkv6qwen2 rwkv7",
+    TOKEN_TYPES_KEY: "bert jina-bert-v2 jina-bert-v3 nomic-bert nomic-bert-moe",
+    " ".join(XIELU_KEYS): "apertus",
 }
 _NEWER = """
     bailingmoe3 beam clef clover_moe cohere2moe deepseek32 deepseek4 deepseek41 dflash domynedge dots3note eagle3
@@ -91,6 +97,11 @@ _PREDICTING = """
 # These route by expert_gating_func. The first have a function to fall back on where it is 0 or missing.
 _GATED_BY_DEFAULT = "afmoe deepseek2 deepseek2-ocr glm-dsa glm4moe mistral4 step35"
 _GATED_BY_KEY = "bailingmoe2 dots1 exaone-moe kimi-linear lfm2moe minimax-m2 smallthinker"
+_WITHOUT_ATTENTION = "arwkv7 mamba mamba2 rwkv6 rwkv6qwen2 rwkv7 wavtokenizer-dec"
+# These load without any attention head, and these with values of another size than their keys. No other does.
+_HEADLESS = f"{_WITHOUT_ATTENTION} deci granitehybrid jamba lfm2 lfm2moe nemotron_h nemotron_h_moe"
+_UNEVEN_HEADS = f"{_WITHOUT_ATTENTION} deepseek2 glm-dsa kimi-linear mimo2 minicpm3 mistral4 plamo2 plm step35"
+HEADLESS, UNEVEN_HEADS = frozenset(_HEADLESS.split()), frozenset(_UNEVEN_HEADS.split())
 PREDICTING = frozenset(_PREDICTING.split())
 GATED_BY_DEFAULT, GATED_BY_KEY = frozenset(_GATED_BY_DEFAULT.split()), frozenset(_GATED_BY_KEY.split())
 NEWER, FULL_ROPE = frozenset(_NEWER.split()), frozenset(_FULL_ROPE.split())
@@ -115,7 +126,8 @@ _USUAL = {
         vocab_size attention.sliding_window attention.q_lora_rank attention.key_length_mla
         attention.value_length_mla expert_feed_forward_length expert_shared_feed_forward_length expert_shared_count
         expert_gating_func leading_dense_block_count nextn_predict_layers full_attention_interval
-        attention.sliding_window_pattern attention.temperature_length
+        attention.sliding_window_pattern attention.temperature_length attention.gate_lora_rank token_shift_count
+        rope.dimension_sections dense_2_feat_in dense_2_feat_out dense_3_feat_in dense_3_feat_out
     """,
     "float32": """
         attention.layer_norm_rms_epsilon attention.layer_norm_epsilon attention.group_norm_epsilon attention.scale

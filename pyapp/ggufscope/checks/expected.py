@@ -10,7 +10,8 @@ from ggufscope.architecture.layers import Layout, Stack
 from ggufscope.checks import architectures
 from ggufscope.checks.blueprints import BLUEPRINTS, symbols
 from ggufscope.checks.blueprints.parts import Parts
-from ggufscope.checks.hyperparameters import Hyperparameters, as_count, hyperparameters_of, value_faults
+from ggufscope.checks.hyperparameters import Hyperparameters, as_count, hyperparameters_of
+from ggufscope.checks.key_values import value_faults
 from ggufscope.model import Model, Tensor
 
 _SHAPING_KEYS = (

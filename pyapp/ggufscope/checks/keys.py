@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from ggufscope.architecture.summary import architecture
 from ggufscope.checks import architectures, expected
-from ggufscope.checks.architectures import OPTIONAL_TYPES, PER_LAYER_KEYS, USUAL_TYPES
-from ggufscope.checks.hyperparameters import Hyperparameters, as_count, hyperparameters_of, value_faults
+from ggufscope.checks.architectures import OPTIONAL_TYPES, PER_LAYER_KEYS, TOKEN_TYPES_KEY, USUAL_TYPES, XIELU_KEYS
+from ggufscope.checks.hyperparameters import Hyperparameters, as_count, hyperparameters_of
+from ggufscope.checks.key_values import value_faults
 from ggufscope.checks.rule import AGAIN, Rules, Subject, error, finding, info, override, type_of, warning
 from ggufscope.model import Finding, Model, Value
 from ggufscope.text import listed, plural, quoted, suggestion
@@ -16,7 +17,7 @@ _KEY = "general.architecture"
 _GENERAL_TYPES = {_KEY: "string", "general.name": "string", "general.file_type": "uint32"}
 _COUNTS = ("uint32[]", "int32[]", "bool[]")
 _SECTIONS, _PATTERN = "rope.dimension_sections", "attention.sliding_window_pattern"
-_ARRAY_KEYS = (*PER_LAYER_KEYS, _SECTIONS, _PATTERN)
+_ARRAY_KEYS = dict.fromkeys((*PER_LAYER_KEYS, _SECTIONS, _PATTERN), _COUNTS) | dict.fromkeys(XIELU_KEYS, ("float32[]",))
 _ARRAYS_IN_LATER_BUILDS = ("expert_used_count", "expert_feed_forward_length")
 
 
@@ -59,15 +60,37 @@ def architecture_is_known(subject: Subject) -> Iterator[Finding]:
         )
 
 
+def _short_routers(keys: Hyperparameters) -> list[str]:
+    count, tensors = keys.number("expert_count"), keys.model.tensors
+    return [name for name in tensors if name.endswith(".ffn_gate_inp.weight") and tensors[name].rows < count]
+
+
+@rules.rule("llama-cpp-limit")
+def llama_cpp_runs_this_design(subject: Subject) -> Iterator[Finding]:
+    """Designs that are sound in themselves, so these are notes."""
+    if not (keys := hyperparameters_of(subject.model)):
+        return
+    name, norm, depth = keys.architecture, "blk.0.attn_q_norm.weight", "decoder_block_count"
+    stops, build = "llama.cpp build 9222 stops while loading", "Try another build."
+    if name == "plm":
+        yield info(f"{stops} a plm model with flash attention. Run it with -fa off.", key=_KEY)
+    elif name == "mamba2" and (heads := keys.number("ssm.time_step_rank")) != keys.number("attention.head_count"):
+        said = f"{stops} a mamba2 model unless {keys.full('attention.head_count')} is {heads}."
+        yield info(f"{said} Later builds do not need that.", key=_KEY, fix=keys.fix("attention.head_count", heads))
+    elif name == "nemotron_h_moe" and (routers := _short_routers(keys)):
+        fewer = f"a layer with fewer experts than {keys.full('expert_count')}"
+        yield info(f"{stops} {fewer}. Check the number, or use a later build.", tensor=routers[0])
+    elif name == "mpt" and norm in subject.model.tensors:
+        yield info(f"{stops} an mpt model that has norms for Q and K. {build}", tensor=norm)
+    elif name == "t5" and keys.number(depth) > keys.layers > 0:
+        yield info(f"{stops} a t5 model whose decoder has more layers than its encoder. {build}", key=keys.full(depth))
+
+
 @rules.rule("missing-key")
 def has_the_required_keys(subject: Subject) -> Iterator[Finding]:
     model, keys = subject.model, hyperparameters_of(subject.model)
     if not keys or not model.has_metadata:
         return
-    if "bert" in keys.architecture and "token_types.weight" in model.tensors:
-        key, rows = "tokenizer.ggml.token_type_count", model.tensors["token_types.weight"].rows
-        if key not in model.metadata:
-            yield error(f"There is no {key}, so llama.cpp refuses the file. {AGAIN}", fix=override(key, rows))
     if not (lacking := [key for key in keys.required if not keys.has(key)]):
         return
     said = f"There is no {listed(list(map(keys.full, lacking)), 'or')}, so llama.cpp refuses the file."
@@ -78,10 +101,12 @@ def has_the_required_keys(subject: Subject) -> Iterator[Finding]:
     told = {
         "embedding_length": embedding.cols if embedding else None,
         "attention.q_lora_rank": query.rows if (query := model.tensors.get("blk.0.attn_q_a.weight")) else None,
+        TOKEN_TYPES_KEY: types.rows if (types := model.tensors.get("token_types.weight")) else None,
         "block_count": len(blocks.layers) if blocks and model.is_whole else None,
     }
     value = told.get(lacking[0]) if len(lacking) == 1 else None
-    advice = AGAIN if value else f"{AGAIN} Or give the value from its config.json with --override-kv."
+    by_flag = not value and all(map(keys.can_override, lacking))
+    advice = f"{AGAIN} Or give the value from its config.json with --override-kv." if by_flag else AGAIN
     yield error(f"{said} {advice}", fix=keys.fix(lacking[0], value) if value else None)
 
 
@@ -111,11 +136,12 @@ def keys_have_their_types(subject: Subject) -> Iterator[Finding]:
 
 
 def _hyperparameter_types(keys: Hyperparameters) -> Iterator[Finding]:
-    read = {key: USUAL_TYPES.get(key, "uint32") for key in keys.required}
+    read = {key: "float32" if key in XIELU_KEYS else USUAL_TYPES.get(key, "uint32") for key in keys.required}
+    read.pop(TOKEN_TYPES_KEY, None)  # the tokenizer's rule has it
     read |= OPTIONAL_TYPES
     for key, wanted in (USUAL_TYPES | read).items():
         value = keys.model.metadata.get(full := keys.full(key))
-        if not value or value.type == wanted or (key in _ARRAY_KEYS and type_of(value) in _COUNTS):
+        if not value or value.type == wanted or type_of(value) in _ARRAY_KEYS.get(key, ()):
             continue
         if key in _ARRAYS_IN_LATER_BUILDS and type_of(value) in _COUNTS:
             report = info if keys.architecture.startswith("nemotron_h") else warning  # whose layers do differ so
@@ -133,7 +159,7 @@ def _hyperparameter_types(keys: Hyperparameters) -> Iterator[Finding]:
 @rules.rule("key-array-length")
 def arrays_have_an_item_for_each_layer(subject: Subject) -> Iterator[Finding]:
     keys = hyperparameters_of(subject.model)
-    if not keys or not keys.layers:
+    if not keys or as_count(keys.get("block_count")) is None:
         return
     for key in (key for key in _ARRAY_KEYS if key in PER_LAYER_KEYS or key in keys.required):
         value, length = keys.model.metadata.get(keys.full(key)), 4 if key == _SECTIONS else keys.layers
