@@ -60,6 +60,13 @@ def test_bad_input_leaves_the_open_models_open(hub_app, tiny, cases):
     hub_app.show("output.weight").expect_text("300 rows")
 
 
+def with_two_cores(new_app):
+    app = new_app()
+    app.page.add_init_script("Object.defineProperty(navigator, 'hardwareConcurrency', {value: 2})")
+    app.visit().until("engine-ready")
+    return app
+
+
 def test_helpers_start_for_a_large_model_share_its_picture_and_end_with_it(new_app, tmp_path):
     rows, cols, path = 8192, 8192, tmp_path / "large.gguf"
     offset = write(path, {}, [Tensor("w", (cols, rows), 1, 2 * rows * cols)])["w"]
@@ -67,9 +74,7 @@ def test_helpers_start_for_a_large_model_share_its_picture_and_end_with_it(new_a
         for row in range(100, rows, 1024):
             file.seek(offset + 2 * (row * cols + 4000))
             file.write(np.float16(np.nan).tobytes())
-    app = new_app()
-    app.page.add_init_script("Object.defineProperty(navigator, 'hardwareConcurrency', {value: 2})")
-    app.visit().until("engine-ready")
+    app = with_two_cores(new_app)
     assert len(app.page.workers) == 1
     held = []
     app.page.context.route("**/ggufscope.pack", lambda route: held.append(route))
@@ -87,3 +92,17 @@ def test_helpers_start_for_a_large_model_share_its_picture_and_end_with_it(new_a
     assert np.count_nonzero(np.diff(np.flatnonzero(magenta)) > 30) == 7  # so eight rings
     with helper.expect_event("close"):
         app.button("Close large.gguf").click()
+
+
+def test_a_helper_that_is_starting_gives_way_to_a_drag_and_starts_again(new_app, tmp_path):
+    write(path := tmp_path / "large.gguf", {}, [Tensor("w", (8192, 8192), 1, 2 * 8192**2)])
+    app = with_two_cores(new_app)
+    app.page.context.route("**/ggufscope.pack", lambda _: None)  # so that its start never ends
+    with app.page.expect_worker() as started:
+        app.open(path)
+    app.show("w", "&rows=100:200&cols=100:200")
+    with started.value.expect_event("close"), app.page.expect_worker():
+        app.page.mouse.move(*app.point())
+        app.page.mouse.down()
+        app.page.mouse.move(*app.point(0.4, 0.4))
+        app.page.mouse.up()

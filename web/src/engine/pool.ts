@@ -7,6 +7,7 @@ import { spawn } from "./spawn";
 import type { Listener, WorkerApi } from "./worker";
 
 const REST_MS = 120;
+const DRAGS_OVER_MS = 1000;
 const CORES_FOR_BOTH = 4;
 const MOST_HELPERS = 3; // each holds a Python of about 60 MB, and more would wait for the disk
 
@@ -22,6 +23,7 @@ interface Helper {
 
 let helpers: Helper[] = [];
 let busyInMain = 0;
+let postponed: ReturnType<typeof setTimeout> | undefined;
 const needing = new Set<number>();
 
 /** How many workers can read at once. */
@@ -58,16 +60,30 @@ function startHelper(): Helper {
   return helper;
 }
 
+function startHelpers(): void {
+  postponed = undefined;
+  const wanted = needing.size ? Math.min(navigator.hardwareConcurrency - 1, MOST_HELPERS) : 0;
+  while (helpers.length < wanted) helpers.push(startHelper());
+}
+
 /** For each step of a drag. With few cores, Python would take the one that draws, and the drag would stutter. */
 export function giveWayToDrawing(): void {
   const resting = navigator.hardwareConcurrency < CORES_FOR_BOTH ? REST_MS : 0;
   rest(resting);
-  for (const { api } of resting ? helpers : []) api.rest(resting);
+  if (!resting) return;
+  // A Python that is starting cannot rest, so it starts anew afterwards.
+  const starting = helpers.filter(({ ready }) => !ready);
+  for (const helper of starting) end(helper);
+  for (const { api } of helpers) api.rest(resting);
+  if (starting.length || postponed) {
+    clearTimeout(postponed);
+    postponed = setTimeout(startHelpers, DRAGS_OVER_MS);
+  }
 }
 
 export function helpWith(model: number): void {
   needing.add(model);
-  while (helpers.length < Math.min(navigator.hardwareConcurrency - 1, MOST_HELPERS)) helpers.push(startHelper());
+  startHelpers();
 }
 
 export function stopHelping(model: number): void {
