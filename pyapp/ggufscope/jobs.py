@@ -6,15 +6,16 @@ A job is an asyncio task, and is cancelled as one. It stays responsive by passin
 import asyncio
 import time
 from collections import deque
-from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Iterable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Generator, Iterable
 from contextlib import aclosing
 from contextvars import ContextVar
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 T = TypeVar("T")
 
 AT_ONCE = 6  # what a browser allows per host
+WORTH_HANDING_OVER = 2**21  # bytes to read; less is done sooner here
 _SLICE_SECONDS = 0.01
 _SECONDS_BEFORE_ESTIMATING = 1
 
@@ -23,6 +24,28 @@ on_progress: ContextVar[Callable[[str, int, int], None] | None] = ContextVar("on
 # How to let everything else have a turn. A host whose event loop needs more than this replaces it.
 give_way: Callable[[], Awaitable[None]] = partial(asyncio.sleep, 0)
 _last_yield = 0.0
+
+
+class Pool(Protocol):
+    """Other workers, which can read the same local files."""
+
+    def size(self) -> int: ...
+
+    async def run(self, work: Callable[[], Awaitable[T]]) -> T | None:
+        """The result of a copy of `work`, or None if the caller has to do it."""
+
+
+pool: Pool | None = None  # a host that has one sets it
+
+
+def local_lanes() -> int:
+    """How many pieces of work on local files can go on at once."""
+    return 1 + (pool.size() if pool else 0)
+
+
+async def elsewhere(work: Callable[[], Awaitable[T]], size: int) -> T | None:
+    """None unless another worker did it. `size` is the bytes that it reads."""
+    return await pool.run(work) if pool and pool.size() and size >= WORTH_HANDING_OVER else None
 
 
 async def checkpoint(doing: str, done: int = 0, total: int = 0) -> None:
@@ -63,3 +86,19 @@ async def in_order(work: Iterable[Coroutine[Any, Any, T]], at_once: int = AT_ONC
 async def all_of(work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
     async with aclosing(in_order(work)) as results:
         return [result async for result in results]
+
+
+async def in_lanes(work: Generator[Coroutine[Any, Any, None], None, None], lanes: int) -> None:
+    """Each lane takes the next piece of work as soon as it is free."""
+
+    async def lane() -> None:
+        for coroutine in work:
+            await coroutine
+
+    running = [asyncio.create_task(lane()) for _ in range(lanes)]
+    try:
+        await asyncio.gather(*running)
+    finally:
+        for task in running:
+            task.cancel()
+        await asyncio.gather(*running, return_exceptions=True)

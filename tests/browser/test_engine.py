@@ -1,17 +1,8 @@
 """The engine starting, failing and dying."""
 
-import numpy as np
 import pytest
 
-from tests.support.gguf_bytes import Tensor, write
 from tests.support.reference import gguf_values
-
-# A worker first writes to the page's port at the end of its start.
-NOTE_READS = """() => {
-  const [{slice}, {postMessage}] = [Blob.prototype, MessagePort.prototype];
-  Blob.prototype.slice = function (...span) { self.hasRead = true; return slice.apply(this, span) };
-  MessagePort.prototype.postMessage = function (...sent) { self.isReady = true; return postMessage.apply(this, sent) };
-}"""
 
 
 def test_a_file_given_before_python_is_ready_opens_when_it_is(new_app, tiny):
@@ -58,51 +49,3 @@ def test_bad_input_leaves_the_open_models_open(hub_app, tiny, cases):
     hub_app.expect_error("looks like a path on your computer")
     hub_app.expect_tabs("tiny.gguf")
     hub_app.show("output.weight").expect_text("300 rows")
-
-
-def with_two_cores(new_app):
-    app = new_app()
-    app.page.add_init_script("Object.defineProperty(navigator, 'hardwareConcurrency', {value: 2})")
-    app.visit().until("engine-ready")
-    return app
-
-
-def test_helpers_start_for_a_large_model_share_its_picture_and_end_with_it(new_app, tmp_path):
-    rows, cols, path = 8192, 8192, tmp_path / "large.gguf"
-    offset = write(path, {}, [Tensor("w", (cols, rows), 1, 2 * rows * cols)])["w"]
-    with path.open("r+b") as file:
-        for row in range(100, rows, 1024):
-            file.seek(offset + 2 * (row * cols + 4000))
-            file.write(np.float16(np.nan).tobytes())
-    app = with_two_cores(new_app)
-    assert len(app.page.workers) == 1
-    held = []
-    app.page.context.route("**/ggufscope.pack", lambda route: held.append(route))
-    with app.page.expect_worker() as started:
-        app.open(path)
-    helper = started.value
-    helper.evaluate(NOTE_READS)
-    while not held:
-        app.page.wait_for_timeout(50)
-    held[0].continue_()
-    helper.evaluate("async () => { while (!self.isReady) await new Promise(done => setTimeout(done, 50)) }")
-    app.show("w")
-    assert helper.evaluate("self.hasRead")
-    magenta = (app.pixels() == [0xFF, 0x2B, 0xD6]).all(axis=2).any(axis=1)
-    assert np.count_nonzero(np.diff(np.flatnonzero(magenta)) > 30) == 7  # so eight rings
-    with helper.expect_event("close"):
-        app.button("Close large.gguf").click()
-
-
-def test_a_helper_that_is_starting_gives_way_to_a_drag_and_starts_again(new_app, tmp_path):
-    write(path := tmp_path / "large.gguf", {}, [Tensor("w", (8192, 8192), 1, 2 * 8192**2)])
-    app = with_two_cores(new_app)
-    app.page.context.route("**/ggufscope.pack", lambda _: None)  # so that its start never ends
-    with app.page.expect_worker() as started:
-        app.open(path)
-    app.show("w", "&rows=100:200&cols=100:200")
-    with started.value.expect_event("close"), app.page.expect_worker():
-        app.page.mouse.move(*app.point())
-        app.page.mouse.down()
-        app.page.mouse.move(*app.point(0.4, 0.4))
-        app.page.mouse.up()

@@ -17,6 +17,7 @@ from pyodide.ffi import JsProxy, jsnull, to_js
 from ggufscope import deadline, jobs
 from ggufscope.browser.calls import function_of
 from ggufscope.browser.engine import Engine
+from ggufscope.browser.handover import Helpers
 from ggufscope.browser.host import Host
 from ggufscope.errors import ChangedError, Error
 
@@ -27,7 +28,7 @@ _IMPORTED_AHEAD = {
     "helper": "lending tensor",
 }
 # Nobody watches the first kind, so it stands still while one of the second runs.
-_PATIENT = ("check_header", "check_tokenizer", "run_scan", "compare_values")
+_PATIENT = ("check_header", "check_tokenizer", "run_scan", "compare_values", "take_over")
 _URGENT = ("tensor_info", "tile", "sample", "drawing_tile", "drawing_sample")
 _PATIENCE_SECONDS = 0.1
 _call: ContextVar[str] = ContextVar("call", default="")
@@ -67,6 +68,7 @@ class Bridge:
         self._jobs: dict[int, asyncio.Task[Any]] = {}
         gc.set_threshold(100_000)  # the default spends seconds collecting while half a million tensors are listed
         jobs.give_way = self._give_way
+        jobs.pool = Helpers(host, _to_js)
         deadline.alarm = host.alarm
         self._urgent_until = 0.0
         self._importing = asyncio.ensure_future(self._import_ahead(_IMPORTED_AHEAD[role].split()))

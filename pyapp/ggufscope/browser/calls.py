@@ -8,6 +8,7 @@ from typing import Any
 _CALLS = {
     "models": "survey open_files open_link verify close",
     "lending": "lend warm_up borrow",
+    "handover": "take_over",
     "upgrade": "upgrade_gguf",
     "overview": "overview",
     "grid": "layer_grid grid_tensor",

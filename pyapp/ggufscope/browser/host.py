@@ -33,6 +33,12 @@ class Host(Protocol):
     def render(self, request: str, seconds: int, memory: int) -> Any:
         """A job in another worker, with an `outcome` to await and `abandon()`."""
 
+    def helpers(self) -> int:
+        """How many there are, with those that are still starting."""
+
+    def hand_over(self, task: Any) -> Any:
+        """A job in a helper, like `render`'s. Its outcome is null if none was free, or if it failed."""
+
 
 class FileSource(Source):
     def __init__(self, host: Host, name: str, file: BrowserFile) -> None:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Sequence
-from contextlib import aclosing
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from functools import partial
 
 from ggufscope import jobs
 from ggufscope.compare import diagnosis, measures, stored
@@ -117,10 +117,7 @@ class Comparison:
             self.results[at] = await self._result(self.results[at].pair, region)
             self._done += size
 
-        at_once = 1 if self.a.local and self.b.local else 3
-        async with aclosing(jobs.in_order((one(*each) for each in plan), at_once)) as results:
-            async for _ in results:
-                pass
+        await jobs.in_lanes((one(*each) for each in plan), jobs.local_lanes() if self.a.local and self.b.local else 3)
         self.is_finished = True
 
     def _plan(self, due: list[int], budget: int | None) -> list[tuple[int, Region | None, int]]:
@@ -165,12 +162,14 @@ class Comparison:
         if pair.obstacle or not (aligned := pair.aligned):
             return None
         importance = await importance_for(self.imatrix, pair.own.key, aligned.own.shape) if self.imatrix else None
-        return await measures.measure(
+        measure = partial(
+            measures.measure,
             aligned,
             region or measures.whole(aligned),
             own_is_reference=self.own_is_reference(pair),
             importance=importance,
         )
+        return await jobs.elsewhere(measure, _bytes(pair)) or await measure()
 
     async def _result(self, pair: Pair, region: Region | None) -> Result:
         is_alike = region is None and stored.are_alike(pair)

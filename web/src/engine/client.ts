@@ -5,7 +5,7 @@ import { proxy, type Remote, wrap } from "comlink";
 import type { Calls } from "./calls.gen";
 import { spawn } from "./spawn";
 import { lastLine } from "./traceback";
-import type { Failure, Listener, Usage, WorkerApi } from "./worker";
+import type { Failure, Listener, Pool, Usage, WorkerApi } from "./worker";
 
 const START_SECONDS = 90;
 const MOST_DEATHS_IN_A_MINUTE = 3;
@@ -108,6 +108,10 @@ function recover(reason: string): void {
 export function rest(milliseconds: number): void {
   restingUntil = performance.now() + milliseconds;
   if (milliseconds) ready.promise.then(({ api }) => api.rest(milliseconds));
+}
+
+export async function introduceHelpers(count: number, pool: Pool): Promise<void> {
+  (await ready.promise).api.meetHelpers(count, proxy(pool));
 }
 
 /** Resolves once no call has been under way for this long, for work that nobody is waiting for. */

@@ -1,10 +1,10 @@
-/** More workers for the pictures of large local tensors. They start when such a model is open, and end with it. */
+/** More workers for local models with large tensors. They start when such a model is open, and end with it. */
 
 import { proxy, type Remote, wrap } from "comlink";
 import type { Calls } from "./calls.gen";
-import { type CallOptions, call, callOn, helpersRead, onProgressOf, rest } from "./client";
+import { type CallOptions, call, callOn, helpersRead, introduceHelpers, onProgressOf, rest } from "./client";
 import { spawn } from "./spawn";
-import type { Listener, WorkerApi } from "./worker";
+import type { Listener, Pool, WorkerApi } from "./worker";
 
 const REST_MS = 120;
 const DRAGS_OVER_MS = 1000;
@@ -16,6 +16,8 @@ interface Helper {
   api: Remote<WorkerApi>;
   ready: boolean;
   busy: number;
+  /** What the first worker has handed to it. */
+  task?: { ticket: number; abort: AbortController } | undefined;
   /** By model and tensor: whether it could borrow it. */
   borrowed: Map<string, Promise<boolean>>;
   ended: AbortController;
@@ -60,10 +62,26 @@ function startHelper(): Helper {
   return helper;
 }
 
+const pool: Pool = {
+  async handOver(ticket, task) {
+    const helper = helpers.find((each) => each.ready && !each.task);
+    if (!helper) return null;
+    helper.task = { ticket, abort: new AbortController() };
+    const signal = AbortSignal.any([helper.ended.signal, helper.task.abort.signal]);
+    const result = await callOn(helper.api, "take_over", task, { signal, background: true }).catch(() => null);
+    helper.task = undefined;
+    return result;
+  },
+  abandon(ticket) {
+    helpers.find(({ task }) => task?.ticket === ticket)?.task?.abort.abort();
+  },
+};
+
 function startHelpers(): void {
   postponed = undefined;
   const wanted = needing.size ? Math.min(navigator.hardwareConcurrency - 1, MOST_HELPERS) : 0;
   while (helpers.length < wanted) helpers.push(startHelper());
+  introduceHelpers(wanted, pool);
 }
 
 /** For each step of a drag. With few cores, Python would take the one that draws, and the drag would stutter. */
@@ -92,7 +110,9 @@ export function stopHelping(model: number): void {
     if (!needing.size) end(helper);
     else if (helper.ready) callOn(helper.api, "close", { model }, helper.ended).catch(() => {});
   }
-  if (!needing.size) helpersRead.value = {};
+  if (needing.size) return;
+  helpersRead.value = {};
+  introduceHelpers(0, pool);
 }
 
 function borrows(helper: Helper, model: number, tensor: string): Promise<boolean> {

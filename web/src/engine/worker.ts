@@ -3,6 +3,7 @@
 import { expose, transfer } from "comlink";
 import type { PyodideAPI } from "pyodide";
 import { boot, loadMicropip, memoryOf } from "./boot";
+import type { Calls } from "./calls.gen";
 import { fetchLimited, read, rest, turn } from "./host";
 import { render } from "./isolation";
 
@@ -18,6 +19,16 @@ export interface Listener {
   progress(job: number, doing: string, fraction: number): void;
   usage(usage: Usage): void;
   died(reason: string): void;
+}
+
+/** A piece of a scan or a comparison, for a helper. */
+export type Task = Calls["take_over"]["args"];
+
+/** How the first worker reaches the helpers. */
+export interface Pool {
+  /** Null if no helper was free, or if it failed. */
+  handOver(ticket: number, task: Task): Promise<Uint8Array | null>;
+  abandon(ticket: number): void;
 }
 
 interface Bridge {
@@ -36,6 +47,8 @@ const SIGALRM = 14;
 let pyodide: PyodideAPI & Internals;
 let bridge: Bridge;
 let listener: Listener;
+let helpers: { count: number; pool: Pool } | null = null;
+let nextTicket = 1;
 
 function reportUsage(): void {
   listener.usage({ bytesRead: bridge.bytes_read(), memory: memoryOf(pyodide) });
@@ -58,6 +71,11 @@ function alarm(seconds: number): void {
   pyodide.setInterruptBuffer((seconds ? buffer : undefined) as unknown as Uint8Array);
 }
 
+function handOver(task: Task) {
+  const [ticket, pool] = [nextTicket++, helpers?.pool];
+  return { outcome: Promise.resolve(pool?.handOver(ticket, task)), abandon: () => void pool?.abandon(ticket) };
+}
+
 function buffersOf(result: unknown): ArrayBuffer[] {
   const members = typeof result === "object" && result ? [result, ...Object.values(result)] : [];
   return members.filter(ArrayBuffer.isView).map((array) => array.buffer as ArrayBuffer);
@@ -77,7 +95,15 @@ const api = {
       listener.progress(job, doing, fraction);
       queueMicrotask(reportUsage);
     };
-    const host = { read, turn, alarm, fetch: fetchLimited, render };
+    const host = {
+      read,
+      turn,
+      alarm,
+      fetch: fetchLimited,
+      render,
+      helpers: () => helpers?.count ?? 0,
+      hand_over: handOver,
+    };
     bridge = pyodide.pyimport("ggufscope.browser.bridge").Bridge(host, progress, role);
     reportUsage();
   },
@@ -91,6 +117,10 @@ const api = {
 
   cancel(job: number): void {
     bridge.cancel(job);
+  },
+
+  meetHelpers(count: number, pool: Pool): void {
+    helpers = { count, pool };
   },
 
   rest,

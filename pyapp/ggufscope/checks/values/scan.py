@@ -4,6 +4,8 @@ import hashlib
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable
 from contextlib import aclosing
+from dataclasses import replace
+from functools import partial
 from itertools import groupby
 
 from ggufscope import jobs
@@ -35,6 +37,15 @@ class _FileHash:
             yield len(data)
 
 
+async def _screened(source: Source, share: Share) -> Reading:
+    """For another worker, which has no model."""
+    reading = share.reading
+    for start, length in share.pieces():
+        reading.add(start, await source.read((reading.tensor.offset or 0) + start, length), exact=False)
+        await jobs.checkpoint("Reading the weights")
+    return reading
+
+
 class Scan:
     """A full one decodes every weight and hashes each tensor. With `hash_files`, the plan must leave none out."""
 
@@ -62,8 +73,10 @@ class Scan:
             for name, part in self.model.files.items():
                 if part:
                     await self._hash(name, part, by_file.get(name, []))
+        elif self.model.local and (lanes := jobs.local_lanes()) > 1:
+            await jobs.in_lanes((self._screen_anywhere(at) for at in range(len(self.plan.shares))), lanes)
         else:
-            await self._screen()
+            await self._screen(self.plan.shares)
         self.finished = True
 
     def manifest(self) -> list[str]:
@@ -88,8 +101,17 @@ class Scan:
         reads = (read(share.reading, *piece) for share in shares for piece in share.pieces())
         return jobs.in_order(reads, 2 if self.model.local else jobs.AT_ONCE)
 
-    async def _screen(self) -> None:
-        async with aclosing(self._pieces(self.plan.shares)) as pieces:
+    async def _screen_anywhere(self, at: int) -> None:
+        share = self.plan.shares[at]
+        source = self.model.part_of(share.reading.tensor).source
+        if reading := await jobs.elsewhere(partial(_screened, source, share), share.bytes):
+            self.plan.shares[at] = replace(share, reading=reading)
+            await self._advance(share.bytes)
+        else:
+            await self._screen([share])
+
+    async def _screen(self, shares: list[Share]) -> None:
+        async with aclosing(self._pieces(shares)) as pieces:
             async for reading, start, data in pieces:
                 reading.add(start, data, exact=False)
                 await self._advance(len(data))

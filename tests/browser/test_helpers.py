@@ -1,0 +1,131 @@
+"""The pool of workers that share the work on large local models."""
+
+import json
+
+import gguf
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.command import run_json
+from tests.support.conversions import normal, write_gguf
+from tests.support.gguf_bytes import Tensor, write
+
+Q8_0 = gguf.GGMLQuantizationType.Q8_0
+# A worker first writes to the page's port at the end of its start.
+NOTE_READS = """() => {
+  const [{slice}, {postMessage}] = [Blob.prototype, MessagePort.prototype];
+  Blob.prototype.slice = function (...span) { self.bytesRead += span[1] - span[0]; return slice.apply(this, span) };
+  self.bytesRead = 0;
+  MessagePort.prototype.postMessage = function (...sent) { self.isReady = true; return postMessage.apply(this, sent) };
+}"""
+
+
+def with_two_cores(new_app):
+    app = new_app()
+    app.page.add_init_script("Object.defineProperty(navigator, 'hardwareConcurrency', {value: 2})")
+    app.visit().until("engine-ready")
+    return app
+
+
+def open_with_helper(app, path):
+    held = []
+    app.page.context.route("**/ggufscope.pack", lambda route: held.append(route))
+    with app.page.expect_worker() as started:
+        app.open(path)
+    helper = started.value
+    helper.evaluate(NOTE_READS)
+    while not held:
+        app.page.wait_for_timeout(50)
+    held[0].continue_()
+    helper.evaluate("async () => { while (!self.isReady) await new Promise(done => setTimeout(done, 50)) }")
+    return helper
+
+
+def saved_json(app, menu):
+    app.button(menu).click()
+    with app.page.expect_download() as download:
+        app.button("JSON").click()
+    return json.loads(download.value.path().read_text())
+
+
+def test_helpers_start_for_a_large_model_share_its_picture_and_end_with_it(new_app, tmp_path):
+    rows, cols, path = 8192, 8192, tmp_path / "large.gguf"
+    offset = write(path, {}, [Tensor("w", (cols, rows), 1, 2 * rows * cols)])["w"]
+    with path.open("r+b") as file:
+        for row in range(100, rows, 1024):
+            file.seek(offset + 2 * (row * cols + 4000))
+            file.write(np.float16(np.nan).tobytes())
+    app = with_two_cores(new_app)
+    assert len(app.page.workers) == 1
+    helper = open_with_helper(app, path)
+    app.show("w")
+    assert helper.evaluate("self.bytesRead")
+    magenta = (app.pixels() == [0xFF, 0x2B, 0xD6]).all(axis=2).any(axis=1)
+    assert np.count_nonzero(np.diff(np.flatnonzero(magenta)) > 30) == 7  # so eight rings
+    with helper.expect_event("close"):
+        app.button("Close large.gguf").click()
+
+
+def test_a_helper_that_is_starting_gives_way_to_a_drag_and_starts_again(new_app, tmp_path):
+    write(path := tmp_path / "large.gguf", {}, [Tensor("w", (8192, 8192), 1, 2 * 8192**2)])
+    app = with_two_cores(new_app)
+    app.page.context.route("**/ggufscope.pack", lambda _: None)  # so that its start never ends
+    with app.page.expect_worker() as started:
+        app.open(path)
+    app.show("w", "&rows=100:200&cols=100:200")
+    with started.value.expect_event("close"), app.page.expect_worker():
+        app.page.mouse.move(*app.point())
+        app.page.mouse.down()
+        app.page.mouse.move(*app.point(0.4, 0.4))
+        app.page.mouse.up()
+
+
+def test_a_helper_shares_scans_and_comparisons_and_its_death_loses_nothing(new_app, tmp_path):
+    paired = {f"w{i}": normal(1024, 1024) for i in range(4)}
+    quant = write_gguf(tmp_path / "quant.gguf", "llama", paired, kind=Q8_0)
+    errors = {
+        name: np.sqrt(np.mean(np.square(gguf.dequantize(gguf.quantize(values, Q8_0), Q8_0) - values, dtype=float)))
+        for name, values in paired.items()
+    }
+    damaged = {f"nan{i}": normal(1024, 1024) for i in range(4)}
+    for row, values in enumerate(damaged.values(), 100):
+        values[row, 7] = np.nan
+    tensors = damaged | paired | {"large": normal(4200, 4096)}
+    path = write_gguf(tmp_path / "large.gguf", "llama", tensors)
+    app = with_two_cores(new_app).open(quant)
+    helper = open_with_helper(app, path)
+
+    first = app.page.workers[0]
+    first.evaluate(NOTE_READS)
+
+    def expect_shared(size):
+        """The first worker reads again what a helper fails at."""
+        read = [
+            worker.evaluate("(() => { const n = bytesRead; bytesRead = 0; return n })()") for worker in (first, helper)
+        ]
+        assert read[1] > 2**22 and size <= sum(read) < size + 2**21
+
+    app.go("view=compare&with=quant.gguf&pane=values")
+    expect(app.page.get_by_role("listbox", name="Pairs of tensors").get_by_role("option")).to_contain_text(["%"] * 4)
+    pairs = saved_json(app, "Export")["tensors"]
+    assert {each["a"]: each["rmse"] for each in pairs if each["a"] in errors} == pytest.approx(errors)
+    expect_shared(4 * 2**20 * (4 + 34 / 32))
+
+    expected, size = run_json("check", path, "--deep", status=1)["findings"], sum(x.nbytes for x in tensors.values())
+    assert any("row 100" in each["message"] for each in expected)
+
+    def scan():
+        before = app.status_bytes("Read")
+        app.button("Scan the weights").click()
+        expect(app.button("Scan the weights")).to_be_disabled()
+        expect(app.button("Scan the weights")).to_be_enabled()
+        assert saved_json(app, "Save report")["findings"] == expected
+        assert app.status_bytes("Read") - before >= size
+
+    app.go("view=checks")
+    scan()
+    expect_shared(size)
+    helper.evaluate("() => { Blob.prototype.arrayBuffer = () => new Promise(() => close()) }")
+    with helper.expect_event("close"):
+        scan()
