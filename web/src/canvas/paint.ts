@@ -64,38 +64,44 @@ export function paint(canvas: HTMLCanvasElement, camera: Camera, pictures: Pictu
   const pixelX = (col: number) => edge(camera.x(Math.min(col, frame.cols)), frame.width, width);
   const pixelY = (row: number) => edge(camera.y(Math.min(row, frame.rows)), frame.height, height);
 
-  // For each line of pixels, the front picture that spans it from side to side. Those behind it need no painting.
-  const front = new Int32Array(height);
-  for (const [layer, { row, col, row_step, col_step, ...size }] of pictures.entries()) {
-    const spans = pixelX(col) === 0 && pixelX(col + size.width * col_step) === pixelX(frame.cols);
-    if (spans) front.fill(layer, pixelY(row), pixelY(row + size.height * row_step));
-  }
-
-  for (const [layer, picture] of pictures.entries()) {
+  const layers = pictures.toReversed().flatMap((picture) => {
     const { down, across } = visibleCells(picture, camera);
-    if (across[0] >= across[1] || down[0] >= down[1]) continue;
-    const coloured = colourColumns(
-      picture,
-      across,
-      palette,
-      last?.palette === palette ? last.coloured.get(picture) : undefined,
-    );
+    if (across[0] >= across[1] || down[0] >= down[1]) return [];
+    const x = (j: number) => pixelX(picture.col + j * picture.col_step);
+    const y = (i: number) => pixelY(picture.row + i * picture.row_step);
+    return { picture, down, across, x, y, left: x(across[0]), right: x(across[1]) };
+  });
+  const coloursOf = (picture: Picture, across: Span) => {
+    const before = now.coloured.get(picture) ?? (last?.palette === palette ? last.coloured.get(picture) : undefined);
+    const coloured = colourColumns(picture, across, palette, before);
     now.coloured.set(picture, coloured);
-    const start = (j: number) => pixelX(picture.col + j * picture.col_step);
-    const left = start(across[0]);
-    const cellOfPixel = new Int32Array(start(across[1]) - left);
-    for (let j = across[0], x = 0; j < across[1]; j++) {
-      for (const stop = start(j + 1) - left; x < stop; x++) cellOfPixel[x] = j;
-    }
-    for (let i = down[0]; i < down[1]; i++) {
-      const [top, bottom] = [
-        pixelY(picture.row + i * picture.row_step),
-        pixelY(picture.row + (i + 1) * picture.row_step),
-      ];
-      if (front.subarray(top, bottom).every((covering) => covering > layer)) continue;
-      const line = top * width + left;
-      gather(pixels, line, coloured.colours, i * picture.width, cellOfPixel);
-      for (let y = top + 1; y < bottom; y++) pixels.copyWithin(y * width + left, line, line + cellOfPixel.length);
+    return coloured.colours;
+  };
+
+  // Between two edges of pictures, a line of pixels belongs to one picture, the front one. So none is painted twice.
+  const edges = [...new Set(layers.flatMap(({ left, right }) => [left, right]))].sort((a, b) => a - b);
+  for (const [at, right] of edges.slice(1).entries()) {
+    const left = edges[at] as number;
+    const taken = new Uint8Array(height);
+    for (const { picture, down, across, x, y } of layers.filter((each) => each.left <= left && right <= each.right)) {
+      if (!taken.subarray(y(down[0]), y(down[1])).includes(0)) continue;
+      const colours = coloursOf(picture, across);
+      const cellOfPixel = new Int32Array(right - left);
+      for (let j = across[0], pixel = 0; j < across[1] && pixel < right - left; j++) {
+        for (const stop = Math.min(x(j + 1), right) - left; pixel < stop; pixel++) cellOfPixel[pixel] = j;
+      }
+      for (let i = down[0]; i < down[1]; i++) {
+        for (let line = y(i), stop = y(i + 1), first = -1; line < stop; line++) {
+          if (taken[line]) continue;
+          taken[line] = 1;
+          if (first < 0) {
+            first = line * width + left;
+            gather(pixels, first, colours, i * picture.width, cellOfPixel);
+          } else {
+            pixels.copyWithin(line * width + left, first, first + right - left);
+          }
+        }
+      }
     }
   }
   canvas.getContext("2d")?.putImageData(now.image, 0, 0);

@@ -9,12 +9,13 @@ const GAP = 4;
 /** For each pixel along an axis, the largest magnitude under it. `index` maps a pixel to a row or column. */
 export function perPixel({ start, step, rms }: Magnitudes, pixels: number, index: (pixel: number) => number): number[] {
   return Array.from({ length: Math.floor(pixels) }, (_, pixel) => {
-    const [from, to] = [(index(pixel) - start) / step, (index(pixel + 1) - start) / step];
-    const under =
-      to - from < 1
-        ? [Math.floor((from + to) / 2), Math.floor((from + to) / 2) + 1]
-        : [Math.floor(from), Math.ceil(to)];
-    return rms.subarray(...under).reduce((most, value) => Math.max(most, value), 0);
+    const from = (index(pixel) - start) / step;
+    const to = (index(pixel + 1) - start) / step;
+    const first = Math.floor(to - from < 1 ? (from + to) / 2 : from);
+    const stop = Math.min(to - from < 1 ? first + 1 : Math.ceil(to), rms.length);
+    let most = 0;
+    for (let at = Math.max(first, 0); at < stop; at++) most = Math.max(most, rms[at] as number);
+    return most;
   });
 }
 
