@@ -26,7 +26,8 @@ class _Packer(pickle.Pickler):
 
     def persistent_id(self, value: object) -> int | tuple[str, bool] | None:
         if isinstance(value, FileSource):
-            self._sources += [] if value in self._sources else [value]
+            if value not in self._sources:
+                self._sources.append(value)
             return self._sources.index(value)
         if isinstance(value, BlockType) and value.name in DECLARED:
             return value.name, value.big_endian

@@ -20,6 +20,26 @@ interface Painted {
   coloured: Map<Picture, Coloured>;
 }
 
+/** A picture's visible cells, and the pixel at which each column or row of cells starts. */
+interface Layer {
+  picture: Picture;
+  down: Span;
+  across: Span;
+  x(j: number): number;
+  y(i: number): number;
+  left: number;
+  right: number;
+}
+
+/** Some columns of an image that is `width` wide. */
+interface Strip {
+  pixels: Uint32Array;
+  width: number;
+  left: number;
+  right: number;
+  taken: Uint8Array; // 1 for each line that has been painted
+}
+
 const painted = new WeakMap<HTMLCanvasElement, Painted>();
 
 const within = ([start, stop]: Span, limit: number): Span => [Math.max(start, 0), Math.min(stop, limit)];
@@ -64,7 +84,7 @@ export function paint(canvas: HTMLCanvasElement, camera: Camera, pictures: Pictu
   const pixelX = (col: number) => edge(camera.x(Math.min(col, frame.cols)), frame.width, width);
   const pixelY = (row: number) => edge(camera.y(Math.min(row, frame.rows)), frame.height, height);
 
-  const layers = pictures.toReversed().flatMap((picture) => {
+  const layers = pictures.toReversed().flatMap((picture): Layer | [] => {
     const { down, across } = visibleCells(picture, camera);
     if (across[0] >= across[1] || down[0] >= down[1]) return [];
     const x = (j: number) => pixelX(picture.col + j * picture.col_step);
@@ -83,28 +103,35 @@ export function paint(canvas: HTMLCanvasElement, camera: Camera, pictures: Pictu
   for (const [at, right] of edges.slice(1).entries()) {
     const left = edges[at] as number;
     const taken = new Uint8Array(height);
-    for (const { picture, down, across, x, y } of layers.filter((each) => each.left <= left && right <= each.right)) {
+    for (const layer of layers.filter((each) => each.left <= left && right <= each.right)) {
+      const { picture, down, across, y } = layer;
       if (!taken.subarray(y(down[0]), y(down[1])).includes(0)) continue;
-      const colours = coloursOf(picture, across);
-      const cellOfPixel = new Int32Array(right - left);
-      for (let j = across[0], pixel = 0; j < across[1] && pixel < right - left; j++) {
-        for (const stop = Math.min(x(j + 1), right) - left; pixel < stop; pixel++) cellOfPixel[pixel] = j;
-      }
-      for (let i = down[0]; i < down[1]; i++) {
-        for (let line = y(i), stop = y(i + 1), first = -1; line < stop; line++) {
-          if (taken[line]) continue;
-          taken[line] = 1;
-          if (first < 0) {
-            first = line * width + left;
-            gather(pixels, first, colours, i * picture.width, cellOfPixel);
-          } else {
-            pixels.copyWithin(line * width + left, first, first + right - left);
-          }
-        }
-      }
+      paintLayer({ pixels, width, left, right, taken }, layer, coloursOf(picture, across));
     }
   }
   canvas.getContext("2d")?.putImageData(now.image, 0, 0);
+}
+
+/** Paints the strip's lines that the layer covers and that are not yet taken. */
+function paintLayer(strip: Strip, layer: Layer, colours: Uint32Array): void {
+  const { pixels, width, left, right, taken } = strip;
+  const { picture, down, across, x, y } = layer;
+  const cellOfPixel = new Int32Array(right - left);
+  for (let j = across[0], pixel = 0; j < across[1] && pixel < right - left; j++) {
+    for (const stop = Math.min(x(j + 1), right) - left; pixel < stop; pixel++) cellOfPixel[pixel] = j;
+  }
+  for (let i = down[0]; i < down[1]; i++) {
+    for (let line = y(i), stop = y(i + 1), first = -1; line < stop; line++) {
+      if (taken[line]) continue;
+      taken[line] = 1;
+      if (first < 0) {
+        first = line * width + left;
+        gather(pixels, first, colours, i * picture.width, cellOfPixel);
+      } else {
+        pixels.copyWithin(line * width + left, first, first + right - left);
+      }
+    }
+  }
 }
 
 function colourColumns(picture: Picture, across: Span, palette: Palette, before?: Coloured): Coloured {
