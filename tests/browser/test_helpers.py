@@ -100,11 +100,11 @@ def test_a_helper_shares_scans_and_comparisons_and_its_death_loses_nothing(new_a
     first.evaluate(NOTE_READS)
 
     def expect_shared(size):
-        """The first worker reads again what a helper fails at."""
+        """An idle helper gets the first tensor, and any more by its speed. What it fails at would be read twice."""
         read = [
             worker.evaluate("(() => { const n = bytesRead; bytesRead = 0; return n })()") for worker in (first, helper)
         ]
-        assert read[1] > 2**22 and size <= sum(read) < size + 2**21
+        assert read[1] >= 2**22 and size <= sum(read) < size + 2**21
 
     app.go("view=compare&with=quant.gguf&pane=values")
     expect(app.page.get_by_role("listbox", name="Pairs of tensors").get_by_role("option")).to_contain_text(["%"] * 4)
