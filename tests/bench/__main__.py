@@ -42,13 +42,14 @@ HOVER = """([x, y]) => new Promise(done => {
 
 def drag_about(app):
     """The main-thread tasks over 50 ms during four long drags."""
+    # Playwright finds an element, and describes the page for a failing `expect`, on the main thread that we watch.
+    middle, targets = app.point(), [app.point(*at) for at in ((0.1, 0.1), (0.9, 0.2), (0.8, 0.6), (0.2, 0.9))]
     app.page.evaluate(WATCH_TASKS)
-    for target in ((0.1, 0.1), (0.9, 0.2), (0.8, 0.6), (0.2, 0.9)):
-        app.page.mouse.move(*app.point())
+    for target in targets:
+        app.page.mouse.move(*middle)
         app.page.mouse.down()
-        app.page.mouse.move(*app.point(*target), steps=30)
+        app.page.mouse.move(*target, steps=30)
         app.page.mouse.up()
-    # A failing `expect` describes the whole page on its main thread, and would be counted as a task of ours.
     app.page.wait_for_function("() => /Exact|Every weight shown/.test(document.querySelector('.stage').textContent)")
     app.page.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
     return app.page.evaluate("longTasks.splice(0)")

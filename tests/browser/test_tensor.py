@@ -17,6 +17,23 @@ from tests.support.tiny_models import Q8_0_BLOCK
 
 NAME = "blk.4.ffn_down.weight"
 NAN_COLOUR = (255, 43, 214)
+HOLD_READS = """() => {
+  const {arrayBuffer} = Blob.prototype, released = new Promise(done => { self.release = done });
+  Blob.prototype.arrayBuffer = function () { return released.then(() => arrayBuffer.call(this)) };
+}"""
+# Types a new high end, and counts the colours down the middle of the picture until the old one has gone.
+COLOURS_OF_EACH_FRAME = """async (canvas, high) => {
+  const column = () => canvas.getContext("2d").getImageData(canvas.width / 2, 0, 1, canvas.height).data.buffer;
+  const colours = () => new Set(new Uint32Array(column()));
+  const frames = [colours()], [old] = frames[0];
+  high.value = "4";
+  high.dispatchEvent(new Event("change"));
+  while (frames.at(-1).has(old) && frames.length < 100) {
+    await new Promise(requestAnimationFrame);
+    frames.push(colours());
+  }
+  return frames.map(each => each.size);
+}"""
 
 
 def panel(app, name):
@@ -132,6 +149,30 @@ def test_panning_back_reads_nothing_again(app, real):
             app.plot.press(key)
         app.settle()
     assert app.status_bytes("Read") == read[2]
+
+
+def test_a_pan_keeps_its_colours_until_the_new_weights_are_read(app, tmp_path):
+    matrix = np.repeat(np.float16([1, 100]), 2048 * 1024).reshape(4096, 1024)
+    write(tmp_path / "m", {}, [Tensor("t", (1024, 4096), 1, matrix.tobytes())])
+    app.open(tmp_path / "m").show("t")
+    expect(app.button("Go to largest")).to_be_visible()
+    app.zoom(3, 0.5, 0.05)
+    high, worker = app.page.get_by_label("High end"), app.page.workers[0]
+    expect(high).to_have_value("1")
+    worker.evaluate(HOLD_READS)
+    app.page.get_by_label("Minimap").click(position={"x": 20, "y": 160})
+    app.expect_text("Not yet in full detail")
+    assert high.input_value() == "1"
+    worker.evaluate("release()")
+    expect(high).to_have_value("100")
+
+
+def test_a_slow_machine_recolours_the_whole_picture_a_part_in_each_frame(app, tmp_path):
+    write(tmp_path / "m", {}, [Tensor("t", (900, 600), 1, np.ones((600, 900), np.float16).tobytes())])
+    app.open(tmp_path / "m").show("t")
+    app.page.evaluate("() => { let now = performance.now(); performance.now = () => (now += 5) }")
+    frames = app.plot.evaluate(COLOURS_OF_EACH_FRAME, app.page.get_by_label("High end").element_handle())
+    assert (frames[0], max(frames), frames[-1]) == (1, 2, 1)
 
 
 def test_a_link_restores_the_slice_region_mode_and_scale(new_app, hub, tmp_path):

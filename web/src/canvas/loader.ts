@@ -63,6 +63,8 @@ export class Loader {
   readonly pictures = signal<Picture[]>([]);
   /** The best pictures of the whole view, or none while parts of it are blank. */
   readonly covering = signal<Picture[]>([]);
+  /** What the colours should suit. They do not change for stand-ins that a pan shows for a moment. */
+  readonly typical = signal<Picture[]>([]);
   readonly coverage = signal<Coverage>({ is: "reading", fraction: 0 });
   /** For drawing, which should not follow each step of progress. */
   readonly exact = computed(() => this.coverage.value.is === "exact");
@@ -142,10 +144,14 @@ export class Loader {
       .filter((layer, i, layers) => layer.length && layers.findIndex((other) => same(other, layer)) === i)
       .sort((a, b) => area(b[0] as Picture) - area(a[0] as Picture));
     const best = standIns.findLastIndex((layer) => covers(layer, camera));
+    const [known] = this.lastExact;
+    const onlyPanned = known?.row_step === camera.steps.row && known.col_step === camera.steps.col;
     batch(() => {
       update(this.pictures, exact ? tiles : [...standIns.slice(Math.max(best, 0)).flat(), ...tiles]);
       update(this.covering, exact ? tiles : (standIns[best] ?? []));
       this.coverage.value = exact ? { is: "exact" } : unlessExact;
+      if (exact || !onlyPanned || unlessExact.is !== "reading")
+        update(this.typical, this.covering.peek().length ? this.covering.peek() : this.pictures.peek());
       if (camera.fitted && this.covering.peek().length) update(this.overview, this.covering.peek());
     });
   }

@@ -5,19 +5,13 @@
 
 import type { Picture } from "../engine/calls.gen";
 import type { Camera, Cell, Span } from "./camera";
-import { colourCells, type Palette } from "./scale";
-
-/** A picture's colours, worked out for the columns of cells that have been in view. */
-interface Coloured {
-  colours: Uint32Array;
-  done: Span;
-}
+import { Colouring } from "./colouring";
+import type { Palette } from "./scale";
 
 /** What a canvas was last painted with, so that panning mostly copies colours. */
 interface Painted {
   image: ImageData;
-  palette: Palette;
-  coloured: Map<Picture, Coloured>;
+  colouring: Colouring;
 }
 
 /** A picture's visible cells, and the pixel at which each column or row of cells starts. */
@@ -66,18 +60,22 @@ export function cellValue(pictures: Picture[], { row, col }: Cell): number | und
   return undefined;
 }
 
-/** Later pictures cover earlier ones. Pass the same palette while the scale stays the same. */
-export function paint(canvas: HTMLCanvasElement, camera: Camera, pictures: Picture[], palette: Palette): void {
+/**
+ * Later pictures cover earlier ones. Pass the same palette while the scale stays the same.
+ * A new palette can take several frames: until this returns true, some pictures are in their old colours.
+ */
+export function paint(canvas: HTMLCanvasElement, camera: Camera, pictures: Picture[], palette: Palette): boolean {
   const { frame } = camera;
   // No cell is thinner than a CSS pixel, so on a dense screen each of ours can be a whole square of the device's.
   const ratio = devicePixelRatio / Math.max(Math.floor(devicePixelRatio), 1);
   const [width, height] = [Math.round(frame.width * ratio), Math.round(frame.height * ratio)];
   const last = painted.get(canvas);
   const sameSize = last?.image.width === width && last.image.height === height;
-  const now: Painted = { image: sameSize ? last.image : new ImageData(width, height), palette, coloured: new Map() };
-  painted.set(canvas, now);
+  const image = sameSize ? last.image : new ImageData(width, height);
+  const colouring = new Colouring(palette, last?.colouring);
+  painted.set(canvas, { image, colouring });
   if (!sameSize) Object.assign(canvas, { width, height });
-  const pixels = new Uint32Array(now.image.data.buffer).fill(0);
+  const pixels = new Uint32Array(image.data.buffer).fill(0);
   // The first pixel whose centre lies at or past an edge in view space.
   const edge = (view: number, size: number, limit: number) =>
     Math.min(Math.max(Math.ceil((view * limit) / size - 0.5), 0), limit);
@@ -91,12 +89,6 @@ export function paint(canvas: HTMLCanvasElement, camera: Camera, pictures: Pictu
     const y = (i: number) => pixelY(picture.row + i * picture.row_step);
     return { picture, down, across, x, y, left: x(across[0]), right: x(across[1]) };
   });
-  const coloursOf = (picture: Picture, across: Span) => {
-    const before = now.coloured.get(picture) ?? (last?.palette === palette ? last.coloured.get(picture) : undefined);
-    const coloured = colourColumns(picture, across, palette, before);
-    now.coloured.set(picture, coloured);
-    return coloured.colours;
-  };
 
   // Between two edges of pictures, a line of pixels belongs to one picture, the front one. So none is painted twice.
   const edges = [...new Set(layers.flatMap(({ left, right }) => [left, right]))].sort((a, b) => a - b);
@@ -106,10 +98,11 @@ export function paint(canvas: HTMLCanvasElement, camera: Camera, pictures: Pictu
     for (const layer of layers.filter((each) => each.left <= left && right <= each.right)) {
       const { picture, down, across, y } = layer;
       if (!taken.subarray(y(down[0]), y(down[1])).includes(0)) continue;
-      paintLayer({ pixels, width, left, right, taken }, layer, coloursOf(picture, across));
+      paintLayer({ pixels, width, left, right, taken }, layer, colouring.of(picture, across));
     }
   }
-  canvas.getContext("2d")?.putImageData(now.image, 0, 0);
+  canvas.getContext("2d")?.putImageData(image, 0, 0);
+  return colouring.finished;
 }
 
 /** Paints the strip's lines that the layer covers and that are not yet taken. */
@@ -134,40 +127,6 @@ function paintLayer(strip: Strip, layer: Layer, colours: Uint32Array): void {
   }
 }
 
-function colourColumns(picture: Picture, across: Span, palette: Palette, before?: Coloured): Coloured {
-  const { colours, done } = before ?? { colours: new Uint32Array(picture.cells.length), done: [across[0], across[0]] };
-  const [from, to] = [Math.min(across[0], done[0]), Math.max(across[1], done[1])];
-  for (let line = 0; line < colours.length; line += picture.width) {
-    colourCells(picture.cells, colours, line + from, line + done[0], palette);
-    colourCells(picture.cells, colours, line + done[1], line + to, palette);
-  }
-  return { colours, done: [from, to] };
-}
-
 function gather(target: Uint32Array, to: number, source: Uint32Array, from: number, indices: Int32Array): void {
   for (let at = 0; at < indices.length; at++) target[to + at] = source[from + (indices[at] as number)] as number;
-}
-
-/** Some thousands of the visible cells, evenly spread, to choose a colour range from. */
-export function sampleCells(pictures: Picture[], camera: Camera): number[] {
-  const areas = pictures.map((picture) => {
-    const { down, across } = visibleCells(picture, camera);
-    const width = Math.max(across[1] - across[0], 0);
-    return { picture, top: down[0], left: across[0], width, count: width * Math.max(down[1] - down[0], 0) };
-  });
-  const stride = Math.max(areas.reduce((sum, { count }) => sum + count, 0) / 8009, 1);
-  const sample: number[] = [];
-  for (const { picture, top, left, width, count } of areas) {
-    for (let at = 0; at < count; at += stride) {
-      sample.push(
-        picture.cells[(top + Math.floor(at / width)) * picture.width + left + Math.floor(at % width)] as number,
-      );
-    }
-  }
-  if (sample.some((value) => value !== 0 && Number.isFinite(value))) return sample;
-  // Nearly all zeros: the few other values, which an even sample misses, have to set the range.
-  return [
-    ...sample,
-    ...pictures.flatMap(({ cells }) => cells.find((value) => value !== 0 && Number.isFinite(value)) ?? []).slice(0, 8),
-  ];
 }

@@ -80,30 +80,3 @@ export function colourCells(
     target[at] = colours[entry] as number;
   }
 }
-
-/** A range that the bulk of the values fill, so that a few outliers do not wash the rest out. */
-export function automatic(kind: Scale["kind"], sample: number[]): Scale | null {
-  const finite = sample.filter(Number.isFinite);
-  const usable = kind === "sequential" ? finite : finite.map(Math.abs).filter((size) => size > 0);
-  if (!usable.length) return finite.length ? { kind, low: kind === "log" ? 0.1 : -1, high: 1 } : null;
-  const sorted = Float64Array.from(usable).sort();
-  const quantile = (share: number) => sorted[Math.round(share * (sorted.length - 1))] as number;
-  const high = quantile(0.998);
-  if (kind === "diverging") return { kind, low: -high, high };
-  const low = quantile(kind === "log" ? 0.01 : 0.002);
-  return low < high ? { kind, low, high } : { kind, low: kind === "log" ? high / 10 : Math.min(0, high - 1), high };
-}
-
-/** The magnitude past which a value stands out. Among zeros, any other value does. */
-export function outlierBound(sample: number[]): number {
-  const sorted = Float64Array.from(sample.filter(Number.isFinite), Math.abs).sort();
-  return 3 * (sorted[Math.floor(0.998 * (sorted.length - 1))] ?? 0);
-}
-
-/** Whether two ranges are so alike that changing from one to the other would only flicker. */
-export function alike(a: Scale, b: Scale): boolean {
-  const place = (value: number) => (a.kind === "log" ? Math.log(value) : value);
-  const slack = 0.1 * (place(a.high) - place(a.low));
-  const near = (x: number, y: number) => Math.abs(place(x) - place(y)) <= slack;
-  return a.kind === b.kind && near(a.low, b.low) && near(a.high, b.high);
-}

@@ -1,9 +1,15 @@
 import { useSignalEffect } from "@preact/signals";
 
-/** `plan` reads signals and returns what to draw. When they change, that is drawn once, in the next frame. */
-export function useFrames(plan: () => () => void): void {
+/**
+ * `plan` reads signals and returns what to draw. When they change, that is drawn in the next frame,
+ * and again in the one after for as long as it returns false.
+ */
+export function useFrames(plan: () => () => unknown): void {
   useSignalEffect(() => {
-    const frame = requestAnimationFrame(plan());
+    const draw = plan();
+    let frame = requestAnimationFrame(function next() {
+      if (draw() === false) frame = requestAnimationFrame(next);
+    });
     return () => cancelAnimationFrame(frame);
   });
 }

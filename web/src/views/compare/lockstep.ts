@@ -4,8 +4,8 @@ import { computed, effect, type ReadonlySignal, signal, untracked } from "@preac
 import type { Camera, Cell } from "../../canvas/camera";
 import type { Point } from "../../canvas/gestures";
 import { Loader } from "../../canvas/loader";
-import { sampleCells } from "../../canvas/paint";
-import { alike, automatic, outlierBound, type Scale } from "../../canvas/scale";
+import { alike, automatic, outlierBound, sampleCells } from "../../canvas/ranging";
+import type { Scale } from "../../canvas/scale";
 import type { Steered } from "../../canvas/steering";
 import type { Drawing, DrawnValue } from "../../engine/calls.gen";
 import { call } from "../../engine/client";
@@ -105,17 +105,17 @@ export class Lockstep implements Steered {
   private coloursOf(group: string) {
     const members = () => this.live.filter((panel) => panel.group === group);
     const sample = computed(() => {
-      const pictures = members().flatMap(({ loader }) => loader.covering.value);
+      const pictures = members().flatMap(({ loader }) => loader.typical.value);
       const camera = this.camera.peek();
-      return camera ? sampleCells(pictures, camera) : [];
+      return camera && sampleCells(pictures, camera);
     });
     let last: Scale | null = null;
     const scale = computed((): Scale => {
-      const now = automatic(this.logarithmic.value ? "log" : "diverging", sample.value);
+      const now = sample.value && automatic(this.logarithmic.value ? "log" : "diverging", sample.value);
       if (now && !(last && alike(now, last))) last = now;
       return members()[0]?.fixed ?? last ?? { kind: "diverging", low: -1, high: 1 };
     });
-    return { scale, outliersFrom: computed(() => outlierBound(sample.value)) };
+    return { scale, outliersFrom: computed(() => (sample.value ? outlierBound(sample.value) : 0)) };
   }
 
   /** One question at a time, always about the latest cell. */

@@ -3,8 +3,9 @@
 import { useComputed } from "@preact/signals";
 import { useMemo, useRef } from "preact/hooks";
 import { Camera } from "../../canvas/camera";
-import { paint, sampleCells } from "../../canvas/paint";
-import { automatic, paletteOf } from "../../canvas/scale";
+import { paint } from "../../canvas/paint";
+import { automatic, sampleCells } from "../../canvas/ranging";
+import { paletteOf } from "../../canvas/scale";
 import { theme } from "../../canvas/theme";
 import { useFrames } from "../../canvas/useFrames";
 import type { Margins } from "./overlay";
@@ -23,9 +24,8 @@ export function Minimap({ scope, margins }: { scope: Scope; margins: Margins }) 
   useFrames(() => {
     const [pictures, colours] = [shown.value ? scope.loader.overview.value : [], theme.value];
     const own = automatic(kind.value, sampleCells(pictures, whole));
-    return () => {
-      if (canvas.current && own) paint(canvas.current, whole, pictures, paletteOf(own, colours));
-    };
+    const palette = own && paletteOf(own, colours);
+    return () => canvas.current && palette && paint(canvas.current, whole, pictures, palette);
   });
 
   const camera = scope.camera.value;

@@ -47,9 +47,10 @@ export function Plot({ scope, measuring }: { scope: Scope; measuring: Measuring 
       if (!camera || !heat.current) return;
       if (scope.line)
         drawLine(prepare(heat.current, camera.frame.width, camera.frame.height), camera, pictures, scale, colours);
-      else paint(heat.current, camera, pictures, palette.value);
+      const finished = scope.line || paint(heat.current, camera, pictures, palette.value);
       if (scope.loader.covering.value.length) mark("first-pixels");
-      if (scope.loader.exact.value) mark("view-complete");
+      if (finished && scope.loader.exact.value) mark("view-complete");
+      return finished;
     };
   });
 

@@ -4,8 +4,8 @@ import { computed, effect, type ReadonlySignal, type Signal, signal, untracked }
 import type { Camera, Cell, Span } from "../../canvas/camera";
 import type { Point } from "../../canvas/gestures";
 import { Loader } from "../../canvas/loader";
-import { sampleCells } from "../../canvas/paint";
-import { alike, automatic, outlierBound, type Scale } from "../../canvas/scale";
+import { alike, automatic, outlierBound, sampleCells } from "../../canvas/ranging";
+import type { Scale } from "../../canvas/scale";
 import type { Anatomy, ModelInfo, TensorInfo } from "../../engine/calls.gen";
 import { call } from "../../engine/client";
 import { spread } from "../../engine/pool";
@@ -169,12 +169,8 @@ export class Scope {
   }
 
   private fitColours(): void {
-    const { covering, pictures } = this.loader;
     // A heatmap keeps its colours while the same tiles are in view; a line plot follows the camera.
-    const [camera, shown] = [
-      this.line ? this.camera.value : this.camera.peek(),
-      covering.value.length ? covering.value : pictures.value,
-    ];
+    const [camera, shown] = [this.line ? this.camera.value : this.camera.peek(), this.loader.typical.value];
     const logarithmic = this.logarithmic;
     if (!camera) return;
     if (this.line) {
@@ -183,7 +179,7 @@ export class Scope {
     }
     const sample = sampleCells(shown, camera);
     this.outliersFrom.value = outlierBound(sample);
-    const signed = this.mode === "value" || sample.some((value) => value < 0);
+    const signed = this.mode === "value" || (sample.values[0] ?? 0) < 0;
     const scale = automatic(logarithmic ? "log" : signed ? "diverging" : "sequential", sample);
     if (scale && !alike(scale, this.automaticScale.peek())) this.automaticScale.value = scale;
   }
