@@ -99,6 +99,18 @@ def test_a_configuration_gives_the_cache_of_its_gguf(tmp_path, design, config):
     assert needs(tmp_path / "model.safetensors").caches == needs(DESIGNS[design]().write(tmp_path / "m.gguf")).caches
 
 
+def test_a_model_that_also_speaks_is_measured_by_the_part_that_writes(tmp_path):
+    tensors = {
+        "talker.model.embed_tokens.weight": ("F32", [3, 2], bytes(24)),
+        "thinker.model.embed_tokens.weight": ("F32", [10, 4], bytes(160)),
+    }
+    write_safetensors(tmp_path / "model.safetensors", tensors)
+    config = {"model_type": "llama", "num_hidden_layers": 1, "num_attention_heads": 2, "hidden_size": 4}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    widths = needs(tmp_path / "model.safetensors").widths
+    assert (widths.hidden, widths.logits) == (4, 10)
+
+
 @pytest.mark.parametrize(
     ("key", "value", "said"),
     [

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from ggufscope.architecture import roles
 from ggufscope.architecture.running.cache import BATCH, cells
+from ggufscope.architecture.summary import token_embedding
 from ggufscope.model import Model
 
 
@@ -30,7 +31,7 @@ class Widths:
 
 
 def widths_of(model: Model, experts_used: int, *, predicts: bool) -> Widths | None:
-    embedding = next((tensor for tensor in model.tensors.values() if roles.is_token_embedding(tensor.name)), None)
+    embedding = token_embedding(model)
     if embedding is None:
         return None
     shapes = {tensor.shape for tensor in model.tensors.values() if roles.layer_number(tensor.name) is not None}
