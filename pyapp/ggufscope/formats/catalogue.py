@@ -30,6 +30,7 @@ class Listed:
     quant: str | None  # as the file's name claims
     bytes: int
     paths: list[str]  # its files that are there
+    expected_files: int  # as its shards' names or its index say
     link: str | None
 
 
@@ -55,8 +56,9 @@ async def models_in(folder: Folder, under: str) -> list[Listed]:
             groups[shards.family(path)].append(path)
         await jobs.checkpoint("Looking for models", i, len(files))
     members = {paths[0]: paths for paths in groups.values()}
+    expected = {path: shards.stated_count(path) for path in members}
     for path in filter(shards.is_index, files):
-        await _merge_indexed(folder, path, members)
+        expected[path] = await _merge_indexed(folder, path, members)
     return [
         Listed(
             path=path,
@@ -64,6 +66,7 @@ async def models_in(folder: Folder, under: str) -> list[Listed]:
             quant=quant_in(path),
             bytes=sum(files[member] for member in paths),
             paths=paths,
+            expected_files=max(expected[path], len(paths)),
             link=folder.link(path),
         )
         for path, paths in sorted(members.items())
@@ -99,18 +102,22 @@ async def _is_model(folder: Folder, path: str) -> bool:
         return False
 
 
-async def _merge_indexed(folder: Folder, path: str, members: dict[str, list[str]]) -> None:
-    """Join shards that only an index ties together. An index can be huge, so it is read only if names leave doubt."""
+async def _merge_indexed(folder: Folder, path: str, members: dict[str, list[str]]) -> int:
+    """Join shards that only an index ties together, and return how many it lists.
+
+    An index can be huge, so it is read only if names leave doubt.
+    """
     parent = posixpath.dirname(path)
     near = [first for first in members if posixpath.dirname(first) == parent and not first.lower().endswith(".gguf")]
     if len(near) < 2:
-        return
+        return 0
     try:
         listed = set((await shards.read_index(await folder.open(path), path)).paths)
     except Error:
-        return  # opening any of the shards reports it
+        return 0  # opening any of the shards reports it
     if joined := [member for first in near if first in listed for member in members.pop(first)]:
         members[path] = joined
+    return len(listed)
 
 
 async def choose(location: Location) -> str:

@@ -42,6 +42,12 @@ def family(path: str) -> str:
     return (match["stem"] + match["of"] + _DOWNLOAD_MARKS.sub("", match["suffix"])).casefold() if match else path
 
 
+def stated_count(path: str) -> int:
+    """How many shards a file's name says that its model has."""
+    match = _NUMBERED.fullmatch(path)
+    return int(match["count"]) if match else 1
+
+
 def model_name(path: str) -> str:
     """The file's name without its shard number or index suffix."""
     name = posixpath.basename(path)

@@ -14,6 +14,12 @@ const KEYS = [
   "as",
   "pane",
   "token",
+  "key",
+  "shard",
+  "ctx",
+  "cache",
+  "vram",
+  "ram",
 ] as const;
 
 export type Place = Partial<Record<(typeof KEYS)[number], string>>;
