@@ -4,7 +4,7 @@ import struct
 import ml_dtypes
 import numpy as np
 import pytest
-from safetensors import safe_open
+from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
 import ggufscope
@@ -144,3 +144,19 @@ def test_packed_weights_are_labelled(tmp_path):
     save_file({"q_proj.qweight": np.zeros((2, 2), np.int32)}, tmp_path / "m")
     with ggufscope.open(tmp_path / "m") as model:
         assert [(f.severity, f.code) for f in model.findings] == [("info", "packed-weights")]
+
+
+@pytest.mark.parametrize("length", [100_000_000, 100_000_001])
+def test_a_header_is_too_long_when_the_library_says_so(tmp_path, length):
+    path = tmp_path / "m.safetensors"
+    header = json.dumps({"t": {"dtype": "U8", "shape": [1], "data_offsets": [0, 1]}}).encode()
+    path.write_bytes(struct.pack("<Q", length) + header.ljust(length) + b"\7")
+    try:
+        safe_open(path, "np")
+        expected = []
+    except SafetensorError:
+        expected = [("error", "oversized-header")]
+    with ggufscope.open(path) as model:
+        assert [(finding.severity, finding.code) for finding in model.findings] == expected
+        assert model.values("t").item() == 7
+    path.unlink()

@@ -22,6 +22,7 @@ from ggufscope.text import shape_text, shorten, some
 _DTYPES = {kind.name: kind for kind in plain.TYPES}
 _START = re.compile(rb'[ \t\r\n]*\{[ \t\r\n]*(?:["}]|\Z)')
 _PUNCTUATION = re.compile(r"[ \t\r\n]*([{}:,])[ \t\r\n]*")
+_LIBRARY_HEADER_BYTES = 100_000_000  # the most that the safetensors library reads
 _MOST_WEIGHTS = 2**64
 _LARGEST_READ = 16 * 2**20
 _ENTRIES_PER_CHECKPOINT = 256
@@ -163,6 +164,12 @@ def _add_tensor(part: Part, name: str, entry: Any, data_start: int) -> bool:
 
 
 def _faults(part: Part, invalid: list[str]) -> Iterator[Finding]:
+    if part.header_bytes - 8 > _LIBRARY_HEADER_BYTES and not part.header_is_broken:
+        message = (
+            f"The header of {part.name} has {part.header_bytes - 8:,} bytes, and the safetensors library refuses one "
+            f"over {_LIBRARY_HEADER_BYTES:,}. Save the model in more shards, or with less in __metadata__."
+        )
+        yield Finding("error", "oversized-header", message)
     if invalid:
         message = (
             f"{part.name} gives no valid dtype, shape and data_offsets for {some(invalid)}, so loaders will refuse it."
