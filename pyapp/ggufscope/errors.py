@@ -9,6 +9,10 @@ class NotFoundError(Error):
     """There is no such file."""
 
 
+class RefusedError(NotFoundError):
+    """A server will not give the file. Object stores also answer so for one that is not there."""
+
+
 class NotAModelError(Error):
     """The file was read, and has no model header."""
 

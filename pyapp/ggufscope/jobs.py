@@ -10,7 +10,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Gene
 from contextlib import aclosing
 from contextvars import ContextVar
 from functools import partial
-from typing import Any, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 T = TypeVar("T")
 
@@ -24,6 +24,22 @@ on_progress: ContextVar[Callable[[str, int, int], None] | None] = ContextVar("on
 # How to let everything else have a turn. A host whose event loop needs more than this replaces it.
 give_way: Callable[[], Awaitable[None]] = partial(asyncio.sleep, 0)
 _last_yield = 0.0
+
+
+class PerLoop(Generic[T]):
+    """Something that is bound to an event loop. A forked process has another loop, and so makes its own."""
+
+    def __init__(self, make: Callable[[], T]) -> None:
+        self._make = make
+        self._made: dict[asyncio.AbstractEventLoop, T] = {}
+
+    def get(self) -> T:
+        if (loop := asyncio.get_running_loop()) not in self._made:
+            self._made[loop] = self._make()
+        return self._made[loop]
+
+    def pop(self) -> T | None:
+        return self._made.pop(asyncio.get_running_loop(), None)
 
 
 class Pool(Protocol):

@@ -101,3 +101,16 @@ def test_opened_from_disk_it_says_how_to_start_it(new_app, site):
     page.goto((site / "index.html").as_uri())
     expect(page.get_by_text("must come from a web server")).to_be_visible()
     expect(page.get_by_text("ggufscope serve")).to_be_visible()
+
+
+def test_the_sample_opens_on_a_host_that_compresses_ranges_and_an_expired_token_is_named(new_app, site, hub, tiny):
+    with Host(site) as host:
+        app = new_app()
+        app.url = host.url
+        app.visit().until("model-open", app.button("Built-in sample").click)
+        row, col, value, _ = app.show("blk.1.ffn_down.weight").hover()
+        assert value == gguf_values(site / "sample.gguf", "blk.1.ffn_down.weight")[row, col]
+
+        hub.add("o/r", tiny)
+        app.settings(hub=hub.url, token="hf_expired").open_link("o/r")
+        app.expect_text("Your access token has expired or been revoked")

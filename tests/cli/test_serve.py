@@ -1,4 +1,5 @@
 import http.client
+import json
 import socket
 from urllib.parse import urlsplit
 
@@ -42,6 +43,25 @@ def test_a_folder_shares_only_its_models(tmp_path, tiny):
         assert get(url, "/models/1/tiny.gguf")[0] == 200
         assert get(url, "/models/1/secret.txt")[0] == 404
         assert b"secret" not in get(url, "/models/1/")[1]
+
+
+@pytest.mark.parametrize("given", ["", "model.safetensors.index.json", "a.safetensors"])
+def test_an_index_or_a_link_shares_nothing_but_weights(tmp_path, given):
+    folder = tmp_path / "model"
+    (folder / ".docker").mkdir(parents=True)
+    write_safetensors(folder / "a.safetensors", {})
+    write_safetensors(tmp_path / "blob", {})
+    for path in (folder / "notes.txt", folder / ".docker" / "config.json", tmp_path / "key"):
+        path.write_text("secret")
+    (folder / "cached.safetensors").symlink_to(tmp_path / "blob")
+    (folder / "key.safetensors").symlink_to(tmp_path / "key")
+    (folder / "empty.safetensors").touch()
+    statuses = dict.fromkeys(["a.safetensors", "cached.safetensors", "empty.safetensors"], 200)
+    statuses |= dict.fromkeys(["notes.txt", ".docker/config.json", "key.safetensors"], 404)
+    (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": {name: name for name in statuses}}))
+    with serving(folder / given) as url:
+        assert {name: get(url, f"/models/1/{name}")[0] for name in statuses} == statuses
+        assert b"notes" not in get(url, "/models/1/")[1]
 
 
 def test_another_host_name_is_refused(tiny):

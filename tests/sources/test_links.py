@@ -36,6 +36,15 @@ def file(path, revision="main", repo="o/r", kind="models"):
         (f"{HUB}/gpt2/blob/main/f.gguf", file("f.gguf", repo="gpt2")),
         (f"{HUB}/spaces/o/r/blob/main/f.gguf", file("f.gguf", kind="spaces")),
         ("hf.co/o/r:q4_k_m", HubLink("o/r", quant="q4_k_m")),
+        ("hf:o/r:Q4_K_M", HubLink("o/r", quant="Q4_K_M")),
+        ("HF:o/r/f.gguf", HubLink("o/r", path="f.gguf")),
+        (f"{HUB}/o/r/commit/12fd25f#d2h-1", HubLink("o/r", revision="12fd25f")),
+        (f"{HUB}/o/r/commits/refs%2Fpr%2F3", HubLink("o/r", revision="refs/pr/3")),
+        (f"{HUB}/gpt2/commit/607a30d", HubLink("gpt2", revision="607a30d")),
+        (f"{HUB}/buckets/o/b/resolve/d/a%20b.gguf?download=true", f"{MIRROR}/buckets/o/b/resolve/d/a%20b.gguf"),
+        (f"{HUB}/buckets/o/b/tree/f.gguf", f"{MIRROR}/buckets/o/b/resolve/f.gguf"),
+        ("hf://buckets/o/b/a b.gguf", f"{MIRROR}/buckets/o/b/resolve/a%20b.gguf"),
+        (f"{MIRROR}/buckets/o/b/resolve/f.gguf", f"{MIRROR}/buckets/o/b/resolve/f.gguf"),
         (f"{MIRROR}/o/r/blob/main/f.gguf", file("f.gguf")),
         ("https://huggingface.co.evil.example/o/r", "https://huggingface.co.evil.example/o/r"),
         ("https://huggingface.co@evil.example/o/r", "https://huggingface.co@evil.example/o/r"),
@@ -59,3 +68,18 @@ def test_what_is_no_link_is_refused(text):
 def test_the_link_to_a_file_leads_back_to_it(link, path):
     again = parse(link.to_file(path), HUB)
     assert (again.repo, again.kind, again.revision, again.path) == (link.repo, link.kind, link.revision, path)
+
+
+@pytest.mark.parametrize(
+    ("path", "cause"),
+    [
+        ("collections/o/smol-6723884218bcda64b34d7db9", "is a collection, not a repo"),
+        ("papers/2502.02737", "is a paper"),
+        ("buckets/o/b", "no file in the bucket"),
+        ("buckets/o/b/tree/d/", "no file in the bucket"),
+        ("buckets/o/b/resolve/%2e%2e/f.gguf", "no file in the bucket"),
+    ],
+)
+def test_a_page_of_the_hub_that_holds_no_model_is_named(path, cause):
+    with pytest.raises(ggufscope.Error, match=cause):
+        parse(f"{HUB}/{path}", HUB)

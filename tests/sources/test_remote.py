@@ -1,9 +1,11 @@
 import asyncio
+import multiprocessing
 import os
 from collections import Counter
 
 import numpy as np
 import pytest
+from huggingface_hub import constants
 
 import ggufscope
 from ggufscope.sources.cache import PAGE, RangeCache
@@ -228,3 +230,71 @@ def test_a_mistyped_path_is_not_sent_to_the_hub(hub, path):
     with pytest.raises(ggufscope.Error, match="There is no file"):
         ggufscope.open(path)
     assert hub.seen == []
+
+
+def test_a_draft_head_is_not_taken_for_the_model(hub, tiny):
+    hub.add("o/r", **dict.fromkeys(["eagle3-m-BF16.gguf", "eagle3-m-Q8_0.gguf", "m-mxfp4.gguf"], tiny))
+    done = run("report", "o/r", "--json")
+    assert '"name": "m-mxfp4.gguf"' in done.stdout
+    assert "o/r/eagle3-m-BF16.gguf, o/r/eagle3-m-Q8_0.gguf" in done.stderr
+    assert "no Q8_0 file. It has MXFP4." in run("report", "o/r:Q8_0", status=2).stderr
+
+    hub.add("o/r", **dict.fromkeys(["MTP-m-Q8_0.gguf", "m-MTP-imatrix-Q8_0.gguf", "imatrix.gguf"], tiny))
+    assert run_json("report", "o/r:Q8_0")["name"] == "m-MTP-imatrix-Q8_0.gguf"
+    assert run_json("report", "o/r:mtp")["name"] == "MTP-m-Q8_0.gguf"
+    assert [line.partition("o/r/")[2] for line in run("report", "o/r", status=2).stderr.splitlines()[1:]] == [
+        "m-MTP-imatrix-Q8_0.gguf",
+        "m-mxfp4.gguf",
+        "MTP-m-Q8_0.gguf  (draft head)",
+        "eagle3-m-BF16.gguf  (draft head)",
+        "eagle3-m-Q8_0.gguf  (draft head)",
+        "imatrix.gguf  (imatrix)",
+    ]
+
+
+def test_an_expired_token_is_named_and_does_not_close_a_public_repo(hub, repo):
+    done = run("report", "o/r", HF_TOKEN="hf_expired")
+    assert done.stderr.count("ggufscope: Your access token has expired") == 1
+    assert sum("Authorization" in seen.headers for seen in hub.seen) == 1
+    hub.gated.add("o/r")
+    assert "since yours has expired" in run("report", "o/r", status=2, HF_TOKEN="hf_expired").stderr
+    hub.private.add("o/r")
+    assert "token has not expired" in run("report", "o/r", status=2, HF_TOKEN="hf_expired").stderr
+    assert "has expired" not in run("report", "o/none", status=2, HF_TOKEN=TOKEN).stderr
+
+
+@pytest.mark.parametrize("value", ["1", "true", "On", "0", ""])
+def test_an_implicit_token_is_sent_when_huggingface_hub_sends_it(hub, repo, monkeypatch, value):
+    monkeypatch.setenv("HF_TOKEN", TOKEN)
+    monkeypatch.setenv("HF_HUB_DISABLE_IMPLICIT_TOKEN", value)
+    ggufscope.open("o/r").close()
+    assert any("Authorization" in seen.headers for seen in hub.seen) != constants._is_true(value)
+    hub.private.add("o/r")
+    assert LAST in ggufscope.open("o/r", token=TOKEN).tensors
+
+
+def test_a_bucket_holds_plain_files(hub, tmp_path):
+    hub.add("o/b", *write_shards(tmp_path / "m-00001-of-00002.gguf", 2))
+    with ggufscope.open("hf://buckets/o/b/m-00002-of-00002.gguf") as model:
+        assert (len(model.tensors), model.findings) == (21, [])
+
+
+def test_a_mirror_that_lists_only_branches_is_still_read_at_the_commit(hub, repo):
+    hub.lists_commits = False
+    with ggufscope.open("o/r") as model:
+        assert_same_bits(model.values(LAST), repo)
+    assert {seen.path for seen in hub.seen if "/resolve/" in seen.path} == {f"/o/r/resolve/{COMMIT}/tiny.gguf"}
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_an_open_remote_model_is_read_on_both_sides_of_a_fork(hub, repo):
+    def child():
+        assert_same_bits(model.values(LAST), repo)
+        model.close()
+
+    with ggufscope.open("o/r") as model:
+        process = multiprocessing.get_context("fork").Process(target=child)
+        process.start()
+        process.join()
+        assert process.exitcode == 0
+        assert_same_bits(model.values(LAST), repo)

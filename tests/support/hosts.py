@@ -1,7 +1,9 @@
 """Stand-ins for static hosts: one whose release can be swapped or taken down, and the Hub's API for a Space."""
 
 import contextlib
+import gzip
 import json
+import re
 from functools import partial
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
@@ -41,12 +43,26 @@ class _Files(StaticFiles):
         is_large = file.is_file() and (file.stat().st_size > LARGE_BYTES or file.suffix == ".woff2")
         if self.host.is_down:
             self.connection.close()
+        elif "Range" in self.headers:
+            self.send_range_of_gzip(file)
         elif is_large and not self.is_cdn and file.name != "app.js":  # a Space serves text of this size itself
             self.send_response(302)
             self.send_header("Location", self.host.cdn + self.path)
             self.end_headers()
         else:
             super().do_GET()
+
+    def send_range_of_gzip(self, file):
+        """As GitHub Pages may."""
+        whole = gzip.compress(file.read_bytes())
+        start, last = map(int, re.findall(r"\d+", self.headers["Range"]))
+        body = whole[start : last + 1]
+        self.send_response(206)
+        self.send_header("Content-Encoding", "gzip")
+        self.send_header("Content-Range", f"bytes {start}-{start + len(body) - 1}/{len(whole)}")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
 
 
 class SpaceApi(BaseHTTPRequestHandler):

@@ -12,7 +12,7 @@ from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, Thread
 from urllib.parse import parse_qs, quote, unquote, urlsplit
 
 COMMIT = "c0ffee" + "0" * 34
-TOKEN = "hf_standInToken123"
+TOKEN = "hf_standInToken123"  # any other has expired
 
 
 class Server(ThreadingHTTPServer):
@@ -68,6 +68,7 @@ class Hub:
         self.faults = Counter()
         self.hub_faults = Counter()  # "429" or "503", on the Hub itself
         self.page_size = 1000
+        self.lists_commits = True  # some mirrors list only branches
         self.delay = 0  # seconds before each read of the CDN
         self.own_delay = 0  # before each other answer
         self.signature = 0  # raising it expires every CDN address
@@ -153,17 +154,22 @@ class _Handler(BaseHTTPRequestHandler):
             return self.answer(int(fault))
         api = re.fullmatch(r"/api/(?:models/|(?=datasets|spaces))(.+?)/(revision|tree)/([^/]+)", path)
         file = re.fullmatch(r"/(.+?)/(resolve|small)/([^/]+)/(.+)", path)
+        if bucket := re.fullmatch(r"/buckets/([^/]+/[^/]+)/resolve/(.+)", path):
+            return self.answer(302, headers={"Location": f"{self.hub.cdn}/plain/{bucket[1]}/{bucket[2]}"})
         if not (api or file):
             return self.answer(404)
         repo, verb, revision = (api or file).group(1, 2, 3)
         allowed = self.headers.get("Authorization") == f"Bearer {TOKEN}"
-        if repo not in self.hub.repos or (repo in self.hub.private and not allowed):
+        expired = "Authorization" in self.headers and not allowed
+        if expired or repo not in self.hub.repos or (repo in self.hub.private and not allowed):
             return self.answer(401)
         commit = self.hub.revisions.get(unquote(revision), revision)
         if commit not in self.hub.revisions.values():
             return self.answer(404, headers={"X-Error-Code": "RevisionNotFound"})
         if verb == "revision":
             return self.answer(200, json.dumps({"sha": commit, "cardData": self.hub.cards.get(repo)}).encode())
+        if verb == "tree" and revision == commit and not self.hub.lists_commits:
+            return self.answer(404)
         if verb == "tree":
             return self.list_files(repo, path, int(query.get("cursor", 0)))
         if repo in self.hub.gated and not allowed:

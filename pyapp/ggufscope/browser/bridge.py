@@ -14,7 +14,7 @@ import js
 import numpy as np
 from pyodide.ffi import JsProxy, jsnull, to_js
 
-from ggufscope import deadline, jobs
+from ggufscope import deadline, jobs, notes
 from ggufscope.browser.calls import function_of
 from ggufscope.browser.engine import Engine
 from ggufscope.browser.handover import Helpers
@@ -61,8 +61,19 @@ def _from_js(value: Any) -> Any:
     return None if value is jsnull else value
 
 
+class _Notices(logging.Handler):
+    def __init__(self, notify: Callable[[str], None]) -> None:
+        super().__init__()
+        self._notify = notify
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._notify(record.getMessage())
+
+
 class Bridge:
-    def __init__(self, host: Host, report: Callable[[int, str, float], None], role: str) -> None:
+    def __init__(
+        self, host: Host, report: Callable[[int, str, float], None], notify: Callable[[str], None], role: str
+    ) -> None:
         self._engine = Engine(host)
         self._report = report
         self._jobs: dict[int, asyncio.Task[Any]] = {}
@@ -70,6 +81,7 @@ class Bridge:
         jobs.give_way = self._give_way
         jobs.pool = Helpers(host, _to_js)
         deadline.alarm = host.alarm
+        notes.logger.addHandler(_Notices(notify))
         self._urgent_until = 0.0
         self._importing = asyncio.ensure_future(self._import_ahead(_IMPORTED_AHEAD[role].split()))
 

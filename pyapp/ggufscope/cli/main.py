@@ -39,7 +39,7 @@ class ReportFormat(StrEnum):
 
 def _show_version(asked: bool) -> None:
     if asked:
-        print(f"ggufscope {__version__}")
+        output.print_lines([f"ggufscope {__version__}"])
         raise typer.Exit
 
 

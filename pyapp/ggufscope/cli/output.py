@@ -1,13 +1,18 @@
 """Where results and errors go."""
 
+import errno
 import io
+import logging
 import os
+import signal
+import stat
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TextIO
 
+from ggufscope import notes
 from ggufscope.errors import Error
 from ggufscope.formats import recognise
 from ggufscope.formats.catalogue import SeveralModelsError
@@ -18,10 +23,32 @@ from ggufscope.text import printable
 
 
 def prepare_streams() -> None:
-    """A terminal that cannot show a character gets its escape."""
+    """A terminal that cannot show a character gets its escape. A closed stream is empty, and output to it fails."""
+    sys.stdin = sys.stdin or open(os.devnull)  # noqa: PTH123, SIM115
+    sys.stdout = sys.stdout or os.fdopen(os.open(os.devnull, os.O_RDONLY), "w")
+    sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: PTH123, SIM115
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("ggufscope: %(message)s"))
+    notes.logger.handlers = [handler]
+
+
+def print_lines(lines: list[str]) -> None:
+    try:
+        sys.stdout.writelines(f"{line}\n" for line in lines)
+        sys.stdout.flush()
+    except OSError as error:
+        _discard(sys.stdout)
+        if not isinstance(error, BrokenPipeError):  # then `head` has seen enough, which is no failure
+            reason = "it is closed" if error.errno == errno.EBADF else error.strerror
+            raise Error(f"Cannot write to standard output: {reason}.") from None
+
+
+def _discard(stream: TextIO) -> None:
+    """Or Python would try to write the rest as it exits, and fail again."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def print_error(error: Exception) -> None:
@@ -31,9 +58,15 @@ def print_error(error: Exception) -> None:
         lines = [str(error)]
     elif isinstance(error, MemoryError):
         lines = ["There is not enough memory for this. Choose less, or write it to a file with --out."]
+    elif isinstance(error, OSError) and error.strerror:
+        _discard(sys.stdout)
+        lines = [f"{error.strerror}: {error.filename}." if error.filename else f"{error.strerror}."]
     else:
         lines = [f"This is a fault in ggufscope; please report it. {type(error).__name__}: {error}"]
-    print("ggufscope:", "\n".join(map(printable, lines)), file=sys.stderr)
+    try:
+        print("ggufscope:", "\n".join(map(printable, lines)), file=sys.stderr)
+    except OSError:
+        _discard(sys.stderr)
 
 
 def _is_model_file(path: Path, models: Sequence[Model]) -> bool:
@@ -52,6 +85,38 @@ def _is_standard_stream(path: Path) -> bool:
 
 
 @contextmanager
+def _scratch(path: Path) -> Iterator[Path]:
+    """A free name. What is left under it is removed, also when the process is told to end."""
+
+    def end(number: int, _frame: object) -> None:
+        path.unlink(missing_ok=True)
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+
+    names = ("SIGTERM", "SIGHUP", "SIGQUIT")
+    fatal = [number for number in signal.Signals if number.name in names and signal.getsignal(number) == signal.SIG_DFL]
+    try:
+        for number in fatal:
+            signal.signal(number, end)
+        path.unlink(missing_ok=True)
+        yield path
+    finally:
+        path.unlink(missing_ok=True)
+        for number in fatal:
+            signal.signal(number, signal.SIG_DFL)
+
+
+def _take_permissions(path: Path, old: os.stat_result) -> None:
+    mode = stat.S_IMODE(old.st_mode)
+    if sys.platform != "win32":
+        with suppress(PermissionError):
+            os.chown(path, old.st_uid if os.geteuid() == 0 else -1, old.st_gid)
+        if path.stat().st_gid != old.st_gid:
+            mode &= ~stat.S_IRWXG  # they were meant for another group
+    path.chmod(mode)
+
+
+@contextmanager
 def writing(path: Path, *models: Model) -> Iterator[BinaryIO]:
     """A file for `--out`. It replaces what is there only once it is complete, and never replaces a model."""
     try:
@@ -62,12 +127,12 @@ def writing(path: Path, *models: Model) -> Iterator[BinaryIO]:
                 yield file
             return
         target = path.resolve()
-        partial = target.with_name(f".ggufscope-{os.getpid()}.partial")
-        try:
+        with _scratch(target.with_name(f".ggufscope-{os.getpid()}.partial")) as partial:
+            partial.touch(0o600 if target.exists() else 0o666, exist_ok=False)
             with partial.open("wb") as file:
                 yield file
+            if target.exists():
+                _take_permissions(partial, target.stat())
             partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
     except OSError as error:
         raise Error(f"Cannot write {path}: {error.strerror}.") from None

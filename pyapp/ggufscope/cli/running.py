@@ -1,13 +1,13 @@
 """Running one command's work on a model, with progress on standard error."""
 
 import asyncio
-import os
 import sys
 import time
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from ggufscope import jobs
+from ggufscope.cli.output import print_lines as print_lines
 from ggufscope.library import open_on
 from ggufscope.model import Model
 from ggufscope.sources.native import NativeHost
@@ -50,14 +50,6 @@ def run_job(work: Callable[[NativeHost], Awaitable[T]]) -> T:
             await host.close()
 
     return asyncio.run(job())
-
-
-def print_lines(lines: list[str]) -> None:
-    try:
-        sys.stdout.writelines(f"{line}\n" for line in lines)
-        sys.stdout.flush()
-    except BrokenPipeError:  # `head` has seen enough, which is no failure
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def run_on_model(name: str, work: Callable[[Model], Awaitable[list[str]]]) -> None:

@@ -21,12 +21,13 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import Scope
 
+from ggufscope.cli.output import print_lines
 from ggufscope.errors import Error
-from ggufscope.formats import catalogue, opening, shards
+from ggufscope.formats import catalogue, opening, recognise, shards
 from ggufscope.sources import links
 from ggufscope.sources.base import Location
 from ggufscope.sources.client import DEFAULT_HUB
-from ggufscope.sources.http import LOCAL_HEADER
+from ggufscope.sources.http import LOCAL_HEADER, SERVED_PATH
 from ggufscope.sources.local import LocalFolder
 from ggufscope.sources.native import locate_path
 from ggufscope.tokenizer.checkpoint import files as tokenizer_files
@@ -58,29 +59,46 @@ class _Shared:
     def __init__(self, location: Location) -> None:
         assert isinstance(location.folder, LocalFolder)
         self.folder, self.location = location.folder, location
-        self.paths: set[str] = set()
+        self._weights: set[str] = set()  # as names and indexes claim
+        self._settings: set[str] = set()  # indexes, configuration and tokenizer files
 
     async def refresh(self) -> None:
-        if not self.location.is_folder:
-            self.paths = await self._files_of(self.location.path)
-            return
-        paths = set(filter(shards.is_index, await self.folder.files("")))
-        for model in await catalogue.models_in(self.folder, ""):
-            paths |= {model.path, *model.paths}
-            with contextlib.suppress(Error):  # the page says what is wrong with it
-                paths |= await self._files_of(model.path)
-        self.paths = paths
+        weights, settings, entries = set[str](), set[str](), [self.location.path]
+        if self.location.is_folder:
+            models = await catalogue.models_in(self.folder, "")
+            weights = {path for model in models for path in model.paths}
+            settings = set(filter(shards.is_index, await self.folder.files("")))
+            entries = [model.path for model in models]
+        for entry in entries:
+            try:
+                own_weights, own_settings = await opening.files_of(self.folder, entry)
+            except Error:
+                if self.location.is_folder:
+                    continue  # the page says what is wrong with it
+                raise
+            weights |= own_weights
+            settings |= own_settings
+            if shards.beside(entry, shards.CONFIG) in own_settings:  # a checkpoint
+                settings |= {shards.beside(entry, name) for name in tokenizer_files.NAMES}
+        self._weights, self._settings = weights, settings
 
-    async def _files_of(self, path: str) -> set[str]:
-        paths = await opening.files_of(self.folder, path)
-        if shards.beside(path, shards.CONFIG) in paths:  # a checkpoint
-            paths |= {shards.beside(path, name) for name in tokenizer_files.NAMES}
-        return paths
+    async def file(self, path: str) -> Path | None:
+        """An index may name any file, and a link may lead anywhere. A damaged model is known only by its own name."""
+        if path not in self._weights and path not in self._settings:
+            return None
+        file = await self.folder.find(path)
+        if not file.is_file():
+            return None
+        if path in self._settings or (catalogue.has_model_name(path) and not file.is_symlink()):
+            return file
+        with contextlib.suppress(Error):
+            if recognise.kind_of(await (await self.folder.open(path)).head()) not in (None, "index"):
+                return file
+        return None
 
     async def listing(self) -> Response:
         await self.refresh()
-        sizes = await self.folder.files("")
-        files = {path: size for path, size in sizes.items() if path in self.paths}
+        files = {path: size for path, size in (await self.folder.files("")).items() if await self.file(path)}
         return JSONResponse({"name": self.folder.name, "files": files}, headers=_MODEL_HEADERS)
 
 
@@ -99,14 +117,17 @@ def _application(site: Path, shared: list[_Shared]) -> Starlette:
             model = shared[number - 1]
             if not path and model.location.is_folder:
                 return await model.listing()
-            if path in model.paths and (file := await model.folder.find(path)).is_file():
+            if file := await model.file(path):
                 return FileResponse(file, media_type="application/octet-stream", headers=_MODEL_HEADERS)
         return PlainTextResponse("Not found", 404)
 
     for suffix, media_type in ((".js", "text/javascript"), (".mjs", "text/javascript"), (".wasm", "application/wasm")):
         mimetypes.add_type(media_type, suffix)  # Windows takes these from its registry, where they are often wrong
     return Starlette(
-        routes=[Route("/models/{number:int}/{path:path}", model_file), Mount("/", _Site(directory=site, html=True))],
+        routes=[
+            Route(SERVED_PATH + "/{number:int}/{path:path}", model_file),
+            Mount("/", _Site(directory=site, html=True)),
+        ],
         # Without this, any web page could read the models by pointing its own domain at loopback.
         middleware=[Middleware(TrustedHostMiddleware, allowed_hosts=[_ADDRESS, "localhost"], www_redirect=False)],
     )
@@ -132,7 +153,7 @@ def serve(models: list[str], port: int, *, open_browser: bool) -> None:
         if location := locate_path(model):
             shared.append(_Shared(location))
             asyncio.run(shared[-1].refresh())
-            page_links.append(f"./models/{len(shared)}/{quote(os.fsencode(location.path))}")
+            page_links.append(f".{SERVED_PATH}/{len(shared)}/{quote(os.fsencode(location.path))}")
         else:
             links.parse(model, DEFAULT_HUB)  # a bad link is an error now, not later in the page
             page_links.append(model)
@@ -140,7 +161,7 @@ def serve(models: list[str], port: int, *, open_browser: bool) -> None:
     listener = _listen(port)
     state = "&".join(f"model={quote(link, safe='/:')}" for link in page_links)
     url = f"http://{_ADDRESS}:{listener.getsockname()[1]}/{state and '#'}{state}"
-    print(f"ggufscope is at {url}\nPress Ctrl-C to stop.", flush=True)
+    print_lines([f"ggufscope is at {url}", "Press Ctrl-C to stop."])
     if open_browser:
         threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
     config = uvicorn.Config(application, log_level="error", lifespan="off", timeout_graceful_shutdown=1)

@@ -4,13 +4,17 @@ import posixpath
 import re
 from collections import defaultdict
 from dataclasses import dataclass
+from typing import Literal
 
-from ggufscope import jobs
+from ggufscope import jobs, notes
 from ggufscope.errors import Error, NotAModelError
 from ggufscope.formats import recognise, shards
 from ggufscope.sources.base import Folder, Location
 from ggufscope.text import size_text, some
 
+Aid = Literal["projector", "draft head", "imatrix"]
+
+_DRAFT_HEAD = re.compile(r"(mtp|eagle3|dflash|dspark)-", re.IGNORECASE)
 _MODEL_NAME = re.compile(r"\.(gguf|safetensors)$", re.IGNORECASE)
 _NEVER_A_MODEL = re.compile(r"\.(json|txt|md|py|ya?ml|jinja|png|jpe?g|js|ts|html|c|h|cpp|pyc|model)$", re.IGNORECASE)
 _OTHER_WEIGHTS = re.compile(r"\.(bin|pt|pth|ckpt|onnx|h5|msgpack)$", re.IGNORECASE)
@@ -28,6 +32,7 @@ class Listed:
     path: str  # the file to open
     name: str
     quant: str | None  # as the file's name claims
+    aid: Aid | None  # likewise: what it is, if it only goes with a model
     bytes: int
     paths: list[str]  # its files that are there
     expected_files: int  # as its shards' names or its index say
@@ -45,6 +50,7 @@ class SeveralModelsError(Error):
 
     def lines(self) -> list[str]:
         rows = [f"  {m.quant or '':12}{size_text(m.bytes):>11}  {m.link or m.path}" for m in self.models]
+        rows = [f"{row}  ({m.aid})" if m.aid else row for row, m in zip(rows, self.models, strict=True)]
         return [f"{self.place} holds {len(self.models):,} models. Name one of them:", *rows]
 
 
@@ -64,13 +70,23 @@ async def models_in(folder: Folder, under: str) -> list[Listed]:
             path=path,
             name=posixpath.join(posixpath.dirname(path), shards.model_name(path)),
             quant=quant_in(path),
+            aid=_aid_in(path),
             bytes=sum(files[member] for member in paths),
             paths=paths,
             expected_files=max(expected[path], len(paths)),
             link=folder.link(path),
         )
-        for path, paths in sorted(members.items())
+        for path, paths in sorted(members.items(), key=lambda item: (bool(_aid_in(item[0])), item[0]))
     ]
+
+
+def _aid_in(path: str) -> Aid | None:
+    name = posixpath.basename(path).lower()
+    if "mmproj" in path.lower():
+        return "projector"
+    if _DRAFT_HEAD.match(name):
+        return "draft head"
+    return "imatrix" if "imatrix" in name and not quant_in(name) else None  # a quant may be named for having used one
 
 
 def quant_in(path: str) -> str | None:
@@ -82,6 +98,10 @@ def without_quant(name: str) -> str:
     return re.sub(rf"[-_.]?{_QUANT.pattern}", "", name, flags=re.IGNORECASE)
 
 
+def has_model_name(path: str) -> bool:
+    return bool(_MODEL_NAME.search(path))
+
+
 def is_companion(path: str) -> bool:
     """Whether a file is of a kind that lies beside models and never is one."""
     return bool(_NEVER_A_MODEL.search(path)) or posixpath.basename(path).startswith(".")
@@ -90,7 +110,7 @@ def is_companion(path: str) -> bool:
 async def _is_model(folder: Folder, path: str) -> bool:
     if posixpath.basename(path).startswith("._"):
         return False
-    if _MODEL_NAME.search(path):
+    if has_model_name(path):
         return True
     if not folder.local or is_companion(path):
         return False
@@ -131,12 +151,14 @@ async def choose(location: Location) -> str:
         raise NotAModelError(f"{place} holds no GGUF or safetensors file.{hint}")
     if quant and quant.lower() != "latest":
         named = re.compile(rf"(?<![a-z0-9]){re.escape(quant)}(?![a-z0-9_])", re.IGNORECASE)
-        if "mmproj" not in quant.lower():  # a projector goes with a quant, and is not one
-            models = [model for model in models if "mmproj" not in model.path.lower()] or models
+        asked_for = _aid_in(f"{quant}-")
+        models = [model for model in models if model.aid == asked_for] or models
         offered = some(sorted({model.quant or model.name for model in models}), 40)
         models = [model for model in models if model.quant == quant.upper() or named.search(model.path)]
         if not models:
             raise Error(f"{place} has no {quant} file. It has {offered}.")
-    if len(models) > 1:
+    if any(model.aid != "draft head" for model in models[1:]) or (len(models) > 1 and models[0].aid):
         raise SeveralModelsError(place, models)
+    if drafts := [model.link or model.path for model in models[1:]]:
+        notes.tell(f"{models[0].name} is the model of {place}. Draft heads open by their own names: {some(drafts)}.")
     return models[0].path

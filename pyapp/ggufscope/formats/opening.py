@@ -59,21 +59,21 @@ async def open_model(folder: Folder, path: str) -> Model:
     return model
 
 
-async def files_of(folder: Folder, path: str) -> set[str]:
-    """Every path that opening `path` may read, whether or not it is there yet."""
+async def files_of(folder: Folder, path: str) -> tuple[set[str], set[str]]:
+    """Every path that opening `path` may read, whether or not it is there yet: of weights, and of JSON files."""
     source = await folder.open(path)
     head = await source.head()
     kind = recognise.kind_of(head)
     if kind is None:
         raise recognise.not_a_model(source.name, head, source.size)
     if kind in ("npy", "imatrix"):
-        return {path}
-    paths = {path, *await shards.numbered(folder, path, 1 if kind == "gguf" else 0)}
-    if kind != "gguf":
-        index = await shards.read_index(source, path) if kind == "index" else (await shards.index_of(folder, path))[0]
-        paths |= {shards.beside(path, name) for name in (shards.CONFIG, _ADAPTER_CONFIG)}
-        paths |= {index.path, *index.paths} if index else set()
-    return paths
+        return {path}, set()
+    weights = {path, *await shards.numbered(folder, path, 1 if kind == "gguf" else 0)}
+    if kind == "gguf":
+        return weights, set()
+    settings = {shards.beside(path, name) for name in (shards.CONFIG, _ADAPTER_CONFIG)}
+    index = await shards.read_index(source, path) if kind == "index" else (await shards.index_of(folder, path))[0]
+    return (weights | set(index.paths), settings | {index.path}) if index else (weights, settings)
 
 
 async def _read_part(source: Source, head: bytes, name: str) -> Part:

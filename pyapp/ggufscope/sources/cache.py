@@ -6,6 +6,8 @@ from collections.abc import Callable, Coroutine, Hashable
 from itertools import groupby
 from typing import Any
 
+from ggufscope.jobs import PerLoop
+
 PAGE = 16 * 1024
 CAPACITY = 160 * 2**20
 
@@ -22,18 +24,18 @@ class RangeCache:
         self.sizes: dict[Hashable, int] = {}  # of files that cannot change, so that opening one again is free
         self._most_pages = capacity // PAGE
         self._kept: OrderedDict[Page, bytes] = OrderedDict()  # least recently used first
-        self._coming: dict[Page, asyncio.Task[dict[int, bytes]]] = {}
+        self._coming = PerLoop[dict[Page, asyncio.Task[dict[int, bytes]]]](dict)
 
     async def read(self, file: Hashable, offset: int, length: int, fetch: FetchRange) -> bytes:
         """Fetch each run of absent pages with one request, and share requests that are already under way."""
-        wanted = _pages(offset, length)
+        wanted, coming = _pages(offset, length), self._coming.get()
         pages = {n: self._kept[file, n] for n in wanted if (file, n) in self._kept}
         for n in pages:
             self._kept.move_to_end((file, n))
-        for absent, run in groupby(wanted, lambda n: n not in pages and (file, n) not in self._coming):
+        for absent, run in groupby(wanted, lambda n: n not in pages and (file, n) not in coming):
             if absent:
                 self._start(file, list(run), fetch)
-        for task in {self._coming[file, n] for n in wanted if n not in pages}:
+        for task in {coming[file, n] for n in wanted if n not in pages}:
             pages |= await asyncio.shield(task)  # a cancelled reader must not fail the others
         skip = offset % PAGE
         return b"".join(pages[n] for n in wanted)[skip : skip + length]
@@ -58,13 +60,15 @@ class RangeCache:
             del self._kept[page]
 
     def _start(self, file: Hashable, run: list[int], fetch: FetchRange) -> None:
+        coming = self._coming.get()
+
         async def load() -> dict[int, bytes]:
             try:
                 return self.put(file, run[0] * PAGE, await fetch(run[0] * PAGE, (run[-1] + 1) * PAGE))
             finally:
                 for n in run:
-                    del self._coming[file, n]
+                    del coming[file, n]
 
         task = asyncio.create_task(load())
         task.add_done_callback(lambda done: done.cancelled() or done.exception())  # nobody may be left to hear it
-        self._coming.update(((file, n), task) for n in run)
+        coming.update(((file, n), task) for n in run)

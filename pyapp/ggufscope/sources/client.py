@@ -3,10 +3,11 @@
 import asyncio
 import re
 from dataclasses import dataclass
+from functools import partial
 from typing import Protocol
 from urllib.parse import urlsplit
 
-from ggufscope import jobs
+from ggufscope import jobs, notes
 from ggufscope.errors import Error
 from ggufscope.sources.cache import RangeCache
 
@@ -65,25 +66,53 @@ def checked_url(url: str, what: str) -> str:
 class Client:
     """Holds the Hub's address and token. The token goes to that origin and nowhere else."""
 
-    def __init__(self, fetch: Fetch, cache: RangeCache, hub: str | None = None, token: str | None = None) -> None:
+    def __init__(
+        self,
+        fetch: Fetch,
+        cache: RangeCache,
+        hub: str | None = None,
+        token: str | None = None,
+        token_place: str = "under Settings",
+    ) -> None:
         self.cache = cache
         self.hub = checked_url((hub or DEFAULT_HUB).strip().rstrip("/"), "The Hub's address")
         self._fetch = fetch
         self._token = (token or "").strip().lstrip("\ufeff")
+        self._token_place = token_place
+        self._token_expired = False
 
     @property
-    def has_token(self) -> bool:
-        return bool(self._token)
+    def token_advice(self) -> str:
+        """What to do about a repo that stays closed, as the end of a sentence."""
+        if self._token_expired:
+            return f"give a new access token {self._token_place}, since yours has expired or been revoked"
+        if self._token:
+            return "check that your access token has not expired and may read it"
+        return f"give an access token {self._token_place}"
 
     async def request(
         self, method: str, url: str, *, span: tuple[int, int] | None = None, most: int = 0, patient: bool = True
     ) -> Response:
         """Ask for `url`, or for the bytes [start, end) of it. Retries 429 and 5xx, and silence if `patient`."""
         headers = {"Range": f"bytes={span[0]}-{span[1] - 1}"} if span else {}
-        if self._token and origin(url) == origin(self.hub):
-            if not re.fullmatch(r"[!-~]+", self._token):
-                raise Error("The access token holds spaces or characters that no token has. Copy it again.")
-            headers["Authorization"] = f"Bearer {self._token}"
+        send = partial(self._send, method, url, most=most, patient=patient)
+        if not self._token or self._token_expired or origin(url) != origin(self.hub):
+            return await send(headers)
+        if not re.fullmatch(r"[!-~]+", self._token):
+            raise Error("The access token holds spaces or characters that no token has. Copy it again.")
+        response = await send(headers | {"Authorization": f"Bearer {self._token}"})
+        if response.status != 401 or origin(response.url) != origin(self.hub):
+            return response
+        response = await send(headers)  # the Hub refuses an expired token even for a public repo
+        if response.status < 400 and not self._token_expired:
+            self._token_expired = True
+            notes.tell(
+                f"Your access token has expired or been revoked, so {host_of(self.hub)} is read without it. "
+                f"Give a new one {self._token_place}."
+            )
+        return response
+
+    async def _send(self, method: str, url: str, headers: dict[str, str], *, most: int, patient: bool) -> Response:
         attempt = 0
         while True:
             try:

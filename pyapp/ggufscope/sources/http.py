@@ -6,11 +6,12 @@ import re
 from typing import Self
 from urllib.parse import quote, unquote, urlsplit
 
-from ggufscope.errors import ChangedError, Error, NotFoundError
+from ggufscope.errors import ChangedError, Error, NotFoundError, RefusedError
 from ggufscope.sources.base import FIRST_READ, Folder, Location, Source
 from ggufscope.sources.client import Client, NoAnswerError, Response, host_of
 
 LOCAL_HEADER = "x-ggufscope-local"  # how `ggufscope serve` says that its files are on this machine
+SERVED_PATH = "/models"  # where it puts them
 SMALL_FILE = 16 * 2**20  # the most that is taken whole from a server that ignores Range
 _TRIES_FOR_A_WHOLE_BODY = 3
 
@@ -22,8 +23,10 @@ def _content_range(response: Response) -> tuple[int | None, int | None]:
 
 
 class HttpSource(Source):
-    def __init__(self, client: Client, url: str, name: str) -> None:
+    def __init__(self, client: Client, url: str, name: str, *, ranged: bool = True) -> None:
+        """Unless `ranged`, a small file is asked for whole."""
         super().__init__(name, 0, local=False)
+        self._ranged = ranged
         self._client = client
         self._url = url
         self._file: object = object()  # its name in the cache
@@ -32,6 +35,9 @@ class HttpSource(Source):
     async def start(self) -> Self:
         """Learn the size from the first range, which every reader wants anyway."""
         response = await self._get(0, FIRST_READ)
+        if response.body is None and not self._ranged:
+            self._ranged = True
+            response = await self._get(0, FIRST_READ)
         if response.status != 416:  # the answer for an empty file
             body = self._body(response)
             self.local = LOCAL_HEADER in response.headers
@@ -76,7 +82,8 @@ class HttpSource(Source):
         )
 
     async def _get(self, start: int, end: int) -> Response:
-        return await self._client.request("GET", self._url, span=(start, end), most=max(end - start, SMALL_FILE))
+        span = (start, end) if self._ranged else None
+        return await self._client.request("GET", self._url, span=span, most=max(end - start, SMALL_FILE))
 
     async def _size(self, first: Response) -> int:
         if (size := _content_range(first)[1]) is not None:
@@ -107,8 +114,8 @@ class HttpSource(Source):
         host = host_of(self._url)
         if response.status in (404, 410):
             return NotFoundError(f"{host} has no file {self.name} at that address (HTTP {response.status}).")
-        if response.status in (401, 403):  # object stores also answer so for a file that is not there
-            return NotFoundError(f"{host} refuses access to {self.name} (HTTP {response.status}).")
+        if response.status in (401, 403):
+            return RefusedError(f"{host} refuses access to {self.name} (HTTP {response.status}).")
         return Error(f"{host} answered HTTP {response.status} for {self.name}.")
 
 
@@ -117,8 +124,9 @@ class UrlFolder(Folder):
 
     local = False
 
-    def __init__(self, client: Client, url: str, shown_as: str) -> None:
+    def __init__(self, client: Client, url: str, shown_as: str, *, whole_if_small: bool) -> None:
         self._client = client
+        self._ranged = not whole_if_small
         self._parts = urlsplit(url)._replace(fragment="")
         self._shown_as = urlsplit(shown_as)._replace(fragment="")
         self.name = host_of(url)
@@ -134,8 +142,9 @@ class UrlFolder(Folder):
         return self._address(path, shown=True)
 
     async def open(self, path: str) -> Source:
+        name = posixpath.basename(path) or self.name
         try:
-            return await HttpSource(self._client, self._address(path), posixpath.basename(path) or self.name).start()
+            return await HttpSource(self._client, self._address(path), name, ranged=self._ranged).start()
         except NoAnswerError as error:
             if error.blocked and path != self.entry:  # many servers send no CORS header with a 404
                 raise NotFoundError(str(error)) from None
@@ -155,6 +164,6 @@ class UrlFolder(Folder):
         return dict(listing["files"])
 
 
-def locate_url(client: Client, url: str, shown_as: str) -> Location:
-    folder = UrlFolder(client, url, shown_as)
+def locate_url(client: Client, url: str, shown_as: str, *, whole_if_small: bool = False) -> Location:
+    folder = UrlFolder(client, url, shown_as, whole_if_small=whole_if_small)
     return Location(folder, folder.entry, is_folder=not folder.entry and not urlsplit(url).query)

@@ -11,7 +11,7 @@ from ggufscope.errors import Error, NotFoundError
 from ggufscope.sources import links
 from ggufscope.sources.base import Folder, Location, Source, below
 from ggufscope.sources.client import Client, NoAnswerError, Response, host_of
-from ggufscope.sources.http import SMALL_FILE, HttpSource, locate_url
+from ggufscope.sources.http import SERVED_PATH, SMALL_FILE, HttpSource, locate_url
 from ggufscope.sources.links import HubLink
 from ggufscope.text import shorten, suggestion
 
@@ -21,18 +21,16 @@ _LONGEST_API_ANSWER = 64 * 2**20
 
 def _refusal(response: Response, link: HubLink, path: str, client: Client) -> Error:
     code, status = response.headers.get("x-error-code"), response.status
-    give = "give an access token (under Settings in the page, or as HF_TOKEN)"
-    if client.has_token:
-        give = "check that your access token is valid and may read it"
+    give = client.token_advice
     if code == "GatedRepo" or (status in (401, 403) and path):
         return Error(f"{link.repo} is gated. Accept its terms at {client.hub}/{link.address}, and {give}.")
     if code == "RevisionNotFound":
-        return Error(f"{link.repo} has no revision {link.revision}.")
+        return NotFoundError(f"{link.repo} has no revision {link.revision}.")
     if status == 404 and path:
         return NotFoundError(f"{link.repo} has no file {path}.")
     if status in (401, 403, 404):
         name = "name" if link.revision == "main" else "name and revision"
-        return Error(
+        return (NotFoundError if status == 404 else Error)(
             f"The repo {link.repo} was not found on {host_of(client.hub)}, or is private (HTTP {status}). "
             f"Check the {name}; for a private repo, {give}."
         )
@@ -48,7 +46,7 @@ class HubSource(HttpSource):
         self._link, self._path = link, path
         self._direct: str | None = None
         self._failures = 0
-        self._resolving = asyncio.Lock()
+        self._resolving = jobs.PerLoop(asyncio.Lock)
         self._file = url
 
     async def start(self) -> Self:
@@ -76,7 +74,7 @@ class HubSource(HttpSource):
         return await super()._get(start, end)
 
     async def _resolve(self) -> str:
-        async with self._resolving:
+        async with self._resolving.get():
             if self._direct is None:
                 self._direct = self._url
                 if self._failures < _FAILURES_BEFORE_GOING_THROUGH_THE_HUB:
@@ -137,7 +135,10 @@ class HubFolder(Folder):
 
     async def files(self, under: str) -> dict[str, int]:
         if self._files is None:
-            self._files = await self._list()
+            try:
+                self._files = await self._list(self._commit)
+            except NotFoundError:  # a mirror may keep listings by branch alone; the reads stay pinned
+                self._files = await self._list(quote(self._link.revision, safe=""))
         return below(self._files, under)
 
     async def hashes(self) -> dict[str, str]:
@@ -145,12 +146,12 @@ class HubFolder(Folder):
         await self.files("")
         return {path: digest for path, digest in self._hashes.items() if re.fullmatch("[0-9a-f]{64}", digest)}
 
-    async def _list(self) -> dict[str, int]:
+    async def _list(self, revision: str) -> dict[str, int]:
         files: dict[str, int] = {}
         query, seen = "recursive=true", set()
         while query and query not in seen:
             seen.add(query)
-            response, entries = await self._ask(f"{self._api}/tree/{self._commit}?{query}")
+            response, entries = await self._ask(f"{self._api}/tree/{revision}?{query}")
             try:
                 files |= {str(entry["path"]): int(entry["size"]) for entry in entries if entry["type"] == "file"}
                 self._hashes |= {
@@ -184,7 +185,8 @@ async def locate_link(client: Client, text: str, base: str | None = None) -> Loc
     """Where a pasted link points. In a page, a link that starts with `./` is relative to the site at `base`."""
     text = links.tidy(text)
     if base and text.startswith("./"):
-        return locate_url(client, urljoin(base, text), text)
+        # A static host may compress a ranged reply, whose bytes are then not the file's.
+        return locate_url(client, urljoin(base, text), text, whole_if_small=not text.startswith(f".{SERVED_PATH}/"))
     if links.is_surely_a_path(text):
         raise Error(
             f"{shorten(text, 200)} looks like a path on your computer, which a page cannot open. Drop the file here."

@@ -11,8 +11,9 @@ from ggufscope.text import shorten
 _HUB_HOST = re.compile(r"(?:https?://)?(?:www\.)?(?:huggingface\.co|hf\.co)(?=[/?#]|$)", re.IGNORECASE)
 _NAME = re.compile(r"\w[\w.-]*", re.ASCII)
 _FILE_VERBS = ("blob", "resolve", "raw")
-_VERBS = (*_FILE_VERBS, "tree")
-_REPO_PAGES = ("discussions", "commits", "settings")
+_VERBS = (*_FILE_VERBS, "tree", "commit", "commits")
+_REPO_PAGES = ("discussions", "settings")
+_HUB_PAGES = {"collections": "a collection", "papers": "a paper", "blog": "an article", "docs": "a page of the docs"}
 _WRAPPING = " \t\r\n\u00a0\u200b\ufeff\"'`<>“”‘’"  # noqa: RUF001
 
 
@@ -60,8 +61,8 @@ def parse(text: str, hub: str) -> HubLink | str:
     text = tidy(text)
     if host := _HUB_HOST.match(text):
         rest = text[host.end() :]
-    elif text.lower().startswith("hf://"):
-        rest = text[len("hf://") :]
+    elif scheme := re.match("hf:(//)?", text, re.IGNORECASE):
+        rest = text[scheme.end() :]
     elif re.match(r"[a-z][a-z0-9+.-]*://", text, re.IGNORECASE):
         checked_url(text, shorten(text, 80))
         parts, prefix = urlsplit(text), urlsplit(hub).path
@@ -70,6 +71,13 @@ def parse(text: str, hub: str) -> HubLink | str:
         rest = f"{parts.path.removeprefix(prefix)}?{parts.query}"
     else:
         rest = text
+    section, _, inside = rest.lstrip("/").partition("/")
+    if section == "buckets":
+        return _bucket_file(inside, hub)
+    if section in _HUB_PAGES and inside:
+        raise Error(
+            f'"{shorten(text, 80)}" is {_HUB_PAGES[section]}, not a repo. Open it, and copy the link of a model.'
+        )
     link = _parse_path(rest)
     if link is None:
         raise Error(
@@ -77,6 +85,14 @@ def parse(text: str, hub: str) -> HubLink | str:
             "on Hugging Face, or an http(s) URL."
         )
     return link
+
+
+def _bucket_file(text: str, hub: str) -> str:
+    """A bucket has no commits, so a file in it is read as any URL is."""
+    found = re.match(r"([^/?#]+/[^/?#]+)/(?:(?:resolve|tree|blob)/)?([^?#]*[^/?#])(?:[?#]|$)", text)
+    if not found or found[2] == "tree" or {".", ".."} & set(unquote(found[0]).split("/")):
+        raise Error("That link names no file in the bucket. Copy the link of a model's file, or of one of its shards.")
+    return f"{hub}/buckets/{found[1]}/resolve/{quote(unquote(found[2]))}"
 
 
 def _parse_path(text: str) -> HubLink | None:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
+from ggufscope import jobs
 from ggufscope.errors import Error, NotFoundError
 from ggufscope.sources import links
 from ggufscope.sources.base import Location
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     import httpx
 
 _SILENCE_SECONDS = 30
+_NO_IMPLICIT_TOKEN = "HF_HUB_DISABLE_IMPLICIT_TOKEN"
 
 
 def locate_path(model: str | os.PathLike[str]) -> Location | None:
@@ -58,13 +60,25 @@ def stored_token() -> str | None:
         return None
 
 
+def _http_client() -> "httpx.AsyncClient":
+    import httpx  # slow to import, and a local file does not need it
+
+    always = {"User-Agent": "ggufscope", "Accept-Encoding": "identity"}
+    return httpx.AsyncClient(headers=always, follow_redirects=True, timeout=_SILENCE_SECONDS)
+
+
 class NativeHost:
     def __init__(self, token: str | None = None) -> None:
         self._token = token
-        self._http: httpx.AsyncClient | None = None
+        self._http = jobs.PerLoop(_http_client)
 
     def client(self) -> Client:
-        return Client(self._fetch, RangeCache(), os.environ.get("HF_ENDPOINT"), self._token or stored_token())
+        token, place = self._token, "as HF_TOKEN or with hf auth login"
+        if os.environ.get(_NO_IMPLICIT_TOKEN, "").upper() in ("1", "ON", "YES", "TRUE"):
+            place += f", and unset {_NO_IMPLICIT_TOKEN}"
+        elif not token:
+            token = stored_token()
+        return Client(self._fetch, RangeCache(), os.environ.get("HF_ENDPOINT"), token, place)
 
     async def locate(self, model: str | os.PathLike[str]) -> Location:
         if location := locate_path(model):
@@ -78,17 +92,14 @@ class NativeHost:
             raise
 
     async def close(self) -> None:
-        if self._http:
-            await self._http.aclose()
+        if http := self._http.pop():
+            await http.aclose()
 
     async def _fetch(self, method: str, url: str, headers: dict[str, str], most: int) -> Response:
-        import httpx  # slow to import, and a local file does not need it
+        import httpx
 
-        if self._http is None:
-            always = {"User-Agent": "ggufscope", "Accept-Encoding": "identity"}
-            self._http = httpx.AsyncClient(headers=always, follow_redirects=True, timeout=_SILENCE_SECONDS)
         try:
-            async with self._http.stream(method, url, headers=headers) as response:
+            async with self._http.get().stream(method, url, headers=headers) as response:
                 body = None if method == "HEAD" else await _body(response, most)
                 return Response(response.status_code, str(response.url), dict(response.headers), body)
         except httpx.TimeoutException:

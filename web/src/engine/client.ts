@@ -47,6 +47,7 @@ export const helpersRead = signal<Record<string, Usage["bytesRead"]>>({});
 /** The state layer fills these in. */
 export const engineEvents = {
   lost: (_reason: string) => {},
+  note: (_text: string) => {},
   changed: (_model: number, _message: string) => {},
 };
 
@@ -71,6 +72,7 @@ export async function startEngine(): Promise<void> {
     usage: (now) => {
       usage.value = now;
     },
+    note: (text) => engineEvents.note(text),
     died: death.resolve,
   };
   worker.onerror = (event) => death.resolve(event.message || "worker.js could not be loaded");

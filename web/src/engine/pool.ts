@@ -44,6 +44,7 @@ function startHelper(): Helper {
   const helper: Helper = { worker, api, ready: false, busy: 0, borrowed: new Map(), ended: new AbortController() };
   const lock = `ggufscope-${Math.random()}`;
   const listener: Listener = {
+    note: () => {},
     progress: onProgressOf,
     usage: ({ bytesRead }) => {
       helpersRead.value = { ...helpersRead.value, [lock]: bytesRead };

@@ -18,6 +18,7 @@ export interface Usage {
 export interface Listener {
   progress(job: number, doing: string, fraction: number): void;
   usage(usage: Usage): void;
+  note(text: string): void;
   died(reason: string): void;
 }
 
@@ -104,7 +105,9 @@ const api = {
       helpers: () => helpers?.count ?? 0,
       hand_over: handOver,
     };
-    bridge = pyodide.pyimport("ggufscope.browser.bridge").Bridge(host, progress, role);
+    bridge = pyodide
+      .pyimport("ggufscope.browser.bridge")
+      .Bridge(host, progress, (text: string) => void listener.note(text), role);
     reportUsage();
   },
 
