@@ -1,7 +1,9 @@
+import pytest
+
 from tests.support.command import run, run_json
 from tests.support.gguf_bytes import write
 from tests.support.sparse_designs import DESIGNS
-from tests.support.tiny_models import tiny_llama
+from tests.support.tiny_models import tiny_llama, write_safetensors, write_shards
 
 
 def test_json_holds_the_sizes_and_the_verdict(tiny):
@@ -25,6 +27,42 @@ def test_what_is_unknown_is_null_and_explained(tmp_path):
     done = run("fit", tmp_path / "m.gguf", "--json")
     assert '"cache_bytes": null' in done.stdout
     assert "llama.attention.head_count" in done.stderr
+
+
+def test_a_missing_shard_leaves_no_verdict(tmp_path):
+    first, *_, last = write_shards(tmp_path / "m-00001-of-00004.gguf", 4)
+    last.unlink()
+    facts = run_json("fit", first, "--vram", "24G")
+    assert (facts["fits"], facts["gpu_layers"], facts["vram_bytes"], facts["guess"]) == (None, None, None, True)
+    assert last.name in facts["notes"][0]
+    assert "No verdict: only 3 of 4 files" in run("fit", first, "--vram", "24G").stdout
+
+
+def test_a_guessed_cache_is_no_pass(tmp_path):
+    model = DESIGNS["tied"]()
+    model.architecture = "qwen9"
+    path = model.write(tmp_path / "m.gguf")
+    assert run_json("fit", path, "--vram", "24G")["fits"] is None
+    assert "May fit in VRAM (guessed cache): -ngl 29" in run("fit", path, "--vram", "24G").stdout
+
+
+@pytest.mark.parametrize(
+    ("config", "status", "said"),
+    [
+        ('{"model_type": "llama",', 2, "JSON"),
+        ("[]", 2, "does not hold a JSON object"),
+        ("{}", 0, "num_hidden_layers is missing"),
+        (None, 0, "there is no config.json"),
+    ],
+)
+def test_an_invalid_config_is_not_an_absent_one(tmp_path, config, status, said):
+    write_safetensors(tmp_path / "model.safetensors", {"model.layers.0.w": ("F32", [1], bytes(4))})
+    if config:
+        (tmp_path / "config.json").write_text(config)
+    done = run("fit", tmp_path, "--json", status=status)
+    assert said in done.stderr
+    assert "config.json" in done.stderr
+    assert bool(done.stdout) == (status == 0)
 
 
 def test_bad_options_are_named(tiny):

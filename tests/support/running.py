@@ -1,12 +1,16 @@
 """A model's needs and commands, without a process for each."""
 
 import asyncio
+from itertools import pairwise
 
 from ggufscope.architecture.running.commands import Settings, commands_for
 from ggufscope.architecture.running.memory import needs_of
+from ggufscope.architecture.running.offload import place
 from ggufscope.architecture.running.whereabouts import whereabouts_of
 from ggufscope.library import open_on
 from ggufscope.sources.native import NativeHost
+
+_BEAR_ON_MEMORY = ("-c", "-b", "-ub", "-np", "-ctk", "-ctv", "-fa", "-ngl", "--n-cpu-moe", "-dev")
 
 
 def _with_model(name, work):
@@ -24,9 +28,19 @@ def needs(name):
     return _with_model(name, needs_of)
 
 
-def commands(name, context=64, cache_type="f16", offload=()):
+def commands(name, context=64, cache_type="f16", machine=None):
     async def work(model):
-        settings = Settings(context, cache_type, list(offload))
-        return commands_for(model, await needs_of(model), await whereabouts_of(model), settings)
+        needed = await needs_of(model)
+        settings = Settings(context, cache_type, machine and place(needed, context, cache_type, machine))
+        return commands_for(model, needed, await whereabouts_of(model), settings)
 
     return {command.name: command for command in _with_model(name, work)}
+
+
+def memory_flags(command):
+    """Its context and its other flags as llama-fit-params takes them, or None if it does not run the model."""
+    given = dict(pairwise(command.words))
+    if command.name == "bench":
+        given["-c"] = int(given["-p"]) + int(given["-d"])
+    flags = {flag: given[flag] for flag in _BEAR_ON_MEMORY if flag in given}
+    return (flags.pop("-c"), *(word for pair in flags.items() for word in pair)) if flags else None

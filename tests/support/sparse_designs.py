@@ -134,7 +134,7 @@ _POST = {"norms": s.POST_NORMS}
 DESIGNS = {
     "grouped-query": partial(transformer, "llama", _LLAMA_8B, 128),
     "multi-head": partial(transformer, "llama", (32, 4096, 11008, 32, 32, 32000), 128),
-    "tied": partial(transformer, "qwen3", (28, 1024, 3072, 16, 8, 151936), 128, more=qk_norms(128), tied=True),
+    "tied": s.qwen3,
     "experts": partial(
         transformer, "qwen3moe", (48, 2048, 6144, 32, 4, 151936), 128, s.expert_keys(128, 8, 768),
         more=qk_norms(128), ffn=experts(2048, 768, 128),
@@ -162,7 +162,13 @@ DESIGNS = {
     ),
     "gpt-oss": s.gpt_oss, "llama4": s.llama4, "gemma3n": s.gemma3n, "gemma4": s.gemma4,
     "latent": partial(s.deepseek2, split=True), "latent-old": partial(s.deepseek2, split=False),
-    "nextn": s.glm4, "per-layer": s.openelm, "encoder": s.bert,
+    "nextn": s.glm4, "per-layer": s.openelm,
+    "encoder": s.bert, "windowed-encoder": s.modern_bert, "reranker": s.qwen3_reranker,
+    "last-pooled": partial(s.qwen3, {"pooling_type": 3}), "mean-pooled": partial(s.qwen3, {"pooling_type": 1}),
+    "gemma-embedding": partial(
+        transformer, "gemma-embedding", (24, 768, 1152, 3, 1, 262144), 256, window(512) | {"pooling_type": 1},
+        more=qk_norms(256), **s.GEMMA,
+    ),
     "mamba": mamba, "mamba2": mamba2, "rwkv7": rwkv7,
     "jamba": jamba, "granite-hybrid": granite_hybrid, "falcon-h1": falcon_h1, "nemotron-h": nemotron_h,
     "qwen3next": qwen3next, "qwen35": qwen35, "lfm2": lfm2, "kimi-linear": kimi_linear,

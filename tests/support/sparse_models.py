@@ -228,3 +228,24 @@ def bert():
     model.add(None, {"token_types": (w, 2), "position_embd": (w, 8192)})
     model.add(None, each("token_embd_norm token_embd_norm.bias", w))
     return model
+
+
+def modern_bert():
+    w, keys = 768, window(128) | {"attention.causal": False, "attention.sliding_window_pattern": 3, "pooling_type": 2}
+    model = start("modern-bert", 22, w, 1152, 12, 12, 50368, keys, tied=True)
+    model.add(None, {"token_embd_norm": w})
+    for i in range(22):
+        model.add(i, each("attn_norm ffn_norm", w) | {"attn_qkv": (w, 3 * w), "attn_output": (w, w)})
+        model.add(i, fused_ffn(w, 1152))
+    return model
+
+
+def qwen3(keys=()):
+    """Shaped like Qwen3-0.6B and the embedding model and reranker made from it."""
+    return transformer("qwen3", (28, 1024, 3072, 16, 8, 151936), 128, keys, more=qk_norms(128), tied=True)
+
+
+def qwen3_reranker():
+    model = qwen3({"pooling_type": 4, "classifier.output_labels": ["yes", "no"]})
+    model.add(None, {"cls.output.weight": (1024, 2)})
+    return model

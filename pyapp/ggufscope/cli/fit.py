@@ -14,17 +14,26 @@ from ggufscope.reports.structure import to_json
 from ggufscope.text import printable, size_text
 
 
-def _facts(memory: Memory, placement: Placement | None, doubts: list[str]) -> dict[str, object]:
+def _facts(memory: Memory, placement: Placement | None, doubts: list[str], notes: list[str]) -> dict[str, object]:
     facts: dict[str, object] = {
         "weights_bytes": memory.weights,
         "cache_bytes": memory.cache,
         "compute_bytes": memory.compute,
         "guess": bool(doubts),
+        "notes": notes,
     }
     if placement:
-        shown = ("fits", "gpu_layers", "cpu_moe", "vram_bytes", "ram_bytes")
+        shown = ("fits", "verdict", "gpu_layers", "cpu_moe", "vram_bytes", "ram_bytes")
         facts |= {name: getattr(placement, name) for name in shown}
     return facts
+
+
+def _verdict(placement: Placement) -> str:
+    if placement.vram_bytes is None or placement.ram_bytes is None:
+        return placement.verdict
+    flags = f": {' '.join(placement.flags)}" if placement.runs else ""
+    used = f"{size_text(placement.vram_bytes)} of VRAM, {size_text(placement.ram_bytes)} of RAM"
+    return f"{placement.verdict}{flags} ({used})"
 
 
 def _table(memory: Memory, design: str) -> Iterator[str]:
@@ -45,18 +54,16 @@ async def run(
     context = needs.usual_context if context is None else context
     memory = needs.memory(context, cache_type)
     placement = place(needs, context, cache_type, machine) if machine else None
-    for sentence in (*needs.doubts, *needs.remarks(context, cache_type)):
+    notes = [*needs.doubts, *needs.remarks(context, cache_type)]
+    for sentence in notes:
         print("Note:", printable(sentence), file=sys.stderr)
     if as_json:
-        return [to_json(_facts(memory, placement, needs.doubts))]
-    assumed = f" · context {context:,} · {cache_type} cache" * needs.is_model
-    lines = [printable(f"{model.name}{assumed}{' · a guess' * bool(needs.doubts)}")]
-    lines += _table(memory, describe(needs.caches or []))
-    if placement:
-        used = f"{size_text(placement.vram_bytes)} of VRAM, {size_text(placement.ram_bytes)} of RAM"
-        flags = f": {' '.join(placement.flags)}" if placement.runs and placement.flags else ""
-        lines += ["", f"{placement.verdict}{flags} ({used})"]
-    settings = Settings(context, cache_type, placement.flags if placement else [])
+        return [to_json(_facts(memory, placement, needs.doubts, notes))]
+    assumed = [f"context {context:,}", f"{cache_type} cache"] if needs.task else []
+    caution = [needs.gap or "a guess"] if needs.doubts else []
+    lines = [printable(" · ".join([model.name, *assumed, *caution])), *_table(memory, describe(needs.caches or []))]
+    lines += ["", _verdict(placement)] if placement else []
+    settings = Settings(context, cache_type, placement)
     for command in commands_for(model, needs, await whereabouts_of(model), settings):
         lines += ["", f"# {command.purpose}", command.line("powershell" if os.name == "nt" else "posix")]
     return lines

@@ -2,10 +2,12 @@
 
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 from unittest import mock
 
@@ -15,9 +17,10 @@ from huggingface_hub.cli import hf
 from huggingface_hub.utils import filter_repo_objects
 
 import ggufscope
+from ggufscope.architecture.running.offload import Machine
 from ggufscope.architecture.running.quoting import command_line
 from tests.support import ggml
-from tests.support.gguf_bytes import F32, STR, write
+from tests.support.gguf_bytes import F32, STR, U32, write
 from tests.support.running import commands
 from tests.support.sparse_designs import DESIGNS
 from tests.support.tiny_models import TYPE_F32, WIDTH, tiny_llama, weights, write_shards
@@ -72,32 +75,59 @@ def test_powershell_spellings():
 
 def test_the_small_model_runs(real, here):
     Path(AWKWARD).symlink_to(real / "smol-Q8_0.gguf")
-    found = commands(f"./{AWKWARD}", 64, "q8_0", ["-ngl", "0"])
+    found = commands(f"./{AWKWARD}", 64, "q8_0", Machine(0, 4 * 2**30))
     assert "Paris" in sh(found["cli"], "-st -n 12 --temp 0 -p 'What is the capital of France?'")
     assert "pp64" in sh(found["bench"], "-r 1 -n 2")
     assert "embedding 0:" in sh(found["embedding"])
-    assert "Final estimate" in sh(found["perplexity"], "--chunks 1 -b 64")
-    sh(found["imatrix"], "--chunks 1 -b 64")
+    assert "Final estimate" in sh(found["perplexity"], "--chunks 1")
+    sh(found["imatrix"], "--chunks 1")
     with ggufscope.open(found["imatrix"].creates) as imatrix:
         assert "blk.29.ffn_down.weight.in_sum2" in imatrix.tensors
 
+    with serving(found["server"]) as url:
+        assert (
+            httpx.get(f"{url}/props", trust_env=False).json()["default_generation_settings"]["n_ctx"] == 256
+        )  # padded
+
+
+def test_a_text_embedded_in_pieces_gives_the_same_vector(real):
+    command = commands(real / "smol-Q8_0.gguf", 256)["embedding"]
+    text = "-p '" + "The cat sat on the mat. " * 12 + "' --embd-output-format array"
+    whole, pieces = (
+        json.loads(re.search(r"\[\[.*\]\]", sh(command, f"{text} -ub {batch}"))[0])[0] for batch in (256, 32)
+    )
+    assert sum(a * b for a, b in zip(whole, pieces, strict=True)) > 0.999
+
+
+@pytest.mark.parametrize("pooling", [1, 3], ids=["mean", "last"])
+def test_the_server_embeds_a_text_that_fills_the_context(llama_cpp, here, pooling):
+    metadata, tensors = tiny_llama()
+    write(Path("e.gguf"), metadata | {"llama.pooling_type": (U32, pooling)}, tensors)
+    with serving(commands("e.gguf", 1024)["server"]) as url:
+        reply = httpx.post(f"{url}/v1/embeddings", json={"input": [260] * 1000}, trust_env=False, timeout=200).json()
+    assert (reply["usage"]["prompt_tokens"], len(reply["data"][0]["embedding"])) == (1000, WIDTH)
+
+
+@contextmanager
+def serving(command):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    line = f"exec {found['server'].line('posix')} --host 127.0.0.1 --port {port}"
+    line, url = f"exec {command.line('posix')} --host 127.0.0.1 --port {port}", f"http://127.0.0.1:{port}"
     with subprocess.Popen(["sh", "-c", line], env=environment(), stderr=subprocess.DEVNULL) as server:
         try:
-            assert served_properties(server, port)["default_generation_settings"]["n_ctx"] == 256  # 64, padded
+            while not is_ready(url):
+                assert server.poll() is None, "the server stopped"
+                time.sleep(0.1)
+            yield url
         finally:
             server.terminate()
 
 
-def served_properties(server, port):
-    while server.poll() is None:
-        try:
-            return httpx.get(f"http://127.0.0.1:{port}/props", trust_env=False).raise_for_status().json()
-        except httpx.HTTPError:
-            time.sleep(0.1)
-    raise AssertionError("the server stopped")
+def is_ready(url):
+    try:
+        return httpx.get(f"{url}/health", trust_env=False).is_success
+    except httpx.HTTPError:
+        return False
 
 
 def test_new_files_are_made_once_and_never_overwritten(llama_cpp, here):
@@ -157,7 +187,8 @@ def test_a_hub_model_is_named_so_that_llama_cpp_picks_that_file(hub, tiny):
         "o/r/blob/refs%2Fpr%2F3/m.gguf": "-m o_r/m.gguf",
     }
     for link, source in sources.items():
-        assert commands(link)["cli"].line("posix") == f"llama-cli {source} -c 64"
+        projector = " --no-mmproj" * source.startswith("-hf")  # which -hf would load beside the model
+        assert commands(link)["cli"].line("posix") == f"llama-cli {source} -c 64{projector}"
 
 
 @pytest.mark.parametrize(("stem", "count"), [("m", 2), ("m [1]", 2), ("m", 7)])

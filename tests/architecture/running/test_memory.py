@@ -1,13 +1,14 @@
 """The estimate against llama-fit-params, and what it says where it cannot be made."""
 
 import json
+from functools import partial
 
 import pytest
 
-from ggufscope.architecture.running.offload import MARGIN, Machine, parse_size, place
+from ggufscope.architecture.running.offload import MARGIN, Machine, Placement, parse_size, place
 from ggufscope.errors import Error
 from tests.support.gguf_bytes import ARR, F32, I32, STR, U32, U64, write
-from tests.support.running import needs
+from tests.support.running import commands, memory_flags, needs
 from tests.support.sparse_designs import DESIGNS
 from tests.support.sparse_models import measured
 from tests.support.tiny_models import tiny_llama, write_safetensors, write_shards
@@ -16,7 +17,7 @@ MIB, GIB = 2**20, 2**30
 
 
 def assert_agrees(path, context, cache_type="f16"):
-    weights, cache, compute = measured(path, context, "-ctk", cache_type, "-ctv", cache_type)
+    weights, cache, compute = measured(path, *memory_flags(commands(path, context, cache_type)["server"]))
     estimate = needs(path)
     memory = estimate.memory(context, cache_type)
     assert not estimate.doubts
@@ -143,12 +144,67 @@ def test_an_unknown_architecture_is_a_labelled_guess(tmp_path):
     guess = needs(model.write(tmp_path / "b.gguf"))
     assert guess.caches == known.caches
     assert '"gemma9" is beyond the estimate' in guess.doubts[0]
+    roomy, tight, small = (place(guess, 131072, "f16", Machine(size * GIB, None)) for size in (24, 10, 4))
+    assert (roomy.fits, tight.fits, small.fits) == (None, None, False)  # the last by its weights alone
+    assert all("(guessed cache)" in placement.verdict for placement in (roomy, tight, small))
 
 
-def test_a_missing_shard_is_said(tmp_path):
-    first, _, last = write_shards(tmp_path / "m-00001-of-00003.gguf", 3)
+def missing_shard(folder):
+    first, _, last = write_shards(folder / "m-00001-of-00003.gguf", 3)
     last.unlink()
-    assert "undercounted" in needs(first).doubts[0]
+    return first
+
+
+def renamed_shard(folder):
+    return write_shards(folder / "m-00001-of-00003.gguf", 3)[0].rename(folder / "alone.gguf")
+
+
+def cut(folder, keep):
+    write(path := folder / "m.gguf", *tiny_llama())
+    path.write_bytes(path.read_bytes()[:keep])
+    return path
+
+
+def one_layer(folder):
+    metadata, tensors = tiny_llama()
+    write(folder / "m.gguf", metadata, [tensor for tensor in tensors if "blk.0." not in tensor.name])
+    return folder / "m.gguf"
+
+
+def projector(folder):
+    write(folder / "p.gguf", {"general.architecture": (STR, "clip")}, tiny_llama()[1][:1])
+    return folder / "p.gguf"
+
+
+@pytest.mark.parametrize(
+    ("make", "said"),
+    [
+        (missing_shard, "only 2 of 3 files"),
+        (renamed_shard, "a shard is missing"),
+        (partial(cut, keep=-100), "a file is cut short"),
+        (partial(cut, keep=900), "a file is cut short"),
+        (one_layer, "1 of 2 layers have no weights"),
+        (projector, "this file does not run by itself"),
+    ],
+)
+def test_a_part_of_a_model_gets_no_verdict_and_no_flags(tmp_path, make, said):
+    path = make(tmp_path)
+    for machine in (Machine(24 * GIB, None), Machine(0, 1)):
+        assert place(needs(path), 512, "f16", machine) == Placement(f"No verdict: {said}")
+        assert "-ngl" not in commands(path, machine=machine)["server"].words
+
+
+@pytest.mark.parametrize(
+    ("dtype", "size", "fits", "verdict"),
+    [("BF16", 2, True, "Fits in VRAM once converted"), ("F8_E4M3", 1, None, "May fit in VRAM (guessed size)")],
+)
+def test_a_quantized_checkpoint_is_a_guess(tmp_path, dtype, size, fits, verdict):
+    names = ("model.embed_tokens.weight", "model.layers.0.mlp.up_proj.weight")
+    write_safetensors(tmp_path / "model.safetensors", dict.fromkeys(names, (dtype, [8, 4], bytes(32 * size))))
+    config = {"model_type": "llama", "num_hidden_layers": 1, "num_attention_heads": 2, "hidden_size": 4}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    placement = place(needs(tmp_path), 512, "f16", Machine(8 * GIB, None))
+    assert (placement.fits, placement.verdict) == (fits, verdict)
 
 
 def q8(*sizes):
@@ -161,19 +217,23 @@ def test_the_output_goes_first_and_then_layers_with_their_cache(tmp_path):
     layer = q8(2 * 4096 * 4096, 2 * 4096 * 1024, 3 * 4096 * 14336) + 2 * 4096 * 4 + 8192 * 2 * 1024 * 2
     ten = MARGIN + memory.compute + table + 4096 * 4 + 10 * layer
 
+    inputs = 4 * 512 * (2 * 4096 + 8192)  # a batch's embeddings and its mask
+
     def placed(vram, ram=None):
         return place(estimate, 8192, "f16", Machine(vram, ram))
 
     assert [placed(vram).gpu_layers for vram in (0, ten - 1, ten, 24 * GIB)] == [0, 10, 11, 33]
-    assert (placed(ten).fits, placed(ten).ram_bytes) == (False, table + 22 * layer)
-    assert (placed(24 * GIB).fits, placed(24 * GIB).ram_bytes) == (True, table)
+    assert (placed(ten).fits, placed(ten).ram_bytes) == (False, memory.compute // 2 + table + 22 * layer)
+    assert (placed(24 * GIB).fits, placed(24 * GIB).ram_bytes) == (True, inputs + table)
     assert [placed(ten, ram).runs for ram in (4 * GIB, 8 * GIB)] == [False, True]
+    assert placed(24 * GIB, table // 2).fits is False
 
 
 def test_a_tied_embedding_is_on_both_sides(tmp_path):
     estimate = needs(DESIGNS["tied"]().write(tmp_path / "m.gguf"))
     placement = place(estimate, 512, "f16", Machine(8 * GIB, None))
-    assert (placement.vram_bytes, placement.ram_bytes) == (estimate.memory(512, "f16").total, q8(1024 * 151936))
+    assert placement.vram_bytes == estimate.memory(512, "f16").total
+    assert placement.ram_bytes == q8(1024 * 151936) + 4 * 512 * (2 * 1024 + 512)
 
 
 def test_experts_leave_the_gpu_before_layers_do(tmp_path):

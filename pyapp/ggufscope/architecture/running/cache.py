@@ -34,10 +34,14 @@ class LayerCache:
     window: int = 0
     state: int = 0  # float32 numbers, whatever the context and the cache type
 
-    def bytes(self, context: int, cache_type: CacheType) -> int:
+    def numbers(self, context: int, batch: int) -> int:
+        """Of K and V."""
+        tokens = cells(min(context, self.window + batch) if self.window else context)
+        return tokens * self.heads * (self.key + self.value)
+
+    def bytes(self, context: int, batch: int, cache_type: CacheType) -> int:
         kind = _block_type(cache_type)
-        tokens = cells(min(context, self.window + BATCH) if self.window else context)
-        return tokens * self.heads * (self.key + self.value) * kind.block_bytes // kind.weights + 4 * self.state
+        return self.numbers(context, batch) * kind.block_bytes // kind.weights + 4 * self.state
 
     def takes(self, cache_type: CacheType) -> bool:
         block = _block_type(cache_type).weights

@@ -5,6 +5,8 @@ from typing import Any
 from ggufscope.architecture.running.designs import DESIGNS, Design
 from ggufscope.architecture.running.keys import BeyondError, Keys, is_count
 from ggufscope.architecture.summary import architecture, hyperparameter
+from ggufscope.formats import shards
+from ggufscope.formats.opening import is_packed
 from ggufscope.model import Model
 
 # model_type, without `_text` and underscores, where that is not llama.cpp's name too.
@@ -37,6 +39,7 @@ _FIELDS = {
 }
 # Their layers are laid out by fields of their own, which are not read.
 _UNREAD_LAYOUTS = ("jamba", "kimi-linear", "nemotron_h", "nemotron_h_moe", "plamo2")
+_NARROW_TYPES = ("F4", "F6", "F8", "I8", "U8")
 
 
 def field(model: Model, *names: str) -> Any:
@@ -49,8 +52,16 @@ def stated(model: Model, key: str) -> Any:
     return hyperparameter(model, _SUMMARISED[key][0]) if key in _SUMMARISED else field(model, *_FIELDS[key])
 
 
+def is_quantized(model: Model) -> bool:
+    """Its conversion then has another size."""
+    return any(
+        is_packed(tensor) or (tensor.type.startswith(_NARROW_TYPES) and len(tensor.shape) in (2, 3))
+        for tensor in model.tensors.values()
+    )
+
+
 def read(model: Model) -> tuple[Keys, Design | None]:
-    if not any(key.startswith("config.") for key in model.metadata):
+    if shards.CONFIG in model.wanted:
         raise BeyondError("there is no config.json beside the weights")
     given = field(model, "model_type"), architecture(model)
     types = (str(name).removesuffix("_text").replace("_", "") for name in given)

@@ -1,4 +1,7 @@
-"""The llama.cpp commands that suit a file."""
+"""The llama.cpp commands that suit a file.
+
+Left alone, several programs choose their own batch, context or number of sequences. Flags hold each to the estimate.
+"""
 
 import posixpath
 import re
@@ -7,18 +10,20 @@ from dataclasses import dataclass
 
 from ggufscope.architecture.kinds import kind_of
 from ggufscope.architecture.running.cache import BATCH, CacheType
-from ggufscope.architecture.running.designs import TEXT_DIFFUSION
 from ggufscope.architecture.running.memory import Needs
+from ggufscope.architecture.running.offload import Placement
 from ggufscope.architecture.running.quoting import Shell, as_list_item, as_path, command_line
+from ggufscope.architecture.running.tasks import Task
 from ggufscope.architecture.running.whereabouts import Whereabouts
-from ggufscope.architecture.summary import architecture, totals
+from ggufscope.architecture.summary import totals
 from ggufscope.formats import catalogue, shards
 from ggufscope.model import Model
+from ggufscope.text import size_text
 
 _BASE, _TEXT = "MODEL.gguf", "TEXT.txt"  # for the user to replace
 _UNQUANTIZED = ("F32", "F16", "BF16", "I32")
 _FOR_TEXT = re.compile(r"embed_tokens|embeddings?\.weight$|wte|embed_in|^shared|(^|\.)(layers|h)\.\d+\..*lora_")
-_RANK_POOLING = 4
+_PROMPT_CACHE = 8 * 2**30  # of RAM, which llama-server fills with earlier prompts
 _SHARD_BYTES = 40 * 10**9  # shards come out uneven, and some hosts refuse a file over 50 GB
 # A type, and the bits per weight above which a file gains by it. The second pair needs an importance matrix.
 _PLAIN_TARGETS = (("Q4_K_M", 7.0), ("Q3_K_M", 4.4))
@@ -40,18 +45,21 @@ class Command:
 class Settings:
     context: int
     cache_type: CacheType
-    offload: list[str]
+    placement: Placement | None
 
 
-def commands_for(model: Model, needs: Needs, where: Whereabouts, settings: Settings) -> list[Command]:
+def commands_for(model: Model, needs: Needs, where: Whereabouts, settings: Settings | None) -> list[Command]:
+    """Without settings that llama.cpp takes, there is no command that runs the model."""
     kind = kind_of(model)
     found = [Command("download", "Download every file of it", where.fetch)] if where.fetch else []
     if model.format == "safetensors":
         is_for_text = any(map(_FOR_TEXT.search, model.tensors))
         return [*found, *(_converting(where, kind) if is_for_text else ())]
-    if kind != "model":
+    if needs.task is None:
         return [*found, *_beside_a_model(where.path, kind)]
-    return [*found, *_running(model, needs, where, settings), *_rewriting(model, needs, where)]
+    if settings and needs.takes(settings.cache_type):
+        found += _running(model, needs, needs.task, where, settings)
+    return [*found, *_rewriting(model, needs, where)]
 
 
 def _stem(path: str) -> str:
@@ -59,49 +67,54 @@ def _stem(path: str) -> str:
     return as_path(re.sub(r"(?i)\.gguf$", "", shards.model_name(path)))
 
 
-def _embeds(model: Model, needs: Needs) -> bool:
-    is_encoder = needs.widths is not None and not needs.widths.logits
-    return is_encoder or bool(model.get(f"{architecture(model)}.pooling_type"))
-
-
-def _predicts_next_token(model: Model, needs: Needs) -> bool:
-    return not _embeds(model, needs) and architecture(model) not in TEXT_DIFFUSION.split()
-
-
-def _running(model: Model, needs: Needs, where: Whereabouts, settings: Settings) -> Iterator[Command]:
-    source = where.on_hub or ["-m", where.path]
+def _running(model: Model, needs: Needs, task: Task, where: Whereabouts, settings: Settings) -> Iterator[Command]:
+    source, context = where.on_hub or ["-m", where.path], str(settings.context)
     cache = [] if settings.cache_type == "f16" else ["-ctk", settings.cache_type, "-ctv", settings.cache_type]
-    common = [*source, "-c", str(settings.context), *cache, *settings.offload]
-    pooling = model.get(f"{architecture(model)}.pooling_type")
-    pooled = [] if pooling else ["--pooling", "mean"]
-    embedding = Command("embedding", "Embed a text", ["llama-embedding", *common, *pooled, "-p", "Hello"])
-    if _embeds(model, needs):
-        whole = ["-b", str(settings.context), "-ub", str(settings.context)]  # a text is embedded in one batch
-        mode = ["--reranking"] if pooling == _RANK_POOLING else ["--embeddings", *pooled]
-        yield Command("server", "Serve it on port 8080", ["llama-server", *common, *whole, *mode])
-        yield from [] if pooling == _RANK_POOLING else [embedding]
-        return
-    if not _predicts_next_token(model, needs):
+    offload = settings.placement.flags if settings.placement else []
+    common = [*source, "-c", context, *cache, *offload]
+    if task.name == "diffuse":
         yield Command("cli", "Generate text by diffusion", ["llama-diffusion-cli", *common, "-p", "Hello"])
         return
+    # Each sequence gets a window and a state of its own. The server has four, and llama-embedding cannot have one.
+    per_sequence = any(layer.window or layer.state for layer in needs.caches or ())
+    alone = ["--no-mmproj"] * where.brings_projector
+    text_only = "; for images, drop --no-mmproj and allow for the projector's memory" * where.brings_projector
+    server = ["llama-server", *common, *["-np", "1"] * per_sequence, *alone, *_prompt_cache(settings.placement)]
+    pooling = [] if task.states_pooling else ["--pooling", "mean" if task.whole_text else "last"]
+    whole = ["-b", context, "-ub", context] * task.whole_text
+    words = ["llama-embedding", *common, *(whole or ["--attention", "causal"]), *pooling, "-p", "Hello"]
+    embedding = [] if per_sequence or task.name == "rerank" else [Command("embedding", "Embed a text", words)]
+    if task.name != "generate":
+        mode = ["--reranking"] if task.name == "rerank" else ["--embeddings", *pooling]
+        yield Command("server", f"Serve it on port 8080{text_only}", [*server, *whole, *mode])
+        yield from embedding
+        return
     if "tokenizer.chat_template" in model.metadata or not model.has_metadata:
-        yield Command("cli", "Chat in the terminal", ["llama-cli", *common])
+        yield Command("cli", f"Chat in the terminal{text_only}", ["llama-cli", *common, *alone])
     else:
         yield Command("cli", "Continue a text: it has no chat template", ["llama-completion", *common, "-p", "Hello"])
-    # Each of the server's four slots would get a window and a state of its own.
-    one_slot = ["-np", "1"] if any(layer.window or layer.state for layer in needs.caches or ()) else []
-    yield Command("server", "Serve a chat page and an API on port 8080", ["llama-server", *common, *one_slot])
+    yield Command("server", f"Serve a chat page and an API on port 8080{text_only}", server)
+    batch = min(BATCH, settings.context)
     if not any("," in word for word in source):  # llama-bench splits at commas, and has no escape
-        prompt = min(BATCH, settings.context)
-        lengths = ["-p", str(prompt), "-d", str(settings.context - prompt)]
-        words = ["llama-bench", *source, *lengths, "-fa", "1", *cache, *settings.offload]
+        lengths = ["-p", str(batch), "-d", str(settings.context - batch)]
+        words = ["llama-bench", *source, *lengths, "-fa", "1", *cache, *offload]
         yield Command("bench", "Measure its speed at the end of the context", words)
-    yield embedding
-    two_contexts = f"{_TEXT}, of at least twice the context"
-    yield Command("perplexity", f"Measure perplexity on {two_contexts}", ["llama-perplexity", *common, "-f", _TEXT])
+    yield from embedding
+    # With a batch longer than the context, these two would run several contexts side by side.
+    on_text, two_contexts = [*common, "-b", str(batch), "-f", _TEXT], f"{_TEXT}, of at least twice the context"
+    logits = 4 * needs.widths.logits * (settings.context // 2) if needs.widths else 0
+    more = f". It also keeps {size_text(logits)} of logits in RAM" if logits and settings.context > batch else ""
+    yield Command("perplexity", f"Measure perplexity on {two_contexts}{more}", ["llama-perplexity", *on_text])
     out = _imatrix_name(where)
-    words = ["llama-imatrix", *common, "-f", _TEXT, "-o", out]
+    words = ["llama-imatrix", *on_text, "--no-ppl", "-o", out]
     yield Command("imatrix", f"Make an importance matrix from {two_contexts}", words, out)
+
+
+def _prompt_cache(placement: Placement | None) -> list[str]:
+    """It may take half of the RAM that the model leaves."""
+    if placement is None or placement.spare_ram is None or placement.spare_ram // 2 >= _PROMPT_CACHE:
+        return []
+    return ["--cache-ram", str(max(placement.spare_ram, 0) // 2 // 2**20)]
 
 
 def _imatrix_name(where: Whereabouts) -> str:
@@ -121,7 +134,7 @@ def _rewriting(model: Model, needs: Needs, where: Whereabouts) -> Iterator[Comma
             yield Command(name, f"Quantize to {target}{how}{loss}", words, out)
 
     yield from quantize("quantize", _PLAIN_TARGETS, "")
-    if _predicts_next_token(model, needs):
+    if needs.task and needs.task.name == "generate":
         how = ", which needs that matrix"
         yield from quantize("quantize with imatrix", _IMATRIX_TARGETS, how, "--imatrix", _imatrix_name(where))
     if len(model.files) > 1:
@@ -143,7 +156,7 @@ def _beside_a_model(path: str, kind: str) -> Iterator[Command]:
     }
     if kind in options:
         for name, verb in (("cli", "Chat with"), ("server", "Serve")):
-            purpose = f"{verb} {_BASE}, the model that this {kind} was made for"
+            purpose = f"{verb} {_BASE}, the model that this {kind} was made for. That model's memory comes on top"
             yield Command(name, purpose, [f"llama-{name}", "-m", _BASE, *options[kind]])
     elif kind == "imatrix":
         target = _IMATRIX_TARGETS[0][0]

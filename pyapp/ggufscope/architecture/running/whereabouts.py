@@ -31,6 +31,7 @@ class Whereabouts:
     downloads: list[Download] = field(default_factory=list)
     fetch: list[str] | None = None  # the command that puts it there
     on_hub: list[str] | None = None  # the options with which llama.cpp fetches it by itself
+    brings_projector: bool = False  # with which llama-cli and llama-server would also load the repo's projector
 
 
 async def whereabouts_of(model: Model) -> Whereabouts:
@@ -60,7 +61,9 @@ async def _on_hub(model: Model, folder: HubFolder, paths: list[str]) -> Whereabo
     fetch += ["--repo-type", link.kind.removesuffix("s")] if link.kind != "models" else []
     reachable = link.kind == "models" and link.revision == "main" and "/" in link.repo  # all that -hf takes
     downloads = [Download(path, folder.download_url(path)) for path in paths]
-    return Whereabouts(f"{target}/{paths[0]}", downloads, fetch, _hf(link.repo, paths[0], files) if reachable else None)
+    on_hub = _hf(link.repo, paths[0], files) if reachable else None
+    brings_projector = reachable and (not files or any("mmproj" in path for path in files))
+    return Whereabouts(f"{target}/{paths[0]}", downloads, fetch, on_hub, brings_projector)
 
 
 def _selection(paths: list[str]) -> list[str]:

@@ -1,0 +1,28 @@
+"""What llama.cpp is asked to do with a model, which decides its commands and the size of its batch."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from ggufscope.architecture.running.designs import TEXT_DIFFUSION
+from ggufscope.architecture.summary import architecture
+from ggufscope.model import Model
+
+_LAST_POOLING, _RANK_POOLING = 3, 4
+
+
+@dataclass(frozen=True)
+class Task:
+    name: Literal["generate", "diffuse", "embed", "rerank"]
+    whole_text: bool = False  # a text must go through in one batch, which is then as long as the context
+    states_pooling: bool = False
+
+
+def task_of(model: Model, *, cached: bool) -> Task:
+    name = architecture(model)
+    pooling, causal = model.get(f"{name}.pooling_type"), model.get(f"{name}.attention.causal")
+    if name in TEXT_DIFFUSION.split():
+        return Task("diffuse")
+    if cached and not pooling:
+        return Task("generate")
+    in_pieces = cached and pooling == _LAST_POOLING and causal is not False
+    return Task("rerank" if pooling == _RANK_POOLING else "embed", not in_pieces, bool(pooling))
