@@ -1,19 +1,23 @@
 """The Run view, and the verdicts in a repo's list of models."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import get_args
+from typing import TypeVar, get_args
 
 from ggufscope.architecture.running import offload
 from ggufscope.architecture.running.cache import CacheType, cells, describe
 from ggufscope.architecture.running.commands import Settings, commands_for
 from ggufscope.architecture.running.memory import LONGEST_CONTEXT, Memory, Needs, needs_of
-from ggufscope.architecture.running.offload import Machine, Placement, parse_size
+from ggufscope.architecture.running.offload import Placement, parse_size
 from ggufscope.architecture.running.quoting import Shell
 from ggufscope.architecture.running.whereabouts import Download, whereabouts_of
 from ggufscope.browser.engine import Engine
 from ggufscope.errors import Error
+from ggufscope.text import quoted
+
+T = TypeVar("T")
 
 _SHORTEST_PLOTTED = 256
 _PLOTTED_IF_UNTRAINED = 131_072
@@ -29,14 +33,17 @@ class CommandLine:
 
 @dataclass(frozen=True)
 class RunPlan:
-    memory: Memory
-    curve: list[Memory]  # empty if nothing depends on the context
+    weights: int
+    memory: Memory | None  # None while the context or the cache type is wrong
+    curve: list[Memory]
+    has_settings: bool  # whether anything depends on them
+    usual_context: int
     trained_context: int | None
     design: str
     cache_types: list[CacheType]
     doubts: list[str]
     remarks: list[str]
-    problem: str | None  # with what was typed, which is then left out
+    problems: list[str]  # with what was typed. What depends on such a field is left out
     usable_vram: int | None
     placement: Placement | None
     commands: list[CommandLine]
@@ -51,23 +58,25 @@ class ListedFit:
     doubt: str
 
 
-def _machine(vram: str, ram: str) -> Machine | None:
-    return offload.machine_of(parse_size(vram, "VRAM"), parse_size(ram, "RAM"))
-
-
-def _context(text: str, needs: Needs) -> int:
+def _context(text: str) -> int | None:
     if not text.strip():
-        return needs.usual_context
-    match = re.fullmatch(r"([0-9]{1,12}) *([km]?)", text.strip().replace(",", "").lower())
-    tokens = int(match[1]) * {"": 1, "k": 2**10, "m": 2**20}[match[2]] if match else 0
+        return None
+    match = re.fullmatch(r"([0-9]{1,12}|[0-9]{1,3}(?:,[0-9]{3}){1,3}) *([km]?)", text.strip().lower())
+    tokens = int(match[1].replace(",", "")) * {"": 1, "k": 2**10, "m": 2**20}[match[2]] if match else 0
     if not 0 < tokens <= LONGEST_CONTEXT:
         raise Error(f"The context must be a number of tokens from 1 to {LONGEST_CONTEXT:,}, such as 8192 or 32K.")
     return tokens
 
 
+def _cache_type(text: str) -> CacheType:
+    known: tuple[CacheType, ...] = get_args(CacheType)
+    for name in known:
+        if name == (text.strip().lower() or "f16"):
+            return name
+    raise Error(f"The cache type is {quoted(text)}, which is none of {', '.join(known)}.")
+
+
 def _curve(needs: Needs, context: int, cache_type: CacheType) -> list[Memory]:
-    if needs.caches is None and needs.widths is None:
-        return []
     longest = min(max(needs.trained_context or _PLOTTED_IF_UNTRAINED, context, 2 * _SHORTEST_PLOTTED), LONGEST_CONTEXT)
     steps = range(_POINTS_PER_DOUBLING * longest.bit_length())
     spaced = (cells(round(_SHORTEST_PLOTTED * 2 ** (step / _POINTS_PER_DOUBLING))) for step in steps)
@@ -76,45 +85,62 @@ def _curve(needs: Needs, context: int, cache_type: CacheType) -> list[Memory]:
 
 
 async def run_plan(
-    engine: Engine, model: int, context: str, cache_type: CacheType, vram: str, ram: str, shell: Shell
+    engine: Engine, model: int, context: str, cache_type: str, vram: str, ram: str, shell: Shell
 ) -> RunPlan:
     opened = engine.model(model)
     needs = await engine.once(model, "needs", partial(needs_of, opened))
     where = await engine.once(model, "whereabouts", partial(whereabouts_of, opened))
-    tokens, machine, problem = needs.usual_context, None, None
-    try:
-        machine = _machine(vram, ram)
-        tokens = _context(context, needs)
-    except Error as error:
-        problem = str(error)
-    placement = offload.place(needs, tokens, cache_type, machine) if machine else None
-    commands = commands_for(opened, needs, where, Settings(tokens, cache_type, placement.flags if placement else []))
+    problems: list[str] = []
+
+    def field(parse: Callable[[], T]) -> T | None:
+        try:
+            return parse()
+        except Error as error:
+            problems.append(str(error))
+            return None
+
+    has_settings = needs.caches is not None or needs.widths is not None
+    tokens = field(lambda: _context(context) or needs.usual_context)
+    kind = field(lambda: _cache_type(cache_type))
+    gpu, host = field(lambda: parse_size(vram, "VRAM")), field(lambda: parse_size(ram, "RAM"))
+    # A wrong VRAM is not a machine without a GPU.
+    machine = None if vram.strip() and gpu is None else offload.machine_of(gpu, host)
+    placement = offload.place(needs, tokens, kind, machine) if tokens and kind and machine else None
+    commands = commands_for(opened, needs, where, Settings(tokens, kind, placement) if tokens and kind else None)
     return RunPlan(
-        memory=needs.memory(tokens, cache_type),
-        curve=_curve(needs, tokens, cache_type),
+        weights=needs.weights.total,
+        memory=needs.memory(tokens, kind) if tokens and kind else None,
+        curve=_curve(needs, tokens or needs.usual_context, kind) if has_settings and kind else [],
+        has_settings=has_settings,
+        usual_context=needs.usual_context,
         trained_context=needs.trained_context,
         design=describe(needs.caches or []),
         cache_types=list(get_args(CacheType)),
         doubts=needs.doubts,
-        remarks=needs.remarks(tokens, cache_type),
-        problem=problem,
-        usable_vram=machine.vram - offload.MARGIN if machine and machine.vram > offload.MARGIN else None,
-        placement=placement,
+        remarks=needs.remarks(tokens, kind) if tokens and kind else [],
+        problems=problems,
+        usable_vram=gpu - offload.MARGIN if gpu and gpu > offload.MARGIN else None,
+        placement=None if problems else placement,
         commands=[CommandLine(command.name, command.purpose, command.line(shell)) for command in commands],
         downloads=where.downloads,
     )
 
 
-async def listed_fits(engine: Engine, choice: int, context: str, vram: str, ram: str) -> list[ListedFit]:
-    machine = _machine(vram, ram)
+async def listed_fits(
+    engine: Engine, choice: int, context: str, cache_type: str, vram: str, ram: str
+) -> list[ListedFit]:
+    given, kind = _context(context), _cache_type(cache_type)
+    machine = offload.machine_of(parse_size(vram, "VRAM"), parse_size(ram, "RAM"))
     if choice not in engine.shelves:
         raise Error("That list has been closed.")
 
     def fit(path: str, needs: Needs | Error) -> ListedFit:
         if isinstance(needs, Error):
             return ListedFit(path, None, None, str(needs))
-        tokens = _context(context, needs)
-        placement = offload.place(needs, tokens, "f16", machine) if machine else None
-        return ListedFit(path, needs.memory(tokens, "f16").total, placement, " ".join(needs.doubts))
+        if needs.gap:
+            return ListedFit(path, None, None, f"No verdict: {needs.gap}")
+        tokens = given or needs.usual_context
+        placement = offload.place(needs, tokens, kind, machine) if machine else None
+        return ListedFit(path, needs.memory(tokens, kind).total, placement, " ".join(needs.doubts))
 
     return [fit(path, needs) for path, needs in (await engine.shelves[choice].needs()).items()]

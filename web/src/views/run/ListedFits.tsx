@@ -7,15 +7,14 @@ import type { Tab } from "../../state/tab";
 import { Button, Waiting } from "../../ui/controls";
 import { sizeText } from "../../ui/format";
 import { type Outcome, useCall } from "../../ui/useCall";
-import { Field, MachineFields, ram, vram } from "./machine";
+import { Field, MachineFields, useInputs } from "./inputs";
 
 type Fits = Outcome<Map<string, ListedFit> | null>;
 
-const contextOf = (tab: Tab) => tab.keep("choice.context", "");
 const clicksOf = (tab: Tab) => tab.keep("choice.clicks", 0);
 
 export function useListedFits(tab: Tab, choice: Choice): Fits {
-  const given = { choice: choice.key, context: contextOf(tab).value, vram: vram.value, ram: ram.value };
+  const given = { choice: choice.key, ...useInputs(tab) };
   const clicks = clicksOf(tab).value;
   return useCall(
     async (options) => {
@@ -31,8 +30,8 @@ export function FitBar({ tab, fits }: { tab: Tab; fits: Fits }) {
   return (
     <>
       <div class="toolbar">
-        <MachineFields />
-        <Field label="Context" hint="up to 8192" text={contextOf(tab)} />
+        <MachineFields tab={tab} />
+        <Field tab={tab} name="ctx" label="Context" hint="up to 8192" />
         {!fits.value && !fits.progress && <Button onClick={() => clicksOf(tab).value++}>Estimate memory</Button>}
         {fits.progress && <Waiting progress={fits.progress} onCancel={fits.cancel} />}
         {fits.error && (
@@ -41,7 +40,7 @@ export function FitBar({ tab, fits }: { tab: Tab; fits: Fits }) {
           </span>
         )}
         {fits.value && !fits.progress && (
-          <span class="muted clip">Estimated from one header for each model, scaled by file size; f16 cache</span>
+          <span class="muted clip">Estimated from headers and file sizes; {tab.place.value.cache || "f16"} cache</span>
         )}
       </div>
       {[...doubts]
@@ -58,7 +57,12 @@ export function FitBar({ tab, fits }: { tab: Tab; fits: Fits }) {
 
 export function FitCells({ fit }: { fit: ListedFit | undefined }) {
   if (!fit) return null;
-  if (fit.total === null) return <span class="failure clip fit-wide">{fit.doubt}</span>;
+  if (fit.total === null)
+    return (
+      <span class="failure clip fit-wide" title={fit.doubt}>
+        {fit.doubt}
+      </span>
+    );
   const { placement } = fit;
   return (
     <>
@@ -66,7 +70,9 @@ export function FitCells({ fit }: { fit: ListedFit | undefined }) {
         needs {sizeText(fit.total)}
         {fit.doubt && "*"}
       </span>
-      <span class={`clip ${placement?.runs === false ? "failure" : ""}`}>{placement?.verdict}</span>
+      <span class={`clip ${placement?.runs === false ? "failure" : ""}`} title={placement?.verdict}>
+        {placement?.verdict}
+      </span>
       <span class="mono clip">{placement?.runs && placement.flags.join(" ")}</span>
     </>
   );

@@ -85,7 +85,7 @@ export function MemoryPlot({ plan, onChoose }: { plan: RunPlan; onChoose: (conte
             </g>
           )}
           {hovered && marker(hovered, "hovered")}
-          {marker(memory, "marked")}
+          {memory && marker(memory, "marked")}
         </svg>
       )}
       {hovered && pointer.value && (

@@ -4,55 +4,54 @@ import "./run.css";
 import { useLayoutEffect } from "preact/hooks";
 import type { RunPlan } from "../../engine/calls.gen";
 import { call } from "../../engine/client";
-import { Banner, bound, Pending, Select, Swatch } from "../../ui/controls";
+import { Banner, Pending, Select, Swatch } from "../../ui/controls";
 import { countText, sizeText } from "../../ui/format";
 import { useCall } from "../../ui/useCall";
 import type { ViewProps } from "../shell/views";
 import { Commands, shell } from "./Commands";
+import { Field, MachineFields, setInput, useInputs } from "./inputs";
 import { MemoryPlot, PARTS, partText } from "./MemoryPlot";
-import { Field, MachineFields, ram, vram } from "./machine";
-
-type CacheType = RunPlan["cache_types"][number];
 
 export function RunView({ tab, model, onShown }: ViewProps) {
   useLayoutEffect(onShown, []);
-  const context = tab.keep("run.context", "");
-  const cacheType = tab.keep<CacheType>("run.cache", "f16");
-  const given = {
-    model: model.id,
-    context: context.value,
-    cache_type: cacheType.value,
-    vram: vram.value,
-    ram: ram.value,
-    shell: shell.value,
-  };
+  const given = { model: model.id, ...useInputs(tab), shell: shell.value };
   const loading = useCall((options) => call("run_plan", given, options), Object.values(given));
   const plan = loading.value;
   if (!plan) return <Pending outcome={loading} />;
-  const hasCurve = plan.curve.length > 0;
+  const cacheType = given.cache_type.trim().toLowerCase() || "f16";
+  const cacheTypes = new Set([...plan.cache_types, cacheType]); // an address may name one that does not exist
+  const adjustable = plan.has_settings || plan.problems.length > 0;
   return (
     <div class="run">
       <section class="memory" aria-label="Memory">
         <div class="toolbar">
           <h2>Memory</h2>
           <span class="spacer" />
-          {hasCurve && (
+          {adjustable && (
             <>
-              <Field label="Context" hint={String(plan.memory.context)} text={context} />
+              <Field tab={tab} name="ctx" label="Context" hint={String(plan.usual_context)} />
               <Select
                 label="Cache type"
-                options={plan.cache_types.map((type) => [type, `${type} cache`])}
-                {...bound(cacheType)}
+                options={[...cacheTypes].map((type) => [type, `${type} cache`])}
+                value={cacheType}
+                onChange={(type) => setInput(tab, "cache", type)}
               />
-              <MachineFields />
+              <MachineFields tab={tab} />
             </>
           )}
         </div>
-        {hasCurve && <Verdict plan={plan} />}
-        {hasCurve && <MemoryPlot plan={plan} onChoose={(tokens) => (context.value = String(tokens))} />}
+        {adjustable && <Verdict plan={plan} />}
+        {plan.curve.length > 0 && (
+          <MemoryPlot plan={plan} onChoose={(tokens) => setInput(tab, "ctx", String(tokens))} />
+        )}
         <Figures plan={plan} />
-        {[...plan.doubts, ...plan.remarks].map((text) => (
-          <Banner key={text} severity={hasCurve ? "warning" : "info"}>
+        {plan.doubts.map((text) => (
+          <Banner key={text} severity={plan.has_settings ? "warning" : "info"}>
+            {text}
+          </Banner>
+        ))}
+        {plan.remarks.map((text) => (
+          <Banner key={text} severity="info">
             {text}
           </Banner>
         ))}
@@ -62,42 +61,41 @@ export function RunView({ tab, model, onShown }: ViewProps) {
   );
 }
 
-function Verdict({ plan: { placement, problem, doubts } }: { plan: RunPlan }) {
+function Verdict({ plan: { placement, problems } }: { plan: RunPlan }) {
   return (
     <p class="verdict" role="status">
-      {problem && <span class="failure">{problem}</span>}
-      {!problem && !placement && <span class="muted">Give your VRAM to see whether it fits, and what to offload.</span>}
-      {placement && (
-        <>
-          <b class={placement.runs ? "" : "failure"}>
-            {placement.verdict}
-            {doubts.length > 0 && " (a guess)"}
-          </b>
-          {placement.runs && placement.flags.length > 0 && <code>{placement.flags.join(" ")}</code>}
-          <span class="muted">
-            {sizeText(placement.vram_bytes)} of VRAM, {sizeText(placement.ram_bytes)} of RAM
-          </span>
-        </>
+      {problems.length > 0 && <span class="failure">{problems.join(" ")}</span>}
+      {!problems.length && !placement && (
+        <span class="muted">Give your VRAM to see whether it fits, and what to offload.</span>
+      )}
+      {placement && <b class={placement.runs ? "" : "failure"}>{placement.verdict}</b>}
+      {placement?.runs && <code>{placement.flags.join(" ")}</code>}
+      {placement && placement.vram_bytes !== null && placement.ram_bytes !== null && (
+        <span class="muted">
+          {sizeText(placement.vram_bytes)} of VRAM, {sizeText(placement.ram_bytes)} of RAM
+        </span>
       )}
     </p>
   );
 }
 
-function Figures({ plan: { memory, design, trained_context: trained, curve } }: { plan: RunPlan }) {
-  const remarks = { weights: "", cache: design, compute: "a rough estimate" };
+function Figures({ plan }: { plan: RunPlan }) {
+  const { memory, trained_context: trained } = plan;
+  const sizes = memory ?? { weights: plan.weights, cache: null, compute: null };
+  const remarks = { weights: "", cache: plan.design, compute: "a rough estimate" };
   return (
     <table aria-label="Memory needed">
       <tbody>
-        {PARTS.slice(0, curve.length ? PARTS.length : 1).map((part) => (
+        {PARTS.slice(0, plan.has_settings ? PARTS.length : 1).map((part) => (
           <tr key={part}>
             <th scope="row">
               <Swatch colour={`var(--${part})`}>{part}</Swatch>
             </th>
-            <td class="mono end">{partText(memory[part])}</td>
-            <td class="muted">{memory[part] !== null && remarks[part]}</td>
+            <td class="mono end">{partText(sizes[part])}</td>
+            <td class="muted">{sizes[part] !== null && remarks[part]}</td>
           </tr>
         ))}
-        {curve.length > 0 && (
+        {plan.has_settings && memory && (
           <tr>
             <th scope="row">total</th>
             <td class="mono end">{sizeText(memory.total)}</td>

@@ -3,20 +3,34 @@
 import type { Choice, Listed } from "../../engine/calls.gen";
 import { choose } from "../../state/opening";
 import type { Tab } from "../../state/tab";
+import { current } from "../../state/tabs";
 import { Filter } from "../../ui/controls";
-import { plural, sizeText } from "../../ui/format";
+import { countText, plural, sizeText } from "../../ui/format";
 import { List } from "../../ui/List";
+import { carryInputs } from "../run/inputs";
 import { FitBar, FitCells, useListedFits } from "../run/ListedFits";
+
+function Contents({ model: { paths, expected_files: expected, aid } }: { model: Listed }) {
+  if (paths.length < expected) {
+    return <span class="failure end">{`${countText(paths.length)} of ${plural(expected, "file")}`}</span>;
+  }
+  return <span class="muted end">{aid ?? (paths.length > 1 && plural(paths.length, "file"))}</span>;
+}
 
 export function ChoiceView({ tab, choice }: { tab: Tab; choice: Choice }) {
   const query = tab.keep("choice.query", "");
   const models = choice.models.filter(({ path }) => path.toLowerCase().includes(query.value.trim().toLowerCase()));
+  const aids = choice.models.filter(({ aid }) => aid).length;
   const fits = useListedFits(tab, choice);
+  const open = (model: Listed) => {
+    choose(tab, model);
+    if (current.value) carryInputs(tab, current.value); // its tab may have been open already
+  };
   const look = (model: Listed) => ({
     content: (
       <>
         <span class="mono clip link">{model.name}</span>
-        <span class="muted end">{model.paths.length > 1 && plural(model.paths.length, "file")}</span>
+        <Contents model={model} />
         <span class="mono">{model.quant}</span>
         <span class="mono end">{sizeText(model.bytes)}</span>
         {fits.value && <FitCells fit={fits.value.get(model.path)} />}
@@ -27,7 +41,10 @@ export function ChoiceView({ tab, choice }: { tab: Tab; choice: Choice }) {
     <div class={`sheet choice ${fits.value ? "with-fits" : ""}`}>
       <div class="toolbar">
         <h2 class="clip">{choice.place}</h2>
-        <span class="muted">{plural(choice.models.length, "model")}: choose one</span>
+        <span class="muted">
+          {plural(choice.models.length - aids, "model")}
+          {aids > 0 && ` and ${plural(aids, "other file")}`}: choose one
+        </span>
         <span class="spacer" />
         <Filter label="Filter models" text={query} />
       </div>
@@ -39,8 +56,8 @@ export function ChoiceView({ tab, choice }: { tab: Tab; choice: Choice }) {
         inputs={[choice, query.value]}
         look={look}
         empty="No model matches."
-        onClick={(model) => choose(tab, model)}
-        onOpen={(model) => choose(tab, model)}
+        onClick={open}
+        onOpen={open}
       />
     </div>
   );
