@@ -3,6 +3,7 @@
 import asyncio
 import re
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,7 +11,7 @@ from hypothesis import strategies as st
 import ggufscope
 from ggufscope import deadline
 from ggufscope.tokenizer import search
-from ggufscope.tokenizer.spelling import visible
+from ggufscope.tokenizer.spelling import readings, visible
 from tests.support.vocabularies import load, write_trained
 
 few_bytes = st.lists(st.sampled_from(b"ab\0\xff"), max_size=4).map(bytes)
@@ -42,6 +43,34 @@ def test_text_is_found_in_any_case_or_as_stored_with_the_exact_token_first(vocab
     assert index.by_text("␣return")[0] == index.by_text(" return")[0]
     assert index.by_text("↵")[0] == index.by_hex("0xa")[0] == vocabulary.stored.index("Ċ")
     assert [vocabulary.stored[token] for token in index.by_text("×")[:2]] == ["ÃĹ", "×"]  # as text, then as stored
+
+
+def test_every_token_is_found_by_the_text_that_is_shown_for_it(vocabulary, index):
+    for token in range(len(vocabulary)):
+        assert token in index.by_text(visible(vocabulary.piece(token)))[:4]
+
+
+@pytest.mark.parametrize(
+    "piece", [b"\xce", b"\r\n", b"\\n", b"\xa0\xa0", "\xa0\xa0", "\u200b\U000e0001", b"\\\x1b", "↵"]
+)
+def test_what_is_shown_as_an_escape_is_read_back(piece):
+    piece = piece.encode() if isinstance(piece, str) else piece
+    assert piece in readings(visible(piece))
+
+
+def test_an_escaped_byte_finds_the_tokens_that_hold_it(vocabulary, index):
+    found = index.by_text(r"\xce")
+    assert vocabulary.piece(found[0]) == b"\xce"
+    assert sorted(found) == ids_where(vocabulary, lambda piece: b"\xce" in piece)
+    assert readings(r"\xzz \U99999999") == [rb"\xzz \U99999999"]
+
+
+def test_a_number_finds_the_item_of_that_number_first():
+    found = np.array([3, 17, 40])
+    assert search.numbered_first("17", 50, found).tolist() == [17, 3, 40]
+    assert search.numbered_first("0 ", 50, found).tolist() == [0, 3, 17, 40]
+    for query in ("50", "-1", "²", "9" * 5000):
+        assert search.numbered_first(query, 50, found).tolist() == [3, 17, 40]
 
 
 @pytest.mark.parametrize("query", ["e2 80", "E280", "0xe2, 0x80", r"\xe2\x80", "<0xE2><0x80>", "e280a"])

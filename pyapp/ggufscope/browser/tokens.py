@@ -1,6 +1,5 @@
 """Text to tokens and back, for the Tokenizer view."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -11,12 +10,10 @@ from ggufscope.browser.engine import Engine
 from ggufscope.text import from_utf8, shorten
 from ggufscope.tokenizer.loading import tokenizer_of
 from ggufscope.tokenizer.search import parse_ids
-from ggufscope.tokenizer.spelling import to_bytes, to_text, visible
+from ggufscope.tokenizer.spelling import unescaped, visible
 from ggufscope.tokenizer.vocabulary import Kind, Tokenizer
 
 TOKENS_PER_PAGE = 500
-_ESCAPE = re.compile(rb"\\(?:x([0-9A-Fa-f]{2})|([nrt\\]))")
-_ESCAPED = {b"n": b"\n", b"r": b"\r", b"t": b"\t", b"\\": b"\\"}
 
 
 @dataclass(frozen=True)
@@ -74,10 +71,6 @@ def page_of(loaded: Tokenizer, ids: Sequence[int], around: int) -> TokenPage:
     return TokenPage(len(ids), start, TOKENS_PER_PAGE, list(map(chip, ids[start : start + TOKENS_PER_PAGE])))
 
 
-def _unescaped(text: str) -> str:
-    return to_text(_ESCAPE.sub(lambda m: bytes.fromhex(m[1].decode()) if m[1] else _ESCAPED[m[2]], to_bytes(text)))
-
-
 async def _ids(engine: Engine, model: int, asked: Asked) -> list[int]:
     async def make() -> list[int]:
         if asked["is_ids"]:
@@ -85,7 +78,7 @@ async def _ids(engine: Engine, model: int, asked: Asked) -> list[int]:
             ids = parse_ids(asked["text"])
             (await tokenizer(engine, model)).vocabulary.require(ids)
             return ids
-        text = _unescaped(asked["text"]) if asked["escapes"] else asked["text"]
+        text = unescaped(asked["text"]) if asked["escapes"] else asked["text"]
         loaded = await prepared(engine, model)
         return await loaded.encode(text, add_special=asked["add_special"], parse_special=asked["parse_special"])
 

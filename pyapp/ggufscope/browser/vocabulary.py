@@ -12,7 +12,7 @@ from ggufscope.browser.engine import Engine
 from ggufscope.browser.tokens import tokenizer
 from ggufscope.text import from_utf8, number_text, printable, shorten
 from ggufscope.tokenizer import search
-from ggufscope.tokenizer.spelling import SPACE_MARK, to_byte_level, to_bytes, visible
+from ggufscope.tokenizer.spelling import SPACE_MARK, readings, to_byte_level, to_bytes, to_text, visible
 from ggufscope.tokenizer.vocabulary import Kind, Vocabulary
 
 _LONGEST = 300  # bytes shown of one token
@@ -163,7 +163,9 @@ async def token_rows(
         index = await token_index(engine, model)
         if by == "pattern":
             return await index.by_pattern(query)
-        return index.by_hex(query) if by == "hex" else index.by_text(query)
+        if by == "hex":
+            return index.by_hex(query)
+        return search.numbered_first(query, len(vocabulary), index.by_text(query))
 
     async def make() -> search.Ids:
         found, wanted = await matches(), next((known for known in Kind if known.label == kind), None)
@@ -183,14 +185,16 @@ def _merge_row(vocabulary: Vocabulary, rank: int) -> MergeRow:
 
 
 async def merge_rows(engine: Engine, model: int, query: str, start: int, stop: int) -> MergeRows:
-    """The query is a merge's result or part of it, as text or as stored."""
+    """The query is a merge's rank, or its result or part of that, as text or as stored."""
     vocabulary = (await tokenizer(engine, model)).vocabulary
 
     async def make() -> Sequence[int] | search.Ids:
         if not query:
             return range(len(vocabulary.merges))
         index = await _merge_index(engine, model, vocabulary)
-        return index.making(query, to_byte_level(query), query.replace(" ", SPACE_MARK))
+        texts = list(map(to_text, readings(query)))
+        found = index.making(query, *map(to_byte_level, texts), *(text.replace(" ", SPACE_MARK) for text in texts))
+        return search.numbered_first(query, len(vocabulary.merges), found)
 
     ranks = await engine.derived(model, "merge rows", query, make)
     return MergeRows(len(ranks), [_merge_row(vocabulary, int(rank)) for rank in ranks[start:stop]])

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ggufscope import deadline, jobs
 from ggufscope.errors import Error
 from ggufscope.text import quoted
-from ggufscope.tokenizer.spelling import to_bytes, to_text, without_signs
+from ggufscope.tokenizer.spelling import readings, to_bytes, to_text
 from ggufscope.tokenizer.vocabulary import Vocabulary
 
 Ids = NDArray[np.intp]
@@ -87,11 +87,18 @@ class TokenIndex:
         )
 
     def by_text(self, query: str) -> Ids:
-        """As text in any letter case, or as stored. Exact and short ones come first."""
-        spelt, needle = to_bytes(query), to_bytes(without_signs(query))
-        stored, piece = self._stored.holding(spelt), self._pieces.holding(needle)
-        exact = piece & (self._pieces.lengths == len(needle)), stored & (self._stored.lengths == len(spelt))
-        return _best_first(stored | piece | self._folded.holding(_folded(needle)), self._pieces.lengths, *exact)
+        """As text in any letter case, as stored, or with escapes for what cannot be typed.
+
+        Exact and short ones come first.
+        """
+        typed, *others = readings(query)
+        held, exact = self._folded.holding(_folded(typed)), []
+        searches = [(self._pieces, typed), (self._stored, to_bytes(query)), *((self._pieces, it) for it in others)]
+        for haystack, needle in searches:
+            holding = haystack.holding(needle)
+            held |= holding
+            exact.append(holding & (haystack.lengths == len(needle)))
+        return _best_first(held, self._pieces.lengths, *exact)
 
     def by_hex(self, query: str) -> Ids:
         words = [word.zfill(2) for word in re.sub(r"(?i)0x|\\x|[,<>]", " ", query).split()]
@@ -139,6 +146,13 @@ def parse_ids(text: str) -> list[int]:
     if odd := next((word for word in words if not re.fullmatch("[0-9]{1,12}", word)), None):
         raise Error(f"{quoted(odd)} is not a token id. Give whole numbers, with commas or spaces between.")
     return list(map(int, words))
+
+
+def numbered_first(query: str, count: int, found: Ids) -> Ids:
+    """A query that is a number below `count` also finds the item of that number, ahead of the others."""
+    if not re.fullmatch("[0-9]{1,12}", query.strip()) or (number := int(query)) >= count:
+        return found
+    return np.insert(found[found != number], 0, number)
 
 
 def by_id(query: str, count: int) -> Ids:

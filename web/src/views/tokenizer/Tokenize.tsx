@@ -14,6 +14,7 @@ import { Tokens } from "./Tokens";
 
 const MOST_CHARACTERS = 100_000; // laying out more would slow the page
 const PREVIEW = 2000;
+const ESCAPES_TIP = String.raw`Read \r, \n, \t, \xff, \", \' and \\ as llama.cpp does. A text box cannot hold a carriage return itself.`;
 
 // Shared by all models, so that the same question can be put to each.
 const direction = signal<"text" | "ids">("text");
@@ -67,7 +68,7 @@ export function Tokenize({ tab, model }: PaneProps) {
             <Switch on={parseSpecial} tip="Read text such as <s> as that one token">
               Parse special tokens
             </Switch>
-            <Switch on={escapes} tip="Read \r, \n, \t, \xff and \\. A text box cannot hold a carriage return itself.">
+            <Switch on={escapes} tip={ESCAPES_TIP}>
               Read escapes
             </Switch>
           </>

@@ -1,8 +1,8 @@
 /** A run of tokens as coloured chips with their ids, a page at a time. */
 
-import { useSignal } from "@preact/signals";
+import { signal } from "@preact/signals";
 import type { ComponentChildren } from "preact";
-import { useLayoutEffect, useRef } from "preact/hooks";
+import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
 import type { Chip, TokenPage } from "../../engine/calls.gen";
 import type { CallOptions } from "../../engine/client";
 import type { Tab } from "../../state/tab";
@@ -12,13 +12,14 @@ import { useCall } from "../../ui/useCall";
 import { showToken } from "./showToken";
 
 const TINTS = 6;
+const OPENING_CHIPS = 32;
 
 interface Props {
   /** Whose vocabulary a click on a token opens. */
   tab: Tab;
   title: string;
   guess: boolean;
-  /** Fetches the page that holds one place in the run; it runs again when `inputs` change. */
+  /** Fetches the page that holds one place in the run; when `inputs` change, it is a new run. */
   load: (around: number, options: CallOptions) => Promise<TokenPage>;
   inputs: unknown[];
   /** Places in the run to mark. The first is brought into view. */
@@ -28,7 +29,8 @@ interface Props {
 }
 
 export function Tokens({ tab, title, guess, load, inputs, flagged = [], children }: Props) {
-  const around = useSignal(0);
+  const [first] = flagged;
+  const around = useMemo(() => signal(first ?? 0), inputs);
   const list = useRef<HTMLDivElement>(null);
   const {
     value: page,
@@ -38,16 +40,20 @@ export function Tokens({ tab, title, guess, load, inputs, flagged = [], children
     retry,
   } = useCall((options) => load(around.value, options), [around.value, ...inputs]);
   const holds = (place = -1) => !!page && place >= page.start && place < page.start + page.size;
-  const [first] = flagged;
   useLayoutEffect(() => {
     if (first !== undefined && !holds(first)) around.value = first;
   }, [first]);
+  // Typing at the end of a text leaves the chips scrolled as they are.
+  const opening = page?.chips
+    .slice(0, OPENING_CHIPS)
+    .map(({ id }) => id)
+    .join();
   useLayoutEffect(() => {
     list.current?.scrollTo(0, 0);
-  }, [page?.start]);
+  }, [page?.start, opening]);
   useLayoutEffect(() => {
     list.current?.querySelector(".flagged")?.scrollIntoView({ block: "nearest" });
-  }, [first, page?.start]);
+  }, [first, page?.start, opening]);
 
   const open = (event: MouseEvent) => {
     const token = (event.target as Element).closest<HTMLElement>("[data-token]")?.dataset.token;
