@@ -114,3 +114,74 @@ def test_the_tree_groups_sorts_and_filters(app, cases):
     tree.press("ArrowDown")
     app.until("view-complete", lambda: tree.press("Enter"))
     app.expect_text("300 rows")
+
+
+def expect_selected(app, text):
+    expect(app.row(text).and_(app.page.locator("[aria-selected=true]"))).to_be_in_viewport(ratio=0.9)
+
+
+def test_a_filter_shows_its_first_match_whatever_was_closed_or_scrolled(app, real):
+    app.open(real / "smol-Q4_K_M.gguf").explore()
+    tree, query = app.page.get_by_role("tree", name="Tensor tree"), app.page.get_by_label("Filter tensors")
+    query.fill("attn")
+    app.row("blk.0").click()
+    expect(app.row("blk.0")).to_have_attribute("aria-expanded", "false")
+    tree.press("End")
+    expect(app.row("blk.29")).to_be_in_viewport()
+    query.fill("ffn_up")
+    expect(labels(app).nth(1)).to_have_text("ffn_up.weight")
+    expect(labels(app).first).to_have_text("blk.0")
+
+    app.row("tokenizer").click()
+    expect(app.row("tokenizer")).to_have_attribute("aria-expanded", "false")
+    app.page.get_by_label("Filter keys and values").fill("Ġworld")
+    app.row("ggml.tokens").click()
+    items = app.page.get_by_role("listbox", name="Items")
+    expect(items.get_by_role("option").first).to_contain_text('"Ġworld"')
+    app.page.get_by_label("Find text or an index").fill("")
+    expect(items.get_by_role("option").first).to_contain_text("<|endoftext|>")
+    items.press("End")
+    expect(items.get_by_role("option").last).to_contain_text("49151")
+    app.page.get_by_label("Find text or an index").fill("12")
+    expect(items.get_by_role("option").first.locator("span").first).to_have_text("12")
+    app.button("Close the value").click()
+    app.page.get_by_label("Filter keys and values").fill("")
+    app.page.get_by_role("tree", name="Metadata keys").press("End")
+    expect(app.row("tokenizer")).to_have_attribute("aria-expanded", "false")
+
+
+def test_the_address_restores_the_tensor_the_key_and_the_shard(new_app, real):
+    app = new_app().visit("#view=explore&tensor=blk.27.ffn_up.weight&key=tokenizer.chat_template&ctx=512")
+    app.open(real / "split")
+    value, shard = app.page.get_by_role("region", name="Value"), app.page.get_by_label("Whose header")
+    expect_selected(app, "ffn_up.weight")
+    expect_selected(app, "chat_template")
+    expect(value).to_contain_text("<|im_start|>")
+    app.page.get_by_role("tree", name="Tensor tree").press("ArrowUp")
+    shard.select_option(label="Shard 3")
+    app.row("no").click()
+    expect(app.page).to_have_url(
+        re.compile(r"#view=explore&tensor=blk\.27\.(?!ffn_up).*&key=split.no&shard=3&ctx=512$")
+    )
+    before = re.search(r"tensor=blk\.27\.([^&]*)", app.page.url)[1]
+
+    app.row("split").click()
+    app.go("view=explore&tensor=token_embd.weight&key=general.architecture")
+    expect_selected(app, "token_embd.weight")
+    expect_selected(app, "architecture")
+    app.row("general").click()
+    app.page.get_by_label("Filter tensors").fill("embd")
+    app.page.go_back()
+    expect_selected(app, before)
+    expect_selected(app, "no")
+    expect(shard).to_have_value("3")
+    expect(value.locator("pre")).to_have_text("2")
+    app.page.get_by_label("Filter keys and values").fill("count")
+    app.page.go_forward()
+    expect_selected(app, "token_embd.weight")
+    expect_selected(app, "architecture")
+
+    app.go("view=explore&tensor=blk.3.ffn_upp.weight&key=general.nme&shard=9")
+    app.expect_text("Did you mean blk.3.ffn_up.weight")
+    app.expect_text("Shard 9 is not open")
+    expect(value).to_contain_text("no such key")

@@ -31,8 +31,8 @@ def test_typed_text_gives_the_ids_of_llama_cpp_and_ids_give_the_text(new_app, re
     app.page.get_by_label("Parse special tokens").uncheck()
     expect_ids(app, llama_tokenize(path, text, "--no-parse-special"))
     app.page.get_by_label("Read escapes").check()
-    type_text(app, r"a\r\n\\n")
-    expect_ids(app, llama_tokenize(path, "a\r\n\\n"))
+    type_text(app, r"a\r\n\\n\"")
+    expect_ids(app, llama_tokenize(path, 'a\r\n\\n"'))
 
     long = " ".join(map(str, range(400)))
     ids = llama_tokenize(path, long)
@@ -43,6 +43,8 @@ def test_typed_text_gives_the_ids_of_llama_cpp_and_ids_give_the_text(new_app, re
     app.button("Copy ids").click()
     app.button("Copied").wait_for()
     assert json.loads(app.page.evaluate("navigator.clipboard.readText()")) == ids
+    type_text(app, f"{long} and more")
+    expect_ids(app, ids[:500])
 
     app.page.evaluate("navigator.clipboard.writeText('word '.repeat(30000))")
     type_text(app, "")
@@ -89,7 +91,12 @@ def test_the_vocabulary_is_searched_and_a_token_leads_to_its_embedding_row(app, 
     expect(rows.locator("span:first-child")).to_have_text(["10", "11", "12"])
     find("hex", "c3 a9")
     expect(rows.first.locator("span")).to_contain_text([str(ids["Ã©"]), "Ã©", "é", "c3 a9", "normal"])
-    find("text", "")
+    find("text", r"\xce")
+    expect(rows.first.locator("span")).to_contain_text([str(ids["Î"]), "Î", r"\xce", "ce"])
+    find("text", str(ids["Ġworld"]))
+    expect(rows.first).to_contain_text("Ġworld")
+    app.go("view=tokenizer&token=40000")
+    expect(app.page.get_by_role("option", name=re.compile("^40000"), selected=True)).to_be_in_viewport()
     app.page.get_by_label("Type", exact=True).select_option("control")
     expect(rows).to_have_count(17)
     app.page.get_by_label("Type", exact=True).select_option("")

@@ -15,6 +15,7 @@ from ggufscope.architecture import roles
 from ggufscope.browser import colours
 from ggufscope.browser.engine import Engine
 from ggufscope.browser.tensor_info import description
+from ggufscope.browser.tree import index_of
 from ggufscope.model import Part, Tensor
 from ggufscope.text import printable, shorten
 
@@ -129,10 +130,11 @@ async def file_map(engine: Engine, model: int, colouring: Colouring) -> FileMap:
     return FileMap(np.array(edges), np.array(owners, np.int32), np.array(keys, np.int32), legend, files)
 
 
-async def mapped_tensors(engine: Engine, model: int, indices: list[int]) -> list[Mapped]:
+async def mapped_tensors(engine: Engine, model: int, which: list[int | str]) -> list[Mapped]:
     keys, tensors = await engine.listed(model)
     found = []
-    for index in indices:
+    for wanted in which:
+        index = await index_of(engine, model, wanted)
         key, tensor = keys[index], tensors[index]
         layer, rest = roles.split_layer(key)
         short = f"{layer.rpartition('.')[2]}.{rest}" if layer else rest

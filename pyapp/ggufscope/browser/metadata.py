@@ -3,18 +3,21 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass
+
+import numpy as np
 
 from ggufscope import jobs
 from ggufscope.browser.engine import Engine
-from ggufscope.browser.outline import Group, Outline
-from ggufscope.model import Strings, Value
+from ggufscope.browser.outline import Group, Outline, RowPlace
+from ggufscope.browser.value_search import Query
+from ggufscope.model import Value
 from ggufscope.reports import wording
 from ggufscope.reports.structure import strict
 from ggufscope.text import printable, shorten
+from ggufscope.tokenizer.search import Ids, numbered_first
 
-_PREVIEW, _ITEM_WIDTH, _SHORT_ARRAY, _ITEMS_PER_CHECKPOINT = 200, 2000, 8, 4096
+_PREVIEW, _ITEM_WIDTH, _SHORT_ARRAY = 200, 2000, 8
 _URL = re.compile(r"https?://[^\s\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]{1,2000}", re.IGNORECASE)
 
 
@@ -35,9 +38,17 @@ class KeyRow:
 
 
 @dataclass(frozen=True)
+class ChosenKey:
+    row: KeyRow
+    place: RowPlace | None  # None if the filter leaves it out
+    item_query: str  # the filter, if that found it by its items
+
+
+@dataclass(frozen=True)
 class KeyRows:
     total: int
     rows: list[KeyRow]
+    chosen: ChosenKey | None
 
 
 @dataclass(frozen=True)
@@ -60,39 +71,48 @@ def _values(engine: Engine, model: int, file: str | None) -> dict[str, Value]:
     return part.metadata if part else opened.metadata
 
 
-def _matches(key: str, value: Value, query: str) -> bool:
-    if query in key.casefold() or query in (wording.enum_name(key, value) or "").casefold():
-        return True
-    if isinstance(value.content, Strings):
-        return query.encode(errors="replace") in value.content.data.lower()
-    return query in wording.value_text(value, 1024).casefold()
+def _group_of(key: str) -> str:
+    return key.partition(".")[0] if "." in key[:-1] else ""
 
 
-async def _groups(values: dict[str, Value], query: str) -> list[Group[str]]:
+async def _matches_by_items(key: str, value: Value, query: Query) -> bool:
+    return bool(value.item_type) and not query.is_in(key) and await query.is_in_an_item(key, value)
+
+
+async def _groups(values: dict[str, Value], query: Query) -> list[Group[str]]:
     groups = defaultdict(list)
     for i, (key, value) in enumerate(values.items()):
         await jobs.checkpoint("Searching", i, len(values))
-        if not query or _matches(key, value, query):
-            groups[key.partition(".")[0] if "." in key[:-1] else ""].append(key)
+        if (
+            query.is_in(key)
+            or query.is_in_value(key, value, _SHORT_ARRAY)
+            or await _matches_by_items(key, value, query)
+        ):
+            groups[_group_of(key)].append(key)
     return [Group(label, keys) for label, keys in sorted(groups.items(), key=lambda group: bool(group[0]))]
 
 
 async def metadata_rows(
-    engine: Engine, model: int, file: str | None, query: str, closed: list[str], start: int, stop: int
+    engine: Engine, model: int, file: str | None, query: str, closed: list[str], key: str | None, start: int, stop: int
 ) -> KeyRows:
-    values, query = _values(engine, model, file), query.strip().casefold()
-    groups = await engine.derived(model, "metadata", (file, query), lambda: _groups(values, query))
+    """A window of the list and, wherever it is, the chosen `key` if the header has it."""
+    values, query = _values(engine, model, file), query.strip()
+    groups = await engine.derived(model, "metadata", (file, query), lambda: _groups(values, Query(query)))
     outline = Outline(groups, set(closed), open_by_default=True)
     rows = [
         KeyRow(group.label, None, printable(group.label), outline.is_open(group))
-        if key is None
-        else _key_row(group.label, key, values[key])
-        for group, key in outline.window(start, stop)
+        if member is None
+        else _key_row(member, values[member])
+        for group, member in outline.window(start, stop)
     ]
-    return KeyRows(outline.total(), rows)
+    if key is None or key not in values:
+        return KeyRows(outline.total(), rows, None)
+    item_query = query if await _matches_by_items(key, values[key], Query(query)) else ""
+    return KeyRows(outline.total(), rows, ChosenKey(_key_row(key, values[key]), outline.find(key), item_query))
 
 
-def _key_row(group: str, key: str, value: Value) -> KeyRow:
+def _key_row(key: str, value: Value) -> KeyRow:
+    group = _group_of(key)
     length = len(value.content) if value.item_type else None
     text = wording.value_text(value, _SHORT_ARRAY)
     return KeyRow(
@@ -113,32 +133,19 @@ def _item_row(key: str, index: int, item: Value) -> ItemRow:
     return ItemRow(index, printable(shorten(text, _ITEM_WIDTH)), wording.enum_name(key, item))
 
 
-async def _search(key: str, value: Value, query: str) -> list[int]:
-    """Items whose text holds the query, after the item whose index it is."""
-    count = len(value.content)
-    numbered = [int(query)] if query.isdecimal() and len(query) < 12 and int(query) < count else []
-    found = list(numbered)
-    for start in range(0, count, _ITEMS_PER_CHECKPOINT):
-        for index, item in enumerate(value.items(start, start + _ITEMS_PER_CHECKPOINT), start):
-            text = (
-                item.content
-                if item.type == "string"
-                else f"{wording.value_text(item)} {wording.enum_name(key, item) or ''}"
-            )
-            if query in text.casefold() and index not in numbered:
-                found.append(index)
-        await jobs.checkpoint("Searching", start, count)
-    return found
+async def _search(key: str, value: Value, query: str) -> Ids:
+    found = [index async for index in Query(query).items(key, value)]
+    return numbered_first(query, len(value.content), np.array(found, np.intp))
 
 
 async def array_rows(
     engine: Engine, model: int, file: str | None, key: str, query: str, start: int, stop: int
 ) -> ItemRows:
-    value, query = _values(engine, model, file)[key], query.casefold()
-    shown: Sequence[int] = range(len(value.content))
+    value = _values(engine, model, file)[key]
+    shown: range | Ids = range(len(value.content))
     if query:
         shown = await engine.derived(model, "array", (file, key, query), lambda: _search(key, value, query))
-    return ItemRows(len(shown), [_item_row(key, i, next(value.items(i, i + 1))) for i in shown[start:stop]])
+    return ItemRows(len(shown), [_item_row(key, i, next(value.items(i, i + 1))) for i in map(int, shown[start:stop])])
 
 
 async def value_text(engine: Engine, model: int, file: str | None, key: str) -> str:

@@ -16,6 +16,16 @@ class Group(Generic[T]):
 
 
 @dataclass(frozen=True)
+class RowPlace:
+    """Where a member is."""
+
+    group: str
+    open: bool
+    group_row: int
+    row: int  # once the group is open
+
+
+@dataclass(frozen=True)
 class Outline(Generic[T]):
     groups: list[Group[T]]
     toggled: set[str]
@@ -38,12 +48,12 @@ class Outline(Generic[T]):
             if top >= stop:
                 return
 
-    def find(self, member: T) -> tuple[Group[T], int] | None:
-        """The member's group and row. In a closed group, that is the group's row."""
+    def find(self, member: T) -> RowPlace | None:
         top = 0
         for group in self.groups:
             if member in group.members:
-                return group, top + (bool(group.label) + group.members.index(member) if self.is_open(group) else 0)
+                row = top + bool(group.label) + group.members.index(member)
+                return RowPlace(group.label, self.is_open(group), top, row)
             top += self._height(group)
         return None
 

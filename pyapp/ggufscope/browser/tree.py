@@ -14,7 +14,7 @@ from ggufscope import deadline, jobs
 from ggufscope.architecture import roles
 from ggufscope.browser import colours
 from ggufscope.browser.engine import Engine
-from ggufscope.browser.outline import Group, Outline
+from ggufscope.browser.outline import Group, Outline, RowPlace
 from ggufscope.errors import Error
 from ggufscope.model import Model, Tensor
 from ggufscope.text import plural, printable, shape_text, shorten
@@ -66,13 +66,6 @@ class TreeRow:
 class TreeRows:
     total: int
     rows: list[TreeRow]
-
-
-@dataclass(frozen=True)
-class TreePlace:
-    group: str
-    open: bool
-    row: int  # the tensor's, or its group's while that is closed
 
 
 def _natural(text: str) -> str:
@@ -147,10 +140,16 @@ async def tree_rows(engine: Engine, model: int, how: Arrangement, start: int, st
     return TreeRows(outline.total(), rows)
 
 
-async def tree_place(engine: Engine, model: int, how: Arrangement, index: int) -> TreePlace | None:
-    outline = await _outline(engine, model, how)
-    found = outline.find(index)
-    return found and TreePlace(found[0].label, outline.is_open(found[0]), found[1])
+async def index_of(engine: Engine, model: int, tensor: int | str) -> int:
+    """Of a tensor that is given by its index or, as in a link, by its name."""
+    if isinstance(tensor, int):
+        return tensor
+    engine.model(model).tensor(tensor)  # its error suggests other names
+    return (await engine.listed(model))[0].index(tensor)
+
+
+async def tree_place(engine: Engine, model: int, how: Arrangement, tensor: int | str) -> RowPlace | None:
+    return (await _outline(engine, model, how)).find(await index_of(engine, model, tensor))
 
 
 async def tree_members(engine: Engine, model: int, how: Arrangement, group: str) -> NDArray[np.int32]:

@@ -1,17 +1,12 @@
 /** Where in a model the user is, and its form in the URL hash. */
 
+/** These say how one tensor is shown, and mean nothing for another. */
+const WITHIN_TENSOR = ["slice", "rows", "cols", "at", "mode", "scale", "range", "as"] as const;
 const KEYS = [
   "view",
   "with",
   "tensor",
-  "slice",
-  "rows",
-  "cols",
-  "at",
-  "mode",
-  "scale",
-  "range",
-  "as",
+  ...WITHIN_TENSOR,
   "pane",
   "token",
   "key",
@@ -24,11 +19,19 @@ const KEYS = [
 
 export type Place = Partial<Record<(typeof KEYS)[number], string>>;
 
+/** At the whole of a tensor, with what other views keep in the place left as it is. */
+export function atTensor(place: Place, tensor: string): Place {
+  const moved = { ...place, tensor };
+  for (const key of WITHIN_TENSOR) delete moved[key];
+  return moved;
+}
+
 export function parseHash(hash: string): { links: string[]; place: Place } {
   const query = new URLSearchParams(hash.replace(/^#/, ""));
   const place: Place = {};
   for (const key of KEYS) place[key] = query.get(key) ?? undefined;
   if (place.tensor !== undefined) place.view ??= "tensor";
+  if (place.key !== undefined || place.shard !== undefined) place.view ??= "explore";
   const links = query.getAll("model").filter(Boolean);
   if (links.length && place.with?.includes("/") && !links.includes(place.with)) links.push(place.with);
   return { links, place };

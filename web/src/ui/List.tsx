@@ -3,7 +3,7 @@
 import "./list.css";
 import { type Signal, useSignal } from "@preact/signals";
 import type { ComponentChildren } from "preact";
-import { useEffect, useId, useLayoutEffect, useRef } from "preact/hooks";
+import { useEffect, useId, useLayoutEffect, useMemo, useRef } from "preact/hooks";
 import type { CallOptions } from "../engine/client";
 import { Waiting } from "./controls";
 import { useCall } from "./useCall";
@@ -13,6 +13,16 @@ const ROW_HEIGHT = 25;
 const WINDOW_STEP = 64;
 // Browsers cap an element's height. A longer list scrolls faster than its scroll bar.
 const TALLEST = 15_000_000;
+
+// Both outlive a list, as a position that is kept between visits does.
+const scrolledUnder = new WeakMap<Signal<number>, string>();
+const revealed = new WeakSet<Reveal>();
+
+export interface Reveal {
+  row: number;
+  /** The arrow keys go on from it. */
+  activate?: boolean;
+}
 
 export interface RowLook {
   content: ComponentChildren;
@@ -27,13 +37,14 @@ interface Props<Row> {
   role: "tree" | "listbox";
   /** Fetches rows; it runs again when `inputs` change. */
   load: (start: number, stop: number, options: CallOptions) => Promise<{ total: number; rows: Row[] }>;
+  /** A string among them is a filter or an order: when one changes, the list starts again from its first row. */
   inputs: unknown[];
   look: (row: Row) => RowLook;
   empty: string;
   /** The first visible row. Pass one to keep the position between visits. */
   top?: Signal<number>;
-  /** A row to bring into view. */
-  reveal?: { row: number } | null;
+  /** A row to bring into view, once, when the rows for `inputs` have come. */
+  reveal?: Reveal | null;
   /** By click or by arrow key. */
   onSelect?: (row: Row) => void;
   onClick?: (row: Row) => void;
@@ -54,9 +65,10 @@ export function List<Row>(props: Props<Row>) {
 
   const start = Math.max(Math.floor(top.value / WINDOW_STEP) - 1, 0) * WINDOW_STEP;
   const stop = start + (3 + Math.ceil(screen.height / ROW_HEIGHT / WINDOW_STEP)) * WINDOW_STEP;
+  const inputs = useMemo(() => props.inputs, props.inputs);
   const { value, error, progress, cancel } = useCall(
-    async (options) => ({ start, ...(await props.load(start, stop, options)) }),
-    [start, stop, ...props.inputs],
+    async (options) => ({ start, inputs, ...(await props.load(start, stop, options)) }),
+    [start, stop, inputs],
   );
   const total = value?.total ?? 0;
   const rowAt = (index: number) => value?.rows[index - value.start];
@@ -64,6 +76,11 @@ export function List<Row>(props: Props<Row>) {
   const lastTop = Math.max(total - pageRows, 0);
   const pixelsPerRow = lastTop ? (tall - height) / lastTop : ROW_HEIGHT;
 
+  const filters = JSON.stringify(inputs.filter((input) => typeof input === "string"));
+  useLayoutEffect(() => {
+    if ((scrolledUnder.get(top) ?? filters) !== filters) [top.value, active.value] = [0, -1];
+    scrolledUnder.set(top, filters);
+  }, [filters, top]);
   useLayoutEffect(() => {
     if (!value || !ref.current || !height) return;
     top.value = Math.min(top.value, lastTop);
@@ -75,11 +92,23 @@ export function List<Row>(props: Props<Row>) {
   }, [value]);
 
   const bringIntoView = (row: number) => {
-    top.value = Math.min(Math.max(top.value, row + 1 - pageRows), row);
+    top.value = Math.max(Math.min(Math.max(top.value, row + 1 - pageRows), row), 0);
   };
-  useEffect(() => {
-    if (props.reveal && height) bringIntoView(props.reveal.row);
-  }, [props.reveal, height]);
+  const isAmong = (row: number, rows: number) => row > top.value - 1 && row < top.value + rows;
+  useLayoutEffect(() => {
+    const { reveal } = props;
+    if (!reveal || revealed.has(reveal) || value?.inputs !== inputs || !height) return;
+    revealed.add(reveal);
+    if (!isAmong(reveal.row, pageRows)) top.value = Math.max(reveal.row - Math.floor(pageRows / 3), 0);
+    bringIntoView(reveal.row);
+    if (reveal.activate) active.value = reveal.row;
+  });
+  // A panel that opens under the list must not cover the row that opened it.
+  const pageRowsBefore = useRef(0);
+  useLayoutEffect(() => {
+    if (height && isAmong(active.value, pageRowsBefore.current)) bringIntoView(active.value);
+    pageRowsBefore.current = pageRows;
+  }, [height]);
 
   // A key selects the row that it moves to, which may first have to arrive.
   const moved = useRef(false);

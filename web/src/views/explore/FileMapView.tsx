@@ -106,7 +106,7 @@ function Drawing({ linked, map, view, zoom }: DrawingProps) {
   }, [pointed]);
 
   const describe = (indices: number[], options = {}) =>
-    call("mapped_tensors", { model: linked.model.id, indices }, options);
+    call("mapped_tensors", { model: linked.model.id, which: indices }, options);
   const wanted = [...new Set([...labelled(pieces).map((piece) => tensorOf(piece.segment)), pointed])].filter(
     (i) => i !== null,
   );
@@ -117,7 +117,7 @@ function Drawing({ linked, map, view, zoom }: DrawingProps) {
   const bright = useComputed(
     () => new Set(linked.inTree.value.length > 1 ? Array.from(linked.inTree.value) : []),
   ).value;
-  const selected = linked.selected.value?.index;
+  const selected = linked.selected.value;
   useLayoutEffect(() => {
     if (!canvas.current || !size.width) return;
     const context = prepare(canvas.current, size.width, size.height);
@@ -131,9 +131,9 @@ function Drawing({ linked, map, view, zoom }: DrawingProps) {
     return at < 0 ? null : ((map.edges[at] as number) + (map.edges[at + 1] as number)) / 2;
   };
   useEffect(() => {
-    const byte = selected === undefined || selected === pointed ? null : middleOf(selected);
+    const byte = selected === undefined || selected === pointed || !size.width ? null : middleOf(selected);
     if (byte !== null && !layout.boxes(byte, byte + 1).length) view.value = layout.placing(byte, layout.level);
-  }, [selected]);
+  }, [selected, !size.width]);
 
   /** Towards the pointer; without one, towards the selected tensor, so that even the smallest can be reached. */
   const zoomBy = (levels: number, at?: Point) => {

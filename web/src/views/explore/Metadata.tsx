@@ -1,28 +1,49 @@
-import { useSignal } from "@preact/signals";
 import type { KeyRow } from "../../engine/calls.gen";
-import { call } from "../../engine/client";
-import { bound, Filter, Select } from "../../ui/controls";
+import { type CallOptions, call } from "../../engine/client";
+import type { Place } from "../../state/place";
+import { go } from "../../state/tabs";
+import { Filter, Select } from "../../ui/controls";
 import { countText } from "../../ui/format";
-import { List, type RowLook, toggled } from "../../ui/List";
+import { List, type RowLook } from "../../ui/List";
+import { useCall } from "../../ui/useCall";
 import type { ViewProps } from "../shell/views";
+import { useOutline } from "./useOutline";
 import { ValuePanel } from "./ValuePanel";
 
 export function Metadata({ tab, model }: ViewProps) {
   const query = tab.keep("metadata.query", "");
-  const closed = tab.keep<string[]>("metadata.closed", []);
-  const shard = useSignal("");
-  const chosen = useSignal<KeyRow | null>(null);
-  const file = shard.value || null;
-  const shards = model.files.flatMap(({ name, present }, i): [string, string][] =>
-    present ? [[name, `Shard ${i + 1}`]] : [],
+  const { key, shard } = tab.place.value;
+  const shards = model.files.flatMap(({ name, present }, i) => (present ? { name, number: `${i + 1}` } : []));
+  const own = shards.find(({ number }) => number === shard);
+  const file = own?.name ?? null;
+  const adjust = (change: Place) => go(tab, { ...tab.place.value, ...change }, "replace");
+
+  const lookUp = async (key: string, query: string, closed: string[], options: CallOptions) =>
+    (await call("metadata_rows", { model: model.id, file, query, closed, key, start: 0, stop: 0 }, options)).chosen;
+  const outline = useOutline(tab, {
+    name: "metadata",
+    query,
+    unfiltered: tab.keep<string[]>("metadata.closed", []),
+    chosen: key,
+    find: async (...asked) => (await lookUp(...asked))?.place ?? null,
+  });
+  const { value: found } = useCall(
+    async (options) => (key === undefined ? null : { file, key, chosen: await lookUp(key, query.value, [], options) }),
+    [file, key, query.value],
   );
+  const select = (row: KeyRow) => {
+    if (row.key === null) return;
+    outline.markShown(row.key);
+    adjust({ key: row.key });
+  };
+  const args = { model: model.id, file, query: query.value, closed: outline.toggled, key: null };
 
   const look = (row: KeyRow): RowLook => {
     if (row.key === null)
       return { class: "heading", level: 1, expanded: row.open, content: <b class="clip">{row.label}</b> };
     return {
       level: row.group ? 2 : 1,
-      selected: row.key === chosen.value?.key,
+      selected: row.key === key,
       content: (
         <>
           <span class="mono clip">{row.label}</span>
@@ -44,41 +65,37 @@ export function Metadata({ tab, model }: ViewProps) {
         {model.files.length > 1 && (
           <Select
             label="Whose header"
-            options={[["", "Model"], ...shards]}
-            {...bound(shard)}
-            onChange={(name) => {
-              chosen.value = null;
-              shard.value = name;
-            }}
+            options={[["", "Model"], ...shards.map(({ number }): [string, string] => [number, `Shard ${number}`])]}
+            value={own?.number ?? ""}
+            onChange={(number) => adjust({ shard: number || undefined, key: undefined })}
           />
         )}
         <Filter label="Filter keys and values" text={query} />
       </div>
       {file && <p class="mono muted clip shard-name">{file}</p>}
+      {shard !== undefined && !own && (
+        <p class="clip shard-name" role="status">
+          Shard {shard} is not open. These are the model's keys.
+        </p>
+      )}
       <List
         label="Metadata keys"
         role="tree"
-        load={(start, stop, options) =>
-          call(
-            "metadata_rows",
-            { model: model.id, file, query: query.value, closed: closed.value, start, stop },
-            options,
-          )
-        }
-        inputs={[file, query.value, closed.value]}
+        load={(start, stop, options) => call("metadata_rows", { ...args, start, stop }, options)}
+        inputs={[file, args.query, args.closed]}
         look={look}
         empty={query.value ? "No key or value matches." : "This file has no metadata."}
         top={tab.keep("metadata.top", 0)}
-        onToggle={(row) => (closed.value = toggled(closed.value, row.group))}
-        onSelect={(row) => (chosen.value = row)}
+        reveal={outline.reveal.value}
+        onToggle={outline.onToggle}
+        onSelect={select}
       />
-      {chosen.value && (
+      {found && (
         <ValuePanel
-          key={chosen.value.key}
-          model={model.id}
-          file={file}
-          row={chosen.value}
-          onClose={() => (chosen.value = null)}
+          key={JSON.stringify([found.file, found.key, found.chosen?.item_query])}
+          which={{ model: model.id, file: found.file, key: found.key }}
+          chosen={found.chosen}
+          onClose={() => adjust({ key: undefined })}
         />
       )}
     </section>

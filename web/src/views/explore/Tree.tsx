@@ -1,11 +1,12 @@
 import { useEffect, useRef } from "preact/hooks";
 import type { Arrangement, TreeRow } from "../../engine/calls.gen";
-import { call } from "../../engine/client";
+import { type CallOptions, call } from "../../engine/client";
 import { Button, bound, Filter, Select, Swatch } from "../../ui/controls";
 import { countText, sizeText } from "../../ui/format";
-import { List, type RowLook, toggled } from "../../ui/List";
+import { List, type RowLook } from "../../ui/List";
 import { useCall } from "../../ui/useCall";
 import type { Linked } from "./linked";
+import { useOutline } from "./useOutline";
 
 const GROUPS: [Arrangement["group"], string][] = [
   ["layer", "By layer"],
@@ -25,30 +26,37 @@ const AXES: ["shape" | "ne", string][] = [
 ];
 
 export function Tree({ linked, onShown }: { linked: Linked; onShown: () => void }) {
-  const { tab, model, selected } = linked;
+  const { tab, model } = linked;
   const query = tab.keep("tree.query", "");
   const group = tab.keep<Arrangement["group"]>("tree.group", "layer");
   const sort = tab.keep<Arrangement["sort"]>("tree.sort", "file");
   const axes = tab.keep<"shape" | "ne">("tree.axes", "shape");
-  // Filtering opens every group, so what the user closes then is kept apart.
-  const flipped = tab.keep<string[]>(`tree.toggled.${group.value}.${!!query.value.trim()}`, []);
-  const how = { group: group.value, sort: sort.value, query: query.value, toggled: flipped.value };
+  const chosen = tab.place.value.tensor;
+  const placeOf = (tensor: number | string, query: string, toggled: string[], options: CallOptions) =>
+    call(
+      "tree_place",
+      { model: model.id, how: { group: group.value, sort: sort.value, query, toggled }, tensor },
+      options,
+    );
+  const unfiltered = tab.keep<string[]>(`tree.toggled.${group.value}`, []);
+  const outline = useOutline(tab, { name: "tree", query, unfiltered, chosen, find: placeOf });
+  const how = { group: group.value, sort: sort.value, query: query.value, toggled: outline.toggled };
   const args = { model: model.id, how };
   const inputs = Object.values(how);
 
   const pointed = linked.inMap.value;
-  const placeOf = async (index: number | null, options = {}) =>
-    index === null ? null : call("tree_place", { ...args, index }, options);
-  const { value: place } = useCall((options) => placeOf(pointed, options), [pointed, ...inputs]);
+  const { value: place } = useCall(
+    async (options) => (pointed === null ? null : placeOf(pointed, how.query, how.toggled, options)),
+    [pointed, ...inputs],
+  );
   useEffect(() => {
-    if (pointed === null || pointed !== selected.value?.index) return;
-    placeOf(pointed).then(
-      (found) => {
-        if (found && !found.open) flipped.value = toggled(flipped.value, found.group);
-      },
-      () => {},
-    );
-  }, [selected.value]);
+    if (place) outline.reveal.value = { row: place.open ? place.row : place.group_row };
+  }, [place?.row, place?.group]);
+  const select = ({ index, tensor }: TreeRow) => {
+    if (index === null || tensor === null) return;
+    outline.markShown(tensor);
+    linked.select(index, tensor);
+  };
 
   const hovering = useRef(new AbortController());
   const hover = async (row: TreeRow | null) => {
@@ -67,7 +75,7 @@ export function Tree({ linked, onShown }: { linked: Linked; onShown: () => void 
     class: isLit(row) ? "lit" : "",
     level: row.tensor !== null && row.group ? 2 : 1,
     expanded: row.tensor === null ? row.open : undefined,
-    selected: row.index === selected.value?.index,
+    selected: row.tensor === chosen,
     content: (
       <>
         <span class="mono clip">{row.label}</span>
@@ -103,9 +111,9 @@ export function Tree({ linked, onShown }: { linked: Linked; onShown: () => void 
         look={look}
         empty={query.value ? "No tensor matches." : "This file has no tensors."}
         top={tab.keep("tree.top", 0)}
-        reveal={place}
-        onToggle={(row) => (flipped.value = toggled(flipped.value, row.group))}
-        onSelect={({ index, tensor }) => index !== null && tensor !== null && linked.select(index, tensor)}
+        reveal={outline.reveal.value}
+        onToggle={outline.onToggle}
+        onSelect={select}
         onOpen={({ tensor }) => tensor !== null && linked.open(tensor)}
         onHover={hover}
         onShown={onShown}
@@ -116,10 +124,26 @@ export function Tree({ linked, onShown }: { linked: Linked; onShown: () => void 
 }
 
 function Selection({ linked }: { linked: Linked }) {
-  const name = linked.selected.value?.name;
+  const name = linked.tab.place.value.tensor;
+  const { error } = useCall(
+    async (options) => {
+      try {
+        const which = name === undefined ? [] : [name];
+        linked.selected.value = (await call("mapped_tensors", { model: linked.model.id, which }, options))[0]?.index;
+      } catch (failure) {
+        if (!options.signal?.aborted) linked.selected.value = undefined;
+        throw failure;
+      }
+    },
+    [name],
+  );
   return (
     <div class="toolbar selection">
-      {name === undefined ? (
+      {error ? (
+        <span class="spacer" role="status">
+          {error}
+        </span>
+      ) : name === undefined ? (
         <span class="muted clip">Double-click a tensor to see its weights.</span>
       ) : (
         <>

@@ -1,7 +1,7 @@
 /** One metadata value in full. */
 
 import { useSignal } from "@preact/signals";
-import type { ItemRow, KeyRow } from "../../engine/calls.gen";
+import type { ChosenKey, ItemRow } from "../../engine/calls.gen";
 import { call } from "../../engine/client";
 import { Button, CopyButton, Filter, Waiting } from "../../ui/controls";
 import { countText } from "../../ui/format";
@@ -16,24 +16,33 @@ interface Which {
   key: string;
 }
 
-interface Props extends Omit<Which, "key"> {
-  row: KeyRow;
+interface Props {
+  which: Which;
+  chosen: ChosenKey | null; // null if the header lacks the key
   onClose: () => void;
 }
 
-export function ValuePanel({ model, file, row, onClose }: Props) {
-  const which = { model, file, key: row.key ?? "" };
-  const query = useSignal("");
-  const isArray = row.length !== null;
+export function ValuePanel({ which, chosen, onClose }: Props) {
+  const isTall = chosen && (chosen.row.length !== null || chosen.row.long);
   return (
-    <section class={isArray || row.long ? "detail tall" : "detail"} aria-label="Value">
+    <section class={isTall ? "detail tall" : "detail"} aria-label="Value">
       <div class="toolbar">
-        <h3 class="mono">{row.key}</h3>
+        <h3 class="mono">{which.key}</h3>
         <span class="spacer" />
         <Button class="plain" label="Close the value" onClick={onClose}>
           ×
         </Button>
       </div>
+      {chosen ? <Content which={which} chosen={chosen} /> : <p class="toolbar">This header has no such key.</p>}
+    </section>
+  );
+}
+
+function Content({ which, chosen: { row, item_query } }: { which: Which; chosen: ChosenKey }) {
+  const query = useSignal(item_query);
+  const isArray = row.length !== null;
+  return (
+    <>
       <div class="toolbar">
         <span class="muted">
           {row.type} {row.enum && `· ${row.enum}`}
@@ -48,7 +57,7 @@ export function ValuePanel({ model, file, row, onClose }: Props) {
         <CopyButton text={() => call("value_text", which)}>{isArray ? "Copy as JSON" : "Copy"}</CopyButton>
       </div>
       {isArray ? <Items which={which} query={query.value} /> : <Text which={which} />}
-    </section>
+    </>
   );
 }
 

@@ -2,6 +2,7 @@
 
 import { signal } from "@preact/signals";
 import type { ModelInfo } from "../../engine/calls.gen";
+import { atTensor } from "../../state/place";
 import type { Tab } from "../../state/tab";
 import { go } from "../../state/tabs";
 
@@ -10,22 +11,22 @@ export class Linked {
   readonly inMap = signal<number | null>(null);
   /** Under the pointer in the tree: one tensor, or all of a group. */
   readonly inTree = signal<ArrayLike<number>>([]);
-  readonly selected;
+  /** The tensor that the address names. */
+  readonly selected = signal<number | undefined>(undefined);
 
   constructor(
     readonly tab: Tab,
     readonly model: ModelInfo,
-  ) {
-    this.selected = tab.keep<{ index: number; name: string } | null>(`explore.selected.${model.id}`, null);
-  }
+  ) {}
 
   /** The Tensor tab then leads to it. */
   select(index: number, name: string): void {
-    this.selected.value = { index, name };
-    if (this.tab.place.value.tensor !== name) go(this.tab, { view: "explore", tensor: name }, "replace");
+    const place = this.tab.place.value;
+    this.selected.value = index;
+    if (place.tensor !== name) go(this.tab, atTensor(place, name), "replace");
   }
 
   open(name: string): void {
-    go(this.tab, { view: "tensor", tensor: name });
+    go(this.tab, { ...atTensor(this.tab.place.value, name), view: "tensor" });
   }
 }

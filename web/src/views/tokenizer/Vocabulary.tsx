@@ -1,13 +1,13 @@
 /** Every token and every merge, in lists that can be searched. */
 
-import { type Signal, useSignal } from "@preact/signals";
+import { useSignal } from "@preact/signals";
 import { useLayoutEffect } from "preact/hooks";
 import type { Calls, MergeRow, TokenRow } from "../../engine/calls.gen";
 import { call } from "../../engine/client";
 import { go } from "../../state/tabs";
 import { bound, Choices, Filter, Select } from "../../ui/controls";
 import { countText } from "../../ui/format";
-import { List } from "../../ui/List";
+import { List, type Reveal } from "../../ui/List";
 import { revealedToken, showToken } from "./showToken";
 import type { PaneProps } from "./TokenizerView";
 import { SpecialTokens, TokenPanel } from "./TokenPanel";
@@ -15,7 +15,7 @@ import { SpecialTokens, TokenPanel } from "./TokenPanel";
 type By = Calls["token_rows"]["args"]["by"];
 
 const HINTS: Record<By, string> = {
-  text: "Text, or a token as stored",
+  text: "Text, a token as stored, or an id",
   id: "17, or 100-120",
   hex: "e2 96 81",
   pattern: "^ \\d+$",
@@ -34,25 +34,20 @@ export function Vocabulary(props: PaneProps) {
 
   // A link to a token shows it among its neighbours, whatever was being searched for.
   const revealed = revealedToken(tab);
+  const reveal = useSignal<Reveal | null>(null);
   useLayoutEffect(() => {
     if (chosen === null || chosen === revealed.value) return;
     revealed.value = chosen;
     [listing.value, queries.tokens.value, kind.value] = ["tokens", "", ""];
-    tab.keep("tokens.top", 0).value = Math.max(chosen - 5, 0);
+    if (chosen < info.token_count) reveal.value = { row: chosen, activate: true };
   }, [chosen, tab.visit.value]);
-  const fromTheTop = <T,>(signal: Signal<T>) => ({
-    value: signal.value,
-    onChange: (value: T) => {
-      [signal.value, top.value] = [value, 0];
-    },
-  });
 
   const shared = { top, role: "listbox" as const, onShown: (total: number) => (found.value = total) };
   const subject = { model: props.model.id, query: query.value.toWellFormed() };
   const narrowed = query.value || (listing.value === "tokens" && kind.value);
   return (
     <div class={info.has_scores ? "vocabulary" : "vocabulary unscored"}>
-      <section aria-label="Vocabulary" onInput={() => (top.value = 0)}>
+      <section aria-label="Vocabulary">
         <div class="toolbar">
           {info.merge_count > 0 && (
             <Choices
@@ -74,7 +69,7 @@ export function Vocabulary(props: PaneProps) {
                   ["hex", "Find by hex bytes"],
                   ["pattern", "Find by pattern"],
                 ]}
-                {...fromTheTop(by)}
+                {...bound(by)}
               />
               <Filter label="Find tokens" hint={HINTS[by.value]} text={query} />
               <Select
@@ -86,11 +81,11 @@ export function Vocabulary(props: PaneProps) {
                     `${known.kind} (${countText(known.count)})`,
                   ]),
                 ]}
-                {...fromTheTop(kind)}
+                {...bound(kind)}
               />
             </>
           ) : (
-            <Filter label="Find merges" hint="What a merge makes" text={query} />
+            <Filter label="Find merges" hint="What a merge makes, or a rank" text={query} />
           )}
           <span class="muted" role="status">
             {narrowed && found.value !== null && `${countText(found.value)} found`}
@@ -107,6 +102,7 @@ export function Vocabulary(props: PaneProps) {
               inputs={[query.value, by.value, kind.value]}
               look={(row) => ({ selected: row.id === chosen, content: <TokenCells row={row} /> })}
               empty="No token matches."
+              reveal={reveal.value}
               onSelect={({ id }) => {
                 revealed.value = id;
                 go(tab, { ...tab.place.value, token: `${id}` }, "replace");
