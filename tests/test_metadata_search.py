@@ -1,4 +1,4 @@
-"""The metadata filter and the search within a value agree. These calls need no page."""
+"""The metadata filter and the search within a value agree."""
 
 import asyncio
 
