@@ -97,3 +97,9 @@ def test_a_repo_gets_verdicts_from_one_header_for_each_model(hub_app, hub, tmp_p
     hub_app.expect_text("llama-server -hf o/r:F16 -c 16384 -ngl 21 --no-mmproj")
     link = hub_app.page.get_by_role("link", name="big-F16.gguf")
     expect(link).to_have_attribute("href", re.compile(f"{hub.url}/o/r/resolve/\\w+/big-F16.gguf"))
+
+    hub_app.page.evaluate("history.go(-2)")  # to the list
+    hub_app.page.get_by_label("Filter models").wait_for()
+    hub_app.page.get_by_label("Context").fill("2K")
+    row("big-F16").click()
+    hub_app.expect_text("llama-server -hf o/r:F16 -c 2048")

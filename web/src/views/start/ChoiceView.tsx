@@ -3,12 +3,19 @@
 import type { Choice, Listed } from "../../engine/calls.gen";
 import { choose } from "../../state/opening";
 import type { Tab } from "../../state/tab";
-import { current } from "../../state/tabs";
+import { tabs } from "../../state/tabs";
 import { Filter } from "../../ui/controls";
 import { countText, plural, sizeText } from "../../ui/format";
 import { List } from "../../ui/List";
 import { carryInputs } from "../run/inputs";
 import { FitBar, FitCells, useListedFits } from "../run/ListedFits";
+
+function holds(tab: Tab, { link, path }: Listed): boolean {
+  const origin = tab.origin.value;
+  return "link" in origin
+    ? link !== null && [origin.link, tab.model.value?.link].includes(link)
+    : origin.entry === path;
+}
 
 function Contents({ model: { paths, expected_files: expected, aid } }: { model: Listed }) {
   if (paths.length < expected) {
@@ -23,8 +30,9 @@ export function ChoiceView({ tab, choice }: { tab: Tab; choice: Choice }) {
   const aids = choice.models.filter(({ aid }) => aid).length;
   const fits = useListedFits(tab, choice);
   const open = (model: Listed) => {
+    // A new tab starts at the list's place, and one that is open has a place of its own.
+    for (const other of tabs.value.filter((each) => holds(each, model))) carryInputs(tab, other);
     choose(tab, model);
-    if (current.value) carryInputs(tab, current.value); // its tab may have been open already
   };
   const look = (model: Listed) => ({
     content: (
