@@ -52,10 +52,17 @@ def test_faults_show_on_the_overview_lead_to_their_cause_and_go_into_the_report(
 
 def test_a_control_vector_is_held_against_the_model_that_is_open(app, tiny, tmp_path):
     metadata = {"general.architecture": (STR, "controlvector"), "controlvector.model_hint": (STR, "llama")}
-    write(tmp_path / "vector.gguf", metadata, [weights("direction.1", (2 * WIDTH,), TYPE_F32)])
+    faulty = [("direction.0", 2 * WIDTH), ("misnamed", 2 * WIDTH), ("direction.2", WIDTH)]
+    tensors = [weights(name, (size,), TYPE_F32) for name, size in [("direction.1", 2 * WIDTH), *faulty]]
+    write(tmp_path / "vector.gguf", metadata, tensors)
     app.open(tmp_path / "vector.gguf").go("view=checks")
     app.expect_text("Open the model that it goes with")
+    app.expect_text("3 errors. Checked in part: header.")
     app.open(tiny).button("vector.gguf").click()
+    box = app.page.get_by_label("Filter findings")
+    box.fill("hidden size")
     expect(finding(app, "Error")).to_contain_text(str(2 * WIDTH))
     app.button("Close tiny.gguf").click()
-    expect(finding(app, "Error")).to_have_count(0)
+    app.expect_text("The filter matches 0 of 3 findings")
+    box.fill("")
+    expect(finding(app, "Error")).to_have_count(3)

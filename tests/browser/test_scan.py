@@ -1,10 +1,29 @@
 import hashlib
+import json
 import re
 
 from playwright.sync_api import expect
 
 from tests.support.gguf_bytes import STR, Tensor, write
-from tests.support.tiny_models import TYPE_F16, TYPE_F32
+from tests.support.tiny_models import TYPE_F16, TYPE_F32, write_shards
+
+
+def examined(app, part):
+    rows = app.page.get_by_role("region", name="What was examined").get_by_role("row")
+    return rows.filter(has=app.page.get_by_role("rowheader", name=part))
+
+
+def saved_report(app):
+    app.button("Save report").click()
+    with app.page.expect_download() as saved:
+        app.button("JSON").click()
+    app.page.keyboard.press("Escape")
+    return json.loads(saved.value.path().read_text())
+
+
+def scan(app, button):
+    app.button(button).click()
+    expect(app.button(button)).to_be_enabled()
 
 
 def test_a_scan_finds_locates_hashes_and_can_be_cancelled(hub_app, hub, cases, tmp_path):
@@ -13,9 +32,13 @@ def test_a_scan_finds_locates_hashes_and_can_be_cancelled(hub_app, hub, cases, t
     hub.add("o/r", path)
     hub.hashes[path.name] = digest
     checks, findings = app.page.get_by_role("tab", name="Checks"), app.page.get_by_role("list", name="Findings")
+    verdict = app.page.get_by_role("region", name="Checks", exact=True)
     app.open(path)
-    checks.click()
+    expect(verdict).to_contain_text("Not checked: weights and file hash.")
     app.button("Scan the weights").click()
+    expect(verdict).to_contain_text("1 error.")
+    app.button("See what was examined").click()
+    expect(examined(app, "Weights")).to_contain_text(re.compile("Checked.*21 of 21 tensors"))
     expect(findings).to_contain_text(re.compile("blk.0.ffn_down.weight holds 32 NaN.*row 48, column 288, in block 777"))
     expect(checks).to_contain_text("1")
     assert hub.seen == []
@@ -40,6 +63,39 @@ def test_a_scan_finds_locates_hashes_and_can_be_cancelled(hub_app, hub, cases, t
     checks.click()
     panel = app.page.get_by_role("complementary", name="Weights scan")
     expect(panel).to_contain_text(re.compile("about .* left"))
+    expect(findings).to_contain_text("first holds 8 NaN values")
+    expect(examined(app, "Weights")).to_contain_text(re.compile("Still scanning.*1 of 2 tensors"))
+    assert saved_report(app)["examined"]["weights"]["state"] == "running"
     panel.get_by_role("button", name="Cancel").click()
     expect(panel).to_contain_text(re.compile("Stopped after .* of 64.0 GiB"))
     expect(findings).to_contain_text("first holds 8 NaN values")
+    expect(examined(app, "Weights")).to_contain_text("In part")
+
+
+def test_what_a_scan_proved_outlasts_later_scans_and_reloads(hub_app, hub, cases, tmp_path):
+    app, path = hub_app, cases / "nan_scale.gguf"
+    findings = app.page.get_by_role("list", name="Findings")
+    hub.add("o/r", path)
+    hub.hashes[path.name] = "0" * 64
+    app.open_link("o/r").go("view=checks")
+    app.page.get_by_label("Source on the Hub").fill("o/r")
+    scan(app, re.compile("^Full scan"))
+    proved = saved_report(app)
+    assert [each["code"] for each in proved["findings"]] == ["non-finite-values", "source-differs"]
+    scan(app, re.compile("^Scan the weights"))
+    assert saved_report(app) == proved
+    app.open_link("o/r").expect_text("Scanned before the reload")
+    assert saved_report(app) == proved
+    expect(app.page.get_by_role("region", name="SHA-256")).to_contain_text(
+        hashlib.sha256(path.read_bytes()).hexdigest()
+    )
+    expect(app.page.get_by_role("grid").get_by_label(re.compile("holds NaN"))).to_have_count(1)
+
+    first, second = write_shards(tmp_path / "m-00001-of-00002.gguf", 2)
+    first.write_bytes(first.read_bytes()[:-64] + b"\xff" * 64)
+    app.open(first).go("view=checks")
+    scan(app, "Scan the weights")
+    expect(findings).to_contain_text("NaN")
+    app.open(second)
+    expect(examined(app, "Weights")).to_contain_text(re.compile("In part.*11 of 21 tensors"))
+    expect(findings).to_contain_text("NaN")

@@ -6,7 +6,7 @@ import pytest
 
 import ggufscope
 from ggufscope.architecture.layers import layout_of
-from ggufscope.cli.check import header_findings
+from ggufscope.cli.check import examine_headers
 from ggufscope.reports.structure import finding_facts
 from tests.support.command import run
 from tests.support.gguf_bytes import BOOL, STR, U32, write
@@ -23,7 +23,7 @@ def check(tmp_path, template, change=None):
         change(metadata)
     write(tmp_path / "m.gguf", metadata, tensors)
     with ggufscope.open(tmp_path / "m.gguf") as opened:
-        findings = asyncio.run(header_findings(opened._model, asyncio.run(layout_of(opened._model))))
+        findings = asyncio.run(examine_headers(opened._model, asyncio.run(layout_of(opened._model)))).findings
     return list(map(finding_facts, findings))
 
 

@@ -1,35 +1,24 @@
 """What a scan says about planted faults, and about the oddities of healthy models."""
 
 import asyncio
-from functools import partial
 
 import ml_dtypes
 import numpy as np
 import pytest
 
-from ggufscope.architecture.kinds import kind_of
-from ggufscope.architecture.layers import layout_of
-from ggufscope.checks.rule import Subject
-from ggufscope.checks.values.plan import plan_of
-from ggufscope.checks.values.scan import Scan
-from ggufscope.checks.values.verdict import findings_of
-from ggufscope.library import open_on
-from ggufscope.sources.native import NativeHost
-from ggufscope.tokenizer.loading import tokenizer_of
+from tests.checks.scanning import examination_of, scan
 from tests.support import ggml
-from tests.support.gguf_bytes import STR, Tensor, write
-from tests.support.tiny_models import TURN_END, VOCAB, WIDTH, named, tiny_llama, write_safetensors
+from tests.support.gguf_bytes import BOOL, STR, U32, Tensor, write
+from tests.support.tiny_models import TURN_END, TURN_START, VOCAB, WIDTH, named, tiny_llama, write_safetensors
 
 LLAMA = {"general.architecture": (STR, "llama")}
 
 
 def scanned(path, budget=None):
     async def work():
-        model = await open_on(NativeHost(), str(path))
-        scan = Scan(model, await plan_of(model, budget=budget))
-        await scan.run()
-        subject = Subject(model, await layout_of(model), kind_of(model))
-        return await findings_of(scan, subject, partial(tokenizer_of, model))
+        examination = await examination_of(path)
+        await scan(examination, budget=budget)
+        return examination.stages["weights"]
 
     return asyncio.run(work())
 
@@ -49,8 +38,9 @@ def checkpoint(folder, tensors):
     return folder / "m.safetensors"
 
 
-def with_rows(folder, name, rows, factor):
+def with_rows(folder, name, rows, factor, keys=None, tied=False):
     metadata, tensors = tiny_llama()
+    metadata, tensors = metadata | (keys or {}), tensors[:-1] if tied else tensors
     values = np.frombuffer(named(tensors, name).data, "<f2").reshape(VOCAB, WIDTH).copy()
     values[rows] *= factor
     named(tensors, name).data = values.tobytes()
@@ -218,3 +208,45 @@ def test_zeroed_positions_and_scales_are_a_warning(tmp_path, name, shape):
 @pytest.mark.parametrize(("name", "severity"), [("token_embd.weight", "warning"), ("output.weight", "info")])
 def test_a_zero_row_for_the_added_bos_matters_only_in_the_embedding(tmp_path, name, severity):
     assert verdicts(scanned(with_rows(tmp_path, name, [1], 0))) == [(severity, "zero-token-rows")]
+
+
+UNK, BOS, EOS = 0, 1, 2
+
+
+@pytest.mark.parametrize(
+    ("matrix", "pad", "eos", "severity"),
+    [
+        ("tied", TURN_END, TURN_END, "warning"),
+        ("output", TURN_END, TURN_END, "warning"),
+        ("output", TURN_END, EOS, "warning"),  # it ends a turn without being the EOS
+        ("input", TURN_END, TURN_END, "warning"),  # every prompt holds it
+        ("input", TURN_START, TURN_END, "warning"),
+        ("input", BOS, TURN_END, "warning"),
+        ("tied", BOS, TURN_END, "warning"),
+        ("output", BOS, TURN_END, "info"),
+        ("input", EOS, EOS, "info"),  # as torch's padding_idx leaves it, and no prompt holds it
+        ("tied", EOS, EOS, "info"),  # replies end with another token
+        ("tied", UNK, TURN_END, "info"),
+        ("input", UNK, TURN_END, "info"),
+    ],
+)
+def test_a_zero_row_of_the_padding_token_is_judged_by_what_else_it_does(tmp_path, matrix, pad, eos, severity):
+    keys = {"tokenizer.ggml.padding_token_id": (U32, pad), "tokenizer.ggml.eos_token_id": (U32, eos)}
+    name = "output.weight" if matrix == "output" else "token_embd.weight"
+    (found,) = scanned(with_rows(tmp_path, name, [pad], 0, keys, tied=matrix == "tied"))
+    assert (found.severity, found.token) == (severity, pad)
+    assert ("never end" in found.message) == (pad == TURN_END and matrix != "input")
+
+
+@pytest.mark.parametrize(
+    ("template", "row", "tied", "severity"),
+    [("", EOS, True, "warning"), ("", EOS, False, "info"), ("", BOS, False, "info"), ("chatml", EOS, True, "warning")],
+)
+def test_without_a_template_to_render_only_writing_the_eos_is_needed(tmp_path, template, row, tied, severity):
+    keys = {
+        "tokenizer.ggml.padding_token_id": (U32, row),
+        "tokenizer.ggml.add_bos_token": (BOOL, False),
+        "tokenizer.chat_template": (STR, template),
+    }
+    found = scanned(with_rows(tmp_path, "token_embd.weight", [row], 0, keys, tied))
+    assert verdicts(found) == [(severity, "zero-token-rows")]

@@ -21,7 +21,7 @@ def test_a_pattern_chooses_the_tensors(cases):
     assert run_json("check", path, "--deep", "--tensors", "blk.1.*")["findings"] == []
     found = run_json("check", path, "--deep", "--tensors", "ffn_down", status=1)
     assert found["findings"][0]["at"] == list(divmod(777 * 32, 512))
-    assert found["scan"] == {"bytes_read": 2 * 512 * 256 // 32 * 34, "sampled": False}
+    assert found["scan"] == {"bytes_read": 2 * 512 * 256 // 32 * 34, "sampled": False, "finished": True}
     assert "No tensor" in run("check", path, "--deep", "--tensors", "nothing", status=2).stderr
 
 

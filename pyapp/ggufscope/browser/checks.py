@@ -1,50 +1,71 @@
-"""The Checks view. Findings come in stages; each call returns all that are known so far."""
+"""The Checks view. Findings come in stages; each call returns all that is known so far."""
 
+from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
-from ggufscope import checks
 from ggufscope.architecture.kinds import kind_of
 from ggufscope.browser import overview, tokens
 from ggufscope.browser.engine import Engine
 from ggufscope.browser.isolation import in_worker
+from ggufscope.checks.examination import Examination
+from ggufscope.checks.examined import State, headline
 from ggufscope.checks.rule import Subject
-from ggufscope.checks.tokenized import tokenized
-from ggufscope.model import Finding, by_severity
+from ggufscope.model import Finding
 from ggufscope.reports import formats
 from ggufscope.reports.structure import Report
 
 
-def recorded(engine: Engine, model: int, stage: str | None = None, found: list[Finding] | None = None) -> list[Finding]:
-    """Replace one stage's findings, and return those of all stages."""
-    opened, stages = engine.model(model), engine.findings.setdefault(model, {})
-    if stage:
-        stages[stage] = found or []
-    return by_severity([*opened.findings, *(finding for findings in stages.values() for finding in findings)])
+@dataclass(frozen=True)
+class ExaminedRow:
+    part: str
+    state: State
+    label: str  # of the state
+    text: str
 
 
-async def _subject(engine: Engine, model: int, base: int | None = None) -> Subject:
-    opened, layout = engine.model(model), await overview.layout(engine, model)
-    return Subject(opened, layout, kind_of(opened), None if base is None else engine.models.get(base))
+@dataclass(frozen=True)
+class Checked:
+    findings: list[Finding]
+    headline: str
+    rows: list[ExaminedRow]
+    has_unread_weights: bool  # that a scan could read
 
 
-async def check_header(engine: Engine, model: int, base: int | None) -> list[Finding]:
-    return recorded(engine, model, "header", await checks.check_header(await _subject(engine, model, base)))
+async def examination(engine: Engine, model: int) -> Examination:
+    async def make() -> Examination:
+        opened = engine.model(model)
+        subject = Subject(opened, await overview.layout(engine, model), kind_of(opened))
+        return Examination(subject, partial(tokens.tokenizer, engine, model), partial(in_worker, engine.host))
+
+    return await engine.once(model, "examination", make)
 
 
-async def check_tokenizer(engine: Engine, model: int) -> list[Finding]:
-    async def make() -> list[Finding]:
-        subject = await _subject(engine, model)
-        given, unread = await tokenized(
-            subject, partial(tokens.tokenizer, engine, model), partial(in_worker, engine.host)
-        )
-        return unread + await checks.check_tokenizer(subject, given)
+def checked(exam: Examination) -> Checked:
+    findings, examined = exam.findings, exam.examined
+    rows = [
+        ExaminedRow(name, part.state, label, text)
+        for part, (name, label, text) in zip(examined.parts.values(), examined.rows(), strict=True)
+    ]
+    return Checked(findings, headline(findings, examined), rows, exam.scans.has_unread)
 
-    return recorded(engine, model, "tokenizer", await engine.once(model, "tokenizer findings", make))
+
+async def check_header(engine: Engine, model: int, base: int | None) -> Checked:
+    exam = await examination(engine, model)
+    await exam.check_header(None if base is None else engine.models.get(base))
+    return checked(exam)
+
+
+async def check_tokenizer(engine: Engine, model: int) -> Checked:
+    exam = await examination(engine, model)
+    await engine.once(model, "tokenizer findings", exam.check_tokenizer)
+    return checked(exam)
 
 
 async def report(engine: Engine, model: int, form: Literal["text", "md", "html", "xml", "json"]) -> str:
-    if "header" not in engine.findings.get(model, {}):
-        await check_header(engine, model, None)
-    findings = await check_tokenizer(engine, model)
-    return formats.render(Report(engine.model(model), await overview.described(engine, model), findings), form)
+    exam, described = await examination(engine, model), await overview.described(engine, model)
+    if "header" not in exam.stages:
+        await exam.check_header()
+    await check_tokenizer(engine, model)
+    await exam.judge_weights()
+    return formats.render(Report(exam.model, described, exam.findings, exam.examined), form)

@@ -9,14 +9,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from ggufscope import jobs
 from ggufscope.browser.host import Host
 from ggufscope.errors import Error
-from ggufscope.model import Finding, Model, Tensor
+from ggufscope.model import Model, Tensor
 from ggufscope.sources.cache import RangeCache
 from ggufscope.weights.region import Weights
 
 if TYPE_CHECKING:  # the engine starts without them
     from ggufscope.architecture.running.shelf import Shelf
-    from ggufscope.checks.values.published import Published
-    from ggufscope.checks.values.scan import Scan
+    from ggufscope.checks.values.record import ScanRecord
     from ggufscope.weights.matrix import Matrix
 
 T = TypeVar("T")
@@ -67,8 +66,7 @@ class Engine:
         self.cache = RangeCache()
         self.models: dict[int, Model] = {}
         self.shelves: dict[int, Shelf] = {}  # for ids whose link or folder held several models
-        self.findings: dict[int, dict[str, list[Finding]]] = {}  # by model, then by the stage of checking
-        self.scans: dict[int, tuple[Scan, Published | None]] = {}  # the latest of each model
+        self.scans: dict[int, ScanRecord] = {}  # each outlives its model, until `pass_on_scans`
         self.drawings: dict[str, tuple[tuple[int, ...], Matrix]] = {}  # by key, with the models that each is of
         self._shared: dict[tuple[tuple[int, ...], str], _Shared] = {}
 
@@ -110,8 +108,6 @@ class Engine:
 
     def close(self, model: int) -> None:
         self.shelves.pop(model, None)
-        self.findings.pop(model, None)
-        self.scans.pop(model, None)
         closed = self.models.pop(model, None)
         for source in closed.sources if closed else ():
             source.close()

@@ -5,22 +5,21 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
-from ggufscope.architecture.kinds import kind_of
 from ggufscope.architecture.layers import Slot
-from ggufscope.browser import host, overview, tokens
-from ggufscope.browser.checks import recorded
+from ggufscope.browser import host, overview
+from ggufscope.browser.checks import Checked, checked, examination
 from ggufscope.browser.engine import Engine
 from ggufscope.browser.grid import Grid, Meant, ScalePainter, grid_of
-from ggufscope.checks.rule import Subject
+from ggufscope.checks.examination import Examination
+from ggufscope.checks.examined import FileHash
 from ggufscope.checks.values.plan import REMOTE_BUDGET, plan_of
-from ggufscope.checks.values.published import Published, published
+from ggufscope.checks.values.published import published
 from ggufscope.checks.values.reading import Reading
 from ggufscope.checks.values.scan import Scan
-from ggufscope.checks.values.verdict import extent_text, findings_of
-from ggufscope.errors import Error
-from ggufscope.model import Finding
+from ggufscope.model import Model
 from ggufscope.sources.client import Client
-from ggufscope.text import percent_text, printable, share_text
+from ggufscope.sources.hub import HubFolder
+from ggufscope.text import percent_text, plural, printable, share_text, size_text
 
 _UNREAD = Meant("not read", "#868e9666")
 _NON_FINITE = Meant("NaN or infinite", "#e03131")
@@ -37,16 +36,10 @@ class ScanCosts:
 
 
 @dataclass(frozen=True)
-class FileHash:
-    name: str
-    sha256: str
-
-
-@dataclass(frozen=True)
 class ScanOutcome:
-    findings: list[Finding]  # of all stages of checking
-    summary: str
-    stacks: list[str]  # that a full scan has a picture of
+    checked: Checked
+    summary: str | None  # of the latest scan; the rest is of all
+    stacks: list[str]  # that full scans have a picture of
     files: list[FileHash]
     has_hashes: bool
 
@@ -67,36 +60,61 @@ async def run_scan(
     if full and source.strip():
         listed = await published(Client(partial(host.fetch, engine.host), engine.cache, hub, token), source)
     plan = await plan_of(opened, budget=REMOTE_BUDGET if depth == "sample" else None)
-    scan = Scan(opened, plan, full=full, hash_files=full)
-    engine.scans[model] = scan, listed
-    await scan.run()
+    engine.scans[model] = record = (await examination(engine, model)).scans
+    await record.run(Scan(opened, plan, full=full, hash_files=full), listed)
 
 
-def _latest(engine: Engine, model: int) -> tuple[Scan, Published | None]:
-    if model not in engine.scans:
-        raise Error("The weights have not been read yet.")
-    return engine.scans[model]
+def _is_same_commit(old: Model, new: Model) -> bool:
+    before, now = old.location.folder, new.location.folder
+    if not (isinstance(before, HubFolder) and isinstance(now, HubFolder)):
+        return False
+    return before.download_url(old.location.path) == now.download_url(new.location.path)
 
 
-async def scan_outcome(engine: Engine, model: int) -> ScanOutcome | None:
-    if model not in engine.scans:
-        return None
-    (scan, source), opened = engine.scans[model], engine.model(model)
-    subject = Subject(opened, await overview.layout(engine, model), kind_of(opened))
-    found = await findings_of(scan, subject, partial(tokens.tokenizer, engine, model), source)
-    stacks = (await overview.described(engine, model)).stacks if scan.full else []
-    is_sound = all(finding.severity == "info" for finding in found)
+async def pass_on_scans(engine: Engine, model: int, successor: int | None, unchanged: list[str]) -> None:
+    """For a model that has been closed, or opened again as `successor`. `unchanged` names dropped files."""
+    if (earlier := engine.scans.pop(model, None)) is None or successor is None:
+        return
+    await earlier.until_idle()
+    engine.scans[successor] = record = (await examination(engine, successor)).scans
+    record.inherit(earlier, record.model.files if _is_same_commit(earlier.model, record.model) else set(unchanged))
+
+
+async def scan_progress(engine: Engine, model: int) -> Checked:
+    """What a scan that is under way has found."""
+    exam = await examination(engine, model)
+    await exam.judge_weights()
+    return checked(exam)
+
+
+def _summary(exam: Examination) -> str | None:
+    if not (scan := exam.scans.latest):
+        return None if exam.scans.is_empty else "Scanned before the reload."
+    plan, read = scan.plan, size_text(scan.bytes_read)
+    if scan.finished and not plan.is_sample:
+        is_sound = exam.examined.weights.state == "checked" and all(
+            f.severity == "info" for f in exam.stages["weights"]
+        )
+        return f"Read {read} of weights in {plural(len(plan.shares), 'tensor')}." + " No fault found." * is_sound
+    return f"{'Sampled' if scan.finished else 'Stopped after'} {read} of {size_text(plan.present)}."
+
+
+async def scan_outcome(engine: Engine, model: int) -> ScanOutcome:
+    exam, described = await examination(engine, model), await overview.described(engine, model)
+    await exam.scans.until_idle()  # one that was cancelled may not have ended yet
+    await exam.judge_weights()
+    measured = exam.scans.measured()
     return ScanOutcome(
-        findings=recorded(engine, model, "values", found),
-        summary=extent_text(scan) + " No fault found." * (is_sound and scan.bytes_read > 0),
-        stacks=[stack.title for stack in stacks],
-        files=[FileHash(printable(name), digest) for name, digest in scan.file_hashes.items()],
-        has_hashes=any(reading.sha256 for reading in scan.readings),
+        checked=checked(exam),
+        summary=_summary(exam),
+        stacks=[stack.title for stack in described.stacks] if measured else [],
+        files=[FileHash(printable(file.name), file.sha256) for file in exam.examined.hash.files],
+        has_hashes=bool(exam.scans.file_hashes) or any(reading.sha256 for reading in measured),
     )
 
 
 async def scan_hashes(engine: Engine, model: int) -> str:
-    return "".join(f"{line}\n" for line in _latest(engine, model)[0].manifest())
+    return "".join(f"{line}\n" for line in (await examination(engine, model)).scans.manifest())
 
 
 def _figures(readings: list[Reading]) -> dict[str, float]:
@@ -112,11 +130,12 @@ async def scan_grid(
     engine: Engine, model: int, stack: int, page: int, measure: Literal["rms", "largest", "zeros"]
 ) -> Grid:
     """Magnitudes are on a logarithmic scale, since norms and matrices lie orders of magnitude apart."""
-    by_key = {reading.key: reading for reading in _latest(engine, model)[0].readings if reading.is_whole}
+    measured = (await examination(engine, model)).scans.measured()
+    by_key = {reading.key: reading for reading in measured if reading.is_whole}
 
     def read(slot: Slot) -> tuple[float | Meant, str]:
         if not (readings := [by_key[key] for key in slot.keys if key in by_key]):
-            return _UNREAD, "Not read"
+            return _UNREAD, "Not read by a full scan"
         figures = _figures(readings)
         text = f"RMS {figures['rms']:.4g} · largest {figures['largest']:.4g} · {share_text(figures['zeros'], 2)} zeros"
         if any(each.non_finite for each in readings):

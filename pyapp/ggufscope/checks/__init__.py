@@ -40,6 +40,6 @@ async def check_header(subject: Subject) -> list[Finding]:
     return await _run(HEADER_RULES, subject, subject)
 
 
-async def check_tokenizer(subject: Subject, tokenized: Tokenized | None) -> list[Finding]:
+async def check_tokenizer(subject: Subject, tokenized: Tokenized) -> list[Finding]:
     """The vocabulary and the chat template, which take seconds for a large one."""
-    return await _run(TOKENIZER_RULES, subject, tokenized) if tokenized else []
+    return await _run(TOKENIZER_RULES, subject, tokenized)

@@ -29,6 +29,11 @@ _FORMATS = ("safetensors",)
 _MEND = "Use the config.json that was saved with these weights."
 
 
+def is_known(model: Model) -> bool:
+    """Whether these rules hold its tensors against its config.json."""
+    return architecture(model) in _PLAIN
+
+
 @rules.rule("config-layer-count", formats=_FORMATS)
 def layers_match_the_configuration(subject: Subject) -> Iterator[Finding]:
     model, stacks = subject.model, [stack for stack in subject.layout.stacks if stack.tower == "text"]

@@ -18,7 +18,7 @@ rules = Rules[Tokenized]()
 _FORMATS = ("gguf", "safetensors")
 _MEND = "Mend it in the Tokenizer view or with ggufscope chat, and give llama.cpp the result with --chat-template-file."
 _OTHER_INPUT = "It may be made for another kind of input, as a reranker's or a translator's is."
-_MOST_TEMPLATES = 8
+MOST_TEMPLATES = 8
 _LONGEST_CHECKED = 100_000  # characters of a rendered conversation
 # Llama 2, Mistral and Zephyr were trained on these as ordinary text.
 _TRAINED_AS_TEXT = {"[INST]", "[/INST]", "<|user|>", "<|assistant|>", "<|system|>"}
@@ -32,7 +32,7 @@ _BUILT_IN = """
 """
 
 
-def _is_jinja(source: str) -> bool:
+def is_jinja(source: str) -> bool:
     return source not in ("", *_BUILT_IN.split())
 
 
@@ -44,14 +44,14 @@ def _doubt(given: Tokenized) -> Severity:
     return "warning" if given.model.format == "gguf" else "info"
 
 
-async def _default(given: Tokenized, turns: int = 3) -> Rendering | None:
-    if not _is_jinja(given.templates.sources.get("default", "")):
+async def default_rendering(given: Tokenized, turns: int = 3) -> Rendering | None:
+    if not is_jinja(given.templates.sources.get("default", "")):
         return None
     rendering = await given.rendered("default", turns)
     return rendering if isinstance(rendering, Rendering) and len(rendering.text) < _LONGEST_CHECKED else None
 
 
-async def _ids(tokenizer: Tokenizer, text: str) -> list[int] | None:
+async def ids_of(tokenizer: Tokenizer, text: str) -> list[int] | None:
     try:
         return await tokenizer.encode(text, add_special=False)
     except Error:
@@ -60,8 +60,8 @@ async def _ids(tokenizer: Tokenizer, text: str) -> list[int] | None:
 
 @rules.rule("template-syntax", WITH_TOKENS, _FORMATS)
 async def templates_parse(given: Tokenized) -> AsyncIterator[Finding]:
-    for name, source in list(given.templates.sources.items())[:_MOST_TEMPLATES]:
-        failure = await given.rendered(name) if _is_jinja(source) else None
+    for name, source in list(given.templates.sources.items())[:MOST_TEMPLATES]:
+        failure = await given.rendered(name) if is_jinja(source) else None
         if isinstance(failure, TemplateError) and failure.kind == "syntax":
             which = "" if name == "default" else f"In the variant {quoted(name)}: "
             effect = (
@@ -75,7 +75,7 @@ async def templates_parse(given: Tokenized) -> AsyncIterator[Finding]:
 
 @rules.rule("template-fails", WITH_TOKENS, _FORMATS)
 async def template_renders(given: Tokenized) -> AsyncIterator[Finding]:
-    if not _is_jinja(given.templates.sources.get("default", "")):
+    if not is_jinja(given.templates.sources.get("default", "")):
         return
     result = await given.rendered("default")
     if isinstance(result, TemplateError) and result.kind in ("refusal", "failure"):
@@ -101,8 +101,8 @@ async def template_renders(given: Tokenized) -> AsyncIterator[Finding]:
 
 @rules.rule("marker-not-special", WITH_TOKENS, _FORMATS)
 async def markers_are_special_tokens(given: Tokenized) -> AsyncIterator[Finding]:
-    rendering, tokenizer = await _default(given), given.tokenizer
-    ids = await _ids(tokenizer, rendering.text) if rendering and tokenizer else None
+    rendering, tokenizer = await default_rendering(given), given.tokenizer
+    ids = await ids_of(tokenizer, rendering.text) if rendering and tokenizer else None
     if not rendering or not tokenizer or ids is None:
         return
     vocabulary = tokenizer.vocabulary
@@ -142,9 +142,9 @@ async def a_turn_ends_with_a_stop_token(given: Tokenized) -> AsyncIterator[Findi
         return
     vocabulary, endings = given.tokenizer.vocabulary, []
     for turns in (3, 2):  # some end only their last turn with it, and some stop at the next turn's marker
-        rendering = await _default(given, turns)
+        rendering = await default_rendering(given, turns)
         if rendering and ANSWER in rendering.text:
-            ids = await _ids(given.tokenizer, rendering.text.rpartition(ANSWER)[2].partition(FOLLOW_UP)[0])
+            ids = await ids_of(given.tokenizer, rendering.text.rpartition(ANSWER)[2].partition(FOLLOW_UP)[0])
             if ids is None or vocabulary.stops.intersection(ids):
                 return
             endings.append(ids)
@@ -175,7 +175,7 @@ async def a_turn_ends_with_a_stop_token(given: Tokenized) -> AsyncIterator[Findi
 
 @rules.rule("double-bos", WITH_TOKENS)
 async def bos_comes_once(given: Tokenized) -> AsyncIterator[Finding]:
-    rendering, bos = await _default(given), given.templates.special_tokens.get("bos_token")
+    rendering, bos = await default_rendering(given), given.templates.special_tokens.get("bos_token")
     if rendering and bos and rendering.text.startswith(bos) and given.model.get(f"{PREFIX}add_bos_token") is True:
         yield info(
             f"The chat template starts with {quoted(bos)}, and the tokenizer adds it too. llama.cpp keeps one, but "

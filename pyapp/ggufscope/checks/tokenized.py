@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 from ggufscope.architecture.kinds import Kind
 from ggufscope.checks.rule import Subject
-from ggufscope.errors import Error, NotFoundError
-from ggufscope.model import Finding, Model
+from ggufscope.errors import NotFoundError
+from ggufscope.model import Model
 from ggufscope.tokenizer import loading
 from ggufscope.tokenizer.chat.conversation import Conversation, Json
 from ggufscope.tokenizer.chat.rendering import Isolated, TemplateError, render
@@ -61,17 +61,12 @@ class Tokenized:
             return error
 
 
-async def tokenized(
-    subject: Subject, load: Callable[[], Awaitable[Tokenizer]], isolated: Isolated
-) -> tuple[Tokenized | None, list[Finding]]:
-    """With the finding for a checkpoint whose tokenizer files cannot be read."""
+async def tokenized(subject: Subject, load: Callable[[], Awaitable[Tokenizer]], isolated: Isolated) -> Tokenized | None:
+    """Raises an Error if a checkpoint's tokenizer files cannot be read."""
     model, tokenizer = subject.model, None
     if subject.kind not in WITH_TOKENS or (model.format == "gguf" and not model.has_metadata):
-        return None, []
-    try:
-        if await loading.is_at_hand(model):
-            with suppress(NotFoundError):
-                tokenizer = await load()
-        return Tokenized(model, tokenizer, await loading.templates_of(model, tokenizer), isolated), []
-    except Error as error:
-        return None, [Finding("warning", "bad-tokenizer-file", f"{error} The tokenizer was not checked.")]
+        return None
+    if await loading.is_at_hand(model):
+        with suppress(NotFoundError):
+            tokenizer = await load()
+    return Tokenized(model, tokenizer, await loading.templates_of(model, tokenizer), isolated)

@@ -1,26 +1,27 @@
 """`ggufscope check`."""
 
-from collections import Counter
+import asyncio
+import sys
 from dataclasses import dataclass
 from functools import partial
 
-from ggufscope import checks
 from ggufscope.architecture.kinds import kind_of
 from ggufscope.architecture.layers import Layout, layout_of
+from ggufscope.checks.examination import Examination
+from ggufscope.checks.examined import Examined, headline
 from ggufscope.checks.rule import Subject
-from ggufscope.checks.tokenized import tokenized
-from ggufscope.checks.values.scan import Scan
-from ggufscope.checks.values.verdict import extent_text
+from ggufscope.checks.values.record import ScanRecord
 from ggufscope.cli import scan
 from ggufscope.cli.isolation import in_subprocess
 from ggufscope.cli.running import print_lines, run_job
-from ggufscope.errors import NotAModelError
+from ggufscope.errors import ChangedError, Error, NotAModelError
 from ggufscope.library import open_on
-from ggufscope.model import Finding, Model, by_severity
+from ggufscope.model import Finding, Model
 from ggufscope.reports import document, plain_text
-from ggufscope.reports.structure import finding_facts, to_json
+from ggufscope.reports.structure import check_facts, to_json
+from ggufscope.reports.table import table
 from ggufscope.sources.native import NativeHost
-from ggufscope.text import listed, plural
+from ggufscope.text import printable
 from ggufscope.tokenizer.loading import tokenizer_of
 
 
@@ -31,41 +32,79 @@ class Request:
     scanning: scan.Request | None
 
 
+@dataclass(frozen=True)
+class _Outcome:
+    findings: list[Finding]
+    examined: Examined
+    scans: ScanRecord | None = None
+    stopped: str | None = None  # why not all that was asked for was done
+
+
+def _examination(model: Model, layout: Layout) -> Examination:
+    return Examination(Subject(model, layout, kind_of(model)), partial(tokenizer_of, model), in_subprocess)
+
+
+async def examine_headers(model: Model, layout: Layout, base: Model | None = None) -> Examination:
+    examination = _examination(model, layout)
+    await examination.check_header(base)
+    await examination.check_tokenizer()
+    return examination
+
+
 async def header_findings(model: Model, layout: Layout, base: Model | None = None) -> list[Finding]:
-    subject = Subject(model, layout, kind_of(model), base)
-    given, unread = await tokenized(subject, partial(tokenizer_of, model), in_subprocess)
-    found = await checks.check_header(subject) + unread + await checks.check_tokenizer(subject, given)
-    return by_severity(model.findings + found)
+    return (await examine_headers(model, layout, base)).findings
 
 
-async def _findings(request: Request, host: NativeHost) -> tuple[list[Finding], Scan | None]:
+async def _check(request: Request, host: NativeHost) -> _Outcome:
     try:
         model = await open_on(host, request.model)
     except NotAModelError as error:
-        return [Finding("error", "not-a-model", str(error))], None
+        return _Outcome([Finding("error", "not-a-model", str(error))], Examined())
     base = await open_on(host, request.base) if request.base else None
-    layout = await layout_of(model)
-    found, done = (
-        await scan.run(request.scanning, Subject(model, layout, kind_of(model)), host)
-        if request.scanning
-        else ([], None)
-    )
-    return by_severity(await header_findings(model, layout, base) + found), done
+    examination, stopped = _examination(model, await layout_of(model)), None
+    prepared = await scan.prepare(request.scanning, model, host) if request.scanning else None
+    try:
+        await examination.check_header(base)
+        await examination.check_tokenizer()
+        if prepared:
+            await examination.scans.run(*prepared)
+            await examination.judge_weights()
+    except asyncio.CancelledError:
+        stopped = "Stopped."
+    except ChangedError:
+        raise  # what was read is no longer true of the file
+    except Error as error:
+        stopped = str(error)
+    if stopped:
+        await examination.judge_weights()
+    return _Outcome(examination.findings, examination.examined, examination.scans, stopped)
 
 
 def run(request: Request, *, as_json: bool) -> int:
     """Returns the exit status."""
-    findings, done = run_job(partial(_findings, request))
+    outcome = run_job(partial(_check, request))
     if as_json:
-        print_lines([to_json({"findings": list(map(finding_facts, findings))} | (scan.facts(done) if done else {}))])
+        scanned = scan.facts(outcome.scans) if outcome.scans else {}
+        print_lines([to_json(check_facts(outcome.findings, outcome.examined) | scanned)])
     else:
-        print_lines((scan.lines(done) if done else []) + _lines(findings, done))
-    return int(any(finding.severity == "error" for finding in findings))
+        print_lines(_lines(request, outcome))
+    if outcome.stopped:
+        print(f"ggufscope: {printable(outcome.stopped)} This is what was checked until then.", file=sys.stderr)
+    if any(finding.severity == "error" for finding in outcome.findings):
+        return 1
+    return 2 if outcome.stopped else 0
 
 
-def _lines(findings: list[Finding], done: Scan | None) -> list[str]:
-    counts = Counter(finding.severity for finding in findings)
-    nouns = {"error": "error", "warning": "warning", "info": "note"}
-    verdict = listed([plural(count, nouns[severity]) for severity, count in counts.items()]) or "Nothing is wrong"
-    scope = f". {extent_text(done)}" if done else " in the header. --deep reads the weights too."
-    return [*plain_text.block_lines(document.Findings(findings), indent=""), verdict + scope]
+def _lines(request: Request, outcome: _Outcome) -> list[str]:
+    findings = list(plain_text.block_lines(document.Findings(outcome.findings), indent=""))
+    if not outcome.scans:
+        return findings
+    could_scan = not request.scanning and outcome.examined.weights.tensors > 0
+    return [
+        *scan.lines(outcome.scans),
+        *findings,
+        *[""] * bool(findings),
+        *table(outcome.examined.rows()),
+        "",
+        headline(outcome.findings, outcome.examined) + " --deep reads the weights." * could_scan,
+    ]

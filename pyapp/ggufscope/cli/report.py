@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ggufscope.architecture.layers import layout_of
 from ggufscope.architecture.overview import overview_of
-from ggufscope.cli.check import header_findings
+from ggufscope.cli.check import examine_headers
 from ggufscope.cli.output import writing
 from ggufscope.model import Model
 from ggufscope.reports import formats
@@ -13,7 +13,8 @@ from ggufscope.reports.structure import Report
 
 async def run(model: Model, form: formats.Format, *, full: bool, out: Path | None) -> list[str]:
     layout = await layout_of(model)
-    report = Report(model, await overview_of(model, layout), await header_findings(model, layout), full)
+    checked = await examine_headers(model, layout)
+    report = Report(model, await overview_of(model, layout), checked.findings, checked.examined, full)
     text = formats.render(report, form)
     if out is None:
         return [text]

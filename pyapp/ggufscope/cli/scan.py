@@ -1,22 +1,19 @@
 """The part of `ggufscope check` that reads the weights."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from ggufscope.architecture.running.offload import parse_size
-from ggufscope.checks.rule import Subject
 from ggufscope.checks.values.plan import REMOTE_BUDGET, plan_of
-from ggufscope.checks.values.published import published
+from ggufscope.checks.values.published import Published, published
+from ggufscope.checks.values.record import ScanRecord
 from ggufscope.checks.values.scan import Scan
-from ggufscope.checks.values.verdict import findings_of
 from ggufscope.errors import Error
-from ggufscope.model import Finding
+from ggufscope.model import Model
 from ggufscope.reports.structure import strict
 from ggufscope.reports.table import table
 from ggufscope.sources.native import NativeHost
 from ggufscope.text import printable, share_text
-from ggufscope.tokenizer.loading import tokenizer_of
 
 
 @dataclass(frozen=True)
@@ -42,20 +39,22 @@ def request_of(
     return Request(pattern, size, everything or full, full, source) if wanted else None
 
 
-async def run(request: Request, subject: Subject, host: NativeHost) -> tuple[list[Finding], Scan]:
-    model, budget = subject.model, request.budget
+async def prepare(request: Request, model: Model, host: NativeHost) -> tuple[Scan, Published | None]:
+    budget = request.budget
     if budget is None and not (model.local or request.everything):
         budget = REMOTE_BUDGET
     source = None if request.source is None else await published(host.client(), request.source)
     plan = await plan_of(model, request.pattern, budget)
-    scan = Scan(model, plan, full=request.full, hash_files=request.full and request.pattern is None)
-    await scan.run()
-    return await findings_of(scan, subject, partial(tokenizer_of, model), source), scan
+    return Scan(model, plan, full=request.full, hash_files=request.full and request.pattern is None), source
 
 
-def facts(scan: Scan) -> dict[str, Any]:
+def facts(record: ScanRecord) -> dict[str, Any]:
     """For JSON."""
-    found: dict[str, Any] = {"scan": {"bytes_read": scan.bytes_read, "sampled": scan.plan.is_sample}}
+    if not (scan := record.latest):
+        return {}
+    found: dict[str, Any] = {
+        "scan": {"bytes_read": scan.bytes_read, "sampled": scan.plan.is_sample, "finished": scan.finished}
+    }
     if scan.full:
         found["tensors"] = [
             {
@@ -65,24 +64,25 @@ def facts(scan: Scan) -> dict[str, Any]:
                 "zeros": each.zeros,
                 "sha256": each.sha256,
             }
-            for each in scan.readings
+            for each in record.measured()
         ]
-        found["files"] = [{"name": name, "sha256": digest} for name, digest in scan.file_hashes.items()]
+        found["files"] = [{"name": name, "sha256": digest} for name, digest in record.file_hashes.items()]
     return found
 
 
-def lines(scan: Scan) -> list[str]:
-    if not scan.full:
+def lines(record: ScanRecord) -> list[str]:
+    if not record.measured():
         return []
     rows = [
-        [each.key, f"{each.rms:.4g}", f"{each.largest:.4g}", share_text(each.zero_share, 2)] for each in scan.readings
+        [each.key, f"{each.rms:.4g}", f"{each.largest:.4g}", share_text(each.zero_share, 2)]
+        for each in record.measured()
     ]
-    files = [f"{digest}  {printable(name)}" for name, digest in scan.file_hashes.items()]
+    files = [f"{digest}  {printable(name)}" for name, digest in record.file_hashes.items()]
     return [
         *table([["Tensor", "RMS", "Largest", "Zeros"], *rows], right=(1, 2, 3)),
         "",
         "Tensors, as llama-gguf-hash --sha256 prints them:",
-        *scan.manifest(),
+        *record.manifest(),
         "",
         *(["Whole files, as sha256sum prints them:", *files, ""] if files else []),
     ]

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from ggufscope.architecture import roles, summary
 from ggufscope.architecture.overview import Overview
 from ggufscope.architecture.overview.shares import Portion
+from ggufscope.checks.examined import Examined, headline
 from ggufscope.model import Finding, Model, Tensor, Value
 from ggufscope.reports.structure import Report, versions
 from ggufscope.reports.wording import enum_name, type_text, value_text
@@ -58,11 +59,12 @@ def versions_section() -> Section:
 def build(report: Report, *, for_an_issue: bool = False) -> Document:
     """For an issue, tensors are summarised by role, and stored paths lose their folders."""
     model = report.model
-    findings: list[Block] = [Findings(report.findings) if report.findings else "Nothing is wrong in the header."]
+    findings: list[Block] = [Findings(report.findings)] if report.findings else []
     head, *details = _overview(report.overview)
     sections = [
         head,
-        Section("Findings", findings),
+        Section("Findings", [headline(report.findings, report.examined), *findings]),
+        _examined(report.examined),
         *details,
         Section(f"Metadata ({len(model.metadata):,})", [_metadata(model.metadata, report.full, for_an_issue)], True),
         *_shards(report, for_an_issue),
@@ -74,6 +76,12 @@ def build(report: Report, *, for_an_issue: bool = False) -> Document:
         versions_section(),
     ]
     return Document.without_empty(model.name, summary.headline(model), sections)
+
+
+def _examined(examined: Examined) -> Section:
+    sentences = [f"{part}: {state.lower()}. {text}" for part, state, text in examined.rows()]
+    hashes = Table(["File", "SHA-256"], [[file.name, file.sha256] for file in examined.hash.files])
+    return Section("What was examined", [*sentences, *([hashes] if hashes.rows else [])])
 
 
 def _portions(heading: str, portions: list[Portion], total: int) -> Table:

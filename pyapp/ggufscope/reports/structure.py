@@ -4,13 +4,14 @@ import json
 import math
 import platform
 import sys
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
 
 from ggufscope.architecture import summary
 from ggufscope.architecture.overview import Overview
+from ggufscope.checks.examined import Examined, headline
 from ggufscope.model import Finding, Model, Part, Value
 from ggufscope.reports.wording import enum_name
 from ggufscope.version import __version__
@@ -25,6 +26,7 @@ class Report:
     model: Model
     overview: Overview
     findings: list[Finding]
+    examined: Examined = field(default_factory=Examined)
     full: bool = False  # long arrays and strings are not cut
 
 
@@ -37,6 +39,15 @@ def finding_facts(finding: Finding) -> dict[str, Any]:
     return {key: value for key, value in asdict(finding).items() if value is not None}
 
 
+def check_facts(findings: list[Finding], examined: Examined) -> dict[str, Any]:
+    return {
+        "headline": headline(findings, examined),
+        "complete": examined.is_complete,
+        "examined": asdict(examined),
+        "findings": list(map(finding_facts, findings)),
+    }
+
+
 def build(report: Report) -> dict[str, Any]:
     model, most = report.model, None if report.full else ARRAY_ITEMS
     parameters, bits = summary.totals(model)
@@ -47,7 +58,7 @@ def build(report: Report) -> dict[str, Any]:
         "bits_per_weight": bits,
         "summary": asdict(summary.summarise(model)),
         "overview": _overview(report.overview),
-        "findings": list(map(finding_facts, report.findings)),
+        **check_facts(report.findings, report.examined),
         "files": [_file(name, part, most, sharded=len(model.files) > 1) for name, part in model.files.items()],
         "metadata": _metadata(model.metadata, most),
         "tensors": [

@@ -1,15 +1,16 @@
 /** Checking each open model in the background. */
 
-import { effect, signal, untracked } from "@preact/signals";
-import type { Finding, ModelInfo } from "../engine/calls.gen";
+import { computed, effect, signal, untracked } from "@preact/signals";
+import type { Checked, ModelInfo } from "../engine/calls.gen";
 import { type CallOptions, call, messageOf, type Progress, untilIdle, wasInterrupted } from "../engine/client";
 import { current, openModels } from "./tabs";
 
 const COMPANIONS: ModelInfo["kind"][] = ["projector", "adapter", "control vector", "imatrix"];
 
 export class Checking {
-  /** All that are known so far. Each call of a check returns them anew. */
-  readonly findings;
+  /** All that is known so far. Each call of a check or a scan returns it anew. */
+  readonly checked = signal<Checked | null>(null);
+  readonly findings = computed(() => this.checked.value?.findings ?? this.model.findings);
   readonly progress = signal<Progress | null>(null);
   /** Why the checks did not finish. */
   readonly failure = signal<string | null>(null);
@@ -18,8 +19,12 @@ export class Checking {
   private checkedAgainst: number | null | undefined;
   private abort = new AbortController();
 
-  constructor(private readonly model: ModelInfo) {
-    this.findings = signal<Finding[]>(model.findings);
+  constructor(private readonly model: ModelInfo) {}
+
+  /** No verdict is given while the first checks are under way, since it would change at once. */
+  get headline(): string {
+    if (this.progress.value) return "Checking…";
+    return this.checked.value?.headline ?? (this.failure.value ? "Nothing was checked." : "Checking…");
   }
 
   get goesWithAModel(): boolean {
@@ -58,9 +63,9 @@ export class Checking {
     this.progress.value = { doing: "Checking", fraction: null };
     try {
       await untilIdle(0); // so that the view comes first
-      this.findings.value = await call("check_header", { model, base: this.base?.id ?? null }, options);
+      this.checked.value = await call("check_header", { model, base: this.base?.id ?? null }, options);
       await untilIdle(300);
-      this.findings.value = await call("check_tokenizer", { model }, options);
+      this.checked.value = await call("check_tokenizer", { model }, options);
     } catch (error) {
       if (!wasInterrupted(error)) this.failure.value = messageOf(error);
     }

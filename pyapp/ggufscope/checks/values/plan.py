@@ -35,6 +35,11 @@ class Share:
         overhang = max((self.numbers[-1] + 1) * self.step - self.present, 0) if self.numbers else 0
         return len(self.numbers) * self.step - overhang
 
+    @property
+    def is_read(self) -> bool:
+        """Whether all that the file holds of the tensor has been read."""
+        return self.reading.bytes_read == self.present
+
 
 @dataclass(frozen=True)
 class Plan:

@@ -1,7 +1,6 @@
 """Holding each file's SHA-256 against the one that the Hub lists."""
 
 import posixpath
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ggufscope.errors import Error
@@ -34,20 +33,24 @@ async def published(client: Client, text: str) -> Published:
     return Published(link.repo, hashes, named)
 
 
-def findings(source: Published, file_hashes: dict[str, str], files: int) -> Iterator[Finding]:
-    for name, own in file_hashes.items():
-        namesakes = [path for path in source.hashes if posixpath.basename(path) == posixpath.basename(name)]
-        meant = [source.named] if source.named and files == 1 else namesakes
-        # A file that has been renamed is known by its hash.
-        if same := [path for path in meant or source.hashes if source.hashes[path] == own]:
-            yield Finding("info", "source-matches", f"{name} has the same SHA-256 as {same[0]} in {source.repo}.")
-        elif meant:
-            message = (
-                f"{name} differs from {meant[0]} in {source.repo}: its SHA-256 is {own}, and the Hub's is "
-                f"{source.hashes[meant[0]]}. It is damaged, edited or from another revision, and llama.cpp does not "
-                "check that. Download it again."
-            )
-            yield Finding("error", "source-differs", message)
-        else:
-            message = f"{source.repo} has no file with the name or the SHA-256 of {name}. Link to the file itself."
-            yield Finding("warning", "source-unknown", message)
+def compared(source: Published, name: str, own: str, files: int) -> Finding:
+    """For one of a model's `files`, whose SHA-256 is `own`."""
+    namesakes = [path for path in source.hashes if posixpath.basename(path) == posixpath.basename(name)]
+    meant = [source.named] if source.named and files == 1 else namesakes
+    # A file that has been renamed is known by its hash.
+    if same := [path for path in meant or source.hashes if source.hashes[path] == own]:
+        return Finding("info", "source-matches", f"{name} has the same SHA-256 as {same[0]} in {source.repo}.")
+    if meant:
+        message = (
+            f"{name} differs from {meant[0]} in {source.repo}: its SHA-256 is {own}, and the Hub's is "
+            f"{source.hashes[meant[0]]}. It is damaged, edited or from another revision, and llama.cpp does not "
+            "check that. Download it again."
+        )
+        return Finding("error", "source-differs", message)
+    message = f"{source.repo} has no file with the name or the SHA-256 of {name}. Link to the file itself."
+    return Finding("warning", "source-unknown", message)
+
+
+def settles(comparison: Finding) -> bool:
+    """Whether it says that the file is, or is not, its source's."""
+    return comparison.code != "source-unknown"

@@ -32,6 +32,7 @@ class Reading:
     key: str
     tensor: Tensor
     kind: BlockType
+    exact: bool = False  # every weight is decoded
     bytes_read: int = 0
     non_finite: NonFinite | None = None
     zero_runs: list[range] = field(default_factory=list)  # of bytes in the tensor, in order; the longest are kept
@@ -74,7 +75,7 @@ class Reading:
         """The row and column of the first weight in the block that holds this byte."""
         return list(divmod(byte // self.kind.block_bytes * self.kind.weights, self.tensor.cols))
 
-    def add(self, start: int, data: bytes, *, exact: bool) -> None:
+    def add(self, start: int, data: bytes) -> None:
         """Take in whole blocks from byte `start` of the tensor. Pieces come in order."""
         blocks = np.frombuffer(data, np.uint8).reshape(-1, self.kind.block_bytes)
         with np.errstate(all="ignore"):
@@ -83,7 +84,7 @@ class Reading:
             self._measure_rows(start, blocks)
             self.longest_piece = max(self.longest_piece, len(data))  # so that a short last one counts for less
             count = max(_SAMPLED_WEIGHTS // self.kind.weights * len(data) // self.longest_piece, 1)
-            sampled = not exact and len(blocks) > count
+            sampled = not self.exact and len(blocks) > count
             zeros, measured = self.zeros, self.measured
             for part in self._cut(blocks[(_SPREAD[:count] * len(blocks)).astype(np.intp)] if sampled else blocks):
                 self._measure(self.kind.decode(part))

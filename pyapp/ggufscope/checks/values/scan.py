@@ -13,7 +13,6 @@ from ggufscope.checks.values.plan import Plan, Share
 from ggufscope.checks.values.reading import Reading
 from ggufscope.model import Model, Part
 from ggufscope.sources.base import Source
-from ggufscope.text import printable
 from ggufscope.weights.region import READ_BYTES
 
 
@@ -41,7 +40,7 @@ async def _screened(source: Source, share: Share) -> Reading:
     """For another worker, which has no model."""
     reading = share.reading
     for start, length in share.pieces():
-        reading.add(start, await source.read((reading.tensor.offset or 0) + start, length), exact=False)
+        reading.add(start, await source.read((reading.tensor.offset or 0) + start, length))
         await jobs.checkpoint("Reading the weights")
     return reading
 
@@ -53,14 +52,10 @@ class Scan:
         self.model, self.plan, self.full = model, plan, full
         self.finished = False
         self.file_hashes: dict[str, str] = {}
-        self._data_hashes: dict[str, str] = {}  # of each file's tensors, end to end
-        self._hash_files = hash_files
+        self.data_hashes: dict[str, str] = {}  # of each file's tensors, end to end
+        self.hash_files = hash_files
         self._total = sum(part.source.size for part in model.parts) if hash_files else plan.bytes
         self._done, self._started = 0, 0.0
-
-    @property
-    def readings(self) -> list[Reading]:
-        return [share.reading for share in self.plan.shares if share.reading.bytes_read or share.reading.sha256]
 
     @property
     def bytes_read(self) -> int:
@@ -78,14 +73,6 @@ class Scan:
         else:
             await self._screen(self.plan.shares)
         self.finished = True
-
-    def manifest(self) -> list[str]:
-        """The lines that `llama-gguf-hash --sha256` prints for each file."""
-        lines = []
-        for name, readings in groupby(self.readings, lambda reading: reading.tensor.file):
-            lines += [f"sha256    {each.sha256}  {name}:{each.tensor.name}" for each in readings if each.sha256]
-            lines += [f"sha256    {self._data_hashes[name]}  {name}"] if name in self._data_hashes else []
-        return list(map(printable, lines))
 
     async def _advance(self, size: int) -> None:
         self._done += size
@@ -113,13 +100,14 @@ class Scan:
     async def _screen(self, shares: list[Share]) -> None:
         async with aclosing(self._pieces(shares)) as pieces:
             async for reading, start, data in pieces:
-                reading.add(start, data, exact=False)
+                reading.add(start, data)
                 await self._advance(len(data))
 
     async def _hash(self, name: str, part: Part, shares: list[Share]) -> None:
-        file = _FileHash(part.source) if self._hash_files else None
+        file = _FileHash(part.source) if self.hash_files else None
         of_all, of_one = hashlib.sha256(), hashlib.sha256()
         for share in shares:
+            share.reading.exact = True
             if not share.reading.tensor.bytes:
                 share.reading.sha256 = of_one.hexdigest()
         async with aclosing(self._pieces(shares)) as pieces:
@@ -133,11 +121,11 @@ class Scan:
                 of_one.update(data)
                 of_all.update(data)
                 await self._advance(0)
-                reading.add(start, data, exact=True)
+                reading.add(start, data)
                 reading.sha256 = of_one.hexdigest() if reading.is_whole else None
                 await self._advance(len(data))
         if [share.reading.tensor for share in shares if share.reading.sha256] == part.tensors:
-            self._data_hashes[name] = of_all.hexdigest()
+            self.data_hashes[name] = of_all.hexdigest()
         if file:
             async for size in file.catch_up(part.source.size):
                 await self._advance(size)

@@ -7,28 +7,29 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ggufscope.architecture import roles
+from ggufscope.architecture import roles, summary
 from ggufscope.checks.rule import Subject
+from ggufscope.checks.tokenized import Tokenized
+from ggufscope.checks.values.needed_tokens import Needed, needed_tokens
 from ggufscope.checks.values.reading import Reading
 from ggufscope.errors import Error
 from ggufscope.model import Finding, Severity
 from ggufscope.quants.block import Array
 from ggufscope.text import listed, plural, quoted
-from ggufscope.tokenizer import loading
-from ggufscope.tokenizer.vocabulary import Kind, Tokenizer, Vocabulary
+from ggufscope.tokenizer.vocabulary import Kind, Vocabulary
 
 _NOTABLE, _OUTLYING = 5, 10  # times the median norm
 # Healthy models have a few ordinary tokens that training never saw, whose rows decay until they quantize to zero.
 _MANY_IN_A_ROW, _MANY_OF_ALL = 32, 0.01
 _RESERVED = re.compile(r"[<\[].*[>\]]|.*(unused|reserved|madeupword).*", re.IGNORECASE)
 _NAMED = 5
+_MEND = "After fine-tuning with added tokens, train and save the embedding and the output too; else download again."
 
 
 @dataclass(frozen=True)
 class _Tokens:
     vocabulary: Vocabulary | None = None
-    templates: str = ""
-    added_bos: int = -1  # the token that starts every prompt, unless it is also the padding
+    needed: Needed = Needed()
 
     def text(self, row: int) -> str | None:
         return self.vocabulary.stored[row] if self.vocabulary and row < len(self.vocabulary) else None
@@ -39,13 +40,6 @@ class _Tokens:
             self.vocabulary and text and self.vocabulary.kinds[row] == Kind.NORMAL and not _RESERVED.fullmatch(text)
         )
 
-    def is_in_every_chat(self, row: int) -> bool:
-        text, known = self.text(row), self.vocabulary
-        if not (known and text and self.templates) or row in (known.roles.get("pad"), known.roles.get("unk")):
-            return False
-        is_marker = known.kinds[row] in (Kind.CONTROL, Kind.USER_DEFINED) and text in self.templates
-        return row == known.roles.get("eos") or (is_marker and bool(re.search("start|end|eot|turn|inst", text, re.I)))
-
     def names(self, rows: list[int]) -> str:
         named = [f"{row} ({quoted(text)})" if (text := self.text(row)) else str(row) for row in rows[:_NAMED]]
         return listed(named + [f"{len(rows) - _NAMED:,} more"] * (len(rows) > _NAMED))
@@ -54,20 +48,26 @@ class _Tokens:
         return None if self.text(row) is None else row
 
 
-def _zero_rows(reading: Reading, rows: list[int], tokens: _Tokens) -> Finding:
+def _zero_rows(reading: Reading, rows: list[int], tokens: _Tokens, is_tied: bool) -> Finding:
+    is_output = roles.is_output(reading.key)
+    ends = [row for row in rows if row in tokens.needed.written and (is_output or is_tied)]
+    needed = ends + [row for row in rows if row in tokens.needed.read and not is_output]
+    needed += [row for row in rows if row in tokens.needed.in_template]
     ordinary = list(filter(tokens.is_ordinary, rows))
     in_a_row = any(b - a == _MANY_IN_A_ROW - 1 for a, b in zip(ordinary, ordinary[_MANY_IN_A_ROW - 1 :], strict=False))
-    needed = list(filter(tokens.is_in_every_chat, rows))
-    needed += [tokens.added_bos] if tokens.added_bos in rows and not roles.is_output(reading.key) else []
     needed += ordinary if in_a_row or len(ordinary) > _MANY_OF_ALL * reading.tensor.rows else []
     shown = list(dict.fromkeys(needed + ordinary + rows))
     said = f"{reading.key} has {plural(len(rows), 'row')} of zeros: {tokens.names(shown)}."
-    meaning = (
-        "llama.cpp runs it, but the model cannot tell these tokens apart, and chats or ordinary text use them. "
-        "If they were added for fine-tuning, train and save the embedding and the output too; if not, download again."
-        if needed
-        else "That is usual for padding, and for reserved or rare tokens that were not trained. Leave them unused."
-    )
+    if ends:
+        meaning = f"Token {ends[0]} ends a reply, and its logit is now always zero, so replies may never end. {_MEND}"
+    elif needed:
+        meaning = (
+            f"llama.cpp runs it, but these tokens mean nothing to the model, and chats or plain text use them. {_MEND}"
+        )
+    elif tokens.vocabulary:
+        meaning = "That is usual for padding, and for reserved or rare tokens that were not trained. Leave them unused."
+    else:
+        meaning = "That is usual for padding, but without the tokenizer it is not known whether prompts use them."
     severity: Severity = "warning" if needed else "info"
     return Finding(
         severity, "zero-token-rows", f"{said} {meaning}", reading.key, token=tokens.token(shown[0]), at=[shown[0], 0]
@@ -96,27 +96,25 @@ def _large_rows(reading: Reading, ratios: Array, tokens: _Tokens) -> Finding:
 
 
 def _judged(subject: Subject, readings: list[Reading], tokens: _Tokens) -> Iterator[Finding]:
-    is_tied = subject.model.is_whole and not any(map(roles.is_output, subject.model.tensors))
+    is_tied = bool(summary.summarise(subject.model).tied_embeddings)
+    lacks_output = subject.model.is_whole and not any(map(roles.is_output, subject.model.tensors))
     for reading in readings:
         if reading.row_norms is None or not reading.has_token_rows or (reading.all_zero and reading.is_whole):
             continue
         if rows := np.flatnonzero(reading.row_norms == 0).tolist():
-            yield _zero_rows(reading, rows, tokens)
-        if (is_tied or roles.is_output(reading.key)) and (ratios := _ratios(reading.row_norms)).max() >= _NOTABLE:
+            yield _zero_rows(reading, rows, tokens, is_tied)
+        if (lacks_output or roles.is_output(reading.key)) and (ratios := _ratios(reading.row_norms)).max() >= _NOTABLE:
             yield _large_rows(reading, ratios, tokens)
 
 
 async def findings(
-    subject: Subject, readings: list[Reading], load: Callable[[], Awaitable[Tokenizer]]
+    subject: Subject, readings: list[Reading], load: Callable[[], Awaitable[Tokenized | None]]
 ) -> list[Finding]:
     """The vocabulary is loaded only if there is a row to name."""
     found = list(_judged(subject, readings, _Tokens()))
     if found:
         with suppress(Error):  # the checks of the header say what is wrong with the tokenizer
-            if await loading.is_at_hand(subject.model):
-                tokenizer = await load()
-                templates = "".join((await loading.templates_of(subject.model, tokenizer)).sources.values())
-                named, adds = tokenizer.vocabulary.roles, subject.model.get("tokenizer.ggml.add_bos_token")
-                bos = named.get("bos", -1) if adds is True and named.get("bos") != named.get("pad") else -1
-                return list(_judged(subject, readings, _Tokens(tokenizer.vocabulary, templates, bos)))
+            if given := await load():
+                vocabulary = given.tokenizer.vocabulary if given.tokenizer else None
+                return list(_judged(subject, readings, _Tokens(vocabulary, await needed_tokens(given))))
     return found

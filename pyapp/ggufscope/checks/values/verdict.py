@@ -1,38 +1,27 @@
-"""All findings of a scan, however far it got, and few enough to read."""
+"""All findings of the scans, however far they got, and few enough to read."""
 
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import replace
 
 from ggufscope import jobs
+from ggufscope.checks.examined import WeightsCoverage
 from ggufscope.checks.rule import Subject
-from ggufscope.checks.values import imatrix, non_finite, peers, published, token_rows, zeros
-from ggufscope.checks.values.scan import Scan
+from ggufscope.checks.tokenized import Tokenized
+from ggufscope.checks.values import imatrix, non_finite, peers, token_rows, zeros
+from ggufscope.checks.values.record import ScanRecord
 from ggufscope.model import Finding
-from ggufscope.text import plural, size_text, some
-from ggufscope.tokenizer.vocabulary import Tokenizer
+from ggufscope.text import plural, some
 
 _MOST_OF_A_KIND = 8
 
 
-def extent_text(scan: Scan) -> str:
-    """How much was read."""
-    plan = scan.plan
-    if scan.finished and not plan.is_sample:
-        return f"Read {size_text(scan.bytes_read)} of weights in {plural(len(plan.shares), 'tensor')}."
-    return (
-        f"{'Sampled' if scan.finished else 'Stopped after'} {size_text(scan.bytes_read)} of {size_text(plan.present)}, "
-        f"in {len(scan.readings):,} of {plural(len(plan.shares), 'tensor')}."
-    )
-
-
-def _unread(scan: Scan) -> Iterator[Finding]:
-    plan = scan.plan
-    if plan.is_sample or not scan.finished:
-        yield Finding("info", "values-sampled", f"{extent_text(scan)} A fault in the rest would not show.")
-    missing = [name for name, part in scan.model.files.items() if not part]
-    reasons = {"cannot be decoded": plan.undecodable, "cut short or absent": plan.cut_short, "missing": missing}
-    if said := [f"{some(names)} ({reason})" for reason, names in reasons.items() if names]:
+def _unread(record: ScanRecord, weights: WeightsCoverage) -> Iterator[Finding]:
+    if weights.state != "running" and not all(share.is_read for share in record.shares):
+        yield Finding("info", "values-sampled", f"{weights.text} A fault in the rest would not show.")
+    missing = [name for name, part in record.model.files.items() if not part]
+    reasons = {"cannot be decoded": record.undecodable, "cut short or absent": record.cut_short, "missing": missing}
+    if said := [f"{some(list(names))} ({reason})" for reason, names in reasons.items() if names]:
         yield Finding("info", "values-not-read", f"The scan could not read all of {'; '.join(said)}.")
 
 
@@ -50,14 +39,17 @@ def _summarised(findings: list[Finding]) -> Iterator[Finding]:
 
 
 async def findings_of(
-    scan: Scan, subject: Subject, load: Callable[[], Awaitable[Tokenizer]], source: published.Published | None = None
+    record: ScanRecord, weights: WeightsCoverage, subject: Subject, tokens: Callable[[], Awaitable[Tokenized | None]]
 ) -> list[Finding]:
-    readings = scan.readings
-    found: list[Finding] = []
-    for judge in (non_finite.findings, zeros.findings, imatrix.findings, peers.findings):
-        found += judge(subject, readings)
-        await jobs.checkpoint("Judging the weights")
-    found += await token_rows.findings(subject, readings, load)
-    if source:
-        found += published.findings(source, scan.file_hashes, len(scan.model.files))
-    return [*_summarised(found), *_unread(scan)]
+    if record.is_empty:
+        return []
+    found: dict[object, Finding] = {}  # by kind and place, since two readings of a tensor may show the same fault
+    for readings in record.passes():
+        judged: list[Finding] = []
+        for judge in (non_finite.findings, zeros.findings, imatrix.findings, peers.findings):
+            judged += judge(subject, readings)
+            await jobs.checkpoint("Judging the weights")
+        judged += await token_rows.findings(subject, readings, tokens)
+        found |= {(each.code, each.severity, each.tensor, *(each.at or ())): each for each in judged}
+    compared = [finding for findings in record.comparisons.values() for finding in findings]
+    return [*_summarised([*found.values(), *compared]), *_unread(record, weights)]

@@ -1,32 +1,27 @@
 import { useSignal } from "@preact/signals";
-import { useLayoutEffect } from "preact/hooks";
-import type { Finding } from "../../engine/calls.gen";
+import { useLayoutEffect, useRef } from "preact/hooks";
 import { call } from "../../engine/client";
 import { type Checking, checkingOf } from "../../state/checks";
-import { scanningOf } from "../../state/scan";
 import { nameOf } from "../../state/tabs";
-import { Banner, Filter, SEVERITY_NAMES, Select, Waiting } from "../../ui/controls";
-import { plural } from "../../ui/format";
+import { Banner, Filter, Select, scrollable, Waiting } from "../../ui/controls";
+import { countText, plural } from "../../ui/format";
 import { ReportButtons } from "../../ui/ReportButtons";
 import type { ViewProps } from "../shell/views";
+import { ExaminedList } from "./ExaminedList";
 import { FindingList } from "./FindingList";
 import { ScanPanel } from "./ScanPanel";
 
 const MOST_SHOWN = 200;
-
-function countsText(findings: Finding[]): string {
-  const counts = Object.entries(SEVERITY_NAMES).map(([severity, name]) => {
-    const count = findings.filter((finding) => finding.severity === severity).length;
-    return count ? plural(count, name.toLowerCase()) : "";
-  });
-  return counts.filter(Boolean).join(", ");
-}
+const MOST_WITHOUT_A_FILTER = 3;
 
 export function Checks({ tab, model, onShown }: ViewProps) {
   useLayoutEffect(onShown, []);
   const checking = checkingOf(model);
   const query = useSignal("");
+  const hadFilter = useRef(false);
   const [findings, progress, failure] = [checking.findings.value, checking.progress.value, checking.failure.value];
+  const rows = checking.checked.value?.rows;
+  hadFilter.current ||= findings.length > MOST_WITHOUT_A_FILTER; // the box stays, since it may hold text or the focus
   const wanted = query.value.trim().toLowerCase();
   const found = findings.filter((f) => `${f.severity} ${f.code} ${f.message}`.toLowerCase().includes(wanted));
   return (
@@ -34,11 +29,10 @@ export function Checks({ tab, model, onShown }: ViewProps) {
       <section aria-label="Findings">
         <div class="toolbar">
           <h2>Findings</h2>
-          <span class="muted clip">{countsText(findings)}</span>
           {progress && <Waiting progress={progress} onCancel={() => checking.cancel()} />}
           <span class="spacer" />
           <BaseChoice checking={checking} />
-          {findings.length > 3 && <Filter label="Filter findings" text={query} />}
+          {hadFilter.current && <Filter label="Filter findings" text={query} />}
           <ReportButtons name={model.name} write={(form) => call("report", { model: model.id, form })} />
         </div>
         {failure && (
@@ -46,20 +40,22 @@ export function Checks({ tab, model, onShown }: ViewProps) {
             {failure}
           </Banner>
         )}
-        <div class="scroller">
-          {!findings.length && !progress && !failure && (
-            <p class="all-clear" role="status">
-              {scanningOf(model).outcome.value
-                ? "Nothing is wrong in the header, nor in the weights that were read."
-                : "Nothing is wrong in the header. Scan the weights to check them too."}
+        <div class="scroller" {...scrollable("Findings, and what was examined")}>
+          <p class="headline" role="status">
+            {checking.headline}
+          </p>
+          {wanted && (
+            <p class="aside muted">
+              The filter matches {countText(found.length)} of {plural(findings.length, "finding")}.
             </p>
           )}
           <FindingList tab={tab} model={model} findings={found.slice(0, MOST_SHOWN)} />
           {found.length > MOST_SHOWN && (
-            <p class="all-clear muted">
+            <p class="aside muted">
               The filter and the report reach {plural(found.length - MOST_SHOWN, "more finding")}.
             </p>
           )}
+          {rows && <ExaminedList rows={rows} />}
         </div>
       </section>
       <ScanPanel tab={tab} model={model} />

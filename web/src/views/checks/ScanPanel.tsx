@@ -1,20 +1,18 @@
 /** The checks that read the weights: how to start them, and what a full scan adds. */
 
 import "./scan.css";
-import type { ModelInfo, ScanCosts, ScanOutcome } from "../../engine/calls.gen";
+import type { ModelInfo, ScanOutcome } from "../../engine/calls.gen";
 import { call, messageOf } from "../../engine/client";
 import { notify } from "../../state/notices";
-import { type Scanning, scanningOf } from "../../state/scan";
+import { scanningOf } from "../../state/scan";
 import type { Tab } from "../../state/tab";
 import { Button, CopyButton, Waiting } from "../../ui/controls";
-import { sizeText } from "../../ui/format";
 import { save } from "../../ui/save";
-import { useCall } from "../../ui/useCall";
+import { costText, ScanButtons, useScanCosts } from "./ScanButtons";
 import { ScanPicture } from "./ScanPicture";
 
 export function ScanPanel({ tab, model }: { tab: Tab; model: ModelInfo }) {
   const scanning = scanningOf(model);
-  const { value: costs } = useCall((options) => call("scan_costs", { model: model.id }, options), [model.id]);
   const [progress, outcome, failure] = [scanning.progress.value, scanning.outcome.value, scanning.failure.value];
   return (
     <aside class="scan" aria-label="Weights scan">
@@ -29,7 +27,7 @@ export function ScanPanel({ tab, model }: { tab: Tab; model: ModelInfo }) {
         )}
       </div>
       <div class="scan-body">
-        {costs && <Starters scanning={scanning} costs={costs} local={model.local} />}
+        <Starters model={model} />
         {failure && (
           <p class="failure" role="alert">
             {failure}
@@ -39,28 +37,22 @@ export function ScanPanel({ tab, model }: { tab: Tab; model: ModelInfo }) {
           outcome?.stacks.map((title, index) => (
             <ScanPicture key={title} tab={tab} model={model.id} title={title} stack={index} />
           ))}
-        {!progress && outcome?.has_hashes && <Hashes model={model} outcome={outcome} />}
+        {outcome?.has_hashes && <Hashes model={model} outcome={outcome} />}
       </div>
     </aside>
   );
 }
 
-function Starters({ scanning, costs, local }: { scanning: Scanning; costs: ScanCosts; local: boolean }) {
+function Starters({ model }: { model: ModelInfo }) {
+  const [scanning, costs] = [scanningOf(model), useScanCosts(model)];
+  if (!costs) return null;
   const busy = scanning.progress.value !== null;
-  const cost = (bytes: number) => (local ? "" : ` (downloads ${sizeText(bytes)})`);
   return (
     <>
       <section>
         <p class="muted">Look for NaN, infinities, zeroed stretches, and rows or layers of an outlying size.</p>
         <div class="scan-row">
-          {costs.sample !== null && (
-            <Button class="primary" disabled={busy} onClick={() => scanning.run("sample")}>
-              Scan a sample (downloads up to {sizeText(costs.sample)})
-            </Button>
-          )}
-          <Button class={costs.sample === null ? "primary" : ""} disabled={busy} onClick={() => scanning.run("deep")}>
-            Scan the weights{cost(costs.weights)}
-          </Button>
+          <ScanButtons model={model} />
         </div>
       </section>
       <section>
@@ -75,7 +67,7 @@ function Starters({ scanning, costs, local }: { scanning: Scanning; costs: ScanC
           }}
         >
           <button type="submit" disabled={busy}>
-            Full scan{cost(costs.files)}
+            Full scan{costText(model, costs.files)}
           </button>
           <input
             type="text"

@@ -3,17 +3,14 @@ import type { ComponentChildren } from "preact";
 import { useLayoutEffect } from "preact/hooks";
 import type { OverviewInfo, Slice } from "../../engine/calls.gen";
 import { call } from "../../engine/client";
-import { checkingOf } from "../../state/checks";
 import type { Tab } from "../../state/tab";
 import { go } from "../../state/tabs";
 import { Button, Pending, Swatch } from "../../ui/controls";
 import { countText, plural, shareText, sizeText } from "../../ui/format";
 import { useCall } from "../../ui/useCall";
-import { FindingList } from "../checks/FindingList";
 import type { ViewProps } from "../shell/views";
+import { ChecksSection } from "./ChecksSection";
 import { StackSection } from "./StackSection";
-
-const MOST_FAULTS = 3;
 
 export function Overview({ tab, model, onShown }: ViewProps) {
   const loading = useCall((options) => call("overview", { model: model.id }, options), []);
@@ -38,7 +35,7 @@ export function Overview({ tab, model, onShown }: ViewProps) {
           ))}
         </dl>
       </section>
-      <Faults tab={tab} model={model} />
+      <ChecksSection tab={tab} model={model} />
       {model.tensor_count > 0 && (
         <div class="columns">
           <div class="structure">
@@ -70,25 +67,6 @@ export function Overview({ tab, model, onShown }: ViewProps) {
         </div>
       )}
     </div>
-  );
-}
-
-/** Those of the container are above every view already. */
-function Faults({ tab, model }: Omit<ViewProps, "onShown">) {
-  const faults = checkingOf(model).findings.value.filter(
-    ({ severity, message }) => severity !== "info" && !model.findings.some((known) => known.message === message),
-  );
-  return (
-    <>
-      <FindingList tab={tab} model={model} findings={faults.slice(0, MOST_FAULTS)} />
-      {faults.length > MOST_FAULTS && (
-        <p class="rest">
-          <Button onClick={() => go(tab, { view: "checks" })}>
-            See {plural(faults.length - MOST_FAULTS, "more finding")}
-          </Button>
-        </p>
-      )}
-    </>
   );
 }
 
