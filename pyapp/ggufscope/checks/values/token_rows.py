@@ -28,8 +28,8 @@ _MEND = "After fine-tuning with added tokens, train and save the embedding and t
 
 @dataclass(frozen=True)
 class _Tokens:
-    vocabulary: Vocabulary | None = None
-    needed: Needed = Needed()
+    vocabulary: Vocabulary | None
+    needed: Needed
 
     def text(self, row: int) -> str | None:
         return self.vocabulary.stored[row] if self.vocabulary and row < len(self.vocabulary) else None
@@ -111,7 +111,7 @@ async def findings(
     subject: Subject, readings: list[Reading], load: Callable[[], Awaitable[Tokenized | None]]
 ) -> list[Finding]:
     """The vocabulary is loaded only if there is a row to name."""
-    found = list(_judged(subject, readings, _Tokens()))
+    found = list(_judged(subject, readings, _Tokens(None, Needed())))
     if found:
         with suppress(Error):  # the checks of the header say what is wrong with the tokenizer
             if given := await load():
