@@ -48,6 +48,6 @@ def test_the_manual_lists_every_code_and_no_other():
                 literals = [part.value for part in ast.walk(node.args[1]) if isinstance(part, ast.Constant)]
                 assert literals, f"{path.name}:{node.lineno} makes a finding whose code cannot be read here"
                 codes.update(filter(None, literals))
-    manual = (Path(__file__).parents[2] / "docs" / "checks.md").read_text("utf-8")
+    manual = (Path(__file__).parents[2] / "docs" / "checks.md").read_text("utf-8").partition("\n## Rules\n")[2]
     first_cells = re.findall(r"^\| (`[a-z].*?) \|", manual, re.MULTILINE)
     assert {code for cell in first_cells for code in re.findall("`([^`]+)`", cell)} == codes

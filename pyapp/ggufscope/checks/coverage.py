@@ -102,7 +102,7 @@ def of_weights(record: ScanRecord) -> WeightsCoverage:
         )
     elif read or record.running:
         state = "running" if record.running else "partial"
-        parts = f", and parts of {begun:,} more" if begun else ""
+        parts = f", and {begun:,} more in part" if begun else ""
         text = f"Read {size_text(read)} of {size_text(size)}: {whole:,} of {plural(count, 'tensor')}{parts}."
     else:
         state, text = "skipped", f"Read 0 of {plural(count, 'tensor')}, so NaN or zeroed data would not show."

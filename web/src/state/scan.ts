@@ -9,7 +9,8 @@ import { hubAddress, token } from "./settings";
 import { tabs } from "./tabs";
 
 const LOOK_EVERY_MS = 1000;
-const MOST_TIME_SPENT_LOOKING = 0.05;
+const LONGEST_PAUSE_MS = 10_000;
+const PAUSE_PER_LOOK = 10; // so that looking takes little of the scan's time
 
 export class Scanning {
   readonly progress = signal<Progress | null>(null);
@@ -61,7 +62,7 @@ export class Scanning {
       const options = { signal: ended, background: true };
       const checked = await call("scan_progress", { model: this.model.id }, options).catch(() => null);
       if (checked) checkingOf(this.model).checked.value = checked;
-      pause = Math.max(LOOK_EVERY_MS, (performance.now() - start) / MOST_TIME_SPENT_LOOKING);
+      pause = Math.min(Math.max(LOOK_EVERY_MS, (performance.now() - start) * PAUSE_PER_LOOK), LONGEST_PAUSE_MS);
     }
   }
 

@@ -23,7 +23,7 @@ _NOTABLE, _OUTLYING = 5, 10  # times the median norm
 _MANY_IN_A_ROW, _MANY_OF_ALL = 32, 0.01
 _RESERVED = re.compile(r"[<\[].*[>\]]|.*(unused|reserved|madeupword).*", re.IGNORECASE)
 _NAMED = 5
-_MEND = "After fine-tuning with added tokens, train and save the embedding and the output too; else download again."
+_MEND = "If tokens were added for fine-tuning, train and save the embedding and the output too; if not, download again."
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def _zero_rows(reading: Reading, rows: list[int], tokens: _Tokens, is_tied: bool
     shown = list(dict.fromkeys(needed + ordinary + rows))
     said = f"{reading.key} has {plural(len(rows), 'row')} of zeros: {tokens.names(shown)}."
     if ends:
-        meaning = f"Token {ends[0]} ends a reply, and its logit is now always zero, so replies may never end. {_MEND}"
+        meaning = f"Token {ends[0]} ends a reply, and its logit is always zero, so replies may never end. {_MEND}"
     elif needed:
         meaning = (
             f"llama.cpp runs it, but these tokens mean nothing to the model, and chats or plain text use them. {_MEND}"
