@@ -1,9 +1,16 @@
+import contextlib
 import json
+import socket
+import subprocess
+import time
+from pathlib import Path
 
+import httpx
 import pytest
 import transformers
 
-from tests.support.chat_templates import SHORT, TALK, WEATHER
+from tests.support import ggml
+from tests.support.chat_templates import SHORT, TALK, TEMPLATES, TOOL_TALK, WEATHER
 from tests.support.command import run, run_json
 from tests.support.gguf_bytes import ARR, BOOL, STR, write
 from tests.support.tiny_models import tiny_bpe_llama, tiny_llama
@@ -73,6 +80,66 @@ def test_ids_from_an_unknown_pre_tokenizer_are_called_a_guess(tmp_path, given):
     metadata, tensors = tiny_bpe_llama()
     write(tmp_path / "m.gguf", metadata | {"tokenizer.ggml.pre": (STR, "nonesuch")}, tensors)
     assert "guess" in run("chat", tmp_path / "m.gguf", *given(), "--json").stderr
+
+
+def prompt_of_llama_server(model, messages):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    command = [Path(ggml.prefix()) / "bin" / "llama-server", "-m", model, "--port", str(port), "--no-warmup"]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
+        try:
+            while server.poll() is None:
+                with contextlib.suppress(httpx.TransportError):
+                    url = f"http://127.0.0.1:{port}/apply-template"
+                    if (reply := httpx.post(url, json={"messages": messages}, trust_env=False)).status_code != 503:
+                        return reply.json()["prompt"]
+                time.sleep(0.1)
+        finally:
+            server.terminate()
+    pytest.fail("llama-server did not start")
+
+
+@pytest.mark.parametrize(
+    ("default", "tool_use"),
+    [
+        ("chatml", None),
+        ("", None),
+        ("chatml", "{% for m in messages %}{{ m.content + '|' if m.content is string }}{% endfor %}"),
+    ],
+)
+def test_the_name_chatml_gives_the_prompt_of_llama_cpp(llama_cpp, tmp_path, given, default, tool_use):
+    key = "tokenizer.chat_template"
+    model = tiny_with(tmp_path, {key: (STR, default), f"{key}.tool_use": tool_use and (STR, tool_use)})
+    talk = [*TALK[:3], {"role": "user", "content": [{"type": "text", "text": text} for text in ("one", "two")]}]
+    talk = TALK if tool_use else talk
+    result = run_json("chat", model, *given(talk))
+    assert result["text"] == prompt_of_llama_server(model, talk)
+    assert "so llama.cpp takes" in result["remarks"][0]["text"]
+
+
+@pytest.mark.parametrize(("name", "said"), [("llama3", "--no-jinja"), ("chatml\n", "no line end")])
+def test_a_name_that_llama_cpp_would_send_as_a_word_is_an_error(llama_cpp, tmp_path, given, name, said):
+    model = tiny_with(tmp_path, {"tokenizer.chat_template": (STR, name)})
+    assert prompt_of_llama_server(model, SHORT) == name.strip()
+    assert said in run("chat", model, *given(), status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("template", "lost"),
+    [
+        (TEMPLATES["tools"], None),
+        ("{{ tools | tojson(true) | upper }}{{ messages | tojson(true) | upper }}", None),
+        ("{{ messages }}", "the tools"),
+        ("{{ tools }}{{ messages[1:] }} Weather?", "the user's words in message 1"),
+        ("{{ tools }}{{ messages[0] }}", "the tool calls and the tool's words in message 3"),
+        ("{{ messages if messages[0].content == 'Weather?' else raise_exception('No') }}", "the tools"),
+    ],
+)
+def test_what_a_template_leaves_out_is_named(tiny, given, template, lost):
+    tool = {"type": "function", "function": {"name": "tides", "description": "In Zürich"}}
+    done = run("chat", tiny, *given({"messages": TOOL_TALK, "tools": [tool]}, template))
+    warning = f"Warning: The template leaves out {lost}, so the model never sees them."
+    assert [line for line in done.stderr.splitlines() if "leaves out" in line] == ([warning] if lost else [])
 
 
 def test_each_failure_names_its_cause(tmp_path, tiny, given):

@@ -1,16 +1,17 @@
 """The Chat template pane's calls."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypedDict
 
 from ggufscope.browser import tokens
 from ggufscope.browser.engine import Engine
 from ggufscope.browser.isolation import in_worker
+from ggufscope.tokenizer.chat.chatting import chat
 from ggufscope.tokenizer.chat.conversation import parse_conversation
-from ggufscope.tokenizer.chat.markers import Remark, places_of, remarks_on, split_markers, written_markers
-from ggufscope.tokenizer.chat.prompt import Prompt, prompt_for
-from ggufscope.tokenizer.chat.rendering import TemplateError, render, variant_for
+from ggufscope.tokenizer.chat.markers import Remark, places_of
+from ggufscope.tokenizer.chat.prompt import Prompt
+from ggufscope.tokenizer.chat.rendering import TemplateError, variant_for
 from ggufscope.tokenizer.loading import Templates, templates_of
 from ggufscope.tokenizer.spelling import to_bytes
 
@@ -53,14 +54,10 @@ async def render_chat(
     talk = parse_conversation(to_bytes(conversation), "The conversation")
     sources = {template["name"]: template["source"] for template in templates}
     variant = variant_for(sources, talk, variant)
-    special_tokens = (await _templates(engine, model)).special_tokens
+    edited = replace(await _templates(engine, model), sources=sources)
+    tokenizer = await tokens.prepared(engine, model)
     try:
-        text = await render(partial(in_worker, engine.host), sources[variant], talk, special_tokens)
+        seen = await chat(partial(in_worker, engine.host), engine.model(model), tokenizer, edited, variant, talk)
     except TemplateError as error:
         return TemplateFault(variant, str(error), error.line, deliberate=error.kind == "refusal")
-    tokenizer = await tokens.prepared(engine, model)
-    prompt = await prompt_for(engine.model(model), tokenizer, text)
-    ids = await tokenizer.encode(prompt.text, add_special=prompt.add_special)
-    split = await split_markers(tokenizer, written_markers(text, sources[variant], talk, special_tokens), ids)
-    flagged = places_of([marker for marker in split if marker.special], tokenizer, ids)
-    return RenderedChat(variant, text, prompt, flagged, remarks_on(split))
+    return RenderedChat(variant, seen.text, seen.prompt, places_of(seen.split, tokenizer, seen.ids), seen.remarks)

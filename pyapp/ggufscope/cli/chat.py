@@ -1,7 +1,7 @@
 """`ggufscope chat`."""
 
 import sys
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from ggufscope import limits
@@ -11,11 +11,10 @@ from ggufscope.errors import Error
 from ggufscope.model import Model
 from ggufscope.reports.structure import to_json
 from ggufscope.text import from_text_file, printable
+from ggufscope.tokenizer.chat.chatting import chat
 from ggufscope.tokenizer.chat.conversation import Conversation, parse_conversation
-from ggufscope.tokenizer.chat.markers import remarks_on, split_markers, written_markers
-from ggufscope.tokenizer.chat.prompt import prompt_for
-from ggufscope.tokenizer.chat.rendering import render, variant_for
-from ggufscope.tokenizer.loading import Templates, templates_of, tokenizer_of
+from ggufscope.tokenizer.chat.rendering import variant_for
+from ggufscope.tokenizer.loading import templates_of, tokenizer_of
 
 
 @dataclass(frozen=True)
@@ -45,26 +44,19 @@ def read_request(messages: Path, template: Path | None, variant: str | None) -> 
     return Request(parse_conversation(_read(messages), str(messages)), source, variant)
 
 
-def _source(model: Model, request: Request, templates: Templates) -> str:
-    if request.source is not None:
-        return request.source
-    if not templates.sources:
-        why = "as is usual for a base model" if model.is_whole else "but part of its header is missing"
-        raise Error(f"This model has no chat template, {why}. Give one with --template FILE.")
-    return templates.sources[variant_for(templates.sources, request.conversation, request.variant)]
-
-
 async def run(model: Model, request: Request, *, as_json: bool) -> list[str]:
     tokenizer = await tokenizer_of(model)
     templates = await templates_of(model, tokenizer)
-    source = _source(model, request, templates)
-    text = await render(in_subprocess, source, request.conversation, templates.special_tokens)
-    prompt = await prompt_for(model, tokenizer, text)
-    ids = await tokenizer.encode(prompt.text, add_special=prompt.add_special)
-    markers = written_markers(text, source, request.conversation, templates.special_tokens)
+    if request.source is not None:
+        templates = replace(templates, sources={"default": request.source})
+    if not templates.sources:
+        why = "as is usual for a base model" if model.is_whole else "but part of its header is missing"
+        raise Error(f"This model has no chat template, {why}. Give one with --template FILE.")
+    variant = variant_for(templates.sources, request.conversation, request.variant)
+    seen = await chat(in_subprocess, model, tokenizer, templates, variant, request.conversation)
     warn(tokenizer)
-    for remark in remarks_on(await split_markers(tokenizer, markers, ids)):
+    for remark in seen.remarks:
         print("Warning:" if remark.severity == "warning" else "Note:", printable(remark.text), file=sys.stderr)
     if as_json:
-        return [to_json({"text": text} | facts(tokenizer, ids))]
-    return [*map(printable, text.split("\n")), "", *token_lines(tokenizer, ids)]
+        return [to_json({"text": seen.text, **facts(tokenizer, seen.ids), "remarks": list(map(asdict, seen.remarks))})]
+    return [*map(printable, seen.text.split("\n")), "", *token_lines(tokenizer, seen.ids)]

@@ -17,6 +17,7 @@ FaultKind = Literal["syntax", "refusal", "failure", "limit"]
 
 _FAULTS: dict[str, tuple[FaultKind, str]] = {
     "syntax": ("syntax", "does not parse"),
+    "name": ("failure", "is only the name of a format that is built into llama.cpp"),
     "refusal": ("refusal", "refuses this conversation"),
     "unsafe": ("failure", "does what the sandbox forbids"),
     "error": ("failure", "fails"),
