@@ -94,6 +94,42 @@ def test_a_template_is_chosen_edited_mended_and_saved(app, tmp_path):
     expect(source).to_have_value(TEMPLATE)
 
 
+def test_edits_outlast_everything_but_a_yes_and_a_saved_template_loads(app, tmp_path):
+    metadata, tensors = tiny_llama()
+    model, questions = tmp_path / "通义千问.gguf", []
+    write(model, metadata | {"tokenizer.chat_template": (STR, "chatml")}, tensors)
+    app.page.on("dialog", lambda dialog: (questions.append(dialog.type), dialog.dismiss()))
+    app.open(model).go(CHAT)
+    app.expect_text("<|im_start|>user")
+    app.expect_text("llama.cpp takes its own ChatML")
+    app.button("Use an example").click()
+    source, edited = field(app, "Template source"), "é{{ messages[0].content }}"
+    source.fill(edited)
+    app.expect_text("leaves out the tools, the assistant's words in message 2 and the user's words in message 3")
+
+    app.button("Revert").click()
+    app.button(f"Close {model.name}").click()
+    with app.page.expect_event("dialog"):
+        app.page.evaluate("setTimeout(() => location.reload())")
+    assert questions == ["confirm", "confirm", "beforeunload"]
+    app.open(model)
+    app.until("model-open", lambda: app.page.workers[0].evaluate("setTimeout(close)"))
+    expect(source).to_have_value(edited)
+
+    with app.page.expect_download() as download:
+        app.button("Save").click()
+    assert download.value.suggested_filename == "通义千问.jinja"
+    download.value.save_as(saved := tmp_path / "通义千问.jinja")
+    app.button(f"Close {model.name}").click()
+    app.expect_tabs()
+    app.drop(saved)
+    app.expect_text("通义千问.jinja is a chat template")
+    app.drop(model)
+    expect(source).to_have_value(edited)
+    expect_rendered(app, "éHello!")
+    assert len(questions) == 3
+
+
 def test_a_runaway_template_costs_a_message_and_not_the_model(app, tmp_path):
     metadata, tensors = tiny_llama()
     del metadata["tokenizer.chat_template"]

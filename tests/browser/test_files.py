@@ -52,8 +52,13 @@ def test_forged_files_are_refused_and_the_engine_lives(app, tmp_path):
 def test_missing_shards_are_named_and_can_be_added_later(app, tmp_path, tiny):
     first, second, third = write_shards(tmp_path / "m-00001-of-00003.gguf", 3)
     app.open(second).expect_error(f"{first.name}, {third.name}")
-    app.open(first, third).explore().expect_tabs("m.gguf")
-    app.expect_text("2 files added")
+    app.expect_error("Drop the other shards")
+    cut = tmp_path / f"{third.name}.part"
+    cut.write_bytes(third.read_bytes()[:-1000])
+    app.open(first, cut).expect_text("2 files added")
+    app.expect_error("Finish or repeat the download")
+    app.open(third).explore().expect_tabs("m.gguf")
+    app.expect_text("The model is whole now")
     expect(app.page.get_by_role("alert")).to_have_count(0)
     app.page.get_by_label("Whose header").select_option(label="Shard 3")
     expect(app.row("no")).to_have_text(re.compile(r"2\s*uint16"))
@@ -85,7 +90,7 @@ def write_checkpoint(folder, value):
     return *shards, index, config
 
 
-@pytest.mark.parametrize("drops", [[[0, 1, 2, 3]], [[2, 3], [0], [1]], [[0], [3], [2], [1], [1]]])
+@pytest.mark.parametrize("drops", [[[0, 1, 2, 3]], [[2, 3], [0], [1]], [[3], [0], [1], [2], [1]]])
 def test_a_checkpoints_files_join_up_in_any_order_even_before_python_is_ready(app, tmp_path, drops):
     files = write_checkpoint(tmp_path, 1)
     for drop in drops:
@@ -103,7 +108,17 @@ def test_two_checkpoints_with_the_same_names_are_never_mixed(app, tmp_path):
     app.until("view-start", lambda: [app.button("model.safetensors").click(), app.go("tensor=b")])
     app.settle()
     assert app.hover(0.02, 0.02)[2] == 1
-    app.open(second[3]).expect_tabs("model.safetensors", "b.safetensors", "model.safetensors (2)")
+    app.drop(second[3])
+    app.expect_text("Not added to model.safetensors. It has its own config.json.")
+    app.button("b.safetensors").click()
+    app.until("model-open", app.button("Use with b.safetensors").click)
+    app.expect_text("type2 · 4 parameters")
+    app.until("model-open", app.button("Undo").click)
+    app.expect_text("Waiting for their weights: config.json")
+    app.open(second[3]).expect_text("Added config.json.")
+    expect(app.button("Use with b.safetensors")).to_have_count(0)
+    app.open(second[0], second[2]).expect_text("type2 · 8 parameters")
+    app.expect_tabs("model.safetensors", "model.safetensors (2)")
     app.button("model.safetensors").click()
     app.expect_text("type1 · 8 parameters")
 
@@ -126,12 +141,17 @@ def test_a_tensor_that_has_partly_arrived_shows_its_first_rows(app, cases):
 
 
 def test_a_dropped_folder_opens_its_model_or_offers_a_choice(app, real, tmp_path, tiny):
-    app.open(real / "split").expect_text("4 shards")
+    app.open(min((real / "split").iterdir())).open(real / "split").expect_text("The model is whole now")
+    app.expect_text("4 shards")
     shutil.copy(tiny, tmp_path / "sha256-0a")
     app.drop(tmp_path)
     app.expect_text("2 models: choose one")
     app.until("model-open", app.page.get_by_role("option", name="sha256-0a").click)
     app.expect_text("Tiny Llama")
+    app.button(tmp_path.name).click()
+    app.page.get_by_role("option", name="sha256-0a").click()
+    app.expect_text("Tiny Llama")
+    app.expect_tabs("smol-Q4_K_M.gguf", tmp_path.name, "sha256-0a")
 
 
 @pytest.mark.parametrize("how", ["reload", "drop"])

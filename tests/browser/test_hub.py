@@ -63,8 +63,14 @@ def test_the_token_opens_a_gated_repo_and_reaches_only_the_hub(hub_app, hub, rep
     hub.bind_to_range = True  # so that requests with the token are redirected to the CDN
     hub_app.paste("o/r")
     hub_app.expect_error("o/r is gated")
+    expect(hub_app.page.get_by_role("textbox", name="Hugging Face link")).to_have_value("o/r")
+    assert hub_app.page.url.endswith("#model=o/r")
     hub_app.settings(token=TOKEN)
     hub_app.until("model-open", hub_app.button("Try again").click)
+    expect(hub_app.page.get_by_role("textbox", name="Hugging Face link")).to_have_value("")
+    hub_app.paste("https://huggingface.co/o/r/blob/main/m.gguf")
+    hub_app.expect_text("Reloaded.")
+    hub_app.expect_tabs("m.gguf")
     assert_right(hub_app.show("t3"), 3)
     assert_right(hub_app.open_link(f"{hub.cdn}/plain/o/r/m.gguf").show("t4"), 4)
     assert {seen.host for seen in hub.seen if TOKEN in f"{seen.path} {seen.headers}"} == {"hub"}

@@ -4,13 +4,15 @@ import json
 import posixpath
 from typing import Any, Protocol, TypedDict
 
-from ggufscope.errors import ChangedError, NotFoundError
+from ggufscope.errors import ChangedError
+from ggufscope.formats.shard_faults import NotDroppedError
 from ggufscope.sources.base import Folder, Source, below, in_any_case
 from ggufscope.sources.client import NoAnswerError, Response
 
 
 class BrowserFile(Protocol):
     size: int
+    lastModified: float
 
 
 class PickedFile(TypedDict):
@@ -66,7 +68,7 @@ class PickedFolder(Folder):
     async def open(self, path: str) -> Source:
         found = path if path in self._files else in_any_case(path, self._files)
         if found is None:
-            raise NotFoundError(
+            raise NotDroppedError(
                 f"A page sees only the files that it is given: drop {posixpath.basename(path)} with it."
             )
         return FileSource(self._host, posixpath.basename(found), self._files[found])

@@ -1,17 +1,16 @@
 """Opening and closing models."""
 
-import contextlib
 from dataclasses import dataclass
 from functools import partial
 
 from ggufscope.architecture import kinds, summary
 from ggufscope.architecture.running.shelf import Shelf
-from ggufscope.browser import host
+from ggufscope.browser import host, placing
 from ggufscope.browser.engine import Engine
+from ggufscope.browser.groups import is_complete
 from ggufscope.browser.host import PickedFile, PickedFolder
 from ggufscope.compare.reloading import changes
-from ggufscope.errors import Error
-from ggufscope.formats import catalogue, opening, shards
+from ggufscope.formats import opening, shards
 from ggufscope.formats.catalogue import Listed, SeveralModelsError
 from ggufscope.model import Finding, Model
 from ggufscope.sources.base import Location
@@ -34,6 +33,7 @@ class ModelInfo:
     name: str
     path: str  # of the file that was opened, in its folder
     link: str | None
+    first_link: str | None  # that of its first shard, whichever was opened
     kind: kinds.Kind
     headline: str
     local: bool
@@ -43,7 +43,8 @@ class ModelInfo:
     tensor_count: int
     first_tensor: str | None
     findings: list[Finding]
-    used: list[str]  # names of the files that it was read from
+    is_complete: bool  # no shard is missing, and none is cut off
+    is_checkpoint: bool
     wanted: list[str]
     needs_config: bool
     has_unknown_type: bool
@@ -61,27 +62,11 @@ class Choice:
     models: list[Listed]
 
 
-@dataclass(frozen=True)
-class Found:
-    """One thing to open among files that were given together."""
-
-    path: str
-    paths: list[str]
-    is_model: bool
-    lists: list[str]  # the shards that an index names
-
-
-async def survey(engine: Engine, files: list[PickedFile]) -> list[Found]:
-    """Group loose files into models. Any other file is listed too, so that opening it says what it is."""
-    folder = PickedFolder(engine.host, files)
-    models = await catalogue.models_in(folder, "")
-    found = [Found(model.path, model.paths, True, []) for model in models]
-    used = {path for model in models for path in model.paths}
-    rest = [picked["path"] for picked in files if picked["path"] not in used]
-    for path in filter(shards.is_index, rest if not models else []):
-        with contextlib.suppress(Error):  # opening it says what is wrong
-            found.append(Found(path, [path], True, (await shards.read_index(await folder.open(path), path)).paths))
-    return found + [Found(path, [path], False, []) for path in rest if not (found and catalogue.is_companion(path))]
+async def survey(
+    engine: Engine, drop: placing.Drop, tabs: list[placing.OpenFiles], waiting: list[list[placing.NumberedFile]]
+) -> placing.DropPlan:
+    """What to do with dropped files. `waiting` are those of earlier drops that have no model yet, the oldest first."""
+    return await placing.plan(engine, drop, tabs, waiting)
 
 
 async def open_files(
@@ -113,6 +98,7 @@ async def _open(engine: Engine, key: int, location: Location, previous: int | No
         name=model.name,
         path=path,
         link=location.folder.link(path),
+        first_link=location.folder.link(shards.beside(path, next(iter(model.files)))) if model.files else None,
         kind=kind,
         headline=summary.headline(model),
         local=model.local,
@@ -122,7 +108,8 @@ async def _open(engine: Engine, key: int, location: Location, previous: int | No
         tensor_count=len(model.tensors),
         first_tensor=_first_matrix(model),
         findings=model.findings,
-        used=[source.name for source in model.sources],
+        is_complete=is_complete(model),
+        is_checkpoint=model.format == "safetensors",
         wanted=[*model.wanted, *(tokenizer_files.NAMES if model.format == "safetensors" else ())],
         needs_config=shards.CONFIG in model.wanted,
         has_unknown_type=any(finding.code == "unknown-type" for finding in model.findings),

@@ -14,6 +14,8 @@ _CONVERT = "Convert the original model to GGUF, or download a GGUF of it."
 _CHECKPOINT = "ggufscope does not open these, as loading one can run code. Use the model's safetensors or GGUF files."
 _UNPACK = "Unpack it and open the model inside."
 
+_JINJA_START = re.compile(r"\{[%{#]")
+
 # What a file that starts so is, and what to do about it.
 _SIGNATURES = {
     rb"lmgg|fmgg|tjgg|algg|nsgg|ggml|ggmf|ggjt": (
@@ -42,6 +44,14 @@ def kind_of(head: bytes) -> Kind | None:
         return "imatrix"
     text = _as_text(head)
     return "index" if text.startswith("{") and '"weight_map"' in text else None
+
+
+def is_template(name: str, head: bytes) -> bool:
+    """Whether a file that is no model holds a chat template."""
+    if re.search(r"(?i)\.(jinja2?|j2)$", name):
+        return True
+    text = _as_text(head)
+    return bool(_JINJA_START.match(text)) and "messages" in text
 
 
 def not_a_model(name: str, head: bytes, size: int) -> NotAModelError:
@@ -81,6 +91,8 @@ def _text_description(text: str) -> str | None:
             "an HTML page, not a model: a login, error or /blob/ page took its place. "
             "Download it from the /resolve/ address, or paste its Hub link."
         )
+    if _JINJA_START.match(text):
+        return "a chat template, not a model. Drop it on its open model in the page, or give it to chat --template."
     if text.startswith("{") and '"schemaVersion"' in text and '"layers"' in text:
         return "an Ollama manifest. The model is the blobs/sha256-… file that its largest layer names."
     if text.startswith(("{", "[")):

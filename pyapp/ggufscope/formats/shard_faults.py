@@ -9,6 +9,10 @@ from ggufscope.model import Finding, Format, Part
 from ggufscope.text import some
 
 
+class NotDroppedError(NotFoundError):
+    """The file may well be beside the model, but the page was not given it."""
+
+
 def split_number(part: Part, key: str) -> int | None:
     value = part.metadata.get(key)
     return int(value.content) if value and "int" in value.type else None
@@ -20,11 +24,14 @@ def find(
     parts = [part for part in files.values() if part]
     if missing := [name for name, error in problems.items() if isinstance(error, NotFoundError)]:
         headless = model_format == "gguf" and next(iter(files)) in missing
+        advice = "Put all shards in one folder."
+        if isinstance(problems[missing[0]], NotDroppedError):
+            advice = f"Drop the other {'shard' if len(missing) == 1 else 'shards'} anywhere on this page."
         yield Finding(
             "error",
             "missing-shard",
             f"Missing {len(missing):,} of {len(files):,} shards: {some(missing, 8)}. The model cannot load without them"
-            f"{', and only the first holds its metadata' if headless else ''}. Put all shards in one folder.",
+            f"{', and only the first holds its metadata' if headless else ''}. {advice}",
         )
     for error in problems.values():
         if not isinstance(error, NotFoundError):

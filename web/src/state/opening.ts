@@ -1,15 +1,21 @@
 /** Opening models in tabs, and keeping them open when their files change or the engine dies. */
 
+import { signal } from "@preact/signals";
 import type { Listed } from "../engine/calls.gen";
 import { call, EngineError, engineEvents, messageOf } from "../engine/client";
-import { dismiss, type Notice, notices, notify } from "./notices";
-import { refreshed } from "./picked";
+import { dismiss, notices, notify } from "./notices";
+import { type Picked, refreshed } from "./picked";
 import { type Place, parseHash } from "./place";
+import { held, inTurn, type Move, movesFor } from "./placing";
 import { packageIndex, settingsOpen } from "./settings";
 import { type Origin, Tab } from "./tab";
-import { closeTab, current, record, show, tabs } from "./tabs";
+import { closeTab, current, record, show, showUnopened, tabs } from "./tabs";
+import { hasUnsavedEdits } from "./templates";
 
 const CHECK_FILES_EVERY_MS = 2000;
+
+/** What the link box holds. */
+export const typedLink = signal("");
 
 let placeForNextModel: Place = {}; // from a hash that came before any model
 
@@ -27,6 +33,8 @@ export function openTab(origin: Origin, place?: Place, how: "push" | "replace" =
   show(tab, how);
   tab.load(origin, compareWith?.model.value).catch((error) => {
     if (isCancellation(error)) return;
+    if (tab.link) typedLink.value ||= tab.link;
+    if (tab.link && tab === current.value) showUnopened(tab.link, tab.place.value);
     closeTab(tab, before);
     const retry = { label: "Try again", run: () => openLink(tab.link ?? "", tab.place.value) };
     const settings = { label: "Settings", run: () => (settingsOpen.value = true) };
@@ -36,11 +44,38 @@ export function openTab(origin: Origin, place?: Place, how: "push" | "replace" =
   return tab;
 }
 
-/** Open another file of the same name beside the first, at the same place. */
-export async function openNamesake(first: Tab, origin: Origin): Promise<void> {
-  const tab = openTab(origin, first.place.value, "push", first);
-  await tab.settled;
-  tellChanges(tab, "This is another file than the one of the same name that was open, so it has its own tab.");
+/** Give a tab the files that Python has found to be its own, or open one for them. */
+export async function carryOut(move: Move, place?: Place): Promise<void> {
+  const { files, entry, joins, namesake, added } = move;
+  const folder = files[0]?.path.split("/")[0];
+  const listing = tabs.value.find((open) => !entry && !open.link && open.choice.value?.place === folder);
+  const [known = listing, ...merged] = joins;
+  const tab = known ?? openTab({ files, entry }, place ?? namesake?.place.value, "push", namesake);
+  if (known) {
+    show(known);
+    const origin = { files: known.stale.value ? await refreshed(files) : files, entry };
+    if (!(await reload(known, origin, move.note ?? undefined))) return;
+    for (const other of merged.filter((open) => !hasUnsavedEdits(open))) closeTab(other);
+  } else if (namesake || move.note) {
+    await tab.settled;
+    const another = "This is another file than the one of the same name that was open, so it has its own tab.";
+    if (namesake) tellChanges(tab, another);
+    else tab.notice.value = { severity: "info", text: move.note ?? "" };
+  }
+  if (!added.length) return;
+  const undo = { label: "Undo", run: () => inTurn(() => takeOut(tab, added)) };
+  tab.notice.value = { severity: "info", text: move.note ?? "", actions: [undo] };
+}
+
+/** Files that turn out to be another model's wait for it. */
+async function takeOut(tab: Tab, files: Picked[]): Promise<void> {
+  const names = files.map(({ file }) => file.name).join(", ");
+  const rest = tab.files.filter((picked) => !files.some(({ file }) => file === picked.file));
+  await reload(tab, { files: rest, entry: tab.model.value?.path ?? null }, `Took out ${names}.`);
+  held.value = [
+    ...held.value,
+    { files, note: `Waiting for their weights: ${names}.`, template: null, suits_any: false },
+  ];
 }
 
 function tellChanges(tab: Tab, opening: string): void {
@@ -55,33 +90,55 @@ const tabFor = (link: string) => tabs.value.find((tab) => tab.link === link || t
 
 export function openLink(link: string, place?: Place): void {
   beginOpening();
+  if (typedLink.value.trim() === link) typedLink.value = "";
   const known = tabFor(link);
   if (!known) {
-    openTab({ link }, place);
+    const tab = openTab({ link }, place);
+    tab.settled.then(() => yieldToTwin(tab));
     return;
   }
   show(known);
-  reload(known);
+  if (!known.progress.value) reload(known);
 }
 
-/** Open one of the models that a tab offers. The list stays, for the next. */
+/** Several links lead to one model: its repo's, and that of each shard. */
+function yieldToTwin(tab: Tab): void {
+  const link = tab.model.value?.first_link;
+  const twin = link && tabs.value.find((other) => other !== tab && other.model.value?.first_link === link);
+  if (!twin) return;
+  closeTab(tab, twin);
+  reload(twin);
+}
+
+/** Open one of the models that a tab offers, or show it if it is open. The list stays, for the next. */
 export function choose(tab: Tab, model: Listed): void {
-  if (model.link) {
+  const known = model.link && tabFor(model.link);
+  if (known) {
+    show(known);
+  } else if (model.link) {
     openLink(model.link, tab.place.value);
   } else {
     beginOpening();
-    openTab({ files: tab.files, entry: model.path }, tab.place.value);
+    inTurn(async () => {
+      for (const move of await movesFor({ files: tab.files, is_folder: true, entry: model.path })) {
+        if (move.is_unchanged && move.joins[0]) show(move.joins[0]);
+        else await carryOut(move, tab.place.value);
+      }
+    });
   }
 }
 
-/** Read a tab's files again, keep its view, and say what changed. */
-export async function reload(tab: Tab, given?: Origin): Promise<void> {
+/** Read a tab's files again, keep its view, and say what changed. False if that failed. */
+export async function reload(tab: Tab, given?: Origin, note = "Reloaded."): Promise<boolean> {
+  const wasComplete = tab.model.value?.is_complete ?? true;
   try {
     await tab.load(given ?? (await afresh(tab.origin.value)));
-    tellChanges(tab, "Reloaded.");
   } catch (error) {
-    if (!isCancellation(error)) fail(tab, error);
+    if (!isCancellation(error)) fail(tab, error, () => reload(tab));
+    return false;
   }
+  tellChanges(tab, !wasComplete && tab.model.value?.is_complete ? "The model is whole now." : note);
+  return true;
 }
 
 /** A folder that no longer holds the file that was open is opened as a folder. */
@@ -91,14 +148,10 @@ async function afresh(origin: Origin): Promise<Origin> {
   return { files, entry: files.some(({ path }) => path === origin.entry) ? origin.entry : null };
 }
 
-function fail(tab: Tab, error: unknown): void {
-  const notice: Notice = { severity: "error", text: messageOf(error) };
-  if (tab.model.value) {
-    tab.notice.value = notice;
-  } else {
-    closeTab(tab);
-    notify(notice);
-  }
+/** The tab stays, with its link and the user's edits. */
+function fail(tab: Tab, error: unknown, retry?: () => void): void {
+  const actions = retry && (tab.link || !tab.model.value) ? [{ label: "Try again", run: retry }] : [];
+  tab.notice.value = { severity: "error", text: messageOf(error), actions };
 }
 
 export async function upgradeGguf(tab: Tab): Promise<void> {
@@ -141,7 +194,11 @@ function reopenAfterDeath(reason: string): void {
     tab.release();
     tab.model.value = null;
     const reopen = (): Promise<unknown> =>
-      tab.load().catch((error) => (error.failure === "died" ? reopen() : isCancellation(error) || fail(tab, error)));
+      tab
+        .load()
+        .catch((error) =>
+          error.failure === "died" ? reopen() : isCancellation(error) || fail(tab, error, () => reload(tab)),
+        );
     reopen();
   }
 }
@@ -159,6 +216,7 @@ export function startFollowing(): void {
     const tab = tabs.value.find((open) => open.model.value?.id === model);
     if (tab) tab.stale.value = message;
   };
+  addEventListener("beforeunload", (event) => tabs.value.some((tab) => hasUnsavedEdits(tab)) && event.preventDefault());
   addEventListener("popstate", followAddress);
   followAddress();
   watchFiles();

@@ -57,33 +57,17 @@ async function walk(directory: FileSystemDirectoryEntry, found: Picked[]): Promi
   return found;
 }
 
-/** The same files as they are on disk now, where the browser allows that. */
-export function refreshed(files: Picked[]): Promise<Picked[]> {
-  const root = files[0]?.root;
-  if (root && files.every((picked) => picked.root)) return list(root);
-  return Promise.all(
-    files.map(async (picked) => ({
-      ...picked,
-      file: picked.entry ? await snapshot(picked.entry).catch(() => picked.file) : picked.file,
-    })),
-  );
+/** The same file as it is on disk now, where the browser allows that. */
+export async function withFreshSnapshot(picked: Picked): Promise<Picked> {
+  return { ...picked, file: picked.entry ? await snapshot(picked.entry).catch(() => picked.file) : picked.file };
 }
 
-const GLIMPSE = 16384;
-
-/**
- * Whether two files of one name are two files, as against one that was overwritten, whose old snapshot can no
- * longer be read. A page sees no paths, so files alike in size, time and three glimpses count as one.
- */
-export async function isAnotherFile(old: File, fresh: File): Promise<boolean> {
-  const glimpse = async (file: File) => {
-    const starts = [0, Math.floor(file.size / 2), Math.max(file.size - GLIMPSE, 0)];
-    return new Uint8Array(await new Blob(starts.map((start) => file.slice(start, start + GLIMPSE))).arrayBuffer());
-  };
-  const before = await glimpse(old).catch(() => null);
-  if (!before) return false;
-  if (old.size !== fresh.size || old.lastModified !== fresh.lastModified) return true;
-  return (await glimpse(fresh)).some((byte, i) => byte !== before[i]);
+/** A folder is listed again. Files that were added to it from elsewhere stay. */
+export async function refreshed(files: Picked[]): Promise<Picked[]> {
+  const root = files.find((picked) => picked.root)?.root;
+  const added = await Promise.all(files.filter((picked) => !root || picked.root !== root).map(withFreshSnapshot));
+  const paths = new Set(added.map(({ path }) => path));
+  return [...(root ? await list(root) : []).filter(({ path }) => !paths.has(path)), ...added];
 }
 
 export const baseName = (path: string) => path.slice(path.lastIndexOf("/") + 1);

@@ -1,97 +1,82 @@
-/** What to do with files that the user hands over: open them, complete an open model, or reload one. */
+/** Taking the files that the user hands over: models and their pieces, and chat templates. */
 
 import { signal } from "@preact/signals";
-import { call, messageOf } from "../engine/client";
-import { notify } from "./notices";
-import { beginOpening, openNamesake, openTab, reload } from "./opening";
-import { baseName, type Handed, isAnotherFile, type Picked } from "./picked";
-import { forEngine, type Tab } from "./tab";
-import { current, show, tabs } from "./tabs";
+import { call } from "../engine/client";
+import { beginOpening, carryOut } from "./opening";
+import type { Handed } from "./picked";
+import { type Held, held, inTurn, letGo, movesFor } from "./placing";
+import type { Tab } from "./tab";
+import { current, go } from "./tabs";
+import { chosenVariant, editsOf, markSaved, mayDiscardEdits, variantOfFile } from "./templates";
 
 /** Names of files that wait their turn. */
 export const waiting = signal<string[]>([]);
-
-let queue = Promise.resolve();
 
 export function pickFiles(): void {
   document.querySelector<HTMLInputElement>("#files")?.click();
 }
 
-/** One handing at a time, since the next may complete the model that this one opens. */
 export async function receive(handing: Handed | Promise<Handed>): Promise<void> {
   beginOpening();
-  const complain = (error: unknown) => notify({ severity: "error", text: messageOf(error) });
-  try {
+  const turn = inTurn(async () => {
     const { loose, folders } = await handing;
-    const names = [...loose, ...folders.flatMap((files) => files.slice(0, 1))].map(
-      ({ path }) => path.split("/")[0] ?? "",
-    );
-    waiting.value = [...waiting.value, ...names];
-    const take = async () => {
-      await Promise.all(candidates().map((tab) => tab.settled));
-      for (const files of folders) await receiveFolder(files);
-      if (loose.length) await receiveLoose(loose);
-    };
-    queue = queue.then(take).catch(complain);
-    await queue;
-    waiting.value = waiting.value.slice(names.length);
-  } catch (error) {
-    complain(error);
-  }
-}
-
-/** The current tab first, since that is where the user is looking; then the newest. */
-const candidates = () => [current.value, ...tabs.value.toReversed()].filter((tab): tab is Tab => !!tab?.files.length);
-
-const same = (a: string, b: string) => a.toLowerCase() === b.toLowerCase();
-
-/** Whether any of these files is not the one of the same path that a tab has, nor a newer version of it. */
-async function differ(tab: Tab, files: Picked[]): Promise<boolean> {
-  const used = tab.files.filter(({ path }) => uses(tab, baseName(path)));
-  for (const old of used) {
-    const fresh = files.find(({ path }) => same(path, old.path));
-    if (fresh && (await isAnotherFile(old.file, fresh.file))) return true;
-  }
-  return false;
-}
-
-const uses = (tab: Tab, name: string) => !!tab.model.value?.used.some((used) => same(used, name));
-const wants = (tab: Tab, name: string) => !!tab.model.value?.wanted.some((wanted) => same(baseName(wanted), name));
-
-async function receiveFolder(files: Picked[]): Promise<void> {
-  const name = files[0]?.path.split("/")[0];
-  const listing = candidates().find((tab) => tab.choice.value && tab.choice.value.place === name);
-  const known = listing ?? candidates().find((tab) => files.some(({ path }) => path === tab.model.value?.path));
-  const origin = { files, entry: known?.model.value?.path ?? null };
-  if (!known) openTab(origin);
-  else if (await differ(known, files)) openNamesake(known, origin);
-  else await showReloaded(known, origin);
-}
-
-async function receiveLoose(files: Picked[]): Promise<void> {
-  const found = await call("survey", { files: forEngine(files) });
-  const owned = new Set(found.filter((item) => item.is_model).flatMap((item) => item.paths));
-  const companions = files.filter(({ path }) => !owned.has(path));
-  for (const item of found) {
-    const own = files.filter(({ path }) => item.paths.includes(path));
-    const given = { files: item.is_model ? [...own, ...companions] : own, entry: item.path };
-    const names = [...item.paths, ...item.lists];
-    const tab = candidates().find((open) => names.some((name) => wants(open, name) || uses(open, name)));
-    if (!tab) {
-      openTab(given);
-      continue;
+    const drops = [
+      ...folders.map((files) => ({ files, is_folder: true })),
+      ...(loose.length ? [{ files: loose }] : []),
+    ];
+    for (const drop of drops) {
+      for (const move of await movesFor(drop)) await carryOut(move);
     }
-    const entry = tab.model.value?.path ?? "";
-    const placed = given.files.map((picked) => ({ ...picked, path: entry.replace(/[^/]*$/, "") + picked.path }));
-    const kept = tab.files.filter((old) => !placed.some(({ path }) => same(path, old.path)));
-    const merged = { files: [...kept, ...placed], entry };
-    // Another model's weights must not join this one's shards or configuration.
-    if (await differ(tab, placed)) openNamesake(tab, item.is_model ? given : merged);
-    else await showReloaded(tab, merged);
-  }
+    await loadHeldTemplates(loose.map(({ path }) => path));
+  });
+  const { loose, folders } = await Promise.resolve(handing).catch(() => ({ loose: [], folders: [] }));
+  const names = [...loose, ...folders.flatMap((files) => files.slice(0, 1))].map(
+    ({ path }) => path.split("/")[0] ?? "",
+  );
+  waiting.value = [...waiting.value, ...names];
+  await turn;
+  waiting.value = waiting.value.filter((name) => !names.includes(name));
 }
 
-function showReloaded(tab: Tab, origin: { files: Picked[]; entry: string | null }): Promise<void> {
-  show(tab);
-  return reload(tab, origin);
+const showsTemplate = ({ place }: Tab) => place.value.view === "tokenizer" && place.value.pane === "chat";
+
+/** A checkpoint's own template file may be meant for weights that are yet to come, so it needs more of a sign. */
+async function loadHeldTemplates(justDropped: string[]): Promise<void> {
+  const tab = current.value;
+  const templates = held.value.filter(({ template }) => template !== null);
+  if (!tab || !templates.length) return;
+  await tab.settled;
+  const isMeant = ({ suits_any, files }: Held) =>
+    suits_any || (files.some(({ path }) => justDropped.includes(path)) && (showsTemplate(tab) || !takesFiles(tab)));
+  for (const item of templates.filter(isMeant)) await loadTemplate(tab, item);
+}
+
+async function loadTemplate(tab: Tab, item: Held): Promise<void> {
+  const model = tab.model.value;
+  const name = item.files[0]?.file.name ?? "";
+  if (!model?.may_tokenize || item.template === null) return;
+  const own = await call("chat_templates", { model: model.id }).catch(() => []);
+  const variants = own.map((template) => template.name);
+  const variant = variantOfFile(name, variants);
+  letGo(item);
+  markSaved(tab, item.template);
+  if (!mayDiscardEdits(tab, `Load ${name}`, variant)) return;
+  editsOf(tab).value = new Map(editsOf(tab).value).set(variant, item.template);
+  chosenVariant(tab).value = variants.some((other) => other !== "default") ? variant : null;
+  tab.notice.value = { severity: "info", text: `Loaded ${name} as the chat template. The model's file is unchanged.` };
+  if (!showsTemplate(tab)) go(tab, { ...tab.place.value, view: "tokenizer", pane: "chat" });
+}
+
+const takesFiles = (tab: Tab) => !tab.link && !!tab.model.value?.is_checkpoint;
+
+export const canUse = (tab: Tab, item: Held) =>
+  item.template === null ? takesFiles(tab) : !!tab.model.value?.may_tokenize;
+
+/** On the user's word, whatever the files say. */
+export function giveTo(tab: Tab, item: Held): void {
+  inTurn(async () => {
+    if (item.suits_any || !takesFiles(tab)) return loadTemplate(tab, item);
+    letGo(item);
+    for (const move of await movesFor({ files: item.files, into: tab.model.value?.id })) await carryOut(move);
+  });
 }

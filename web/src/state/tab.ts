@@ -112,6 +112,6 @@ export class Tab {
   }
 }
 
-export const forEngine = (files: Picked[]) => files.map(({ path, file }) => ({ path, file }));
+const forEngine = (files: Picked[]) => files.map(({ path, file }) => ({ path, file }));
 
 const linkSettings = () => ({ base: document.baseURI, hub: hubAddress.value, token: token.value });

@@ -4,6 +4,7 @@ import { signal } from "@preact/signals";
 import type { ModelInfo } from "../engine/calls.gen";
 import { formatHash, type Place } from "./place";
 import type { Tab } from "./tab";
+import { mayDiscardEdits } from "./templates";
 
 export const tabs = signal<Tab[]>([]);
 export const current = signal<Tab | null>(null); // null on the Start page
@@ -39,6 +40,12 @@ export function show(tab: Tab | null, how: "push" | "replace" = "push"): void {
   record(how);
 }
 
+/** The Start page, under the address of a link that did not open. */
+export function showUnopened(link: string, place: Place): void {
+  current.value = null;
+  history.replaceState({ tab: null }, "", formatHash(link, place));
+}
+
 /** Go somewhere else in a tab. Small adjustments replace the history entry, so that Back skips them. */
 export function go(tab: Tab, place: Place, how: "push" | "replace" = "push"): void {
   if (how === "push") tab.arriveAt(place);
@@ -47,6 +54,7 @@ export function go(tab: Tab, place: Place, how: "push" | "replace" = "push"): vo
 }
 
 export function closeTab(tab: Tab, fallback?: Tab | null): void {
+  if (!mayDiscardEdits(tab, "Close it")) return;
   const at = tabs.value.indexOf(tab);
   tab.cancel();
   tab.release();

@@ -2,6 +2,7 @@
 export function save(blob: Blob | null, name: string): void {
   if (!blob) return;
   const href = URL.createObjectURL(blob);
-  Object.assign(document.createElement("a"), { href, download: name.replace(/[^\w.-]+/g, "_") }).click();
+  const download = name.replace(/[^\p{L}\p{M}\p{N}\p{Extended_Pictographic}_.-]+/gu, "_");
+  Object.assign(document.createElement("a"), { href, download }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }

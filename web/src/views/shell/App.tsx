@@ -2,9 +2,10 @@ import "./shell.css";
 import { useSignalEffect } from "@preact/signals";
 import { engineState, startEngine } from "../../engine/client";
 import { dismiss, notices } from "../../state/notices";
-import { waiting } from "../../state/receiving";
+import { held, letGo } from "../../state/placing";
+import { canUse, giveTo, waiting } from "../../state/receiving";
 import { settingsOpen } from "../../state/settings";
-import { current } from "../../state/tabs";
+import { current, titleOf } from "../../state/tabs";
 import { Banner } from "../../ui/controls";
 import { Start } from "../start/Start";
 import { DropTarget } from "./DropTarget";
@@ -39,6 +40,18 @@ export function App() {
             onDismiss={() => dismiss(notice)}
           >
             {notice.text}
+          </Banner>
+        ))}
+        {held.value.map((item, i) => (
+          <Banner
+            key={i}
+            severity="info"
+            actions={
+              tab && canUse(tab, item) ? [{ label: `Use with ${titleOf(tab)}`, run: () => giveTo(tab, item) }] : []
+            }
+            onDismiss={() => letGo(item)}
+          >
+            {item.note}
           </Banner>
         ))}
       </div>

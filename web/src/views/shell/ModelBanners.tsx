@@ -7,12 +7,22 @@ import { pickFiles } from "../../state/receiving";
 import type { Tab } from "../../state/tab";
 import { Banner, Waiting } from "../../ui/controls";
 
+export function TabNotice({ tab }: { tab: Tab }) {
+  const notice = tab.notice.value;
+  return (
+    notice && (
+      <Banner severity={notice.severity} actions={notice.actions} onDismiss={() => (tab.notice.value = null)}>
+        {notice.text}
+      </Banner>
+    )
+  );
+}
+
 export function ModelBanners({ tab, model }: { tab: Tab; model: ModelInfo }) {
   const dismissed = tab.keep<string[]>("dismissed", []);
   const dismiss = (text: string) => () => {
     dismissed.value = [...dismissed.value, text];
   };
-  const notice = tab.notice.value;
   const progress = tab.progress.value;
   const reloadNow = () => {
     beginOpening();
@@ -41,11 +51,7 @@ export function ModelBanners({ tab, model }: { tab: Tab; model: ModelInfo }) {
           {tab.stale.value}
         </Banner>
       )}
-      {notice && (
-        <Banner severity={notice.severity} actions={notice.actions} onDismiss={() => (tab.notice.value = null)}>
-          {notice.text}
-        </Banner>
-      )}
+      <TabNotice tab={tab} />
       {model.findings
         .filter(({ message }) => !dismissed.value.includes(message))
         .slice(0, 50)

@@ -1,18 +1,46 @@
 import type { ModelInfo } from "../../engine/calls.gen";
 import { engineState } from "../../engine/client";
 import { helpWith } from "../../engine/pool";
+import { reload } from "../../state/opening";
 import type { Tab } from "../../state/tab";
 import { closeTab } from "../../state/tabs";
-import { Waiting } from "../../ui/controls";
+import { editsOf, saveTemplate } from "../../state/templates";
+import { Button, Waiting } from "../../ui/controls";
 import { ChoiceView } from "../start/ChoiceView";
-import { ModelBanners } from "./ModelBanners";
+import { ModelBanners, TabNotice } from "./ModelBanners";
 import { viewOf } from "./views";
 
 const marked = new WeakSet<ModelInfo>();
 
+/** A model that could not be reopened after Python stopped. */
+function Unopened({ tab }: { tab: Tab }) {
+  return (
+    <div class="centred">
+      <h2 class="clip">{tab.title}</h2>
+      {tab.notice.value && <p role="alert">{tab.notice.value.text}</p>}
+      <div class="toolbar">
+        <Button onClick={() => reload(tab)}>Try again</Button>
+        {[...editsOf(tab).value].map(([variant, source]) => (
+          <Button key={variant} onClick={() => saveTemplate(tab, variant, source)}>
+            Save the edited {variant} template
+          </Button>
+        ))}
+      </div>
+    </div>
+  );
+}
+
 export function TabView({ tab }: { tab: Tab }) {
   const model = tab.model.value;
-  if (tab.choice.value) return <ChoiceView tab={tab} choice={tab.choice.value} />;
+  if (tab.choice.value) {
+    return (
+      <>
+        <TabNotice tab={tab} />
+        <ChoiceView tab={tab} choice={tab.choice.value} />
+      </>
+    );
+  }
+  if (!model && !tab.progress.value) return <Unopened tab={tab} />;
   if (!model) {
     const progress = engineState.value.is === "ready" ? tab.progress.value : null;
     return (

@@ -1,12 +1,9 @@
-import { openLink } from "../../state/opening";
+import { openLink, typedLink } from "../../state/opening";
 
 export function LinkBox() {
   const submit = (event: SubmitEvent) => {
     event.preventDefault();
-    const input = (event.currentTarget as HTMLFormElement).elements[0] as HTMLInputElement;
-    if (!input.value.trim()) return;
-    openLink(input.value.trim());
-    input.value = "";
+    if (typedLink.value.trim()) openLink(typedLink.value.trim());
   };
   return (
     <form class="link-box" onSubmit={submit}>
@@ -16,6 +13,8 @@ export function LinkBox() {
         placeholder="Paste a Hugging Face link or owner/repo"
         spellcheck={false}
         autocapitalize="off"
+        value={typedLink.value}
+        onInput={(event) => (typedLink.value = event.currentTarget.value)}
       />
       <button type="submit">Open</button>
     </form>

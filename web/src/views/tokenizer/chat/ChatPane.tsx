@@ -2,6 +2,7 @@
 
 import type { NamedTemplate } from "../../../engine/calls.gen";
 import { call } from "../../../engine/client";
+import { chosenVariant, editsOf } from "../../../state/templates";
 import { Banner, Pending } from "../../../ui/controls";
 import { useCall } from "../../../ui/useCall";
 import type { PaneProps } from "../TokenizerView";
@@ -20,14 +21,16 @@ export function ChatPane(props: PaneProps) {
 }
 
 function Workbench({ tab, model, info, stored }: PaneProps & { stored: NamedTemplate[] }) {
-  const edits = tab.keep("chat.edits", new Map<string, string>());
+  const edits = editsOf(tab);
   const draft = tab.keep<Draft>("chat.draft", FIRST_DRAFT);
-  const chosen = tab.keep<string | null>("chat.chosen", null);
+  const chosen = chosenVariant(tab);
   const lastUsed = tab.keep<string | null>("chat.lastUsed", null);
 
-  const originals = stored.length ? stored : [BLANK];
+  // Reopening a changed file can take a variant away. Its edit stays.
+  const orphans = [...edits.value.keys()].filter((name) => !stored.some((own) => own.name === name));
+  const known = [...stored, ...orphans.map((name) => ({ name, source: "" }))];
+  const originals = known.length ? known : [BLANK];
   const templates = originals.map(({ name, source }) => ({ name, source: edits.value.get(name) ?? source }));
-  // Reopening a changed file can take a variant away.
   const named = (wanted: string | null) => originals.find(({ name }) => name === wanted);
   const variant = named(chosen.value)?.name ?? null;
   const original = named(variant ?? lastUsed.value) ?? originals[0] ?? BLANK;
@@ -55,9 +58,8 @@ function Workbench({ tab, model, info, stored }: PaneProps & { stored: NamedTemp
     <div class="chat">
       <TemplatePanel
         mayLackFiles={!tab.link && model.wanted.length > 0}
-        modelName={model.name}
-        names={stored.map(({ name }) => name)}
-        chosen={chosen}
+        tab={tab}
+        names={known.map(({ name }) => name)}
         original={original}
         source={edits.value.get(original.name) ?? original.source}
         fault={fault?.variant === original.name ? fault : null}
@@ -67,7 +69,7 @@ function Workbench({ tab, model, info, stored }: PaneProps & { stored: NamedTemp
       <Rendered tab={tab} model={model} info={info} outcome={outcome} />
       <div class="remarks">
         {remarks.map(({ severity, text }) => (
-          <Banner key={severity} severity={severity}>
+          <Banner key={text} severity={severity}>
             {text}
           </Banner>
         ))}

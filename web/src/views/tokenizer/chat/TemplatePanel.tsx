@@ -1,27 +1,26 @@
-import type { Signal } from "@preact/signals";
 import { useRef } from "preact/hooks";
 import type { NamedTemplate, TemplateFault } from "../../../engine/calls.gen";
+import type { Tab } from "../../../state/tab";
+import { chosenVariant, mayDiscardEdits, saveTemplate } from "../../../state/templates";
 import { Banner, Button, Select } from "../../../ui/controls";
-import { save } from "../../../ui/save";
 import { goToLine, SourceEditor } from "./SourceEditor";
 
 interface Props {
-  modelName: string;
+  tab: Tab;
   mayLackFiles: boolean;
   names: string[]; // of the model's own templates
-  chosen: Signal<string | null>; // null leaves it to the conversation
   original: NamedTemplate;
   source: string;
   fault: TemplateFault | null;
   onEdit: (source: string) => void;
 }
 
-export function TemplatePanel({ modelName, mayLackFiles, names, chosen, original, source, fault, onEdit }: Props) {
+export function TemplatePanel({ tab, mayLackFiles, names, original, source, fault, onEdit }: Props) {
   const input = useRef<HTMLTextAreaElement>(null);
   const edited = source !== original.source;
   const line = fault?.line ?? null;
-  const stem = modelName.replace(/\.(gguf|safetensors)$/i, "");
-  const fileName = original.name === "default" ? `${stem}.jinja` : `${stem}-${original.name}.jinja`;
+  const chosen = chosenVariant(tab);
+  const revert = () => mayDiscardEdits(tab, "Revert", original.name) && onEdit(original.source);
   return (
     <section aria-label="Template">
       <div class="toolbar">
@@ -39,10 +38,10 @@ export function TemplatePanel({ modelName, mayLackFiles, names, chosen, original
             onChange={(name) => (chosen.value = name || null)}
           />
         )}
-        <Button disabled={!edited} onClick={() => onEdit(original.source)}>
+        <Button disabled={!edited} onClick={revert}>
           Revert
         </Button>
-        <Button disabled={!source} onClick={() => save(new Blob([source]), fileName)}>
+        <Button disabled={!source} onClick={() => saveTemplate(tab, original.name, source)}>
           Save
         </Button>
       </div>
