@@ -1,10 +1,12 @@
 """A region of a tensor as lines of numbers or of bytes."""
 
 from dataclasses import dataclass
+from itertools import groupby
 
 from ggufscope.browser.engine import Engine
 from ggufscope.model import Model, Tensor
 from ggufscope.text import number_text, plural
+from ggufscope.weights.explain import explain
 from ggufscope.weights.region import Weights, extent
 from ggufscope.weights.selection import has_block_rows, select_bytes
 
@@ -29,6 +31,7 @@ class Run:
 
     hex: str
     odd_block: bool
+    pinned: bool  # the pinned weight is made from them
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,7 @@ class ByteLine:
 class ByteLines:
     total: int
     rows: list[ByteLine]
+    pinned_line: int  # the first with bytes of the pinned weight, or 0
 
 
 def _extent(tensor: Tensor, elements: range | None, span: range) -> str:
@@ -84,23 +88,39 @@ def _byte_span(model: Model, tensor: Tensor, rows: list[int], cols: list[int]) -
     return within, weights.kind.block_bytes, weights.kind.weights
 
 
+async def _bytes_of_weight(weights: Weights, row: int, col: int) -> set[int]:
+    """Within the tensor. All of its block, where the type does not say which bits it uses."""
+    anatomy = await explain(weights, row, col)
+    used = {bit // 8 for term in anatomy.terms for bit in term.bits} or range(weights.kind.block_bytes)
+    return {anatomy.block_offset - weights.offset + byte for byte in used}
+
+
 async def byte_lines(
-    engine: Engine, model: int, tensor: str, rows: list[int], cols: list[int], width: int, start: int, stop: int
+    engine: Engine,
+    model: int,
+    tensor: str,
+    rows: list[int],
+    cols: list[int],
+    pin: list[int] | None,
+    width: int,
+    start: int,
+    stop: int,
 ) -> ByteLines:
     """From the region's first block to its last. Where blocks are unknown, the whole tensor."""
     opened = engine.model(model)
     found = opened.tensor(tensor)
     span, block_bytes, block_weights = _byte_span(opened, found, rows, cols)
-    window, base = span[start * width : stop * width], found.offset or 0
+    window, base, size = span[start * width : stop * width], found.offset or 0, block_bytes or found.bytes
     data = (await select_bytes(opened, found, window).array()).tobytes() if window else b""
+    pinned = await _bytes_of_weight(Weights(opened, found), *pin) if pin else set()
     lines = []
     for first in window[::width]:
-        end, size = min(first + width, window.stop), block_bytes or found.bytes
+        end = min(first + width, window.stop)
         blocks = range(first // size, (end - 1) // size + 1)
-        edges = [
-            (max(block * size, first) - window.start, min((block + 1) * size, end) - window.start) for block in blocks
+        runs = [
+            Run(bytes(data[at - window.start] for at in run).hex(" "), *looks)
+            for looks, run in groupby(range(first, end), lambda at: (at // size % 2 == 1, at in pinned))
         ]
-        runs = [Run(data[a:b].hex(" "), block % 2 == 1) for block, (a, b) in zip(blocks, edges, strict=True)]
         elements = range(blocks.start * block_weights, blocks.stop * block_weights)
         lines.append(ByteLine(base + first, runs, _extent(found, elements, range(base + first, base + end))))
-    return ByteLines(-(-extent(span) // width), lines)
+    return ByteLines(-(-extent(span) // width), lines, (min(pinned, default=span.start) - span.start) // width)

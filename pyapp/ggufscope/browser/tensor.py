@@ -15,7 +15,6 @@ from ggufscope.weights.matrix import Stored
 from ggufscope.weights.modes import modes_of
 from ggufscope.weights.pictures import Picture
 from ggufscope.weights.region import extent
-from ggufscope.weights.selection import select_values
 from ggufscope.weights.statistics import Statistics
 
 
@@ -78,16 +77,23 @@ async def measure(engine: Engine, model: int, tensor: str, rows: list[int]) -> S
 
 
 async def export_region(
-    engine: Engine, model: int, tensor: str, rows: list[int], cols: list[int], form: Literal["csv", "npy", "zip"]
+    engine: Engine,
+    model: int,
+    tensor: str,
+    mode: str,
+    rows: list[int],
+    cols: list[int],
+    form: Literal["csv", "npy", "zip"],
 ) -> NDArray[np.uint8]:
+    """A zip holds the values, whatever the mode."""
     opened = engine.model(model)
     found, row_slice, col_slice = opened.tensor(tensor), slice(*rows), slice(*cols)
     limit = limits.CSV_WEIGHTS if form == "csv" else limits.EXPORT_WEIGHTS
-    limit.check(extent(range(*rows)) * extent(range(*cols)), "The region in view")
+    limit.check(extent(range(*rows)) * extent(range(*cols)), "The region")
     file = io.BytesIO()
     if form == "zip":
         await exports.write_test_vectors(opened, found, row_slice, col_slice, file)
     else:
         write = exports.write_csv if form == "csv" else exports.write_npy
-        await write(select_values(opened, found, row_slice, col_slice), file)
+        await write(exports.select_mode(opened, found, row_slice, col_slice, mode), file)
     return np.frombuffer(file.getbuffer(), np.uint8)

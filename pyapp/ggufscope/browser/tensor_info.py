@@ -1,6 +1,11 @@
 """What the Tensor view needs to know before it draws, and the tokens that label an embedding's rows."""
 
+import difflib
+import heapq
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
@@ -14,7 +19,7 @@ from ggufscope.browser.vocabulary import token_index
 from ggufscope.errors import Error
 from ggufscope.model import Model, Tensor
 from ggufscope.quants.block import BlockType
-from ggufscope.text import from_utf8, plural, printable, quoted, shape_text
+from ggufscope.text import from_utf8, plural, printable, quoted, shape_text, shorten
 from ggufscope.tokenizer import loading
 from ggufscope.tokenizer.spelling import to_bytes
 from ggufscope.tokenizer.vocabulary import Vocabulary
@@ -22,10 +27,11 @@ from ggufscope.weights.modes import modes_of
 from ggufscope.weights.region import Weights
 
 _MOST_MATCHES = 12
+_MOST_NEAR_NAMES, _MOST_COMPARED = 5, 2000
 
 
 @dataclass(frozen=True)
-class ModeInfo:
+class Labelled:
     name: str
     label: str
 
@@ -49,7 +55,7 @@ class TensorInfo:
     obstacle: str | None  # why it cannot be drawn
     shortfall: str | None  # why only its first rows are drawn, as one matrix
     has_bytes: bool
-    modes: list[ModeInfo]
+    modes: list[Labelled]
     number_width: int  # characters, at most
     fits_float32: bool  # so that the cells of a picture are the values themselves
     block: int  # weights in a block
@@ -58,6 +64,13 @@ class TensorInfo:
     has_tokens: bool
     in_order: Neighbours
     in_layers: Neighbours
+
+
+@dataclass(frozen=True)
+class NoSuchTensor:
+    name: str
+    message: str
+    near: list[Labelled]  # names that may be meant
 
 
 @dataclass(frozen=True)
@@ -92,8 +105,24 @@ def _neighbours(names: list[str], name: str) -> Neighbours:
     return Neighbours(names[at - 1] if at else None, names[at + 1] if at + 1 < len(names) else None)
 
 
-async def tensor_info(engine: Engine, model: int, tensor: str) -> TensorInfo:
+def near_names(wanted: str, names: Iterable[str]) -> list[str]:
+    """The likeliest first: those that hold it, in any letter case, then those with its layer and expert numbers."""
+    wanted = wanted.strip().casefold()[:200]
+    numbers, by_folded = re.findall("[0-9]+", wanted), {name.casefold(): name for name in names}
+    holding = heapq.nsmallest(_MOST_NEAR_NAMES, (name for name in by_folded if wanted in name), key=len)
+    numbered = (name for name in by_folded if re.findall("[0-9]+", name) == numbers)
+    compared = list(islice(numbered, _MOST_COMPARED)) or list(islice(by_folded, _MOST_COMPARED))
+    return [by_folded[name] for name in holding or difflib.get_close_matches(wanted, compared, _MOST_NEAR_NAMES, 0.4)]
+
+
+async def tensor_info(engine: Engine, model: int, tensor: str) -> TensorInfo | NoSuchTensor:
     opened = engine.model(model)
+    if tensor not in opened.tensors:
+        elsewhere = " It may be in a missing shard." if None in opened.files.values() else ""
+        message = printable(f"{opened.name} has no tensor {shorten(tensor, 200)}.{elsewhere}")
+        return NoSuchTensor(
+            tensor, message, [Labelled(name, printable(name)) for name in near_names(tensor, opened.tensors)]
+        )
     found = opened.tensor(tensor)
     kind = _drawable(opened, found)
     blocked = None if isinstance(kind, str) or kind.float_layout else kind
@@ -112,7 +141,7 @@ async def tensor_info(engine: Engine, model: int, tensor: str) -> TensorInfo:
         cols=found.cols,
         obstacle=kind if isinstance(kind, str) else None,
         has_bytes=opened.bytes_present(found) > 0,
-        modes=[] if isinstance(kind, str) else [ModeInfo(name, mode.label) for name, mode in modes_of(kind).items()],
+        modes=[] if isinstance(kind, str) else [Labelled(name, mode.label) for name, mode in modes_of(kind).items()],
         number_width=14 if isinstance(kind, str) or kind.dtype.itemsize <= 4 else 32 if kind.dtype.kind == "c" else 24,
         fits_float32=not isinstance(kind, str) and bool(np.can_cast(kind.dtype, np.float32)),
         block=blocked.weights if blocked else 1,
@@ -136,6 +165,10 @@ async def token_labels(engine: Engine, model: int, rows: list[int]) -> list[Toke
 
 
 async def find_tokens(engine: Engine, model: int, tensor: str, query: str) -> list[Token]:
+    """By text. A number is also an id, which comes first unless it has spaces around it, as a token's text may."""
     vocabulary, found = (await tokenizer(engine, model)).vocabulary, (await token_index(engine, model)).by_text(query)
-    rows = found[found < min(engine.weights(model, tensor).rows_present, len(vocabulary))]
-    return [_token(vocabulary, row) for row in rows[:_MOST_MATCHES].tolist()]
+    count = engine.weights(model, tensor).rows_present
+    rows = found[found < min(count, len(vocabulary))][:_MOST_MATCHES].tolist()
+    if re.fullmatch(r"\s*[0-9]{1,12}\s*", query) and int(query) < count:
+        rows = [int(query), *rows] if query.isdigit() else [*rows, int(query)]
+    return [_token(vocabulary, row) if row < len(vocabulary) else Token(row, "no token") for row in dict.fromkeys(rows)]

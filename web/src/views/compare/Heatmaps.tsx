@@ -117,7 +117,7 @@ function Picture({ lock, panel }: { lock: Lockstep; panel: Panel }) {
     const rest = { theme: theme.value, pictures: panel.loader.pictures.value, outliersFrom: panel.outliersFrom.value };
     return () => {
       if (!camera || !overlay.current) return;
-      const scene = { ...rest, camera, tokens: new Map<number, string>() };
+      const scene = { ...rest, camera, pin, tokens: new Map<number, string>() };
       const context = prepare(overlay.current, overlay.current.clientWidth, overlay.current.clientHeight);
       context.translate(left, TOP);
       drawColumnRuler(context, scene);

@@ -150,6 +150,7 @@ function Figures({ comparing: { which }, visit, sides, lock }: PaneProps & { sid
           visit({
             slice: slices > 1 ? `${Math.floor(to.row / rows)}` : undefined,
             ...around({ row: to.row % rows, col: to.col }, rows, cols),
+            scale: lock.logarithmic.value ? "log" : undefined,
             tensor: sides.tensor,
           })
         }

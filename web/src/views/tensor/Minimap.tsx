@@ -2,7 +2,8 @@
 
 import { useComputed } from "@preact/signals";
 import { useMemo, useRef } from "preact/hooks";
-import { Camera } from "../../canvas/camera";
+import { Camera, type Cell, type Frame, type Region } from "../../canvas/camera";
+import type { Point } from "../../canvas/gestures";
 import { paint } from "../../canvas/paint";
 import { automatic, sampleCells } from "../../canvas/ranging";
 import { paletteOf } from "../../canvas/scale";
@@ -12,6 +13,29 @@ import type { Margins } from "./overlay";
 import type { Scope } from "./scope";
 
 const [LONGEST, SHORTEST, INSET] = [180, 48, 12];
+const CLEARANCE = 8; // pixels around the minimap, for its outline and the pin's
+
+/** The minimap's place in each corner of the plot, from the most usual. */
+function corners({ frame }: Camera, { width, height }: Frame): Point[] {
+  return [frame.height - height - INSET, INSET].flatMap((y) =>
+    [frame.width - width - INSET, INSET].map((x) => ({ x, y })),
+  );
+}
+
+/** The corner that leaves the pin in sight, and if it can the region of a link. It stays at `now` if none is better. */
+function freeCorner(camera: Camera, size: Frame, pin: Cell | null, now: number): number {
+  const covers = ({ x, y }: Point, { rows, cols }: Region) =>
+    camera.x(cols[1]) > x - CLEARANCE &&
+    camera.x(cols[0]) < x + size.width + CLEARANCE &&
+    camera.y(rows[1]) > y - CLEARANCE &&
+    camera.y(rows[0]) < y + size.height + CLEARANCE;
+  const pinned: Region | null = pin && { rows: [pin.row, pin.row + 1], cols: [pin.col, pin.col + 1] };
+  const harms = corners(camera, size).map(
+    (at) => (pinned && covers(at, pinned) ? 2 : 0) + (camera.target && covers(at, camera.target) ? 1 : 0),
+  );
+  const least = Math.min(...harms);
+  return harms[now] === least ? now : harms.indexOf(least);
+}
 
 export function Minimap({ scope, margins }: { scope: Scope; margins: Margins }) {
   const canvas = useRef<HTMLCanvasElement>(null);
@@ -35,9 +59,15 @@ export function Minimap({ scope, margins }: { scope: Scope; margins: Margins }) 
   const { width, height } = whole.frame;
   const [top, bottom] = (camera?.rows ?? []).map(whole.y);
   const [left, right] = (camera?.cols ?? []).map(whole.x);
+  const corner = useRef(0);
+  const pin = scope.pin.value;
+  // It does not move away from under a drag.
+  if (camera && !canvas.current?.matches(":active"))
+    corner.current = freeCorner(camera, whole.frame, pin, corner.current);
+  const { x = 0, y = 0 } = (camera && corners(camera, whole.frame)[corner.current]) ?? {};
   const style = {
-    right: `${margins.right + INSET}px`,
-    bottom: `${margins.bottom + INSET}px`,
+    left: `${margins.left + x}px`,
+    top: `${margins.top + y}px`,
     width: `${width}px`,
     height: `${height}px`,
   };

@@ -101,7 +101,10 @@ export function Plot({ scope, measuring }: { scope: Scope; measuring: Measuring 
 /** Fetches the tokens of the rows that the ruler and the tooltip name. */
 function TokenLabels({ scope, onLoad }: { scope: Scope; onLoad: (labels: Map<number, string>) => void }) {
   const camera = scope.camera.value;
-  const rows = [...(camera ? labelledRows(camera, true) : []), ...(scope.hovered ? [scope.hovered.row] : [])];
+  const rows = [
+    ...(camera ? labelledRows(camera, true) : []),
+    ...[scope.hovered, scope.pin.value].flatMap((cell) => cell?.row ?? []),
+  ];
   const { value } = useCall((options) => call("token_labels", { model: scope.model.id, rows }, options), [rows.join()]);
   useEffect(() => value && onLoad(new Map(value.map(({ row, label }) => [row, label]))), [value]);
   return null;

@@ -2,8 +2,9 @@
 
 import { useSignal } from "@preact/signals";
 import { useMemo, useRef } from "preact/hooks";
+import type { Cell, Span } from "../../canvas/camera";
 import type { ByteLine, NumberLine } from "../../engine/calls.gen";
-import { call } from "../../engine/client";
+import { type CallOptions, call } from "../../engine/client";
 import { Button } from "../../ui/controls";
 import { hexText } from "../../ui/format";
 import { List } from "../../ui/List";
@@ -11,41 +12,81 @@ import { useSize } from "../../ui/useSize";
 import type { Scope } from "./scope";
 
 const LABEL_WIDTH = 110;
+const TOKEN_WIDTH = 120;
 const CHARACTER_WIDTH = 7.2;
 const GAP = 7;
 const WIDE_ENOUGH_FOR_32_BYTES = 860;
 
+/** Where a list starts so that it shows this line, with a few before it and a whole block after. */
+const topFor = (line: number) => (line < 10 ? 0 : line - 6);
+
+/** The pinned weight, if the region holds it. Its row counts through the whole tensor. */
+function pinInRegion(scope: Scope): Cell | null {
+  const [pin, { rows, cols }] = [scope.pin.value, scope.region];
+  const cell = pin && { row: pin.row + scope.slice.firstRow, col: pin.col };
+  return cell && cell.row >= rows[0] && cell.row < rows[1] && cell.col >= cols[0] && cell.col < cols[1] ? cell : null;
+}
+
 export function Numbers({ scope }: { scope: Scope }) {
   const ref = useRef<HTMLDivElement>(null);
   const size = useSize(ref);
-  const { rows, cols } = scope.region;
+  const { rows } = scope.region;
   const wraps = rows[1] - rows[0] === 1;
-  const room = Math.max((size.width - LABEL_WIDTH) / (scope.info.number_width * CHARACTER_WIDTH + GAP), 1);
+  const tokenWidth = scope.info.has_tokens && !wraps ? TOKEN_WIDTH : 0;
+  const room = Math.max((size.width - LABEL_WIDTH - tokenWidth) / (scope.info.number_width * CHARACTER_WIDTH + GAP), 1);
   const width = wraps ? 2 ** Math.floor(Math.log2(room)) : Math.floor(room);
+  return (
+    <div class="table numbers" ref={ref} style={{ "--columns": width, "--token": `${tokenWidth}px` }}>
+      {size.width > 0 && <NumberLines key={width} scope={scope} width={width} wraps={wraps} />}
+    </div>
+  );
+}
+
+/** `width` columns of each row, or one row that wraps. It opens at the pinned weight. */
+function NumberLines({ scope, width, wraps }: { scope: Scope; width: number; wraps: boolean }) {
+  const target = useSignal(pinInRegion(scope));
+  const { rows, cols: all } = scope.region;
+  const { row = rows[0], col = all[0] } = target.value ?? {};
+  const top = useSignal(topFor(wraps ? Math.floor((col - all[0]) / width) : row - rows[0]));
+  const first = wraps || col < all[0] + width ? all[0] : Math.min(col - Math.floor(width / 2), all[1] - width);
+  const cols: Span = [first, all[1]];
   const turn = (by: number) => {
-    const first = Math.max(cols[0] + by, 0);
-    scope.adjust({ cols: `${first}:${Math.max(cols[1], first + width)}` });
+    const start = Math.max(first + by, 0);
+    target.value = null;
+    scope.adjust({ cols: `${start}:${Math.max(cols[1], start + width)}` });
   };
   const chosen = useSignal<NumberLine | null>(null);
+  const tokens = useSignal(new Map<number, string>());
   const { firstRow } = scope.slice;
   const headings = Array.from({ length: Math.min(width, cols[1] - cols[0]) }, (_, i) =>
     wraps ? `+${i}` : cols[0] + i,
   );
   const pin = (line: NumberLine, col: number) => (scope.pin.value = { row: line.row - firstRow, col });
   const pinned = scope.pin.value;
+  const isPinned = (line: NumberLine, col: number) => pinned?.row === line.row - firstRow && pinned.col === col;
 
+  const load = async (start: number, stop: number, options: CallOptions) => {
+    const lines = await call("number_lines", { ...scope.subject, rows, cols, width, start, stop }, options);
+    const asked = { model: scope.model.id, rows: [...new Set(lines.rows.map(({ row }) => row))] };
+    // The numbers neither wait for the tokenizer nor fail with it.
+    if (scope.info.has_tokens)
+      call("token_labels", asked, options).then(
+        (found) => (tokens.value = new Map(found.map(({ row, label }) => [row, label]))),
+        () => {},
+      );
+    return lines;
+  };
   const look = (line: NumberLine) => ({
-    selected: line.row === chosen.value?.row && (!wraps || line.col === chosen.value.col),
+    selected: line.numbers.some((_, i) => isPinned(line, line.col + i)),
     content: (
       <>
-        <span class="muted">{wraps ? line.col : line.row - firstRow}</span>
+        <span class="label">
+          <span class="clip">{!wraps && tokens.value.get(line.row)}</span>{" "}
+          <span class="muted">{wraps ? line.col : line.row - firstRow}</span>
+        </span>
         {line.numbers.map((text, i) => (
-          <span
-            key={i}
-            class={pinned?.row === line.row - firstRow && pinned.col === line.col + i ? "clip link" : "clip"}
-            onPointerDown={() => pin(line, line.col + i)}
-          >
-            {text}
+          <span key={i} class="clip" onPointerDown={() => pin(line, line.col + i)}>
+            {isPinned(line, line.col + i) ? <mark>{text}</mark> : text}
           </span>
         ))}
       </>
@@ -58,27 +99,28 @@ export function Numbers({ scope }: { scope: Scope }) {
   };
 
   return (
-    <div class="table numbers" ref={ref} style={{ "--columns": width }}>
+    <>
       <div class="row mono muted headings">
         <span>{wraps ? (scope.line ? "index" : `row ${rows[0] - firstRow}`) : "row"}</span>
         {headings.map((heading) => (
-          <span key={heading}>{heading}</span>
+          <span key={heading}>{heading === pinned?.col ? <mark>{heading}</mark> : heading}</span>
         ))}
       </div>
       <List
         label="Numbers"
         role="listbox"
-        load={(start, stop, options) =>
-          call("number_lines", { ...scope.subject, rows, cols, width, start, stop }, options)
-        }
-        inputs={[width, cols[0]]}
+        load={load}
+        inputs={[first]}
+        top={top}
         look={look}
         empty=""
         onSelect={select}
       />
       <div class="toolbar">
         <Extent text={chosen.value && `${wraps ? "" : `Row ${chosen.value.row - firstRow}: `}${chosen.value.extent}`} />
-        {!wraps && (
+        {wraps ? (
+          <span class="mono clip">{tokens.value.get(rows[0])}</span>
+        ) : (
           <>
             <Button disabled={cols[0] === 0} onClick={() => turn(-width)}>
               ‹ Columns
@@ -89,14 +131,33 @@ export function Numbers({ scope }: { scope: Scope }) {
           </>
         )}
       </div>
-    </div>
+    </>
   );
 }
 
 export function Bytes({ scope }: { scope: Scope }) {
   const ref = useRef<HTMLDivElement>(null);
-  const width = useSize(ref).width >= WIDE_ENOUGH_FOR_32_BYTES ? 32 : 16;
-  const region = useMemo(() => scope.region, []);
+  const size = useSize(ref);
+  const width = size.width >= WIDE_ENOUGH_FOR_32_BYTES ? 32 : 16;
+  return (
+    <div class="table hex" ref={ref}>
+      {size.width > 0 && <ByteLines key={width} scope={scope} width={width} />}
+    </div>
+  );
+}
+
+/** `width` bytes to a line. It opens at the pinned weight, and marks the bytes that it is made from. */
+function ByteLines({ scope, width }: { scope: Scope; width: number }) {
+  const [region, cell] = useMemo(() => [scope.region, scope.info.obstacle ? null : pinInRegion(scope)] as const, []);
+  const pin = cell && [cell.row, cell.col];
+  const top = useSignal(0);
+  const opened = useRef(false);
+  const load = async (start: number, stop: number, options: CallOptions) => {
+    const lines = await call("byte_lines", { ...scope.subject, ...region, pin, width, start, stop }, options);
+    if (!opened.current) top.value = topFor(lines.pinned_line);
+    opened.current = true;
+    return lines;
+  };
   const chosen = useSignal<ByteLine | null>(null);
   const look = (line: ByteLine) => ({
     selected: line.offset === chosen.value?.offset,
@@ -106,7 +167,7 @@ export function Bytes({ scope }: { scope: Scope }) {
         <span class="clip">
           {line.runs.map((run, i) => (
             <span key={i} class={run.odd_block ? "link" : undefined}>
-              {run.hex}{" "}
+              {run.pinned ? <mark>{run.hex}</mark> : run.hex}{" "}
             </span>
           ))}
         </span>
@@ -114,23 +175,27 @@ export function Bytes({ scope }: { scope: Scope }) {
     ),
   });
   return (
-    <div class="table hex" ref={ref}>
+    <>
       <List
         label="Bytes"
         role="listbox"
-        load={(start, stop, options) =>
-          call("byte_lines", { ...scope.subject, ...region, width, start, stop }, options)
-        }
-        inputs={[width]}
+        load={load}
+        inputs={[]}
+        top={top}
         look={look}
         empty="These bytes have not arrived."
         onSelect={(line) => (chosen.value = line)}
       />
       <div class="toolbar">
         <Extent text={chosen.value?.extent} />
+        {cell && (
+          <mark class="mono">
+            [{cell.row - scope.slice.firstRow}, {cell.col}]
+          </mark>
+        )}
         {!scope.info.obstacle && <span class="muted">The colour changes with each block</span>}
       </div>
-    </div>
+    </>
   );
 }
 

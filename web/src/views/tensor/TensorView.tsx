@@ -1,8 +1,11 @@
 import "./tensor.css";
 import { useEffect, useLayoutEffect, useMemo } from "preact/hooks";
 import type { Span } from "../../canvas/camera";
+import type { NoSuchTensor } from "../../engine/calls.gen";
 import { call } from "../../engine/client";
-import { Waiting } from "../../ui/controls";
+import type { Tab } from "../../state/tab";
+import { go } from "../../state/tabs";
+import { Button, Pending } from "../../ui/controls";
 import { useCall } from "../../ui/useCall";
 import { ImportanceStrip } from "../companions/ImportanceStrip";
 import type { ViewProps } from "../shell/views";
@@ -26,19 +29,40 @@ export function TensorView({ tab, model, onShown }: ViewProps) {
     performance.mark("view-start");
   }, [visit]);
   // The last scope stays on screen until the next is ready, so that the controls keep their focus.
-  const {
-    value: scope,
-    error,
-    progress,
-  } = useCall(
+  const loading = useCall(
     async (options) => {
       const tensor = tab.place.peek().tensor ?? model.first_tensor ?? "";
-      return new Scope(tab, model, await call("tensor_info", { model: model.id, tensor }, options), visit);
+      const info = await call("tensor_info", { model: model.id, tensor }, options);
+      return "near" in info ? info : new Scope(tab, model, info, visit);
     },
     [visit],
   );
-  if (scope) return <Microscope scope={scope} />;
-  return <div class="centred">{progress ? <Waiting progress={progress} /> : <p role="alert">{error}</p>}</div>;
+  if (!loading.value) return <Pending outcome={loading} />;
+  return loading.value instanceof Scope ? (
+    <Microscope scope={loading.value} />
+  ) : (
+    <WrongName tab={tab} {...loading.value} />
+  );
+}
+
+/** A near name keeps the rest of the link. */
+function WrongName({ tab, message, near }: { tab: Tab } & NoSuchTensor) {
+  return (
+    <div class="centred">
+      <p role="alert">{message}</p>
+      {near.length > 0 && (
+        <div class="toolbar near-names">
+          <span class="muted">Did you mean</span>
+          {near.map(({ name: tensor, label }) => (
+            <Button key={tensor} class="mono" onClick={() => go(tab, { ...tab.place.value, tensor })}>
+              {label}
+            </Button>
+          ))}
+        </div>
+      )}
+      <Button onClick={() => go(tab, { view: "explore" })}>List the tensors in Explore</Button>
+    </div>
+  );
 }
 
 function useMeasuring(scope: Scope, rows: Span, wanted: boolean): Measuring {

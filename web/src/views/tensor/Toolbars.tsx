@@ -175,7 +175,7 @@ function TokenFinder({ scope }: { scope: Scope }) {
   const text = useSignal("");
   const query = text.value;
   const find = async (options = {}) => (query ? call("find_tokens", { ...scope.subject, query }, options) : []);
-  const { value: found = [], progress } = useCall(find, [query]);
+  const { value: found = [], progress, error } = useCall(find, [query]);
   const pick = (row?: number) => {
     if (row === undefined) return;
     text.value = "";
@@ -192,10 +192,10 @@ function TokenFinder({ scope }: { scope: Scope }) {
         <>
           {found.map(({ row, label }) => (
             <Button key={row} class="plain mono" onClick={() => pick(row)}>
-              {label} <span class="muted">{row}</span>
+              {label} <span class="muted">id {row}</span>
             </Button>
           ))}
-          {!found.length && <p class="muted">{progress ? "Searching…" : "No token holds that text."}</p>}
+          {!found.length && <p class="muted">{progress ? "Searching…" : (error ?? "No token has that text or id.")}</p>}
         </>
       )}
     </Ask>

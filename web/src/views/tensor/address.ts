@@ -1,7 +1,7 @@
 /** The Tensor view's part of the URL hash. Whatever does not fit the tensor falls back to its default. */
 
 import { Camera, type Cell, type Frame, type Span } from "../../canvas/camera";
-import type { TensorInfo } from "../../engine/calls.gen";
+import type { NoSuchTensor, TensorInfo } from "../../engine/calls.gen";
 import type { Place } from "../../state/place";
 
 const SMALL_SLICE = 1024; // weights; convolution kernels are better seen all together
@@ -32,7 +32,8 @@ function sliceOfRow(row: number, info: TensorInfo): number[] {
 }
 
 /** The place that shows one weight close up, pinned. Its row counts through the whole tensor. */
-export function closeUp({ row, col }: Cell, info: TensorInfo, from: Place = {}): Place {
+export function closeUp({ row, col }: Cell, info: TensorInfo | NoSuchTensor, from: Place = {}): Place {
+  if ("near" in info) return {};
   const slice = sliceAt(from, info);
   const index = slice.index ? sliceOfRow(row, info).join() : from.slice;
   return { slice: index, ...around({ row: row % slice.rows, col }, slice.rows, info.cols) };
@@ -54,18 +55,18 @@ export function spanOf(text: string | undefined, size: number): Span {
 }
 
 export const cameraAt = (place: Place, frame: Frame) =>
-  Camera.showing(frame, spanOf(place.rows, frame.rows), spanOf(place.cols, frame.cols));
+  Camera.showing(frame, { rows: spanOf(place.rows, frame.rows), cols: spanOf(place.cols, frame.cols) });
 
 /** An axis that is wholly in view is left out. */
 export function regionOf(camera: Camera): Pick<Place, "rows" | "cols"> {
-  const text = (start: number, stop: number, size: number) => {
+  const text = ([start, stop]: Span, size: number) => {
     const span = [Math.round(start), Math.min(Math.round(stop), size)];
     return span[0] === 0 && span[1] === size ? undefined : span.join(":");
   };
-  const { frame } = camera;
+  const { frame, target } = camera;
   return {
-    rows: text(camera.top, camera.row(frame.height), frame.rows),
-    cols: text(camera.left, camera.col(frame.width), frame.cols),
+    rows: text(target?.rows ?? [camera.top, camera.row(frame.height)], frame.rows),
+    cols: text(target?.cols ?? [camera.left, camera.col(frame.width)], frame.cols),
   };
 }
 

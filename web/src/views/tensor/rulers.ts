@@ -1,22 +1,41 @@
 /** Row and column numbers, tokens and attention heads, beside the plot. */
 
 import type { Camera } from "../../canvas/camera";
+import type { Theme } from "../../canvas/theme";
 import { binaryStep, multiples, roundStep } from "../../canvas/ticks";
 import type { Heads } from "../../engine/calls.gen";
 import type { Frame, Margins, Scene } from "./overlay";
 
-const TOKEN_CHARACTERS = 16;
+type Pinned = Frame & Pick<Scene, "pin">;
 
-export function drawColumnRuler(context: CanvasRenderingContext2D, { camera, theme }: Frame): void {
+const TOKEN_CHARACTERS = 16;
+const LABEL_HEIGHT = 14;
+
+/** The pinned weight's row or column, on a patch of the accent colour whose middle is (x, y). */
+function drawPinLabel(context: CanvasRenderingContext2D, theme: Theme, text: string, x: number, y: number): void {
+  const width = context.measureText(text).width + 6;
+  context.fillStyle = theme.accent;
+  context.fillRect(x - width / 2, y - LABEL_HEIGHT / 2, width, LABEL_HEIGHT);
+  context.fillStyle = theme.page;
+  context.textAlign = "center";
+  context.fillText(text, x, y);
+}
+
+export function drawColumnRuler(context: CanvasRenderingContext2D, { camera, theme, pin }: Pinned): void {
   context.fillStyle = theme.muted;
   context.textAlign = "left";
   const label = context.measureText(String(camera.frame.cols)).width;
   const step = binaryStep((label + 50) / camera.colScale);
+  const pinned = pin && camera.shows(pin) ? pin.col : null;
+  const canvasEnd = context.canvas.clientWidth - context.getTransform().e / devicePixelRatio;
+  const pinX = pinned === null ? Infinity : Math.min(camera.x(pinned + 0.5), canvasEnd - label / 2 - 3);
   for (const col of multiples([camera.left, camera.cols[1] - 1], step)) {
     const x = camera.x(col);
     context.fillRect(Math.round(x), -6, 1, 6);
-    if (x + label < camera.frame.width + 12) context.fillText(String(col), x + 3, -10);
+    const hasRoom = x + label < camera.frame.width + 12 && Math.abs(x + 3 + label / 2 - pinX) > label + 6;
+    if (hasRoom) context.fillText(String(col), x + 3, -10);
   }
+  if (pinned !== null) drawPinLabel(context, theme, String(pinned), pinX, -10);
 }
 
 /** Tokens are worth reading, so their labels stand closer together. */
@@ -27,21 +46,29 @@ export function labelledRows(camera: Camera, tokens: boolean): number[] {
 
 export function drawRowRuler(
   context: CanvasRenderingContext2D,
-  { camera, theme, tokens }: Frame & Pick<Scene, "tokens">,
+  { camera, theme, tokens, pin }: Pinned & Pick<Scene, "tokens">,
   hasTokens: boolean,
 ): void {
   const digits = context.measureText(String(camera.frame.rows)).width;
+  const drawToken = (row: number, y: number, colour: string) => {
+    const token = [...(tokens.get(row) ?? "")];
+    const shown = token.length > TOKEN_CHARACTERS ? [...token.slice(0, TOKEN_CHARACTERS - 1), "…"] : token;
+    context.fillStyle = colour;
+    context.fillText(shown.join(""), -14 - digits, y, 110);
+  };
+  const pinned = pin && camera.shows(pin) ? pin.row : null;
+  const pinY = pinned === null ? Infinity : Math.min(camera.y(pinned + 0.5), camera.frame.height - LABEL_HEIGHT / 2);
   context.textAlign = "right";
   for (const row of labelledRows(camera, hasTokens)) {
     const y = camera.y(row + 0.5);
-    if (y > camera.frame.height) continue;
+    if (y > camera.frame.height || Math.abs(y - pinY) < LABEL_HEIGHT - 2) continue;
     context.fillStyle = theme.muted;
     context.fillText(String(row), -7, y);
-    const token = [...(tokens.get(row) ?? "")];
-    context.fillStyle = theme.text;
-    const shown = token.length > TOKEN_CHARACTERS ? [...token.slice(0, TOKEN_CHARACTERS - 1), "…"] : token;
-    context.fillText(shown.join(""), -14 - digits, y, 110);
+    drawToken(row, y, theme.text);
   }
+  if (pinned === null) return;
+  drawToken(pinned, pinY, theme.accent);
+  drawPinLabel(context, theme, String(pinned), -7 - context.measureText(String(pinned)).width / 2, pinY);
 }
 
 /** A band for each head in the outermost gutter, and a line across the plot between heads. */

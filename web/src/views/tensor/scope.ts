@@ -155,7 +155,7 @@ export class Scope {
 
   /** Show one weight close up and pin it. Its row counts through the whole tensor. */
   jumpTo(cell: Cell): void {
-    this.go({ ...closeUp(cell, this.info, this.place.value), as: undefined });
+    this.go(closeUp(cell, this.info, this.place.value));
   }
 
   resize(width: number, height: number): void {
