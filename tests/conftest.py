@@ -1,10 +1,12 @@
-"""Fixtures for all tests. One that needs llama.cpp or the network skips without it, except in CI."""
+"""Fixtures for all tests. One that needs llama.cpp, torch or the network skips without it, except in CI."""
 
 import os
+import subprocess
 from pathlib import Path
 
 import httpx
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 from ggufscope.sources import client
@@ -31,6 +33,20 @@ def pytest_runtest_makereport():
 def llama_cpp():
     if not ggml.prefix():
         pytest.skip("needs llama.cpp: set LLAMA_CPP to the folder that holds its bin/ and lib/")
+
+
+@pytest.fixture(scope="session")
+def peft_adapters(tmp_path_factory):
+    if not (python := os.environ.get("TORCH_PYTHON")):
+        pytest.skip("needs PEFT: set TORCH_PYTHON to a Python that has torch, peft and transformers")
+    own = tmp_path_factory.getbasetemp()
+    folder = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "peft"  # one for all of a run's processes
+    with FileLock(folder.with_suffix(".lock")):
+        if not folder.exists():
+            partial = tmp_path_factory.mktemp("partial")
+            subprocess.run([python, "-I", ROOT / "tests" / "support" / "peft_adapters.py", partial], check=True)
+            partial.rename(folder)
+    return folder
 
 
 @pytest.fixture(scope="session")
