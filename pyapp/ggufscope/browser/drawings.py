@@ -2,17 +2,47 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from ggufscope.browser import colours
 from ggufscope.browser.engine import Engine
 from ggufscope.compare.entries import Unreadable
 from ggufscope.errors import Error
+from ggufscope.quants.block import Array
 from ggufscope.text import number_text, printable
 from ggufscope.weights import explain, pictures
 from ggufscope.weights.explain import Anatomy
 from ggufscope.weights.matrix import Matrix
 from ggufscope.weights.pictures import Picture
+from ggufscope.weights.views import Computed
 
 _KEPT = 32
+
+
+@dataclass(frozen=True)
+class Gaps:
+    """Runs of rows and of columns that have no values, each as [start, stop]. The page hatches them."""
+
+    label: str
+    rows: list[list[int]]
+    cols: list[list[int]]
+
+
+def _runs(flags: Array) -> list[list[int]]:
+    runs: list[list[int]] = np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2).tolist()
+    return runs
+
+
+class WithGaps(Computed):
+    """`inner` has zeros in the flagged rows and columns. Unlike a NaN, a zero hides no neighbour in a shared pixel."""
+
+    def __init__(self, inner: Matrix, label: str, rows: Array, cols: Array | None = None) -> None:
+        super().__init__(lambda values: values, inner)
+        self.gaps = Gaps(label, _runs(rows), [] if cols is None else _runs(cols))
+
+    def lacks(self, row: int, col: int) -> bool:
+        axes = (row, self.gaps.rows), (col, self.gaps.cols)
+        return any(start <= at < stop for at, runs in axes for start, stop in runs)
 
 
 @dataclass(frozen=True)
@@ -29,6 +59,7 @@ class Drawing:
     block: int  # weights in a block, for outlines
     sub_block: int
     obstacle: str | None
+    gaps: Gaps | None
 
 
 @dataclass(frozen=True)
@@ -61,6 +92,7 @@ def drawing(
         block=blocked.weights if blocked else 1,
         sub_block=blocked.sub_block if blocked else 1,
         obstacle=matrix.reason if isinstance(matrix, Unreadable) else None if matrix.size else "It is empty.",
+        gaps=matrix.gaps if isinstance(matrix, WithGaps) else None,
     )
 
 
@@ -86,5 +118,7 @@ async def drawing_sample(
 
 async def drawn_value(engine: Engine, key: str, row: int, col: int) -> DrawnValue:
     matrix = _matrix(engine, key)
+    if isinstance(matrix, WithGaps) and matrix.lacks(row, col):
+        return DrawnValue(matrix.gaps.label, None)
     value, origin = await matrix.values(range(row, row + 1), range(col, col + 1)), matrix.origin(row, col)
     return DrawnValue(number_text(value[0, 0]), await explain.explain(*origin) if origin else None)

@@ -1,74 +1,124 @@
-"""A LoRA adapter's targets, and the change B·A that it makes to each."""
+"""A LoRA's pairs of matrices, and the product B·A of each, laid out as the weights that it is added to."""
 
-import math
 import re
 from dataclasses import dataclass
+from typing import Literal
 
-from ggufscope.compare.entries import matrix_of
-from ggufscope.errors import Error
+import numpy as np
+
+from ggufscope.compare.entries import Unreadable, matrix_of
 from ggufscope.model import Model, Tensor
 from ggufscope.text import shape_text
 from ggufscope.weights.matrix import Matrix
-from ggufscope.weights.views import Product, Reshaped, Transposed
+from ggufscope.weights.views import Computed, Product, Repeated, Reshaped, Transposed
 
-# llama.cpp's names, PEFT's, and those of image models.
-_FIRST_HALF = re.compile(r"(.+)([._]lora[._]?(?:embedding_)?)(a|A|down)((?:\.\w+){0,2})")
+# llama.cpp's and MLX's names, PEFT's, and those of image models.
+_HALF = re.compile(r"(.+)([._]lora[._]?(?:embedding_)?)(a|A|down|b|B|up)((?:\.\w+){0,2})")
 _SECOND_HALF = {"a": "b", "A": "B", "down": "up"}
+
+# With the shapes of A and B.
+Layout = Literal[
+    "linear",  # (rank, input), (output, rank); llama.cpp puts an axis of experts before both
+    "kernel",  # (rank, input, *kernel), (output, rank, 1...)
+    "PEFT embedding",  # (rank, tokens), (width, rank)
+    "llama.cpp embedding",  # (tokens, rank), (width, rank)
+    "MLX",  # (input, rank), (rank, output)
+]
 
 
 @dataclass(frozen=True)
-class Target:
+class LoraPair:
     name: str
+    module: str  # the same, unless the file holds several adapters for it
     a: Tensor
     b: Tensor
-
-    @property
-    def is_lookup(self) -> bool:
-        """llama.cpp stores an embedding's A with a row for each token."""
-        return self.a.name.endswith("token_embd.weight.lora_a")
-
-    @property
-    def is_kernel(self) -> bool:
-        return len(self.a.shape) > 3
+    layout: Layout
+    between: Tensor | None  # AdaLoRA's and KaSA's diagonal, or the core of a Tucker decomposition
 
     @property
     def rank(self) -> int:
-        return self.a.cols if self.is_lookup else self.a.shape[0 if self.is_kernel else -2]
+        if self.layout in ("llama.cpp embedding", "MLX"):
+            return self.a.cols
+        return self.a.shape[0 if self.layout == "kernel" else -2]
+
+    @property
+    def has_peft_names(self) -> bool:
+        return self.a.name.startswith((".lora_A", ".lora_embedding_A"), len(self.module))
 
 
-def targets_of(model: Model) -> dict[str, Target]:
-    targets = {}
+@dataclass(frozen=True)
+class Change:
+    matrix: Matrix
+    axes: str = ""
+
+
+def _half(name: str) -> re.Match[str] | None:
+    return _HALF.fullmatch(name) if len(name) < 1024 else None
+
+
+def is_half(name: str) -> bool:
+    return bool(_half(name))
+
+
+def _layout(model: Model, a: Tensor) -> Layout:
+    if a.name.endswith("token_embd.weight.lora_a"):
+        return "llama.cpp embedding"
+    if ".lora_embedding_A" in a.name:
+        return "PEFT embedding"
+    if len(a.shape) > (3 if a.name.endswith(".lora_a") else 2):
+        return "kernel"
+    return "MLX" if model.format == "safetensors" and a.name.endswith(".lora_a") and len(a.shape) == 2 else "linear"
+
+
+def pairs_of(model: Model) -> list[LoraPair]:
+    pairs: dict[str, LoraPair] = {}
     for key, a in model.tensors.items():
-        match = _FIRST_HALF.fullmatch(key) if len(key) < 1024 else None
-        b = match and model.tensors.get(f"{match[1]}{match[2]}{_SECOND_HALF[match[3]]}{match[4]}")
-        if match and b and min(len(a.shape), len(b.shape)) > 1 and a.size and b.size:
-            targets[match[1]] = Target(match[1], a, b)
-    return targets
+        if not (match := _half(key)) or match[3] not in _SECOND_HALF:
+            continue
+        module, infix, half, ending = match.groups()
+        b = model.tensors.get(f"{module}{infix}{_SECOND_HALF[half]}{ending}")
+        if b and min(len(a.shape), len(b.shape)) > 1:
+            middles = (f"{module}{infix}{word}{end}" for word in ("E", "diag", "mid") for end in (ending, ""))
+            between = next((model.tensors[each] for each in middles if each in model.tensors), None)
+            name = key if module in pairs else module
+            pairs[name] = LoraPair(name, module, a, b, _layout(model, a), between)
+    return list(pairs.values())
 
 
-async def alpha_of(model: Model, target: Target) -> float | None:
-    if (own := model.tensors.get(f"{target.name}.alpha")) and own.size == 1:
-        return float((await matrix_of(model, own).values(range(1), range(1)))[0, 0].real)
-    prefix = "adapter_config.alpha_pattern."
-    patterns = [key for key in model.metadata if key.startswith(prefix) and target.name.endswith(key[len(prefix) :])]
-    stated = map(model.get, [*patterns, "adapter.lora.alpha", "adapter_config.lora_alpha"])
-    return next((float(value) for value in stated if type(value) in (int, float) and 0 < abs(value) < 1e30), None)
+def _by_expert(a: Matrix, b: Matrix, experts: int) -> tuple[Matrix, Matrix]:
+    """PEFT stores A as (experts × rank, input), and B as (output, rank × experts)."""
+    rank = a.rows // experts
+    turned = Transposed(Reshaped(b, (b.rows * rank, experts)))
+    return Reshaped(a, (experts, rank, a.cols)), Reshaped(turned, (experts, b.rows, rank))
 
 
-def scale_of(model: Model, target: Target, alpha: float | None) -> float:
-    """What B·A is multiplied by. Without an alpha it is 1, as in llama.cpp."""
-    divisor = math.sqrt(target.rank) if model.get("adapter_config.use_rslora") is True else target.rank
-    return alpha / divisor if alpha else 1.0
-
-
-def change_of(model: Model, target: Target, scale: float) -> Matrix:
-    """What is added to the target's weights."""
-    right, left = matrix_of(model, target.a), matrix_of(model, target.b)
-    if target.is_lookup:
-        left, right = right, Transposed(left)
-    elif target.is_kernel:
-        left, right = (Reshaped(half, (half.shape[0], half.size // half.shape[0])) for half in (left, right))
-    if left.shape[:-2] != right.shape[:-2] or left.cols != right.slice_rows:
-        shapes = f"{shape_text(target.b.shape)} and {shape_text(target.a.shape)}"
-        raise Error(f"The halves of {target.name} cannot be multiplied: they are {shapes}.")
-    return Product(left, right, scale)
+def change_of(model: Model, pair: LoraPair, scale: float, experts: int = 1, *, transposed: bool = False) -> Change:
+    """`experts` is how many PEFT has packed into the pair, and `transposed` is its `fan_in_fan_out`."""
+    a, b = matrix_of(model, pair.a), matrix_of(model, pair.b)
+    between = pair.between and matrix_of(model, pair.between)
+    if unread := next((each for each in (a, b, between) if isinstance(each, Unreadable)), None):
+        return Change(Unreadable((), unread.reason))
+    if not (a.size and b.size):
+        return Change(Unreadable((), f"The halves of {pair.name} hold no values."))
+    axes = "output × input"
+    if pair.layout == "kernel":
+        a, b = (Reshaped(half, (half.shape[0], half.size // half.shape[0])) for half in (a, b))
+        axes = "output × (input × kernel)"
+    elif pair.layout == "llama.cpp embedding":
+        a = Transposed(a)
+    elif pair.layout == "MLX":
+        a, b = Transposed(a), Transposed(b)
+    if b.shape[:-2] != a.shape[:-2] or b.cols != a.slice_rows:
+        shapes = f"{shape_text(pair.b.shape)} and {shape_text(pair.a.shape)}"
+        return Change(Unreadable((), f"The halves of {pair.name} cannot be multiplied: they are {shapes}."))
+    if between and (between.size != b.cols or len(b.shape) > 2):
+        return Change(Unreadable((), f"{pair.name} has a third factor that is not a diagonal, which is not read."))
+    if between:
+        b = Computed(np.multiply, b, Repeated(Reshaped(between, (1, b.cols)), b.shape, (b.rows, 1)))
+    if experts > 1:
+        a, b = _by_expert(a, b, experts)
+    if pair.layout.endswith("embedding"):
+        return Change(Product(Transposed(a), Transposed(b), scale), "token × dimension")
+    if transposed and pair.layout == "linear" and len(a.shape) == 2:
+        return Change(Product(Transposed(a), Transposed(b), scale), "input × output")
+    return Change(Product(b, a, scale), "expert × " * (len(a.shape) > 2) + axes)

@@ -6,11 +6,22 @@ import type { TargetRow } from "../../engine/calls.gen";
 import { call } from "../../engine/client";
 import { go } from "../../state/tabs";
 import { bound, Pending } from "../../ui/controls";
-import { HeldList } from "../../ui/HeldList";
+import { roundedText } from "../../ui/format";
+import { type Column, HeldList, numberColumn, type Sorting } from "../../ui/HeldList";
 import { useCall } from "../../ui/useCall";
 import { Heatmap } from "../compare/Heatmaps";
 import { SliceNumber } from "../compare/SliceNumber";
 import type { ViewProps } from "../shell/views";
+
+const figure = (value: number) => roundedText(value, 4);
+
+const COLUMNS: [Column<TargetRow>, ...Column<TargetRow>[]] = [
+  { heading: "Target", text: ({ label }) => label },
+  numberColumn("Rank", ({ rank }) => rank, String),
+  numberColumn("Alpha", ({ alpha }) => alpha, figure),
+  numberColumn("Scale", ({ scale }) => scale, figure),
+  { heading: "Shape", text: ({ shape }) => shape, value: ({ size }) => size },
+];
 
 export function AdapterView({ tab, model, onShown }: ViewProps) {
   useLayoutEffect(onShown, []);
@@ -29,8 +40,8 @@ export function AdapterView({ tab, model, onShown }: ViewProps) {
         <HeldList<TargetRow>
           label="Targets"
           rows={info.targets}
-          headings={["B · A"]}
-          cells={({ label, shapes }) => [label, shapes]}
+          columns={COLUMNS}
+          sorting={tab.keep<Sorting>("adapter.sorting", null)}
           selected={chosen}
           onSelect={({ name }) => go(tab, { view: "adapter", tensor: name }, "replace")}
         />

@@ -6,41 +6,59 @@ import { call } from "../../engine/client";
 import { nameOf, openModels } from "../../state/tabs";
 import { Pending } from "../../ui/controls";
 import { roundedText } from "../../ui/format";
-import { HeldList } from "../../ui/HeldList";
+import { HeldList, numberColumn, type Sorting } from "../../ui/HeldList";
 import { useCall } from "../../ui/useCall";
-import { Heatmap } from "../compare/Heatmaps";
 import type { ViewProps } from "../shell/views";
+import { GappedHeatmap } from "./GappedHeatmap";
 
-const cosine = (value: number | null) => value?.toFixed(4) ?? "";
+const cosineColumn = (heading: string, value: (row: DirectionRow) => number | null | undefined) =>
+  numberColumn(heading, value, (cosine) => cosine.toFixed(4));
 
-export function DirectionsView({ model, onShown }: ViewProps) {
+export function DirectionsView({ tab, model, onShown }: ViewProps) {
   useLayoutEffect(onShown, []);
-  const others = openModels().filter((other) => other !== model && other.kind === model.kind);
-  const ids = others.map(({ id }) => id);
+  const open = openModels().filter((other) => other !== model && other.kind === model.kind);
+  const ids = open.map(({ id }) => id);
   const loading = useCall(
-    (options) => call("directions_info", { model: model.id, others: ids }, options),
+    async (options) => ({
+      others: open,
+      ...(await call("directions_info", { model: model.id, others: ids }, options)),
+    }),
     [ids.join()],
   );
   const info = loading.value;
   if (!info) return <Pending outcome={loading} />;
+  const names = info.others.map(nameOf);
   return (
-    <div class="companion directions">
-      <Heatmap drawing={info.values} />
+    <div class="companion control-vector">
+      <GappedHeatmap drawing={info.values} />
       <div class="halves">
         <section aria-label="Norms and cosines">
+          <div class="said">
+            {info.sentences.map((sentence) => (
+              <p key={sentence}>{sentence}</p>
+            ))}
+            {info.obstacles.map(
+              (obstacle, i) => obstacle && <p key={i}>{`No cosines with ${names[i]}. ${obstacle}`}</p>,
+            )}
+            {!names.length && <p class="muted">Open another control vector to see the cosines between the two.</p>}
+          </div>
           <HeldList<DirectionRow>
             label="Layers"
             rows={info.rows}
-            headings={["Norm", "Cosine with the next", ...others.map((other) => `With ${nameOf(other)}`)]}
-            cells={(row) => [
-              `Layer ${row.layer}`,
-              roundedText(row.norm, 5),
-              ...[row.with_next, ...row.with_others].map(cosine),
+            sorting={tab.keep<Sorting>("control vector.sorting", null)}
+            columns={[
+              { heading: "Layer", text: ({ layer }) => `Layer ${layer}` },
+              {
+                heading: "Norm",
+                text: ({ norm }) => (norm === null ? "not read" : roundedText(norm, 5)),
+                value: ({ norm }) => norm,
+              },
+              cosineColumn("Cosine with the next", (row) => row.with_next),
+              ...names.map((name, i) => cosineColumn(`With ${name}`, (row) => row.with_others[i])),
             ]}
           />
-          {!others.length && <p class="said muted">Open another control vector to see the cosines between the two.</p>}
         </section>
-        <Heatmap drawing={info.cosines} fixed={{ kind: "diverging", low: -1, high: 1 }} />
+        <GappedHeatmap drawing={info.cosines} fixed={{ kind: "diverging", low: -1, high: 1 }} />
       </div>
     </div>
   );

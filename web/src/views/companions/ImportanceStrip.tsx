@@ -1,4 +1,4 @@
-/** Under a heatmap: how strongly each column is used, by the importance matrix that is open beside the model. */
+/** Under a heatmap: how strongly each column is used, by the imatrix that is open beside the model. */
 
 import "./companions.css";
 import { type ReadonlySignal, useSignal } from "@preact/signals";
@@ -53,7 +53,8 @@ function Strip({ values, camera, left }: { values: Float32Array<ArrayBuffer> } &
       }
       context.globalAlpha = 1;
       context.fillStyle = colours.muted;
-      context.fillText(`importance, log scale, up to ${roundedText(most)}`, 0, 7);
+      const said = rms.length ? `log scale, up to ${roundedText(most)}` : "no data: calibration never reached this";
+      context.fillText(`imatrix, ${said}`, 0, 7);
     };
   });
   return (

@@ -1,34 +1,66 @@
-/** An importance matrix: by layer and role, by tensor, by layer, and by column. */
+/** An imatrix: by layer and role, by tensor, by layer, and by column. */
 
 import { useLayoutEffect } from "preact/hooks";
-import type { Calls, Figures, ImatrixInfo, LayerImportance } from "../../engine/calls.gen";
+import type { Calls, ImatrixEntry, ImatrixInfo, ImatrixLayer } from "../../engine/calls.gen";
 import { call } from "../../engine/client";
 import type { Tab } from "../../state/tab";
 import { go } from "../../state/tabs";
 import { bound, Choices, Pending } from "../../ui/controls";
 import { roundedText, shareText } from "../../ui/format";
-import { HeldList } from "../../ui/HeldList";
+import { type Column, HeldList, numberColumn, type Sorting } from "../../ui/HeldList";
 import { LayerGrid } from "../../ui/LayerGrid";
 import { useCall } from "../../ui/useCall";
-import { Heatmap } from "../compare/Heatmaps";
 import { useGrid } from "../overview/useGrid";
 import type { ViewProps } from "../shell/views";
 import { Costly } from "./Costly";
+import { GappedHeatmap } from "./GappedHeatmap";
 
 const figure = (value: number) => roundedText(value, 4);
+
+const BY_TENSOR: [Column<ImatrixEntry>, ...Column<ImatrixEntry>[]] = [
+  { heading: "Tensor", text: ({ name }) => name.replace(/\.weight$/, "") },
+  {
+    heading: "Sum",
+    text: ({ figures, unread }) => (figures ? figure(figures.total) : unread ? "not read" : "no data"),
+    value: ({ figures }) => figures?.total,
+  },
+  numberColumn("Mean", ({ figures }) => figures?.mean, figure),
+  numberColumn("Deviation", ({ figures }) => figures?.deviation, figure),
+  numberColumn("Greatest", ({ figures }) => figures?.greatest, figure),
+  numberColumn("In top 1%", ({ figures }) => figures?.top_share, shareText),
+];
+
+const EXPERTS: Column<ImatrixEntry> = {
+  heading: "Experts",
+  text: ({ covered, experts }) => (experts > 1 ? `${covered} of ${experts}` : ""),
+  value: ({ covered, experts }) => (experts > 1 ? covered / experts : null),
+};
+
+const BY_LAYER: [Column<ImatrixLayer>, ...Column<ImatrixLayer>[]] = [
+  { heading: "Layer", text: ({ layer }) => `Layer ${layer}` },
+  {
+    heading: "Tensors",
+    text: ({ tensors, with_figures }) => (with_figures < tensors ? `${with_figures} of ${tensors}` : `${tensors}`),
+    value: ({ with_figures }) => with_figures,
+  },
+  numberColumn("Sum", ({ total }) => total, figure),
+  numberColumn("Mean", ({ mean }) => mean, figure),
+  numberColumn("Greatest", ({ greatest }) => greatest, figure),
+  numberColumn("With data", ({ coverage }) => coverage, shareText),
+];
 
 export function ImportanceView({ tab, model, onShown }: ViewProps) {
   useLayoutEffect(onShown, []);
   return (
     <Costly tab={tab} model={model}>
-      <Importance tab={tab} model={model.id} />
+      <Imatrix tab={tab} model={model.id} />
     </Costly>
   );
 }
 
-function Importance({ tab, model }: { tab: Tab; model: number }) {
+function Imatrix({ tab, model }: { tab: Tab; model: number }) {
   const loading = useCall((options) => call("imatrix_info", { model }, options), []);
-  const listed = tab.keep<"tensors" | "layers">("importance.listed", "tensors");
+  const listed = tab.keep<"tensors" | "layers">("imatrix.listed", "tensors");
   const info = loading.value;
   if (!info) return <Pending outcome={loading} />;
   const named = tab.place.value.tensor ?? "";
@@ -53,32 +85,22 @@ function Importance({ tab, model }: { tab: Tab; model: number }) {
           />
         </div>
         {listed.value === "tensors" ? (
-          <HeldList<Figures>
+          <HeldList<ImatrixEntry>
             key="tensors"
             label="Tensors"
             rows={info.tensors}
-            headings={["Sum", "Mean", "Deviation", "Greatest", "In top 1%", ...(hasExperts ? ["Experts"] : [])]}
-            cells={(each) => [
-              each.name.replace(/\.weight$/, ""),
-              ...[each.total, each.mean, each.deviation, each.greatest].map(figure),
-              shareText(each.top_share),
-              ...(hasExperts ? [each.experts > 1 ? `${each.covered} of ${each.experts}` : ""] : []),
-            ]}
+            columns={hasExperts ? [...BY_TENSOR, EXPERTS] : BY_TENSOR}
+            sorting={tab.keep<Sorting>("imatrix.tensor sorting", null)}
             selected={chosen}
             onSelect={({ name }) => choose(name)}
           />
         ) : (
-          <HeldList<LayerImportance>
+          <HeldList<ImatrixLayer>
             key="layers"
             label="Layers"
             rows={info.layers}
-            headings={["Tensors", "Sum", "Mean", "Greatest", "With data"]}
-            cells={(each) => [
-              `Layer ${each.layer}`,
-              `${each.tensors}`,
-              ...[each.total, each.mean, each.greatest].map(figure),
-              shareText(each.coverage),
-            ]}
+            columns={BY_LAYER}
+            sorting={tab.keep<Sorting>("imatrix.layer sorting", null)}
           />
         )}
       </section>
@@ -102,7 +124,7 @@ function ByRole({
   onOpen: (name: string) => void;
 }) {
   type Measure = Calls["imatrix_grid"]["args"]["measure"];
-  const measure = tab.keep<Measure>("importance.measure", "mean");
+  const measure = tab.keep<Measure>("imatrix.measure", "mean");
   const { grid, pager, open } = useGrid(
     onOpen,
     { model, stack: 0 },
@@ -122,12 +144,12 @@ function ByRole({
         {pager}
         <Choices label="Colour by" options={options} {...bound(measure)} />
       </div>
-      {grid && <LayerGrid label="Importance by layer and role" grid={grid} mostLabels={20} onOpen={open} />}
+      {grid && <LayerGrid label="Imatrix by layer and role" grid={grid} mostLabels={20} onOpen={open} />}
     </div>
   );
 }
 
 function Columns({ model, name }: { model: number; name: string }) {
   const loading = useCall((options) => call("importance_drawing", { model, name }, options), [name]);
-  return loading.value ? <Heatmap drawing={loading.value} log /> : <Pending outcome={loading} />;
+  return loading.value ? <GappedHeatmap drawing={loading.value} log /> : <Pending outcome={loading} />;
 }

@@ -1,0 +1,204 @@
+"""What each pair's B·A is multiplied by, as the software that reads such a file works it out."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from math import sqrt
+from typing import Any
+
+from ggufscope import deadline, jobs
+from ggufscope.compare.entries import UnreadableError, matrix_of
+from ggufscope.compare.lora import LoraPair
+from ggufscope.errors import Error
+from ggufscope.model import Model
+from ggufscope.text import quoted
+
+_CONFIG = "adapter_config."
+_PEFT_DEFAULTS = {"peft_type": "LORA", "r": 8, "lora_alpha": 8, "init_r": 12}
+_OTHER_PRODUCTS = {"use_qalora": "QALoRA pools its inputs", "use_bdlora": "BD-LoRA stores a half in blocks"}
+_TOO_SLOW = "A pattern in adapter_config.json takes too long to match."
+
+
+@dataclass(frozen=True)
+class Scaling:
+    rank: int
+    alpha: float | None = None
+    scale: float | None = None  # None if it is not known, and then `doubt` says why
+    doubt: str | None = None
+    experts: int | None = 1  # that PEFT packed into the pair; None if not even an unscaled B·A would be right
+
+
+def setting(model: Model, name: str) -> Any:
+    """A field of PEFT's adapter_config.json."""
+    value = model.metadata.get(_CONFIG + name)
+    return _PEFT_DEFAULTS.get(name) if value is None else value.plain()
+
+
+def is_rank_stabilized(model: Model) -> bool:
+    return bool(setting(model, "use_rslora")) or model.get("adapter.lora.use_rslora") is True
+
+
+def _by_alpha(model: Model, rank: int, alpha: float, experts: int = 1) -> Scaling:
+    divisor = sqrt(rank) if is_rank_stabilized(model) else rank
+    return Scaling(rank, alpha, alpha / (divisor or 1), experts=experts)
+
+
+def _number(value: object, name: str) -> float:
+    if not isinstance(value, int | float) or not abs(value) < 1e30:
+        raise Error(f"{name} is not a usable number.")
+    return float(value)
+
+
+def _compiled(source: str, form: str = "{}") -> re.Pattern[str]:
+    try:
+        return re.compile(form.format(source))
+    except (re.error, RecursionError, OverflowError):
+        raise Error(f"{quoted(source)} in adapter_config.json is not a regular expression.") from None
+
+
+def _module_path(pair: LoraPair) -> str:
+    """In the base model. A LoRA layer that lies inside another has the outer one's settings."""
+    return pair.module.removeprefix("base_model.model.").partition(".base_layer")[0]
+
+
+class _Patterned:
+    """A setting with exceptions, each a regular expression for the end of a module's path. The first match counts."""
+
+    def __init__(self, model: Model, name: str, patterns: str) -> None:
+        prefix = f"{_CONFIG}{patterns}."
+        self._usual, self._name = setting(model, name), f"{name} or {patterns} in adapter_config.json"
+        self._exceptions = [
+            (_compiled(key.removeprefix(prefix), r"(.*\.)?({})$"), model.get(key))
+            for key in model.metadata
+            if key.startswith(prefix)
+        ]
+
+    def of(self, path: str) -> float:
+        return _number(next((value for key, value in self._exceptions if key.match(path)), self._usual), self._name)
+
+
+class _Peft:
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._ranks = _Patterned(model, "r", "rank_pattern")
+        self._alphas = _Patterned(model, "lora_alpha", "alpha_pattern")
+        parameters = setting(model, "target_parameters")
+        self._parameters = [str(each).rpartition(".") for each in parameters] if isinstance(parameters, list) else []
+        self._modules = setting(model, "target_modules")
+
+    def _is_target_module(self, path: str) -> bool:
+        if isinstance(self._modules, str):
+            return bool(_compiled(self._modules).fullmatch(path))
+        return isinstance(self._modules, list) and any(f".{path}".endswith(f".{each}") for each in self._modules)
+
+    def _parameter_paths(self, path: str) -> set[str]:
+        """Those of `target_parameters` that may lie in this module."""
+        named = {f"{path}.{name}" for module, _, name in self._parameters if f".{path}".endswith(f".{module}")}
+        bare = {f"{path}.{name}" for module, _, name in self._parameters if not module}
+        is_experts = path.endswith("experts")  # which the bare names are usually meant for
+        return named | bare if is_experts else named or (bare if bare and not self._is_target_module(path) else set())
+
+    def scalings(self, path: str, pairs: list[LoraPair]) -> list[Scaling]:
+        """Of the pairs of one module."""
+        if parameters := self._parameter_paths(path):
+            return self._of_parameters(parameters, pairs)
+        rank, alpha = self._ranks.of(path), self._alphas.of(path)
+        differs = "adapter_config.json gives another rank than the tensors have, so PEFT cannot load them."
+        return [
+            _by_alpha(self._model, pair.rank, alpha) if pair.rank == rank else Scaling(pair.rank, doubt=differs)
+            for pair in pairs
+        ]
+
+    def _of_parameters(self, paths: set[str], pairs: list[LoraPair]) -> list[Scaling]:
+        """The file does not say which pair is for which parameter. All have as many experts, so the ranks may."""
+        stated = [(self._ranks.of(path), self._alphas.of(path)) for path in paths]
+        mean_rank = sum(rank for rank, _ in stated) / len(stated)
+        experts = round(sum(pair.rank for pair in pairs) / len(pairs) / mean_rank) if mean_rank >= 1 else 0
+
+        def scaling(pair: LoraPair) -> Scaling:
+            fitting = {(rank, alpha) for rank, alpha in stated if experts and rank * experts == pair.rank}
+            if not fitting or pair.rank % experts:
+                doubt = "The ranks in adapter_config.json do not fit the tensors of its target_parameters."
+                return Scaling(pair.rank, doubt=doubt, experts=None)
+            if len(fitting) > 1:
+                doubt = "Two target_parameters of a module differ in alpha, and only the base model tells them apart."
+                return Scaling(pair.rank // experts, doubt=doubt, experts=experts)
+            return _by_alpha(self._model, pair.rank // experts, fitting.pop()[1], experts)
+
+        return list(map(scaling, pairs))
+
+
+def _unknown(pair: LoraPair, doubt: str) -> Scaling:
+    is_packed = pair.has_peft_names and _module_path(pair).endswith("experts")
+    return Scaling(pair.rank, doubt=doubt, experts=None if is_packed else 1)
+
+
+def _of_adalora(model: Model, pair: LoraPair) -> Scaling:
+    """Its divisor stays at the rank that training began with, however much was pruned."""
+    alpha, rank = (_number(setting(model, key), f"{key} in adapter_config.json") for key in ("lora_alpha", "init_r"))
+    return Scaling(pair.rank, alpha, (alpha if alpha > 0 else pair.rank) / (abs(rank) + 1e-5))
+
+
+async def _from_config(model: Model, pairs: list[LoraPair]) -> dict[str, Scaling]:
+    if not any(key.startswith(_CONFIG) for key in model.metadata):
+        raise Error("PEFT keeps alpha in adapter_config.json, which was not read.")
+    if (kind := setting(model, "peft_type")) == "ADALORA":
+        return {pair.name: _of_adalora(model, pair) for pair in pairs}
+    if kind != "LORA":
+        raise Error(f"adapter_config.json is for {quoted(str(kind))}, not LoRA.")
+    for name, how in _OTHER_PRODUCTS.items():
+        if setting(model, name) or any(key.startswith(f"{_CONFIG}{name}.") for key in model.metadata):
+            doubt = f"{how}, so B·A is not the change."
+            return {pair.name: Scaling(pair.rank, doubt=doubt, experts=None) for pair in pairs}
+    by_module, found = defaultdict(list), dict[str, Scaling]()
+    for pair in pairs:
+        by_module[_module_path(pair)].append(pair)
+    with deadline.within(deadline.PATTERN_SECONDS, _TOO_SLOW):
+        peft = _Peft(model)
+    for path, each in by_module.items():
+        with deadline.within(deadline.PATTERN_SECONDS, _TOO_SLOW):
+            found.update(zip((pair.name for pair in each), peft.scalings(path, each), strict=True))
+        await jobs.checkpoint("Reading adapter_config.json", len(found), len(pairs))
+    return found
+
+
+def has_own_alpha(model: Model, pair: LoraPair) -> bool:
+    """Image models keep it in a tensor beside the pair."""
+    return f"{pair.module}.alpha" in model.tensors
+
+
+async def _from_file(model: Model, pair: LoraPair) -> Scaling:
+    """llama.cpp and image runtimes take an alpha that is absent or 0 to mean no scaling."""
+    name = "adapter.lora.alpha"
+    alpha = model.get(name)
+    if has_own_alpha(model, pair):
+        name, own = "A tensor of alpha", matrix_of(model, model.tensors[f"{pair.module}.alpha"])
+        try:
+            alpha = float((await own.values(range(1), range(1)))[0, 0].real) if own.size == 1 else own
+        except UnreadableError:
+            return Scaling(pair.rank, doubt="A tensor of alpha cannot be read.")
+    elif model.format == "safetensors" and pair.a.name.endswith(".lora_a"):
+        return Scaling(pair.rank, doubt="MLX keeps the scale in its own configuration, which is not read.")
+    elif alpha is None and not (model.has_metadata and model.is_whole):
+        return Scaling(pair.rank, doubt="Alpha may be in the part of the file that is missing.")
+    if alpha is None:
+        return Scaling(pair.rank, scale=1.0)
+    try:
+        found = _by_alpha(model, pair.rank, _number(alpha, name))
+    except Error as error:
+        return Scaling(pair.rank, doubt=str(error))
+    return found if alpha else replace(found, scale=1.0)
+
+
+async def scalings_of(model: Model, pairs: list[LoraPair]) -> dict[str, Scaling]:
+    """By each pair's name. Pass all the pairs of a module together."""
+    configured = [pair for pair in pairs if pair.has_peft_names and not has_own_alpha(model, pair)]
+    try:
+        found = await _from_config(model, configured) if configured else {}
+    except Error as error:
+        found = {pair.name: _unknown(pair, str(error)) for pair in configured}
+    for pair in pairs:
+        if pair.name not in found:
+            found[pair.name] = await _from_file(model, pair)
+            await jobs.checkpoint("Reading each alpha", len(found), len(pairs))
+    return found
