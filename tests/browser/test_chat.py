@@ -129,6 +129,14 @@ def test_edits_outlast_everything_but_a_yes_and_a_saved_template_loads(app, tmp_
     expect_rendered(app, "éHello!")
     assert len(questions) == 3
 
+    source.fill("unsaved")
+    model.unlink()
+    for worker in app.page.workers:
+        worker.evaluate("setTimeout(close)")
+    with app.page.expect_download() as download:
+        app.button("Save the edited default template").click()
+    assert download.value.path().read_text() == "unsaved"
+
 
 def test_a_runaway_template_costs_a_message_and_not_the_model(app, tmp_path):
     metadata, tensors = tiny_llama()

@@ -1,6 +1,7 @@
 """The engine starting, failing and dying."""
 
 import pytest
+from playwright.sync_api import expect
 
 from tests.support.reference import gguf_values
 
@@ -47,5 +48,9 @@ def test_bad_input_leaves_the_open_models_open(hub_app, tiny, cases):
     hub_app.expect_error("is not a link to a model")
     hub_app.paste("/home/me/m.gguf")
     hub_app.expect_error("looks like a path on your computer")
+    hub_app.go("model=o/gone&view=explore")
+    hub_app.expect_error("o/gone was not found")
+    expect(hub_app.page.get_by_role("textbox", name="Hugging Face link")).to_have_value("o/gone")
+    assert hub_app.page.url.endswith("#model=o/gone&view=explore")
     hub_app.expect_tabs("tiny.gguf")
     hub_app.show("output.weight").expect_text("300 rows")

@@ -17,6 +17,7 @@ const CHECK_FILES_EVERY_MS = 2000;
 /** What the link box holds. */
 export const typedLink = signal("");
 
+let failedLink = "";
 let placeForNextModel: Place = {}; // from a hash that came before any model
 
 /** Errors of earlier attempts are stale once the user tries something else. */
@@ -33,8 +34,7 @@ export function openTab(origin: Origin, place?: Place, how: "push" | "replace" =
   show(tab, how);
   tab.load(origin, compareWith?.model.value).catch((error) => {
     if (isCancellation(error)) return;
-    if (tab.link) typedLink.value ||= tab.link;
-    if (tab.link && tab === current.value) showUnopened(tab.link, tab.place.value);
+    if (tab.link) keepLink(tab, tab.link);
     closeTab(tab, before);
     const retry = { label: "Try again", run: () => openLink(tab.link ?? "", tab.place.value) };
     const settings = { label: "Settings", run: () => (settingsOpen.value = true) };
@@ -42,6 +42,13 @@ export function openTab(origin: Origin, place?: Place, how: "push" | "replace" =
     notify({ severity: "error", text, actions: tab.link ? [retry, settings] : [] });
   });
   return tab;
+}
+
+/** In the box, unless the user has begun to type another, and in the address. */
+function keepLink(tab: Tab, link: string): void {
+  if (["", failedLink].includes(typedLink.value)) typedLink.value = link;
+  failedLink = link;
+  if (tab === current.value) showUnopened(link, tab.place.value);
 }
 
 /** Give a tab the files that Python has found to be its own, or open one for them. */

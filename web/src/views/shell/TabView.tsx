@@ -12,6 +12,15 @@ import { viewOf } from "./views";
 
 const marked = new WeakSet<ModelInfo>();
 
+/** For a tab that has lost its model, and with it the pane where the edits were made. */
+function SaveEdits({ tab }: { tab: Tab }) {
+  return [...editsOf(tab).value].map(([variant, source]) => (
+    <Button key={variant} onClick={() => saveTemplate(tab, variant, source)}>
+      Save the edited {variant} template
+    </Button>
+  ));
+}
+
 /** A model that could not be reopened after Python stopped. */
 function Unopened({ tab }: { tab: Tab }) {
   return (
@@ -20,11 +29,7 @@ function Unopened({ tab }: { tab: Tab }) {
       {tab.notice.value && <p role="alert">{tab.notice.value.text}</p>}
       <div class="toolbar">
         <Button onClick={() => reload(tab)}>Try again</Button>
-        {[...editsOf(tab).value].map(([variant, source]) => (
-          <Button key={variant} onClick={() => saveTemplate(tab, variant, source)}>
-            Save the edited {variant} template
-          </Button>
-        ))}
+        <SaveEdits tab={tab} />
       </div>
     </div>
   );
@@ -36,6 +41,11 @@ export function TabView({ tab }: { tab: Tab }) {
     return (
       <>
         <TabNotice tab={tab} />
+        {editsOf(tab).value.size > 0 && (
+          <div class="toolbar">
+            <SaveEdits tab={tab} />
+          </div>
+        )}
         <ChoiceView tab={tab} choice={tab.choice.value} />
       </>
     );
