@@ -56,6 +56,16 @@ def test_each_shard_is_held_against_the_hubs_hash(hub, tmp_path):
     assert shards[1].name in found[0]["message"]
 
 
+def test_a_source_that_lacks_the_file_is_no_pass(hub, tiny):
+    hub.add("o/r", **{"other.gguf": tiny})
+    hub.hashes = {"other.gguf": "0" * 64}
+    found = run_json("check", tiny, "--source", "o/r", status=2)
+    assert ([each["code"] for each in found["findings"]], found["examined"]["hash"]["state"]) == (
+        ["source-unknown"],
+        "partial",
+    )
+
+
 def test_a_remote_sample_stays_within_its_budget_and_reaches_every_shard(hub, tmp_path):
     hub.add("o/r", *write_shards(tmp_path / "m-00001-of-00003.gguf", 3))
     run("check", "o/r")

@@ -84,8 +84,9 @@ def headline(findings: list[Finding], examined: Examined) -> str:
     else:
         sound = f"Nothing is wrong in the {listed(named('checked'), 'or')}" if named("checked") else "No fault so far"
         sentences = [f"{sound} ({found})." if found else f"{sound}."]
-    weights = examined.weights
-    extent = {"weights": f"weights ({weights.tensors_read:,} of {plural(weights.tensors, 'tensor')} read whole)"}
+    weights, extent = examined.weights, {}
+    if weights.tensors_read < weights.tensors:  # or else the rest is in a header that could not be read
+        extent["weights"] = f"weights ({weights.tensors_read:,} of {plural(weights.tensors, 'tensor')} read whole)"
     gaps: dict[State, str] = {"running": "Still scanning", "partial": "Checked in part", "skipped": "Not checked"}
     for state, opening in gaps.items():
         if names := [name if state == "skipped" else extent.get(name, name) for name in named(state)]:

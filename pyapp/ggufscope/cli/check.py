@@ -37,7 +37,7 @@ class _Outcome:
     findings: list[Finding]
     examined: Examined
     scans: ScanRecord | None = None
-    stopped: str | None = None  # why not all that was asked for was done
+    unfinished: str | None = None  # why not all that was asked for was done
 
 
 def _examination(model: Model, layout: Layout) -> Examination:
@@ -61,7 +61,7 @@ async def _check(request: Request, host: NativeHost) -> _Outcome:
     except NotAModelError as error:
         return _Outcome([Finding("error", "not-a-model", str(error))], Examined())
     base = await open_on(host, request.base) if request.base else None
-    examination, stopped = _examination(model, await layout_of(model)), None
+    examination, unfinished = _examination(model, await layout_of(model)), None
     prepared = await scan.prepare(request.scanning, model, host) if request.scanning else None
     try:
         await examination.check_header(base)
@@ -70,14 +70,17 @@ async def _check(request: Request, host: NativeHost) -> _Outcome:
             await examination.scans.run(*prepared)
             await examination.judge_weights()
     except asyncio.CancelledError:
-        stopped = "Stopped."
+        unfinished = "Stopped."
     except ChangedError:
         raise  # what was read is no longer true of the file
     except Error as error:
-        stopped = str(error)
-    if stopped:
+        unfinished = str(error)
+    if unfinished:
         await examination.judge_weights()
-    return _Outcome(examination.findings, examination.examined, examination.scans, stopped)
+        unfinished += " This is what was checked until then."
+    elif request.scanning and request.scanning.source and examination.examined.hash.state != "checked":
+        unfinished = "Not every file could be compared with its source."
+    return _Outcome(examination.findings, examination.examined, examination.scans, unfinished)
 
 
 def run(request: Request, *, as_json: bool) -> int:
@@ -88,11 +91,11 @@ def run(request: Request, *, as_json: bool) -> int:
         print_lines([to_json(check_facts(outcome.findings, outcome.examined) | scanned)])
     else:
         print_lines(_lines(request, outcome))
-    if outcome.stopped:
-        print(f"ggufscope: {printable(outcome.stopped)} This is what was checked until then.", file=sys.stderr)
+    if outcome.unfinished:
+        print(f"ggufscope: {printable(outcome.unfinished)}", file=sys.stderr)
     if any(finding.severity == "error" for finding in outcome.findings):
         return 1
-    return 2 if outcome.stopped else 0
+    return 2 if outcome.unfinished else 0
 
 
 def _lines(request: Request, outcome: _Outcome) -> list[str]:
