@@ -46,7 +46,7 @@ def test_a_sound_file_is_complete_only_once_every_weight_is_read(tiny, options, 
     [
         ("general.architecture", "unheard-of", "partial checked checked"),
         ("tokenizer.ggml.model", "unheard-of", "checked partial checked"),
-        ("tokenizer.chat_template", "chatml", "checked checked skipped"),
+        ("tokenizer.chat_template", "llama3", "checked checked partial"),
         ("tokenizer.chat_template", "{{ raise_exception('no') }}", "checked checked partial"),
         ("tokenizer.chat_template", "", "checked checked absent"),
     ],

@@ -113,3 +113,9 @@ def test_an_id_under_its_older_key_is_checked_too(tmp_path):
     key = "tokenizer.ggml.prefix_token_id"
     [found] = check(tmp_path, TEMPLATE, lambda metadata: metadata.update({key: (U32, 300)}))
     assert (found["code"], found["key"]) == ("special-token-id", key)
+
+
+def test_a_name_that_llama_cpp_does_not_expand_is_no_template(tmp_path):
+    (found,) = check(tmp_path, "llama3")
+    assert (found["severity"], found["code"]) == ("warning", "template-fails")
+    assert "--no-jinja" in found["message"]

@@ -240,9 +240,14 @@ def test_a_zero_row_of_the_padding_token_is_judged_by_what_else_it_does(tmp_path
 
 @pytest.mark.parametrize(
     ("template", "row", "tied", "severity"),
-    [("", EOS, True, "warning"), ("", EOS, False, "info"), ("", BOS, False, "info"), ("chatml", EOS, True, "warning")],
+    [
+        ("", EOS, True, "warning"),
+        ("", EOS, False, "info"),
+        ("", BOS, False, "info"),
+        ("<|im_end|>{{ 1 / 0 }}", TURN_END, False, "warning"),
+    ],
 )
-def test_without_a_template_to_render_only_writing_the_eos_is_needed(tmp_path, template, row, tied, severity):
+def test_zero_rows_are_judged_without_a_template_that_renders(tmp_path, template, row, tied, severity):
     keys = {
         "tokenizer.ggml.padding_token_id": (U32, row),
         "tokenizer.ggml.add_bos_token": (BOOL, False),

@@ -73,8 +73,6 @@ async def of_template(given: Tokenized) -> Coverage:
         if given.model.format == "gguf" or given.tokenizer:
             return Coverage("absent", "The model has no chat template.")
         return Coverage("skipped", "None was found beside the weights.")
-    if not any(map(template.is_jinja, sources.values())):
-        return Coverage("skipped", "It only names one of llama.cpp's own templates, which are not tried.")
     rendering = await template.default_rendering(given)
     if not rendering:
         return Coverage("partial", "No default template renders a plain conversation, so no prompt was checked.")

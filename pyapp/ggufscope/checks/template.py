@@ -22,18 +22,6 @@ MOST_TEMPLATES = 8
 _LONGEST_CHECKED = 100_000  # characters of a rendered conversation
 # Llama 2, Mistral and Zephyr were trained on these as ordinary text.
 _TRAINED_AS_TEXT = {"[INST]", "[/INST]", "<|user|>", "<|assistant|>", "<|system|>"}
-# llama.cpp takes the bare name of one of its own templates in place of a source.
-_BUILT_IN = """
-    bailing bailing-think bailing2 chatglm3 chatglm4 chatml command-r deepseek deepseek-ocr deepseek2 deepseek3
-    exaone-moe exaone3 exaone4 falcon3 gemma gigachat glmedge gpt-oss granite granite-4.0 granite-4.1 grok-2
-    hunyuan-dense hunyuan-moe hunyuan-vl kimi-k2 llama2 llama2-sys llama2-sys-bos llama2-sys-strip llama3 llama4
-    megrez minicpm mistral-v1 mistral-v3 mistral-v3-tekken mistral-v7 mistral-v7-tekken monarch openchat orion
-    pangu-embedded phi3 phi4 rwkv-world seed_oss smolvlm solar-open vicuna vicuna-orca yandex zephyr
-"""
-
-
-def is_jinja(source: str) -> bool:
-    return source not in ("", *_BUILT_IN.split())
 
 
 def _key(given: Tokenized, name: str = "default") -> str | None:
@@ -45,7 +33,7 @@ def _doubt(given: Tokenized) -> Severity:
 
 
 async def default_rendering(given: Tokenized, turns: int = 3) -> Rendering | None:
-    if not is_jinja(given.templates.sources.get("default", "")):
+    if not given.templates.sources.get("default"):
         return None
     rendering = await given.rendered("default", turns)
     return rendering if isinstance(rendering, Rendering) and len(rendering.text) < _LONGEST_CHECKED else None
@@ -61,7 +49,7 @@ async def ids_of(tokenizer: Tokenizer, text: str) -> list[int] | None:
 @rules.rule("template-syntax", WITH_TOKENS, _FORMATS)
 async def templates_parse(given: Tokenized) -> AsyncIterator[Finding]:
     for name, source in list(given.templates.sources.items())[:MOST_TEMPLATES]:
-        failure = await given.rendered(name) if is_jinja(source) else None
+        failure = await given.rendered(name) if source else None
         if isinstance(failure, TemplateError) and failure.kind == "syntax":
             which = "" if name == "default" else f"In the variant {quoted(name)}: "
             effect = (
@@ -75,7 +63,7 @@ async def templates_parse(given: Tokenized) -> AsyncIterator[Finding]:
 
 @rules.rule("template-fails", WITH_TOKENS, _FORMATS)
 async def template_renders(given: Tokenized) -> AsyncIterator[Finding]:
-    if not is_jinja(given.templates.sources.get("default", "")):
+    if not given.templates.sources.get("default"):
         return
     result = await given.rendered("default")
     if isinstance(result, TemplateError) and result.kind in ("refusal", "failure"):

@@ -9,6 +9,7 @@ from ggufscope.checks.rule import Subject
 from ggufscope.errors import NotFoundError
 from ggufscope.model import Model
 from ggufscope.tokenizer import loading
+from ggufscope.tokenizer.chat.built_in import jinja_for
 from ggufscope.tokenizer.chat.conversation import Conversation, Json
 from ggufscope.tokenizer.chat.rendering import Isolated, TemplateError, render
 from ggufscope.tokenizer.vocabulary import Tokenizer
@@ -54,9 +55,8 @@ class Tokenized:
         messages = [_message(*turn, in_parts) for turn in [("system", "Be brief.")] * with_system + said]
         talk = Conversation(messages, [] if with_tools else None, add_generation_prompt=turns % 2 == 1)
         try:
-            return Rendering(
-                talk, await render(self.isolated, self.templates.sources[name], talk, self.templates.special_tokens)
-            )
+            source, _ = jinja_for(self.templates.sources, name, self.model.format)
+            return Rendering(talk, await render(self.isolated, source, talk, self.templates.special_tokens))
         except TemplateError as error:
             return error
 
