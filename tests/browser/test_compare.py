@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.command import run_json
+from tests.support.command import run_json, serving
 from tests.support.conversions import normal, reordered, write_checkpoint, write_gguf
 from tests.support.reference import ggml_values
 
@@ -113,3 +113,49 @@ def test_a_hub_gguf_is_compared_with_its_base_model_and_small_files_are_drawn(hu
     app.go("view=directions")
     first = app.page.get_by_role("listbox", name="Layers").get_by_role("option").first
     expect(first).to_contain_text(re.compile(f"Layer 1{np.linalg.norm(odd[1]):.5g}.*-1.0000"))
+
+
+def test_the_verdict_and_results_outlast_panes_an_imatrix_and_another_b(app, tmp_path):
+    weights, name = (
+        {"blk.0.ffn_up.weight": normal(64, 64), "blk.0.ffn_down.weight": normal(64, 64)},
+        "blk.0.ffn_up.weight",
+    )
+    sums = {f"{name}.in_sum2": 1 + normal(1, 64), f"{name}.counts": np.ones((1, 1), np.float32)}
+    paths = [
+        write_gguf(tmp_path / "a.gguf", "llama", weights),
+        write_gguf(tmp_path / "other b.gguf", "llama", weights, kind=gguf.GGMLQuantizationType.Q8_0),
+        write_gguf(tmp_path / "short.gguf", "llama", {name: weights[name]}),
+        write_gguf(tmp_path / "imatrix.gguf", "llama", sums, {"general.type": "imatrix"}),
+    ]
+    verdict = app.page.get_by_role("group", name="Verdict")
+    pairs = app.page.get_by_role("listbox", name="Pairs of tensors").get_by_role("option")
+    models = app.page.get_by_role("navigation", name="Open models")
+    with serving(*paths) as url:
+        app.page.goto(url)
+        app.page.wait_for_function("() => performance.getEntriesByName('model-open').length == 4", polling=40)
+        models.get_by_role("button", name="a.gguf", exact=True).click()
+        app.go("model=./models/0/a.gguf&view=compare&with=short.gguf&pane=values")
+        expect(verdict).to_contain_text("They differ in the headers. Only in A: blk.0.ffn_down.weight.")
+        expect(app.page.get_by_text("is not open")).to_have_count(0)
+        app.button(re.compile("Compare every value")).click()
+        expect(pairs).to_contain_text([re.compile("ffn_down.*Only in A"), re.compile("ffn_up.*identical")])
+        expect(verdict).to_contain_text("They differ. Only in A")
+
+        app.page.get_by_label("Model B").select_option(label="other b.gguf")
+        app.button(re.compile("Compare every value")).click()
+        app.page.get_by_label("Colour by").select_option("weighted")
+        app.button("Weighted error").click()
+        models.get_by_role("button", name="Close imatrix.gguf").click()
+        expect(app.page.get_by_label("Colour by")).to_have_value("relative")
+        expect(app.button("Relative error ↓")).to_be_visible()
+        expect(pairs).to_contain_text(["%", "%"])
+        expect(app.button(re.compile("Compare every value"))).to_have_count(0)
+
+        app.go(f"model=./models/0/a.gguf&view=compare&with=other b.gguf&pane=slice&tensor={name}&rows=40:48&cols=8:16")
+        expect(verdict).to_contain_text("Values differ in 2 of 2 pairs.")
+        heatmap(app, "A").hover()
+        before = readout(app, "A")
+        app.page.get_by_label("Model B").select_option(label="short.gguf")
+        heatmap(app, "B: short").hover()
+        assert 40 <= before[0] < 48
+        assert readout(app, "A")[:2] == pytest.approx(before[:2], abs=1)

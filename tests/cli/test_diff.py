@@ -1,4 +1,5 @@
 import shutil
+from functools import partial
 from xml.etree import ElementTree
 
 import numpy as np
@@ -6,7 +7,9 @@ import pytest
 
 import ggufscope
 from tests.support.command import run, run_json
+from tests.support.conversions import normal, write_checkpoint
 from tests.support.gguf_bytes import STR, U32, Tensor, write
+from tests.support.servers import Server, StaticFiles
 from tests.support.tiny_models import TEMPLATE, items, tiny_bpe_llama, write_shards
 
 CHECKPOINT = "SmolLM2-135M-Instruct"
@@ -50,6 +53,28 @@ def test_a_cut_file_is_a_job_that_cannot_be_done(tiny):
     assert "not all could be compared" in run("diff", tiny, tiny.with_name("cut"), status=2).stderr
 
 
+def test_the_headline_says_how_few_were_compared(tiny):
+    found = run_json("diff", tiny, tiny, "--tensors", "blk.0.attn")
+    assert found["headline"].startswith("No difference was found in 5 of 21 pairs")
+    assert not found["complete"]
+    assert found["headline"] in run("diff", tiny, tiny, "--tensors", "blk.0.attn").stdout
+
+
+@pytest.mark.parametrize("name", ["tokenizer.json", "tokenizer_config.json", "config.json"])
+def test_a_file_that_the_server_refuses_is_no_pass(real, tmp_path, name):
+    class Refusing(StaticFiles):
+        def send_head(self):
+            return self.send_error(403) if self.path.endswith(f"/{name}") else super().send_head()
+
+    folder = write_checkpoint(tmp_path / "hf", {"w": normal(4)})
+    for each in ("tokenizer.json", "tokenizer_config.json", "vocab.json", "merges.txt"):
+        shutil.copy(real / CHECKPOINT / each, folder)
+    with Server(partial(Refusing, directory=folder)) as server:
+        found = run_json("diff", folder, f"{server.url}/model.safetensors", status=2)
+    assert (found["differs"], found["complete"]) == (False, False)
+    assert name in found["not_compared"][0]
+
+
 @pytest.fixture
 def edited(tmp_path):
     metadata, tensors = tiny_bpe_llama()
@@ -69,7 +94,7 @@ def test_headers_alone_give_keys_tensors_tokens_and_templates(edited):
     assert changes == {"general.name": "removed", "general.note": "added"}
     assert found["metadata"]["tokenizer.ggml.eos_token_id"] == {"change": "changed", "a": 2, "b": 299}
     assert (found["only_in_a"], found["only_in_b"]) == (["token_embd.weight"], ["<img src=x>"])
-    assert [each["what"] for each in found["tokenizer"]] == ["token 40", "merge 2", "EOS token"]
+    assert [each["what"] for each in found["tokenizer"]][:3] == ["token 40", "merge 2", "EOS token"]
     assert found["templates"][1]["lines"][-3:-1] == ["-<|im_start|>assistant", "+<|im_start|>model"]
     assert {pair["identical"] for pair in found["tensors"]} == {None}
 

@@ -256,7 +256,7 @@ def test_an_unknown_architecture_is_paired_by_role_shape_and_values(convert):
         ("odd.third", "shape", "transposed"),
         ("odd.gain", "shape", "norm offset of +1"),
     ]
-    assert not found["differs"]
+    assert found["headline"] == "No difference was found, given a guessed transform in 3 pairs."
 
 
 def test_a_pattern_pairs_what_no_table_knows_in_either_order(convert):
@@ -291,7 +291,7 @@ def test_only_what_the_converter_drops_or_makes_is_set_aside(convert):
     [
         ({"rope_theta": 100000}, "llama.rope.freq_base", 1e5, False),
         ({"rope_parameters": {"rope_theta": 1e6}}, "llama.rope.freq_base", 1e4, True),
-        ({"rope_scaling": {"type": "yarn", "factor": 4}}, "llama.rope.scaling.factor", 2.0, True),
+        ({"rope_scaling": {"type": "linear", "factor": 4}}, "llama.rope.scaling.factor", 2.0, True),
         ({"rope_parameters": {"rope_type": "default"}}, "llama.rope.scaling.type", "yarn", True),
         ({"partial_rotary_factor": 0.5}, "llama.rope.dimension_count", HEAD // 2, False),
         ({"partial_rotary_factor": 0.5}, "llama.rope.dimension_count", HEAD, True),
@@ -301,7 +301,13 @@ def test_only_what_the_converter_drops_or_makes_is_set_aside(convert):
         ({"sliding_window": None}, "llama.attention.sliding_window", 512, False),
         ({"eos_token_id": [1, 106]}, "tokenizer.ggml.eos_token_id", 106, False),
         ({"eos_token_id": 2}, "tokenizer.ggml.eos_token_id", 0, True),
-        ({"rope_theta": 5e5}, "general.name", "only the GGUF has this, and it lacks the base", False),
+        ({"rope_scaling": None}, "llama.rope.scaling.factor", 4.0, True),
+        ({"rope_scaling": None}, "llama.rope.scaling.factor", 1.0, False),
+        ({"rope_scaling": None}, "llama.rope.scaling.type", "none", False),
+        ({}, "llama.rope.scale_linear", 2.0, True),
+        ({"rope_scaling": {"type": "linear", "factor": 4}}, "llama.rope.scaling.factor", 4.0, False),
+        ({"rope_scaling": {"type": "dynamic", "factor": 4}}, "llama.rope.scaling.factor", 4.0, True),
+        ({"final_logit_softcapping": None}, "llama.final_logit_softcapping", 30.0, True),
     ],
 )
 def test_the_configuration_is_held_against_the_keys(convert, config, key, value, differs):
@@ -309,14 +315,46 @@ def test_the_configuration_is_held_against_the_keys(convert, config, key, value,
         *convert("llama", {"model.norm.weight": NORM}, {"output_norm.weight": NORM}, config, keys={key: value})
     )
     assert (list(found["metadata"]), found["differs"]) == ([key] * differs, differs)
-    assert (key == "general.name") == any("has no llama.rope.freq_base" in each for each in found["summary"])
 
 
-def test_llama_3_scaling_without_its_tensor_is_noted(convert):
-    config = {"rope_scaling": {"rope_type": "llama3"}}
+SIZES = {"embedding_length": HIDDEN, "attention.head_count": HEADS, "attention.head_count_kv": KV_HEADS}
+YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 512}
+
+
+@pytest.mark.parametrize(
+    ("architecture", "config", "missed"),
+    [
+        ("llama", {"rope_theta": 5e5}, ["rope.freq_base"]),
+        ("llama", {"rope_theta": 1e4, "head_dim": HEAD, "partial_rotary_factor": 1.0, "num_experts": 0}, []),
+        ("llama", {"head_dim": 2 * HEAD}, ["attention.key_length"]),
+        ("llama", {"partial_rotary_factor": 0.5}, ["rope.dimension_count"]),
+        ("llama", {"rms_norm_eps": 1e-5, "num_hidden_layers": 1}, ["block_count", "attention.layer_norm_rms_epsilon"]),
+        ("qwen2", {"rope_scaling": YARN}, [f"rope.scaling.{x}" for x in ("type", "factor", "original_context_length")]),
+        ("llama", {"rope_scaling": {"type": "dynamic", "factor": 2.0}}, []),
+        ("llama", {"sliding_window": 4096}, []),  # Mistral's, which llama.cpp does without
+        ("gemma3", {"sliding_window": 512}, ["attention.sliding_window"]),
+        ("clip", {"rope_theta": 5e5}, []),
+    ],
+)
+def test_an_absent_key_differs_where_llama_cpps_default_does(convert, architecture, config, missed):
+    keys = {f"{architecture}.{key}": value for key, value in SIZES.items()}
+    found = diff(*convert(architecture, {"w": NORM}, {"w": NORM}, config, keys=keys))
+    assert (list(found["metadata"]), found["differs"]) == ([f"{architecture}.{key}" for key in missed], bool(missed))
+
+
+def test_llama_3_scaling_without_its_tensor_is_a_difference(convert):
+    config = {"rope_scaling": {"rope_type": "llama3", "factor": 8.0}}
     for converted in ({}, {"rope_freqs.weight": NORM}):
-        said = " ".join(diff(*convert("llama", {"w": NORM}, {"w": NORM} | converted, config))["summary"])
-        assert ("has no rope_freqs.weight" in said) == (not converted)
+        found = diff(*convert("llama", {"w": NORM}, {"w": NORM} | converted, config))
+        assert ("has no rope_freqs.weight" in " ".join(found["summary"])) == found["differs"] == (not converted)
+
+
+def test_a_scale_without_a_partner_counts_alike_in_a_and_b(tmp_path):
+    scaled, extra = {Q_NAME: FP8, f"{Q_NAME}_scale": NORM[:1]}, f"{L}self_attn.q_proj.input_scale"
+    sides = {"scaled": scaled, "extra": scaled | {extra: NORM[:1]}, "plain": {Q_NAME: FP8.astype(np.float32)}}
+    scaled, with_extra, plain = (write_checkpoint(tmp_path / name, tensors) for name, tensors in sides.items())
+    assert diff(with_extra, scaled)["only_in_a"] == diff(scaled, with_extra)["only_in_b"] == [extra]
+    assert diff(with_extra, plain)["only_in_a"] == diff(plain, with_extra)["only_in_b"] == []
 
 
 UP_EXPERTS = {f"{L}mlp.experts.{i}.up_proj.weight": UP[i] for i in range(3)}

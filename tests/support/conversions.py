@@ -7,11 +7,13 @@ import gguf
 import numpy as np
 from safetensors.numpy import save_file
 
+from ggufscope.cli.isolation import in_subprocess
 from ggufscope.compare.comparison import Comparison
-from ggufscope.compare.tokens import TokenChanges
+from ggufscope.compare.tokens import token_changes
 from ggufscope.library import open_on
 from ggufscope.reports.comparison import Compared, data
 from ggufscope.sources.native import NativeHost
+from ggufscope.tokenizer.loading import tokenizer_of
 
 HIDDEN, HEADS, KV_HEADS, HEAD = 32, 4, 2, 8
 CONFIG = {"hidden_size": HIDDEN, "num_attention_heads": HEADS, "num_key_value_heads": KV_HEADS}
@@ -62,14 +64,15 @@ def opened(*paths):
 
 
 def diff(a, b, *rules, pattern=None, budget=None, imatrix=None):
-    """What `ggufscope diff --json` prints, but for the tokenizers."""
+    """What `ggufscope diff --json` prints."""
 
     async def work():
         host = NativeHost()
         models = [path and await open_on(host, str(path)) for path in (a, b, imatrix)]
         comparison = await Comparison.of(*models[:2], rules, pattern)
         await comparison.run(budget, models[2])
+        tokens = await token_changes(*models[:2], tokenizer_of, in_subprocess)
         await host.close()
-        return data(Compared(comparison, [], TokenChanges()))
+        return data(Compared(comparison, [], tokens))
 
     return asyncio.run(work())

@@ -14,10 +14,12 @@ from ggufscope.browser.grid import Grid, Meant, ScalePainter, grid_of
 from ggufscope.browser.isolation import in_worker
 from ggufscope.compare import verdict
 from ggufscope.compare.base_models import base_models
+from ggufscope.compare.changes import Change, TextChange, TokenChanges
 from ggufscope.compare.comparison import SAMPLE_BYTES, Comparison, Result
 from ggufscope.compare.measures import Errors
+from ggufscope.compare.pairing import Unpaired
 from ggufscope.compare.side_by_side import Row, side_by_side
-from ggufscope.compare.tokens import Change, TextChange, TokenChanges, token_changes
+from ggufscope.compare.tokens import token_changes
 from ggufscope.model import Model
 from ggufscope.reports import formats
 from ggufscope.reports.comparison import Compared, key_row, percent, render_comparison
@@ -33,7 +35,7 @@ _MEASURES: dict[str, Callable[[Errors], float | None]] = {
     "cosine": lambda errors: None if errors.cosine is None else 1 - errors.cosine,
 }
 _IDENTICAL, _UNREAD = Meant("identical", "#868e9633"), Meant("no figure", "#868e9699")
-_BROKEN = Meant("shape or NaN", "#e03131")
+_BROKEN = Meant("shape, NaN or no partner", "#e03131")
 _MOST_NAMES = 30
 
 
@@ -53,6 +55,9 @@ class SideBySide:
 class HeaderChanges:
     sentences: list[str]
     texts: list[TextChange]
+    outcome: Literal["differs", "open", "same"]  # of the whole comparison, with the values that have been read
+    headline: str
+    reasons: list[str]
 
 
 @dataclass(frozen=True)
@@ -83,11 +88,12 @@ class ResultRow:
     tensor: str
     label: str
     types: str
-    verdict: Literal["identical", "equal in the sample", "differs", "unread", "not compared"]
+    verdict: Literal["identical", "equal in the sample", "differs", "unread", "not compared", "no partner"]
     figures: list[str]  # in the order of `Measure`
     at: str
     remark: str
     is_fault: bool
+    only_in: int | None = None  # the model, for a tensor without a partner
 
 
 @dataclass(frozen=True)
@@ -116,17 +122,25 @@ async def compare_models(engine: Engine, models: list[int]) -> SideBySide:
 
 
 async def compare_headers(engine: Engine, which: Which, with_tokens: bool) -> HeaderChanges:
-    found = await _tokens(engine, which["a"], which["b"]) if with_tokens else TokenChanges()
-    texts = [TextChange(text.title, list(map(printable, text.lines))) for text in found.texts]
-    return HeaderChanges(list(verdict.header_sentences(await comparison(engine, which), found)), texts)
+    pending = TokenChanges(gaps=["The tokenizers have not been compared yet."])
+    found = await _tokens(engine, which["a"], which["b"]) if with_tokens else pending
+    compared = await comparison(engine, which)
+    whole = verdict.verdict_of(compared, found)
+    return HeaderChanges(
+        sentences=verdict.header_sentences(compared, found),
+        texts=[TextChange(text.title, list(map(printable, text.lines))) for text in found.texts],
+        outcome="differs" if whole.differs else "same" if whole.is_complete else "open",
+        headline=whole.headline,
+        reasons=whole.differences + whole.gaps + ["No value has been compared yet."] * (not compared.is_started),
+    )
 
 
 async def change_rows(engine: Engine, which: Which, with_tokens: bool, query: str, start: int, stop: int) -> ChangeRows:
     compared, wanted = await comparison(engine, which), query.strip().lower()
 
     async def make() -> list[ChangeRow]:
-        of_tokens = (await _tokens(engine, which["a"], which["b"])).changes if with_tokens else []
-        kinds = {"key": map(key_row, compared.keys.changes), "tokenizer": of_tokens}
+        found = await _tokens(engine, which["a"], which["b"]) if with_tokens else TokenChanges()
+        kinds = {"key": map(key_row, verdict.key_changes_of(compared, found)), "tokenizer": found.changes}
         rows = [ChangeRow(kind, each) for kind, changes in kinds.items() for each in changes]
         rows += (ChangeRow("tensor", each) for each in verdict.tensor_changes(compared))
         return [row for row in rows if wanted in f"{row.kind} {row.change.what} {row.change.a} {row.change.b}".lower()]
@@ -145,8 +159,12 @@ async def compare_values(engine: Engine, which: Which, sample: bool, imatrix: in
     await compared.run(SAMPLE_BYTES if sample else None, None if imatrix is None else engine.model(imatrix))
 
 
-async def value_state(engine: Engine, which: Which) -> ValueState:
+async def value_state(engine: Engine, which: Which, imatrix: int | None) -> ValueState:
     compared = await comparison(engine, which)
+    is_weighted = imatrix is not None and engine.model(imatrix) is compared.imatrix
+    due = (
+        each.is_due or (imatrix is not None and (each.lacks_weighting or not is_weighted)) for each in compared.results
+    )
     own, download = which["b" if compared.flipped else "a"], compared.download
     return ValueState(
         sentences=list(verdict.value_sentences(compared)) if compared.is_started else [],
@@ -154,8 +172,8 @@ async def value_state(engine: Engine, which: Which) -> ValueState:
         stacks=[stack.title for stack in (await overview.described(engine, own)).stacks],
         download=download,
         sample=SAMPLE_BYTES if download > SAMPLE_BYTES else None,
-        is_weighted=compared.imatrix is not None,
-        is_complete=compared.is_finished and not any(map(verdict.is_due, compared.results)),
+        is_weighted=is_weighted,
+        is_complete=compared.is_finished and not any(due),
     )
 
 
@@ -182,6 +200,21 @@ def result_row(compared: Comparison, result: Result) -> ResultRow:
     )
 
 
+def _unpaired_row(compared: Comparison, which: Which, each: Unpaired) -> ResultRow:
+    in_a = each.is_own != compared.flipped
+    return ResultRow(
+        tensor=each.key,
+        label=printable(each.key),
+        types=printable((compared.a if in_a else compared.b).tensors[each.key].type),
+        verdict="no partner",
+        figures=[],
+        at="",
+        remark=f"Only in {'A' if in_a else 'B'}" + f", and set aside: {each.why}" * bool(each.why),
+        is_fault=each.why is None,
+        only_in=which["a" if in_a else "b"],
+    )
+
+
 def _badness(result: Result, measure: str) -> float:
     """What could not be compared is the worst, and what has not been read the least."""
     value = _MEASURES[measure](result.errors) if result.errors else math.inf if verdict.remark_on(result) else None
@@ -192,23 +225,33 @@ async def result_rows(
     engine: Engine, which: Which, order: Measure | Literal["name"], rising: bool, query: str, start: int, stop: int
 ) -> ResultRows:
     compared, wanted = await comparison(engine, which), query.strip().lower()
-    results = [r for r in compared.results if wanted in f"{r.pair.own.key} {r.pair.other.key}".lower()]
-    if order == "name":
-        results.sort(key=lambda result: verdict.reading_place(result.pair.own.key), reverse=not rising)
-    else:
-        results.sort(key=partial(_badness, measure=order), reverse=not rising)
-    return ResultRows(len(results), [result_row(compared, result) for result in results[start:stop]])
+    items: list[Result | Unpaired] = [each for each in compared.unpaired if wanted in each.key.lower()]
+    items += (r for r in compared.results if wanted in f"{r.pair.own.key} {r.pair.other.key}".lower())
+
+    def badness(item: Result | Unpaired) -> float:
+        return _badness(item, order) if isinstance(item, Result) else -math.inf if item.why else math.inf
+
+    def place(item: Result | Unpaired) -> tuple[int, str]:
+        return verdict.reading_place(item.pair.own.key if isinstance(item, Result) else item.key)
+
+    items.sort(key=place if order == "name" else badness, reverse=not rising)
+    rows = [
+        result_row(compared, item) if isinstance(item, Result) else _unpaired_row(compared, which, item)
+        for item in items[start:stop]
+    ]
+    return ResultRows(len(items), rows)
 
 
 async def compare_grid(engine: Engine, which: Which, stack: int, page: int, measure: Measure) -> Grid:
     compared = await comparison(engine, which)
     own, by_key = which["b" if compared.flipped else "a"], {each.pair.own.key: each for each in compared.results}
+    lone = set(verdict.only_in(compared, "B" if compared.flipped else "A"))
 
     def read(slot: Slot) -> tuple[float | Meant, str]:
         """Of experts that are stored one by one, the worst."""
         results = [by_key[key] for key in slot.keys if key in by_key]
         if not (worst := max(results, key=partial(_badness, measure=measure), default=None)):
-            return _UNREAD, "It has no partner."
+            return _BROKEN if lone.intersection(slot.keys) else _UNREAD, "It has no partner."
         row, value = result_row(compared, worst), _badness(worst, measure)
         text = f"relative error {row.figures[0]} · RMSE {row.figures[2]}" if row.figures else row.verdict
         is_equal = worst.errors and not worst.errors.differing

@@ -72,6 +72,6 @@ def run(request: Request) -> int:
     """Returns the exit status."""
     lines, verdict = run_job(partial(_compare, request))
     print_lines(lines)
-    if not verdict.differs and not verdict.is_complete:
-        raise Error(f"No difference was found, but not all could be compared. {verdict.sentences[-1]}")
+    if not verdict.differs and verdict.gaps:
+        raise Error(f"No difference was found, but not all could be compared. {' '.join(verdict.gaps)}")
     return int(verdict.differs)

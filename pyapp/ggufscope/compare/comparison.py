@@ -13,7 +13,7 @@ from ggufscope import jobs
 from ggufscope.compare import diagnosis, measures, stored
 from ggufscope.compare.entries import Entry, UnreadableError
 from ggufscope.compare.importance import importance_for
-from ggufscope.compare.keys import key_changes
+from ggufscope.compare.keys import KeyChanges, key_changes
 from ggufscope.compare.measures import Errors, Region
 from ggufscope.compare.names import parse_rule
 from ggufscope.compare.pair import Pair
@@ -36,6 +36,16 @@ class Result:
     cause: str | None = None  # the transform that would make them match, as a sentence
     failure: str | None = None  # why they could not be read
     bytes_differ: bool = False  # though type and shape are the same
+    is_weighted: bool = False  # by the comparison's imatrix, if that has an entry for it
+
+    @property
+    def is_due(self) -> bool:
+        """Whether it can be read and has not been, or only in part."""
+        return self.is_sample or not (self.errors or self.failure or self.pair.obstacle)
+
+    @property
+    def lacks_weighting(self) -> bool:
+        return bool(self.errors and self.errors.differing and not self.is_weighted)
 
     @property
     def identical(self) -> bool | None:
@@ -44,6 +54,11 @@ class Result:
             return False if self.errors.differing else None if self.is_sample else True
         is_packed = self.pair.own.packed or self.pair.other.packed
         return None if (is_packed or self.pair.aligned) and not self.bytes_differ else False
+
+
+def _unweighted(result: Result) -> Result:
+    errors = result.errors and replace(result.errors, weighted_squares=0.0, weighted_reference=0.0)
+    return replace(result, errors=errors, is_weighted=False)
 
 
 def _bits(entry: Entry) -> float:
@@ -63,13 +78,13 @@ def matches(name: str, pattern: str | None) -> bool:
 
 
 class Comparison:
-    def __init__(self, a: Model, b: Model, pairing: Pairing, pattern: str | None) -> None:
+    def __init__(self, a: Model, b: Model, pairing: Pairing, keys: KeyChanges, pattern: str | None) -> None:
         self.a, self.b, self.flipped = a, b, pairing.flipped
-        self.keys = key_changes(a, b)
+        self.keys, self.pattern, self.all_pairs = keys, pattern, len(pairing.pairs)
         pairs = [p for p in pairing.pairs if any(matches(key, pattern) for key in (p.own.key, *p.other.keys))]
         self.results = [Result(pair) for pair in pairs]
         self.unpaired = [each for each in pairing.unpaired if matches(each.key, pattern)]
-        self.imatrix: Model | None = None
+        self.imatrix: Model | None = None  # the latest that a run was given
         self.is_started = self.is_finished = False
         self._assembler, self._rivals = pairing.assembler, pairing.rivals
         self._done = 0
@@ -79,7 +94,8 @@ class Comparison:
     @classmethod
     async def of(cls, a: Model, b: Model, rules: Sequence[str] = (), pattern: str | None = None) -> Comparison:
         parsed = [parse_rule(rule) for rule in rules if rule.strip()]
-        return cls(a, b, await pair_up(a, b, parsed, lambda name: matches(name, pattern)), pattern)
+        pairing = await pair_up(a, b, parsed, lambda name: matches(name, pattern))
+        return cls(a, b, pairing, await key_changes(a, b), pattern)
 
     def sides(self, pair: Pair) -> tuple[Entry, Entry]:
         """A's and B's."""
@@ -95,12 +111,18 @@ class Comparison:
         return sum(_bytes(each.pair, remote=True) for each in self.results if not each.pair.obstacle)
 
     async def run(self, budget: int | None = None, imatrix: Model | None = None) -> None:
-        """With a budget in bytes, a sample. Pairs that have been measured whole are not measured again."""
-        if imatrix is not self.imatrix:
-            self.results = [Result(each.pair) for each in self.results]
-        self.imatrix, self.is_started, self.is_finished = imatrix, True, False
+        """With a budget in bytes, a sample. A pair that was measured whole is read again only to weight it."""
+        if imatrix and imatrix is not self.imatrix:
+            self.imatrix, self.results = imatrix, list(map(_unweighted, self.results))
+        self.is_started = True
+        self.is_finished = self.is_finished and not any(each.is_due for each in self.results)
         await self.settle()
-        due = [at for at, each in enumerate(self.results) if not each.errors or each.is_sample]
+        may_weight = bool(imatrix) and budget is None
+        due = [
+            at
+            for at, each in enumerate(self.results)
+            if not each.errors or each.is_sample or (may_weight and each.lacks_weighting)
+        ]
         plan = self._plan(due, budget)
         total, started, report = sum(size for _, _, size in plan), time.monotonic(), jobs.on_progress.get()
         self._done = 0
@@ -114,7 +136,7 @@ class Comparison:
 
             jobs.on_progress.set(progress)
             await jobs.checkpoint("Comparing")
-            self.results[at] = await self._result(self.results[at].pair, region)
+            self.results[at] = await self._result(self.results[at].pair, region, imatrix)
             self._done += size
 
         await jobs.in_lanes((one(*each) for each in plan), jobs.local_lanes() if self.a.local and self.b.local else 3)
@@ -158,10 +180,10 @@ class Comparison:
             better = await diagnosis.best_alternative(pair, await diagnosis.probe(pair))
             self.results[at] = Result(better.pair) if better else self.results[at]
 
-    async def _errors(self, pair: Pair, region: Region | None) -> Errors | None:
+    async def _errors(self, pair: Pair, region: Region | None, imatrix: Model | None) -> Errors | None:
         if pair.obstacle or not (aligned := pair.aligned):
             return None
-        importance = await importance_for(self.imatrix, pair.own.key, aligned.own.shape) if self.imatrix else None
+        importance = await importance_for(imatrix, pair.own.key, aligned.own.shape) if imatrix else None
         measure = partial(
             measures.measure,
             aligned,
@@ -171,21 +193,26 @@ class Comparison:
         )
         return await jobs.elsewhere(measure, _bytes(pair)) or await measure()
 
-    async def _result(self, pair: Pair, region: Region | None) -> Result:
+    async def _result(self, pair: Pair, region: Region | None, imatrix: Model | None) -> Result:
         is_alike = region is None and stored.are_alike(pair)
         if is_alike and await stored.have_same_bytes(pair):
             return Result(pair, Errors(self.own_is_reference(pair), count=pair.own.matrix.size))
         try:
-            result = Result(pair, await self._errors(pair, region), bool(region), bytes_differ=is_alike)
-            return await self.explained(result, region)
+            errors = await self._errors(pair, region, imatrix)
+            result = Result(pair, errors, bool(region), bytes_differ=is_alike, is_weighted=bool(imatrix))
+            return await self.explained(result, region, imatrix)
         except UnreadableError as error:
             return Result(pair, failure=str(error), bytes_differ=is_alike)
 
-    async def explained(self, result: Result, region: Region | None = None) -> Result:
+    async def explained(self, result: Result, region: Region | None = None, imatrix: Model | None = None) -> Result:
         """With the transform that would make it match, if there is one."""
         pair, mismatch = result.pair, result.errors.mismatch if result.errors else math.inf
         better = await diagnosis.best_alternative(pair, mismatch)
-        if not better or not (errors := await self._errors(better.pair, region)) or errors.mismatch >= mismatch:
+        if (
+            not better
+            or not (errors := await self._errors(better.pair, region, imatrix))
+            or errors.mismatch >= mismatch
+        ):
             return result
         if pair.guessing:
             return replace(result, pair=better.pair, errors=errors)

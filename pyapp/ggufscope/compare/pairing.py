@@ -21,6 +21,7 @@ from ggufscope.text import quoted
 _LEADS: list[Format] = ["gguf", "imatrix", "safetensors", "npy"]  # the first of these sets the layout
 _NAMES_PER_CHECKPOINT = 256
 _MOST_RIVALS = 8
+_BOOKKEEPING = "belongs to another tensor"
 
 
 @dataclass(frozen=True)
@@ -157,6 +158,11 @@ class _Matcher:
         return next((why for pattern, why in recipes.DROPPED.items() if re.search(pattern, name)), None)
 
 
+def _as_bookkeeping(name: str, entries: dict[str, Entry], others: dict[str, Entry]) -> str | None:
+    """A scale needs no partner where the other model has those weights unscaled."""
+    return _BOOKKEEPING if is_bookkeeping(name, entries) and not is_bookkeeping(name, others) else None
+
+
 def _is_text(name: str) -> bool:
     return meanings.tower_of(name) not in ("vision", "audio", "projector")
 
@@ -199,11 +205,12 @@ async def pair_up(a: Model, b: Model, rules: Sequence[Rule], wanted: Callable[[s
         if a.format != b.format:  # the same scales or counts need not be stored alike
             for entries, names in ((own, own), (others, matcher.free)):
                 for name in [name for name in names if is_bookkeeping(name, entries)]:
-                    unpaired.append(Unpaired(names.pop(name).key, entries is own, "belongs to another tensor"))
+                    unpaired.append(Unpaired(names.pop(name).key, entries is own, _BOOKKEEPING))
         same_names = await matcher.claim("name", lambda name: [name])
+        fewer = min(len(own), len(others))
         if is_conversion:
             await matcher.by_table()
-        if matcher.free and (is_conversion or (a.format == b.format == "safetensors" and 2 * same_names < len(own))):
+        if matcher.free and (is_conversion or (a.format == b.format == "safetensors" and 2 * same_names < fewer)):
             await matcher.by_role()
             pairing.rivals = matcher.by_shape() if recipe not in recipes.COVERED else []
 
@@ -217,9 +224,10 @@ async def pair_up(a: Model, b: Model, rules: Sequence[Rule], wanted: Callable[[s
     for name, entry in own.items() if other_model.format != "npy" else ():
         if entry.key not in placed:
             is_made = is_conversion and recipes.MADE.search(name)
-            unpaired.append(Unpaired(entry.key, True, "made from the configuration" if is_made else None))
+            why = "made from the configuration" if is_made else _as_bookkeeping(name, own, others)
+            unpaired.append(Unpaired(entry.key, True, why))
     for name, entry in others.items():
         if entry.key not in used and entry.key not in aside:
-            why = "belongs to another tensor" if is_bookkeeping(name, others) else matcher.reason_to_drop(name)
+            why = _as_bookkeeping(name, others, own) or matcher.reason_to_drop(name)
             unpaired.append(Unpaired(entry.key, False, why))
     return pairing

@@ -1,103 +1,62 @@
-"""What differs between the tokenizers and chat templates of two models."""
+"""What differs between the tokenizers, special tokens and chat templates of two models."""
 
-import difflib
-from collections.abc import Awaitable, Callable, Iterator
-from dataclasses import dataclass, field
+import json
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 
-from ggufscope import jobs
-from ggufscope.compare.keys import key_changes
-from ggufscope.errors import Error, NotFoundError
-from ggufscope.model import Model
-from ggufscope.text import plural, quoted
+from ggufscope.architecture.kinds import kind_of
+from ggufscope.compare import probes, templates
+from ggufscope.compare.changes import Change, TextChange, TokenChanges
+from ggufscope.compare.keys import KeyChange, changes_between
+from ggufscope.compare.vocabularies import add_vocabulary_changes, token_text
+from ggufscope.errors import Error, NotFoundError, RefusedError
+from ggufscope.formats.json_values import flatten, to_value
+from ggufscope.model import Model, Value
+from ggufscope.text import listed
 from ggufscope.tokenizer import loading
-from ggufscope.tokenizer.chat.conversation import Conversation
-from ggufscope.tokenizer.chat.rendering import Isolated, TemplateError, render
+from ggufscope.tokenizer.chat.rendering import Isolated
+from ggufscope.tokenizer.checkpoint import listing
+from ggufscope.tokenizer.checkpoint.files import DESCRIPTION, Files, read_files
+from ggufscope.tokenizer.checkpoint.tokenizer import CheckpointTokenizer
 from ggufscope.tokenizer.llama_cpp.keys import PREFIX
 from ggufscope.tokenizer.llama_cpp.roles import ROLE_KEYS
-from ggufscope.tokenizer.loading import Templates
-from ggufscope.tokenizer.vocabulary import Kind, Tokenizer, Vocabulary
+from ggufscope.tokenizer.vocabulary import Tokenizer, Vocabulary
 
-_LISTED = 100  # of each kind of change
-_BATCH = 4096
-_MOST_TEMPLATES, _MOST_LINES, _LONGEST_LINE = 8, 2000, 2000
-_TALK = Conversation(
-    [
-        {"role": "user", "content": "What is a GGUF?"},
-        {"role": "assistant", "content": "A model file."},
-        {"role": "user", "content": "Thanks."},
-    ]
+Load = Callable[[Model], Awaitable[Tokenizer]]
+
+_EOS = f"{PREFIX}eos_token_id"
+# Of tokenizer_config.json: what transformers applies on top of tokenizer.json.
+_SWITCHES = (
+    *("add_bos_token", "add_eos_token", "add_prefix_space", "legacy", "do_lower_case", "strip_accents"),
+    *("tokenize_chinese_chars", "split_special_tokens", "clean_up_tokenization_spaces"),
 )
 
 
 @dataclass(frozen=True)
-class Change:
-    """One row of a table of differences. A side that lacks the item has None."""
+class _Side:
+    letter: str
+    model: Model
+    files: Files | None  # None for a GGUF
+    tokenizer: Tokenizer | None
 
-    what: str
-    a: str | None
-    b: str | None
-
-
-@dataclass(frozen=True)
-class TextChange:
-    title: str
-    lines: list[str]  # each starts with - for A's, + for B's, or a space
+    @property
+    def is_whole(self) -> bool:
+        """Whether what was not found does not exist."""
+        return not self.files.refused if self.files else self.model.has_metadata
 
 
-@dataclass
-class TokenChanges:
-    sentences: list[str] = field(default_factory=list)  # one for each kind of difference
-    changes: list[Change] = field(default_factory=list)
-    texts: list[TextChange] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)  # no differences
-
-
-def _same_token(a: Vocabulary, b: Vocabulary, token: int, across: bool) -> bool:
-    if token >= min(len(a), len(b)):
-        return across and (a if token < len(a) else b).kinds[token] == Kind.UNUSED  # the converter's padding
-    if not across:
-        return a.stored[token] == b.stored[token] and a.kinds[token] == b.kinds[token]
-    # The converter respells WordPiece's tokens, and the spaces of added ones.
-    spelt = (a.stored[token].replace("▁", " "), b.stored[token].replace("▁", " "))
-    return (
-        spelt[0] == spelt[1]
-        or a.piece(token) == b.piece(token)
-        or f" {spelt[0]}" == spelt[1]
-        or f" {spelt[1]}" == spelt[0]
-    )
-
-
-def _token_text(vocabulary: Vocabulary, token: int | None) -> str | None:
-    if token is None or not 0 <= token < len(vocabulary):
-        return None
-    return f"{quoted(vocabulary.stored[token])} ({Kind(vocabulary.kinds[token]).label})"
-
-
-async def _tokens(found: TokenChanges, a: Vocabulary, b: Vocabulary, across: bool) -> None:
-    total, differing = max(len(a), len(b)), []
-    for start in range(0, total, _BATCH):
-        differing += [i for i in range(start, min(start + _BATCH, total)) if not _same_token(a, b, i, across)]
-        await jobs.checkpoint("Comparing the tokens", start, total)
-    if differing:
-        sizes = f" A has {len(a):,} and B has {len(b):,}." * (len(a) != len(b))
-        found.sentences.append(f"Tokens differ at {plural(len(differing), 'id')}, first at {differing[0]}.{sizes}")
-        found.changes += (Change(f"token {i}", _token_text(a, i), _token_text(b, i)) for i in differing[:_LISTED])
-
-
-async def _merges(found: TokenChanges, a: Vocabulary, b: Vocabulary, across: bool) -> None:
-    total, differing = max(len(a.merges), len(b.merges)), []
-    if across and not (a.merges and b.merges):  # SentencePiece has scores in a GGUF, and merges in tokenizer.json
-        return
-    for start in range(0, total, _BATCH):
-        own, other = (list(each.merges[start : start + _BATCH]) for each in (a, b))
-        if own != other:
-            differing += [start + i for i in range(max(len(own), len(other))) if own[i : i + 1] != other[i : i + 1]]
-        await jobs.checkpoint("Comparing the merges", start, total)
-    if differing:
-        found.sentences.append(f"Merges differ at {plural(len(differing), 'rank')}, first at {differing[0]}.")
-    for rank in differing[:_LISTED]:
-        texts = (quoted(" ".join(each.merges[rank])) if rank < len(each.merges) else None for each in (a, b))
-        found.changes.append(Change(f"merge {rank}", *texts))
+async def _side(found: TokenChanges, letter: str, model: Model, load: Load) -> _Side:
+    files = None if model.format == "gguf" else await read_files(model)
+    if files and DESCRIPTION in files.refused:  # the older files beside it are no stand-in
+        raise files.refused[DESCRIPTION]
+    if files and files.refused:
+        found.gaps.append(f"The server refuses access to {listed([*files.refused])} beside {letter}, if they exist.")
+    try:
+        return _Side(letter, model, files, await load(model))
+    except RefusedError:
+        raise
+    except NotFoundError:
+        return _Side(letter, model, files, None)
 
 
 def _stated_roles(model: Model, vocabulary: Vocabulary) -> dict[str, int]:
@@ -109,88 +68,121 @@ def _stated_roles(model: Model, vocabulary: Vocabulary) -> dict[str, int]:
     return {role: token for role, token in vocabulary.roles.items() if model.format != "gguf" or is_stated(role)}
 
 
-def _special_ids(found: TokenChanges, models: tuple[Model, Model], both: list[Vocabulary], across: bool) -> None:
-    a, b = map(_stated_roles, models, both)
-    roles = [role for role in a | b if a.get(role) != b.get(role) and not (across and (role in a) != (role in b))]
+def _id_text(vocabulary: Vocabulary, token: int | None) -> str | None:
+    return None if token is None else f"{token} {token_text(vocabulary, token) or ''}"
+
+
+def _special_ids(found: TokenChanges, sides: list[_Side], both: list[Vocabulary], gguf: Vocabulary | None) -> None:
+    a, b = (_stated_roles(side.model, vocabulary) for side, vocabulary in zip(sides, both, strict=True))
+    roles = [role for role in a | b if a.get(role) != b.get(role)]
+    if gguf:
+        source = both[gguf is both[0]]
+
+        def matters(role: str) -> bool:
+            if role == "eos" and role in source.roles:  # any token that ends a reply will do
+                return gguf.roles.get(role) not in source.stops
+            if role in source.roles and (role == "bos" or (role == "unk" and role in gguf.roles)):
+                return gguf.roles.get(role) != source.roles[role]  # llama.cpp's default may be right
+            return role in a and role in b
+
+        roles = list(filter(matters, roles))
     if roles:
         found.sentences.append(f"Special ids differ: {', '.join(role.upper() for role in roles)}.")
     for role in roles:
-        ids = zip(both, (a.get(role), b.get(role)), strict=True)
-        texts = (None if token is None else f"{token} {_token_text(each, token) or ''}" for each, token in ids)
-        found.changes.append(Change(f"{role.upper()} token", *texts))
+        found.changes.append(Change(f"{role.upper()} token", *map(_id_text, both, (a.get(role), b.get(role)))))
 
 
-def _line_changes(a: str, b: str) -> list[str]:
-    """A template on one long line is cut after its tags, so that a change can be seen."""
-
-    def lines(text: str) -> Iterator[str]:
-        for line in text.split("\n"):
-            yield from line.replace("%}", "%}\n").removesuffix("\n").split("\n") if len(line) > 200 else [line]
-
-    own, other = ([line[:_LONGEST_LINE] for line in lines(text)] for text in (a, b))
-    same = next(
-        (i for i, pair in enumerate(zip(own, other, strict=False)) if pair[0] != pair[1]), min(len(own), len(other))
-    )
-    part = slice(max(same - 2, 0), same + _MOST_LINES)
-    changed = list(difflib.unified_diff(own[part], other[part], n=2, lineterm=""))[3:]
-    return [" …" if line.startswith("@@") else line for line in changed] or [" They differ within a very long line."]
-
-
-async def _rendered(templates: Templates, name: str, isolated: Isolated) -> str:
-    try:
-        return await render(isolated, templates.sources[name], _TALK, templates.special_tokens)
-    except TemplateError as error:
-        return str(error)
+def _stops(found: TokenChanges, gguf: _Side, checkpoint: _Side) -> None:
+    """llama.cpp must stop wherever transformers does."""
+    assert checkpoint.files
+    key, stops = listing.stated_stops(checkpoint.model, checkpoint.files)
+    stated = gguf.model.metadata.get(_EOS)
+    if gguf.tokenizer:
+        vocabulary = gguf.tokenizer.vocabulary
+        missed = [token for token in stops if token not in vocabulary.stops and 0 <= token < len(vocabulary)]
+        if texts := [_id_text(vocabulary, token) or "" for token in missed]:
+            found.sentences.append(f"{checkpoint.letter} ends a reply at {listed(texts)}, and {gguf.letter} does not.")
+        differs = bool(missed)
+    else:
+        differs = bool(stated and stops and stated.plain() not in stops)
+    if differs:
+        configured = to_value(stops if stops[1:] else stops[0])
+        a, b = (stated, configured) if gguf.letter == "A" else (configured, stated)
+        found.keys.append(KeyChange(_EOS, a, b, key))
 
 
-async def _templates(found: TokenChanges, a: Templates, b: Templates, across: bool, isolated: Isolated) -> None:
-    for name in list(a.sources | b.sources)[:_MOST_TEMPLATES]:
-        title = "chat template" if name == "default" else f"chat template {quoted(name)}"
-        if name not in a.sources or name not in b.sources:
-            (found.notes if across else found.sentences).append(
-                f"Only {'A' if name in a.sources else 'B'} has a {title}."
+def _settings(files: Files) -> dict[str, Value]:
+    switches = {key: value for key, value in files.config.values.items() if key in _SWITCHES}
+    return dict([*flatten(files.generation.values, "generation_config"), *flatten(switches, "tokenizer_config")])
+
+
+def _rules(found: TokenChanges, a: CheckpointTokenizer, b: CheckpointTokenizer) -> None:
+    """These may differ where no probe text reaches."""
+    parts = [part for part in a.rules if a.rules[part] != b.rules[part]]
+    if parts:
+        found.sentences.append(f"The tokenizers are described differently in {listed(parts)}.")
+    for part in parts:
+        texts = (json.dumps(each.rules[part], indent=1, sort_keys=True, ensure_ascii=False) for each in (a, b))
+        found.texts.append(TextChange(f"The tokenizer's {part}", templates.line_changes(*texts)))
+
+
+async def _tokenizers(found: TokenChanges, sides: list[_Side], a: Tokenizer, b: Tokenizer) -> None:
+    both, across = [a.vocabulary, b.vocabulary], sides[0].model.format != sides[1].model.format
+    gguf = both[sides[0].files is not None] if across else None
+    await add_vocabulary_changes(found, a.vocabulary, b.vocabulary, gguf)
+    if all(side.is_whole for side in sides):
+        _special_ids(found, sides, both, gguf)
+    if isinstance(a, CheckpointTokenizer) and isinstance(b, CheckpointTokenizer):
+        _rules(found, a, b)
+    doubts = [f"{letter}: {doubt}" for letter, each in (("A", a), ("B", b)) for doubt in each.doubts]
+    if doubts:  # within one format, keys and rules show every difference without a probe
+        said = f"How they tokenize was not compared. {' '.join(doubts)}"
+        (found.gaps if across else found.notes).append(said)
+    elif across:
+        converted, source = sorted(sides, key=lambda side: side.files is not None)
+        assert source.files
+        await probes.add_conversion_changes(found, a, b, converted.model, source.files)
+    else:
+        await probes.add_changes(found, a, b)
+
+
+async def _compare(found: TokenChanges, a: _Side, b: _Side, isolated: Isolated) -> None:
+    gguf, checkpoint = (b, a) if a.files else (a, b)
+    across, are_whole = a.model.format != b.model.format, a.is_whole and b.is_whole
+    if a.tokenizer and b.tokenizer:
+        await _tokenizers(found, [a, b], a.tokenizer, b.tokenizer)
+    elif a.tokenizer or b.tokenizer:
+        having, lacking = (a, b) if a.tokenizer else (b, a)
+        if across and lacking is checkpoint:
+            found.gaps.append(
+                f"{lacking.model.name} has no tokenizer.json beside it, so the tokenizer was not compared."
             )
-            continue
-        if is_rewritten := a.sources[name] != b.sources[name]:
-            found.texts.append(TextChange(f"The {title}, as source", _line_changes(a.sources[name], b.sources[name])))
-        used = [key for key in a.special_tokens | b.special_tokens if key in a.sources[name]]
-        if is_rewritten or any(a.special_tokens.get(key) != b.special_tokens.get(key) for key in used):
-            own, other = [await _rendered(each, name, isolated) for each in (a, b)]
-            if own != other:
-                found.texts.append(TextChange(f"The {title}, as rendered", _line_changes(own, other)))
-                found.sentences.append(f"The {title} renders a short conversation differently.")
-            elif is_rewritten:
-                found.sentences.append(f"The {title} differs, but renders a short conversation alike.")
+        elif lacking.is_whole:
+            found.sentences.append(f"Only {having.letter} has a tokenizer.")
+    if are_whole and across:
+        _stops(found, gguf, checkpoint)
+    if are_whole and a.files and b.files:
+        found.keys += changes_between(_settings(a.files), _settings(b.files))
+    own, other = [await loading.templates_of(side.model, side.tokenizer) for side in (a, b)]
+    if are_whole:
+        templates.add_lone_templates(found, own, other, gguf.letter if across else None)
+    if are_whole or all(each.special_tokens for each in (own, other)):
+        await templates.add_changed_templates(found, own, other, isolated)
 
 
-def _have_same_keys(a: Model, b: Model) -> bool:
-    """As quants of one model do, which saves loading both vocabularies."""
-    return a.format == b.format == "gguf" and not any(c.key.startswith("tokenizer.") for c in key_changes(a, b).changes)
+def _has_nothing_to_compare(a: Model, b: Model) -> bool:
+    if a.format == b.format == "gguf":  # quants of one model have the same keys, which saves loading both vocabularies
+        return not any(change.key.startswith("tokenizer.") for change in changes_between(a.metadata, b.metadata))
+    if {a.format, b.format} == {"gguf", "safetensors"}:  # a projector or an adapter has no tokenizer of its own
+        return kind_of(a if a.format == "gguf" else b) not in ("model", "vocabulary")
+    return not a.format == b.format == "safetensors"
 
 
-async def token_changes(
-    a: Model, b: Model, load: Callable[[Model], Awaitable[Tokenizer]], isolated: Isolated
-) -> TokenChanges:
-    found, across = TokenChanges(), a.format != b.format
-    if {a.format, b.format} - {"gguf", "safetensors"} or _have_same_keys(a, b):
-        return found
-    tokenizers: list[Tokenizer | None] = []
-    try:
-        for model in (a, b):
-            try:
-                tokenizers.append(await load(model))
-            except NotFoundError:
-                tokenizers.append(None)
-        both = [tokenizer.vocabulary for tokenizer in tokenizers if tokenizer]
-        if len(both) == 2:
-            await _tokens(found, both[0], both[1], across)
-            await _merges(found, both[0], both[1], across)
-            _special_ids(found, (a, b), both, across)
-        elif both:
-            found.notes.append(f"{(b if tokenizers[0] else a).name} has no tokenizer, so tokens were not compared.")
-            return found
-        own, other = [await loading.templates_of(*each) for each in zip((a, b), tokenizers, strict=True)]
-        await _templates(found, own, other, across, isolated)
-    except Error as error:
-        found.notes.append(f"The tokenizers were not compared: {error}")
+async def token_changes(a: Model, b: Model, load: Load, isolated: Isolated) -> TokenChanges:
+    found = TokenChanges()
+    if not _has_nothing_to_compare(a, b):
+        try:
+            await _compare(found, await _side(found, "A", a, load), await _side(found, "B", b, load), isolated)
+        except Error as error:
+            found.gaps.append(f"The tokenizers were not compared: {error}")
     return found

@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from ggufscope.architecture import roles
+from ggufscope.compare.changes import Change, TokenChanges
 from ggufscope.compare.comparison import Comparison, Result
+from ggufscope.compare.keys import KeyChange
 from ggufscope.compare.measures import ROUNDING
-from ggufscope.compare.tokens import Change, TokenChanges
 from ggufscope.model import Tensor
 from ggufscope.quants import registry
-from ggufscope.text import listed, percent_text, plural, printable, shape_text, share_text, size_text, some
+from ggufscope.text import listed, percent_text, plural, printable, quoted, shape_text, share_text, size_text, some
 from ggufscope.weights.explain import full_index
 
 _FEW = 3  # pairs or causes that the verdict names
@@ -20,9 +21,11 @@ _FEW = 3  # pairs or causes that the verdict names
 @dataclass(frozen=True)
 class Verdict:
     differs: bool
-    is_complete: bool  # whether all that was asked for could be read
-    sentences: list[str]
-    extent: str  # what was looked at, to follow "No difference was found"
+    headline: str
+    differences: list[str]  # a sentence for each kind
+    gaps: list[str]  # a sentence for each thing that was asked for and could not be compared
+    is_complete: bool  # no gap, and every value of every pair
+    sentences: list[str]  # all there is to say
 
 
 def reading_place(name: str) -> tuple[int, str]:
@@ -110,32 +113,54 @@ def only_in(comparison: Comparison, side: str) -> list[str]:
     return [each.key for each in comparison.unpaired if each.is_own == is_own and each.why is None]
 
 
-def header_sentences(comparison: Comparison, tokens: TokenChanges | None) -> Iterator[str]:
-    results, keys = comparison.results, comparison.keys
-    bases = Counter(result.pair.basis for result in results)
-    guessed = f", {bases['role'] + bases['shape']:,} of them guessed by role or shape" * bool(
-        bases["role"] + bases["shape"]
-    )
-    yield f"{plural(len(results), 'pair')} of tensors{guessed}."
-    if any(result.pair.guessing for result in results):
-        yield "No recipe covers some of these. Their transforms are found by trying, so a wrong one would pass."
+def key_changes_of(comparison: Comparison, tokens: TokenChanges) -> list[KeyChange]:
+    return comparison.keys.changes + tokens.keys
+
+
+def _header_differences(comparison: Comparison, tokens: TokenChanges) -> Iterator[str]:
     for side in "AB":
         if names := only_in(comparison, side):
-            yield printable(f"Only in {side}: {some(names)}.")
-    changed = Counter(filter(None, (_header_change(comparison, result) for result in results)))
+            yield f"Only in {side}: {some(names)}."
+    changed = Counter(filter(None, (_header_change(comparison, result) for result in comparison.results)))
     yield from (f"The {what} differs in {plural(count, 'pair')}." for what, count in changed.items())
+    if changes := key_changes_of(comparison, tokens):
+        yield f"Metadata differs in {some([change.key for change in changes])}."
+    yield from comparison.keys.faults + tokens.sentences
+
+
+def _header_gaps(comparison: Comparison, tokens: TokenChanges) -> Iterator[str]:
+    yield from comparison.keys.gaps + tokens.gaps
+    for model in (comparison.a, comparison.b):
+        if not model.is_whole:
+            yield f"{model.name} lacks a shard or part of its header, so some tensors are not listed."
+
+
+def _pairs_text(comparison: Comparison) -> str:
+    count, total = len(comparison.results), comparison.all_pairs
+    if count == total:
+        return f"{plural(count, 'pair')} of tensors"
+    return f"{count:,} of {plural(total, 'pair')} of tensors, those that match {quoted(comparison.pattern or '')}"
+
+
+def _header_sentences(comparison: Comparison, tokens: TokenChanges) -> Iterator[str]:
+    results, keys = comparison.results, comparison.keys
+    guessed = sum(result.pair.basis in ("role", "shape") for result in results)
+    yield _pairs_text(comparison) + f", {guessed:,} of them guessed by role or shape" * bool(guessed) + "."
+    if any(result.pair.guessing for result in results):
+        yield "No recipe covers some of these. Their transforms are found by trying, so a wrong one would pass."
+    yield from _header_differences(comparison, tokens)
     aside = defaultdict(list)
     for each in comparison.unpaired:
         aside[each.why].append(each.key)
-    yield from (printable(f"Set aside ({why}): {some(names, 2)}.") for why, names in aside.items() if why)
-    if keys.changes:
-        yield printable(f"Metadata differs in {some([change.key for change in keys.changes])}.")
-    elif keys.compared:
+    yield from (f"Set aside ({why}): {some(names, 2)}." for why, names in aside.items() if why)
+    if keys.compared and not key_changes_of(comparison, tokens):
         yield f"The metadata agrees in {plural(keys.compared, 'key')}."
-    yield from map(printable, [*keys.notes, *(tokens.sentences + tokens.notes if tokens else ())])
-    for model in (comparison.a, comparison.b):
-        if not model.is_whole:
-            yield printable(f"{model.name} lacks a shard or part of its header, so some tensors are not listed.")
+    yield from keys.notes + tokens.notes
+    yield from _header_gaps(comparison, tokens)
+
+
+def header_sentences(comparison: Comparison, tokens: TokenChanges) -> list[str]:
+    return list(map(printable, _header_sentences(comparison, tokens)))
 
 
 def _spread(results: list[Result]) -> Iterator[str]:
@@ -164,7 +189,7 @@ def value_sentences(comparison: Comparison) -> Iterator[str]:
     differing = [result for result in read if result.errors and result.errors.differing]
     if not comparison.is_finished:
         yield f"Read so far: {len(read):,} of {plural(len(results), 'pair')}."
-    if sampled := any(r.is_sample for r in read) or (comparison.is_finished and any(map(is_due, results))):
+    if sampled := any(r.is_sample for r in read) or (comparison.is_finished and any(r.is_due for r in results)):
         weights = sum(result.errors.count for result in read if result.errors)
         share = weights / (sum(result.pair.own.matrix.size for result in results) or 1)
         cost = f" Comparing all downloads {size_text(comparison.download)}." if comparison.download else ""
@@ -182,24 +207,54 @@ def value_sentences(comparison: Comparison) -> Iterator[str]:
     unexplained = [result for result in differing if not result.cause]
     if len(unexplained) <= _FEW:
         yield from (printable(f"{result.pair.own.key}: {place_text(result)}") for result in unexplained)
-    if blocked := [result for result in results if not result.errors and (result.failure or result.pair.obstacle)]:
+    yield from _unread_pairs(comparison)
+
+
+def _unread_pairs(comparison: Comparison) -> Iterator[str]:
+    if blocked := [result for result in comparison.results if not (result.errors or result.is_due)]:
         yield f"Not compared: {plural(len(blocked), 'pair')}. {remark_on(blocked[0])}"
 
 
-def is_due(result: Result) -> bool:
-    """Whether it can be read and has not been, or only in part."""
-    return result.is_sample or not (result.errors or result.failure or result.pair.obstacle)
-
-
-def verdict_of(comparison: Comparison, tokens: TokenChanges | None) -> Verdict:
+def _limits(comparison: Comparison) -> Iterator[str]:
+    """How the comparison was narrowed on purpose."""
     results = comparison.results
-    differs = bool(comparison.keys.changes or (tokens and tokens.sentences)) or any(tensor_changes(comparison))
-    differs = differs or any(result.identical is False for result in results)
-    sentences = list(header_sentences(comparison, tokens))
-    is_complete = comparison.a.is_whole and comparison.b.is_whole
+    if not comparison.is_started:
+        yield "the headers"
+    elif comparison.is_finished and any(result.is_due for result in results):
+        yield "a sample"
+    if len(results) < comparison.all_pairs:
+        yield _pairs_text(comparison)
+
+
+def _headline(comparison: Comparison, differs: bool, has_gaps: bool) -> str:
+    limits, results = list(_limits(comparison)), comparison.results
+    if "npy" in (comparison.a.format, comparison.b.format) and comparison.a.format != comparison.b.format:
+        limits += (f"the array and {result.pair.own.key}" for result in results)
+    extent = f" in {' of '.join(limits)}" * bool(limits)
+    if differs:
+        return f"They differ{extent}." + " Not all has been compared." * has_gaps
+    if has_gaps:
+        return f"Not all has been compared. No difference was found in the rest{' of' * bool(limits)}{extent[3:]}."
+    guessed = sum(bool(result.pair.guessing and result.pair.steps) for result in results)
+    return (
+        f"No difference was found{extent}"
+        + f", given a guessed transform in {plural(guessed, 'pair')}" * bool(guessed)
+        + "."
+    )
+
+
+def verdict_of(comparison: Comparison, tokens: TokenChanges) -> Verdict:
+    results, sentences = comparison.results, header_sentences(comparison, tokens)
+    differences, gaps = list(_header_differences(comparison, tokens)), list(_header_gaps(comparison, tokens))
+    unequal = [result for result in results if result.identical is False]
+    differs = bool(differences or unequal)
     if comparison.is_started:
         sentences += value_sentences(comparison)
-        unread = [result for result in results if not result.errors and (result.failure or result.pair.obstacle)]
-        is_complete = is_complete and comparison.is_finished and not unread
-    extent = " in the headers" if not comparison.is_started else " in the sample" * any(map(is_due, results))
-    return Verdict(differs, is_complete, sentences, extent if is_complete else " in the part that could be read")
+        if unequal:
+            differences.append(f"Values differ in {len(unequal):,} of {plural(len(results), 'pair')}.")
+        if not comparison.is_finished:
+            gaps.append(f"{plural(sum(result.is_due for result in results), 'pair')} not read yet.")
+        gaps += _unread_pairs(comparison)
+    headline = printable(_headline(comparison, differs, bool(gaps)))
+    is_complete = not (gaps or any(_limits(comparison)))
+    return Verdict(differs, headline, [*map(printable, differences)], [*map(printable, gaps)], is_complete, sentences)

@@ -6,10 +6,10 @@ from functools import partial
 from typing import Any
 
 from ggufscope.compare import verdict
+from ggufscope.compare.changes import Change, TokenChanges
 from ggufscope.compare.comparison import Comparison, Result
 from ggufscope.compare.keys import KeyChange
 from ggufscope.compare.side_by_side import Row
-from ggufscope.compare.tokens import Change, TokenChanges
 from ggufscope.model import Value
 from ggufscope.reports.document import Block, Document, Section, Table, versions_section, without_folders
 from ggufscope.reports.formats import Format, in_format
@@ -85,7 +85,9 @@ def data(compared: Compared) -> dict[str, Any]:
         "a": comparison.a.name,
         "b": comparison.b.name,
         "differs": found.differs,
-        "complete": not found.extent,
+        "complete": found.is_complete,
+        "headline": found.headline,
+        "not_compared": found.gaps,
         "summary": found.sentences,
         "tensors": [_pair_facts(comparison, result) for result in comparison.results],
         "only_in_a": verdict.only_in(comparison, "A"),
@@ -93,7 +95,7 @@ def data(compared: Compared) -> dict[str, Any]:
         "set_aside": [
             {"name": x.key, "in": "b" if x.is_own == comparison.flipped else "a", "why": x.why} for x in aside
         ],
-        "metadata": {change.key: _key_facts(change) for change in comparison.keys.changes},
+        "metadata": {change.key: _key_facts(change) for change in verdict.key_changes_of(comparison, tokens)},
         "tokenizer": list(map(asdict, tokens.changes)),
         "templates": list(map(asdict, tokens.texts)),
         "versions": versions(),
@@ -137,20 +139,19 @@ def document(compared: Compared, *, for_an_issue: bool = False) -> Document:
         for row in compared.table
         for line in range(max(map(len, row.cells)))
     ]
-    keys = [key_row(change, for_an_issue=for_an_issue) for change in comparison.keys.changes]
+    keys = [key_row(change, for_an_issue=for_an_issue) for change in verdict.key_changes_of(comparison, tokens)]
     summary: list[Block] = [*found.sentences]
     sections = [
         Section("Summary", summary),
         Section("Side by side", [Table(["", "A", "B"], side_by_side)], folded=True),
         _changes("Metadata", keys),
-        _changes("Tokens, merges and special ids", tokens.changes),
+        _changes("Tokenizer", tokens.changes),
         *(Section(f"{each.title} (- A, + B)", [Table([], [[x] for x in each.lines])], True) for each in tokens.texts),
         _changes("Tensors by name, type and shape", list(verdict.tensor_changes(comparison))),
         *([_values(comparison)] if comparison.is_started else []),
         versions_section(),
     ]
-    subtitle = "They differ." if found.differs else f"No difference was found{found.extent}."
-    return Document.without_empty(f"A: {comparison.a.name} · B: {comparison.b.name}", subtitle, sections)
+    return Document.without_empty(f"A: {comparison.a.name} · B: {comparison.b.name}", found.headline, sections)
 
 
 def render_comparison(compared: Compared, form: Format) -> str:

@@ -39,10 +39,12 @@ export class Comparing {
     const { which } = this;
     const imatrix = imatrixInUse()?.id ?? null;
     const isOpen = (id: number | null) => id === null || openModels().some((model) => model.id === id);
-    const refresh = setInterval(
-      () => ([which.a, which.b, imatrix].every(isOpen) ? this.version.value++ : abort.abort()),
-      REFRESH_MS,
-    );
+    const refresh = setInterval(() => {
+      if (abort.signal.aborted) return;
+      if (![which.a, which.b].every(isOpen)) abort.abort();
+      else if (isOpen(imatrix)) this.version.value++;
+      else this.run(sample); // what has been measured stays
+    }, REFRESH_MS);
     const onProgress = (progress: Progress) => (this.progress.value = progress);
     this.weightedBy = imatrix;
     this.failure.value = null;

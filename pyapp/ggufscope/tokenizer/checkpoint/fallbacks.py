@@ -6,6 +6,7 @@ from ggufscope.tokenizer.checkpoint import sentencepiece
 from ggufscope.tokenizer.checkpoint.fields import Fields
 from ggufscope.tokenizer.checkpoint.files import (
     ADDED_TOKENS,
+    DESCRIPTION,
     JSON_VOCABULARY,
     MERGES,
     SENTENCEPIECE,
@@ -36,6 +37,8 @@ async def describe(model: Model, files: Files, doubts: list[str]) -> Fields:
         rules, description = "SentencePiece", await sentencepiece.describe(await read_bytes(found[name]), name)
     elif TEXT_VOCABULARY in found:
         name, rules, family, description = TEXT_VOCABULARY, "BERT", "bert", await _word_piece(files)
+    elif DESCRIPTION in files.refused:
+        raise files.refused[DESCRIPTION]
     else:
         raise NotFoundError(
             f"There is no tokenizer beside {model.name}. A safetensors file holds none: it needs tokenizer.json in "

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ggufscope import jobs, limits, safe_json
-from ggufscope.errors import Error, NotFoundError
+from ggufscope.errors import Error, NotFoundError, RefusedError
 from ggufscope.model import Model
 from ggufscope.sources.base import Source, in_any_case
 from ggufscope.text import from_text_file
@@ -34,24 +34,28 @@ class Files:
     config: Fields  # tokenizer_config.json; empty if there is none
     generation: Fields  # generation_config.json, likewise
     vocabulary: dict[str, Source]  # by name in NAMES. Open but unread: they are large, and a template needs none.
+    refused: dict[str, RefusedError]  # by name: those that would be read, and may or may not exist
 
 
 async def read_files(model: Model) -> Files:
     listing = await model.location.folder.beside(model.location.path)
-    found = await _open(model, [DESCRIPTION, *_SETTINGS], listing)
+    refused: dict[str, RefusedError] = {}
+    found = await _open(model, [DESCRIPTION, *_SETTINGS], listing, refused)
     if DESCRIPTION not in found:
-        found |= await _open(model, _FALLBACKS, listing)
+        found |= await _open(model, _FALLBACKS, listing, refused)
 
     async def settings(name: str) -> Fields:
         return await read_object(found[name]) if name in found else Fields({}, name)
 
     config, token_map, generation = await jobs.all_of(map(settings, (_CONFIG, _TOKEN_MAP, _GENERATION)))
     # A tokenizer in transformers never reads chat_template.json. A processor does, so it comes last.
-    templates = (
-        await _template_files(model, found.get(_TEMPLATE), listing)
-        or _templates_in(config)
-        or _templates_in(await settings(_PROCESSOR_TEMPLATE))
-    )
+    templates = await _template_files(model, found.get(_TEMPLATE), listing, refused) or _templates_in(config)
+    if templates:
+        refused.pop(_PROCESSOR_TEMPLATE, None)
+    else:
+        templates = _templates_in(await settings(_PROCESSOR_TEMPLATE))
+    if "added_tokens_decoder" in config.values:
+        refused.pop(_TOKEN_MAP, None)
     family = special_tokens.family_of(model, config)
     return Files(
         dict(sorted(templates.items(), key=lambda item: item[0] != "default")),
@@ -60,6 +64,7 @@ async def read_files(model: Model) -> Files:
         config,
         generation,
         {name: source for name, source in found.items() if name not in _SETTINGS},
+        dict(sorted(refused.items())),
     )
 
 
@@ -79,8 +84,10 @@ async def read_text(source: Source) -> str:
     return from_text_file(await read_bytes(source), source.name)
 
 
-async def _open(model: Model, names: Iterable[str], listing: list[str] | None) -> dict[str, Source]:
-    """Those of `names` that are beside the model, which become its companions."""
+async def _open(
+    model: Model, names: Iterable[str], listing: list[str] | None, refused: dict[str, RefusedError]
+) -> dict[str, Source]:
+    """Those of `names` that are beside the model, which become its companions. Adds to `refused`."""
 
     async def open_one(name: str) -> tuple[str, Source | None]:
         path: str | None = posixpath.join(posixpath.dirname(model.location.path), name)
@@ -88,7 +95,9 @@ async def _open(model: Model, names: Iterable[str], listing: list[str] | None) -
             path = in_any_case(path, listing)
         try:
             return name, await model.location.folder.open(path) if path else None
-        except NotFoundError:
+        except NotFoundError as error:
+            if isinstance(error, RefusedError):
+                refused[name] = error
             return name, None
 
     found = {name: source for name, source in await jobs.all_of(map(open_one, names)) if source}
@@ -102,7 +111,9 @@ async def _open(model: Model, names: Iterable[str], listing: list[str] | None) -
     return found
 
 
-async def _template_files(model: Model, default: Source | None, listing: list[str] | None) -> dict[str, str]:
+async def _template_files(
+    model: Model, default: Source | None, listing: list[str] | None, refused: dict[str, RefusedError]
+) -> dict[str, str]:
     sources = {"default": default} if default else {}
     if listing is not None:
         parent = posixpath.dirname(model.location.path)
@@ -110,7 +121,7 @@ async def _template_files(model: Model, default: Source | None, listing: list[st
         inside = in_any_case(inside, listing) or inside
         paths = await model.location.folder.beside(f"{inside}/{_TEMPLATE}") or []
         names = [posixpath.relpath(f"/{path}", f"/{parent}") for path in paths if path.lower().endswith(".jinja")]
-        found = await _open(model, sorted(names), paths)
+        found = await _open(model, sorted(names), paths, refused)
         sources |= {posixpath.splitext(posixpath.basename(name))[0]: source for name, source in found.items()}
     return dict(zip(sources, await jobs.all_of(map(read_text, sources.values())), strict=True))
 

@@ -32,10 +32,17 @@ def vocabulary_of(model: Model, files: Files, description: Fields, words: WordMo
         return (kind == Kind.BYTE and spelling.from_byte_token(text)) or spelling.to_bytes(text)
 
     roles = _roles(model, files, words, added)
-    stops = files.generation.ids("eos_token_id") or _configured(model, "eos")
+    stops = stated_stops(model, files)[1]
     stops = [*stops, roles["eos"]] if "eos" in roles else stops
     scores = None if words.scores is None else words.scores + [0.0] * more
     return Vocabulary(stored, kinds, piece, scores, words.merges, roles, frozenset(stops))
+
+
+def stated_stops(model: Model, files: Files) -> tuple[str, list[int]]:
+    """The key that says where transformers ends a reply, and its ids."""
+    if stops := files.generation.ids("eos_token_id"):
+        return "generation_config.eos_token_id", stops
+    return _configured(model, "eos")
 
 
 def _roles(model: Model, files: Files, words: WordModel, added: list[Added]) -> dict[str, int]:
@@ -44,17 +51,17 @@ def _roles(model: Model, files: Files, words: WordModel, added: list[Added]) -> 
     for role in special_tokens.STANDARD:
         text = files.special_tokens.get(f"{role}_token")
         named = None if text is None else added_ids.get(text, words.ids.get(text))
-        candidates = [named, *_configured(model, role), words.unknown if role == "unk" else None]
+        candidates = [named, *_configured(model, role)[1], words.unknown if role == "unk" else None]
         if found := [token for token in candidates if token is not None]:
             roles[role] = found[0]
     return roles
 
 
-def _configured(model: Model, role: str) -> list[int]:
-    """The ids that config.json gives a role. Some write -1 for none."""
+def _configured(model: Model, role: str) -> tuple[str, list[int]]:
+    """The key of config.json for a role, and its ids. Some write -1 for none."""
     for section in ("config", "config.text_config"):
-        value = model.get(f"{section}.{role}_token_id")
+        value = model.get(key := f"{section}.{role}_token_id")
         listed = value if isinstance(value, list) else [value]
         if ids := [token for token in listed if type(token) is int and token >= 0]:
-            return ids
-    return []
+            return key, ids
+    return "", []

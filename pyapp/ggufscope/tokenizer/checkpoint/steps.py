@@ -7,7 +7,7 @@ from ggufscope.tokenizer.checkpoint.fields import Fields, quoted
 
 T = TypeVar("T")
 
-_MEMBERS = {
+MEMBERS = {
     "normalizer": "normalizers",
     "pre_tokenizer": "pretokenizers",
     "post_processor": "processors",
@@ -22,7 +22,7 @@ class UnsupportedError(Exception):
 def listed(description: Fields, stage: str) -> list[Fields]:
     def flattened(step: Fields) -> Iterator[Fields]:
         if type_of(step) == "Sequence":
-            for member in step.children(_MEMBERS[stage]):
+            for member in step.children(MEMBERS[stage]):
                 yield from flattened(member)
         else:
             yield step

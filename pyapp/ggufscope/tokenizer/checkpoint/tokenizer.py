@@ -28,6 +28,7 @@ from ggufscope.tokenizer.vocabulary import Kind, Tokenizer, Vocabulary
 from ggufscope.tokenizer.word_cache import WordCache
 
 _MODELS: dict[str, type[WordModel]] = {"BPE": Bpe, "Unigram": Unigram, "WordLevel": WordLevel, "WordPiece": WordPiece}
+_ADDED_FLAGS = ("normalized", "single_word", "lstrip", "rstrip")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -43,7 +44,7 @@ async def load(model: Model, files: Files) -> Tokenizer:
     size = len(words.stored if isinstance(words, Unigram) else words.ids)
     added = await added_tokens.read(description, words.ids, size if described else None, doubts)
     vocabulary = listing.vocabulary_of(model, files, description, words, added)
-    tokenizer = _CheckpointTokenizer(description, words, vocabulary, doubts)
+    tokenizer = CheckpointTokenizer(description, words, vocabulary, doubts)
     await tokenizer.add(added)
     return tokenizer
 
@@ -70,7 +71,7 @@ def _type_by_fields(fields: Fields) -> str:
     return "WordPiece" if fields.has("continuing_subword_prefix") else "WordLevel"
 
 
-class _CheckpointTokenizer(Tokenizer):
+class CheckpointTokenizer(Tokenizer):
     def __init__(self, description: Fields, words: WordModel, vocabulary: Vocabulary, doubts: list[str]) -> None:
         cutting = [steps.type_of(step) for step in steps.listed(description, "pre_tokenizer")]
         limits.PRE_TOKENIZERS.check(len(cutting), description.file)  # each nests a generator in the next
@@ -83,12 +84,19 @@ class _CheckpointTokenizer(Tokenizer):
         self._decoders = steps.build(description, "decoder", decoders.TYPES, doubts)
         self._separator = "" if description.has("decoder") else " "
         self._cache = WordCache()
+        # All that the description says apart from the vocabulary, to compare two by.
+        self.rules: dict[str, object] = {stage: description.values.get(stage) for stage in steps.MEMBERS}
+        options = description.child("model").values.items()
+        self.rules["model"] = {key: value for key, value in options if value and key not in ("type", "vocab", "merges")}
 
     async def add(self, added: list[added_tokens.Added]) -> None:
         normalized = [(await self._normalize(token.content), token) for token in added if token.normalized]
         self._before_normalizing = added_tokens.Finder({each.content: each for each in added if not each.normalized})
         self._after_normalizing = added_tokens.Finder(dict(normalized))
         self._decoded_as = {token.id: text for text, token in normalized}
+        self.rules["added_tokens"] = {
+            each.content: " ".join(flag for flag in _ADDED_FLAGS if getattr(each, flag)) for each in added
+        }
 
     async def _normalize(self, text: str) -> str:
         for normalize in self._normalizers:

@@ -13,6 +13,7 @@ import { Headers, ModelTable } from "./Headers";
 import { PairingMenu } from "./PairingMenu";
 import { SameSlice } from "./SameSlice";
 import { Values } from "./Values";
+import { type HeaderOutcomes, useHeaders, Verdict } from "./Verdict";
 
 const PANES: [string, string][] = [
   ["headers", "Headers"],
@@ -25,6 +26,7 @@ export interface PaneProps {
   a: ModelInfo;
   b: ModelInfo;
   comparing: Comparing;
+  headers: HeaderOutcomes;
   /** Another place in this comparison. */
   visit: (place: Place) => void;
 }
@@ -32,11 +34,27 @@ export interface PaneProps {
 /** What `with` says in the URL hash. */
 const addressOf = (tab: Tab) => tab.link ?? titleOf(tab);
 
+/** By its address, or else by the name on its tab or that of its file. */
+function tabNamed(name: string | undefined, among: Tab[]): Tab | undefined {
+  const wanted = name?.toLowerCase();
+  const file = (tab: Tab) =>
+    tab.link
+      ?.replace(/[?#].*|\/+$/g, "")
+      .split("/")
+      .at(-1) ?? "";
+  const spellings = [wanted, wanted && encodeURIComponent(wanted.toWellFormed()).toLowerCase()];
+  return (
+    among.find((tab) => addressOf(tab) === name) ??
+    among.find((tab) => titleOf(tab).toLowerCase() === wanted) ??
+    among.find((tab) => tab.link && spellings.includes(file(tab).toLowerCase()))
+  );
+}
+
 /** Unless one is named, the first that is of the same kind. */
 function partnerOf(tab: Tab, others: Tab[]): Tab | undefined {
   const kind = tab.model.value?.kind;
   return (
-    others.find((other) => addressOf(other) === tab.place.value.with) ??
+    tabNamed(tab.place.value.with, others) ??
     others.find((other) => other.model.value?.kind === kind) ??
     others.find((other) => ["model", "tensors"].includes(other.model.value?.kind ?? ""))
   );
@@ -57,10 +75,9 @@ export function CompareView({ tab, model, onShown }: ViewProps) {
   const rules = tab.keep<string[]>(`compare.rules.${partner.key}`, []);
   const comparing = comparingOf(model, b, rules.value);
   const { pane: named, tensor, with: asked } = tab.place.value;
-  const isOpening = tabs.value.some((other) => other.link === asked && other.progress.value);
+  const isOpening = !!tabNamed(asked, tabs.value)?.progress.value;
   const pane = PANES.find(([name]) => name === named)?.[0] ?? "headers";
   const visit = (place: Place) => go(tab, { view: "compare", with: addressOf(partner), pane, tensor, ...place });
-  const Pane = pane === "values" ? Values : pane === "slice" ? SameSlice : Headers;
   return (
     <div class="compare">
       <div class="toolbar">
@@ -73,7 +90,7 @@ export function CompareView({ tab, model, onShown }: ViewProps) {
           label="Model B"
           value={addressOf(partner)}
           options={others.map((other) => [addressOf(other), titleOf(other)])}
-          onChange={(address) => visit({ with: address })}
+          onChange={(address) => visit({ ...tab.place.value, with: address })}
         />
         {pane !== "headers" && model.kind !== "imatrix" && <ImatrixChoice />}
         <span class="spacer" />
@@ -84,13 +101,32 @@ export function CompareView({ tab, model, onShown }: ViewProps) {
           write={(form) => call("compare_report", { which: comparing.which, form })}
         />
       </div>
-      {asked && asked !== tab.link && !others.some((other) => addressOf(other) === asked) && (
+      {asked && !tabNamed(asked, [tab, ...others]) && (
         <Banner severity="info">
           {asked} is not open{isOpening ? " yet" : ""}, so B is {titleOf(partner)}.
         </Banner>
       )}
-      <Pane key={`${b.id},${rules.value}`} tab={tab} a={model} b={b} comparing={comparing} visit={visit} />
+      <Judged
+        key={`${model.id},${b.id},${rules.value}`}
+        pane={pane}
+        tab={tab}
+        a={model}
+        b={b}
+        comparing={comparing}
+        visit={visit}
+      />
     </div>
+  );
+}
+
+function Judged({ pane, ...props }: Omit<PaneProps, "headers"> & { pane: string }) {
+  const headers = useHeaders(props.comparing);
+  const Pane = pane === "values" ? Values : pane === "slice" ? SameSlice : Headers;
+  return (
+    <>
+      <Verdict headers={headers} />
+      <Pane {...props} headers={headers} />
+    </>
   );
 }
 

@@ -12,10 +12,8 @@ import { List } from "../../ui/List";
 import { useCall } from "../../ui/useCall";
 import type { PaneProps } from "./CompareView";
 
-export function Headers({ tab, a, b, comparing: { which } }: PaneProps) {
+export function Headers({ tab, a, b, comparing: { which }, headers: { quick, full } }: PaneProps) {
   const query = useSignal("");
-  const quick = useCall((options) => call("compare_headers", { which, with_tokens: false }, options), []);
-  const full = useCall((options) => call("compare_headers", { which, with_tokens: true }, options), []);
   const found = full.value ?? quick.value;
   const args = { which, with_tokens: !!full.value, query: query.value };
   return (
@@ -29,7 +27,10 @@ export function Headers({ tab, a, b, comparing: { which } }: PaneProps) {
             {found.sentences.map((sentence) => (
               <p key={sentence}>{sentence}</p>
             ))}
-            {full.progress && <Waiting progress={{ ...full.progress, doing: "Comparing the tokenizers" }} />}
+            {!full.value && full.progress && (
+              <Waiting progress={{ ...full.progress, doing: "Comparing the tokenizers" }} />
+            )}
+            {full.error && <p class="failure">{full.error}</p>}
             {found.texts.map((text) => (
               <Lines key={text.title} text={text} />
             ))}

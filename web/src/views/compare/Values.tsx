@@ -4,7 +4,8 @@ import { useEffect } from "preact/hooks";
 import type { Calls, ResultRow, ValueState } from "../../engine/calls.gen";
 import { call } from "../../engine/client";
 import { imatrixInUse } from "../../state/comparing";
-import { Button, bound, Filter, Pending, Select, scrollable, Waiting } from "../../ui/controls";
+import { go, show, tabs } from "../../state/tabs";
+import { Button, Filter, Pending, Select, scrollable, Waiting } from "../../ui/controls";
 import { sizeText } from "../../ui/format";
 import { LayerGrid } from "../../ui/LayerGrid";
 import { List } from "../../ui/List";
@@ -26,14 +27,17 @@ export const MEASURES: [Measure, string][] = [
 export function Values(props: PaneProps) {
   const { a, b, comparing } = props;
   const [version, progress, imatrix] = [comparing.version.value, comparing.progress.value, imatrixInUse()?.id ?? null];
-  const loading = useCall((options) => call("value_state", { which: comparing.which }, options), [version]);
+  const loading = useCall(
+    (options) => call("value_state", { which: comparing.which, imatrix }, options),
+    [version, imatrix],
+  );
   const state = loading.value;
   useEffect(() => {
     if (a.local && b.local && comparing.weightedBy !== imatrix) comparing.run(false);
   }, [imatrix]);
   if (!state) return <Pending outcome={loading} />;
   const cost = state.download ? ` (downloads ${sizeText(state.download)})` : "";
-  const mayGoOn = !progress && (!state.is_complete || comparing.weightedBy !== imatrix);
+  const mayGoOn = !progress && !state.is_complete;
   return (
     <div class="values">
       <div class="halves">
@@ -69,6 +73,10 @@ export function Values(props: PaneProps) {
 
 const measuresFor = (state: ValueState) => MEASURES.filter(([name]) => name !== "weighted" || state.is_weighted);
 
+/** The weighted error goes with its imatrix. */
+const offered = <T extends string>(name: T, state: ValueState) =>
+  name === "weighted" && !state.is_weighted ? "relative" : name;
+
 function ErrorPicture({
   tab,
   comparing,
@@ -77,12 +85,13 @@ function ErrorPicture({
   title,
   stack,
 }: PaneProps & { state: ValueState; title: string; stack: number }) {
-  const measure = tab.keep<Measure>("compare.measure", "relative");
+  const chosen = tab.keep<Measure>("compare.measure", "relative");
+  const measure = offered(chosen.value, state);
   const { grid, error, pager, open } = useGrid(
     (tensor) => visit({ pane: "slice", tensor }),
     { model: state.own, stack },
-    (page, options) => call("compare_grid", { which: comparing.which, stack, page, measure: measure.value }, options),
-    `${measure.value},${comparing.version.value}`,
+    (page, options) => call("compare_grid", { which: comparing.which, stack, page, measure }, options),
+    `${measure},${comparing.version.value}`,
   );
   const options = measuresFor(state).map(([name, label]): [Measure, string] => [
     name,
@@ -94,7 +103,7 @@ function ErrorPicture({
         <h3 class="clip">{title}</h3>
         <span class="spacer" />
         {pager}
-        <Select label="Colour by" options={options} {...bound(measure)} />
+        <Select label="Colour by" options={options} value={measure} onChange={(name) => (chosen.value = name)} />
       </div>
       {error && <p class="failure">{error}</p>}
       {grid && <LayerGrid label={`Errors of ${title} by role`} grid={grid} onOpen={open} />}
@@ -108,7 +117,7 @@ function Results({ tab, comparing, visit, state }: PaneProps & { state: ValueSta
     order: "relative",
     rising: false,
   });
-  const { order, rising } = sorting.value;
+  const [order, rising] = [offered(sorting.value.order, state), sorting.value.rising];
   const measures = measuresFor(state);
   const sorter = (name: Measure | "name", label: string) => (
     <Button
@@ -131,6 +140,12 @@ function Results({ tab, comparing, visit, state }: PaneProps & { state: ValueSta
     ) : (
       <span class="muted outcome">{row.verdict}</span>
     );
+  const open = ({ tensor, only_in: model }: ResultRow) => {
+    const owner = tabs.value.find((each) => each.model.value?.id === model);
+    if (!owner) return visit({ pane: "slice", tensor });
+    go(owner, { view: "tensor", tensor });
+    show(owner);
+  };
   const args = { which: comparing.which, order, rising, query: query.value };
   return (
     <div class="results table" style={{ "--measures": measures.length }}>
@@ -151,8 +166,8 @@ function Results({ tab, comparing, visit, state }: PaneProps & { state: ValueSta
         inputs={[order, rising, args.query, comparing.version.value]}
         top={tab.keep("compare.top", 0)}
         empty="No pair of tensors."
-        onClick={({ tensor }) => visit({ pane: "slice", tensor })}
-        onOpen={({ tensor }) => visit({ pane: "slice", tensor })}
+        onClick={open}
+        onOpen={open}
         look={(row) => ({
           content: (
             <>

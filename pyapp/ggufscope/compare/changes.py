@@ -1,0 +1,32 @@
+"""What the comparison of two tokenizers finds."""
+
+from dataclasses import dataclass, field
+
+from ggufscope.compare.keys import KeyChange
+
+LISTED = 100  # of each kind of change
+
+
+@dataclass(frozen=True)
+class Change:
+    """One row of a table of differences. A side that lacks the item has None."""
+
+    what: str
+    a: str | None
+    b: str | None
+
+
+@dataclass(frozen=True)
+class TextChange:
+    title: str
+    lines: list[str]  # each starts with - for A's, + for B's, or a space
+
+
+@dataclass
+class TokenChanges:
+    sentences: list[str] = field(default_factory=list)  # one for each kind of difference
+    changes: list[Change] = field(default_factory=list)
+    texts: list[TextChange] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # no differences
+    keys: list[KeyChange] = field(default_factory=list)  # of the settings beside a checkpoint
+    gaps: list[str] = field(default_factory=list)  # one sentence for each thing that could not be compared
