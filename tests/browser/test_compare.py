@@ -46,9 +46,9 @@ def test_two_quants_move_together_and_show_ggmls_values(app, real):
         app.page.mouse.wheel(0, -250)
     app.settle()
     heatmap(app, "B").hover(position={"x": 330, "y": 80})
-    expect(app.page.locator("output").first).not_to_contain_text(f"[{before[0]}, {before[1]}]")
+    rows, cols = ("|".join(str(start + step) for step in range(1, 8)) for start in before[:2])
+    expect(app.page.locator("output").first).to_contain_text(re.compile(rf"\[({rows}), ({cols})\]"))  # B has zoomed too
     row, col, _ = readout(app, "A")
-    assert 0 < row - before[0] < 8 and 0 < col - before[1] < 8  # so B has zoomed too
     values = [ggml_values(path, NAME)[row, col] for path in paths]
     shown = [readout(app, title) for title in ("A", "B", "C", "Residual")]
     assert shown == [(row, col, value) for value in (*values, values[1] - values[0])]
@@ -131,10 +131,7 @@ def test_the_verdict_and_results_outlast_panes_an_imatrix_and_another_b(app, tmp
     pairs = app.page.get_by_role("listbox", name="Pairs of tensors").get_by_role("option")
     models = app.page.get_by_role("navigation", name="Open models")
     with serving(*paths) as url:
-        app.page.goto(url)
-        app.page.wait_for_function("() => performance.getEntriesByName('model-open').length == 4", polling=40)
-        models.get_by_role("button", name="a.gguf", exact=True).click()
-        app.go("model=./models/0/a.gguf&view=compare&with=short.gguf&pane=values")
+        app.page.goto(f"{url}&view=compare&with=short.gguf&pane=values")
         expect(verdict).to_contain_text("They differ in the headers. Only in A: blk.0.ffn_down.weight.")
         expect(app.page.get_by_text("is not open")).to_have_count(0)
         app.button(re.compile("Compare every value")).click()
@@ -151,7 +148,7 @@ def test_the_verdict_and_results_outlast_panes_an_imatrix_and_another_b(app, tmp
         expect(pairs).to_contain_text(["%", "%"])
         expect(app.button(re.compile("Compare every value"))).to_have_count(0)
 
-        app.go(f"model=./models/0/a.gguf&view=compare&with=other b.gguf&pane=slice&tensor={name}&rows=40:48&cols=8:16")
+        app.go(f"view=compare&with=other b.gguf&pane=slice&tensor={name}&rows=40:48&cols=8:16")
         expect(verdict).to_contain_text("Values differ in 2 of 2 pairs.")
         heatmap(app, "A").hover()
         before = readout(app, "A")
