@@ -132,14 +132,11 @@ def test_the_verdict_and_results_outlast_panes_an_imatrix_and_another_b(app, tmp
     models = app.page.get_by_role("navigation", name="Open models")
     with serving(*paths) as url:
         app.page.goto(f"{url}&view=compare&with=short.gguf&pane=values")
-        expect(verdict).to_contain_text("They differ in the headers. Only in A: blk.0.ffn_down.weight.")
+        expect(verdict).to_contain_text("They differ. Only in A: blk.0.ffn_down.weight.")
         expect(app.page.get_by_text("is not open")).to_have_count(0)
-        app.button(re.compile("Compare every value")).click()
         expect(pairs).to_contain_text([re.compile("ffn_down.*Only in A"), re.compile("ffn_up.*identical")])
-        expect(verdict).to_contain_text("They differ. Only in A")
 
         app.page.get_by_label("Model B").select_option(label="other b.gguf")
-        app.button(re.compile("Compare every value")).click()
         app.page.get_by_label("Colour by").select_option("weighted")
         app.button("Weighted error").click()
         models.get_by_role("button", name="Close imatrix.gguf").click()

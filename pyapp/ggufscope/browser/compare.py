@@ -131,7 +131,7 @@ async def compare_headers(engine: Engine, which: Which, with_tokens: bool) -> He
         texts=[TextChange(text.title, list(map(printable, text.lines))) for text in found.texts],
         outcome="differs" if whole.differs else "same" if whole.is_complete else "open",
         headline=whole.headline,
-        reasons=whole.differences + whole.gaps + ["No value has been compared yet."] * (not compared.is_started),
+        reasons=whole.differences + whole.gaps,
     )
 
 

@@ -230,14 +230,16 @@ def _headline(comparison: Comparison, differs: bool, has_gaps: bool) -> str:
     limits, results = list(_limits(comparison)), comparison.results
     if "npy" in (comparison.a.format, comparison.b.format) and comparison.a.format != comparison.b.format:
         limits += (f"the array and {result.pair.own.key}" for result in results)
-    extent = f" in {' of '.join(limits)}" * bool(limits)
+    extent = " of ".join(limits)
+    rest = f" Tensors were compared only in {extent}." * bool(extent)
     if differs:
-        return f"They differ{extent}." + " Not all has been compared." * has_gaps
+        return "They differ." + " Not all has been compared." * has_gaps + rest
     if has_gaps:
-        return f"Not all has been compared. No difference was found in the rest{' of' * bool(limits)}{extent[3:]}."
+        return f"Not all has been compared. No difference was found in the rest.{rest}"
     guessed = sum(bool(result.pair.guessing and result.pair.steps) for result in results)
     return (
-        f"No difference was found{extent}"
+        "No difference was found"
+        + f" in {extent}" * bool(extent)
         + f", given a guessed transform in {plural(guessed, 'pair')}" * bool(guessed)
         + "."
     )
