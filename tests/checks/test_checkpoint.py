@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.changes import alarms
 from tests.support.checkpoint_shapes import write_hollow
+from tests.support.command import run
 
 SHAPES = {
     "model.embed_tokens.weight": [100, 8],
@@ -36,3 +37,12 @@ NO_EMBEDDING = {"model.embed_tokens.weight": None}
 def test_each_contradiction_gives_one_finding(tmp_path, config, shapes, expected):
     kept = {name: shape for name, shape in (SHAPES | shapes).items() if shape}
     assert [each.code for each in alarms(write_hollow(tmp_path / "model", kept, CONFIG | config))] == expected
+
+
+@pytest.mark.parametrize("name", ["config.json", "tokenizer.json", "model.safetensors.index.json"])
+def test_a_file_that_could_not_be_read_is_no_pass(tmp_path, name):
+    folder = tmp_path / "model"
+    write_hollow(folder, SHAPES, CONFIG)
+    run("check", folder)
+    (folder / name).write_text('{"cut": ')
+    assert name in run("check", folder, status=2).stdout

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from ggufscope import deadline
+from ggufscope.architecture.kinds import kind_of
 from ggufscope.compare.adapter import adapter_of, with_own_alpha
 from ggufscope.library import open_on
 from ggufscope.sources.native import NativeHost
@@ -42,6 +43,8 @@ def only_target(path):
         ("experts", "gets the transpose"),
         ("fused_experts", "gets the transpose"),
         ("transposed_experts", "gets the transpose"),
+        ("embedding_only", "saved modules"),
+        ("adalora", "diagonal"),
         ("dora", "This is DoRA"),
         ("saved_modules", "saved modules: lm_head.weight."),
         ("trained_tokens", "rows of some tokens"),
@@ -52,6 +55,7 @@ def only_target(path):
 )
 def test_each_change_is_pefts_delta_weight_and_the_rest_is_said(peft_adapters, case, caveat):
     found, deltas = adapter(peft_adapters / case), np.load(peft_adapters / case / "deltas.npz")
+    assert kind_of(*opened(peft_adapters / case)) == "adapter"
     assert sorted(found.targets) == sorted(deltas)
     for name, target in found.targets.items():
         matrix, delta = target.change.matrix, deltas[name]

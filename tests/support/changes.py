@@ -9,7 +9,7 @@ from math import prod
 
 import ggufscope
 from ggufscope.architecture.layers import layout_of
-from ggufscope.cli.check import header_findings
+from ggufscope.cli.check import examine_headers
 from tests.support import ggml, sparse_designs, tiny_models
 from tests.support import sparse_models as s
 from tests.support.gguf_bytes import ARR, BOOL, F32, F64, I32, STR, U8, U32, U64, Tensor
@@ -20,7 +20,7 @@ _ITEM_BYTES = {0: 4, 1: 2, 26: 4, 30: 2}  # F32, F16, I32, BF16
 
 def findings(path, base=None):
     async def check(model, other):
-        return await header_findings(model, await layout_of(model), other)
+        return (await examine_headers(model, await layout_of(model), other)).findings
 
     with ggufscope.open(path) as model:
         if base is None:

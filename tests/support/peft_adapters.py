@@ -56,6 +56,7 @@ def cases():
         "patterns": (llama, lora(target_modules="all-linear", **patterns)),
         "rslora": (llama, lora(target_modules="all-linear", use_rslora=True, **patterns)),
         "embedding": (llama, lora(target_modules=["embed_tokens", "lm_head", *QV])),
+        "embedding_only": (llama, lora(target_modules=["embed_tokens"])),
         "fan_in_fan_out": (gpt2, lora(target_modules=["c_attn", "c_proj", "wte"])),
         "convolutions": (other, lora(target_modules=list(other), alpha_pattern={"attention": 3})),
         "experts": (mixtral, lora(**EXPERTS)),
@@ -65,7 +66,7 @@ def cases():
         "dora": (llama, lora(use_dora=True)),
         "saved_modules": (llama, lora(modules_to_save=["lm_head"])),
         "trained_tokens": (llama, lora(trainable_token_indices=[3, 5])),
-        "biases": (biased, lora(bias="lora_only")),
+        "biases": (biased, lora(bias="all")),
         "lora_bias": (biased, lora(lora_bias=True)),
         "pissa": (llama, lora(init_lora_weights="pissa")),
     }

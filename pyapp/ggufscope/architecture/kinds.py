@@ -16,7 +16,7 @@ _STATED: dict[object, Kind] = {
     "mmproj": "projector",
     "clip-vision": "projector",
 }
-_ADAPTER_TENSORS = re.compile(r"[._]lora[._]?(a|b|up|down)([._]|$)", re.IGNORECASE)
+_ADAPTER_TENSORS = re.compile(r"[._]lora[._]?(embedding_)?(a|b|up|down)([._]|$)", re.IGNORECASE)
 _NAMES_LOOKED_AT = 2000
 
 
@@ -30,6 +30,8 @@ def kind_of(model: Model) -> Kind:
         return _STATED[stated]
     if model.format == "gguf" and name in ("clip", "controlvector"):
         return "projector" if name == "clip" else "control vector"
+    if "adapter_config.peft_type" in model.metadata:
+        return "adapter"
     if names and 2 * len(list(filter(_ADAPTER_TENSORS.search, names))) > len(names):
         return "adapter"
     if names and all(key.endswith((".in_sum2", ".counts")) for key in names):

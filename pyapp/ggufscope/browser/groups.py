@@ -13,7 +13,7 @@ from ggufscope.formats.versions import Relation, Version, plain_name, unmarked
 from ggufscope.model import Model
 from ggufscope.tokenizer.checkpoint import files as tokenizer_files
 
-COMPANIONS = frozenset((shards.CONFIG, "adapter_config.json", *tokenizer_files.NAMES))
+COMPANIONS = frozenset((shards.CONFIG, shards.ADAPTER_CONFIG, *tokenizer_files.NAMES))
 
 
 @dataclass(frozen=True)

@@ -11,12 +11,12 @@ from ggufscope.architecture.summary import hyperparameter, token_embedding
 from ggufscope.checks import check_header
 from ggufscope.checks.rule import Subject
 from ggufscope.errors import Error
+from ggufscope.formats import shards
 from ggufscope.formats.shards import CONFIG
 from ggufscope.model import Model
 from ggufscope.tokenizer.checkpoint import files
 from ggufscope.tokenizer.loading import tokenizer_of
 
-ADAPTER_CONFIG = "adapter_config.json"
 _VOCABULARIES = {files.DESCRIPTION, files.JSON_VOCABULARY, files.TEXT_VOCABULARY, *files.SENTENCEPIECE}
 _FEWEST_TOKENS, _MOST_TOKENS = 0.95, 1.01  # for each row: embeddings are padded, and tokens are added
 _OF_CONFIG = ("config-layer-count", "config-embedding", "config-shape")
@@ -34,7 +34,7 @@ def _first_sentence(message: str) -> str:
 async def confirms(model: Model, names: Collection[str]) -> bool:
     """Whether the weights bear out these files beside them. False if nothing shows it either way."""
     is_adapter = kind_of(model) == "adapter"
-    if ADAPTER_CONFIG in names:
+    if shards.ADAPTER_CONFIG in names:
         if model.tensors and not is_adapter:
             raise MisfitError("It is no adapter.")
         return _confirms_rank(model)
@@ -52,7 +52,7 @@ def _confirms_rank(model: Model) -> bool:
     ranks = {tensor.rows for name, tensor in model.tensors.items() if ".lora_A." in name}
     has_pattern = any(key.startswith("adapter_config.rank_pattern.") for key in model.metadata)
     if isinstance(rank, int) and ranks and rank not in ranks and not has_pattern:
-        raise MisfitError(f"{ADAPTER_CONFIG} states a rank of {rank}, and the weights have {min(ranks)}.")
+        raise MisfitError(f"{shards.ADAPTER_CONFIG} states a rank of {rank}, and the weights have {min(ranks)}.")
     return isinstance(rank, int) and rank in ranks
 
 

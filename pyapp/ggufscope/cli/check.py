@@ -24,6 +24,8 @@ from ggufscope.sources.native import NativeHost
 from ggufscope.text import printable
 from ggufscope.tokenizer.loading import tokenizer_of
 
+_UNREADABLE = ("bad-config", "bad-index", "bad-tokenizer-file")
+
 
 @dataclass(frozen=True)
 class Request:
@@ -51,10 +53,6 @@ async def examine_headers(model: Model, layout: Layout, base: Model | None = Non
     return examination
 
 
-async def header_findings(model: Model, layout: Layout, base: Model | None = None) -> list[Finding]:
-    return (await examine_headers(model, layout, base)).findings
-
-
 async def _check(request: Request, host: NativeHost) -> _Outcome:
     try:
         model = await open_on(host, request.model)
@@ -80,6 +78,8 @@ async def _check(request: Request, host: NativeHost) -> _Outcome:
         unfinished += " This is what was checked until then."
     elif request.scanning and request.scanning.source and examination.examined.hash.state != "checked":
         unfinished = "Not every file could be compared with its source."
+    elif any(finding.code in _UNREADABLE for finding in examination.findings):
+        unfinished = "A file beside the weights could not be read, so the check is not complete."
     return _Outcome(examination.findings, examination.examined, examination.scans, unfinished)
 
 

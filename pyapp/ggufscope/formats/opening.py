@@ -1,6 +1,7 @@
 """From what the user pointed at to one Model, with its shards and configuration."""
 
 import posixpath
+import re
 from collections.abc import Iterator
 from itertools import islice
 
@@ -12,7 +13,7 @@ from ggufscope.model import Finding, Model, Part, Tensor, Value, by_severity, un
 from ggufscope.sources.base import Folder, Location, Source
 from ggufscope.text import some
 
-_ADAPTER_CONFIG = "adapter_config.json"
+_PEFT_TENSOR = re.compile(r"^base_model\..*\.lora_|\.lora_A\.(default\.)?weight$")
 _PACKED = (".qweight", ".weight_packed", "_proj_blocks", ".weight.absmax")  # GPTQ and AWQ, and their like
 
 
@@ -50,11 +51,11 @@ async def open_model(folder: Folder, path: str) -> Model:
     if index:
         model.companions.append(index.source)
     if model.format == "safetensors":
-        is_peft = any(".lora_A." in name for name in islice(model.tensors, 8))
+        is_peft = any(map(_PEFT_TENSOR.search, islice(model.tensors, 2000)))  # saved modules may come first
         await _add_config(model, folder, path, shards.CONFIG)
         if is_peft:
             model.wanted = [name for name in model.wanted if name != shards.CONFIG]  # an adapter has none of its own
-            await _add_config(model, folder, path, _ADAPTER_CONFIG)
+            await _add_config(model, folder, path, shards.ADAPTER_CONFIG)
     model.findings = by_severity(model.findings)
     return model
 
@@ -71,7 +72,7 @@ async def files_of(folder: Folder, path: str) -> tuple[set[str], set[str]]:
     weights = {path, *await shards.numbered(folder, path, 1 if kind == "gguf" else 0)}
     if kind == "gguf":
         return weights, set()
-    settings = {shards.beside(path, name) for name in (shards.CONFIG, _ADAPTER_CONFIG)}
+    settings = {shards.beside(path, name) for name in (shards.CONFIG, shards.ADAPTER_CONFIG)}
     index = await shards.read_index(source, path) if kind == "index" else (await shards.index_of(folder, path))[0]
     return (weights | set(index.paths), settings | {index.path}) if index else (weights, settings)
 

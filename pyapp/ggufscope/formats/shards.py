@@ -7,13 +7,12 @@ from dataclasses import dataclass
 
 from ggufscope import limits, safe_json
 from ggufscope.errors import Error, LimitError, NotAModelError, NotFoundError
+from ggufscope.formats.versions import DOWNLOAD_MARKS
 from ggufscope.sources.base import Folder, Source
 from ggufscope.text import shorten
 
-CONFIG = "config.json"
+CONFIG, ADAPTER_CONFIG = "config.json", "adapter_config.json"
 _NUMBERED = re.compile(r"(?P<stem>.*)-(?P<no>\d{5,6})(?P<of>-of-(?P<count>\d{5,6}))(?P<suffix>[^/]*)", re.I | re.S)
-# What a browser or downloader adds to a name.
-_DOWNLOAD_MARKS = re.compile(r" ?\(\d+\)|\.(part|partial|crdownload|download|incomplete)$", re.IGNORECASE)
 _INDEX_NAME = re.compile(r"\.safetensors\.index(\.[\w-]+)?\.json$", re.IGNORECASE)
 
 
@@ -39,7 +38,7 @@ def is_index(path: str) -> bool:
 def family(path: str) -> str:
     """What all shards of one model have in common: `m-00002-of-00003.gguf` gives `m-of-00003.gguf`."""
     match = _NUMBERED.fullmatch(path)
-    return (match["stem"] + match["of"] + _DOWNLOAD_MARKS.sub("", match["suffix"])).casefold() if match else path
+    return (match["stem"] + match["of"] + DOWNLOAD_MARKS.sub("", match["suffix"])).casefold() if match else path
 
 
 def stated_count(path: str) -> int:
@@ -72,7 +71,7 @@ async def numbered(folder: Folder, path: str, first: int) -> list[str]:
     paths = []
     for no in range(first, count + 1):
         start = f"{match['stem']}-{no:0{digits}}{match['of']}"
-        own, plain = start + suffix, start + _DOWNLOAD_MARKS.sub("", suffix)
+        own, plain = start + suffix, start + DOWNLOAD_MARKS.sub("", suffix)
         paths.append(
             path if own == path else min(siblings[no], key=lambda other: (other != own, len(other)), default=plain)
         )

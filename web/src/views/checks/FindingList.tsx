@@ -13,7 +13,7 @@ import { showToken } from "../tokenizer/showToken";
 function linksOf(tab: Tab, model: ModelInfo, { code, tensor, key, token, at }: Finding): Action[] {
   const showKey = () => {
     tab.keep("metadata.query", "").value = key ?? "";
-    go(tab, { view: "explore" });
+    go(tab, { view: "explore", key: key ?? undefined });
   };
   const showWeight = async () => {
     const [row = 0, col = 0] = at ?? [];

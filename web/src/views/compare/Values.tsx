@@ -163,7 +163,7 @@ function Results({ tab, comparing, visit, state }: PaneProps & { state: ValueSta
         label="Pairs of tensors"
         role="listbox"
         load={(start, stop, options) => call("result_rows", { ...args, start, stop }, options)}
-        inputs={[order, rising, args.query, comparing.version.value]}
+        inputs={[`${order} ${rising}`, args.query, comparing.version.value]}
         top={tab.keep("compare.top", 0)}
         empty="No pair of tensors."
         onClick={open}
