@@ -108,6 +108,13 @@ CASES = {
         "value heads",
         DELTA,
     ),
+    "value heads, fused": (
+        "qwen35",
+        {f"{L}linear_attn.in_proj_b.weight": Q[:6], f"{L}linear_attn.in_proj_a.weight": K[:6]},
+        {f"{B}ssm_beta_alpha.weight": np.vstack([Q[TILED], K[TILED]])},
+        "fused",
+        DELTA,
+    ),
     "exponent": (
         "mamba",
         {"backbone.layers.0.mixer.A_log": K},
