@@ -6,7 +6,7 @@ Mesa's software Vulkan driver will do. It takes no tensor over 128 MiB, so the m
 import tempfile
 from pathlib import Path
 
-from ggufscope.architecture.running.offload import MARGIN, Machine, place
+from ggufscope.memory.offload import MARGIN, Machine, place
 from tests.support import sparse_models as s
 from tests.support.running import commands, memory_flags, needs
 

@@ -2,8 +2,8 @@
 
 from functools import partial
 
-from ggufscope.architecture.kinds import kind_of
-from ggufscope.architecture.layers import layout_of
+from ggufscope.arch.kinds import kind_of
+from ggufscope.arch.layers import layout_of
 from ggufscope.checks.examination import Examination
 from ggufscope.checks.rule import Subject
 from ggufscope.checks.values.plan import plan_of

@@ -25,7 +25,8 @@ NO_EMBEDDING = {"model.embed_tokens.weight": None}
         ({"intermediate_size": 32}, {}, ["config-shape"]),
         ({"num_key_value_heads": 4}, {}, ["config-shape"]),
         ({"head_dim": 4}, {}, ["config-shape"]),
-        ({"model_type": "qwen3", "num_key_value_heads": 4}, {}, []),  # its head size is not stated
+        ({"model_type": "qwen3"}, {}, ["config-shape"]),  # its heads have 128 numbers unless head_dim says otherwise
+        ({"model_type": "qwen3", "head_dim": 2}, {}, []),
         ({"eos_token_id": 100}, {}, ["config-token-id"]),
         ({"eos_token_id": [100, 2]}, {}, []),
         ({"pad_token_id": 100}, {}, ["config-token-id"]),

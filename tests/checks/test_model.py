@@ -105,7 +105,7 @@ def test_an_unknown_architecture_gets_a_suggestion_and_nothing_above_a_note(path
     ("name", "tensor", "said"),
     [
         ("flux", "double_blocks.0.img_attn.proj.weight", "image or video"),
-        ("deepseek4", "blk.0.attn_norm.weight", "later than build 9222"),
+        ("deepseek4", "blk.0.attn_norm.weight", "later than build"),
         ("qwen3", "dense_2.weight", "with dense_2.weight needs a llama.cpp later"),
     ],
 )

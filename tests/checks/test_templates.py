@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 import ggufscope
-from ggufscope.architecture.layers import layout_of
+from ggufscope.arch.layers import layout_of
 from ggufscope.cli.check import examine_headers
 from ggufscope.reports.structure import finding_facts
 from tests.support.command import run

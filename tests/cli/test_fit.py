@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.checkpoint_shapes import write_hollow
 from tests.support.command import run, run_json
 from tests.support.gguf_bytes import write
 from tests.support.sparse_designs import DESIGNS
@@ -68,3 +69,12 @@ def test_an_invalid_config_is_not_an_absent_one(tmp_path, config, status, said):
 def test_bad_options_are_named(tiny):
     assert "--vram is" in run("fit", tiny, "--vram", "plenty", status=2).stderr
     assert "context must be" in run("fit", tiny, "--ctx", 0, status=2).stderr
+
+
+@pytest.mark.parametrize("section", ["text_config", "llm_config", "language_config", None])
+def test_latent_attention_is_read_from_any_section_of_a_config(tmp_path, section):
+    text = {"model_type": "deepseek_v2", "num_hidden_layers": 27, "hidden_size": 2048, "num_attention_heads": 16}
+    text |= {"kv_lora_rank": 512, "qk_rope_head_dim": 64}
+    shapes = {"model.embed_tokens.weight": [8, 2048]} | {f"model.layers.{i}.w.weight": [8, 8] for i in range(27)}
+    folder = write_hollow(tmp_path / "m", shapes, {"model_type": "wrapper", section: text} if section else text)
+    assert run_json("fit", folder, "--ctx", 8192)["cache_bytes"] == 8192 * 27 * (512 + 64) * 2

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from ggufscope import deadline
-from ggufscope.architecture.kinds import kind_of
+from ggufscope.arch.kinds import kind_of
 from ggufscope.compare.adapter import adapter_of, with_own_alpha
 from ggufscope.library import open_on
 from ggufscope.sources.native import NativeHost

@@ -12,12 +12,12 @@ from hypothesis import strategies as st
 from safetensors.numpy import save
 
 import ggufscope
-from ggufscope.architecture.kinds import kind_of
-from ggufscope.architecture.layers import layout_of
-from ggufscope.architecture.overview import overview_of
+from ggufscope.arch.kinds import kind_of
+from ggufscope.arch.layers import layout_of
 from ggufscope.checks import check_header
 from ggufscope.checks.rule import Subject
 from ggufscope.errors import LimitError
+from ggufscope.overview import overview_of
 from ggufscope.reports import formats
 from ggufscope.reports.structure import Report
 from ggufscope.safe_json import check_depth

@@ -8,7 +8,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
 import ggufscope
-from ggufscope.architecture.summary import summarise
+from ggufscope.arch.summary import summarise
 from tests.support.command import run_json
 from tests.support.reference import assert_same_bits
 from tests.support.tiny_models import write_safetensors

@@ -8,7 +8,7 @@ from functools import partial
 from math import prod
 
 import ggufscope
-from ggufscope.architecture.layers import layout_of
+from ggufscope.arch.layers import layout_of
 from ggufscope.cli.check import examine_headers
 from tests.support import ggml, sparse_designs, tiny_models
 from tests.support import sparse_models as s

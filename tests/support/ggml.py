@@ -11,7 +11,7 @@ import numpy as np
 _pointer, _int64 = ctypes.c_void_p, ctypes.c_int64
 _ToFloat = ctypes.CFUNCTYPE(None, _pointer, _pointer, _int64)
 _Q8_K = 15
-_TYPE_COUNT = 42  # of llama.cpp build 9222; ggml aborts on an id past its own count
+_TYPE_COUNT = 42  # of the reference llama.cpp; ggml aborts on an id past its own count
 
 
 class Traits(ctypes.Structure):

@@ -3,11 +3,11 @@
 import asyncio
 from itertools import pairwise
 
-from ggufscope.architecture.running.commands import Settings, commands_for
-from ggufscope.architecture.running.memory import needs_of
-from ggufscope.architecture.running.offload import place
-from ggufscope.architecture.running.whereabouts import whereabouts_of
 from ggufscope.library import open_on
+from ggufscope.memory.commands import Settings, commands_for
+from ggufscope.memory.memory import needs_of
+from ggufscope.memory.offload import place
+from ggufscope.memory.whereabouts import whereabouts_of
 from ggufscope.sources.native import NativeHost
 
 _BEAR_ON_MEMORY = ("-c", "-b", "-ub", "-np", "-ctk", "-ctv", "-fa", "-ngl", "--n-cpu-moe", "-dev")

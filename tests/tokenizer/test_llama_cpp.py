@@ -91,7 +91,7 @@ def test_pre_tokenizers_that_llama_cpp_lacks_are_named_as_newer_and_lose_no_text
     path = write_trained(tmp_path / "v.gguf", "gpt2", pre=name)
     with pytest.raises(AssertionError, match="unknown pre-tokenizer"):
         llama_tokenize(path, "a")
-    assert "newer than build 9222" in load(path).notes[-1]
+    assert "newer than build" in load(path).notes[-1]
     for text in [*sample_texts(count=40), LONG_RUNS]:
         cut = list(words(text, PRE_TOKENIZERS[name].steps))
         assert "".join(cut) == text

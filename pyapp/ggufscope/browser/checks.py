@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
-from ggufscope.architecture.kinds import kind_of
+from ggufscope.arch.kinds import kind_of
 from ggufscope.browser import overview, tokens
 from ggufscope.browser.engine import Engine
 from ggufscope.browser.isolation import in_worker

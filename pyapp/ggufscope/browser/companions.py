@@ -9,8 +9,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from ggufscope.architecture import roles
-from ggufscope.architecture.layers import Slot
+from ggufscope.arch.layers import Slot
+from ggufscope.arch.tensor_names import layer_number, split_layer
 from ggufscope.browser import overview
 from ggufscope.browser.drawings import Drawing, WithGaps, drawing
 from ggufscope.browser.engine import Engine
@@ -221,9 +221,9 @@ def _about_scales(model: Model, targets: list[Target]) -> Iterator[str]:
 def _about_adapter(model: Model, adapter: Adapter) -> Iterator[str]:
     if targets := list(adapter.targets.values()):
         yield " ".join(_about_scales(model, targets))
-        names = (roles.split_layer(short_name(name))[1].removesuffix(".weight") for name in adapter.targets)
+        names = (split_layer(short_name(name))[1].removesuffix(".weight") for name in adapter.targets)
         kinds = listed([shorten(kind, 60) for kind in dict.fromkeys(names)], most=10)
-        layers = {number for name in adapter.targets if (number := roles.layer_number(name)) is not None}
+        layers = {number for name in adapter.targets if (number := layer_number(name)) is not None}
         yield f"{plural(len(targets), 'target')}: {kinds}{f', in {_layers_text(layers)}' if layers else ''}."
     else:
         yield "No pair of LoRA matrices was found, such as NAME.lora_a and NAME.lora_b."

@@ -7,7 +7,7 @@ from functools import partial
 from itertools import islice
 from typing import Literal, TypedDict
 
-from ggufscope.architecture.layers import Slot
+from ggufscope.arch.layers import Slot
 from ggufscope.browser import overview, tokens
 from ggufscope.browser.engine import Engine
 from ggufscope.browser.grid import Grid, Meant, ScalePainter, grid_of

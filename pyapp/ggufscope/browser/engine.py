@@ -14,8 +14,8 @@ from ggufscope.sources.cache import RangeCache
 from ggufscope.weights.region import Weights
 
 if TYPE_CHECKING:  # the engine starts without them
-    from ggufscope.architecture.running.shelf import Shelf
     from ggufscope.checks.values.record import ScanRecord
+    from ggufscope.memory.shelf import Shelf
     from ggufscope.weights.matrix import Matrix
 
 T = TypeVar("T")

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ggufscope import jobs
-from ggufscope.architecture import roles
+from ggufscope.arch.tensor_names import component_of, role_of, split_layer
 from ggufscope.browser import colours
 from ggufscope.browser.engine import Engine
 from ggufscope.browser.tensor_info import description
@@ -88,13 +88,13 @@ def _segments(part: Part, placed: list[tuple[int, int, int]]) -> Iterator[tuple[
 
 def _classifier(colouring: Colouring) -> Callable[[Tensor], tuple[str, str]]:
     """From a tensor to its (label, colour)."""
-    component = cache(roles.component)
+    component = cache(component_of)
 
     def classify(tensor: Tensor) -> tuple[str, str]:
         if colouring == "type":
             return tensor.type, colours.of_type(tensor.type)
         if colouring == "role":
-            label = component(roles.role(tensor.name))
+            label = component(role_of(tensor.name))
             return label, colours.COMPONENTS[label]
         bits = float(f"{8 * tensor.bytes / max(tensor.size, 1):.3g}")
         return f"{bits:g} bits", colours.of_bits(bits)
@@ -136,7 +136,7 @@ async def mapped_tensors(engine: Engine, model: int, which: list[int | str]) -> 
     for wanted in which:
         index = await index_of(engine, model, wanted)
         key, tensor = keys[index], tensors[index]
-        layer, rest = roles.split_layer(key)
+        layer, rest = split_layer(key)
         short = f"{layer.rpartition('.')[2]}.{rest}" if layer else rest
         found.append(
             Mapped(

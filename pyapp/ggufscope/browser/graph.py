@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from typing import TypedDict
 
 from ggufscope import jobs
-from ggufscope.architecture.graph.flow import EdgeKind, Flow, Node, NodeKind
-from ggufscope.architecture.graph.folds import Fold
-from ggufscope.architecture.graph.layer import layer_flow
-from ggufscope.architecture.graph.modules import Member
-from ggufscope.architecture.graph.network import Network, network_of
 from ggufscope.browser import colours, overview
 from ggufscope.browser.engine import Engine
+from ggufscope.graph.flow import EdgeKind, Flow, Node, NodeKind
+from ggufscope.graph.folds import Fold
+from ggufscope.graph.layer import layer_flow
+from ggufscope.graph.modules import Member
+from ggufscope.graph.network import Network, network_of
 from ggufscope.model import Model
 from ggufscope.text import plural, printable, shape_text, shorten, spans_text
 

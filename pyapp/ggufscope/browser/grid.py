@@ -8,11 +8,11 @@ from typing import Literal, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from ggufscope.architecture.layers import Slot, Stack
-from ggufscope.architecture.overview import differences
+from ggufscope.arch.layers import Slot, Stack
 from ggufscope.browser import colours
 from ggufscope.browser.engine import Engine
 from ggufscope.browser.overview import described, group_letter, layout
+from ggufscope.overview import differences
 from ggufscope.text import printable, shorten, size_text
 
 LAYERS_PER_PAGE = 128
@@ -161,7 +161,7 @@ def grid_of(stack: Stack, counts: dict[str, int], page: int, painter: Painter) -
         letters=[letters[number] for number in numbers] if len(stack.alike) > 1 else [],
         pages=[f"Layers {span[0]}–{span[-1]}" for span in spans],
         rows=[GridRow(role, printable(shorten(role.removesuffix(".weight"), 80)), n) for role, n in counts.items()],
-        more_rows=len(stack.meanings) - len(counts),
+        more_rows=len(stack.gguf_names) - len(counts),
         cells=np.array(cells, np.int32),
         looks=list(looks),
         legend=painter.legend(),

@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from functools import partial
 
-from ggufscope.architecture import kinds, summary
-from ggufscope.architecture.running.shelf import Shelf
+from ggufscope.arch import kinds, summary
 from ggufscope.browser import host, placing
 from ggufscope.browser.engine import Engine
 from ggufscope.browser.groups import is_complete
@@ -12,6 +11,7 @@ from ggufscope.browser.host import PickedFile, PickedFolder
 from ggufscope.compare.reloading import changes
 from ggufscope.formats import opening, shards
 from ggufscope.formats.catalogue import Listed, SeveralModelsError
+from ggufscope.memory.shelf import Shelf
 from ggufscope.model import Finding, Model
 from ggufscope.sources.base import Location
 from ggufscope.sources.client import Client

@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 
-from ggufscope.architecture import layers, roles
-from ggufscope.architecture.overview import Overview, overview_of
-from ggufscope.architecture.overview.facts import Fact
-from ggufscope.architecture.overview.fallbacks import Fallback
-from ggufscope.architecture.overview.shares import Portion
+from ggufscope.arch import layers
+from ggufscope.arch.tensor_names import layer_number, split_layer
 from ggufscope.browser import colours
 from ggufscope.browser.engine import Engine
+from ggufscope.overview import Overview, overview_of
+from ggufscope.overview.facts import Fact
+from ggufscope.overview.fallbacks import Fallback
+from ggufscope.overview.shares import Portion
 from ggufscope.text import count_text, listed, printable, shape_text, shorten, spans_text
 
 _MOST_OUTSIDE, _MOST_ROWS = 24, 16
@@ -91,8 +92,8 @@ def group_letter(index: int) -> str:
 
 
 def _fallback_row(fallback: Fallback) -> FallbackRow:
-    names = dict.fromkeys(printable(roles.split_layer(key)[1]).removesuffix(".weight") for key in fallback.tensors)
-    numbers = sorted({number for key in fallback.tensors if (number := roles.layer_number(key)) is not None})
+    names = dict.fromkeys(printable(split_layer(key)[1]).removesuffix(".weight") for key in fallback.tensors)
+    numbers = sorted({number for key in fallback.tensors if (number := layer_number(key)) is not None})
     where = f" in layer{'s' * (len(numbers) > 1)} {spans_text(numbers, 16)}" if numbers else ""
     which = listed(list(names)) + where
     return FallbackRow(fallback.type, colours.of_type(fallback.type), fallback.wanted, len(fallback.tensors), which)

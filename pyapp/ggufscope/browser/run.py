@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar, get_args
 
-from ggufscope.architecture.running import offload
-from ggufscope.architecture.running.cache import CacheType, cells, describe
-from ggufscope.architecture.running.commands import Settings, commands_for
-from ggufscope.architecture.running.memory import LONGEST_CONTEXT, Memory, Needs, needs_of
-from ggufscope.architecture.running.offload import Placement, parse_size
-from ggufscope.architecture.running.quoting import Shell
-from ggufscope.architecture.running.whereabouts import Download, whereabouts_of
 from ggufscope.browser.engine import Engine
 from ggufscope.errors import Error
+from ggufscope.memory import offload
+from ggufscope.memory.cache import CacheType, cells, describe
+from ggufscope.memory.commands import Settings, commands_for
+from ggufscope.memory.memory import LONGEST_CONTEXT, Memory, Needs, needs_of
+from ggufscope.memory.offload import Placement, parse_size
+from ggufscope.memory.quoting import Shell
+from ggufscope.memory.whereabouts import Download, whereabouts_of
 from ggufscope.text import quoted
 
 T = TypeVar("T")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
-from ggufscope.architecture.layers import Slot
+from ggufscope.arch.layers import Slot
 from ggufscope.browser import host, overview
 from ggufscope.browser.checks import Checked, checked, examination
 from ggufscope.browser.engine import Engine

@@ -9,8 +9,8 @@ from itertools import islice
 
 import numpy as np
 
-from ggufscope.architecture import roles
-from ggufscope.architecture.heads import Heads, heads_of
+from ggufscope.arch.heads import Heads, heads_of
+from ggufscope.arch.tensor_names import in_other_layers, is_output, is_token_embedding
 from ggufscope.browser import colours
 from ggufscope.browser.engine import Engine
 from ggufscope.browser.tokens import tokenizer
@@ -128,7 +128,7 @@ async def tensor_info(engine: Engine, model: int, tensor: str) -> TensorInfo | N
     blocked = None if isinstance(kind, str) or kind.float_layout else kind
     present = found.rows if isinstance(kind, str) else Weights(opened, found).rows_present
     whole = present == found.rows
-    by_token = roles.is_token_embedding(found.name) or roles.is_output(found.name)
+    by_token = is_token_embedding(found.name) or is_output(found.name)
     return TensorInfo(
         name=tensor,
         label=printable(tensor),
@@ -149,7 +149,7 @@ async def tensor_info(engine: Engine, model: int, tensor: str) -> TensorInfo | N
         heads=heads_of(opened, found),
         has_tokens=by_token and len(found.shape) == 2 and await loading.is_at_hand(opened),
         in_order=_neighbours(await reading_order(engine, model), tensor),
-        in_layers=_neighbours(roles.in_other_layers(tensor, opened.tensors), tensor),
+        in_layers=_neighbours(in_other_layers(tensor, opened.tensors), tensor),
     )
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ggufscope import deadline, jobs
-from ggufscope.architecture import roles
+from ggufscope.arch.tensor_names import role_of, split_layer
 from ggufscope.browser import colours
 from ggufscope.browser.engine import Engine
 from ggufscope.browser.outline import Group, Outline, RowPlace
@@ -31,8 +31,8 @@ class Arrangement(TypedDict):
 
 
 _GROUP_OF: dict[str, Callable[[Tensor], str]] = {
-    "layer": lambda tensor: roles.split_layer(tensor.name)[0],
-    "role": lambda tensor: role if (role := roles.role(tensor.name)) != tensor.name else "",
+    "layer": lambda tensor: split_layer(tensor.name)[0],
+    "role": lambda tensor: role if (role := role_of(tensor.name)) != tensor.name else "",
     "type": lambda tensor: tensor.type,
     "shard": lambda tensor: tensor.file,
     "none": lambda tensor: "",

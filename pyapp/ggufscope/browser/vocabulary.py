@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from ggufscope.architecture import roles
+from ggufscope.arch.tensor_names import is_output, is_token_embedding
 from ggufscope.browser.engine import Engine
 from ggufscope.browser.tokens import tokenizer
 from ggufscope.text import from_utf8, number_text, printable, shorten
@@ -210,5 +210,5 @@ async def token_detail(engine: Engine, model: int, token: int) -> TokenDetail:
 
 async def _matrices(engine: Engine, model: int) -> list[TokenMatrix]:
     names = [name for name, tensor in engine.model(model).tensors.items() if len(tensor.shape) == 2]
-    kinds = {"Embedding row": roles.is_token_embedding, "Output row": roles.is_output}
+    kinds = {"Embedding row": is_token_embedding, "Output row": is_output}
     return [TokenMatrix(label, name) for label, fits in kinds.items() if (name := next(filter(fits, names), None))]

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from ggufscope import jobs
-from ggufscope.checks import checkpoint, companions, keys, peers, projector, template, tensors, vocabulary
+from ggufscope.checks import checkpoint, companions, hparams, odd_layers, projector, template, tensors, vocabulary
 from ggufscope.checks.rule import Rule, Subject
 from ggufscope.checks.tokenized import Tokenized
 from ggufscope.model import Finding
@@ -13,9 +13,9 @@ from ggufscope.model import Finding
 S = TypeVar("S")
 
 HEADER_RULES: list[Rule[Subject]] = [
-    *keys.rules,
+    *hparams.rules,
     *tensors.rules,
-    *peers.rules,
+    *odd_layers.rules,
     *vocabulary.header_rules,
     *checkpoint.rules,
     *companions.rules,

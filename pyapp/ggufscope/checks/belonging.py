@@ -4,10 +4,12 @@ from collections import defaultdict
 from collections.abc import Collection
 from contextlib import suppress
 
-from ggufscope.architecture import roles
-from ggufscope.architecture.kinds import kind_of
-from ggufscope.architecture.layers import layout_of
-from ggufscope.architecture.summary import hyperparameter, token_embedding
+from ggufscope.arch import keys as k
+from ggufscope.arch.kinds import kind_of
+from ggufscope.arch.layers import layout_of
+from ggufscope.arch.registry import hparams_of
+from ggufscope.arch.summary import token_embedding
+from ggufscope.arch.tensor_names import role_of
 from ggufscope.checks import check_header
 from ggufscope.checks.rule import Subject
 from ggufscope.errors import Error
@@ -57,7 +59,11 @@ def _confirms_rank(model: Model) -> bool:
 
 
 async def _confirms_config(model: Model) -> bool:
-    hidden, vocab, embedding = hyperparameter(model, "hidden"), hyperparameter(model, "vocab"), token_embedding(model)
+    hidden, vocab, embedding = (
+        hparams_of(model).count(k.N_EMBD),
+        hparams_of(model).count(k.N_VOCAB),
+        token_embedding(model),
+    )
     widths = {tensor.cols for tensor in model.tensors.values() if len(tensor.shape) == 1 or tensor is embedding}
     if isinstance(hidden, int) and widths and hidden not in widths:
         raise MisfitError(f"{CONFIG} states a hidden size of {hidden:,}, which the weights do not have.")
@@ -91,7 +97,7 @@ async def _confirms_tokenizer(model: Model, names: Collection[str], rows: int) -
 def _shapes_by_role(model: Model) -> dict[str, set[tuple[int, ...]]]:
     shapes = defaultdict(set)
     for tensor in model.tensors.values():
-        shapes[roles.role(tensor.name)].add(tensor.shape)
+        shapes[role_of(tensor.name)].add(tensor.shape)
     return shapes
 
 

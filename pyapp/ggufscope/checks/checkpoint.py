@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator
 
-from ggufscope.architecture import roles
-from ggufscope.architecture.layers import Layer
-from ggufscope.architecture.summary import architecture, hyperparameter, token_embedding
-from ggufscope.checks.peers import FEWEST_PEERS, one_difference
+from ggufscope.arch import keys as k
+from ggufscope.arch.layers import Layer
+from ggufscope.arch.record import Architecture
+from ggufscope.arch.registry import architecture_name, for_model_type, hparams_of
+from ggufscope.arch.summary import token_embedding
+from ggufscope.arch.tensor_names import is_output
+from ggufscope.checks.odd_layers import FEWEST_PEERS, one_difference
 from ggufscope.checks.rule import Rules, Subject, error, warning
 from ggufscope.checks.tokenized import Tokenized
 from ggufscope.model import Finding, Model
@@ -14,15 +17,6 @@ from ggufscope.text import plural, shape_text, spans_text
 rules = Rules[Subject]()
 tokenizer_rules = Rules[Tokenized]()
 
-# One stack of text layers and one token embedding, sized by the usual keys. Others share, add or split them.
-_PLAIN_TYPES = """
-    bert cohere cohere2 deepseek_v2 deepseek_v3 falcon gemma gemma2 gemma3 gemma3_text gemma4 gemma4_text glm4 glm4_moe
-    gpt2 gpt_neox gpt_oss granite granitemoe lfm2 llama mistral mistral3 mixtral olmo olmo2 olmoe phi phi3 qwen2
-    qwen2_moe qwen2_vl qwen2_5_vl qwen3 qwen3_moe qwen3_next qwen3_vl qwen3_5 roberta smollm3 stablelm starcoder2
-"""
-_PLAIN = frozenset(_PLAIN_TYPES.split())
-_ALL_LAYERS_ALIKE = ("llama", "mistral", "qwen2", "qwen3", "gemma", "gemma2", "gemma3_text", "phi3", "smollm3", "olmo2")
-_EVEN_HEADS = ("llama", "mistral", "qwen2", "phi3", "smollm3", "olmo2")  # without head_dim, heads share the width
 _TIED = "config.tie_word_embeddings"
 _UNPACKED = ("F32", "F16", "BF16")
 _FORMATS = ("safetensors",)
@@ -31,28 +25,39 @@ _MEND = "Use the config.json that was saved with these weights."
 
 def is_known(model: Model) -> bool:
     """Whether these rules hold its tensors against its config.json."""
-    return architecture(model) in _PLAIN
+    return _record(model) is not None
+
+
+def _record(model: Model) -> Architecture | None:
+    """By the outer model_type, since a wrapper may arrange its text model in any way."""
+    record = for_model_type(architecture_name(model))
+    return record if record and record.checkpoint else None
+
+
+def _is_uniform(model: Model) -> bool:
+    record = _record(model)
+    return bool(record and record.checkpoint == "uniform" and not hparams_of(model).number(k.N_EXPERT))
 
 
 @rules.rule("config-layer-count", formats=_FORMATS)
 def layers_match_the_configuration(subject: Subject) -> Iterator[Finding]:
     model, stacks = subject.model, [stack for stack in subject.layout.stacks if stack.tower == "text"]
-    stated = hyperparameter(model, "layers")
-    if architecture(model) not in _PLAIN or len(stacks) != 1 or not isinstance(stated, int) or not model.is_whole:
+    stated = hparams_of(model).count(k.N_LAYER)
+    if not _record(model) or len(stacks) != 1 or not isinstance(stated, int) or not model.is_whole:
         return
-    numbers, further = list(stacks[0].layers), model.get("config.num_nextn_predict_layers")
+    numbers, further = list(stacks[0].layers), hparams_of(model).number(k.N_NEXTN)
     said = f"config.json states {plural(stated, 'layer')}, but {stacks[0].prefix} has {spans_text(numbers)}"
     if sum(number < stated for number in numbers) < stated and token_embedding(model):
         yield error(f"{said}. transformers fills the rest at random, and llama.cpp refuses a conversion. {_MEND}")
-    elif numbers[-1] >= stated + (further if isinstance(further, int) else 0):
+    elif numbers[-1] >= stated + further:
         yield warning(f"{said}. transformers drops the rest, and llama.cpp's converter stops at them. {_MEND}")
 
 
 @rules.rule("config-embedding", formats=_FORMATS)
 def embedding_matches_the_configuration(subject: Subject) -> Iterator[Finding]:
     model = subject.model
-    tables = [token_embedding(model), model.tensors.get("lm_head.weight")] if architecture(model) in _PLAIN else []
-    stated = hyperparameter(model, "vocab"), hyperparameter(model, "hidden")
+    tables = [token_embedding(model), model.tensors.get("lm_head.weight")] if _record(model) else []
+    stated = hparams_of(model).count(k.N_VOCAB), hparams_of(model).count(k.N_EMBD)
     for table in (table for table in tables if table and table.type in _UNPACKED and len(table.shape) == 2):
         shape = tuple(size if isinstance(size, int) else own for size, own in zip(stated, table.shape, strict=True))
         if shape != table.shape:
@@ -67,27 +72,25 @@ def embedding_matches_the_configuration(subject: Subject) -> Iterator[Finding]:
 @rules.rule("config-shape", formats=_FORMATS)
 def matrices_match_the_configuration(subject: Subject) -> Iterator[Finding]:
     model = subject.model
-    if architecture(model) not in _ALL_LAYERS_ALIKE:
+    if not _is_uniform(model):
         return
-    heads, hidden = hyperparameter(model, "heads"), hyperparameter(model, "hidden")
-    size = hyperparameter(model, "key_length")
-    if size is None and architecture(model) in _EVEN_HEADS and isinstance(heads, int) and isinstance(hidden, int):
-        size = hidden // (heads or 1)
+    hparams = hparams_of(model)
     for name, axis, key, factor in (
-        ("mlp.down_proj", 1, "intermediate_size", 1),
-        ("self_attn.o_proj", 1, "num_attention_heads", size),
-        ("self_attn.k_proj", 0, "num_key_value_heads", size),
+        ("mlp.down_proj", 1, k.N_FF, 1),
+        ("self_attn.o_proj", 1, k.N_HEAD, hparams.n_embd_head),
+        ("self_attn.k_proj", 0, k.N_HEAD_KV, hparams.n_embd_head),
     ):
-        tensor, stated = model.tensors.get(f"model.layers.0.{name}.weight"), model.get(f"config.{key}")
+        tensor, stated = model.tensors.get(f"model.layers.0.{name}.weight"), hparams.count(key)
         if not (tensor and tensor.type in _UNPACKED and len(tensor.shape) == 2):
             continue
-        if isinstance(stated, int) and isinstance(factor, int) and tensor.shape[axis] != stated * factor:
+        if isinstance(stated, int) and factor and tensor.shape[axis] != stated * factor:
+            field = hparams.source(key) or ""
             yield error(
-                f"{tensor.name} is {shape_text(tensor.shape)}, but {key} in config.json is {stated} and calls for "
-                f"{stated * factor} {'columns' if axis else 'rows'}, so transformers refuses the checkpoint, and "
-                f"llama.cpp a conversion of it. {_MEND}",
+                f"{tensor.name} is {shape_text(tensor.shape)}, but {field.removeprefix('config.')} in config.json "
+                f"is {stated} and calls for {stated * factor} {'columns' if axis else 'rows'}, so transformers "
+                f"refuses the checkpoint, and llama.cpp a conversion of it. {_MEND}",
                 tensor=tensor.name,
-                key=f"config.{key}",
+                key=field,
             )
             return
 
@@ -112,7 +115,7 @@ def _is_unpacked(layer: Layer) -> bool:
 
 @rules.rule("odd-layer", formats=_FORMATS)
 def layers_are_alike(subject: Subject) -> Iterator[Finding]:
-    if architecture(subject.model) not in _ALL_LAYERS_ALIKE or not subject.model.is_whole:
+    if not _is_uniform(subject.model) or not subject.model.is_whole:
         return
     for stack in subject.layout.stacks:
         usual, *others = stack.alike
@@ -126,12 +129,11 @@ def layers_are_alike(subject: Subject) -> Iterator[Finding]:
 
 @tokenizer_rules.rule("tokens-without-rows", formats=_FORMATS)
 def each_token_has_a_row(given: Tokenized) -> Iterator[Finding]:
-    name, embedding = architecture(given.model) or "", token_embedding(given.model)
-    if name not in _PLAIN or not given.tokenizer or not embedding or embedding.type not in _UNPACKED:
+    record, embedding = _record(given.model), token_embedding(given.model)
+    if not record or not given.tokenizer or not embedding or embedding.type not in _UNPACKED:
         return
     tokens = len(given.tokenizer.vocabulary.stored)
-    spare = 1 if name.startswith("gemma3") else 0  # its image token, which the text model has no row for
-    if tokens > embedding.rows + spare:
+    if tokens > embedding.rows + record.tokens_without_rows:
         yield warning(
             f"The tokenizer has {tokens} tokens but {embedding.name} has {embedding.rows} rows, so the last tokens "
             "crash the model, and llama.cpp's converter stops at them. Call resize_token_embeddings and save again.",
@@ -143,11 +145,11 @@ def _is_causal(model: Model) -> bool:
     """With the usual names, which a draft head that borrows another model's embedding does not have."""
     classes = model.get("config.architectures")
     causal = isinstance(classes, list) and any(str(name).endswith("ForCausalLM") for name in classes)
-    return causal and architecture(model) in _PLAIN and model.is_whole and "model.norm.weight" in model.tensors
+    return causal and bool(_record(model)) and model.is_whole and "model.norm.weight" in model.tensors
 
 
 def _has_output(subject: Subject) -> bool:
-    return any("lm_head" in item.key or roles.is_output(item.key) for item in subject.layout.loose)
+    return any("lm_head" in item.key or is_output(item.key) for item in subject.layout.loose)
 
 
 @rules.rule("missing-output", formats=_FORMATS)

@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator
 from math import prod
 
-from ggufscope.architecture.summary import architecture, hyperparameter
-from ggufscope.checks.expected import ne_of
+from ggufscope.arch import keys as k
+from ggufscope.arch.registry import architecture_name, hparams_of
+from ggufscope.arch.shapes import ne_of
 from ggufscope.checks.rule import Rules, Subject, error, gguf_base, key_faults, tensors_of, warning
 from ggufscope.model import Finding, Model, Tensor
 from ggufscope.text import plural, quoted, shape_text, some
@@ -71,21 +72,31 @@ async def adapter_holds_pairs(subject: Subject) -> AsyncIterator[Finding]:
     if stray := [t.name async for t in tensors_of(model) if not t.name.endswith((*_LORA, "_norm.weight"))]:
         yield error(f"{some(stray)} is neither a lora_a nor a lora_b, {refuses}", tensor=stray[0])
     pairs = [(a, b) for name, a, b in await _pairs(model, _LORA) if not name.endswith("token_embd.weight")]
-    if odd := [(a, b) for a, b in pairs if ne_of(a)[1] != ne_of(b)[0]]:
+    if odd := [(a, b) for a, b in pairs if ne_of(a.shape)[1] != ne_of(b.shape)[0]]:
         a, b = odd[0]
-        yield error(f"{a.name} has rank {ne_of(a)[1]} but {b.name} has rank {ne_of(b)[0]}, {refuses}", tensor=a.name)
+        yield error(
+            f"{a.name} has rank {ne_of(a.shape)[1]} but {b.name} has rank {ne_of(b.shape)[0]}, {refuses}", tensor=a.name
+        )
 
 
 def _adapted(name: str, a: Tensor, b: Tensor) -> tuple[int, int]:
     """The `ne` of the matrix that a pair changes. An embedding is looked up, so its halves lie the other way."""
-    return (ne_of(b)[1], ne_of(a)[1]) if name.endswith("token_embd.weight") else (ne_of(a)[0], ne_of(b)[1])
+    return (
+        (ne_of(b.shape)[1], ne_of(a.shape)[1])
+        if name.endswith("token_embd.weight")
+        else (ne_of(a.shape)[0], ne_of(b.shape)[1])
+    )
 
 
 @rules.rule("adapter-base", ("adapter",))
 async def adapter_fits_the_model(subject: Subject) -> AsyncIterator[Finding]:
     if not (base := gguf_base(subject)):
         return
-    own, theirs, refuses = architecture(subject.model), architecture(base), f"so llama.cpp refuses it. {_OTHER_BASE}"
+    own, theirs, refuses = (
+        architecture_name(subject.model),
+        architecture_name(base),
+        f"so llama.cpp refuses it. {_OTHER_BASE}",
+    )
     if own and theirs and own != theirs:
         message = f"The adapter is for {quoted(own)} but {base.name} is {quoted(theirs)}, {refuses}"
         yield error(message, key="general.architecture")
@@ -95,7 +106,7 @@ async def adapter_fits_the_model(subject: Subject) -> AsyncIterator[Finding]:
         names = some([name for name, _ in absent])
         yield error(f"The adapter changes {names}, which {base.name} lacks, {refuses}", tensor=absent[0][1].name)
     for name, a, b in pairs:
-        if (target := base.tensors.get(name)) and ne_of(target)[:2] != _adapted(name, a, b):
+        if (target := base.tensors.get(name)) and ne_of(target.shape)[:2] != _adapted(name, a, b):
             yield error(
                 f"The adapter is for a {name} of {shape_text(_adapted(name, a, b)[::-1])}, but that of {base.name} "
                 f"is {shape_text(target.shape)}, {refuses}",
@@ -130,7 +141,7 @@ def directions_fit_the_model(subject: Subject) -> Iterator[Finding]:
     model, base, key = subject.model, gguf_base(subject), "controlvector.model_hint"
     if not base or not (first := next(iter(model.tensors.values()), None)):
         return
-    width, layers, hint = hyperparameter(base, "hidden"), hyperparameter(base, "layers"), model.get(key)
+    width, layers, hint = hparams_of(base).count(k.N_EMBD), hparams_of(base).count(k.N_LAYER), model.get(key)
     numbers = {name: int(match[1]) for name in model.tensors if (match := _DIRECTION.match(name))}
     if isinstance(width, int) and first.cols != width:
         yield error(
@@ -141,7 +152,7 @@ def directions_fit_the_model(subject: Subject) -> Iterator[Finding]:
     elif isinstance(layers, int) and (past := [name for name, number in numbers.items() if number > layers]):
         said = f"{base.name} has only {plural(layers, 'layer')}"
         yield warning(f"{said}, so llama.cpp ignores {some(past)}. {_OTHER_BASE}", tensor=past[0])
-    elif isinstance(hint, str) and (name := architecture(base)) and hint != name:
+    elif isinstance(hint, str) and (name := architecture_name(base)) and hint != name:
         said = f"The control vector was made for {quoted(hint)} but {base.name} is {quoted(name)}"
         yield warning(f"{said}. llama.cpp applies it all the same, to no good effect. {_OTHER_BASE}", key=key)
 

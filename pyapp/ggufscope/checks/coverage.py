@@ -1,9 +1,9 @@
 """How much of each part of a model the rules and the scans have covered."""
 
-from ggufscope.architecture.summary import architecture
+from ggufscope.arch.registry import architecture_name
 from ggufscope.checks import checkpoint, expected, template
-from ggufscope.checks.architectures import is_foreign
 from ggufscope.checks.examined import Coverage, FileHash, HashCoverage, State, WeightsCoverage
+from ggufscope.checks.expected import is_foreign
 from ggufscope.checks.rule import Subject, gguf_base
 from ggufscope.checks.tokenized import Tokenized
 from ggufscope.checks.values.published import settles
@@ -12,7 +12,7 @@ from ggufscope.model import Model
 from ggufscope.text import plural, printable, quoted, size_text, some
 from ggufscope.tokenizer.checkpoint import files
 
-_COMPANIONS = ("projector", "adapter", "control vector", "imatrix")
+_ADD_ONS = ("projector", "adapter", "control vector", "imatrix")
 
 
 def _unread_headers(model: Model) -> str:
@@ -25,8 +25,8 @@ def _unread_headers(model: Model) -> str:
 
 def _held_against(subject: Subject) -> tuple[State, str]:
     """What the header was held against, apart from its format."""
-    model, name = subject.model, architecture(subject.model)
-    if subject.kind in _COMPANIONS and model.format != "safetensors":
+    model, name = subject.model, architecture_name(subject.model)
+    if subject.kind in _ADD_ONS and model.format != "safetensors":
         if base := gguf_base(subject):
             return "checked", f" and {base.name}."
         return "partial", ", but not against the GGUF model that it goes with."
@@ -39,7 +39,7 @@ def _held_against(subject: Subject) -> tuple[State, str]:
             return "checked", " and config.json."
         reason = f"there are no rules for {quoted(name)}" if name else "no config.json names the model's type"
         return "partial", f". Names and shapes were not, since {reason}."
-    if expected.usable_keys(model):
+    if expected.usable_hparams(model):
         return "checked", f" and llama.cpp's {name} architecture."
     reason = f"there are no rules for {quoted(name)}" if name and is_foreign(model) else "the keys do not give them"
     return "partial", f". The tensors' shapes were not checked, since {reason}."

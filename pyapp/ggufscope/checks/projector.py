@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from ggufscope.architecture.summary import hyperparameter
-from ggufscope.checks.expected import ne_of
+from ggufscope.arch import keys as k
+from ggufscope.arch.registry import hparams_of
+from ggufscope.arch.shapes import ne_of
 from ggufscope.checks.rule import Rules, Subject, error, gguf_base, info, key_faults
 from ggufscope.model import Finding, Model
 from ggufscope.text import spans_text
@@ -61,7 +62,7 @@ def encoder_has_its_layers(subject: Subject) -> Iterator[Finding]:
 @rules.rule("projector-base", ("projector",))
 def projector_fits_the_model(subject: Subject) -> Iterator[Finding]:
     model, base = subject.model, gguf_base(subject)
-    if not base or not isinstance(width := hyperparameter(base, "hidden"), int):
+    if not base or not isinstance(width := hparams_of(base).count(k.N_EMBD), int):
         return
     theirs = f"the hidden size of {base.name} is {width}"
     advice = "Use the projector that was published with this model."
@@ -69,7 +70,7 @@ def projector_fits_the_model(subject: Subject) -> Iterator[Finding]:
         name, axis = _END_OF.get(str(kind), ("", 0))
         stated = model.get(key := f"clip.{sense}.projection_dim")
         if name and (last := model.tensors.get(name)):
-            if (size := ne_of(last)[axis]) != width:
+            if (size := ne_of(last.shape)[axis]) != width:
                 said = f"The projector puts out {size} values for each token but {theirs}"
                 yield error(f"{said}, so llama.cpp refuses the pair. {advice}", tensor=name)
         elif isinstance(stated, int) and stated not in (0, width):

@@ -6,8 +6,8 @@ from functools import partial
 from typing import Generic, TypeVar
 
 from ggufscope import jobs
-from ggufscope.architecture.kinds import Kind
-from ggufscope.architecture.layers import Layout
+from ggufscope.arch.kinds import Kind
+from ggufscope.arch.layers import Layout
 from ggufscope.model import Finding, Model, Severity, Tensor, Value
 from ggufscope.text import listed
 
@@ -60,13 +60,6 @@ def finding(
 
 
 error, warning, info = partial(finding, "error"), partial(finding, "warning"), partial(finding, "info")
-
-
-def override(key: str, value: bool | int | float | str) -> str | None:
-    """The llama.cpp flag that gives a key this value; None if a shell would need it quoted."""
-    text = str(value).lower() if isinstance(value, bool) else str(value)
-    plain = all(character.isascii() and (character.isalnum() or character in "._-+") for character in key + text)
-    return f"--override-kv {key}={type(value).__name__}:{text}" if plain else None
 
 
 def type_of(value: Value) -> str:

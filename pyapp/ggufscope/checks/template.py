@@ -2,7 +2,8 @@
 
 from collections.abc import AsyncIterator
 
-from ggufscope.checks.rule import Rules, error, finding, info, override, warning
+from ggufscope.arch.hparams import override
+from ggufscope.checks.rule import Rules, error, finding, info, warning
 from ggufscope.checks.tokenized import ANSWER, FOLLOW_UP, QUESTION, WITH_TOKENS, Rendering, Tokenized
 from ggufscope.errors import Error
 from ggufscope.model import Finding, Severity

@@ -3,10 +3,12 @@
 import re
 from collections.abc import AsyncIterator, Iterator
 
-from ggufscope.architecture import roles
-from ggufscope.checks import architectures, expected
-from ggufscope.checks.blueprints import BLUEPRINTS
-from ggufscope.checks.hyperparameters import Hyperparameters, hyperparameters_of
+from ggufscope.arch import keys as k
+from ggufscope.arch.hparams import MOST_LAYERS, HParams
+from ggufscope.arch.shapes import Expected
+from ggufscope.arch.tensor_names import layer_number
+from ggufscope.checks import expected
+from ggufscope.checks.expected import known_hparams
 from ggufscope.checks.rule import AGAIN, Rules, Subject, error, tensors_of
 from ggufscope.model import Finding, Tensor
 from ggufscope.text import listed, plural, shape_text, some, spans_text, suggestion
@@ -24,40 +26,40 @@ _NOT_MULTIPLIED = ("I8", "I16", "I32", "I64", "F64", "Q8_1", "Q8_K")
 
 @rules.rule("layer-count")
 def layers_match_the_block_count(subject: Subject) -> Iterator[Finding]:
-    keys, blocks = expected.usable_keys(subject.model), expected.blocks_of(subject.layout)
-    if not keys or "blk" not in BLUEPRINTS[keys.architecture].stacks:
+    hparams, blocks = expected.usable_hparams(subject.model), expected.blocks_of(subject.layout)
+    if not hparams or "blk" not in hparams.record.tensors.stacks:
         return
-    numbers, key = list(blocks.layers) if blocks else [], keys.full("block_count")
-    surplus = [number for number in numbers if number >= keys.layers]
+    numbers, key = list(blocks.layers) if blocks else [], hparams.full("block_count")
+    surplus = [number for number in numbers if number >= hparams.n_layer]
     # A file may hold only the layers that predict further tokens, and a layer of deci may be empty.
-    may_lack = not subject.model.is_whole or keys.architecture == "deci"
-    may_lack |= bool(numbers) and keys.layers > numbers[0] >= keys.main_layers
-    main = range(0 if may_lack else min(keys.main_layers, architectures.MOST_LAYERS))
+    may_lack = not subject.model.is_whole or hparams.record.empty_layers
+    may_lack |= bool(numbers) and hparams.n_layer > numbers[0] >= hparams.n_main_layer
+    main = range(0 if may_lack else min(hparams.n_main_layer, MOST_LAYERS))
     absent = sorted(set(main) - set(numbers))
-    if not (surplus or absent or not 0 < keys.layers <= architectures.MOST_LAYERS):
+    if not (surplus or absent or not 0 < hparams.n_layer <= MOST_LAYERS):
         return
-    fits = numbers == list(range(len(numbers))) and 0 < len(numbers) <= architectures.MOST_LAYERS
-    fits &= subject.model.is_whole and not any(isinstance(keys.get(k), list) for k in architectures.PER_LAYER_KEYS)
-    fits = fits and keys.layers == keys.main_layers
-    fits = fits and expected.is_sound(keys.suppose("block_count", len(numbers)), subject.layout)
+    fits = numbers == list(range(len(numbers))) and 0 < len(numbers) <= MOST_LAYERS
+    fits &= subject.model.is_whole and not any(isinstance(hparams.get(each), list) for each in k.PER_LAYER)
+    fits = fits and hparams.n_layer == hparams.n_main_layer
+    fits = fits and expected.is_sound(hparams.suppose({"block_count": len(numbers)}), subject.layout)
     held = f"{plural(len(numbers), 'layer')} (blk.{spans_text(numbers)})" if numbers else "no layers"
-    lacks = f" It lacks blk.{spans_text(absent)}." if absent and keys.layers <= architectures.MOST_LAYERS else ""
+    lacks = f" It lacks blk.{spans_text(absent)}." if absent and hparams.n_layer <= MOST_LAYERS else ""
     yield error(
-        f"{key} is {keys.layers}, but the file has tensors for {held}, {_REFUSES}.{lacks} "
+        f"{key} is {hparams.n_layer}, but the file has tensors for {held}, {_REFUSES}.{lacks} "
         "Correct the count if it is wrong; if layers were lost or added, convert the model again.",
         key=key,
-        fix=keys.fix("block_count", len(numbers)) if fits else None,
+        fix=hparams.fix("block_count", len(numbers)) if fits else None,
     )
 
 
 @rules.rule("vocab-embedding-mismatch")
 def embedding_fits_vocabulary(subject: Subject) -> Iterator[Finding]:
-    keys = hyperparameters_of(subject.model)
-    if not keys or not subject.model.has_metadata or keys.architecture == "wavtokenizer-dec":
+    hparams = known_hparams(subject.model)
+    if not hparams or not subject.model.has_metadata or not hparams.record.tensors.complete:
         return
-    tokens, tensors = keys.vocabulary, subject.model.tensors
+    tokens, tensors = hparams.n_vocab, subject.model.tensors
     tables = [tensors[name] for name in _TOKEN_TABLES if name in tensors]
-    if turned := [table for table in tables if expected.is_transposed_table(keys, table)]:
+    if turned := [table for table in tables if expected.is_transposed_table(hparams, table)]:
         yield error(
             f"{listed([table.name for table in turned])} is transposed: it is {shape_text(turned[0].shape)} and must "
             f"have a row for each of the {tokens} tokens, {_REFUSES}. Transpose it in the converter.",
@@ -70,21 +72,21 @@ def embedding_fits_vocabulary(subject: Subject) -> Iterator[Finding]:
     rows, others = sizes[wrong[0]], f" {listed(wrong[1:])} does not fit either." if wrong[1:] else ""
     advice = "Resize the embedding after adding tokens" if rows < tokens else "Pad the vocabulary with unused tokens"
     is_stated = subject.model.get("tokenizer.ggml.model") in ("none", "no_vocab") and len(set(sizes.values())) == 1
-    advice = f"Correct {keys.full('vocab_size')}" if is_stated else advice
+    advice = f"Correct {hparams.full('vocab_size')}" if is_stated else advice
     yield error(
         f"{wrong[0]} has {rows} rows but the vocabulary has {tokens} tokens, {_REFUSES}.{others} "
         f"{advice}, then convert again.",
         tensor=wrong[0],
-        fix=keys.fix("vocab_size", rows) if is_stated else None,
+        fix=hparams.fix("vocab_size", rows) if is_stated else None,
     )
 
 
-def _contradiction(keys: Hyperparameters, key: str, right: int) -> str:
-    stated = keys.number(key) if keys.has(key) else "missing"
-    return f"{keys.full(key)} is {stated} where the tensors call for {right}"
+def _contradiction(hparams: HParams, key: str, right: int) -> str:
+    stated = hparams.number(key) if hparams.has(key) else "missing"
+    return f"{hparams.full(key)} is {stated} where the tensors call for {right}"
 
 
-def _shape_said(wanted: expected.Expected, tensor: Tensor) -> str:
+def _shape_said(wanted: Expected, tensor: Tensor) -> str:
     shape = wanted.shape_for(tensor)
     turned = ", its transpose" if shape == tensor.shape[::-1] else ""
     return f"{tensor.name} is {shape_text(tensor.shape)} but should be {shape_text(shape)}{turned}"
@@ -92,19 +94,19 @@ def _shape_said(wanted: expected.Expected, tensor: Tensor) -> str:
 
 @rules.rule("tensor-shape")
 def shapes_follow_the_keys(subject: Subject) -> Iterator[Finding]:
-    if not (keys := expected.usable_keys(subject.model)):
+    if not (hparams := expected.usable_hparams(subject.model)):
         return
-    wrong = [(wanted, tensor) for wanted, tensor in expected.misfits(keys, subject.layout) if tensor]
-    blamed = expected.culprits(keys, subject.layout)
+    wrong = [(wanted, tensor) for wanted, tensor in expected.misfits(hparams, subject.layout) if tensor]
+    blamed = expected.culprits(hparams, subject.layout)
     first = wrong[0][1].name if wrong else None
     if blamed:
         example = f" For one, {_shape_said(*wrong[0])}." if wrong else ""
         yield error(
-            f"{', or '.join(_contradiction(keys, *each) for each in blamed)}, {_REFUSES}.{example} "
+            f"{', or '.join(_contradiction(hparams, *each) for each in blamed)}, {_REFUSES}.{example} "
             "Correct the configuration and convert the model again.",
-            key=keys.full(blamed[0][0]) if keys.has(blamed[0][0]) else None,
+            key=hparams.full(blamed[0][0]) if hparams.has(blamed[0][0]) else None,
             tensor=first,
-            fix=keys.fix(*blamed[0]) if len(blamed) == 1 else None,
+            fix=hparams.fix(*blamed[0]) if len(blamed) == 1 else None,
         )
     elif wrong:
         others = f" {some([tensor.name for _, tensor in wrong[1:]])} does not fit either." if wrong[1:] else ""
@@ -117,32 +119,32 @@ def shapes_follow_the_keys(subject: Subject) -> Iterator[Finding]:
 
 @rules.rule("missing-tensor")
 def has_every_tensor(subject: Subject) -> Iterator[Finding]:
-    if not (keys := expected.usable_keys(subject.model)):
+    if not (hparams := expected.usable_hparams(subject.model)):
         return
-    lacking = [wanted.name for wanted, tensor in expected.misfits(keys, subject.layout) if tensor is None]
-    if lacking and not expected.culprits(keys, subject.layout):
+    lacking = [wanted.name for wanted, tensor in expected.misfits(hparams, subject.layout) if tensor is None]
+    if lacking and not expected.culprits(hparams, subject.layout):
         yield error(
-            f"The file lacks {some(lacking)}, which the architecture {keys.architecture} needs, so llama.cpp refuses "
+            f"The file lacks {some(lacking)}, which the architecture {hparams.name} needs, so llama.cpp refuses "
             "it or crashes. Convert the model again from a complete checkpoint."
         )
 
 
 @rules.rule("extra-tensor")
 async def has_no_other_tensor(subject: Subject) -> AsyncIterator[Finding]:
-    keys = expected.usable_keys(subject.model)
-    if not keys or not BLUEPRINTS[keys.architecture].complete or expected.culprits(keys, subject.layout):
+    hparams = expected.usable_hparams(subject.model)
+    if not hparams or not hparams.record.tensors.complete or expected.culprits(hparams, subject.layout):
         return
-    has_blocks = "blk" in BLUEPRINTS[keys.architecture].stacks
-    names = {wanted.name for wanted in expected.expected_tensors(keys, subject.layout)}
+    has_blocks = "blk" in hparams.record.tensors.stacks
+    names = {wanted.name for wanted in expected.expected_tensors(hparams, subject.layout)}
     extra = []
     async for tensor in tensors_of(subject.model):
-        layer = roles.layer_number(tensor.name) if has_blocks and tensor.name.startswith("blk.") else None
-        if tensor.name not in names and (layer is None or layer < keys.main_layers):
+        layer = layer_number(tensor.name) if has_blocks and tensor.name.startswith("blk.") else None
+        if tensor.name not in names and (layer is None or layer < hparams.n_main_layer):
             extra.append(tensor.name)
     if extra:
         lacking = [name for name in sorted(names) if name not in subject.model.tensors]
         yield error(
-            f"The architecture {keys.architecture} has no use for {some(extra)}, {_REFUSES} with "
+            f"The architecture {hparams.name} has no use for {some(extra)}, {_REFUSES} with "
             '"wrong number of tensors". Convert the model again with the converter of your llama.cpp, or use the '
             f"runtime that the file was made for.{suggestion(extra[0], lacking)}",
             tensor=extra[0],
@@ -151,7 +153,7 @@ async def has_no_other_tensor(subject: Subject) -> AsyncIterator[Finding]:
 
 @rules.rule("tensor-type")
 async def operations_take_the_types(subject: Subject) -> AsyncIterator[Finding]:
-    if not (keys := hyperparameters_of(subject.model)) or keys.architecture == "wavtokenizer-dec":
+    if not (hparams := known_hparams(subject.model)) or not hparams.record.tensors.complete:
         return
     vectors, matrices = [], []
     async for tensor in tensors_of(subject.model):

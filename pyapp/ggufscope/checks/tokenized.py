@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from ggufscope.architecture.kinds import Kind
+from ggufscope.arch.kinds import Kind
 from ggufscope.checks.rule import Subject
 from ggufscope.errors import NotFoundError
 from ggufscope.model import Model

@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import AsyncIterator, Iterator
 
 from ggufscope import jobs
-from ggufscope.architecture.summary import architecture
-from ggufscope.checks.architectures import is_foreign
-from ggufscope.checks.rule import AGAIN, Rules, Subject, error, finding, info, override, type_of, warning
+from ggufscope.arch.hparams import override
+from ggufscope.arch.registry import architecture_name
+from ggufscope.checks.expected import is_foreign
+from ggufscope.checks.rule import AGAIN, Rules, Subject, error, finding, info, type_of, warning
 from ggufscope.checks.tokenized import WITH_TOKENS, Tokenized
 from ggufscope.model import Finding, Model, Severity
 from ggufscope.text import plural, quoted, some, suggestion
@@ -17,6 +18,7 @@ from ggufscope.tokenizer.llama_cpp.pre_tokenizers import NEWER, PRE_TOKENIZERS
 from ggufscope.tokenizer.llama_cpp.roles import NO_TOKEN, ROLE_KEYS
 from ggufscope.tokenizer.llama_cpp.tokenizer import FAMILIES, as_loaded
 from ggufscope.tokenizer.vocabulary import Kind
+from ggufscope.version import LLAMA_CPP_BUILD
 
 header_rules, rules = Rules[Subject](), Rules[Tokenized]()
 
@@ -65,7 +67,7 @@ def a_vocabulary_is_no_model(_: Subject) -> Iterator[Finding]:
 @header_rules.rule("missing-tokenizer", WITH_TOKENS)
 def has_a_tokenizer(subject: Subject) -> Iterator[Finding]:
     model = subject.model
-    if not model.has_metadata or not architecture(model) or model.get(PREFIX + "model") in _WITHOUT_TOKENS:
+    if not model.has_metadata or not architecture_name(model) or model.get(PREFIX + "model") in _WITHOUT_TOKENS:
         return
     # Other runtimes keep speech and image models in GGUF, without a vocabulary.
     severity: Severity = "info" if is_foreign(model) else "error"
@@ -81,7 +83,7 @@ def keys_have_their_types(subject: Subject) -> Iterator[Finding]:
         value = subject.model.metadata.get(key := PREFIX + name)
         if value and (found := type_of(value)) not in types:
             if name in ("scores", "token_type") and value.item_type not in (None, "string"):
-                effect = "build 9222 reads its bytes as if it were, and later builds refuse the file"
+                effect = f"build {LLAMA_CPP_BUILD} reads its bytes as if it were, and later builds refuse the file"
                 yield warning(f"{key} is stored as {found}, not {types[0]}. llama.cpp {effect}. {AGAIN}", key=key)
                 continue
             number = value.plain() if "int" in value.type else None
@@ -117,7 +119,8 @@ def pre_tokenizer_is_named_and_known(subject: Subject) -> Iterator[Finding]:
         )
     elif name in NEWER:
         yield info(
-            f'{key} is {name}. llama.cpp up to build 9222 refuses it with "unknown pre-tokenizer type".', key=key
+            f'{key} is {name}. llama.cpp up to build {LLAMA_CPP_BUILD} refuses it with "unknown pre-tokenizer type".',
+            key=key,
         )
     elif name is not None and name not in PRE_TOKENIZERS:
         yield finding(

@@ -5,8 +5,8 @@ import sys
 from dataclasses import dataclass
 from functools import partial
 
-from ggufscope.architecture.kinds import kind_of
-from ggufscope.architecture.layers import Layout, layout_of
+from ggufscope.arch.kinds import kind_of
+from ggufscope.arch.layers import Layout, layout_of
 from ggufscope.checks.examination import Examination
 from ggufscope.checks.examined import Examined, headline
 from ggufscope.checks.rule import Subject

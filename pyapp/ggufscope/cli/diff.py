@@ -6,10 +6,8 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from ggufscope.architecture.kinds import kind_of
-from ggufscope.architecture.layers import layout_of
-from ggufscope.architecture.overview import overview_of
-from ggufscope.architecture.running.offload import parse_size
+from ggufscope.arch.kinds import kind_of
+from ggufscope.arch.layers import layout_of
 from ggufscope.cli.isolation import in_subprocess
 from ggufscope.cli.output import writing
 from ggufscope.cli.running import print_lines, run_job
@@ -19,6 +17,8 @@ from ggufscope.compare.tokens import token_changes
 from ggufscope.compare.verdict import Verdict, verdict_of
 from ggufscope.errors import Error
 from ggufscope.library import open_on
+from ggufscope.memory.offload import parse_size
+from ggufscope.overview import overview_of
 from ggufscope.reports import formats
 from ggufscope.reports.comparison import Compared, render_comparison
 from ggufscope.sources.native import NativeHost

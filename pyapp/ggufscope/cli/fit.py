@@ -4,11 +4,11 @@ import os
 import sys
 from collections.abc import Iterator
 
-from ggufscope.architecture.running.cache import CacheType, describe
-from ggufscope.architecture.running.commands import Settings, commands_for
-from ggufscope.architecture.running.memory import Memory, needs_of
-from ggufscope.architecture.running.offload import Machine, Placement, place
-from ggufscope.architecture.running.whereabouts import whereabouts_of
+from ggufscope.memory.cache import CacheType, describe
+from ggufscope.memory.commands import Settings, commands_for
+from ggufscope.memory.memory import Memory, needs_of
+from ggufscope.memory.offload import Machine, Placement, place
+from ggufscope.memory.whereabouts import whereabouts_of
 from ggufscope.model import Model
 from ggufscope.reports.structure import to_json
 from ggufscope.text import printable, size_text

@@ -7,10 +7,10 @@ from typing import Annotated
 
 import typer
 
-from ggufscope.architecture.running.cache import CacheType
-from ggufscope.architecture.running.offload import machine_of, parse_size
 from ggufscope.cli import chat, check, explain, fit, output, report, scan, tokenize, values
 from ggufscope.cli.running import run_on_model
+from ggufscope.memory.cache import CacheType
+from ggufscope.memory.offload import machine_of, parse_size
 from ggufscope.reports import formats
 from ggufscope.version import __version__
 

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from ggufscope.architecture.layers import layout_of
-from ggufscope.architecture.overview import overview_of
+from ggufscope.arch.layers import layout_of
 from ggufscope.cli.check import examine_headers
 from ggufscope.cli.output import writing
 from ggufscope.model import Model
+from ggufscope.overview import overview_of
 from ggufscope.reports import formats
 from ggufscope.reports.structure import Report
 

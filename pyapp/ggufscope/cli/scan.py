@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ggufscope.architecture.running.offload import parse_size
 from ggufscope.checks.values.plan import REMOTE_BUDGET, plan_of
 from ggufscope.checks.values.published import Published, published
 from ggufscope.checks.values.record import ScanRecord
 from ggufscope.checks.values.scan import Scan
 from ggufscope.errors import Error
+from ggufscope.memory.offload import parse_size
 from ggufscope.model import Model
 from ggufscope.reports.structure import strict
 from ggufscope.reports.table import table

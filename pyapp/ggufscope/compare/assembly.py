@@ -6,16 +6,18 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ggufscope.compare import recipes
+from ggufscope.arch import conversion
+from ggufscope.arch.hparams import HParams
+from ggufscope.arch.record import Architecture
+from ggufscope.arch.tensor_names import expert_number
+from ggufscope.arch.transforms import LONGEST_AXIS, Context, MisfitError
 from ggufscope.compare.entries import Entry, Unreadable
-from ggufscope.compare.names import expert_number
 from ggufscope.compare.pair import Basis, Pair
-from ggufscope.compare.transforms import LONGEST_AXIS, Context, MisfitError
 from ggufscope.model import Model
 from ggufscope.weights.matrix import Matrix
 from ggufscope.weights.views import Joined, PickedRows, Reshaped
 
-_MEANING = re.compile(r"(.*\.)?([a-z_]+)(\.weight|\.bias)")
+_GGUF_NAME = re.compile(r"(.*\.)?([a-z_]+)(\.weight|\.bias)")
 
 
 @dataclass
@@ -26,24 +28,24 @@ class Claim:
     entries: list[Entry] = field(default_factory=list)
 
 
-def _respelt(name: str, meanings: tuple[str, ...]) -> list[str]:
-    match = _MEANING.fullmatch(name)
-    return [f"{match[1] or ''}{meaning}{match[3]}" for meaning in meanings] if match else []
+def _respelt(name: str, gguf_names: tuple[str, ...]) -> list[str]:
+    match = _GGUF_NAME.fullmatch(name)
+    return [f"{match[1] or ''}{gguf_name}{match[3]}" for gguf_name in gguf_names] if match else []
 
 
-def meaning_of(name: str) -> str:
-    match = _MEANING.fullmatch(name)
+def gguf_name_of(name: str) -> str:
+    match = _GGUF_NAME.fullmatch(name)
     return match[2] if match else ""
 
 
 def part_names(name: str) -> list[str]:
     """Empty unless it is the name of a fused tensor."""
-    return _respelt(name, recipes.FUSED.get(meaning_of(name), ()))
+    return _respelt(name, conversion.FUSED.get(gguf_name_of(name), ()))
 
 
 def fused_names(name: str) -> list[str]:
     """Of the tensors that this one may be a part of."""
-    return _respelt(name, tuple(fused for fused, parts in recipes.FUSED.items() if meaning_of(name) in parts))
+    return _respelt(name, tuple(fused for fused, parts in conversion.FUSED.items() if gguf_name_of(name) in parts))
 
 
 def _merged(entries: list[Entry], matrix: Matrix, said: str) -> Entry:
@@ -79,14 +81,27 @@ def _fused(parts: list[Entry], shape: tuple[int, ...], is_bias: bool) -> Entry:
 
 @dataclass(frozen=True)
 class Assembler:
-    models: tuple[Model, Model]  # the other, then the own
+    hparams: tuple[HParams, HParams]  # the other, then the own
     own: dict[str, Entry]
     claims: dict[str, Claim]
-    recipe: str | None  # the architecture, if the two are a checkpoint and its conversion
+
+    @property
+    def models(self) -> tuple[Model, Model]:
+        return self.hparams[0].model, self.hparams[1].model
+
+    @property
+    def is_conversion(self) -> bool:
+        return [model.format for model in self.models] == ["safetensors", "gguf"]
+
+    @property
+    def record(self) -> Architecture | None:
+        """Of a conversion whose steps are known."""
+        record = self.hparams[1].architecture
+        return record if self.is_conversion and record and record.conversion is not None else None
 
     def takes(self, name: str) -> bool:
         """Whether a tensor that goes by this name has a place, whole or as a part."""
-        if name in self.own or self.recipe is None:
+        if name in self.own or not self.is_conversion:
             return name in self.own
         parts = part_names(name)
         return bool(parts and all(part in self.own for part in parts)) or any(n in self.own for n in fused_names(name))
@@ -99,23 +114,24 @@ class Assembler:
     def pair(self, name: str, entry: Entry) -> Pair | None:
         if claim := self.claims.get(name):
             return self.whole(name, entry, claim)
-        return (self._split(name, entry) or self._fusion(name, entry)) if self.recipe is not None else None
+        return (self._split(name, entry) or self._fusion(name, entry)) if self.is_conversion else None
 
     def whole(self, name: str, entry: Entry, claim: Claim) -> Pair:
-        other, recipe = _stacked(claim.entries), self.recipe
-        steps = recipes.steps_for(recipe, name, other.key) if recipe else ()
-        guessing = (recipe is not None and recipe not in recipes.COVERED) or bool(recipe and name.endswith(".lora_b"))
+        other = _stacked(claim.entries)
+        steps = conversion.transforms_for(self.record, name, other.key)
+        guessing = self.is_conversion and (not self.record or name.endswith(".lora_b"))
         guessing = self.models[0].format == "safetensors" and (guessing or claim.basis in ("role", "shape"))
-        return Pair(entry, other, Context(self.models, name, entry.matrix.shape), claim.basis, steps, guessing)
+        return Pair(entry, other, Context(self.hparams, name, entry.matrix.shape), claim.basis, steps, guessing)
 
     def _split(self, name: str, entry: Entry) -> Pair | None:
         for fused in fused_names(name):
             parts = part_names(fused)
             if (claim := self.claims.get(fused)) and fused not in self.own and all(part in self.own for part in parts):
-                pair, recipe = self.whole(name, entry, claim), self.recipe or ""
+                pair = self.whole(name, entry, claim)
                 sizes = [self.own[part].matrix.size for part in parts]
-                cut = recipes.split_for(recipe, meaning_of(fused), parts.index(name), sizes)
-                return replace(pair, steps=(*recipes.steps_for(recipe, fused, pair.other.key), cut, *pair.steps))
+                cut = conversion.split_for(self.record, gguf_name_of(fused), parts.index(name), sizes)
+                before = conversion.transforms_for(self.record, fused, pair.other.key)
+                return replace(pair, steps=(*before, cut, *pair.steps))
         return None
 
     def _fusion(self, name: str, entry: Entry) -> Pair | None:
@@ -127,7 +143,7 @@ class Assembler:
             other = _fused([_after_steps(part) for part in parts], entry.matrix.shape, name.endswith(".bias"))
         except MisfitError:
             other = _merged([part.other for part in parts], parts[0].other.matrix, "fused")
-        return replace(parts[0], other=other, context=Context(self.models, name, entry.matrix.shape), steps=())
+        return replace(parts[0], other=other, context=Context(self.hparams, name, entry.matrix.shape), steps=())
 
 
 def _after_steps(pair: Pair) -> Entry:

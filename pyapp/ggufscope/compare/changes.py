@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from ggufscope.compare.keys import KeyChange
+from ggufscope.compare.metadata import KeyChange
 
 LISTED = 100  # of each kind of change
 

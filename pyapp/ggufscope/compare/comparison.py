@@ -13,10 +13,10 @@ from ggufscope import jobs
 from ggufscope.compare import diagnosis, measures, stored
 from ggufscope.compare.entries import Entry, UnreadableError
 from ggufscope.compare.importance import importance_for
-from ggufscope.compare.keys import KeyChanges, key_changes
 from ggufscope.compare.measures import Errors, Region
-from ggufscope.compare.names import parse_rule
+from ggufscope.compare.metadata import KeyChanges, key_changes
 from ggufscope.compare.pair import Pair
+from ggufscope.compare.pair_rules import parse_rule
 from ggufscope.compare.pairing import Pairing, pair_up
 from ggufscope.errors import Error
 from ggufscope.model import Model

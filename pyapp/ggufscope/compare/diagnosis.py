@@ -4,12 +4,12 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from ggufscope.arch.transforms import KNOWN, REORDER, REORDER_AS_QUERY, Transform
 from ggufscope.compare import measures
 from ggufscope.compare.assembly import Assembler, Claim
 from ggufscope.compare.entries import Entry, UnreadableError
 from ggufscope.compare.pair import Pair
 from ggufscope.compare.pairing import Rivals
-from ggufscope.compare.transforms import KNOWN, REORDER, REORDER_AS_QUERY, Transform
 from ggufscope.text import shorten
 
 _PROBE_WEIGHTS = 2**15

@@ -6,7 +6,7 @@ from math import prod
 import numpy as np
 
 from ggufscope import jobs, limits
-from ggufscope.architecture import roles
+from ggufscope.arch.tensor_names import layer_number, split_layer
 from ggufscope.compare.entries import COUNTS, SUMS, UnreadableError, matrix_of
 from ggufscope.model import Model, Tensor
 from ggufscope.quants.block import Array
@@ -57,7 +57,7 @@ class ImatrixLayer:
 
 def _experts_in_dat(imatrix: Model, name: str) -> int:
     """The .dat form runs all experts together. The router's input is as wide as one expert's, which parts them."""
-    layer = roles.split_layer(name)[0]
+    layer = split_layer(name)[0]
     router = imatrix.tensors.get(f"{layer}.ffn_gate_inp.weight{SUMS}")
     ups = (imatrix.tensors.get(f"{layer}.ffn_{part}_exps.weight{SUMS}") for part in ("up", "gate_up"))
     count = next((up.size // router.size for up in ups if up and router), 1) or 1
@@ -140,7 +140,7 @@ async def imatrix_entries(imatrix: Model) -> list[ImatrixEntry]:
             return ImatrixEntry(name, unread=str(error))
         return ImatrixEntry(name, len(found.means), int(found.reached.any(axis=1).sum()), _figures(found))
 
-    return await jobs.all_of(map(one, sorted(names, key=lambda name: (roles.layer_number(name) or 0, name))))
+    return await jobs.all_of(map(one, sorted(names, key=lambda name: (layer_number(name) or 0, name))))
 
 
 def _layer(layer: int, entries: list[ImatrixEntry]) -> ImatrixLayer:
@@ -157,5 +157,5 @@ def _layer(layer: int, entries: list[ImatrixEntry]) -> ImatrixLayer:
 def imatrix_layers(entries: list[ImatrixEntry]) -> list[ImatrixLayer]:
     by_layer: dict[int | None, list[ImatrixEntry]] = {}
     for each in entries:
-        by_layer.setdefault(roles.layer_number(each.name), []).append(each)
+        by_layer.setdefault(layer_number(each.name), []).append(each)
     return [_layer(layer, each) for layer, each in by_layer.items() if layer is not None]

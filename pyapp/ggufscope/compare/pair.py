@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from ggufscope.architecture import roles
-from ggufscope.architecture.summary import stated_vocabulary
+from ggufscope.arch.summary import stated_vocabulary
+from ggufscope.arch.tensor_names import is_output, is_token_embedding
+from ggufscope.arch.transforms import Context, MisfitError, Transform
 from ggufscope.compare.entries import Entry, Unreadable
-from ggufscope.compare.transforms import Context, MisfitError, Transform
 from ggufscope.text import shape_text
 from ggufscope.weights.matrix import Matrix, Zeros
 from ggufscope.weights.views import Joined, Reshaped
@@ -74,7 +74,7 @@ class Pair:
             shape = (1, other.size) if other.size % own.cols else (other.size // own.cols, own.cols)
             return Reshaped(own, shape), Reshaped(other, shape), [f"first {other.size:,} weights"]
         name = self.own.tensor.name
-        by_token = roles.is_token_embedding(name) or roles.is_output(name) or name == "per_layer_token_embd.weight"
+        by_token = is_token_embedding(name) or is_output(name) or name == "per_layer_token_embd.weight"
         if by_token and len(own.shape) == len(other.shape) == 2 and own.cols == other.cols and own.size and other.size:
             return self._fit_vocabulary(own, other)
         return None

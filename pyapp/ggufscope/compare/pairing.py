@@ -6,14 +6,16 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from ggufscope import jobs
-from ggufscope.architecture import meanings, roles
-from ggufscope.architecture.layers import layout_of
-from ggufscope.architecture.summary import architecture, hyperparameter, token_embedding
-from ggufscope.compare import recipes
+from ggufscope.arch import conversion
+from ggufscope.arch import keys as k
+from ggufscope.arch.layers import layout_of
+from ggufscope.arch.registry import architecture_name, hparams_of
+from ggufscope.arch.summary import token_embedding
+from ggufscope.arch.tensor_names import ConvertedNames, expert_number, is_output, layer_number, tower_of
 from ggufscope.compare.assembly import Assembler, Claim
 from ggufscope.compare.entries import Entry, entries_of, is_bookkeeping
-from ggufscope.compare.names import Namer, Rule, expert_number
 from ggufscope.compare.pair import Basis, Pair, squeezed
+from ggufscope.compare.pair_rules import Rule
 from ggufscope.errors import Error
 from ggufscope.model import Format, Model
 from ggufscope.text import quoted
@@ -77,9 +79,9 @@ class _Matcher:
             raise Error(f"{quoted(rule.text)} pairs no tensors. Each side must be a whole name in one of the models.")
 
     async def by_table(self) -> None:
-        layers = 1 + max((roles.layer_number(name) or 0 for name in self.own), default=0)
-        namer = Namer(architecture(self.own_model) or "", layers)
-        await self.claim("table", lambda name: namer.candidates(name) if _is_text(name) else ())
+        layers = 1 + max((layer_number(name) or 0 for name in self.own), default=0)
+        converted = ConvertedNames(architecture_name(self.own_model) or "", layers)
+        await self.claim("table", lambda name: converted.candidates(name) if _is_text(name) else ())
 
     async def by_role(self) -> None:
         """Through what names mean in any architecture."""
@@ -95,7 +97,7 @@ class _Matcher:
 
     def by_shape(self) -> list[Rivals]:
         def place(name: str, entry: Entry) -> tuple[int | None, tuple[int, ...]]:
-            return roles.layer_number(name), tuple(sorted(squeezed(entry.matrix.shape)))
+            return layer_number(name), tuple(sorted(squeezed(entry.matrix.shape)))
 
         own: dict[object, list[str]] = defaultdict(list)
         other: dict[object, list[str]] = defaultdict(list)
@@ -131,7 +133,7 @@ class _Matcher:
     def tied(self, others: dict[str, Entry]) -> list[Pair]:
         """Where only one of the two keeps the output beside the embedding."""
         embedding = token_embedding(self.other_model)
-        head = next((name for name in self.free if roles.is_output(name)), None)
+        head = next((name for name in self.free if is_output(name)), None)
         cases = [("output.weight", embedding and embedding.name), ("token_embd.weight", head)]
         pairs = []
         for name, source in cases:
@@ -143,19 +145,15 @@ class _Matcher:
         return pairs
 
     def reason_to_drop(self, name: str) -> str | None:
-        if self.assembler.recipe is None:
+        if not self.assembler.is_conversion:
             return None
-        is_projector = architecture(self.own_model) == "clip"
+        is_projector = architecture_name(self.own_model) == "clip"
         if _is_text(name) == is_projector:
             return "belongs in the language model's GGUF" if is_projector else "belongs in the projector's GGUF"
-        layer, layers = roles.layer_number(name), hyperparameter(self.other_model, "layers")
-        if (
-            self.other_model.get("config.num_nextn_predict_layers")
-            and isinstance(layers, int)
-            and (layer or 0) >= layers
-        ):
+        source = self.assembler.hparams[0]
+        if source.number(k.N_NEXTN) and 0 < source.n_layer <= (layer_number(name) or 0):
             return "predicts further tokens"
-        return next((why for pattern, why in recipes.DROPPED.items() if re.search(pattern, name)), None)
+        return next((why for pattern, why in conversion.DROPPED.items() if re.search(pattern, name)), None)
 
 
 def _as_bookkeeping(name: str, entries: dict[str, Entry], others: dict[str, Entry]) -> str | None:
@@ -164,26 +162,26 @@ def _as_bookkeeping(name: str, entries: dict[str, Entry], others: dict[str, Entr
 
 
 def _is_text(name: str) -> bool:
-    return meanings.tower_of(name) not in ("vision", "audio", "projector")
+    return tower_of(name) not in ("vision", "audio", "projector")
 
 
 async def _roles(model: Model) -> dict[str, tuple[str, int | None, str]]:
     """By key: the tower, the layer, and GGUF's name for the role."""
 
-    def named(key: str, meaning: str) -> str:
-        return f"{meaning}.{'bias' if key.endswith(('bias', '.beta')) else 'weight'}"
+    def named(key: str, gguf_name: str) -> str:
+        return f"{gguf_name}.{'bias' if key.endswith(('bias', '.beta')) else 'weight'}"
 
     layout = await layout_of(model)
     found: dict[str, tuple[str, int | None, str]] = {}
     for stack in layout.stacks:
         for number, layer in stack.layers.items():
             for role, slot in layer.items():
-                if meaning := stack.meanings[role]:
-                    found |= {key: (stack.tower, number, named(key, meaning)) for key in slot.keys}
+                if gguf_name := stack.gguf_names[role]:
+                    found |= {key: (stack.tower, number, named(key, gguf_name)) for key in slot.keys}
         await jobs.checkpoint("Pairing the tensors")
     for item in layout.loose[:4096]:
-        if item.meaning:
-            found[item.key] = item.tower, None, named(item.key, item.meaning)
+        if item.gguf_name:
+            found[item.key] = item.tower, None, named(item.key, item.gguf_name)
     return found
 
 
@@ -192,8 +190,7 @@ async def pair_up(a: Model, b: Model, rules: Sequence[Rule], wanted: Callable[[s
     own_model, other_model = (b, a) if flipped else (a, b)
     own, others = await entries_of(own_model), await entries_of(other_model)
     is_conversion = (own_model.format, other_model.format) == ("gguf", "safetensors")
-    recipe = architecture(own_model) or "" if is_conversion else None
-    pairing = Pairing(Assembler((other_model, own_model), own, {}, recipe), flipped)
+    pairing = Pairing(Assembler((hparams_of(other_model), hparams_of(own_model)), own, {}), flipped)
     matcher = _Matcher(pairing.assembler, others)
     unpaired = pairing.unpaired
 
@@ -212,7 +209,7 @@ async def pair_up(a: Model, b: Model, rules: Sequence[Rule], wanted: Callable[[s
             await matcher.by_table()
         if matcher.free and (is_conversion or (a.format == b.format == "safetensors" and 2 * same_names < fewer)):
             await matcher.by_role()
-            pairing.rivals = matcher.by_shape() if recipe not in recipes.COVERED else []
+            pairing.rivals = matcher.by_shape() if not pairing.assembler.record else []
 
     for count, pair in enumerate([*pairing.assembler.pairs(), *(matcher.tied(others) if is_conversion else ())]):
         pairing.pairs.append(pair)
@@ -223,7 +220,7 @@ async def pair_up(a: Model, b: Model, rules: Sequence[Rule], wanted: Callable[[s
     aside = {each.key for each in unpaired if not each.is_own}
     for name, entry in own.items() if other_model.format != "npy" else ():
         if entry.key not in placed:
-            is_made = is_conversion and recipes.MADE.search(name)
+            is_made = is_conversion and conversion.MADE.search(name)
             why = "made from the configuration" if is_made else _as_bookkeeping(name, own, others)
             unpaired.append(Unpaired(entry.key, True, why))
     for name, entry in others.items():

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import TypeVar
 
-from ggufscope.compare.keys import same_value
+from ggufscope.compare.metadata import same_value
 from ggufscope.model import Model, Tensor, Value
 from ggufscope.text import number_text, plural, shape_text, shorten, some
 from ggufscope.tokenizer.checkpoint.files import NAMES

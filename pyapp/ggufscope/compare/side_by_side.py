@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ggufscope.architecture import roles, summary
-from ggufscope.architecture.layers import Layout
-from ggufscope.architecture.overview import Overview
+from ggufscope.arch import summary
+from ggufscope.arch.layers import Layout
+from ggufscope.arch.tensor_names import is_output
 from ggufscope.model import Model, Tensor
+from ggufscope.overview import Overview
 from ggufscope.text import printable, shape_text, share_text, shorten
 
 _MOST_TYPES = 6
@@ -31,8 +32,8 @@ def _first_layer(layout: Layout) -> dict[str, list[str]]:
     """The first that has attention, which in a hybrid is not layer 0."""
     for stack in layout.stacks[:1]:
         for layer in stack.layers.values():
-            matrices = {stack.meanings[role]: slot.tensors[0] for role, slot in layer.items() if "weight" in role}
-            found = {label: matrices[meaning] for meaning, label in _FIRST_LAYER.items() if meaning in matrices}
+            matrices = {stack.gguf_names[role]: slot.tensors[0] for role, slot in layer.items() if "weight" in role}
+            found = {label: matrices[gguf_name] for gguf_name, label in _FIRST_LAYER.items() if gguf_name in matrices}
             if found:
                 return {f"First layer's {label}": _tensor_lines(tensor) for label, tensor in found.items()}
     return {}
@@ -47,7 +48,7 @@ def _column(model: Model, layout: Layout, overview: Overview) -> dict[str, list[
     column |= {"Bits per weight": [f"{bits:.2f}"], "Types": [", ".join(mix)]} if bits else {}
     if embedding := summary.token_embedding(model):
         column["Embedding"] = _tensor_lines(embedding)
-    if output := next((item.tensor for item in layout.loose if roles.is_output(item.key)), None):
+    if output := next((item.tensor for item in layout.loose if is_output(item.key)), None):
         column["Output"] = _tensor_lines(output)
     elif summary.summarise(model).tied_embeddings:
         column["Output"] = ["tied to the embedding"]

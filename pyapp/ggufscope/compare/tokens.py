@@ -4,10 +4,10 @@ import json
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
-from ggufscope.architecture.kinds import kind_of
+from ggufscope.arch.kinds import kind_of
 from ggufscope.compare import probes, templates
 from ggufscope.compare.changes import Change, TextChange, TokenChanges
-from ggufscope.compare.keys import KeyChange, changes_between
+from ggufscope.compare.metadata import KeyChange, changes_between
 from ggufscope.compare.vocabularies import add_vocabulary_changes, token_text
 from ggufscope.errors import Error, NotFoundError, RefusedError
 from ggufscope.formats.json_values import flatten, to_value

@@ -5,11 +5,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from ggufscope.architecture import roles
+from ggufscope.arch.tensor_names import layer_number, role_of, split_layer
 from ggufscope.compare.changes import Change, TokenChanges
 from ggufscope.compare.comparison import Comparison, Result
-from ggufscope.compare.keys import KeyChange
 from ggufscope.compare.measures import ROUNDING
+from ggufscope.compare.metadata import KeyChange
 from ggufscope.model import Tensor
 from ggufscope.quants import registry
 from ggufscope.text import listed, percent_text, plural, printable, quoted, shape_text, share_text, size_text, some
@@ -30,7 +30,7 @@ class Verdict:
 
 def reading_place(name: str) -> tuple[int, str]:
     """For sorting: what lies outside the layers first, then layer by layer."""
-    layer = roles.layer_number(name)
+    layer = layer_number(name)
     return -1 if layer is None else layer, name
 
 
@@ -171,7 +171,7 @@ def _spread(results: list[Result]) -> Iterator[str]:
     yield printable(f"Different: {plural(len(measured), 'pair')}. The largest relative error, {figure}, is in {name}.")
     by_role: defaultdict[str, float] = defaultdict(float)
     for errors, name in measured:
-        by_role[roles.role(roles.split_layer(name)[1]).removesuffix(".weight")] += errors.squares
+        by_role[role_of(split_layer(name)[1]).removesuffix(".weight")] += errors.squares
     if (
         len(by_role) > _FEW
         and 0 < (total := sum(by_role.values())) < math.inf

@@ -9,6 +9,7 @@ from ggufscope.formats.shard_faults import split_number
 from ggufscope.model import Finding, Part, Severity
 from ggufscope.quants import foreign, registry
 from ggufscope.text import plural, some
+from ggufscope.version import LLAMA_CPP
 
 _LONGEST_NAME = 63
 _MOST_DIMENSIONS = 4
@@ -128,7 +129,7 @@ def _types(part: Part) -> Iterator[Finding]:
                 tensors[0],
             )
         elif name in _NEWER_TYPES:
-            message = f"{name}, used by {users}, needs a llama.cpp later than build 9222, which refuses the file."
+            message = f"{name}, used by {users}, needs a build later than {LLAMA_CPP}, which refuses the file."
             yield Finding("info", "newer-type", message, tensors[0])
         elif registry.by_name(name) is None:
             unknown.append((f"{name}, used by {users}", tensors[0]))

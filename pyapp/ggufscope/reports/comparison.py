@@ -8,7 +8,7 @@ from typing import Any
 from ggufscope.compare import verdict
 from ggufscope.compare.changes import Change, TokenChanges
 from ggufscope.compare.comparison import Comparison, Result
-from ggufscope.compare.keys import KeyChange
+from ggufscope.compare.metadata import KeyChange
 from ggufscope.compare.side_by_side import Row
 from ggufscope.model import Value
 from ggufscope.reports.document import Block, Document, Section, Table, versions_section, without_folders

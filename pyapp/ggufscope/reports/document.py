@@ -5,11 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from ggufscope.architecture import roles, summary
-from ggufscope.architecture.overview import Overview
-from ggufscope.architecture.overview.shares import Portion
+from ggufscope.arch import summary
+from ggufscope.arch.tensor_names import layer_number, role_of
 from ggufscope.checks.examined import Examined, headline
 from ggufscope.model import Finding, Model, Tensor, Value
+from ggufscope.overview import Overview
+from ggufscope.overview.shares import Portion
 from ggufscope.reports.structure import Report, versions
 from ggufscope.reports.wording import enum_name, type_text, value_text
 from ggufscope.text import count_text, plural, shape_text, share_text, shorten, size_text, some, spans_text
@@ -166,10 +167,10 @@ def _tensors(model: Model) -> Table:
 def _by_role(model: Model) -> Table:
     alike: defaultdict[tuple[str, str, tuple[int, ...]], list[Tensor]] = defaultdict(list)
     for tensor in model.tensors.values():
-        alike[roles.role(tensor.name), tensor.type, tensor.shape].append(tensor)
+        alike[role_of(tensor.name), tensor.type, tensor.shape].append(tensor)
     rows = []
     for (role, kind, shape), tensors in alike.items():
-        layers = sorted({number for tensor in tensors if (number := roles.layer_number(tensor.name)) is not None})
+        layers = sorted({number for tensor in tensors if (number := layer_number(tensor.name)) is not None})
         rows.append(
             [
                 role if tensors[1:] else tensors[0].name,

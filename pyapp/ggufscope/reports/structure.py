@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from ggufscope.architecture import summary
-from ggufscope.architecture.overview import Overview
+from ggufscope.arch import summary
 from ggufscope.checks.examined import Examined, headline
 from ggufscope.model import Finding, Model, Part, Value
+from ggufscope.overview import Overview
 from ggufscope.reports.wording import enum_name
 from ggufscope.version import __version__
 

@@ -2,7 +2,7 @@
 
 import json
 
-from ggufscope.architecture import enums
+from ggufscope.arch import enums
 from ggufscope.model import Value
 from ggufscope.text import number_text
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from statistics import median_low
 
-from ggufscope.architecture import roles
+from ggufscope.arch.tensor_names import component_of
 from ggufscope.checks.rule import Subject
 from ggufscope.checks.values.reading import Reading
 from ggufscope.model import Finding
@@ -46,7 +46,7 @@ def findings(subject: Subject, readings: list[Reading]) -> Iterator[Finding]:
             times = _times(worst.rms, usual)
             if times < (_NOTABLE if worst.is_matrix else _NOTABLE**2):
                 continue
-            steady = worst.is_matrix and number not in ends and roles.component(worst.key) in _STEADY_PARTS
+            steady = worst.is_matrix and number not in ends and component_of(worst.key) in _STEADY_PARTS
             sure = worst.is_whole or worst.rms > usual  # a sample may have met only dead rows
             far = times >= (_FAR if steady and sure else _FAR_FOR_THE_UNUSUAL)
             meaning = (

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ggufscope.architecture import roles
+from ggufscope.arch.tensor_names import is_output, is_token_embedding
 from ggufscope.checks.values import screen
 from ggufscope.model import Tensor
 from ggufscope.quants.block import CHUNK_WEIGHTS, Array, BlockType
@@ -69,7 +69,7 @@ class Reading:
     @property
     def has_token_rows(self) -> bool:
         name = self.tensor.name
-        return len(self.tensor.shape) == 2 and (roles.is_token_embedding(name) or roles.is_output(name))
+        return len(self.tensor.shape) == 2 and (is_token_embedding(name) or is_output(name))
 
     def place(self, byte: int) -> list[int]:
         """The row and column of the first weight in the block that holds this byte."""

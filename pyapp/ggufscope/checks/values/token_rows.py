@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ggufscope.architecture import roles, summary
+from ggufscope.arch import summary
+from ggufscope.arch.tensor_names import is_output
 from ggufscope.checks.rule import Subject
 from ggufscope.checks.tokenized import Tokenized
 from ggufscope.checks.values.needed_tokens import Needed, needed_tokens
@@ -49,9 +50,9 @@ class _Tokens:
 
 
 def _zero_rows(reading: Reading, rows: list[int], tokens: _Tokens, is_tied: bool) -> Finding:
-    is_output = roles.is_output(reading.key)
-    ends = [row for row in rows if row in tokens.needed.written and (is_output or is_tied)]
-    needed = ends + [row for row in rows if row in tokens.needed.read and not is_output]
+    writes = is_output(reading.key)
+    ends = [row for row in rows if row in tokens.needed.written and (writes or is_tied)]
+    needed = ends + [row for row in rows if row in tokens.needed.read and not writes]
     needed += [row for row in rows if row in tokens.needed.in_template]
     ordinary = list(filter(tokens.is_ordinary, rows))
     in_a_row = any(b - a == _MANY_IN_A_ROW - 1 for a, b in zip(ordinary, ordinary[_MANY_IN_A_ROW - 1 :], strict=False))
@@ -97,13 +98,13 @@ def _large_rows(reading: Reading, ratios: Array, tokens: _Tokens) -> Finding:
 
 def _judged(subject: Subject, readings: list[Reading], tokens: _Tokens) -> Iterator[Finding]:
     is_tied = bool(summary.summarise(subject.model).tied_embeddings)
-    lacks_output = subject.model.is_whole and not any(map(roles.is_output, subject.model.tensors))
+    lacks_output = subject.model.is_whole and not any(map(is_output, subject.model.tensors))
     for reading in readings:
         if reading.row_norms is None or not reading.has_token_rows or (reading.all_zero and reading.is_whole):
             continue
         if rows := np.flatnonzero(reading.row_norms == 0).tolist():
             yield _zero_rows(reading, rows, tokens, is_tied)
-        if (lacks_output or roles.is_output(reading.key)) and (ratios := _ratios(reading.row_norms)).max() >= _NOTABLE:
+        if (lacks_output or is_output(reading.key)) and (ratios := _ratios(reading.row_norms)).max() >= _NOTABLE:
             yield _large_rows(reading, ratios, tokens)
 
 

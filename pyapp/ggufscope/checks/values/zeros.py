@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ggufscope.architecture.summary import architecture
-from ggufscope.checks import architectures
+from ggufscope.arch.conversion import transforms_for
+from ggufscope.arch.registry import architecture_of
+from ggufscope.arch.transforms import ADD_ONE
 from ggufscope.checks.rule import Subject
 from ggufscope.checks.values.reading import Reading
 from ggufscope.model import Finding
@@ -21,7 +22,6 @@ _MAY_BE_ZERO = re.compile(
 )
 _PACKED_WEIGHTS = re.compile(r"(weight|blocks|packed)$")
 _MAIN_NORM = re.compile(r"(attn_norm|ffn_norm|output_norm|input_layernorm|attention_layernorm|model\.norm)\.weight$")
-_PLAIN_NORMS = re.compile(r"llama|mistral|mixtral|qwen[23](_?moe)?|phi3")  # others may add 1 to a norm's weights
 _NEVER_ZERO = ("output_norm.weight", "rope_freqs.weight")  # in a GGUF, whose converter has added any 1
 _NEEDED = re.compile(r"^position_embd\.weight$|\.position_embeddings\.weight$|\.weight_scale(_inv|_2)?$")
 _ADVICE = (
@@ -62,9 +62,9 @@ def _is_fault(subject: Subject, run: _Run) -> bool:
     if _MAY_BE_ZERO.search(name) or (reading.kind.dtype.kind in "iub" and not _PACKED_WEIGHTS.search(name)):
         return False
     if not reading.is_matrix:
-        design = architecture(subject.model) or ""
-        plain = _MAIN_NORM.search(name) and _PLAIN_NORMS.fullmatch(design)
-        needed = plain or (name in _NEVER_ZERO and design in architectures.KNOWN)
+        record = architecture_of(subject.model)
+        adds_one = not record or record.conversion is None or ADD_ONE in transforms_for(record, "attn_norm.weight")
+        needed = (_MAIN_NORM.search(name) and not adds_one) or (name in _NEVER_ZERO and record)
         return size >= _LONG_STRETCH or bool(run.is_whole and needed)
     if run.is_whole:
         return subject.kind != "diffusion"  # whose gates and control branches start as zeros

@@ -36,7 +36,7 @@ class PreTokenizer:
     bos: Literal["no", "unless the file says no", "always", "no default id"] = "no"
     normalize: Callable[[str], str] | None = None
     unknown_token: bool = False  # what is no token becomes the unknown token, not bytes
-    later: str | None = None  # what builds after 9222 do differently
+    later: str | None = None  # what builds after the reference do differently
 
 
 _SUFFIX = "(?i:'(?:s|t|re|ve|m|ll|d))"
@@ -104,7 +104,7 @@ _MARKS_LATER = "keep combining marks with their letters"
 _TILDE_LATER = "count ~ as a symbol"
 _X, _Y = SINGLED_LETTER, SINGLED_OTHER
 
-_IN_BUILD_9222 = {
+_IN_REFERENCE = {
     "default": PreTokenizer([by_groups(f"[{P}$+<=>^~|]+"), _GPT2, by_groups(_NUMBER), _THREE_DIGITS]),
     "falcon": PreTokenizer([by_groups(f"[{P}$+<=>^~|`]+"), _GPT2, _THREE_DIGITS]),
     "gpt-2 phi-2 jina-es jina-de gigachat jina-v2-es jina-v2-de a.x-4.0 mellum modern-bert jina-v1-en jina-v2-code "
@@ -179,7 +179,7 @@ _IN_BUILD_9222 = {
 
 _RAON_WORD = f"[{L}](?:[{L}{M}]++| [{L}])*+"
 _IN_LATER_SOURCE = {
-    "granite-embed-multi-311m": _IN_BUILD_9222["gemma4"],
+    "granite-embed-multi-311m": _IN_REFERENCE["gemma4"],
     "mmbert": PreTokenizer([_LINES], "marked spaces", whole_line_breaks=True),
     "domyn-small": PreTokenizer([_LINES], "marked spaces"),
     "domyn-edge": PreTokenizer([_QWEN2]),
@@ -189,7 +189,7 @@ _IN_LATER_SOURCE = {
     "minicpm5": PreTokenizer([by_groups(_TRIPLE), _like_llama3(_NUMBER)], whole_words=True),
     "k2-horizon": PreTokenizer([_like_llama3(_TRIPLE, f"[{L}{M}{_Y}]+", singled=r"\u200c\u200d")]),
     "ufakzeka": PreTokenizer([by_groups(rf"{_LEAD}[{L}]+|{_DIGIT}|{_SIGNS}[\r\n]*|{_SPACES}")]),
-    "cohere2moe": _IN_BUILD_9222["tiny_aya"],
+    "cohere2moe": _IN_REFERENCE["tiny_aya"],
     "hy_v4": PreTokenizer([*_TRIPLES_AND_KANJI, _like_deepseek3(f"{S}~")]),
     "spark2_5": PreTokenizer(
         [*_TRIPLES_AND_KANJI, _like_deepseek3(f"{S}~", r"|[\r\n]|\s+(?!\S)|\s+"), by_groups(_DIGIT)]
@@ -219,5 +219,5 @@ _IN_LATER_SOURCE = {
     "whitespace": PreTokenizer([literally(r"\S+")], "plain"),
 }
 
-PRE_TOKENIZERS = {name: pre for names, pre in (_IN_BUILD_9222 | _IN_LATER_SOURCE).items() for name in names.split()}
+PRE_TOKENIZERS = {name: pre for names, pre in (_IN_REFERENCE | _IN_LATER_SOURCE).items() for name in names.split()}
 NEWER = frozenset(_IN_LATER_SOURCE)

@@ -20,6 +20,7 @@ from ggufscope.tokenizer.llama_cpp.unigram import Unigram
 from ggufscope.tokenizer.llama_cpp.wordpiece import WordPiece
 from ggufscope.tokenizer.vocabulary import Kind, Tokenizer, Vocabulary
 from ggufscope.tokenizer.word_cache import WordCache
+from ggufscope.version import LLAMA_CPP_BUILD
 
 _CHARACTERS_PER_CHECKPOINT = 512
 
@@ -138,9 +139,9 @@ class LlamaCppTokenizer(Tokenizer):
         pre = PRE_TOKENIZERS[name or "default"]
         self.method = f"BPE, pre-tokenizer {name or 'default'}"
         if name in NEWER:
-            self.notes.append(f"The pre-tokenizer {name} needs a llama.cpp newer than build 9222.")
+            self.notes.append(f"The pre-tokenizer {name} needs a llama.cpp newer than build {LLAMA_CPP_BUILD}.")
         if pre.later:
-            self.notes.append(f"This follows llama.cpp build 9222. Later builds {pre.later}.")
+            self.notes.append(f"This follows llama.cpp build {LLAMA_CPP_BUILD}. Later builds {pre.later}.")
         return pre
 
     def _roles_around(self, family: _Family, pre: PreTokenizer | None) -> tuple[list[str], list[str]]:

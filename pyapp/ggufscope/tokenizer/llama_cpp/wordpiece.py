@@ -22,7 +22,7 @@ class WordPiece(Encoder):
         keys = tokens.keys
         self._lower = keys.flag("normalizer.lowercase", True)
         self._unaccent = keys.flag("normalizer.strip_accents", self._lower)
-        # Build 9222 knows neither key and keeps an accent that is a character of its own. Later builds drop it.
+        # The reference build knows neither key and keeps an accent that is its own character. Later ones drop it.
         self._drop_marks = self._unaccent and (keys.has("normalizer.lowercase") or keys.has("normalizer.strip_accents"))
         self._spaced = Translation(self._with_spaces)
 

@@ -1,0 +1,1 @@
+"""What a model means: a record for each architecture, its hyperparameters, and the names of its tensors."""

@@ -1,0 +1,107 @@
+"""Models that read a whole text at once: BERT's family, T5 with its decoder, and a vocoder."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ggufscope.arch import conversion
+from ggufscope.arch import keys as k
+from ggufscope.arch import parts as p
+from ggufscope.arch.constraints import limitation, positive
+from ggufscope.arch.hparams import HParams
+from ggufscope.arch.parts import Tensors, biased, each, either, joined, optional, stack, when
+from ggufscope.arch.record import Architecture
+from ggufscope.model import Finding
+
+_EMBEDDING = f"token_types? n_embd n_token_types, {biased('token_embd_norm')}"
+_HEAD = f"cls? n_embd n_embd, {p.CLASSIFIER}, cls.output.bias? _"
+_NORMS = biased("attn_output_norm layer_output_norm")
+_LAYER = joined(p.NARROW, p.ANY_OUTPUT_BIAS, _NORMS)
+_EXPERTS = "ffn_gate_inp n_embd n_expert, ffn_up_exps n_embd n_ff n_expert, ffn_down_exps n_ff n_embd n_expert"
+
+
+def _bert(name: str, tensors: Tensors) -> Architecture:
+    return Architecture(
+        name, tensors, [k.NORM_EPSILON, k.N_TOKEN_TYPES], task="embed", constraints=[positive(k.N_TOKEN_TYPES)]
+    )
+
+
+BERT = replace(
+    _bert(
+        "bert",
+        stack(f"{_EMBEDDING}, position_embd n_embd n_ctx_train, {_HEAD}, cls.bias? n_embd", _LAYER, p.BIASABLE_FFN),
+    ),
+    model_types=["roberta", "xlm-roberta", "distilbert"],
+    checkpoint="plain",
+    conversion=[conversion.DROP_FIRST_POSITIONS],
+    rewrites=[k.N_CTX_TRAIN],
+)
+NOMIC_BERT = replace(
+    _bert("nomic-bert", stack(_EMBEDDING, _LAYER, p.BIASABLE_FFN, "ffn_gate n_embd n_ff")), rewrites=[k.ROPE_SCALING]
+)
+NOMIC_BERT_MOE = _bert("nomic-bert-moe", stack(_EMBEDDING, _LAYER, either("moe_period", _EXPERTS, p.BIASABLE_FFN)))
+JINA_BERT_V3 = _bert("jina-bert-v3", stack(_EMBEDDING, _LAYER, p.BIASABLE_FFN))
+JINA_BERT_V2 = _bert(
+    "jina-bert-v2",
+    stack(
+        f"token_types n_embd n_token_types, {biased('token_embd_norm')}, cls? n_embd 1, cls.bias? 1",
+        joined(p.NARROW, p.OUTPUT_BIAS, _NORMS, optional(biased("attn_norm_2 attn_q_norm attn_k_norm"))),
+        when("@ffn_gate", "ffn_gate n_embd n_ff, ffn_up n_embd n_ff, ffn_up.bias? n_ff"),
+        when("!@ffn_gate", "ffn_up n_embd _, ffn_up.bias? _"),  # which may then hold the gate
+        "ffn_down n_ff n_embd, ffn_down.bias n_embd",
+    ),
+)
+MODERN_BERT = Architecture(
+    "modern-bert",
+    stack(
+        f"token_embd_norm n_embd, {p.TIED}, {_HEAD}, cls.norm.weight? n_embd",
+        either("first", optional(p.NORM), p.NORM),
+        f"attn_qkv n_embd 3*n_embd, attn_output n_embd n_embd, ffn_norm n_embd, {p.FUSED_FFN}",
+    ),
+    keys=[k.NORM_EPSILON],
+    task="embed",
+    constraints=[positive(k.N_HEAD_KV)],
+    later=["modern-bert.decision.block_count"],
+)
+_ENCODER_NORM = "enc.output_norm.weight n_embd"
+NEO_BERT = Architecture(
+    "neo-bert",
+    stack(f"{_ENCODER_NORM}, {_HEAD}, cls.bias? n_embd", p.NORMS, p.FUSED_ATTENTION, p.FUSED_FFN),
+    task="embed",
+)
+EUROBERT = Architecture("eurobert", stack(p.TIED, p.NORMS, p.NARROW, p.DENSE), task="embed")
+
+
+def _t5_attention(prefix: str) -> str:
+    inputs = each("q k", "n_embd n_embd_k_gqa", f"{prefix}_")
+    return f"{prefix}_norm n_embd, {inputs}, {prefix}_v n_embd n_embd_v_gqa, {prefix}_o n_embd_v_gqa n_embd"
+
+
+def _deeper_decoder(hparams: HParams) -> Iterator[Finding]:
+    if hparams.number("decoder_block_count") > hparams.n_layer > 0:
+        said = "a t5 model whose decoder has more layers than its encoder"
+        yield from limitation(said, key=hparams.full("decoder_block_count"))
+
+
+_POSITIONS = "attn_rel_b n_head n_rel_attn_bkts"  # a layer without its own takes the first layer's
+_T5_OUTSIDE = joined("token_embd n_embd n_vocab, output? n_embd n_vocab", _ENCODER_NORM)
+_T5_FFN = f"ffn_norm n_embd, ffn_gate? n_embd n_ff, {p.UNGATED}"
+_T5_LAYER = joined(_t5_attention("attn"), either("first", _POSITIONS, optional(_POSITIONS)), _T5_FFN)
+_T5_DECODER = joined(_T5_LAYER, _t5_attention("cross_attn"), optional(f"cross_{_POSITIONS}"))
+_T5_KEYS = [k.RMS_EPSILON, "attention.relative_buckets_count"]
+T5ENCODER = Architecture("t5encoder", Tensors(_T5_OUTSIDE, {"enc.blk": _T5_LAYER}), _T5_KEYS, cache=None)
+T5 = Architecture(
+    "t5",
+    Tensors(joined(_T5_OUTSIDE, "dec.output_norm.weight n_embd"), {"enc.blk": _T5_LAYER, "dec.blk": _T5_DECODER}),
+    keys=_T5_KEYS,
+    cache=None,
+    limitation=_deeper_decoder,
+    rewrites=[k.N_CTX_TRAIN],
+)
+
+WAVTOKENIZER = Architecture(
+    "wavtokenizer-dec",
+    Tensors([], {}, complete=False),
+    keys=["attention.group_norm_epsilon", "attention.group_norm_groups", k.NORM_EPSILON],
+    cache=None,
+    heads="unused",
+)

@@ -1,1 +1,0 @@
-"""What the tensors and keys say about the network."""

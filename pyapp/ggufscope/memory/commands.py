@@ -1,0 +1,176 @@
+"""The llama.cpp commands that suit a file.
+
+Left alone, several programs choose their own batch, context or number of sequences. Flags hold each to the estimate.
+"""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ggufscope.arch.kinds import kind_of
+from ggufscope.arch.summary import totals
+from ggufscope.formats import catalogue, shards
+from ggufscope.memory.cache import BATCH, CacheType
+from ggufscope.memory.memory import Needs
+from ggufscope.memory.offload import Placement
+from ggufscope.memory.quoting import Shell, as_list_item, as_path, command_line
+from ggufscope.memory.tasks import Task
+from ggufscope.memory.whereabouts import Whereabouts
+from ggufscope.model import Model
+from ggufscope.text import size_text
+
+_BASE, _TEXT = "MODEL.gguf", "TEXT.txt"  # for the user to replace
+_UNQUANTIZED = ("F32", "F16", "BF16", "I32")
+_FOR_TEXT = re.compile(r"embed_tokens|embeddings?\.weight$|wte|embed_in|^shared|(^|\.)(layers|h)\.\d+\..*lora_")
+_PROMPT_CACHE = 8 * 2**30  # of RAM, which llama-server fills with earlier prompts
+_SHARD_BYTES = 40 * 10**9  # shards come out uneven, and some hosts refuse a file over 50 GB
+# A type, and the bits per weight above which a file gains by it. The second pair needs an importance matrix.
+_PLAIN_TARGETS = (("Q4_K_M", 7.0), ("Q3_K_M", 4.4))
+_IMATRIX_TARGETS = (("IQ3_XXS", 3.6), ("IQ2_XXS", 2.5))
+
+
+@dataclass(frozen=True)
+class Command:
+    name: str
+    purpose: str
+    words: list[str]
+    creates: str | None = None
+
+    def line(self, shell: Shell) -> str:
+        return command_line(self.words, shell, self.creates)
+
+
+@dataclass(frozen=True)
+class Settings:
+    context: int
+    cache_type: CacheType
+    placement: Placement | None
+
+
+def commands_for(model: Model, needs: Needs, where: Whereabouts, settings: Settings | None) -> list[Command]:
+    """Without settings that llama.cpp takes, there is no command that runs the model."""
+    kind = kind_of(model)
+    found = [Command("download", "Download every file of it", where.fetch)] if where.fetch else []
+    if model.format == "safetensors":
+        is_for_text = any(map(_FOR_TEXT.search, model.tensors))
+        return [*found, *(_converting(where, kind) if is_for_text else ())]
+    if needs.task is None:
+        return [*found, *_beside_a_model(where.path, kind)]
+    if settings and needs.takes(settings.cache_type):
+        found += _running(model, needs, needs.task, where, settings)
+    return [*found, *_rewriting(model, needs, where)]
+
+
+def _stem(path: str) -> str:
+    """What the names of new files start with. They go to the current folder."""
+    return as_path(re.sub(r"(?i)\.gguf$", "", shards.model_name(path)))
+
+
+def _running(model: Model, needs: Needs, task: Task, where: Whereabouts, settings: Settings) -> Iterator[Command]:
+    source, context = where.on_hub or ["-m", where.path], str(settings.context)
+    cache = [] if settings.cache_type == "f16" else ["-ctk", settings.cache_type, "-ctv", settings.cache_type]
+    offload = settings.placement.flags if settings.placement else []
+    common = [*source, "-c", context, *cache, *offload]
+    if task.name == "diffuse":
+        yield Command("cli", "Generate text by diffusion", ["llama-diffusion-cli", *common, "-p", "Hello"])
+        return
+    # Each sequence gets a window and a state of its own. The server has four, and llama-embedding cannot have one.
+    per_sequence = any(layer.window or layer.state for layer in needs.caches or ())
+    alone = ["--no-mmproj"] * where.brings_projector
+    text_only = "; for images, drop --no-mmproj and allow for the projector's memory" * where.brings_projector
+    server = ["llama-server", *common, *["-np", "1"] * per_sequence, *alone, *_prompt_cache(settings.placement)]
+    pooling = [] if task.states_pooling else ["--pooling", "mean" if task.whole_text else "last"]
+    whole = ["-b", context, "-ub", context] * task.whole_text
+    words = ["llama-embedding", *common, *(whole or ["--attention", "causal"]), *pooling, "-p", "Hello"]
+    embedding = [] if per_sequence or task.name == "rerank" else [Command("embedding", "Embed a text", words)]
+    if task.name != "generate":
+        mode = ["--reranking"] if task.name == "rerank" else ["--embeddings", *pooling]
+        yield Command("server", f"Serve it on port 8080{text_only}", [*server, *whole, *mode])
+        yield from embedding
+        return
+    if "tokenizer.chat_template" in model.metadata or not model.has_metadata:
+        yield Command("cli", f"Chat in the terminal{text_only}", ["llama-cli", *common, *alone])
+    else:
+        yield Command("cli", "Continue a text: it has no chat template", ["llama-completion", *common, "-p", "Hello"])
+    yield Command("server", f"Serve a chat page and an API on port 8080{text_only}", server)
+    batch = min(BATCH, settings.context)
+    if not any("," in word for word in source):  # llama-bench splits at commas, and has no escape
+        lengths = ["-p", str(batch), "-d", str(settings.context - batch)]
+        words = ["llama-bench", *source, *lengths, "-fa", "1", *cache, *offload]
+        yield Command("bench", "Measure its speed at the end of the context", words)
+    yield from embedding
+    # With a batch longer than the context, these two would run several contexts side by side.
+    on_text, two_contexts = [*common, "-b", str(batch), "-f", _TEXT], f"{_TEXT}, of at least twice the context"
+    logits = 4 * needs.widths.logits * (settings.context // 2) if needs.widths else 0
+    more = f". It also keeps {size_text(logits)} of logits in RAM" if logits and settings.context > batch else ""
+    yield Command("perplexity", f"Measure perplexity on {two_contexts}{more}", ["llama-perplexity", *on_text])
+    out = _imatrix_name(where)
+    words = ["llama-imatrix", *on_text, "--no-ppl", "-o", out]
+    yield Command("imatrix", f"Make an importance matrix from {two_contexts}", words, out)
+
+
+def _prompt_cache(placement: Placement | None) -> list[str]:
+    """It may take half of the RAM that the model leaves."""
+    if placement is None or placement.spare_ram is None or placement.spare_ram // 2 >= _PROMPT_CACHE:
+        return []
+    return ["--cache-ram", str(max(placement.spare_ram, 0) // 2 // 2**20)]
+
+
+def _imatrix_name(where: Whereabouts) -> str:
+    return f"{_stem(where.path)}.imatrix.gguf"
+
+
+def _rewriting(model: Model, needs: Needs, where: Whereabouts) -> Iterator[Command]:
+    stem, bits = _stem(where.path), totals(model)[1] or 0
+    again = any(tensor.type not in _UNQUANTIZED for tensor in model.tensors.values())
+    loss = "; the original weights would give a better result" if again else ""
+
+    def quantize(name: str, targets: tuple[tuple[str, float], ...], how: str, *options: str) -> Iterator[Command]:
+        smaller = (kind for kind, least in targets if bits > least and kind != catalogue.quant_in(stem))
+        if target := next(smaller, None):
+            out = as_path(f"{catalogue.without_quant(stem) or 'model'}-{target}.gguf")
+            words = ["llama-quantize", *["--allow-requantize"] * again, *options, where.path, out, target]
+            yield Command(name, f"Quantize to {target}{how}{loss}", words, out)
+
+    yield from quantize("quantize", _PLAIN_TARGETS, "")
+    if needs.task and needs.task.name == "generate":
+        how = ", which needs that matrix"
+        yield from quantize("quantize with imatrix", _IMATRIX_TARGETS, how, "--imatrix", _imatrix_name(where))
+    if len(model.files) > 1:
+        out = f"{stem}.gguf"
+        yield Command("merge", "Merge the shards into one file", ["llama-gguf-split", "--merge", where.path, out], out)
+    elif (tensors := len(model.tensors)) > 1:
+        # By tensors rather than by size, so that the shards' names are known and can be guarded.
+        each = -(-tensors // max(2, -(-needs.weights.total // _SHARD_BYTES)))
+        count = -(-tensors // each)
+        words = ["llama-gguf-split", "--split-max-tensors", str(each), where.path, stem]
+        yield Command("split", f"Split it into {count} shards", words, f"{stem}-00001-of-{count:05}.gguf")
+
+
+def _beside_a_model(path: str, kind: str) -> Iterator[Command]:
+    options = {
+        "projector": ["--mmproj", path],
+        "adapter": ["--lora", as_list_item(path)],
+        "control vector": ["--control-vector", as_list_item(path)],
+    }
+    if kind in options:
+        for name, verb in (("cli", "Chat with"), ("server", "Serve")):
+            purpose = f"{verb} {_BASE}, the model that this {kind} was made for. That model's memory comes on top"
+            yield Command(name, purpose, [f"llama-{name}", "-m", _BASE, *options[kind]])
+    elif kind == "imatrix":
+        target = _IMATRIX_TARGETS[0][0]
+        out = _BASE.replace(".", f"-{target}.")
+        words = ["llama-quantize", "--imatrix", path, _BASE, out, target]
+        yield Command("quantize", f"Quantize {_BASE}, the unquantized model that this was made for", words, out)
+    elif kind == "vocabulary":
+        yield Command("tokenize", "Tokenize a text", ["llama-tokenize", "-m", path, "-p", "Hello"])
+
+
+def _converting(where: Whereabouts, kind: str) -> Iterator[Command]:
+    folder = posixpath.dirname(where.path) or "."
+    script = {"model": "convert_hf_to_gguf.py", "adapter": "convert_lora_to_gguf.py"}.get(kind)
+    if script:
+        out = as_path(f"{posixpath.basename(folder).strip('.') or kind}.gguf")
+        purpose = "Convert it to GGUF, with the script from llama.cpp's source"
+        yield Command("convert", purpose, ["python", script, folder, "--outfile", out], out)

@@ -1,0 +1,152 @@
+"""A model's needs, read once from its header, and from them its memory at any context length."""
+
+from dataclasses import dataclass, replace
+
+from ggufscope.arch import keys as k
+from ggufscope.arch.hparams import UnusableKeyError
+from ggufscope.arch.kinds import kind_of
+from ggufscope.arch.registry import hparams_of
+from ggufscope.errors import Error
+from ggufscope.formats.opening import is_packed
+from ggufscope.memory import gaps
+from ggufscope.memory.cache import BATCH, CacheType, LayerCache, cells, is_cached, layer_caches, require_layers
+from ggufscope.memory.compute import Widths, widths_of
+from ggufscope.memory.tasks import Task, task_of
+from ggufscope.memory.weights import Weights, weights_of
+from ggufscope.model import Model
+from ggufscope.text import quoted
+
+LONGEST_CONTEXT = 2**24
+USUAL_CONTEXT = 8192
+_NARROW_TYPES = ("F4", "F6", "F8", "I8", "U8")
+
+
+@dataclass(frozen=True)
+class Memory:
+    """Bytes, or None where the header does not tell."""
+
+    context: int
+    weights: int
+    cache: int | None
+    compute: int | None
+    total: int
+
+
+@dataclass(frozen=True)
+class Needs:
+    weights: Weights
+    doubts: list[str]  # sentences on what is unread, left out or guessed
+    gap: str | None = None  # a clause on why the files allow no verdict
+    guess: str | None = None  # what a verdict would have to guess
+    task: Task | None = None  # None for a file that is no language model
+    caches: list[LayerCache] | None = None
+    widths: Widths | None = None
+    trained_context: int | None = None
+    batch_masks: int = 0  # masks of one batch by itself, which a model without a cache attends with
+    is_checkpoint: bool = False
+
+    @property
+    def usual_context(self) -> int:
+        return min(self.trained_context or USUAL_CONTEXT, USUAL_CONTEXT)
+
+    def batch(self, context: int) -> int:
+        """The tokens that go through at once, under the commands that are given for it."""
+        return context if self.task and self.task.whole_text else min(BATCH, context)
+
+    def masks(self, context: int) -> list[int]:
+        attends = self.caches is None or any(layer.heads for layer in self.caches)
+        return [cells(context)] if attends else [self.batch(context)] * self.batch_masks
+
+    def layer_bytes(self, context: int, cache_type: CacheType) -> list[int]:
+        return [layer.bytes(context, self.batch(context), cache_type) for layer in self.caches or ()]
+
+    def memory(self, context: int, cache_type: CacheType) -> Memory:
+        if not 0 < context <= LONGEST_CONTEXT:
+            raise Error(f"The context must be from 1 to {LONGEST_CONTEXT:,} tokens.")
+        batch = self.batch(context)
+        cache = None if self.caches is None else sum(self.layer_bytes(context, cache_type))
+        # Flash attention takes a float16 copy of one layer's float32 cache.
+        converted = self.caches if self.caches and cache_type == "f32" else []
+        copied = 2 * max((layer.numbers(context, batch) for layer in converted), default=0)
+        compute = self.widths.bytes(batch, self.masks(context), copied) if self.widths else None
+        return Memory(context, self.weights.total, cache, compute, self.weights.total + (cache or 0) + (compute or 0))
+
+    def takes(self, cache_type: CacheType) -> bool:
+        return all(layer.takes(cache_type) for layer in self.caches or ())
+
+    def remarks(self, context: int, cache_type: CacheType) -> list[str]:
+        """What to know of the estimate at these settings."""
+        found = []
+        if self.is_checkpoint:
+            found.append("For a checkpoint, weights are as stored and the rest is as llama.cpp needs once converted.")
+        if self.trained_context and context > self.trained_context:
+            found.append(f"The model was trained for a context of {self.trained_context:,} tokens.")
+        if not self.takes(cache_type):
+            found.append(f"llama.cpp refuses a {cache_type} cache here: its blocks do not divide the size of a head.")
+        if self.task and self.task.whole_text and context > BATCH:
+            found.append("This model takes a text in one batch, so a shorter context also needs less compute memory.")
+        return found
+
+
+def _is_quantized(checkpoint: Model) -> bool:
+    """Its conversion then has another size."""
+    return any(
+        is_packed(tensor) or (tensor.type.startswith(_NARROW_TYPES) and len(tensor.shape) in (2, 3))
+        for tensor in checkpoint.tensors.values()
+    )
+
+
+async def needs_of(model: Model) -> Needs:
+    if unreadable := next((finding for finding in model.findings if finding.code == "bad-config"), None):
+        raise Error(unreadable.message)
+    gap = gaps.in_files(model)
+    if (kind := kind_of(model)) == "model":
+        return await _of_language_model(model, gap)
+    doubt = f"This file is no language model (its kind is {kind}), so only its weights are counted."
+    weights = await weights_of(model, 0, 0, predicts=False)
+    if gap:
+        return Needs(weights, [gap.explanation, doubt], gap.clause)
+    return Needs(weights, [doubt], "this file does not run by itself")
+
+
+async def _of_language_model(model: Model, gap: gaps.Gap | None) -> Needs:
+    doubts, guess, is_checkpoint = [], None, model.format != "gguf"
+    if is_checkpoint and _is_quantized(model):
+        guess = "size"
+        doubts.append("The checkpoint is quantized, so the size of its conversion is a guess.")
+    hparams = hparams_of(model).converted()
+    record, layers, unloaded, caches = hparams.architecture, 0, 0, None
+    try:
+        layers = require_layers(hparams)
+        caches = layer_caches(hparams)
+        unloaded = 0 if record and record.nextn == "loaded" else hparams.require(k.N_NEXTN, 0)
+        if not (record and record.cache):
+            guess = "cache"
+            doubts.append(
+                f"The architecture {quoted(hparams.name or '')} is beyond the estimate: "
+                "its cache is a guess from the keys that it shares with others."
+            )
+    except UnusableKeyError as reason:
+        doubts.append(f"The cache is beyond the estimate and is left out, because {reason}.")
+    cached = is_cached(hparams)
+    task = task_of(hparams, cached=cached)
+    predicts = cached or task.name == "diffuse"
+    widths = widths_of(model, hparams.number(k.N_EXPERT_USED), predicts=predicts)
+    if widths is None:
+        doubts.append("The compute buffer is left out, because there is no token embedding to size it by.")
+    weights = await weights_of(model, layers, unloaded, predicts=predicts)
+    if record and record.copies_embedding and not is_checkpoint:
+        weights = replace(weights, output=weights.output + weights.tied, tied=0)
+    gap = gap or gaps.in_layers(weights, caches or [], unloaded)
+    return Needs(
+        weights=weights,
+        doubts=[gap.explanation, *doubts] if gap else doubts,
+        gap=gap.clause if gap else None,
+        guess=guess,
+        task=task,
+        caches=caches,
+        widths=widths,
+        trained_context=hparams.number(k.N_CTX_TRAIN) or None,
+        batch_masks=0 if cached else 1 + bool(hparams.number(k.N_SWA)),
+        is_checkpoint=is_checkpoint,
+    )

@@ -1,0 +1,89 @@
+"""How commands name a model: by a path, or by its place on the Hub."""
+
+import glob
+import posixpath
+import re
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ggufscope.errors import Error
+from ggufscope.formats import catalogue, shards
+from ggufscope.memory.quoting import as_path
+from ggufscope.model import Model
+from ggufscope.sources.hub import HubFolder
+from ggufscope.sources.local import LocalFolder
+
+_MOST_NAMED = 4
+_SHARD_NUMBER = re.compile(r"-\d{5,6}(?=-of-\d{5,6}[^/]*$)")
+_FOR_CONVERTING = re.compile(r"\.(json|model|jinja|tiktoken)$|(merges|vocab)\.txt$")
+
+
+@dataclass(frozen=True)
+class Download:
+    name: str
+    url: str
+
+
+@dataclass(frozen=True)
+class Whereabouts:
+    path: str  # of the first shard, once it is on the user's disk
+    downloads: list[Download] = field(default_factory=list)
+    fetch: list[str] | None = None  # the command that puts it there
+    on_hub: list[str] | None = None  # the options with which llama.cpp fetches it by itself
+    brings_projector: bool = False  # with which llama-cli and llama-server would also load the repo's projector
+
+
+async def whereabouts_of(model: Model) -> Whereabouts:
+    folder, opened = model.location.folder, model.location.path
+    paths = [shards.beside(opened, name) for name in model.files] if len(model.files) > 1 else [opened]
+    if isinstance(folder, HubFolder):
+        return await _on_hub(model, folder, paths)
+    if isinstance(folder, LocalFolder):
+        path = folder.root / paths[0]
+        shown = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+        return Whereabouts(as_path(shown.as_posix()))
+    links = {} if model.local else {path: folder.link(path) or "" for path in paths}
+    downloads = [Download(path, url) for path, url in links.items() if re.match(r"https?://", url, re.IGNORECASE)]
+    return Whereabouts(as_path(paths[0]), downloads)
+
+
+async def _on_hub(model: Model, folder: HubFolder, paths: list[str]) -> Whereabouts:
+    link, files = folder.repo, list[str]()
+    with suppress(Error):  # without the listing, the file is named in full
+        files = list(await folder.files(""))
+    if model.format != "gguf":
+        beside = (path for path in files if posixpath.dirname(path) == posixpath.dirname(paths[0]))
+        paths = [*paths, *filter(_FOR_CONVERTING.search, beside)]
+    target = link.repo.replace("/", "_")
+    fetch = ["hf", "download", link.repo, *_selection(paths), "--local-dir", target]
+    fetch += ["--revision", link.revision] if link.revision != "main" else []
+    fetch += ["--repo-type", link.kind.removesuffix("s")] if link.kind != "models" else []
+    reachable = link.kind == "models" and link.revision == "main" and "/" in link.repo  # all that -hf takes
+    downloads = [Download(path, folder.download_url(path)) for path in paths]
+    on_hub = _hf(link.repo, paths[0], files) if reachable else None
+    brings_projector = reachable and (not files or any("mmproj" in path for path in files))
+    return Whereabouts(f"{target}/{paths[0]}", downloads, fetch, on_hub, brings_projector)
+
+
+def _selection(paths: list[str]) -> list[str]:
+    """hf takes several names as patterns, so any that could be misread is given as an escaped one."""
+    if len(paths) <= _MOST_NAMED and not any(re.search(r"^-|[][*?]", path) for path in paths):
+        return paths
+    patterns = dict.fromkeys(_SHARD_NUMBER.sub("-*", glob.escape(path)) for path in paths)
+    return [word for pattern in patterns for word in ("--include", pattern)]
+
+
+def _hf(repo: str, path: str, files: list[str]) -> list[str]:
+    """llama.cpp takes the first model whose path has the tag before a dot or dash, so F16 also finds BF16."""
+    tag = catalogue.quant_in(path)
+    found = [
+        other
+        for other in files
+        if tag
+        and re.search(f"{tag}[.-]", other, re.IGNORECASE)
+        and other.endswith(".gguf")
+        and not re.search("mmproj|imatrix|mtp-", posixpath.basename(other))
+        and not re.search(r"-(?!00001)\d{5}-of-\d{5}\.gguf$", other)
+    ]
+    return ["-hf", f"{repo}:{tag}"] if found == [path] else ["-hf", repo, "--hf-file", path]
