@@ -11,8 +11,8 @@ import pytest
 import ggufscope
 from ggufscope.arch.layers import layout_of
 from ggufscope.browser.graph import describe
-from ggufscope.graph.folds import MOST_FOLDS
 from ggufscope.graph.layer import layer_flow
+from ggufscope.graph.layer_groups import MOST_LAYER_GROUPS
 from ggufscope.graph.network import network_of
 from ggufscope.model import Model, Tensor, Value, unique_key
 from tests.support.checkpoint_shapes import write_gemma4
@@ -48,21 +48,25 @@ def stacked(*layers, prefix="blk", **options):
 
 
 class Drawn:
-    """A graph with every fold open. Making one checks that each tensor is in it once, and that it has no cycle."""
+    """A graph with every group open. Making one checks that each tensor is in it once, and that it has no cycle."""
 
     def __init__(self, model):
         async def draw():
             self.network = await network_of(model, await layout_of(model))
-            self.folds = list(self.network.folds.values())
-            self.layers = [await layer_flow(model, fold.stack, fold.numbers) for fold in self.folds]
-            self.page = await describe(model, self.network, [{"node": n, "layer": -1} for n in self.network.folds])
+            self.layer_groups = list(self.network.layer_groups.values())
+            self.layers = [
+                await layer_flow(model, layer_group.stack, layer_group.numbers) for layer_group in self.layer_groups
+            ]
+            self.page = await describe(
+                model, self.network, [{"node": n, "layer": -1} for n in self.network.layer_groups]
+            )
 
         asyncio.run(draw())
         self.top = self.network.flow
         flows = [self.top, *self.layers]
         self.nodes = [node for flow in flows for node in flow.nodes]
         assert Counter(key for node in self.nodes for key in keys_in(node)) == Counter(list(model.tensors))
-        diagrams = [self.page.top, *(fold.diagram for fold in self.page.opened)]
+        diagrams = [self.page.top, *(layer_group.diagram for layer_group in self.page.opened)]
         assert sum(row.count for d in diagrams for node in d.nodes for row in node.rows) == len(model.tensors)
         order = graphlib.TopologicalSorter()
         for edge in (edge for flow in flows for edge in flow.edges):
@@ -180,23 +184,23 @@ def test_the_embedding_norm_of_lfm2_comes_last():
     assert_paths(Drawn(model_of(shapes, "lfm2")).top, "token_embd > Layer × 1 > token_embd_norm > Output")
 
 
-def test_interleaved_layers_fold_side_by_side():
+def test_interleaved_layers_layer_group_side_by_side():
     mamba = norms("attn_norm", "ffn_norm") | MAMBA | GATED
     drawn = Drawn(stacked(*[mamba, mamba, LLAMA, mamba] * 2))
-    assert [fold.numbers for fold in drawn.folds] == [[0, 1, 3, 4, 5, 7], [2, 6]]
+    assert [layer_group.numbers for layer_group in drawn.layer_groups] == [[0, 1, 3, 4, 5, 7], [2, 6]]
     assert_paths(drawn.top, *(f"token_embd > Layer × {n} > layers 0–7 take turns > output_norm" for n in (6, 2)))
 
 
 def test_a_layer_that_drafts_tokens_is_a_branch_of_its_own():
     drawn = Drawn(stacked(LLAMA, LLAMA, LLAMA | {"nextn.eh_proj": (H, 2 * H)}))
     assert_paths(drawn.top, "Layer × 2 > output_norm", "Layer × 2 > Layer × 1 > draft tokens")
-    assert drawn.folds[1].difference == "with eh_proj"
+    assert drawn.layer_groups[1].difference == "with eh_proj"
 
 
 def test_gemma4_has_its_tower_shared_keys_and_per_layer_inputs(tmp_path):
     with ggufscope.open(write_gemma4(tmp_path)) as opened:
         drawn = Drawn(opened._model)
-    assert [len(fold.numbers) for fold in drawn.folds] == [16, 20, 4, 15, 3]
+    assert [len(layer_group.numbers) for layer_group in drawn.layer_groups] == [16, 20, 4, 15, 3]
     assert not drawn.unplaced
     assert_paths(
         drawn.top,
@@ -300,14 +304,14 @@ def test_each_tensor_appears_once_whatever_the_names():
         assert Drawn(model_of(shapes, format=rng.choice(["gguf", "safetensors"]))).nodes
 
 
-def test_layers_that_differ_only_in_shape_share_a_fold_past_the_limit():
-    drawn = Drawn(stacked(*(LLAMA | {"ffn_up": (n + 1, H)} for n in range(MOST_FOLDS + 1))))
-    assert len(drawn.folds) == 1
+def test_layers_that_differ_only_in_shape_share_a_layer_group_past_the_limit():
+    drawn = Drawn(stacked(*(LLAMA | {"ffn_up": (n + 1, H)} for n in range(MOST_LAYER_GROUPS + 1))))
+    assert len(drawn.layer_groups) == 1
     assert results(drawn.layers[0])["ffn_up"] == ""
 
 
 @pytest.mark.parametrize("pattern", ["blk.{0}.own{0}", "loose{0}", "stack{0}.0.x", "blk.0.own{0}"])
 def test_thousands_of_unlike_tensors_are_summarised(pattern):
     page = Drawn(model_of({pattern.format(n): (1,) for n in range(3000)})).page
-    diagrams = [page.top, *(fold.diagram for fold in page.opened)]
+    diagrams = [page.top, *(layer_group.diagram for layer_group in page.opened)]
     assert sum(1 + len(node.rows) for diagram in diagrams for node in diagram.nodes) < 150

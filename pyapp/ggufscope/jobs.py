@@ -1,6 +1,6 @@
 """Long work: progress, cancellation and bounded concurrency.
 
-A job is an asyncio task, and is cancelled as one. It stays responsive by passing `checkpoint`.
+A job is an asyncio task, and is cancelled as one. It stays responsive by calling `progress`.
 """
 
 import asyncio
@@ -64,7 +64,7 @@ async def elsewhere(work: Callable[[], Awaitable[T]], size: int) -> T | None:
     return await pool.run(work) if pool and pool.size() and size >= WORTH_HANDING_OVER else None
 
 
-async def checkpoint(doing: str, done: int = 0, total: int = 0) -> None:
+async def progress(doing: str, done: int = 0, total: int = 0) -> None:
     """At most every 10 ms: report progress, let other jobs run, and honour a cancellation."""
     global _last_yield
     if time.monotonic() - _last_yield >= _SLICE_SECONDS:

@@ -150,9 +150,7 @@ class Model:
     findings: list[Finding]
     location: Location  # of the file that was opened
     wanted: list[str] = field(default_factory=list)  # names of files that would complete it
-    companions: list[Source] = field(
-        default_factory=list
-    )  # the index, the configuration, and tokenizer files once read
+    side_files: list[Source] = field(default_factory=list)  # the index, configuration, and tokenizer files once read
 
     @property
     def parts(self) -> list[Part]:
@@ -160,7 +158,7 @@ class Model:
 
     @property
     def sources(self) -> list[Source]:
-        return [part.source for part in self.parts] + self.companions
+        return [part.source for part in self.parts] + self.side_files
 
     @property
     def local(self) -> bool:

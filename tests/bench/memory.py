@@ -4,7 +4,7 @@ import statistics
 import tempfile
 from pathlib import Path
 
-from tests.support.running import commands, memory_flags, needs
+from tests.support.commands_of import commands, estimator_for, memory_flags
 from tests.support.sparse_designs import DESIGNS
 from tests.support.sparse_models import measured
 
@@ -17,7 +17,7 @@ def main():
         for name, make in DESIGNS.items():
             path = make().write(Path(folder, f"{name}.gguf"))
             for context in CONTEXTS:
-                ours = needs(path).memory(context, "f16")
+                ours = estimator_for(path).memory(context, "f16")
                 theirs = measured(path, *memory_flags(commands(path, context)["server"]))
                 weights.append(abs(ours.weights // 2**20 - theirs[0]))
                 cache.append(abs(ours.cache // 2**20 - theirs[1]))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ggufscope.memory.offload import MARGIN, Machine, place
 from tests.support import sparse_models as s
-from tests.support.running import commands, memory_flags, needs
+from tests.support.commands_of import commands, estimator_for, memory_flags
 
 MIB = 2**20
 SIZES = (24, 1024, 3072, 16, 8, 32000)
@@ -28,7 +28,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         for name, model in MODELS.items():
             path = model.write(Path(folder, f"{name}.gguf"))
-            estimate = needs(path)
+            estimate = estimator_for(path)
             memory = estimate.memory(4096, "f16")
             for share in (0, 0.3, 0.7, 2):
                 machine = Machine(

@@ -16,11 +16,11 @@ def click(app, node):
     app.page.mouse.click(box["x"] + 12, box["y"] + box["height"] / 2)
 
 
-def test_a_fold_opens_and_leads_to_a_tensor_and_back(app, tmp_path):
+def test_a_layer_group_opens_and_leads_to_a_tensor_and_back(app, tmp_path):
     graph = open_graph(app, write_gemma4(tmp_path / "gemma"))
-    fold = graph.get_by_role("button", name="Layer × 4,")
-    fold.press("Enter")
-    expect(fold).to_have_attribute("aria-expanded", "true")
+    layer_group = graph.get_by_role("button", name="Layer × 4,")
+    layer_group.press("Enter")
+    expect(layer_group).to_have_attribute("aria-expanded", "true")
     app.page.get_by_label("Layer shown").select_option("Layer 11")
     name = "model.language_model.layers.11.self_attn.q_proj.weight"
     node = graph.get_by_role("button", name=name, exact=True)

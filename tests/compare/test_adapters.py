@@ -75,15 +75,15 @@ def test_without_its_configuration_no_scale_is_claimed(peft_adapters, tmp_path):
     deltas, targets = np.load(peft_adapters / "experts" / "deltas.npz"), adapter(tmp_path).targets
     assert len(targets) == 6
     for name, target in targets.items():
-        assert target.scaling.scale is None and "adapter_config.json" in target.scaling.doubt
+        assert target.scaling.scale is None and "adapter_config.json" in target.scaling.caveat
         if "experts" in name:
-            assert target.obstacle
+            assert target.problem
         else:
             np.testing.assert_allclose(12 / 4 * drawn(target), deltas[name], atol=1e-5)
 
 
 @pytest.mark.parametrize(
-    ("config", "doubt", "is_drawn"),
+    ("config", "caveat", "is_drawn"),
     [
         ({"r": 8}, "another rank", True),
         ({"lora_alpha": "8"}, "not a usable number", True),
@@ -96,14 +96,14 @@ def test_without_its_configuration_no_scale_is_claimed(peft_adapters, tmp_path):
         ({"target_parameters": ["q_proj.x", "q_proj.y"], "alpha_pattern": {"x": 1}}, "only the base model", True),
     ],
 )
-def test_a_configuration_that_gives_no_scale_says_why(tmp_path, monkeypatch, config, doubt, is_drawn):
-    if doubt == "too long":
+def test_a_configuration_that_gives_no_scale_says_why(tmp_path, monkeypatch, config, caveat, is_drawn):
+    if caveat == "too long":
         monkeypatch.setattr(deadline, "PATTERN_SECONDS", 0.05)
     write_checkpoint(tmp_path, {f"{Q}.lora_A.weight": A, f"{Q}.lora_B.weight": B})
     (tmp_path / "adapter_config.json").write_text(json.dumps({"r": 4} | config))
     target = only_target(tmp_path)
-    assert (target.scaling.scale, not target.obstacle) == (None, is_drawn)
-    assert doubt in target.scaling.doubt
+    assert (target.scaling.scale, not target.problem) == (None, is_drawn)
+    assert caveat in target.scaling.caveat
 
 
 @pytest.mark.parametrize("alpha", [6, 0, None])
@@ -147,8 +147,8 @@ def test_a_pair_that_is_cut_or_does_not_fit_is_listed_with_the_reason(tmp_path):
     path = write_gguf(tmp_path / "lora", "llama", tensors | {"cut.lora_a": A, "cut.lora_b": B})
     path.write_bytes(path.read_bytes()[:-8])
     found = adapter(path)
-    assert "is incomplete" in found.targets["cut"].obstacle
-    assert "10 × 4 and 3 × 20" in found.targets["odd"].obstacle
+    assert "is incomplete" in found.targets["cut"].problem
+    assert "10 × 4 and 3 × 20" in found.targets["odd"].problem
     assert found.caveats == ["Half a pair: alone.lora_b.", "llama.cpp ignores the norms: output_norm.weight."]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import ggufscope
-from ggufscope.tokenizer.llama_cpp.keys import decoded
+from ggufscope.tokenizer.llama_cpp.metadata import decoded
 from tests.support import reference
 from tests.support.gguf_bytes import ARR, BOOL, F32, F64, I8, I16, I32, I64, STR, U8, U16, U32, U64, Tensor, write
 from tests.support.reference import assert_same_bits, gguf_values, plain_reader

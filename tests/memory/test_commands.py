@@ -20,8 +20,8 @@ import ggufscope
 from ggufscope.memory.offload import Machine
 from ggufscope.memory.quoting import command_line
 from tests.support import ggml
+from tests.support.commands_of import commands
 from tests.support.gguf_bytes import F32, STR, U32, write
-from tests.support.running import commands
 from tests.support.sparse_designs import DESIGNS
 from tests.support.tiny_models import TYPE_F32, WIDTH, tiny_llama, weights, write_shards
 

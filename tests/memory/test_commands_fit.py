@@ -8,7 +8,7 @@ import pytest
 
 from ggufscope.memory.offload import Machine, place
 from tests.support import ggml
-from tests.support.running import commands, memory_flags, needs
+from tests.support.commands_of import commands, estimator_for, memory_flags
 from tests.support.sparse_designs import DESIGNS
 from tests.support.sparse_models import fit, measured, transformer
 
@@ -33,7 +33,7 @@ MIB, GIB = 2**20, 2**30
 )
 def test_each_commands_flags_need_no_more(llama_cpp, tmp_path, design, context, cache_type, machine):
     path = DESIGNS[design]().write(tmp_path / "m.gguf")
-    estimate = needs(path).memory(context, cache_type).total / MIB
+    estimate = estimator_for(path).memory(context, cache_type).total / MIB
     flags = {memory_flags(command) for command in commands(path, context, cache_type, machine).values()} - {None}
     assert {int(each[0]) for each in flags} == {context}
     assert max(sum(measured(path, *each)) for each in flags) == pytest.approx(estimate, rel=0.08)
@@ -68,7 +68,7 @@ def test_each_program_allocates_no_more(llama_cpp, tmp_path, monkeypatch, design
     monkeypatch.chdir(tmp_path)
     (tmp_path / "TEXT.txt").write_text("a")
     path = DESIGNS[design]().write(tmp_path / "m.gguf")
-    estimate = needs(path).memory(context, "f16")
+    estimate = estimator_for(path).memory(context, "f16")
     found = {name: allocated(command) for name, command in commands(path, context).items() if memory_flags(command)}
     assert len(found) == count
     for name, (cache, compute) in found.items():
@@ -81,7 +81,7 @@ def test_a_refused_cache_type_does_not_fit_and_gets_no_command(llama_cpp, tmp_pa
     machine = Machine(8 * GIB, None)
     for cache_type, is_taken in (("f16", True), ("q8_0", False)):
         assert (fit(path, 512, "-ctk", cache_type, "-ctv", cache_type).returncode == 0) == is_taken
-        assert place(needs(path), 512, cache_type, machine).fits == is_taken
+        assert place(estimator_for(path), 512, cache_type, machine).fits == is_taken
         assert ("server" in commands(path, 512, cache_type, machine)) == is_taken
 
 
@@ -89,6 +89,6 @@ def test_the_servers_prompt_cache_is_held_to_the_ram(tiny):
     def words(ram):
         return commands(tiny, machine=Machine(0, ram))["server"].words
 
-    spare = GIB - needs(tiny).memory(64, "f16").total
+    spare = GIB - estimator_for(tiny).memory(64, "f16").total
     assert words(GIB)[-2:] == ["--cache-ram", str(spare // 2 // MIB)]
     assert "--cache-ram" not in words(64 * GIB)

@@ -7,8 +7,8 @@ import pytest
 
 from ggufscope.errors import Error
 from ggufscope.memory.offload import MARGIN, Machine, Placement, parse_size, place
+from tests.support.commands_of import commands, estimator_for, memory_flags
 from tests.support.gguf_bytes import ARR, F32, I32, STR, U32, U64, write
-from tests.support.running import commands, memory_flags, needs
 from tests.support.sparse_designs import DESIGNS
 from tests.support.sparse_models import measured
 from tests.support.tiny_models import tiny_llama, write_safetensors, write_shards
@@ -18,9 +18,9 @@ MIB, GIB = 2**20, 2**30
 
 def assert_agrees(path, context, cache_type="f16"):
     weights, cache, compute = measured(path, *memory_flags(commands(path, context, cache_type)["server"]))
-    estimate = needs(path)
+    estimate = estimator_for(path)
     memory = estimate.memory(context, cache_type)
-    assert not estimate.doubts
+    assert not estimate.caveats
     assert (memory.weights / MIB, memory.cache / MIB) == pytest.approx((weights, cache), abs=1)
     assert 0.55 < memory.compute / MIB / compute < 1.12
 
@@ -67,7 +67,7 @@ def test_real_files_agree(real, name):
 
 
 def test_a_checkpoint_needs_what_its_conversion_does(real):
-    memory = needs(real / "SmolLM2-135M-Instruct").memory(8192, "f16")
+    memory = estimator_for(real / "SmolLM2-135M-Instruct").memory(8192, "f16")
     assert (memory.weights, memory.cache // MIB) == (2 * 134_515_008, measured(real / "smol-BF16.gguf", 8192)[1])
 
 
@@ -97,7 +97,10 @@ def test_a_checkpoint_needs_what_its_conversion_does(real):
 def test_a_configuration_gives_the_cache_of_its_gguf(tmp_path, design, config):
     write_safetensors(tmp_path / "model.safetensors", {"model.layers.0.w": ("F32", [1], bytes(4))})
     (tmp_path / "config.json").write_text(json.dumps({"model_type": "wrapper", "text_config": config}))
-    assert needs(tmp_path / "model.safetensors").caches == needs(DESIGNS[design]().write(tmp_path / "m.gguf")).caches
+    assert (
+        estimator_for(tmp_path / "model.safetensors").caches
+        == estimator_for(DESIGNS[design]().write(tmp_path / "m.gguf")).caches
+    )
 
 
 def test_a_model_that_also_speaks_is_measured_by_the_part_that_writes(tmp_path):
@@ -108,7 +111,7 @@ def test_a_model_that_also_speaks_is_measured_by_the_part_that_writes(tmp_path):
     write_safetensors(tmp_path / "model.safetensors", tensors)
     config = {"model_type": "llama", "num_hidden_layers": 1, "num_attention_heads": 2, "hidden_size": 4}
     (tmp_path / "config.json").write_text(json.dumps(config))
-    widths = needs(tmp_path / "model.safetensors").widths
+    widths = estimator_for(tmp_path / "model.safetensors").widths
     assert (widths.hidden, widths.logits) == (4, 10)
 
 
@@ -130,20 +133,20 @@ def test_odd_keys_leave_the_cache_out_and_say_why(tmp_path, key, value, said):
     metadata, tensors = tiny_llama()
     metadata[f"llama.{key}"] = value
     write(tmp_path / "m.gguf", {name: given for name, given in metadata.items() if given}, tensors)
-    estimate = needs(tmp_path / "m.gguf")
+    estimate = estimator_for(tmp_path / "m.gguf")
     memory = estimate.memory(512, "f16")
-    assert said in " ".join(estimate.doubts)
+    assert said in " ".join(estimate.caveats)
     assert (memory.weights, memory.cache) == (sum(len(tensor.data) for tensor in tensors), None)
     assert place(estimate, 512, "f16", Machine(8 * GIB, None)).fits is None
 
 
 def test_an_unknown_architecture_is_a_labelled_guess(tmp_path):
     model = DESIGNS["gemma4"]()
-    known = needs(model.write(tmp_path / "a.gguf"))
+    known = estimator_for(model.write(tmp_path / "a.gguf"))
     model.architecture = "gemma9"
-    guess = needs(model.write(tmp_path / "b.gguf"))
+    guess = estimator_for(model.write(tmp_path / "b.gguf"))
     assert guess.caches == known.caches
-    assert '"gemma9" is beyond the estimate' in guess.doubts[0]
+    assert '"gemma9" is beyond the estimate' in guess.caveats[0]
     roomy, tight, small = (place(guess, 131072, "f16", Machine(size * GIB, None)) for size in (24, 10, 4))
     assert (roomy.fits, tight.fits, small.fits) == (None, None, False)  # the last by its weights alone
     assert all("(guessed cache)" in placement.verdict for placement in (roomy, tight, small))
@@ -190,7 +193,7 @@ def projector(folder):
 def test_a_part_of_a_model_gets_no_verdict_and_no_flags(tmp_path, make, said):
     path = make(tmp_path)
     for machine in (Machine(24 * GIB, None), Machine(0, 1)):
-        assert place(needs(path), 512, "f16", machine) == Placement(f"No verdict: {said}")
+        assert place(estimator_for(path), 512, "f16", machine) == Placement(f"No verdict: {said}")
         assert "-ngl" not in commands(path, machine=machine)["server"].words
 
 
@@ -203,7 +206,7 @@ def test_a_quantized_checkpoint_is_a_guess(tmp_path, dtype, size, fits, verdict)
     write_safetensors(tmp_path / "model.safetensors", dict.fromkeys(names, (dtype, [8, 4], bytes(32 * size))))
     config = {"model_type": "llama", "num_hidden_layers": 1, "num_attention_heads": 2, "hidden_size": 4}
     (tmp_path / "config.json").write_text(json.dumps(config))
-    placement = place(needs(tmp_path), 512, "f16", Machine(8 * GIB, None))
+    placement = place(estimator_for(tmp_path), 512, "f16", Machine(8 * GIB, None))
     assert (placement.fits, placement.verdict) == (fits, verdict)
 
 
@@ -212,7 +215,7 @@ def q8(*sizes):
 
 
 def test_the_output_goes_first_and_then_layers_with_their_cache(tmp_path):
-    estimate = needs(DESIGNS["grouped-query"]().write(tmp_path / "m.gguf"))
+    estimate = estimator_for(DESIGNS["grouped-query"]().write(tmp_path / "m.gguf"))
     memory, table = estimate.memory(8192, "f16"), q8(4096 * 128256)
     layer = q8(2 * 4096 * 4096, 2 * 4096 * 1024, 3 * 4096 * 14336) + 2 * 4096 * 4 + 8192 * 2 * 1024 * 2
     ten = MARGIN + memory.compute + table + 4096 * 4 + 10 * layer
@@ -230,14 +233,14 @@ def test_the_output_goes_first_and_then_layers_with_their_cache(tmp_path):
 
 
 def test_a_tied_embedding_is_on_both_sides(tmp_path):
-    estimate = needs(DESIGNS["tied"]().write(tmp_path / "m.gguf"))
+    estimate = estimator_for(DESIGNS["tied"]().write(tmp_path / "m.gguf"))
     placement = place(estimate, 512, "f16", Machine(8 * GIB, None))
     assert placement.vram_bytes == estimate.memory(512, "f16").total
     assert placement.ram_bytes == q8(1024 * 151936) + 4 * 512 * (2 * 1024 + 512)
 
 
 def test_experts_leave_the_gpu_before_layers_do(tmp_path):
-    estimate = needs(DESIGNS["experts"]().write(tmp_path / "m.gguf"))
+    estimate = estimator_for(DESIGNS["experts"]().write(tmp_path / "m.gguf"))
     everything = MARGIN + estimate.memory(8192, "f16").total - q8(2048 * 151936)
     experts = q8(3 * 2048 * 768 * 128)
 

@@ -93,7 +93,7 @@ def assert_agrees(ours, reference, texts):
 
 def check(folder, description, texts):
     ours = load(put(folder, {"tokenizer.json": description}))
-    assert ours.doubts == []
+    assert ours.caveats == []
     assert_agrees(ours, tokenizers.Tokenizer.from_str(json.dumps(description)), texts)
     return ours
 
@@ -150,7 +150,7 @@ def test_hub_checkpoints_agree_with_tokenizers(network, tmp_path, repo, roles, w
     reference, special = hub_reference(repo)
     texts = random_texts(3, 300, special)
     assert_agrees(ours, reference, [*texts, "".join(texts), *("-" * count for count in range(30))])
-    assert ours.doubts == []
+    assert ours.caveats == []
     assert {text: token for token, text in enumerate(ours.vocabulary.stored)} == reference.get_vocab()
     assert ours.vocabulary.roles == roles
     assert ours.vocabulary.piece(reference.token_to_id(word)) == piece
@@ -168,7 +168,7 @@ def test_older_vocabulary_files_stand_in_for_tokenizer_json(network, tmp_path, r
     ours = load(from_hub(repo, tmp_path, *names))
     reference, special = hub_reference(repo)
     assert_agrees(ours, reference, random_texts(4, 100, [token for token in special if token != "<mask>"]))
-    assert ["There is no tokenizer.json" in doubt for doubt in ours.doubts] == [True]
+    assert ["There is no tokenizer.json" in caveat for caveat in ours.caveats] == [True]
 
 
 @pytest.mark.parametrize(
@@ -354,7 +354,7 @@ def test_invalid_utf8_is_read_as_the_replacement_character(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("change", "doubt"),
+    ("change", "caveat"),
     [
         ({"normalizer": step("Rot13")}, 'normalizer "Rot13"'),
         ({"pre_tokenizer": step("UnicodeScripts")}, 'pre-tokenizer "UnicodeScripts"'),
@@ -373,9 +373,9 @@ def test_invalid_utf8_is_read_as_the_replacement_character(tmp_path):
         ({"added_tokens": [added(9, "<s>")]}, '"<s>" is 4, not 9'),
     ],
 )
-def test_what_cannot_be_followed_is_a_doubt(tmp_path, change, doubt):
+def test_what_cannot_be_followed_is_a_caveat(tmp_path, change, caveat):
     ours = load(put(tmp_path, {"tokenizer.json": {"model": SMALL} | change}))
-    assert [doubt in sentence for sentence in ours.doubts] == [True]
+    assert [caveat in sentence for sentence in ours.caveats] == [True]
     assert asyncio.run(ours.encode("aba")) == [2, 0]
 
 

@@ -79,7 +79,7 @@ def test_each_file_is_a_companion_once_and_the_vocabulary_waits_until_it_is_need
     model = put(tmp_path, {"tokenizer.json": b"broken", CONFIG: b"{}", "vocab.txt": b"a"})
     read(model)
     read(model)
-    assert [(source.name, source.bytes_read) for source in model.companions] == [("tokenizer.json", 0), (CONFIG, 4)]
+    assert [(source.name, source.bytes_read) for source in model.side_files] == [("tokenizer.json", 0), (CONFIG, 4)]
 
 
 def test_from_the_hub_only_the_files_that_count_are_requested(hub, tmp_path):

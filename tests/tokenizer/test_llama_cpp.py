@@ -41,7 +41,7 @@ def assert_same(path, text, *, add_special=False, parse_special=True):
     stored = tokenizer.vocabulary.stored
     assert [stored[token] for token in ours[near]] == [stored[token] for token in theirs[near]]
     assert ours == theirs
-    assert not tokenizer.doubts
+    assert not tokenizer.caveats
 
 
 def joined(texts, between=BREAK):

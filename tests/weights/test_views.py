@@ -7,20 +7,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ggufscope.weights import views
-from ggufscope.weights.matrix import Held
+from ggufscope.weights.matrix import InMemory
 
 X = np.arange(3 * 6 * 10, dtype=np.float32).reshape(3, 6, 10)
 INDEX = np.array([5, 0, 3, 3, 1])
 CASES = [
-    (views.Reshaped(Held(X), (4, 45)), X.reshape(4, 45)),
-    (views.Reshaped(Held(X), (40, 4)), X.reshape(-1, 4)[:40]),
-    (views.PickedRows(Held(X), INDEX), X[:, INDEX]),
-    (views.PickedColumns(Held(X), INDEX), X[..., INDEX]),
-    (views.Transposed(Held(X)), X.swapaxes(1, 2)),
-    (views.PickedRows(views.Transposed(Held(X)), INDEX), X.swapaxes(1, 2)[:, INDEX]),
-    (views.Joined([Held(X[2]), Held(X[:2])], (18, 10)), np.vstack([X[2], *X[:2]])),
-    (views.Repeated(Held(X), (3, 11, 28), (2, 3)), X.repeat(2, 1).repeat(3, 2)[:, :11, :28]),
-    (views.Product(Held(X), views.Transposed(Held(X)), 2), 2 * X @ X.swapaxes(1, 2)),
+    (views.Reshaped(InMemory(X), (4, 45)), X.reshape(4, 45)),
+    (views.Reshaped(InMemory(X), (40, 4)), X.reshape(-1, 4)[:40]),
+    (views.PickedRows(InMemory(X), INDEX), X[:, INDEX]),
+    (views.PickedColumns(InMemory(X), INDEX), X[..., INDEX]),
+    (views.Transposed(InMemory(X)), X.swapaxes(1, 2)),
+    (views.PickedRows(views.Transposed(InMemory(X)), INDEX), X.swapaxes(1, 2)[:, INDEX]),
+    (views.Joined([InMemory(X[2]), InMemory(X[:2])], (18, 10)), np.vstack([X[2], *X[:2]])),
+    (views.Repeated(InMemory(X), (3, 11, 28), (2, 3)), X.repeat(2, 1).repeat(3, 2)[:, :11, :28]),
+    (views.Product(InMemory(X), views.Transposed(InMemory(X)), 2), 2 * X @ X.swapaxes(1, 2)),
 ]
 
 

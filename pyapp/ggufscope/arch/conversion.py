@@ -36,6 +36,8 @@ FUSED = {
     "attn_qkv": ("attn_q", "attn_k", "attn_v"),
     "attn_kv_b": ("attn_k_b", "attn_v_b"),
     "attn_qkvz": ("attn_qkv", "attn_gate"),
+    "attn_qkv_gate": ("attn_qkv", "attn_gate"),
+    "ssm_beta_alpha": ("ssm_beta", "ssm_alpha"),
     "ffn_gate_up": ("ffn_gate", "ffn_up"),
     "ffn_gate_up_exps": ("ffn_gate_exps", "ffn_up_exps"),
     "ffn_gate_up_shexp": ("ffn_gate_shexp", "ffn_up_shexp"),

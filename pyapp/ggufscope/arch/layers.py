@@ -13,7 +13,7 @@ from ggufscope.model import Model, Tensor
 _EXPERT_NUMBER = re.compile(
     r"(?:(?<=experts\.)|(?<=expert[._])|(?<=^ffn_gate\.)|(?<=^ffn_down\.)|(?<=^ffn_up\.))\d+(?=\.)"
 )
-_TENSORS_PER_CHECKPOINT = 1024
+_TENSORS_PER_YIELD = 1024
 _MOST_NAMED_ROLES = 2000  # in one stack; looking up many more would hold up the engine
 _TOWER_ORDER: list[Tower] = ["text", "encoder", "decoder", "vision", "audio", "projector"]
 
@@ -84,8 +84,8 @@ async def layout_of(model: Model) -> Layout:
             slot.tensors.append(tensor)
         else:
             loose.append(Loose(key, tensor, tower_of(key)))
-        if count % _TENSORS_PER_CHECKPOINT == 0:
-            await jobs.checkpoint("Sorting tensors into layers", count, len(model.tensors))
+        if count % _TENSORS_PER_YIELD == 0:
+            await jobs.progress("Sorting tensors into layers", count, len(model.tensors))
 
     stacks = []
     for prefix, layers in found.items():
@@ -93,7 +93,7 @@ async def layout_of(model: Model) -> Layout:
         names = dict.fromkeys(role for layer in layers.values() for role in layer)
         known = names | gguf_names_in_layers(list(names)[:_MOST_NAMED_ROLES], tower)
         stacks.append(Stack(prefix, tower, dict(sorted(layers.items())), known))
-        await jobs.checkpoint("Naming the layers' tensors", len(stacks), len(found))
+        await jobs.progress("Naming the layers' tensors", len(stacks), len(found))
     if not {"encoder", "decoder"} <= {stack.tower for stack in stacks}:  # BERT's encoder is all that it has
         stacks = [replace(stack, tower="text") if stack.tower in ("encoder", "decoder") else stack for stack in stacks]
         loose = [replace(item, tower="text") if item.tower in ("encoder", "decoder") else item for item in loose]

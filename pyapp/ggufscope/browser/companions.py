@@ -14,7 +14,7 @@ from ggufscope.arch.tensor_names import layer_number, split_layer
 from ggufscope.browser import overview
 from ggufscope.browser.drawings import Drawing, WithGaps, drawing
 from ggufscope.browser.engine import Engine
-from ggufscope.browser.grid import Grid, Meant, ScalePainter, grid_of
+from ggufscope.browser.grid import Grid, LegendEntry, ScalePainter, grid_of
 from ggufscope.compare import importance
 from ggufscope.compare.adapter import Adapter, Target, adapter_of, short_name, with_own_alpha
 from ggufscope.compare.control_vector import ControlVector, control_vector_of
@@ -24,10 +24,10 @@ from ggufscope.compare.lora_scaling import is_rank_stabilized
 from ggufscope.errors import Error
 from ggufscope.model import Model
 from ggufscope.text import listed, plural, printable, shape_text, share_text, shorten, some, spans_text
-from ggufscope.weights.matrix import Held
+from ggufscope.weights.matrix import InMemory
 from ggufscope.weights.pictures import as_float32
 
-_NO_DATA, _NOT_READ = Meant("no data", "#e03131"), Meant("not read", "#868e96")
+_NO_DATA, _NOT_READ = LegendEntry("no data", "#e03131"), LegendEntry("not read", "#868e96")
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class ControlVectorInfo:
     values: Drawing
     cosines: Drawing
     rows: list[DirectionRow]
-    obstacles: list[str | None]  # for each of the others, why it has no cosines with this one
+    problems: list[str | None]  # for each of the others, why it has no cosines with this one
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,7 @@ async def imatrix_info(engine: Engine, model: int) -> ImatrixInfo:
 async def imatrix_grid(engine: Engine, model: int, page: int, measure: Literal["mean", "greatest", "coverage"]) -> Grid:
     by_key = {each.name + SUMS: each for each in await _entries(engine, model)}
 
-    def read(slot: Slot) -> tuple[float | Meant, str]:
+    def read(slot: Slot) -> tuple[float | LegendEntry, str]:
         if not (each := by_key.get(slot.keys[0])) or each.unread:
             return _NOT_READ, "Not read"
         if not (found := each.figures):
@@ -136,7 +136,7 @@ async def importance_drawing(engine: Engine, model: int, name: str) -> Drawing:
     if not found.reached.any():
         return drawing(engine, (model,), name, Unreadable((), "Calibration never reached this tensor."), name)
     rows, cols = (np.logical_not(found.reached.any(axis=axis)) for axis in (1, 0))
-    matrix = WithGaps(Held(found.means), "no data", rows, cols)
+    matrix = WithGaps(InMemory(found.means), "no data", rows, cols)
     return drawing(engine, (model,), name, matrix, name, "experts × columns" if matrix.rows > 1 else "by column")
 
 
@@ -182,14 +182,14 @@ async def directions_info(engine: Engine, model: int, others: list[int]) -> Cont
         values[layer] = as_float32(direction)
     angles[np.ix_(pointing, pointing)] = cosines
     absent, undefined = (~np.isin(np.arange(count), list(each)) for each in (vector.directions, pointing))
-    by_dimension = WithGaps(Held(values), "no data", absent)
-    by_layer = WithGaps(Held(angles), "no cosine", undefined, undefined)
+    by_dimension = WithGaps(InMemory(values), "no data", absent)
+    by_layer = WithGaps(InMemory(angles), "no cosine", undefined, undefined)
     return ControlVectorInfo(
         _said(engine.model(model), _about_control_vector(vector)),
         drawing(engine, (model,), "directions", by_dimension, "Control vector", "layer × dimension"),
         drawing(engine, (model,), "cosines", by_layer, "Cosines", "layer × layer"),
         rows,
-        [obstacle for _, obstacle in between],
+        [problem for _, problem in between],
     )
 
 
@@ -214,8 +214,8 @@ def _about_scales(model: Model, targets: list[Target]) -> Iterator[str]:
         yield f"Alpha is {alphas}{which(len(stated))}, which scales B·A by {scales}{how}."
     if plain := sum(each.alpha is None and each.scale is not None for each in scalings):
         yield f"No alpha is stated{which(plain)}, so B·A is drawn as it is."
-    for doubt, count in Counter(each.doubt for each in scalings if each.doubt and each.experts).items():
-        yield f"The scale is not known{which(count)}. {doubt}"
+    for caveat, count in Counter(each.caveat for each in scalings if each.caveat and each.experts).items():
+        yield f"The scale is not known{which(count)}. {caveat}"
 
 
 def _about_adapter(model: Model, adapter: Adapter) -> Iterator[str]:
@@ -227,14 +227,14 @@ def _about_adapter(model: Model, adapter: Adapter) -> Iterator[str]:
         yield f"{plural(len(targets), 'target')}: {kinds}{f', in {_layers_text(layers)}' if layers else ''}."
     else:
         yield "No pair of LoRA matrices was found, such as NAME.lora_a and NAME.lora_b."
-    if obstacles := [target.obstacle for target in targets if target.obstacle]:
-        yield f"{len(obstacles):,} of {plural(len(targets), 'target')} cannot be drawn. {obstacles[0]}"
+    if problems := [target.problem for target in targets if target.problem]:
+        yield f"{len(problems):,} of {plural(len(targets), 'target')} cannot be drawn. {problems[0]}"
     yield from adapter.caveats
 
 
 def _target_row(target: Target) -> TargetRow:
     name, scaling, matrix = target.pair.name, target.scaling, target.change.matrix
-    shape, size = ("not drawn", None) if target.obstacle else (shape_text(matrix.shape), matrix.size)
+    shape, size = ("not drawn", None) if target.problem else (shape_text(matrix.shape), matrix.size)
     return TargetRow(name, printable(short_name(name)), scaling.rank, scaling.alpha, scaling.scale, shape, size)
 
 
@@ -249,7 +249,5 @@ async def adapter_drawing(engine: Engine, model: int, name: str) -> Drawing:
         raise Error(f"{opened.name} does not change {name}.")
     target = await with_own_alpha(opened, adapter.targets[name])
     product = "Unscaled B·A" if target.scaling.scale is None else f"{target.scaling.scale:.4g} × B·A"
-    detail = (
-        "" if target.obstacle else f"{product}{', before DoRA rescales it' * adapter.is_dora}, {target.change.axes}"
-    )
+    detail = "" if target.problem else f"{product}{', before DoRA rescales it' * adapter.is_dora}, {target.change.axes}"
     return drawing(engine, (model,), name, target.change.matrix, short_name(name), detail)

@@ -10,7 +10,7 @@ from typing import Literal, TypedDict
 from ggufscope.arch.layers import Slot
 from ggufscope.browser import overview, tokens
 from ggufscope.browser.engine import Engine
-from ggufscope.browser.grid import Grid, Meant, ScalePainter, grid_of
+from ggufscope.browser.grid import Grid, LegendEntry, ScalePainter, grid_of
 from ggufscope.browser.isolation import in_worker
 from ggufscope.compare import verdict
 from ggufscope.compare.base_models import base_models
@@ -34,8 +34,8 @@ _MEASURES: dict[str, Callable[[Errors], float | None]] = {
     "largest": lambda errors: errors.largest,
     "cosine": lambda errors: None if errors.cosine is None else 1 - errors.cosine,
 }
-_IDENTICAL, _UNREAD = Meant("identical", "#868e9633"), Meant("no figure", "#868e9699")
-_BROKEN = Meant("shape, NaN or no partner", "#e03131")
+_IDENTICAL, _UNREAD = LegendEntry("identical", "#868e9633"), LegendEntry("no figure", "#868e9699")
+_BROKEN = LegendEntry("shape, NaN or no partner", "#e03131")
 _MOST_NAMES = 30
 
 
@@ -247,7 +247,7 @@ async def compare_grid(engine: Engine, which: Which, stack: int, page: int, meas
     own, by_key = which["b" if compared.flipped else "a"], {each.pair.own.key: each for each in compared.results}
     lone = set(verdict.only_in(compared, "B" if compared.flipped else "A"))
 
-    def read(slot: Slot) -> tuple[float | Meant, str]:
+    def read(slot: Slot) -> tuple[float | LegendEntry, str]:
         """Of experts that are stored one by one, the worst."""
         results = [by_key[key] for key in slot.keys if key in by_key]
         if not (worst := max(results, key=partial(_badness, measure=measure), default=None)):

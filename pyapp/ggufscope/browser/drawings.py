@@ -58,7 +58,7 @@ class Drawing:
     local: bool
     block: int  # weights in a block, for outlines
     sub_block: int
-    obstacle: str | None
+    problem: str | None
     gaps: Gaps | None
 
 
@@ -91,7 +91,7 @@ def drawing(
         local=matrix.local,
         block=blocked.weights if blocked else 1,
         sub_block=blocked.sub_block if blocked else 1,
-        obstacle=matrix.reason if isinstance(matrix, Unreadable) else None if matrix.size else "It is empty.",
+        problem=matrix.reason if isinstance(matrix, Unreadable) else None if matrix.size else "It is empty.",
         gaps=matrix.gaps if isinstance(matrix, WithGaps) else None,
     )
 

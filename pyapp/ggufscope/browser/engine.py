@@ -15,7 +15,7 @@ from ggufscope.weights.region import Weights
 
 if TYPE_CHECKING:  # the engine starts without them
     from ggufscope.checks.values.record import ScanRecord
-    from ggufscope.memory.shelf import Shelf
+    from ggufscope.memory.listing import Listing
     from ggufscope.weights.matrix import Matrix
 
 T = TypeVar("T")
@@ -65,7 +65,7 @@ class Engine:
         self.host = host
         self.cache = RangeCache()
         self.models: dict[int, Model] = {}
-        self.shelves: dict[int, Shelf] = {}  # for ids whose link or folder held several models
+        self.listings: dict[int, Listing] = {}  # for ids whose link or folder held several models
         self.scans: dict[int, ScanRecord] = {}  # each outlives its model, until `pass_on_scans`
         self.drawings: dict[str, tuple[tuple[int, ...], Matrix]] = {}  # by key, with the models that each is of
         self._shared: dict[tuple[tuple[int, ...], str], _Shared] = {}
@@ -107,7 +107,7 @@ class Engine:
         return await self.once(model, "listed", make)
 
     def close(self, model: int) -> None:
-        self.shelves.pop(model, None)
+        self.listings.pop(model, None)
         closed = self.models.pop(model, None)
         for source in closed.sources if closed else ():
             source.close()

@@ -22,7 +22,7 @@ from ggufscope.text import printable, shorten
 Colouring = Literal["type", "role", "bits"]
 
 _NO_TENSOR = -1
-_SEGMENTS_PER_CHECKPOINT = 2048
+_SEGMENTS_PER_YIELD = 2048
 
 
 @dataclass(frozen=True)
@@ -124,8 +124,8 @@ async def file_map(engine: Engine, model: int, colouring: Colouring) -> FileMap:
             edges.append(end)
             owners.append(index)
             keys.append(key)
-            if len(keys) % _SEGMENTS_PER_CHECKPOINT == 0:
-                await jobs.checkpoint("Mapping the file", max(index, 0), len(tensors))
+            if len(keys) % _SEGMENTS_PER_YIELD == 0:
+                await jobs.progress("Mapping the file", max(index, 0), len(tensors))
     legend = [Key(label, colour, sizes[key], label == "missing") for (label, colour), key in entries.items()]
     return FileMap(np.array(edges), np.array(owners, np.int32), np.array(keys, np.int32), legend, files)
 

@@ -8,21 +8,21 @@ from ggufscope import jobs
 from ggufscope.browser import colours, overview
 from ggufscope.browser.engine import Engine
 from ggufscope.graph.flow import EdgeKind, Flow, Node, NodeKind
-from ggufscope.graph.folds import Fold
 from ggufscope.graph.layer import layer_flow
+from ggufscope.graph.layer_groups import LayerGroup
 from ggufscope.graph.modules import Member
 from ggufscope.graph.network import Network, network_of
 from ggufscope.model import Model
 from ggufscope.text import plural, printable, shape_text, shorten, spans_text
 
 MOST_ROWS = 24  # of one node
-MOST_CHOICES = 1000  # layers that a fold offers one by one
+MOST_CHOICES = 1000  # layers that a layer group offers one by one
 _MOST_TYPES = 3
 _NAME_WIDTH = 44
 _HEAD_WIDTH = 26
 
 
-class FoldChoice(TypedDict):
+class LayerGroupChoice(TypedDict):
     node: int
     layer: int  # negative for all of them
 
@@ -68,7 +68,7 @@ class Diagram:
 
 
 @dataclass(frozen=True)
-class OpenFold:
+class OpenLayerGroup:
     node: int
     layer: int
     layers: list[int]
@@ -79,7 +79,7 @@ class OpenFold:
 class ModelGraph:
     caption: str
     top: Diagram
-    opened: list[OpenFold]
+    opened: list[OpenLayerGroup]
 
 
 def _name(name: str) -> str:
@@ -95,7 +95,7 @@ async def _row(label: str, members: list[Member]) -> GraphRow:
         for slot in member.slots:
             types.update(tensor.type for tensor in slot.tensors)
             shapes |= {tensor.shape for tensor in slot.tensors}
-            await jobs.checkpoint("Drawing the graph")
+            await jobs.progress("Drawing the graph")
     first = members[0].slots[0]
     shape = shorten(shape_text(shapes.pop()), _NAME_WIDTH) if len(shapes) == 1 else "shapes differ"
     if len(members) == 1 and len(first.keys) > 1:
@@ -114,12 +114,14 @@ def _unwrapped(name: str) -> str:
     return _name(name[start:] if start else name.rpartition(".")[2])
 
 
-def _fold_notes(fold: Fold) -> list[str]:
-    layers = ("layer " if len(fold.numbers) == 1 else "layers ") + spans_text(fold.numbers)
-    return [note for note in (fold.blocks, printable(shorten(fold.difference, _NAME_WIDTH)), layers) if note]
+def _layer_group_notes(layer_group: LayerGroup) -> list[str]:
+    layers = ("layer " if len(layer_group.numbers) == 1 else "layers ") + spans_text(layer_group.numbers)
+    return [
+        note for note in (layer_group.blocks, printable(shorten(layer_group.difference, _NAME_WIDTH)), layers) if note
+    ]
 
 
-async def _node(node: Node, fold: Fold | None) -> GraphNode:
+async def _node(node: Node, layer_group: LayerGroup | None) -> GraphNode:
     name = node.modules[0].name if len(node.modules) == 1 and node.kind == "tensors" else ""
     members = [member for module in node.modules for member in module.members]
     listed, rest = members[:MOST_ROWS], members[MOST_ROWS:]
@@ -127,32 +129,34 @@ async def _node(node: Node, fold: Fold | None) -> GraphNode:
     rows = [await _row(_name(member.name.removeprefix(name).lstrip("._")), [member]) for member in listed]
     if rest:
         rows.append(await _row(f"and {len(rest):,} more", rest))
-    notes = _fold_notes(fold) if fold else [_name(node.note)] if node.note else []
+    notes = _layer_group_notes(layer_group) if layer_group else [_name(node.note)] if node.note else []
     return GraphNode(node.id, node.kind, node.title, _unwrapped(name), colours.COMPONENTS[node.component], notes, rows)
 
 
-async def _diagram(flow: Flow, folds: dict[int, Fold]) -> Diagram:
+async def _diagram(flow: Flow, layer_groups: dict[int, LayerGroup]) -> Diagram:
     edges = [
         GraphEdge(edge.source.id, edge.target.id, edge.kind, edge.source.result if edge.kind == "flow" else "")
         for edge in flow.edges
     ]
-    return Diagram([await _node(node, folds.get(node.id)) for node in flow.nodes], edges)
+    return Diagram([await _node(node, layer_groups.get(node.id)) for node in flow.nodes], edges)
 
 
-async def describe(model: Model, network: Network, opened: list[FoldChoice] | None) -> ModelGraph:
+async def describe(model: Model, network: Network, opened: list[LayerGroupChoice] | None) -> ModelGraph:
     if opened is None:
-        opened = [{"node": node, "layer": -1} for node in network.folds if len(network.folds) == 1]
+        opened = [{"node": node, "layer": -1} for node in network.layer_groups if len(network.layer_groups) == 1]
     insides = []
     for choice in opened:
-        fold, layer = network.folds[choice["node"]], choice["layer"]
-        flow = await layer_flow(model, fold.stack, fold.numbers if layer < 0 else [layer])
-        insides.append(OpenFold(choice["node"], layer, fold.numbers[:MOST_CHOICES], await _diagram(flow, {})))
+        layer_group, layer = network.layer_groups[choice["node"]], choice["layer"]
+        flow = await layer_flow(model, layer_group.stack, layer_group.numbers if layer < 0 else [layer])
+        insides.append(
+            OpenLayerGroup(choice["node"], layer, layer_group.numbers[:MOST_CHOICES], await _diagram(flow, {}))
+        )
     caption = f"{_name(model.name)}: inferred from the names and shapes of {plural(len(model.tensors), 'tensor')}"
-    return ModelGraph(caption, await _diagram(network.flow, network.folds), insides)
+    return ModelGraph(caption, await _diagram(network.flow, network.layer_groups), insides)
 
 
-async def model_graph(engine: Engine, model: int, opened: list[FoldChoice] | None) -> ModelGraph:
-    """Without `opened`, a model's only fold is open."""
+async def model_graph(engine: Engine, model: int, opened: list[LayerGroupChoice] | None) -> ModelGraph:
+    """Without `opened`, a model's only layer group is open."""
 
     async def make() -> Network:
         return await network_of(engine.model(model), await overview.layout(engine, model))

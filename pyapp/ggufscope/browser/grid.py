@@ -34,12 +34,12 @@ class Look:
 
 
 @dataclass(frozen=True)
-class Meant:
+class LegendEntry:
     label: str
     colour: str
 
 
-_OFF_THE_SCALE = Meant("off the scale", "#f783ac")
+_OFF_THE_SCALE = LegendEntry("off the scale", "#f783ac")
 
 
 @dataclass(frozen=True)
@@ -58,13 +58,13 @@ class Grid:
     more_rows: int
     cells: NDArray[np.int32]  # (rows, layers), flat: an index into `looks`, or -1 where there is no tensor
     looks: list[Look]
-    legend: list[Meant]
+    legend: list[LegendEntry]
 
 
 class Painter(Protocol):
     def look(self, role: str, slot: Slot) -> Look: ...
 
-    def legend(self) -> list[Meant]:
+    def legend(self) -> list[LegendEntry]:
         """For the cells that have been looked at."""
 
 
@@ -96,12 +96,12 @@ class _HeaderPainter:
         name = types[0] if len(types) == 1 else "several types"
         return Look(self._used.setdefault(name, colours.of_type(name)), text, dotted)
 
-    def legend(self) -> list[Meant]:
+    def legend(self) -> list[LegendEntry]:
         if self._colouring != "size":
-            return [Meant(printable(label), colour) for label, colour in self._used.items()]
+            return [LegendEntry(printable(label), colour) for label, colour in self._used.items()]
         shares = np.linspace(0, 1, len(colours.RISING) if self._range else 1).tolist()
         return [
-            Meant(size_text(2 ** (self._least + at * self._range)), colours.between(colours.RISING, at))
+            LegendEntry(size_text(2 ** (self._least + at * self._range)), colours.between(colours.RISING, at))
             for at in shares
         ]
 
@@ -112,17 +112,19 @@ class ScalePainter:
     def __init__(
         self,
         stack: Stack,
-        read: Callable[[Slot], tuple[float | Meant, str]],
+        read: Callable[[Slot], tuple[float | LegendEntry, str]],
         label: Callable[[float], str],
         *,
         logarithmic: bool = True,
     ) -> None:
         self._read, self._label, self._logarithmic = read, label, logarithmic
         figures = (read(slot)[0] for layer in stack.layers.values() for slot in layer.values())
-        self._places = [at for each in figures if not isinstance(each, Meant) and (at := self._place(each)) is not None]
+        self._places = [
+            at for each in figures if not isinstance(each, LegendEntry) and (at := self._place(each)) is not None
+        ]
         self._least = min(self._places, default=0)
         self._range = max(self._places, default=0) - self._least
-        self._special: dict[Meant, None] = {}
+        self._special: dict[LegendEntry, None] = {}
 
     def _place(self, figure: float) -> float | None:
         if not isfinite(figure) or (self._logarithmic and figure <= 0):
@@ -131,18 +133,18 @@ class ScalePainter:
 
     def look(self, role: str, slot: Slot) -> Look:
         figure, text = self._read(slot)
-        if isinstance(figure, Meant) or (place := self._place(figure)) is None:
-            meant = figure if isinstance(figure, Meant) else _OFF_THE_SCALE
+        if isinstance(figure, LegendEntry) or (place := self._place(figure)) is None:
+            meant = figure if isinstance(figure, LegendEntry) else _OFF_THE_SCALE
             self._special[meant] = None
             return Look(meant.colour, text)
         return Look(colours.between(colours.RISING, (place - self._least) / (self._range or 1)), text)
 
-    def legend(self) -> list[Meant]:
+    def legend(self) -> list[LegendEntry]:
         shares = np.linspace(0, 1, len(colours.RISING) if self._range else int(bool(self._places))).tolist()
         places = [self._least + share * self._range for share in shares]
         labels = [self._label(exp(place) if self._logarithmic else place) for place in places]
         scale = {label: colours.between(colours.RISING, share) for label, share in zip(labels, shares, strict=True)}
-        return [*(Meant(*each) for each in scale.items()), *self._special]
+        return [*(LegendEntry(*each) for each in scale.items()), *self._special]
 
 
 def grid_of(stack: Stack, counts: dict[str, int], page: int, painter: Painter) -> Grid:

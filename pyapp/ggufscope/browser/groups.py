@@ -13,7 +13,7 @@ from ggufscope.formats.versions import Relation, Version, plain_name, unmarked
 from ggufscope.model import Model
 from ggufscope.tokenizer.checkpoint import files as tokenizer_files
 
-COMPANIONS = frozenset((shards.CONFIG, shards.ADAPTER_CONFIG, *tokenizer_files.NAMES))
+SIDE_FILES = frozenset((shards.CONFIG, shards.ADAPTER_CONFIG, *tokenizer_files.NAMES))
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ Pieces = dict[str, Piece]  # by plain name
 
 def by_name(pieces: Iterable[Piece]) -> Pieces:
     """Of two downloads of one file: the larger weights, or else the one whose name has no marks."""
-    ranked = sorted(pieces, key=lambda each: (0 if each.name in COMPANIONS else each.file.size, -len(each.path)))
+    ranked = sorted(pieces, key=lambda each: (0 if each.name in SIDE_FILES else each.file.size, -len(each.path)))
     return {piece.name: piece for piece in ranked}
 
 
@@ -61,7 +61,7 @@ class Group:
     files: list[Piece]  # with whatever else its folder holds
     entry: str
     weights: Pieces
-    companions: Pieces  # with its index
+    side_files: Pieces  # with its index
     listed: dict[str, str]  # by plain name: the path, from the entry's folder, at which a shard is looked for
     is_checkpoint: bool
     is_whole: bool = False  # known only once it is open
@@ -73,29 +73,29 @@ class Group:
 
     @property
     def members(self) -> Pieces:
-        return self.weights | self.companions
+        return self.weights | self.side_files
 
     @cached_property
     def families(self) -> set[str]:
         return set(map(shards.family, [*self.weights, *self.listed]))
 
-    def with_members(self, weights: Pieces, companions: Pieces, listed: dict[str, str]) -> "Group":
+    def with_members(self, weights: Pieces, side_files: Pieces, listed: dict[str, str]) -> "Group":
         """Each is put where opening the model will look for it."""
 
         def placed(piece: Piece, name: str) -> Piece:
             return replace(piece, path=posixpath.join(self.folder, name))
 
         weights = {name: placed(each, listed.get(name) or each.source.name) for name, each in weights.items()}
-        companions = {name: placed(each, unmarked(each.path)) for name, each in companions.items()}
-        members = weights | companions
+        side_files = {name: placed(each, unmarked(each.path)) for name, each in side_files.items()}
+        members = weights | side_files
         taken = {(posixpath.dirname(each.path), name) for name, each in members.items()}
         others = [each for each in self.files if (posixpath.dirname(each.path), each.name) not in taken]
         entry = members[name].path if (name := plain_name(self.entry)) in members else self.entry
         files = [*others, *members.values()]
-        return replace(self, files=files, entry=entry, weights=weights, companions=companions, listed=listed)
+        return replace(self, files=files, entry=entry, weights=weights, side_files=side_files, listed=listed)
 
-    def with_companions(self, companions: Pieces) -> "Group":
-        return self.with_members(self.weights, self.companions | companions, self.listed)
+    def with_side_files(self, side_files: Pieces) -> "Group":
+        return self.with_members(self.weights, self.side_files | side_files, self.listed)
 
     async def opened(self) -> Model:
         return await opening.open_model(folder_of(self.files[0].host, self.files), self.entry)
@@ -104,7 +104,7 @@ class Group:
 async def groups_in(host: Host, pieces: list[Piece], is_folder: bool) -> list[Group]:
     """An index that lists none of the dropped weights stands for a model whose shards are yet to come."""
     folder, at = folder_of(host, pieces), {piece.path: piece for piece in pieces}
-    companions = [piece for piece in pieces if piece.name in COMPANIONS]
+    side_files = [piece for piece in pieces if piece.name in SIDE_FILES]
     indexes = {}
     for piece in (piece for piece in pieces if shards.is_index(piece.name)):
         with suppress(Error):  # opening it says what is wrong
@@ -120,7 +120,7 @@ async def groups_in(host: Host, pieces: list[Piece], is_folder: bool) -> list[Gr
         near = (path for path in indexes if posixpath.dirname(path) == parent)
         own = [path for path in near if not indexes[path].keys().isdisjoint(weights)][:1]
         unused.difference_update(own)
-        beside = [each for each in companions if is_folder and posixpath.dirname(each.path) == parent]
+        beside = [each for each in side_files if is_folder and posixpath.dirname(each.path) == parent]
         members = by_name([*map(at.__getitem__, own), *beside]) if is_checkpoint else {}
         files = pieces if is_folder else [*weights.values(), *members.values()]
         entry = model.path if is_folder or model.path in own else weights[first.name].path
@@ -135,8 +135,8 @@ def group_of(model: Model, files: list[Piece]) -> Group:
     entry = model.location.path
     at = {piece.path.casefold(): piece for piece in files}
     weights = (at.get(shards.beside(entry, part.name).casefold()) for part in model.parts)
-    indexes = {plain_name(source.name) for source in model.companions if shards.is_index(source.name)}
-    names = (COMPANIONS | indexes).difference(model.wanted) if model.format == "safetensors" else set()
+    indexes = {plain_name(source.name) for source in model.side_files if shards.is_index(source.name)}
+    names = (SIDE_FILES | indexes).difference(model.wanted) if model.format == "safetensors" else set()
     return Group(
         files,
         entry,
@@ -153,7 +153,7 @@ def is_complete(model: Model) -> bool:
 
 
 async def confirms(group: Group, names: Collection[str]) -> bool:
-    """Whether its weights bear out these of its companions. Raises ApartError if they contradict them."""
+    """Whether its weights bear out these of its side files. Raises ApartError if they contradict them."""
     from ggufscope.checks import belonging  # here, so that the first model opens without waiting for the checks
 
     try:
@@ -173,7 +173,7 @@ async def _check_shards(old: Group, new: Group, both: Group) -> None:
     except belonging.MisfitError as misfit:
         raise ApartError(str(misfit)) from None
     if not old.weights or not new.weights:
-        await confirms(both, (new if old.weights else old).companions.keys() & {shards.CONFIG})
+        await confirms(both, (new if old.weights else old).side_files.keys() & {shards.CONFIG})
 
 
 def _are_related(old: Group, new: Group) -> bool:
@@ -212,9 +212,9 @@ async def joined(old: Group, new: Group) -> Group:
     kept = {name: each for name, each in old.members.items() if await versions.is_readable(each.source)}
     members = (kept if new.folder else old.members) | new.members | winners
     weights = {name: each for name, each in members.items() if name in old.weights or name in new.weights}
-    companions = {name: each for name, each in members.items() if name not in weights}
-    both = (new if new.folder else old).with_members(weights, companions, old.listed | new.listed)
-    ours, theirs = (group.members.keys() - COMPANIONS for group in (old, new))
+    side_files = {name: each for name, each in members.items() if name not in weights}
+    both = (new if new.folder else old).with_members(weights, side_files, old.listed | new.listed)
+    ours, theirs = (group.members.keys() - SIDE_FILES for group in (old, new))
     if ours - theirs and theirs - ours:
         await _check_shards(old, new, both)
     return both

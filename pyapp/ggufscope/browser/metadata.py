@@ -82,7 +82,7 @@ async def _matches_by_items(key: str, value: Value, query: Query) -> bool:
 async def _groups(values: dict[str, Value], query: Query) -> list[Group[str]]:
     groups = defaultdict(list)
     for i, (key, value) in enumerate(values.items()):
-        await jobs.checkpoint("Searching", i, len(values))
+        await jobs.progress("Searching", i, len(values))
         if (
             query.is_in(key)
             or query.is_in_value(key, value, _SHORT_ARRAY)

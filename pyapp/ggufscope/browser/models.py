@@ -11,7 +11,7 @@ from ggufscope.browser.host import PickedFile, PickedFolder
 from ggufscope.compare.reloading import changes
 from ggufscope.formats import opening, shards
 from ggufscope.formats.catalogue import Listed, SeveralModelsError
-from ggufscope.memory.shelf import Shelf
+from ggufscope.memory.listing import Listing
 from ggufscope.model import Finding, Model
 from ggufscope.sources.base import Location
 from ggufscope.sources.client import Client
@@ -88,7 +88,7 @@ async def _open(engine: Engine, key: int, location: Location, previous: int | No
     try:
         path = await opening.entry_of(location)
     except SeveralModelsError as several:
-        engine.shelves[key] = Shelf(location.folder, several.models)
+        engine.listings[key] = Listing(location.folder, several.models)
         return Choice(key, several.place, several.models)
     model = engine.models[key] = await opening.open_model(location.folder, path)
     old = None if previous is None else engine.models.get(previous)

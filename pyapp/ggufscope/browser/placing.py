@@ -7,7 +7,7 @@ from typing import TypedDict
 from ggufscope import limits
 from ggufscope.browser.engine import Engine
 from ggufscope.browser.groups import (
-    COMPANIONS,
+    SIDE_FILES,
     ApartError,
     Group,
     Piece,
@@ -91,14 +91,14 @@ def _names(pieces: Pieces) -> str:
 
 async def _with_bundle(group: Group, bundle: Pieces) -> tuple[Group, bool | None]:
     """With whether anything shows that they belong together; None if it has these very files already."""
-    relations = {name: await bundle[name].relation_to(old) for name, old in group.companions.items() if name in bundle}
+    relations = {name: await bundle[name].relation_to(old) for name, old in group.side_files.items() if name in bundle}
     for name, relation in relations.items():
         if relation in ("other", "copy"):
             raise ApartError(f"It has its own {name}.")
     new = {name: piece for name, piece in bundle.items() if relations.get(name) not in ("same", "cut")}
     if not new:
         return group, None
-    grown = group.with_companions(new)
+    grown = group.with_side_files(new)
     return grown, await confirms(grown, new) or bool(relations)
 
 
@@ -137,7 +137,7 @@ class _Planner:
 
     async def take_loose(self, pieces: list[Piece]) -> None:
         groups = await groups_in(self.engine.host, pieces, is_folder=False)
-        bundle = by_name(piece for piece in pieces if piece.name in COMPANIONS)
+        bundle = by_name(piece for piece in pieces if piece.name in SIDE_FILES)
         grouped = {name for group in groups for name in group.members} | bundle.keys()
         await self.forget(bundle)
         checkpoints, is_taken = sum(group.is_checkpoint for group in groups), False
@@ -147,18 +147,18 @@ class _Planner:
                     indexes = by_name(
                         each for each in pieces if shards.is_index(each.name) and each.name not in grouped
                     )
-                    grown = group.with_companions(bundle | indexes)
+                    grown = group.with_side_files(bundle | indexes)
                     if checkpoints > 1:
                         await confirms(grown, bundle)
                     group, is_taken = grown, True
             self.placements.append(await self.placement(group))
         if bundle and not is_taken:
-            await self.take_companions(bundle, may_guess=not groups)
+            await self.take_side_files(bundle, may_guess=not groups)
         for piece in (piece for piece in pieces if piece.name not in grouped):
             if recognise.is_template(piece.name, await piece.source.head()):
                 await self.forget(by_name([piece]))
                 self.waiting.append(by_name([piece]))
-            elif not (grouped and catalogue.is_companion(piece.path)):  # opening it says what it is
+            elif not (grouped and catalogue.is_side_file(piece.path)):  # opening it says what it is
                 self.placements.append(TabPlan(_placed([piece]), piece.path))
 
     async def forget(self, pieces: Pieces) -> None:
@@ -185,8 +185,8 @@ class _Planner:
                     note = f"This does not fit the {self.engine.model(model).name} that was open. {apart}"
         added: list[Piece] = []
         if group.is_checkpoint and (joins or may_open):
-            await self.forget(fresh.companions)
-            may_guess = not joins and not (group.folder and shards.CONFIG in group.companions)
+            await self.forget(fresh.side_files)
+            may_guess = not joins and not (group.folder and shards.CONFIG in group.side_files)
             group, added = await self.adopt(group, may_guess)
         if added:
             note = f"Added {_names(by_name(added))}, dropped earlier."
@@ -219,7 +219,7 @@ class _Planner:
         added: list[Piece] = []
         for guessing in (False, True):
             for bundle in reversed(self.waiting) if may_guess or not guessing else ():
-                if not bundle or not COMPANIONS.issuperset(bundle):
+                if not bundle or not SIDE_FILES.issuperset(bundle):
                     continue
                 try:
                     grown, shown = await _with_bundle(group, bundle)
@@ -233,7 +233,7 @@ class _Planner:
                     bundle.clear()
         return group, added
 
-    async def take_companions(self, bundle: Pieces, may_guess: bool) -> None:
+    async def take_side_files(self, bundle: Pieces, may_guess: bool) -> None:
         """To the checkpoint that bears them out; else to the one in view, unless that has come with its folder."""
         checkpoints = {model: group for model, group in self.tabs.items() if group.is_checkpoint}
         may_guess = may_guess and not any(self.waiting)
@@ -242,12 +242,12 @@ class _Planner:
         for model, group in checkpoints.items():
             try:
                 grown, shown = await _with_bundle(group, bundle)
-                if shown and bundle.keys().isdisjoint(group.companions):
+                if shown and bundle.keys().isdisjoint(group.side_files):
                     await self.rule_out_twin(group, bundle)
             except ApartError as apart:
                 self.objects(bundle, group, apart)
                 continue
-            is_bare = not group.folder or shards.CONFIG not in group.companions
+            is_bare = not group.folder or shards.CONFIG not in group.side_files
             if shown is not False or (may_guess and is_bare and (model == self.current or is_only)):
                 ranked.append(((True, False, None).index(shown), model, grown))
             if shown:
@@ -262,14 +262,14 @@ class _Planner:
         """Waiting files that would also fit these weights announce a fine-tune, whose files these may be."""
         for other in self.waiting:
             try:
-                is_twin = other.keys().isdisjoint(bundle) and await confirms(group.with_companions(other), other)
+                is_twin = other.keys().isdisjoint(bundle) and await confirms(group.with_side_files(other), other)
             except ApartError:
                 continue
             if is_twin:
                 raise ApartError(f"It may go with the {_names(other)} that is waiting.")
 
     def add(self, model: int, grown: Group, bundle: Pieces) -> None:
-        new = {name: piece for name, piece in bundle.items() if name not in self.tabs[model].companions}
+        new = {name: piece for name, piece in bundle.items() if name not in self.tabs[model].side_files}
         note, added = f"Added {_names(new)}." if new else None, [piece.id for piece in new.values()]
         self.placements.append(TabPlan(_placed(grown.files), grown.entry, [model], note=note, added=added))
 
@@ -277,7 +277,7 @@ class _Planner:
         first, *others = bundle.values()
         files, objection = _placed([first, *others]), self.objections.get(first.id, "")
         note = f"{_names(bundle)} will join {'their' if others else 'its'} weights when you drop them. {objection}"
-        if others or (first.name in COMPANIONS and first.name != _OWN_TEMPLATE):
+        if others or (first.name in SIDE_FILES and first.name != _OWN_TEMPLATE):
             return Aside(files, note.strip())
         try:
             source = first.source
@@ -298,10 +298,10 @@ async def plan(engine: Engine, drop: Drop, tabs: list[OpenFiles], waiting: list[
     pieces = planner.pieces(drop["files"])
     top = [replace(piece, path=piece.source.name) for piece in pieces if piece.path.count("/") == 1]
     if (model := drop["into"]) in planner.tabs:
-        planner.add(model, planner.tabs[model].with_companions(by_name(pieces)), by_name(pieces))
+        planner.add(model, planner.tabs[model].with_side_files(by_name(pieces)), by_name(pieces))
     elif not drop["is_folder"]:
         await planner.take_loose(pieces)
-    elif COMPANIONS & by_name(top).keys() and all(catalogue.is_companion(piece.path) for piece in pieces):
+    elif SIDE_FILES & by_name(top).keys() and all(catalogue.is_side_file(piece.path) for piece in pieces):
         await planner.take_loose(top)  # a folder with the tokenizer or configuration alone
     else:
         await planner.take_folder(pieces, drop["entry"])

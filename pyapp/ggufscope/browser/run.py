@@ -11,10 +11,10 @@ from ggufscope.errors import Error
 from ggufscope.memory import offload
 from ggufscope.memory.cache import CacheType, cells, describe
 from ggufscope.memory.commands import Settings, commands_for
-from ggufscope.memory.memory import LONGEST_CONTEXT, Memory, Needs, needs_of
+from ggufscope.memory.estimate import LONGEST_CONTEXT, Estimator, Memory, estimator_of
+from ggufscope.memory.model_address import Download, address_of
 from ggufscope.memory.offload import Placement, parse_size
 from ggufscope.memory.quoting import Shell
-from ggufscope.memory.whereabouts import Download, whereabouts_of
 from ggufscope.text import quoted
 
 T = TypeVar("T")
@@ -41,7 +41,7 @@ class RunPlan:
     trained_context: int | None
     design: str
     cache_types: list[CacheType]
-    doubts: list[str]
+    caveats: list[str]
     remarks: list[str]
     problems: list[str]  # with what was typed. What depends on such a field is left out
     usable_vram: int | None
@@ -55,7 +55,7 @@ class ListedFit:
     path: str
     total: int | None
     placement: Placement | None
-    doubt: str
+    caveat: str
 
 
 def _context(text: str) -> int | None:
@@ -76,20 +76,22 @@ def _cache_type(text: str) -> CacheType:
     raise Error(f"The cache type is {quoted(text)}, which is none of {', '.join(known)}.")
 
 
-def _curve(needs: Needs, context: int, cache_type: CacheType) -> list[Memory]:
-    longest = min(max(needs.trained_context or _PLOTTED_IF_UNTRAINED, context, 2 * _SHORTEST_PLOTTED), LONGEST_CONTEXT)
+def _curve(estimator: Estimator, context: int, cache_type: CacheType) -> list[Memory]:
+    longest = min(
+        max(estimator.trained_context or _PLOTTED_IF_UNTRAINED, context, 2 * _SHORTEST_PLOTTED), LONGEST_CONTEXT
+    )
     steps = range(_POINTS_PER_DOUBLING * longest.bit_length())
     spaced = (cells(round(_SHORTEST_PLOTTED * 2 ** (step / _POINTS_PER_DOUBLING))) for step in steps)
     contexts = {context, longest, *(length for length in spaced if length < longest)}
-    return [needs.memory(length, cache_type) for length in sorted(contexts)]
+    return [estimator.memory(length, cache_type) for length in sorted(contexts)]
 
 
 async def run_plan(
     engine: Engine, model: int, context: str, cache_type: str, vram: str, ram: str, shell: Shell
 ) -> RunPlan:
     opened = engine.model(model)
-    needs = await engine.once(model, "needs", partial(needs_of, opened))
-    where = await engine.once(model, "whereabouts", partial(whereabouts_of, opened))
+    estimator = await engine.once(model, "estimator", partial(estimator_of, opened))
+    where = await engine.once(model, "whereabouts", partial(address_of, opened))
     problems: list[str] = []
 
     def field(parse: Callable[[], T]) -> T | None:
@@ -99,25 +101,25 @@ async def run_plan(
             problems.append(str(error))
             return None
 
-    has_settings = needs.caches is not None or needs.widths is not None
-    tokens = field(lambda: _context(context) or needs.usual_context)
+    has_settings = estimator.caches is not None or estimator.widths is not None
+    tokens = field(lambda: _context(context) or estimator.usual_context)
     kind = field(lambda: _cache_type(cache_type))
     gpu, host = field(lambda: parse_size(vram, "VRAM")), field(lambda: parse_size(ram, "RAM"))
     # A wrong VRAM is not a machine without a GPU.
     machine = None if vram.strip() and gpu is None else offload.machine_of(gpu, host)
-    placement = offload.place(needs, tokens, kind, machine) if tokens and kind and machine else None
-    commands = commands_for(opened, needs, where, Settings(tokens, kind, placement) if tokens and kind else None)
+    placement = offload.place(estimator, tokens, kind, machine) if tokens and kind and machine else None
+    commands = commands_for(opened, estimator, where, Settings(tokens, kind, placement) if tokens and kind else None)
     return RunPlan(
-        weights=needs.weights.total,
-        memory=needs.memory(tokens, kind) if tokens and kind else None,
-        curve=_curve(needs, tokens or needs.usual_context, kind) if has_settings and kind else [],
+        weights=estimator.weights.total,
+        memory=estimator.memory(tokens, kind) if tokens and kind else None,
+        curve=_curve(estimator, tokens or estimator.usual_context, kind) if has_settings and kind else [],
         has_settings=has_settings,
-        usual_context=needs.usual_context,
-        trained_context=needs.trained_context,
-        design=describe(needs.caches or []),
+        usual_context=estimator.usual_context,
+        trained_context=estimator.trained_context,
+        design=describe(estimator.caches or []),
         cache_types=list(get_args(CacheType)),
-        doubts=needs.doubts,
-        remarks=needs.remarks(tokens, kind) if tokens and kind else [],
+        caveats=estimator.caveats,
+        remarks=estimator.remarks(tokens, kind) if tokens and kind else [],
         problems=problems,
         usable_vram=gpu - offload.MARGIN if gpu and gpu > offload.MARGIN else None,
         placement=None if problems else placement,
@@ -131,16 +133,16 @@ async def listed_fits(
 ) -> list[ListedFit]:
     given, kind = _context(context), _cache_type(cache_type)
     machine = offload.machine_of(parse_size(vram, "VRAM"), parse_size(ram, "RAM"))
-    if choice not in engine.shelves:
+    if choice not in engine.listings:
         raise Error("That list has been closed.")
 
-    def fit(path: str, needs: Needs | Error) -> ListedFit:
-        if isinstance(needs, Error):
-            return ListedFit(path, None, None, str(needs))
-        if needs.gap:
-            return ListedFit(path, None, None, f"No verdict: {needs.gap}")
-        tokens = given or needs.usual_context
-        placement = offload.place(needs, tokens, kind, machine) if machine else None
-        return ListedFit(path, needs.memory(tokens, kind).total, placement, " ".join(needs.doubts))
+    def fit(path: str, estimator: Estimator | Error) -> ListedFit:
+        if isinstance(estimator, Error):
+            return ListedFit(path, None, None, str(estimator))
+        if estimator.gap:
+            return ListedFit(path, None, None, f"No verdict: {estimator.gap}")
+        tokens = given or estimator.usual_context
+        placement = offload.place(estimator, tokens, kind, machine) if machine else None
+        return ListedFit(path, estimator.memory(tokens, kind).total, placement, " ".join(estimator.caveats))
 
-    return [fit(path, needs) for path, needs in (await engine.shelves[choice].needs()).items()]
+    return [fit(path, estimator) for path, estimator in (await engine.listings[choice].estimators()).items()]

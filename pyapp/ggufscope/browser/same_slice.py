@@ -59,8 +59,8 @@ def _place(compared: Comparison, tensor: str | None) -> int:
 
 
 def _aligned(pair: Pair) -> Aligned:
-    if pair.obstacle or not pair.aligned:
-        blocked = Unreadable(pair.own.matrix.shape, pair.obstacle or "")
+    if pair.problem or not pair.aligned:
+        blocked = Unreadable(pair.own.matrix.shape, pair.problem or "")
         return Aligned(blocked, blocked, [], rounds=False)
     return pair.aligned
 

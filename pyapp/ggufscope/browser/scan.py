@@ -9,7 +9,7 @@ from ggufscope.arch.layers import Slot
 from ggufscope.browser import host, overview
 from ggufscope.browser.checks import Checked, checked, examination
 from ggufscope.browser.engine import Engine
-from ggufscope.browser.grid import Grid, Meant, ScalePainter, grid_of
+from ggufscope.browser.grid import Grid, LegendEntry, ScalePainter, grid_of
 from ggufscope.checks.examination import Examination
 from ggufscope.checks.examined import FileHash
 from ggufscope.checks.values.plan import REMOTE_BUDGET, plan_of
@@ -21,9 +21,9 @@ from ggufscope.sources.client import Client
 from ggufscope.sources.hub import HubFolder
 from ggufscope.text import percent_text, plural, printable, share_text, size_text
 
-_UNREAD = Meant("not read", "#868e9666")
-_NON_FINITE = Meant("NaN or infinite", "#e03131")
-_ALL_ZERO = Meant("all zeros", "#f783ac")
+_UNREAD = LegendEntry("not read", "#868e9666")
+_NON_FINITE = LegendEntry("NaN or infinite", "#e03131")
+_ALL_ZERO = LegendEntry("all zeros", "#f783ac")
 
 
 @dataclass(frozen=True)
@@ -133,7 +133,7 @@ async def scan_grid(
     measured = (await examination(engine, model)).scans.measured()
     by_key = {reading.key: reading for reading in measured if reading.is_whole}
 
-    def read(slot: Slot) -> tuple[float | Meant, str]:
+    def read(slot: Slot) -> tuple[float | LegendEntry, str]:
         if not (readings := [by_key[key] for key in slot.keys if key in by_key]):
             return _UNREAD, "Not read by a full scan"
         figures = _figures(readings)

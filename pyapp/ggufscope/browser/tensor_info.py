@@ -52,7 +52,7 @@ class TensorInfo:
     leading: list[int]  # the axes before the last two; each index into them is a slice
     rows: int  # of one slice
     cols: int
-    obstacle: str | None  # why it cannot be drawn
+    problem: str | None  # why it cannot be drawn
     shortfall: str | None  # why only its first rows are drawn, as one matrix
     has_bytes: bool
     modes: list[Labelled]
@@ -139,7 +139,7 @@ async def tensor_info(engine: Engine, model: int, tensor: str) -> TensorInfo | N
         rows=found.shape[-2] if whole and len(found.shape) > 1 else present,
         shortfall=None if whole else f"The file holds only the first {present:,} of its {found.rows:,} rows.",
         cols=found.cols,
-        obstacle=kind if isinstance(kind, str) else None,
+        problem=kind if isinstance(kind, str) else None,
         has_bytes=opened.bytes_present(found) > 0,
         modes=[] if isinstance(kind, str) else [Labelled(name, mode.label) for name, mode in modes_of(kind).items()],
         number_width=14 if isinstance(kind, str) or kind.dtype.itemsize <= 4 else 32 if kind.dtype.kind == "c" else 24,

@@ -20,7 +20,7 @@ from ggufscope.model import Model, Tensor
 from ggufscope.text import plural, printable, shape_text, shorten
 
 _OPEN_UP_TO = 24  # tensors; more, and the groups start closed
-_TENSORS_PER_CHECKPOINT = 2048
+_TENSORS_PER_YIELD = 2048
 
 
 class Arrangement(TypedDict):
@@ -92,8 +92,8 @@ async def _groups(engine: Engine, model: int, group: str, sort: str, query: str)
     words, group_of = [_matcher(word, keys) for word in query.split()], _GROUP_OF[group]
     members = defaultdict(list)
     sort_keys: dict[int, str | int] = {}
-    for start in range(0, len(tensors), _TENSORS_PER_CHECKPOINT):
-        found: Sequence[int] = range(start, min(start + _TENSORS_PER_CHECKPOINT, len(tensors)))
+    for start in range(0, len(tensors), _TENSORS_PER_YIELD):
+        found: Sequence[int] = range(start, min(start + _TENSORS_PER_YIELD, len(tensors)))
         for matches in words:
             with deadline.for_typed_pattern():
                 found = [i for i in found if matches(keys[i]) or matches(tensors[i].type)]
@@ -101,7 +101,7 @@ async def _groups(engine: Engine, model: int, group: str, sort: str, query: str)
             members[group_of(tensors[i])].append(i)
             if sort != "file":
                 sort_keys[i] = _natural(keys[i]) if sort == "name" else -tensors[i].bytes
-        await jobs.checkpoint("Arranging tensors", start, len(tensors))
+        await jobs.progress("Arranging tensors", start, len(tensors))
     labels = sorted(members, key=_natural) if sort == "name" or group == "layer" else list(members)
     if sort == "size":
         labels.sort(key=lambda label: -sum(tensors[i].bytes for i in members[label]))

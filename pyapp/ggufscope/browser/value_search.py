@@ -12,7 +12,7 @@ from ggufscope.reports import wording
 from ggufscope.text import from_utf8
 from ggufscope.tokenizer.spelling import to_bytes, unescaped
 
-_ITEMS_PER_CHECKPOINT = 4096
+_ITEMS_PER_YIELD = 4096
 _IN_A_NUMBER = re.compile("[0-9e.+-]+")
 
 
@@ -31,13 +31,13 @@ class Query:
 
     async def items(self, key: str, array: Value) -> AsyncGenerator[int, None]:
         """The indices of the items that hold it."""
-        for start in range(0, len(array.content), _ITEMS_PER_CHECKPOINT):
-            stop = start + _ITEMS_PER_CHECKPOINT
+        for start in range(0, len(array.content), _ITEMS_PER_YIELD):
+            stop = start + _ITEMS_PER_YIELD
             if self._may_be_among(key, array, start, stop):
                 for index, item in enumerate(array.items(start, stop), start):
                     if self.is_in_value(key, item):
                         yield index
-            await jobs.checkpoint("Searching", start, len(array.content))
+            await jobs.progress("Searching", start, len(array.content))
 
     async def is_in_an_item(self, key: str, array: Value) -> bool:
         async with aclosing(self.items(key, array)) as found:

@@ -77,7 +77,7 @@ class KindCount:
 @dataclass(frozen=True)
 class TokenizerInfo:
     method: str
-    doubts: list[str]
+    caveats: list[str]
     notes: list[str]
     token_count: int
     merge_count: int
@@ -127,7 +127,7 @@ async def tokenizer_info(engine: Engine, model: int) -> TokenizerInfo:
     special = sorted(token for token in {*vocabulary.roles.values(), *vocabulary.stops} if 0 <= token < len(vocabulary))
     return TokenizerInfo(
         method=printable(loaded.method),
-        doubts=loaded.doubts,
+        caveats=loaded.caveats,
         notes=list(loaded.notes),
         token_count=len(vocabulary),
         merge_count=len(vocabulary.merges),

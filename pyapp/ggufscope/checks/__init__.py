@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from ggufscope import jobs
-from ggufscope.checks import checkpoint, companions, hparams, odd_layers, projector, template, tensors, vocabulary
+from ggufscope.checks import add_ons, checkpoint, hparams, odd_layers, projector, template, tensors, vocabulary
 from ggufscope.checks.rule import Rule, Subject
 from ggufscope.checks.tokenized import Tokenized
 from ggufscope.model import Finding
@@ -18,7 +18,7 @@ HEADER_RULES: list[Rule[Subject]] = [
     *odd_layers.rules,
     *vocabulary.header_rules,
     *checkpoint.rules,
-    *companions.rules,
+    *add_ons.rules,
     *projector.rules,
 ]
 TOKENIZER_RULES: list[Rule[Tokenized]] = [*vocabulary.rules, *template.rules, *checkpoint.tokenizer_rules]
@@ -31,7 +31,7 @@ async def _run(rules: Iterable[Rule[S]], subject: Subject, given: S) -> list[Fin
             made = rule.check(given)
             found = [each async for each in made] if isinstance(made, AsyncIterator) else list(made)
             findings += [replace(each, code=rule.code) for each in found]
-            await jobs.checkpoint("Checking")
+            await jobs.progress("Checking")
     return findings
 
 

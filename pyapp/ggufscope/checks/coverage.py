@@ -55,8 +55,8 @@ def of_header(subject: Subject) -> Coverage:
 
 async def of_tokenizer(given: Tokenized) -> Coverage:
     if tokenizer := given.tokenizer:
-        text = " ".join([f"{plural(len(tokenizer.vocabulary), 'token')}: {tokenizer.method}.", *tokenizer.doubts[:2]])
-        return Coverage("partial" if tokenizer.doubts else "checked", printable(text))
+        text = " ".join([f"{plural(len(tokenizer.vocabulary), 'token')}: {tokenizer.method}.", *tokenizer.caveats[:2]])
+        return Coverage("partial" if tokenizer.caveats else "checked", printable(text))
     if given.model.format == "gguf":
         if "tokenizer.ggml.tokens" in given.model.metadata:
             return Coverage("skipped", "Its list of tokens is empty or unusable.")

@@ -12,7 +12,7 @@ from ggufscope.model import Finding, Model, Severity, Tensor, Value
 from ggufscope.text import listed
 
 AGAIN = "Convert the model again."
-_TENSORS_PER_CHECKPOINT = 1024
+_TENSORS_PER_YIELD = 1024
 
 S = TypeVar("S")
 Check = Callable[[S], Iterator[Finding] | AsyncIterator[Finding]]
@@ -82,6 +82,6 @@ def gguf_base(subject: Subject) -> Model | None:
 
 async def tensors_of(model: Model) -> AsyncIterator[Tensor]:
     for count, tensor in enumerate(model.tensors.values()):
-        if count % _TENSORS_PER_CHECKPOINT == 0:
-            await jobs.checkpoint("Checking the tensors", count, len(model.tensors))
+        if count % _TENSORS_PER_YIELD == 0:
+            await jobs.progress("Checking the tensors", count, len(model.tensors))
         yield tensor

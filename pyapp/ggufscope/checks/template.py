@@ -1,4 +1,4 @@
-"""Rules about chat templates. For a checkpoint, which may lack files that would settle it, a doubt is only a note."""
+"""Rules about chat templates. For a checkpoint, which may lack files that would settle it, a caveat is only a note."""
 
 from collections.abc import AsyncIterator
 
@@ -10,7 +10,7 @@ from ggufscope.model import Finding, Severity
 from ggufscope.text import from_utf8, quoted, some
 from ggufscope.tokenizer.chat import markers
 from ggufscope.tokenizer.chat.rendering import TemplateError
-from ggufscope.tokenizer.llama_cpp.keys import PREFIX
+from ggufscope.tokenizer.llama_cpp.metadata import PREFIX
 from ggufscope.tokenizer.loading import template_keys
 from ggufscope.tokenizer.vocabulary import Kind, Tokenizer
 
@@ -29,7 +29,7 @@ def _key(given: Tokenized, name: str = "default") -> str | None:
     return template_keys(given.model).get(name)
 
 
-def _doubt(given: Tokenized) -> Severity:
+def _caveat(given: Tokenized) -> Severity:
     return "warning" if given.model.format == "gguf" else "info"
 
 
@@ -109,7 +109,7 @@ async def markers_are_special_tokens(given: Tokenized) -> AsyncIterator[Finding]
                 else "llama.cpp mends that by its name, but other runtimes split it up"
             )
             yield finding(
-                _doubt(given),
+                _caveat(given),
                 f"The chat template writes {text}, but token {token} is typed as "
                 f"{Kind(vocabulary.kinds[token]).label}, not control. {effect}, and a reply may never stop. Mark it "
                 "as special in the checkpoint's tokenizer, then convert again.",
@@ -117,7 +117,7 @@ async def markers_are_special_tokens(given: Tokenized) -> AsyncIterator[Finding]
             )
     if absent := sorted(split - listed.keys()):
         yield finding(
-            "info" if _TRAINED_AS_TEXT.issuperset(absent) else _doubt(given),
+            "info" if _TRAINED_AS_TEXT.issuperset(absent) else _caveat(given),
             f"The chat template writes {some(absent, 6)}, for which the vocabulary has no special token, so the "
             "model sees pieces of text. Unless it was trained that way, the template is another model's or the "
             "added tokens were lost.",
@@ -144,7 +144,7 @@ async def a_turn_ends_with_a_stop_token(given: Tokenized) -> AsyncIterator[Findi
         text = from_utf8(b"".join(map(vocabulary.piece, ending))).strip()
         if split := [token for token in sorted(vocabulary.stops) if vocabulary.stored[token] in text]:
             yield finding(
-                _doubt(given),
+                _caveat(given),
                 f"The chat template ends a reply with the stop token {quoted(vocabulary.stored[split[0]])}, but that "
                 "is not typed as control, so it is split up in the prompt and a reply may never stop. Mark it as "
                 "special in the checkpoint's tokenizer, then convert again.",
@@ -153,7 +153,7 @@ async def a_turn_ends_with_a_stop_token(given: Tokenized) -> AsyncIterator[Findi
             return
         stops = some([vocabulary.stored[token] for token in sorted(vocabulary.stops)]) or "no token"
         yield finding(
-            _doubt(given),
+            _caveat(given),
             f"The chat template ends a reply with {quoted(text) if text else 'nothing'}, but generation stops only at "
             f"{stops}. So a reply may run on until the context is full. Make the token that ends a turn the EOS token.",
             key=_key(given),

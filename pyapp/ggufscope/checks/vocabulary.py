@@ -13,7 +13,7 @@ from ggufscope.model import Finding, Model, Severity
 from ggufscope.text import plural, quoted, some, suggestion
 from ggufscope.tokenizer import spelling
 from ggufscope.tokenizer.llama_cpp import fragments
-from ggufscope.tokenizer.llama_cpp.keys import PREFIX, Keys, Merges
+from ggufscope.tokenizer.llama_cpp.metadata import PREFIX, Keys, Merges
 from ggufscope.tokenizer.llama_cpp.pre_tokenizers import NEWER, PRE_TOKENIZERS
 from ggufscope.tokenizer.llama_cpp.roles import NO_TOKEN, ROLE_KEYS
 from ggufscope.tokenizer.llama_cpp.tokenizer import FAMILIES, as_loaded
@@ -42,7 +42,7 @@ _USUAL = {
     "bos": ("<s>", "<bos>", "<|begin_of_text|>"),
     "eos": ("<|im_end|>", "<|eot_id|>", "</s>", "<|endoftext|>", "<eos>"),
 }
-_MERGES_PER_CHECKPOINT = 4096
+_MERGES_PER_YIELD = 4096
 _ODD_MERGES = 0.01  # converters respell a few added tokens, which leaves their merges without a result
 
 
@@ -257,12 +257,12 @@ async def merges_make_tokens(given: Tokenized) -> AsyncIterator[Finding]:
     if not isinstance(merges, Merges):
         return
     odd: list[int] = []
-    for start in range(0, len(merges), _MERGES_PER_CHECKPOINT):
-        stop = min(start + _MERGES_PER_CHECKPOINT, len(merges))
+    for start in range(0, len(merges), _MERGES_PER_YIELD):
+        stop = min(start + _MERGES_PER_YIELD, len(merges))
         odd += merges.without_a_token(start, stop, known)
         if len(odd) > _ODD_MERGES * len(merges):
             break  # the rest cannot change the verdict
-        await jobs.checkpoint("Checking the merges", start, len(merges))
+        await jobs.progress("Checking the merges", start, len(merges))
     if odd:
         yield finding(
             "warning" if len(odd) > _ODD_MERGES * len(merges) else "info",

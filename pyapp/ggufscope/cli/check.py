@@ -13,7 +13,8 @@ from ggufscope.checks.rule import Subject
 from ggufscope.checks.values.record import ScanRecord
 from ggufscope.cli import scan
 from ggufscope.cli.isolation import in_subprocess
-from ggufscope.cli.running import print_lines, run_job
+from ggufscope.cli.output import print_lines
+from ggufscope.cli.runner import run_job
 from ggufscope.errors import ChangedError, Error, NotAModelError
 from ggufscope.library import open_on
 from ggufscope.model import Finding, Model

@@ -9,12 +9,12 @@ from pathlib import Path
 from ggufscope.arch.kinds import kind_of
 from ggufscope.arch.layers import layout_of
 from ggufscope.cli.isolation import in_subprocess
-from ggufscope.cli.output import writing
-from ggufscope.cli.running import print_lines, run_job
+from ggufscope.cli.output import print_lines, writing
+from ggufscope.cli.runner import run_job
 from ggufscope.compare.comparison import SAMPLE_BYTES, Comparison
 from ggufscope.compare.side_by_side import side_by_side
 from ggufscope.compare.tokens import token_changes
-from ggufscope.compare.verdict import Verdict, verdict_of
+from ggufscope.compare.verdict import verdict_of
 from ggufscope.errors import Error
 from ggufscope.library import open_on
 from ggufscope.memory.offload import parse_size
@@ -40,7 +40,8 @@ class Request:
     out: Path | None
 
 
-async def _compare(request: Request, host: NativeHost) -> tuple[list[str], Verdict]:
+async def _compare(request: Request, host: NativeHost) -> tuple[list[str], bool, list[str]]:
+    """What to print, whether the models differ, and what keeps "no" from being an answer."""
     everything = (request.budget or "").strip().lower() == "all"
     budget = None if everything else parse_size(request.budget or "", "--budget")
     a, b = await open_on(host, request.a), await open_on(host, request.b)
@@ -53,9 +54,10 @@ async def _compare(request: Request, host: NativeHost) -> tuple[list[str], Verdi
     layouts = [(model, await layout_of(model)) for model in (a, b)]
     table = side_by_side([(model, layout, await overview_of(model, layout)) for model, layout in layouts])
     tokens = await token_changes(a, b, tokenizer_of, in_subprocess)
+    unasked = []
     if not request.headers_only:
         if budget is None and not everything and comparison.download > _UNASKED_BYTES:
-            budget = SAMPLE_BYTES
+            budget, unasked = SAMPLE_BYTES, ["Only a sample was read. Give --budget to accept one."]
             print("ggufscope: comparing a sample. --budget all compares every value.", file=sys.stderr)
         try:
             await comparison.run(budget, imatrix)
@@ -65,13 +67,14 @@ async def _compare(request: Request, host: NativeHost) -> tuple[list[str], Verdi
     if request.out:
         with writing(request.out, a, b) as file:
             file.write(f"{text}\n".encode())
-    return [] if request.out else [text], verdict_of(comparison, tokens)
+    verdict = verdict_of(comparison, tokens)
+    return [] if request.out else [text], verdict.differs, verdict.gaps + unasked
 
 
 def run(request: Request) -> int:
     """Returns the exit status."""
-    lines, verdict = run_job(partial(_compare, request))
+    lines, differs, gaps = run_job(partial(_compare, request))
     print_lines(lines)
-    if not verdict.differs and verdict.gaps:
-        raise Error(f"No difference was found, but not all could be compared. {' '.join(verdict.gaps)}")
-    return int(verdict.differs)
+    if not differs and gaps:
+        raise Error(f"No difference was found, but not all could be compared. {' '.join(gaps)}")
+    return int(differs)

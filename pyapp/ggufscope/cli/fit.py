@@ -6,20 +6,20 @@ from collections.abc import Iterator
 
 from ggufscope.memory.cache import CacheType, describe
 from ggufscope.memory.commands import Settings, commands_for
-from ggufscope.memory.memory import Memory, needs_of
+from ggufscope.memory.estimate import Memory, estimator_of
+from ggufscope.memory.model_address import address_of
 from ggufscope.memory.offload import Machine, Placement, place
-from ggufscope.memory.whereabouts import whereabouts_of
 from ggufscope.model import Model
 from ggufscope.reports.structure import to_json
 from ggufscope.text import printable, size_text
 
 
-def _facts(memory: Memory, placement: Placement | None, doubts: list[str], notes: list[str]) -> dict[str, object]:
+def _facts(memory: Memory, placement: Placement | None, caveats: list[str], notes: list[str]) -> dict[str, object]:
     facts: dict[str, object] = {
         "weights_bytes": memory.weights,
         "cache_bytes": memory.cache,
         "compute_bytes": memory.compute,
-        "guess": bool(doubts),
+        "guess": bool(caveats),
         "notes": notes,
     }
     if placement:
@@ -50,20 +50,20 @@ def _table(memory: Memory, design: str) -> Iterator[str]:
 async def run(
     model: Model, context: int | None, cache_type: CacheType, machine: Machine | None, *, as_json: bool
 ) -> list[str]:
-    needs = await needs_of(model)
-    context = needs.usual_context if context is None else context
-    memory = needs.memory(context, cache_type)
-    placement = place(needs, context, cache_type, machine) if machine else None
-    notes = [*needs.doubts, *needs.remarks(context, cache_type)]
+    estimator = await estimator_of(model)
+    context = estimator.usual_context if context is None else context
+    memory = estimator.memory(context, cache_type)
+    placement = place(estimator, context, cache_type, machine) if machine else None
+    notes = [*estimator.caveats, *estimator.remarks(context, cache_type)]
     for sentence in notes:
         print("Note:", printable(sentence), file=sys.stderr)
     if as_json:
-        return [to_json(_facts(memory, placement, needs.doubts, notes))]
-    assumed = [f"context {context:,}", f"{cache_type} cache"] if needs.task else []
-    caution = [needs.gap or "a guess"] if needs.doubts else []
-    lines = [printable(" · ".join([model.name, *assumed, *caution])), *_table(memory, describe(needs.caches or []))]
+        return [to_json(_facts(memory, placement, estimator.caveats, notes))]
+    assumed = [f"context {context:,}", f"{cache_type} cache"] if estimator.task else []
+    caution = [estimator.gap or "a guess"] if estimator.caveats else []
+    lines = [printable(" · ".join([model.name, *assumed, *caution])), *_table(memory, describe(estimator.caches or []))]
     lines += ["", _verdict(placement)] if placement else []
     settings = Settings(context, cache_type, placement)
-    for command in commands_for(model, needs, await whereabouts_of(model), settings):
+    for command in commands_for(model, estimator, await address_of(model), settings):
         lines += ["", f"# {command.purpose}", command.line("powershell" if os.name == "nt" else "posix")]
     return lines

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from ggufscope.cli import chat, check, explain, fit, output, report, scan, tokenize, values
-from ggufscope.cli.running import run_on_model
+from ggufscope.cli.runner import run_on_model
 from ggufscope.memory.cache import CacheType
 from ggufscope.memory.offload import machine_of, parse_size
 from ggufscope.reports import formats

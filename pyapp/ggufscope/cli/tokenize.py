@@ -28,14 +28,14 @@ def read_text(given: str | None) -> str:
 
 def warn(tokenizer: Tokenizer) -> None:
     """What qualifies the ids goes to standard error, so that it is seen with --json too."""
-    for label, sentences in (("This is a guess.", tokenizer.doubts), ("Note:", tokenizer.notes)):
+    for label, sentences in (("This is a guess.", tokenizer.caveats), ("Note:", tokenizer.notes)):
         for sentence in sentences:
             print(label, printable(sentence), file=sys.stderr)
 
 
 def facts(tokenizer: Tokenizer, ids: list[int]) -> dict[str, object]:
     pieces = {token: from_utf8(tokenizer.vocabulary.piece(token)) for token in set(ids)}
-    return {"ids": ids, "pieces": [pieces[token] for token in ids], "guess": bool(tokenizer.doubts)}
+    return {"ids": ids, "pieces": [pieces[token] for token in ids], "guess": bool(tokenizer.caveats)}
 
 
 def token_lines(tokenizer: Tokenizer, ids: list[int]) -> Iterator[str]:
@@ -46,7 +46,7 @@ def token_lines(tokenizer: Tokenizer, ids: list[int]) -> Iterator[str]:
         remark = "" if kind == Kind.NORMAL else f"  ({kind.label})"
         return f"  {token:{len(str(len(vocabulary)))}}  {visible(vocabulary.piece(token))}{remark}"
 
-    yield printable(f"{plural(len(ids), 'token')} · {tokenizer.method}{' · a guess' if tokenizer.doubts else ''}")
+    yield printable(f"{plural(len(ids), 'token')} · {tokenizer.method}{' · a guess' if tokenizer.caveats else ''}")
     yield from map({token: line(token) for token in set(ids)}.__getitem__, ids)
 
 

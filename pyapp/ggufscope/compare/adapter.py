@@ -27,7 +27,7 @@ class Target:
     change: Change  # unscaled, if the scale is not known
 
     @property
-    def obstacle(self) -> str | None:
+    def problem(self) -> str | None:
         return self.change.matrix.reason if isinstance(self.change.matrix, Unreadable) else None
 
 
@@ -44,7 +44,7 @@ def short_name(name: str) -> str:
 
 def _target(model: Model, pair: LoraPair, scaling: Scaling) -> Target:
     if scaling.experts is None:
-        return Target(pair, scaling, Change(Unreadable((), scaling.doubt or "")))
+        return Target(pair, scaling, Change(Unreadable((), scaling.caveat or "")))
     scale, transposed = 1 if scaling.scale is None else scaling.scale, bool(setting(model, "fan_in_fan_out"))
     return Target(pair, scaling, lora.change_of(model, pair, scale, scaling.experts, transposed=transposed))
 
@@ -79,7 +79,7 @@ def _variants(model: Model, targets: list[Target]) -> Iterator[str]:
         yield f"It was trained on a base that {start[:40]} had altered, so B·A is not the change from the original."
     if any(key.startswith("adapter_config.kasa_config.") for key in model.metadata):
         yield "KaSA also takes the smallest singular values out of the base weights, which is not drawn."
-    if any(target.pair.between and not target.obstacle for target in targets):
+    if any(target.pair.between and not target.problem for target in targets):
         yield "A trained diagonal lies between B and A, and is multiplied in."
     if any((target.scaling.experts or 1) > 1 for target in targets):
         yield "A model that stores its experts as input × output, such as gpt-oss, gets the transpose for each."
@@ -100,8 +100,8 @@ async def adapter_of(model: Model) -> Adapter:
     scalings = await scalings_of(model, [pair for pair in pairs if pair.name not in later])
     targets = {}
     for pair in pairs:
-        targets[pair.name] = _target(model, pair, scalings.get(pair.name) or Scaling(pair.rank, doubt=_ALPHA_UNREAD))
-        await jobs.checkpoint("Listing the targets", len(targets), len(pairs))
+        targets[pair.name] = _target(model, pair, scalings.get(pair.name) or Scaling(pair.rank, caveat=_ALPHA_UNREAD))
+        await jobs.progress("Listing the targets", len(targets), len(pairs))
     is_dora = bool(setting(model, "use_dora")) or any(map(_DORA.search, model.tensors))
     dora = (
         "This is DoRA, so B·A is not the whole change: after adding it, the weights of each output are rescaled to a "
@@ -113,6 +113,6 @@ async def adapter_of(model: Model) -> Adapter:
 
 async def with_own_alpha(model: Model, target: Target) -> Target:
     """The target, with its alpha read if `adapter_of` left that for later."""
-    if target.scaling.doubt != _ALPHA_UNREAD:
+    if target.scaling.caveat != _ALPHA_UNREAD:
         return target
     return _target(model, target.pair, (await scalings_of(model, [target.pair]))[target.pair.name])

@@ -41,7 +41,7 @@ class Result:
     @property
     def is_due(self) -> bool:
         """Whether it can be read and has not been, or only in part."""
-        return self.is_sample or not (self.errors or self.failure or self.pair.obstacle)
+        return self.is_sample or not (self.errors or self.failure or self.pair.problem)
 
     @property
     def lacks_weighting(self) -> bool:
@@ -108,7 +108,7 @@ class Comparison:
     @property
     def download(self) -> int:
         """The bytes that comparing every value would fetch."""
-        return sum(_bytes(each.pair, remote=True) for each in self.results if not each.pair.obstacle)
+        return sum(_bytes(each.pair, remote=True) for each in self.results if not each.pair.problem)
 
     async def run(self, budget: int | None = None, imatrix: Model | None = None) -> None:
         """With a budget in bytes, a sample. A pair that was measured whole is read again only to weight it."""
@@ -135,7 +135,7 @@ class Comparison:
                     report(doing + jobs.time_left(time.monotonic() - started, passed, total), passed, total)
 
             jobs.on_progress.set(progress)
-            await jobs.checkpoint("Comparing")
+            await jobs.progress("Comparing")
             self.results[at] = await self._result(self.results[at].pair, region, imatrix)
             self._done += size
 
@@ -167,7 +167,7 @@ class Comparison:
         places = {each.pair.own.key: at for at, each in enumerate(self.results)}
         is_array = self._assembler.models[0].format == "npy"
         for rivals in [each for each in self._rivals if key is None or is_array or key in each.own]:
-            await jobs.checkpoint("Pairing tensors of one shape by their values")
+            await jobs.progress("Pairing tensors of one shape by their values")
             for pair in await diagnosis.settle(self._assembler, rivals):
                 if (at := 0 if is_array else places.get(pair.own.key)) is not None:
                     self.results[at] = Result(pair)
@@ -181,7 +181,7 @@ class Comparison:
             self.results[at] = Result(better.pair) if better else self.results[at]
 
     async def _errors(self, pair: Pair, region: Region | None, imatrix: Model | None) -> Errors | None:
-        if pair.obstacle or not (aligned := pair.aligned):
+        if pair.problem or not (aligned := pair.aligned):
             return None
         importance = await importance_for(imatrix, pair.own.key, aligned.own.shape) if imatrix else None
         measure = partial(

@@ -43,7 +43,7 @@ class ControlVector:
         return {layer: float((own * theirs[layer]).sum()) for layer, own in self.units().items() if layer in theirs}
 
 
-def _obstacle(model: Model, tensor: Tensor, width: int) -> str | None:
+def _problem(model: Model, tensor: Tensor, width: int) -> str | None:
     if (tensor.rows, tensor.cols) != (1, width):
         return f"{tensor.name} is not one row of {width:,} values."
     matrix = matrix_of(model, tensor)
@@ -70,6 +70,6 @@ async def control_vector_of(model: Model) -> ControlVector:
             total: Array = np.concatenate(rows).real.sum(axis=0, dtype=np.float64)
         return total
 
-    unread = {layer: why for layer, each in by_layer.items() for t in each if (why := _obstacle(model, t, width))}
+    unread = {layer: why for layer, each in by_layer.items() for t in each if (why := _problem(model, t, width))}
     layers = sorted(by_layer.keys() - unread.keys())
     return ControlVector(dict(zip(layers, await jobs.all_of(map(read, layers)), strict=True)), unread, strays, width)

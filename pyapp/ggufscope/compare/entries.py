@@ -23,7 +23,7 @@ _BESIDE = re.compile(
     r"(\.(qzeros|scales|biases|g_idx|weight_(?!packed)\w+|weight\.[\w.]+|q?scale_\w+|\w+_scale|input_zero_point)"
     r"|_scales|_scale_inv)$"
 )
-_TENSORS_PER_CHECKPOINT = 512
+_TENSORS_PER_YIELD = 512
 
 
 class UnreadableError(Error):
@@ -131,8 +131,8 @@ async def entries_of(model: Model) -> dict[str, Entry]:
     for count, (key, tensor) in enumerate(model.tensors.items()):
         name, entry = _entry(model, key, tensor)
         entries[key if name in model.tensors else name] = entry
-        if count % _TENSORS_PER_CHECKPOINT == 0:
-            await jobs.checkpoint("Listing the tensors", count, len(model.tensors))
+        if count % _TENSORS_PER_YIELD == 0:
+            await jobs.progress("Listing the tensors", count, len(model.tensors))
     return entries
 
 

@@ -132,7 +132,7 @@ async def imatrix_entries(imatrix: Model) -> list[ImatrixEntry]:
 
     async def one(name: str) -> ImatrixEntry:
         nonlocal done
-        await jobs.checkpoint("Reading the imatrix", done := done + 1, len(names))
+        await jobs.progress("Reading the imatrix", done := done + 1, len(names))
         jobs.on_progress.set(None)
         try:
             found = await importance_of(imatrix, name)

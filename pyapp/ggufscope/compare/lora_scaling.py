@@ -23,8 +23,8 @@ _TOO_SLOW = "A pattern in adapter_config.json takes too long to match."
 class Scaling:
     rank: int
     alpha: float | None = None
-    scale: float | None = None  # None if it is not known, and then `doubt` says why
-    doubt: str | None = None
+    scale: float | None = None  # None if it is not known, and then `caveat` says why
+    caveat: str | None = None
     experts: int | None = 1  # that PEFT packed into the pair; None if not even an unscaled B·A would be right
 
 
@@ -105,7 +105,7 @@ class _Peft:
         rank, alpha = self._ranks.of(path), self._alphas.of(path)
         differs = "adapter_config.json gives another rank than the tensors have, so PEFT cannot load them."
         return [
-            _by_alpha(self._model, pair.rank, alpha) if pair.rank == rank else Scaling(pair.rank, doubt=differs)
+            _by_alpha(self._model, pair.rank, alpha) if pair.rank == rank else Scaling(pair.rank, caveat=differs)
             for pair in pairs
         ]
 
@@ -118,19 +118,19 @@ class _Peft:
         def scaling(pair: LoraPair) -> Scaling:
             fitting = {(rank, alpha) for rank, alpha in stated if experts and rank * experts == pair.rank}
             if not fitting or pair.rank % experts:
-                doubt = "The ranks in adapter_config.json do not fit the tensors of its target_parameters."
-                return Scaling(pair.rank, doubt=doubt, experts=None)
+                caveat = "The ranks in adapter_config.json do not fit the tensors of its target_parameters."
+                return Scaling(pair.rank, caveat=caveat, experts=None)
             if len(fitting) > 1:
-                doubt = "Two target_parameters of a module differ in alpha, and only the base model tells them apart."
-                return Scaling(pair.rank // experts, doubt=doubt, experts=experts)
+                caveat = "Two target_parameters of a module differ in alpha, and only the base model tells them apart."
+                return Scaling(pair.rank // experts, caveat=caveat, experts=experts)
             return _by_alpha(self._model, pair.rank // experts, fitting.pop()[1], experts)
 
         return list(map(scaling, pairs))
 
 
-def _unknown(pair: LoraPair, doubt: str) -> Scaling:
+def _unknown(pair: LoraPair, caveat: str) -> Scaling:
     is_packed = pair.has_peft_names and _module_path(pair).endswith("experts")
-    return Scaling(pair.rank, doubt=doubt, experts=None if is_packed else 1)
+    return Scaling(pair.rank, caveat=caveat, experts=None if is_packed else 1)
 
 
 def _of_adalora(model: Model, pair: LoraPair) -> Scaling:
@@ -148,8 +148,8 @@ async def _from_config(model: Model, pairs: list[LoraPair]) -> dict[str, Scaling
         raise Error(f"adapter_config.json is for {quoted(str(kind))}, not LoRA.")
     for name, how in _OTHER_PRODUCTS.items():
         if setting(model, name) or any(key.startswith(f"{_CONFIG}{name}.") for key in model.metadata):
-            doubt = f"{how}, so B·A is not the change."
-            return {pair.name: Scaling(pair.rank, doubt=doubt, experts=None) for pair in pairs}
+            caveat = f"{how}, so B·A is not the change."
+            return {pair.name: Scaling(pair.rank, caveat=caveat, experts=None) for pair in pairs}
     by_module, found = defaultdict(list), dict[str, Scaling]()
     for pair in pairs:
         by_module[_module_path(pair)].append(pair)
@@ -158,7 +158,7 @@ async def _from_config(model: Model, pairs: list[LoraPair]) -> dict[str, Scaling
     for path, each in by_module.items():
         with deadline.within(deadline.PATTERN_SECONDS, _TOO_SLOW):
             found.update(zip((pair.name for pair in each), peft.scalings(path, each), strict=True))
-        await jobs.checkpoint("Reading adapter_config.json", len(found), len(pairs))
+        await jobs.progress("Reading adapter_config.json", len(found), len(pairs))
     return found
 
 
@@ -176,17 +176,17 @@ async def _from_file(model: Model, pair: LoraPair) -> Scaling:
         try:
             alpha = float((await own.values(range(1), range(1)))[0, 0].real) if own.size == 1 else own
         except UnreadableError:
-            return Scaling(pair.rank, doubt="A tensor of alpha cannot be read.")
+            return Scaling(pair.rank, caveat="A tensor of alpha cannot be read.")
     elif model.format == "safetensors" and pair.a.name.endswith(".lora_a"):
-        return Scaling(pair.rank, doubt="MLX keeps the scale in its own configuration, which is not read.")
+        return Scaling(pair.rank, caveat="MLX keeps the scale in its own configuration, which is not read.")
     elif alpha is None and not (model.has_metadata and model.is_whole):
-        return Scaling(pair.rank, doubt="Alpha may be in the part of the file that is missing.")
+        return Scaling(pair.rank, caveat="Alpha may be in the part of the file that is missing.")
     if alpha is None:
         return Scaling(pair.rank, scale=1.0)
     try:
         found = _by_alpha(model, pair.rank, _number(alpha, name))
     except Error as error:
-        return Scaling(pair.rank, doubt=str(error))
+        return Scaling(pair.rank, caveat=str(error))
     return found if alpha else replace(found, scale=1.0)
 
 
@@ -200,5 +200,5 @@ async def scalings_of(model: Model, pairs: list[LoraPair]) -> dict[str, Scaling]
     for pair in pairs:
         if pair.name not in found:
             found[pair.name] = await _from_file(model, pair)
-            await jobs.checkpoint("Reading each alpha", len(found), len(pairs))
+            await jobs.progress("Reading each alpha", len(found), len(pairs))
     return found

@@ -95,7 +95,7 @@ class Pair:
         return Reshaped(own, shape), Reshaped(other, shape), [f"padded vocabulary: first {shape[0]:,} rows"]
 
     @property
-    def obstacle(self) -> str | None:
+    def problem(self) -> str | None:
         """Why the values cannot be compared."""
         if packed := next((entry for entry in (self.own, self.other) if entry.packed), None):
             return f"Not comparable: {packed.key} is packed (GPTQ, AWQ or the like), with several weights in a number."

@@ -21,7 +21,7 @@ from ggufscope.model import Format, Model
 from ggufscope.text import quoted
 
 _LEADS: list[Format] = ["gguf", "imatrix", "safetensors", "npy"]  # the first of these sets the layout
-_NAMES_PER_CHECKPOINT = 256
+_NAMES_PER_YIELD = 256
 _MOST_RIVALS = 8
 _BOOKKEEPING = "belongs to another tensor"
 
@@ -70,8 +70,8 @@ class _Matcher:
                     self.claims[target] = mine.setdefault(target, Claim(basis))
                     mine[target].entries.append(self.free.pop(name))
                     break
-            if count % _NAMES_PER_CHECKPOINT == 0:
-                await jobs.checkpoint("Pairing the tensors", count, len(names))
+            if count % _NAMES_PER_YIELD == 0:
+                await jobs.progress("Pairing the tensors", count, len(names))
         return len(mine)
 
     async def by_rule(self, rule: Rule) -> None:
@@ -178,7 +178,7 @@ async def _roles(model: Model) -> dict[str, tuple[str, int | None, str]]:
             for role, slot in layer.items():
                 if gguf_name := stack.gguf_names[role]:
                     found |= {key: (stack.tower, number, named(key, gguf_name)) for key in slot.keys}
-        await jobs.checkpoint("Pairing the tensors")
+        await jobs.progress("Pairing the tensors")
     for item in layout.loose[:4096]:
         if item.gguf_name:
             found[item.key] = item.tower, None, named(item.key, item.gguf_name)
@@ -213,8 +213,8 @@ async def pair_up(a: Model, b: Model, rules: Sequence[Rule], wanted: Callable[[s
 
     for count, pair in enumerate([*pairing.assembler.pairs(), *(matcher.tied(others) if is_conversion else ())]):
         pairing.pairs.append(pair)
-        if count % _NAMES_PER_CHECKPOINT == 0:
-            await jobs.checkpoint("Pairing the tensors")
+        if count % _NAMES_PER_YIELD == 0:
+            await jobs.progress("Pairing the tensors")
     used = {key for pair in pairing.pairs for key in pair.other.keys}
     placed = {pair.own.key for pair in pairing.pairs}
     aside = {each.key for each in unpaired if not each.is_own}

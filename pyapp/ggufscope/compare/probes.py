@@ -14,7 +14,7 @@ from ggufscope.tokenizer.checkpoint.tokenizer import CheckpointTokenizer
 from ggufscope.tokenizer.llama_cpp import splitting
 from ggufscope.tokenizer.llama_cpp.bpe import Bpe
 from ggufscope.tokenizer.llama_cpp.encoder import Tokens
-from ggufscope.tokenizer.llama_cpp.keys import PREFIX, Keys
+from ggufscope.tokenizer.llama_cpp.metadata import PREFIX, Keys
 from ggufscope.tokenizer.llama_cpp.pre_tokenizers import NEWER, PRE_TOKENIZERS, PreTokenizer
 from ggufscope.tokenizer.spelling import to_byte_level, to_text
 from ggufscope.tokenizer.vocabulary import Kind, Tokenizer, Vocabulary
@@ -107,7 +107,7 @@ async def _tried(a: Tokenizer, b: Tokenizer, texts: list[str], *, add_special: b
     tried = []
     for count, text in enumerate(texts := list(dict.fromkeys(texts))):
         tried.append(_Probe(text, await _ids(a, text, add_special), await _ids(b, text, add_special), add_special))
-        await jobs.checkpoint("Tokenizing probe texts", count, len(texts))
+        await jobs.progress("Tokenizing probe texts", count, len(texts))
     return tried
 
 
@@ -238,7 +238,7 @@ async def _better_pre_tokenizers(gguf: Model, vocabulary: Vocabulary, wanted: di
             for word in splitting.words(text, pre.steps):
                 whole = ids.get(to_byte_level(word)) if pre.whole_words else None
                 found += await encoder.encode(word) if whole is None else [whole]
-            await jobs.checkpoint("Trying other pre-tokenizers")
+            await jobs.progress("Trying other pre-tokenizers")
             if found != wanted[text]:
                 return False
         return True

@@ -36,7 +36,7 @@ async def have_same_bytes(pair: Pair) -> bool:
         async for is_same, done in results:
             if not is_same:
                 return False
-            await jobs.checkpoint("Comparing", done, size)
+            await jobs.progress("Comparing", done, size)
     return True
 
 

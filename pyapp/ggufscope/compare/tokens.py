@@ -18,7 +18,7 @@ from ggufscope.tokenizer.chat.rendering import Isolated
 from ggufscope.tokenizer.checkpoint import listing
 from ggufscope.tokenizer.checkpoint.files import DESCRIPTION, Files, read_files
 from ggufscope.tokenizer.checkpoint.tokenizer import CheckpointTokenizer
-from ggufscope.tokenizer.llama_cpp.keys import PREFIX
+from ggufscope.tokenizer.llama_cpp.metadata import PREFIX
 from ggufscope.tokenizer.llama_cpp.roles import ROLE_KEYS
 from ggufscope.tokenizer.vocabulary import Tokenizer, Vocabulary
 
@@ -134,9 +134,9 @@ async def _tokenizers(found: TokenChanges, sides: list[_Side], a: Tokenizer, b: 
         _special_ids(found, sides, both, gguf)
     if isinstance(a, CheckpointTokenizer) and isinstance(b, CheckpointTokenizer):
         _rules(found, a, b)
-    doubts = [f"{letter}: {doubt}" for letter, each in (("A", a), ("B", b)) for doubt in each.doubts]
-    if doubts:  # within one format, keys and rules show every difference without a probe
-        said = f"How they tokenize was not compared. {' '.join(doubts)}"
+    caveats = [f"{letter}: {caveat}" for letter, each in (("A", a), ("B", b)) for caveat in each.caveats]
+    if caveats:  # within one format, keys and rules show every difference without a probe
+        said = f"How they tokenize was not compared. {' '.join(caveats)}"
         (found.gaps if across else found.notes).append(said)
     elif across:
         converted, source = sorted(sides, key=lambda side: side.files is not None)

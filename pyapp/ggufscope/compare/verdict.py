@@ -75,7 +75,7 @@ def remark_on(result: Result) -> str:
     """Empty for an identical pair, and for one that is yet to be read."""
     if result.errors:
         return result.cause or (place_text(result) if result.errors.differing else "")
-    said = (result.failure or result.pair.obstacle, result.cause, "Their bytes differ." * result.bytes_differ)
+    said = (result.failure or result.pair.problem, result.cause, "Their bytes differ." * result.bytes_differ)
     return printable(" ".join(filter(None, said)))
 
 

@@ -47,7 +47,7 @@ async def _tokens(found: TokenChanges, a: Vocabulary, b: Vocabulary, gguf: Vocab
     total, differing = max(len(a), len(b)), []
     for start in range(0, total, _BATCH):
         differing += [i for i in range(start, min(start + _BATCH, total)) if not _same_token(a, b, i, gguf)]
-        await jobs.checkpoint("Comparing the tokens", start, total)
+        await jobs.progress("Comparing the tokens", start, total)
     if gguf and a.scores and b.scores:  # Unigram, which is converted from SentencePiece's file
         source = b if gguf is a else a
         kinds = {i: (gguf.kinds[i], source.kinds[i]) for i in differing if i < min(len(a), len(b))}
@@ -84,7 +84,7 @@ async def _merges(found: TokenChanges, a: Vocabulary, b: Vocabulary) -> None:
         own, other = (list(each.merges[start : start + _BATCH]) for each in (a, b))
         if own != other:
             differing += [start + i for i in range(max(len(own), len(other))) if own[i : i + 1] != other[i : i + 1]]
-        await jobs.checkpoint("Comparing the merges", start, total)
+        await jobs.progress("Comparing the merges", start, total)
     if differing:
         found.sentences.append(f"Merges differ at {plural(len(differing), 'rank')}, first at {differing[0]}.")
     for rank in differing[:LISTED]:

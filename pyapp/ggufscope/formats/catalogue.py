@@ -60,7 +60,7 @@ async def models_in(folder: Folder, under: str) -> list[Listed]:
     for i, path in enumerate(sorted(files)):
         if await _is_model(folder, path):
             groups[shards.family(path)].append(path)
-        await jobs.checkpoint("Looking for models", i, len(files))
+        await jobs.progress("Looking for models", i, len(files))
     members = {paths[0]: paths for paths in groups.values()}
     expected = {path: shards.stated_count(path) for path in members}
     for path in filter(shards.is_index, files):
@@ -102,7 +102,7 @@ def has_model_name(path: str) -> bool:
     return bool(_MODEL_NAME.search(path))
 
 
-def is_companion(path: str) -> bool:
+def is_side_file(path: str) -> bool:
     """Whether a file is of a kind that lies beside models and never is one."""
     return bool(_NEVER_A_MODEL.search(path)) or posixpath.basename(path).startswith(".")
 
@@ -112,7 +112,7 @@ async def _is_model(folder: Folder, path: str) -> bool:
         return False
     if has_model_name(path):
         return True
-    if not folder.local or is_companion(path):
+    if not folder.local or is_side_file(path):
         return False
     try:
         source = await folder.open(path)

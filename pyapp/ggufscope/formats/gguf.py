@@ -77,7 +77,7 @@ async def _read_metadata(cursor: Cursor, count: int, tensors: int, part: Part, r
         except BrokenHeaderError as broken:
             raise BrokenHeaderError(f"in the value of {shorten(key, 80)}, {broken}", cut=broken.cut) from None
         part.metadata[unique_key(key, repeats, part.metadata)] = value
-        await jobs.checkpoint("Reading the header", cursor.at)
+        await jobs.progress("Reading the header", cursor.at)
 
 
 async def _read_entries(cursor: Cursor, count: int, entries: list[_Entry], file: str) -> None:
@@ -93,7 +93,7 @@ async def _read_entries(cursor: Cursor, count: int, entries: list[_Entry], file:
         if prod(n or 1 for n in ne) >= _MOST_WEIGHTS:
             raise BrokenHeaderError(f"{shorten(name, 80)} claims more weights than a 64-bit count can hold")
         entries.append(_Entry(name, tuple(ne), type_id, offset))
-        await jobs.checkpoint(f"Reading the tensor table of {file}", i, count)
+        await jobs.progress(f"Reading the tensor table of {file}", i, count)
 
 
 def _alignment(part: Part) -> int:
@@ -124,4 +124,4 @@ async def _place(entries: list[_Entry], data_start: int | None, part: Part) -> N
             part.unreadable[id(tensor)] = (
                 f"its rows of {row:,} values do not fill {type_name}'s blocks of {kind.weights}"
             )
-        await jobs.checkpoint("Listing tensors", i, len(entries))
+        await jobs.progress("Listing tensors", i, len(entries))

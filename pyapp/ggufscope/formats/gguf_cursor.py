@@ -17,7 +17,7 @@ TYPE_NAMES = (
 )  # fmt: skip
 
 _SECOND_READ, _LARGEST_READ = 2 * 2**20, 16 * 2**20
-_STRINGS_PER_CHECKPOINT = 4096
+_STRINGS_PER_YIELD = 4096
 _GUESSED_BYTES, _FEWEST_GUESSED = 2**19, 1024
 
 
@@ -53,7 +53,7 @@ class Cursor:
             self.require(length)
             # Doubling keeps the round trips few; the cap keeps what is read past the header small.
             ahead = min(max(2 * have, _SECOND_READ), have + _LARGEST_READ, self._source.size, limits.HEADER_BYTES.most)
-            await jobs.checkpoint("Reading the header", have)
+            await jobs.progress("Reading the header", have)
             self._data += await self._source.read(have, ahead - have)
 
     async def _need_value(self, length: int) -> None:
@@ -115,7 +115,7 @@ class Cursor:
         nested = []
         for _ in range(count):
             nested.append(await self.value(item, depth + 1))
-            await jobs.checkpoint("Reading the header", self.at)
+            await jobs.progress("Reading the header", self.at)
         return Value(kind, nested, item)
 
     async def _array_of(self, kind: str, count: int) -> np.ndarray:
@@ -133,11 +133,11 @@ class Cursor:
             self.require((count - len(starts)) * prefix)
             await self.need(prefix)
             if self._skip_plain_strings(starts, count):
-                await jobs.checkpoint("Reading the header", self.at)
+                await jobs.progress("Reading the header", self.at)
                 continue
             data, at, note = self._data, self.at, starts.append
             try:
-                for _ in range(min(count - len(starts), _STRINGS_PER_CHECKPOINT)):
+                for _ in range(min(count - len(starts), _STRINGS_PER_YIELD)):
                     following = at + prefix + unpack(data, at)[0]
                     note(at)
                     at = following
@@ -146,7 +146,7 @@ class Cursor:
             self.at = starts[-1]
             await self.need(at - self.at)
             self.at = at
-            await jobs.checkpoint("Reading the header", at)
+            await jobs.progress("Reading the header", at)
         starts.append(self.at)
         with memoryview(self._data) as view:
             return Strings(bytes(view[first : self.at]), np.asarray(starts) - np.uint32(first), prefix)

@@ -51,7 +51,7 @@ async def read(source: Source, head: bytes, name: str) -> Part:
     try:
         for done in range(count):
             await _read_entry(reader, part)
-            await jobs.checkpoint(f"Reading {name}", done, count)
+            await jobs.progress(f"Reading {name}", done, count)
         if reader.at < source.size:
             part.metadata["imatrix.chunk_count"] = Value("uint32", np.uint32(await reader.number()))
         if reader.at < source.size:

@@ -49,7 +49,7 @@ async def open_model(folder: Folder, path: str) -> Model:
     )
     model.findings += _list_tensors(model)
     if index:
-        model.companions.append(index.source)
+        model.side_files.append(index.source)
     if model.format == "safetensors":
         is_peft = any(map(_PEFT_TENSOR.search, islice(model.tensors, 2000)))  # saved modules may come first
         await _add_config(model, folder, path, shards.CONFIG)
@@ -132,7 +132,7 @@ async def _read_parts(
             return None
         done, tensors = done + 1, tensors + len(part.tensors)
         limits.TENSORS.check(tensors, shards.model_name(entry_path))
-        await jobs.checkpoint("Reading shards", done, len(paths))
+        await jobs.progress("Reading shards", done, len(paths))
         return part
 
     parts = await jobs.all_of(read(path, name) for path, name in zip(paths, names, strict=True))
@@ -181,7 +181,7 @@ async def _add_config(model: Model, folder: Folder, beside: str, name: str) -> N
     except NotFoundError:
         model.wanted.append(name)
         return
-    model.companions.append(source)
+    model.side_files.append(source)
     try:
         config = await shards.read_json(source)
         if not isinstance(config, dict):

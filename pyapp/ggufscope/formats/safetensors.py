@@ -25,7 +25,7 @@ _PUNCTUATION = re.compile(r"[ \t\r\n]*([{}:,])[ \t\r\n]*")
 _LIBRARY_HEADER_BYTES = 100_000_000  # the most that the safetensors library reads
 _MOST_WEIGHTS = 2**64
 _LARGEST_READ = 16 * 2**20
-_ENTRIES_PER_CHECKPOINT = 256
+_ENTRIES_PER_YIELD = 256
 _TRAILING = "other data follows its end"
 
 
@@ -49,8 +49,8 @@ async def read(source: Source, head: bytes, name: str) -> Part:
             elif not _add_tensor(part, key, entry, data_start):
                 invalid.append(key)
             limits.TENSORS.check(len(part.tensors) + len(invalid), name)
-            if i % _ENTRIES_PER_CHECKPOINT == 0:
-                await jobs.checkpoint(f"Reading the header of {name}", at, len(text))
+            if i % _ENTRIES_PER_YIELD == 0:
+                await jobs.progress(f"Reading the header of {name}", at, len(text))
         whole = True
     except json.JSONDecodeError as error:
         cut = data_start > source.size
@@ -81,7 +81,7 @@ async def _header_text(part: Part, head: bytes) -> str:
     while at < part.header_bytes and b"\0" not in pieces[-1]:
         pieces.append(await part.source.read(at, min(max(3 * at, 2**20), _LARGEST_READ, part.header_bytes - at)))
         at += len(pieces[-1])
-        await jobs.checkpoint(f"Reading the header of {part.name}", at, part.header_bytes)
+        await jobs.progress(f"Reading the header of {part.name}", at, part.header_bytes)
     before, zero, _ = pieces.pop().partition(b"\0")
     data = b"".join([*pieces, before, zero])
     safe_json.check_depth(data, part.name)

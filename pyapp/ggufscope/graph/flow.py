@@ -9,7 +9,7 @@ from ggufscope.graph.modules import Module, Pool
 from ggufscope.graph.operations import operation_of
 from ggufscope.model import Format
 
-NodeKind = Literal["tensors", "operation", "port", "fold", "unknown"]
+NodeKind = Literal["tensors", "operation", "port", "layer_group", "unknown"]
 EdgeKind = Literal["flow", "residual", "side", "tie"]
 
 _MOST_SORTED = 200  # modules of unknown place that are still grouped by what their names suggest

@@ -23,7 +23,7 @@ async def pool_of(stack: Stack, numbers: list[int]) -> Pool:
     for role in stack.layers[numbers[0]]:
         member = Member(role, [stack.layers[number][role] for number in numbers])
         pool.add(stack.gguf_names[role], module_of(role), member)
-        await jobs.checkpoint("Gathering a layer's tensors")
+        await jobs.progress("Gathering a layer's tensors")
     return pool
 
 

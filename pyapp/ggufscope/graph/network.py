@@ -9,10 +9,10 @@ from ggufscope.arch.layers import Layout, Slot, Stack
 from ggufscope.arch.registry import architecture_of
 from ggufscope.arch.summary import summarise
 from ggufscope.arch.tensor_names import Tower, module_of
-from ggufscope.graph import ends
+from ggufscope.graph import input_output
 from ggufscope.graph.flow import Flow, Node
-from ggufscope.graph.folds import Fold, folds_of, in_turns
 from ggufscope.graph.layer import length_in, pool_of, stream_width
+from ggufscope.graph.layer_groups import LayerGroup, in_turns, layer_groups_of
 from ggufscope.graph.modules import Member, Module, Pool
 from ggufscope.model import Model
 from ggufscope.text import plural, spans_text
@@ -29,7 +29,7 @@ _ROPE = ("rope_freqs", "rope_factors_long", "rope_factors_short")
 @dataclass
 class Network:
     flow: Flow
-    folds: dict[int, Fold] = field(default_factory=dict)  # by node
+    layer_groups: dict[int, LayerGroup] = field(default_factory=dict)  # by node
 
 
 async def _pools(layout: Layout, main: dict[Tower, Stack]) -> defaultdict[Tower, Pool]:
@@ -38,7 +38,7 @@ async def _pools(layout: Layout, main: dict[Tower, Stack]) -> defaultdict[Tower,
         gguf_name = item.gguf_name if item.key == item.tensor.name else None  # a second use of a name has no place
         member = Member(item.key, [Slot([item.key], [item.tensor])])
         pools[item.tower].add(gguf_name, module_of(item.key), member)
-        await jobs.checkpoint("Placing the tensors outside layers")
+        await jobs.progress("Placing the tensors outside layers")
     # Of several final norms, as where a draft head has its own, the one beside the layers is the tower's.
     for tower, stack in main.items():
         for gguf_name in ("token_embd", "output_norm"):
@@ -62,36 +62,40 @@ async def _summary(stack: Stack, numbers: list[int]) -> Module:
         for own in stack.layers[number].values():
             slot.keys += own.keys
             slot.tensors += own.tensors
-        await jobs.checkpoint("Counting the other layers")
+        await jobs.progress("Counting the other layers")
     return Module(stack.prefix, [Member(f"{stack.prefix}.*", [slot])])
 
 
-async def _fold(network: Network, fold: Fold, x: Node | None, sides: dict[str, Node | None]) -> Node:
+async def _layer_group(
+    network: Network, layer_group: LayerGroup, x: Node | None, sides: dict[str, Node | None]
+) -> Node:
     """`sides` are the other inputs, each under the GGUF name that marks a layer as using it."""
-    stack = fold.stack
+    stack = layer_group.stack
     label = "Layer" if stack.tower == "text" else f"{stack.tower.capitalize()} layer"
-    node = network.flow.node("fold", f"{label} × {len(fold.numbers):,}", x)
-    node.length, node.width = length_in(stack), stream_width(await pool_of(stack, fold.numbers))
-    network.folds[node.id] = fold
-    for side in filter(None, dict.fromkeys(sides[gguf_name] for gguf_name in sides if gguf_name in fold.gguf_names)):
+    node = network.flow.node("layer_group", f"{label} × {len(layer_group.numbers):,}", x)
+    node.length, node.width = length_in(stack), stream_width(await pool_of(stack, layer_group.numbers))
+    network.layer_groups[node.id] = layer_group
+    for side in filter(
+        None, dict.fromkeys(sides[gguf_name] for gguf_name in sides if gguf_name in layer_group.gguf_names)
+    ):
         network.flow.link(side, node, "side")
     return node
 
 
 async def _layers(network: Network, stack: Stack, x: Node | None, sides: dict[str, Node | None]) -> Node:
     flow = network.flow
-    folds, rest = await folds_of(stack)
+    layer_groups, rest = await layer_groups_of(stack)
     # Layers that draft further tokens are numbered after the rest, but the logits do not pass through them.
-    drafts = [fold for fold in folds[1:] if "nextn.eh_proj" in fold.gguf_names]
-    for stretch in in_turns([fold for fold in folds if fold not in drafts]):
-        nodes = [await _fold(network, fold, x, sides) for fold in stretch]
+    drafts = [layer_group for layer_group in layer_groups[1:] if "nextn.eh_proj" in layer_group.gguf_names]
+    for stretch in in_turns([layer_group for layer_group in layer_groups if layer_group not in drafts]):
+        nodes = [await _layer_group(network, layer_group, x, sides) for layer_group in stretch]
         x = nodes[0]
         if len(nodes) > 1:
-            last = max(fold.numbers[-1] for fold in stretch)
+            last = max(layer_group.numbers[-1] for layer_group in stretch)
             x = flow.node("operation", f"layers {stretch[0].numbers[0]}–{last} take turns", *nodes)
             x.width = nodes[0].width
-    for fold in drafts:
-        flow.node("port", "draft tokens", await _fold(network, fold, x, sides))
+    for layer_group in drafts:
+        flow.node("port", "draft tokens", await _layer_group(network, layer_group, x, sides))
     if rest:
         flow.set_apart([await _summary(stack, rest)], f"{plural(len(rest), 'more layer')}: {spans_text(rest)}")
     assert x
@@ -107,8 +111,8 @@ async def _enter(network: Network, pool: Pool, stack: Stack | None) -> Flow:
 
 async def _sense(network: Network, pool: Pool, stack: Stack) -> Node:
     flow = await _enter(network, pool, stack)
-    front = ends.signal(flow) or flow.port("image" if stack.tower == "vision" else "audio", "m")
-    return flow.chain(await _layers(network, stack, ends.positioned(flow, front), {}), "output_norm")
+    front = input_output.signal(flow) or flow.port("image" if stack.tower == "vision" else "audio", "m")
+    return flow.chain(await _layers(network, stack, input_output.positioned(flow, front), {}), "output_norm")
 
 
 def _project(flow: Flow, pool: Pool, features: dict[Tower, Node]) -> list[Node]:
@@ -122,9 +126,9 @@ def _project(flow: Flow, pool: Pool, features: dict[Tower, Node]) -> list[Node]:
 async def _encoder(network: Network, pool: Pool, stack: Stack) -> tuple[Node, Node | None]:
     """(its output, its token embedding)"""
     flow = await _enter(network, pool, stack)
-    embedding = ends.embedded(flow, "source tokens", "m", None)
-    front = embedding or ends.signal(flow)
-    x = await _layers(network, stack, front and ends.positioned(flow, front), {})
+    embedding = input_output.embedded(flow, "source tokens", "m", None)
+    front = embedding or input_output.signal(flow)
+    x = await _layers(network, stack, front and input_output.positioned(flow, front), {})
     return flow.chain(x, "output_norm"), embedding
 
 
@@ -134,11 +138,11 @@ async def _language(
     """(the last hidden states, the token embedding). It empties `inserted` if they have somewhere to go."""
     flow, (memory, shared) = await _enter(network, pool, stack), encoder
     x, sides = None, {"cross_attn_q": memory}
-    if embedding := ends.embedded(flow, "tokens", "n", shared):
+    if embedding := input_output.embedded(flow, "tokens", "n", shared):
         shared = embedding if embedding.modules else shared
-        x = ends.positioned(flow, flow.combine("insert", embedding, *inserted))
+        x = input_output.positioned(flow, flow.combine("insert", embedding, *inserted))
         inserted.clear()
-        sides["inp_gate"] = ends.per_layer_inputs(flow, x)
+        sides["inp_gate"] = input_output.per_layer_inputs(flow, x)
     if stack:
         if rope := pool.take(*_ROPE):
             sides |= dict.fromkeys(("attn_q", "attn_qkv", "attn_q_b"), flow.holder("RoPE", "attention", rope))
@@ -162,7 +166,7 @@ async def network_of(model: Model, layout: Layout) -> Network:
     tower: Tower = "text" if "text" in main or "decoder" not in main else "decoder"
     if tower == "decoder":
         _lend(pools["text"], pools["encoder"], ("token_embd",))
-        if pools["encoder"].has("position_embd") and not ends.may_read_signal(pools["encoder"]):
+        if pools["encoder"].has("position_embd") and not input_output.may_read_signal(pools["encoder"]):
             _lend(pools["decoder"], pools["encoder"], ("token_embd",))  # BART saves the one embedding under either name
         _lend(pools["text"], pools["decoder"], _SHARED)
         encoder = await _encoder(network, pools["encoder"], main.pop("encoder"))
@@ -170,11 +174,11 @@ async def network_of(model: Model, layout: Layout) -> Network:
     if x is None and len(features) == 1:  # an image or sound classifier
         x = features.popitem()[1]
     if x:
-        ends.heads(flow, x, embedding, bool(summarise(model).tied_embeddings))
+        input_output.heads(flow, x, embedding, bool(summarise(model).tied_embeddings))
     for node in (*projected, *features.values()):
         flow.node("port", "features", node)
 
-    drawn = {id(fold.stack) for fold in network.folds.values()}
+    drawn = {id(layer_group.stack) for layer_group in network.layer_groups.values()}
     others = [stack for stack in layout.stacks if id(stack) not in drawn]
     for stack in others[:MOST_STACKS]:
         head = flow.node("unknown", "Place unknown")

@@ -12,11 +12,11 @@ from ggufscope.arch.kinds import kind_of
 from ggufscope.arch.summary import totals
 from ggufscope.formats import catalogue, shards
 from ggufscope.memory.cache import BATCH, CacheType
-from ggufscope.memory.memory import Needs
+from ggufscope.memory.estimate import Estimator
+from ggufscope.memory.model_address import ModelAddress
 from ggufscope.memory.offload import Placement
 from ggufscope.memory.quoting import Shell, as_list_item, as_path, command_line
 from ggufscope.memory.tasks import Task
-from ggufscope.memory.whereabouts import Whereabouts
 from ggufscope.model import Model
 from ggufscope.text import size_text
 
@@ -48,18 +48,18 @@ class Settings:
     placement: Placement | None
 
 
-def commands_for(model: Model, needs: Needs, where: Whereabouts, settings: Settings | None) -> list[Command]:
+def commands_for(model: Model, estimator: Estimator, where: ModelAddress, settings: Settings | None) -> list[Command]:
     """Without settings that llama.cpp takes, there is no command that runs the model."""
     kind = kind_of(model)
     found = [Command("download", "Download every file of it", where.fetch)] if where.fetch else []
     if model.format == "safetensors":
         is_for_text = any(map(_FOR_TEXT.search, model.tensors))
         return [*found, *(_converting(where, kind) if is_for_text else ())]
-    if needs.task is None:
+    if estimator.task is None:
         return [*found, *_beside_a_model(where.path, kind)]
-    if settings and needs.takes(settings.cache_type):
-        found += _running(model, needs, needs.task, where, settings)
-    return [*found, *_rewriting(model, needs, where)]
+    if settings and estimator.takes(settings.cache_type):
+        found += _running(model, estimator, estimator.task, where, settings)
+    return [*found, *_rewriting(model, estimator, where)]
 
 
 def _stem(path: str) -> str:
@@ -67,7 +67,9 @@ def _stem(path: str) -> str:
     return as_path(re.sub(r"(?i)\.gguf$", "", shards.model_name(path)))
 
 
-def _running(model: Model, needs: Needs, task: Task, where: Whereabouts, settings: Settings) -> Iterator[Command]:
+def _running(
+    model: Model, estimator: Estimator, task: Task, where: ModelAddress, settings: Settings
+) -> Iterator[Command]:
     source, context = where.on_hub or ["-m", where.path], str(settings.context)
     cache = [] if settings.cache_type == "f16" else ["-ctk", settings.cache_type, "-ctv", settings.cache_type]
     offload = settings.placement.flags if settings.placement else []
@@ -76,7 +78,7 @@ def _running(model: Model, needs: Needs, task: Task, where: Whereabouts, setting
         yield Command("cli", "Generate text by diffusion", ["llama-diffusion-cli", *common, "-p", "Hello"])
         return
     # Each sequence gets a window and a state of its own. The server has four, and llama-embedding cannot have one.
-    per_sequence = any(layer.window or layer.state for layer in needs.caches or ())
+    per_sequence = any(layer.window or layer.state for layer in estimator.caches or ())
     alone = ["--no-mmproj"] * where.brings_projector
     text_only = "; for images, drop --no-mmproj and allow for the projector's memory" * where.brings_projector
     server = ["llama-server", *common, *["-np", "1"] * per_sequence, *alone, *_prompt_cache(settings.placement)]
@@ -102,7 +104,7 @@ def _running(model: Model, needs: Needs, task: Task, where: Whereabouts, setting
     yield from embedding
     # With a batch longer than the context, these two would run several contexts side by side.
     on_text, two_contexts = [*common, "-b", str(batch), "-f", _TEXT], f"{_TEXT}, of at least twice the context"
-    logits = 4 * needs.widths.logits * (settings.context // 2) if needs.widths else 0
+    logits = 4 * estimator.widths.logits * (settings.context // 2) if estimator.widths else 0
     more = f". It also keeps {size_text(logits)} of logits in RAM" if logits and settings.context > batch else ""
     yield Command("perplexity", f"Measure perplexity on {two_contexts}{more}", ["llama-perplexity", *on_text])
     out = _imatrix_name(where)
@@ -117,11 +119,11 @@ def _prompt_cache(placement: Placement | None) -> list[str]:
     return ["--cache-ram", str(max(placement.spare_ram, 0) // 2 // 2**20)]
 
 
-def _imatrix_name(where: Whereabouts) -> str:
+def _imatrix_name(where: ModelAddress) -> str:
     return f"{_stem(where.path)}.imatrix.gguf"
 
 
-def _rewriting(model: Model, needs: Needs, where: Whereabouts) -> Iterator[Command]:
+def _rewriting(model: Model, estimator: Estimator, where: ModelAddress) -> Iterator[Command]:
     stem, bits = _stem(where.path), totals(model)[1] or 0
     again = any(tensor.type not in _UNQUANTIZED for tensor in model.tensors.values())
     loss = "; the original weights would give a better result" if again else ""
@@ -134,7 +136,7 @@ def _rewriting(model: Model, needs: Needs, where: Whereabouts) -> Iterator[Comma
             yield Command(name, f"Quantize to {target}{how}{loss}", words, out)
 
     yield from quantize("quantize", _PLAIN_TARGETS, "")
-    if needs.task and needs.task.name == "generate":
+    if estimator.task and estimator.task.name == "generate":
         how = ", which needs that matrix"
         yield from quantize("quantize with imatrix", _IMATRIX_TARGETS, how, "--imatrix", _imatrix_name(where))
     if len(model.files) > 1:
@@ -142,7 +144,7 @@ def _rewriting(model: Model, needs: Needs, where: Whereabouts) -> Iterator[Comma
         yield Command("merge", "Merge the shards into one file", ["llama-gguf-split", "--merge", where.path, out], out)
     elif (tensors := len(model.tensors)) > 1:
         # By tensors rather than by size, so that the shards' names are known and can be guarded.
-        each = -(-tensors // max(2, -(-needs.weights.total // _SHARD_BYTES)))
+        each = -(-tensors // max(2, -(-estimator.weights.total // _SHARD_BYTES)))
         count = -(-tensors // each)
         words = ["llama-gguf-split", "--split-max-tensors", str(each), where.path, stem]
         yield Command("split", f"Split it into {count} shards", words, f"{stem}-00001-of-{count:05}.gguf")
@@ -167,7 +169,7 @@ def _beside_a_model(path: str, kind: str) -> Iterator[Command]:
         yield Command("tokenize", "Tokenize a text", ["llama-tokenize", "-m", path, "-p", "Hello"])
 
 
-def _converting(where: Whereabouts, kind: str) -> Iterator[Command]:
+def _converting(where: ModelAddress, kind: str) -> Iterator[Command]:
     folder = posixpath.dirname(where.path) or "."
     script = {"model": "convert_hf_to_gguf.py", "adapter": "convert_lora_to_gguf.py"}.get(kind)
     if script:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from ggufscope.errors import Error
 from ggufscope.memory.cache import CacheType
-from ggufscope.memory.memory import Needs
+from ggufscope.memory.estimate import Estimator
 from ggufscope.text import quoted, size_text
 
 MARGIN = 2**30  # of VRAM, for the driver and the desktop; llama.cpp's --fit leaves the same
@@ -51,19 +51,19 @@ class Placement:
     flags: list[str] = field(default_factory=list)
 
 
-def place(needs: Needs, context: int, cache_type: CacheType, machine: Machine) -> Placement:
-    weights, memory, usable = needs.weights, needs.memory(context, cache_type), machine.vram - MARGIN
-    if needs.gap:
-        return Placement(f"No verdict: {needs.gap}")
-    if not needs.takes(cache_type):
+def place(estimator: Estimator, context: int, cache_type: CacheType, machine: Machine) -> Placement:
+    weights, memory, usable = estimator.weights, estimator.memory(context, cache_type), machine.vram - MARGIN
+    if estimator.gap:
+        return Placement(f"No verdict: {estimator.gap}")
+    if not estimator.takes(cache_type):
         return Placement(f"Does not run with a {cache_type} cache", fits=False, runs=False)
     may_fit = weights.total - weights.inputs + weights.tied <= usable
-    if memory.cache is None or memory.compute is None or needs.widths is None:
+    if memory.cache is None or memory.compute is None or estimator.widths is None:
         unknown = f"the {'cache' if memory.cache is None else 'compute buffer'} is unknown"
         if may_fit:
             return Placement(f"No verdict: the weights fit in VRAM, but {unknown}")
         return Placement(f"The weights alone exceed VRAM, and {unknown}", fits=False)
-    count, caches, compute = len(weights.layers), needs.layer_bytes(context, cache_type), memory.compute
+    count, caches, compute = len(weights.layers), estimator.layer_bytes(context, cache_type), memory.compute
 
     def on_gpu(gpu_layers: int, cpu_moe: int) -> int:
         """The output goes first, then layers from the last. Experts stay behind from the first layer on."""
@@ -81,7 +81,7 @@ def place(needs: Needs, context: int, cache_type: CacheType, machine: Machine) -
 
     vram = on_gpu(gpu_layers, cpu_moe)
     # Beside a GPU, the CPU keeps a batch's inputs, and one buffer of the two in `compute` if it has layers to work on.
-    inputs = needs.widths.input_bytes(needs.batch(context), needs.masks(context))
+    inputs = estimator.widths.input_bytes(estimator.batch(context), estimator.masks(context))
     on_both = weights.tied + (inputs if gpu_layers > count else compute // 2)
     ram = memory.total - vram + (on_both if gpu_layers else 0)
     spare = None if machine.ram is None else machine.ram - ram
@@ -90,7 +90,7 @@ def place(needs: Needs, context: int, cache_type: CacheType, machine: Machine) -
     if not runs:
         verdict = f"Does not fit: needs {size_text(ram)} of RAM"
     elif fits:
-        verdict = "May fit in VRAM" if needs.guess else "Fits in VRAM" + " once converted" * needs.is_checkpoint
+        verdict = "May fit in VRAM" if estimator.guess else "Fits in VRAM" + " once converted" * estimator.is_checkpoint
     elif not gpu_layers:
         verdict = "CPU only" + f", as {size_text(MARGIN)} of VRAM stays free" * (0 < machine.vram <= 2 * MARGIN)
     elif gpu_layers > count:
@@ -101,8 +101,8 @@ def place(needs: Needs, context: int, cache_type: CacheType, machine: Machine) -
     flags += ["--n-cpu-moe", str(cpu_moe)] if cpu_moe else []
     flags += [] if gpu_layers else ["-dev", "none"]  # or llama.cpp still computes batches on the GPU
     return Placement(
-        verdict=f"{verdict} (guessed {needs.guess})" if needs.guess else verdict,
-        fits=None if needs.guess and may_fit else fits,
+        verdict=f"{verdict} (guessed {estimator.guess})" if estimator.guess else verdict,
+        fits=None if estimator.guess and may_fit else fits,
         runs=runs,
         gpu_layers=gpu_layers,
         cpu_moe=cpu_moe,

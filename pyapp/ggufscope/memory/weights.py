@@ -46,6 +46,6 @@ async def weights_of(model: Model, layer_count: int, unloaded: int, *, predicts:
             inputs += tensor.bytes
         else:
             output += tensor.bytes
-        await jobs.checkpoint("Adding up the weights", i, len(model.tensors))
+        await jobs.progress("Adding up the weights", i, len(model.tensors))
     is_tied = predicts and not any(map(is_output, model.tensors))
     return Weights(inputs + embedding, layers, experts, output, embedding * is_tied)

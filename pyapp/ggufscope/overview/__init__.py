@@ -42,7 +42,7 @@ async def overview_of(model: Model, layout: Layout) -> Overview:
     stacks = []
     for stack in layout.stacks[:MOST_STACKS]:
         stacks.append(differences.describe(stack, whole=model.is_whole))
-        await jobs.checkpoint("Comparing layers")
+        await jobs.progress("Comparing layers")
     return Overview(
         kind=kind,
         purpose=facts.PURPOSES[kind],

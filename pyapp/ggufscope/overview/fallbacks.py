@@ -29,7 +29,7 @@ _NEVER_QUANTIZED = re.compile(
     r"_norm\.|gate_inp\.|altup|laurel|per_layer_model_proj|position_embd|token_types|conv|attn_rel_b|patch_"
     r"|time_mix_(first|lerp|decay_w|[wvag][012]\.)"
 )
-_TENSORS_PER_CHECKPOINT = 2048
+_TENSORS_PER_YIELD = 2048
 
 
 @dataclass(frozen=True)
@@ -95,8 +95,8 @@ async def find(model: Model, types: list[Portion]) -> list[Fallback]:
     for count, (key, tensor) in enumerate(model.tensors.items()):
         if tensor is not output and (wanted := _wanted(tensor, main, eight_experts)):
             found[tensor.type, wanted, tensor.cols].append(key)
-        if count % _TENSORS_PER_CHECKPOINT == 0:
-            await jobs.checkpoint("Looking at types", count, len(model.tensors))
+        if count % _TENSORS_PER_YIELD == 0:
+            await jobs.progress("Looking at types", count, len(model.tensors))
     return sorted((Fallback(*what, keys) for what, keys in found.items()), key=lambda each: -len(each.tensors))
 
 

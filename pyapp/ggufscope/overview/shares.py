@@ -12,7 +12,7 @@ from ggufscope.arch.registry import hparams_of
 from ggufscope.arch.tensor_names import Tower, component_of
 from ggufscope.model import Model, Tensor
 
-_TENSORS_PER_CHECKPOINT = 2048
+_TENSORS_PER_YIELD = 2048
 _MOST_NAMED_LOOSE = 2000  # past this many tensors outside the layers, looking each up would take too long
 
 
@@ -42,8 +42,8 @@ async def _portions(model: Model, labelled: Iterable[tuple[str, Tensor]]) -> lis
         found[0] += 1
         found[1] += weights_in(tensor)
         found[2] += tensor.bytes
-        if count % _TENSORS_PER_CHECKPOINT == 0:
-            await jobs.checkpoint("Counting parameters")
+        if count % _TENSORS_PER_YIELD == 0:
+            await jobs.progress("Counting parameters")
     return sorted((Portion(label, *found) for label, found in sums.items()), key=lambda portion: -portion.parameters)
 
 

@@ -116,7 +116,7 @@ def _values(comparison: Comparison) -> Section:
         return -result.errors.mismatch if result.errors else -math.inf
 
     weighted, rows = ["Weighted"] * bool(comparison.imatrix), []
-    differing = [each for each in comparison.results if each.identical is False or each.failure or each.pair.obstacle]
+    differing = [each for each in comparison.results if each.identical is False or each.failure or each.pair.problem]
     for result in sorted((each for each in differing if not each.identical), key=badness):
         errors, figures = result.errors, [""] * (5 + len(weighted))
         if errors:

@@ -125,7 +125,7 @@ class Client:
                 if response.status not in (429, 500, 502, 503, 504):
                     return response
                 wait = _wait(response, attempt)
-            await jobs.checkpoint(f"Waiting to try {host_of(url)} again")
+            await jobs.progress(f"Waiting to try {host_of(url)} again")
             await asyncio.sleep(wait)
             attempt += 1
 

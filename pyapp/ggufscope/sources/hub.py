@@ -160,7 +160,7 @@ class HubFolder(Folder):
             except (TypeError, KeyError, ValueError, AttributeError):
                 raise self._not_a_hub() from None
             limits.FOLDER_FILES.check(max(len(files), len(seen)), self.name)
-            await jobs.checkpoint("Listing files", len(files))
+            await jobs.progress("Listing files", len(files))
             # Only the cursor is taken, since a mirror passes on links that point to the Hub itself.
             following = re.search(r'<([^>]*)>\s*;\s*rel="?next', response.headers.get("link", ""))
             query = urlsplit(following[1]).query if following and entries else ""

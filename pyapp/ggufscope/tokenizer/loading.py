@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ggufscope.errors import Error
 from ggufscope.model import Model
 from ggufscope.tokenizer.checkpoint import files
-from ggufscope.tokenizer.llama_cpp.keys import Keys
+from ggufscope.tokenizer.llama_cpp.metadata import Keys
 from ggufscope.tokenizer.spelling import to_text
 from ggufscope.tokenizer.vocabulary import Tokenizer
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from ggufscope import jobs
 
-_PIECES_PER_CHECKPOINT = 256
+_PIECES_PER_YIELD = 256
 
 
 async def pieces_of(word: str, ids: Mapping[str, int], longest: int, continuation: str = "") -> list[int] | None:
@@ -20,6 +20,6 @@ async def pieces_of(word: str, ids: Mapping[str, int], longest: int, continuatio
             return None
         found.append(token)
         start = stop
-        if len(found) % _PIECES_PER_CHECKPOINT == 0:
-            await jobs.checkpoint("Tokenizing a long word", start, len(word))
+        if len(found) % _PIECES_PER_YIELD == 0:
+            await jobs.progress("Tokenizing a long word", start, len(word))
     return found

@@ -15,7 +15,7 @@ from ggufscope.tokenizer.spelling import SPACE_MARK
 
 S = TypeVar("S")
 
-_STEPS_PER_CHECKPOINT = 2048
+_STEPS_PER_YIELD = 2048
 
 
 class _Queue:
@@ -63,11 +63,11 @@ async def merge(symbols: list[S], pair: Callable[[S, S], tuple[int, S] | None]) 
 
     for left in range(count - 1):
         offer(left, left + 1)
-        if left % _STEPS_PER_CHECKPOINT == _STEPS_PER_CHECKPOINT - 1:
-            await jobs.checkpoint("Tokenizing a long word", left, 4 * count)
+        if left % _STEPS_PER_YIELD == _STEPS_PER_YIELD - 1:
+            await jobs.progress("Tokenizing a long word", left, 4 * count)
     for steps, (rank, left) in enumerate(queue, 1):
-        if steps % _STEPS_PER_CHECKPOINT == 0:
-            await jobs.checkpoint("Tokenizing a long word", count + steps, 4 * count)
+        if steps % _STEPS_PER_YIELD == 0:
+            await jobs.progress("Tokenizing a long word", count + steps, 4 * count)
         right = following[left]
         found = pair(symbols[left], symbols[right]) if 0 < right < count else None
         if not found or found[0] != rank:

@@ -16,7 +16,7 @@ from ggufscope.tokenizer.vocabulary import Vocabulary
 Ids = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
-_ITEMS_PER_CHECKPOINT = 2048
+_ITEMS_PER_YIELD = 2048
 
 
 class Haystack:
@@ -30,11 +30,11 @@ class Haystack:
     @classmethod
     async def of(cls, count: int, items: Callable[[int, int], list[bytes]], doing: str) -> Self:
         joined, lengths = [], list[int]()
-        for start in range(0, count, _ITEMS_PER_CHECKPOINT):
-            batch = items(start, min(start + _ITEMS_PER_CHECKPOINT, count))
+        for start in range(0, count, _ITEMS_PER_YIELD):
+            batch = items(start, min(start + _ITEMS_PER_YIELD, count))
             joined.append(b"".join(batch))
             lengths += map(len, batch)
-            await jobs.checkpoint(doing, start, count)
+            await jobs.progress(doing, start, count)
         return cls(b"".join(joined), np.array(lengths, np.intp))
 
     def items(self, start: int, stop: int) -> list[bytes]:
@@ -54,11 +54,11 @@ class Haystack:
 
     async def matching(self, pattern: re.Pattern[str]) -> Mask:
         held = np.zeros(len(self.lengths), bool)
-        for start in range(0, len(held), _ITEMS_PER_CHECKPOINT):
-            batch = self.items(start, start + _ITEMS_PER_CHECKPOINT)
+        for start in range(0, len(held), _ITEMS_PER_YIELD):
+            batch = self.items(start, start + _ITEMS_PER_YIELD)
             with deadline.for_typed_pattern():
                 held[start : start + len(batch)] = [bool(pattern.search(to_text(item))) for item in batch]
-            await jobs.checkpoint("Searching", start, len(held))
+            await jobs.progress("Searching", start, len(held))
         return held
 
 

@@ -10,7 +10,7 @@ from ggufscope import jobs
 UNKNOWN = -1
 UNKNOWN_PENALTY = 10.0  # an unknown character scores this much below the worst token
 
-_STEPS_PER_CHECKPOINT = 1024
+_STEPS_PER_YIELD = 1024
 
 
 class Lattice:
@@ -26,8 +26,8 @@ class Lattice:
         for count, (text, token, score) in enumerate(tokens):
             lattice._tokens[text] = token, score
             lattice._longest[text[:2]] = max(len(text), lattice._longest.get(text[:2], 0))
-            if count % _STEPS_PER_CHECKPOINT == 0:
-                await jobs.checkpoint("Preparing the tokenizer")
+            if count % _STEPS_PER_YIELD == 0:
+                await jobs.progress("Preparing the tokenizer")
         return lattice
 
     async def best_path(self, text: str) -> list[tuple[int, int]]:
@@ -44,8 +44,8 @@ class Lattice:
                     found = UNKNOWN, self._unknown_score
                 if found and total + found[1] > totals[stop]:
                     totals[stop], last[stop], starts[stop] = total + found[1], found[0], start
-            if start % _STEPS_PER_CHECKPOINT == _STEPS_PER_CHECKPOINT - 1:
-                await jobs.checkpoint("Tokenizing", start, size)
+            if start % _STEPS_PER_YIELD == _STEPS_PER_YIELD - 1:
+                await jobs.progress("Tokenizing", start, size)
         path = []
         while size:
             path.append((last[size], size))

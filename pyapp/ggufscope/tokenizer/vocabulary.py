@@ -56,7 +56,7 @@ class Vocabulary:
 class Tokenizer(ABC):
     vocabulary: Vocabulary
     method: str  # as in "BPE, pre-tokenizer smollm, as llama.cpp"
-    doubts: list[str]  # sentences on what we do not know. With any, every result is a guess.
+    caveats: list[str]  # sentences on what we do not know. With any, every result is a guess.
     notes: Sequence[str] = ()  # sentences on what is certain but may surprise
 
     async def encode(self, text: str, *, add_special: bool = True, parse_special: bool = True) -> list[int]:

@@ -99,7 +99,7 @@ class Stored(Matrix):
             yield chunk.rows, chunk.cols, chunk.crop(self._show(self.weights.kind, chunk.raw))
 
 
-class Held(Matrix):
+class InMemory(Matrix):
     """One that is in memory."""
 
     def __init__(self, array: Array) -> None:
@@ -145,4 +145,4 @@ async def together(
                 top, left = down.start - rows.start, across.start - part.start
                 yield down, across, [each[top : top + len(down), left : left + len(across)] for each in arrays]
                 done += len(down) * len(across)
-                await jobs.checkpoint(doing, done, total)
+                await jobs.progress(doing, done, total)

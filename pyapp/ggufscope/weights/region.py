@@ -111,7 +111,7 @@ class Weights:
                 for chunk in self._cut(rows, read_cols, data, most):
                     yield chunk
                     done += len(chunk.rows) * len(chunk.cols)
-                    await jobs.checkpoint(doing, done, total)
+                    await jobs.progress(doing, done, total)
 
     async def values(self, rows: range, cols: range) -> Array:
         self.require(rows, cols)

@@ -96,6 +96,6 @@ def select_bytes(model: Model, tensor: Tensor, span: range) -> Selection:
     async def pieces() -> AsyncGenerator[Array, None]:
         for start in range(span.start, span.stop, READ_BYTES):
             yield np.frombuffer(await source.read(offset + start, min(READ_BYTES, span.stop - start)), np.uint8)
-            await jobs.checkpoint(f"Reading {tensor.name}", start - span.start, extent(span))
+            await jobs.progress(f"Reading {tensor.name}", start - span.start, extent(span))
 
     return Selection(range(tensor.rows), range(tensor.cols), (extent(span),), np.dtype(np.uint8), pieces())

@@ -5,7 +5,7 @@ import type { Checked, ModelInfo } from "../engine/calls.gen";
 import { type CallOptions, call, messageOf, type Progress, untilIdle, wasInterrupted } from "../engine/client";
 import { current, openModels } from "./tabs";
 
-const COMPANIONS: ModelInfo["kind"][] = ["projector", "adapter", "control vector", "imatrix"];
+const ADD_ONS: ModelInfo["kind"][] = ["projector", "adapter", "control vector", "imatrix"];
 
 export class Checking {
   /** All that is known so far. Each call of a check or a scan returns it anew. */
@@ -28,7 +28,7 @@ export class Checking {
   }
 
   get goesWithAModel(): boolean {
-    return COMPANIONS.includes(this.model.kind);
+    return ADD_ONS.includes(this.model.kind);
   }
 
   get bases(): ModelInfo[] {

@@ -8,7 +8,7 @@ import { type Picked, withFreshSnapshot } from "./picked";
 import type { Tab } from "./tab";
 import { current, tabs } from "./tabs";
 
-export interface Held extends Omit<Aside, "files"> {
+export interface InMemory extends Omit<Aside, "files"> {
   files: Picked[];
 }
 
@@ -27,9 +27,9 @@ interface Drop {
   into?: number;
 }
 
-export const held = signal<Held[]>([]);
+export const held = signal<InMemory[]>([]);
 
-export function letGo(item: Held): void {
+export function letGo(item: InMemory): void {
   held.value = held.value.filter((other) => other !== item);
 }
 

@@ -4,7 +4,7 @@ import { signal } from "@preact/signals";
 import { call } from "../engine/client";
 import { beginOpening, carryOut } from "./opening";
 import type { Handed } from "./picked";
-import { type Held, held, inTurn, letGo, movesFor } from "./placing";
+import { held, type InMemory, inTurn, letGo, movesFor } from "./placing";
 import type { Tab } from "./tab";
 import { current, go } from "./tabs";
 import { chosenVariant, editsOf, markSaved, mayDiscardEdits, variantOfFile } from "./templates";
@@ -46,12 +46,12 @@ async function loadHeldTemplates(justDropped: string[]): Promise<void> {
   const templates = held.value.filter(({ template }) => template !== null);
   if (!tab || !templates.length) return;
   await tab.settled;
-  const isMeant = ({ suits_any, files }: Held) =>
+  const isMeant = ({ suits_any, files }: InMemory) =>
     suits_any || (files.some(({ path }) => justDropped.includes(path)) && (showsTemplate(tab) || !takesFiles(tab)));
   for (const item of templates.filter(isMeant)) await loadTemplate(tab, item);
 }
 
-async function loadTemplate(tab: Tab, item: Held): Promise<void> {
+async function loadTemplate(tab: Tab, item: InMemory): Promise<void> {
   const model = tab.model.value;
   const name = item.files[0]?.file.name ?? "";
   if (!model?.may_tokenize || item.template === null) return;
@@ -69,11 +69,11 @@ async function loadTemplate(tab: Tab, item: Held): Promise<void> {
 
 const takesFiles = (tab: Tab) => !tab.link && !!tab.model.value?.is_checkpoint;
 
-export const canUse = (tab: Tab, item: Held) =>
+export const canUse = (tab: Tab, item: InMemory) =>
   item.template === null ? takesFiles(tab) : !!tab.model.value?.may_tokenize;
 
 /** On the user's word, whatever the files say. */
-export function giveTo(tab: Tab, item: Held): void {
+export function giveTo(tab: Tab, item: InMemory): void {
   inTurn(async () => {
     if (item.suits_any || !takesFiles(tab)) return loadTemplate(tab, item);
     letGo(item);

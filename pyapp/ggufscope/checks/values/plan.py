@@ -98,7 +98,7 @@ async def plan_of(model: Model, pattern: str | None = None, budget: int | None =
     keys.sort(key=lambda key: (files[model.tensors[key].file], model.tensors[key].offset or 0))
     shares, undecodable, cut_short = [], [], []
     for done, key in enumerate(keys):
-        await jobs.checkpoint("Planning the scan", done, len(keys))
+        await jobs.progress("Planning the scan", done, len(keys))
         tensor = model.tensors[key]
         try:
             kind = model.block_type(tensor)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ggufscope.arch.tensor_names import is_output, is_token_embedding
-from ggufscope.checks.values import screen
+from ggufscope.checks.values import prefilter
 from ggufscope.model import Tensor
 from ggufscope.quants.block import CHUNK_WEIGHTS, Array, BlockType
 from ggufscope.weights.region import extent
@@ -99,7 +99,7 @@ class Reading:
 
     def _find_non_finite(self, first_block: int, blocks: Array) -> None:
         weights, matrix = self.kind.weights, math.prod(self.tensor.shape[-2:])
-        for chosen in self._cut(screen.suspects(self.kind, blocks)):
+        for chosen in self._cut(prefilter.suspects(self.kind, blocks)):
             values = self.kind.decode(blocks[chosen]).reshape(-1, weights)
             bad = ~np.isfinite(values)
             if not bad.any():
@@ -117,7 +117,7 @@ class Reading:
     def _find_zero_runs(self, start: int, data: bytes) -> bool:
         """Returns whether the piece is nothing but zero bytes."""
         runs, blank = self.zero_runs, False
-        for run in screen.zero_runs(data):
+        for run in prefilter.zero_runs(data):
             blank = len(run) == len(data)
             joins = runs and runs[-1].stop == start + run.start
             runs.append(range(runs.pop().start if joins else start + run.start, start + run.stop))

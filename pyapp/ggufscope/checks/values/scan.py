@@ -41,7 +41,7 @@ async def _screened(source: Source, share: Share) -> Reading:
     reading = share.reading
     for start, length in share.pieces():
         reading.add(start, await source.read((reading.tensor.offset or 0) + start, length))
-        await jobs.checkpoint("Reading the weights")
+        await jobs.progress("Reading the weights")
     return reading
 
 
@@ -78,7 +78,7 @@ class Scan:
         self._done += size
         doing = "Sampling the weights" if self.plan.is_sample else "Reading the weights"
         left = jobs.time_left(time.monotonic() - self._started, self._done, self._total)
-        await jobs.checkpoint(doing + left, min(self._done, self._total), self._total)
+        await jobs.progress(doing + left, min(self._done, self._total), self._total)
 
     def _pieces(self, shares: Iterable[Share]) -> AsyncGenerator[tuple[Reading, int, bytes], None]:
         async def read(reading: Reading, start: int, length: int) -> tuple[Reading, int, bytes]:

@@ -25,7 +25,7 @@ class Added:
     rstrip: bool
 
 
-async def read(description: Fields, known: Mapping[str, int], size: int | None, doubts: list[str]) -> list[Added]:
+async def read(description: Fields, known: Mapping[str, int], size: int | None, caveats: list[str]) -> list[Added]:
     """`tokenizers` ignores the ids in the file, and numbers new tokens on from the model's `size`. None trusts them."""
     added: dict[str, Added] = {}
     moved = []
@@ -41,9 +41,9 @@ async def read(description: Fields, known: Mapping[str, int], size: int | None, 
             moved.append(f"{quoted(content)} is {token}, not {stated}")
         flags = (entry.get(flag, bool, False) for flag in ("single_word", "lstrip", "rstrip"))
         added[content] = Added(token, content, special, entry.get("normalized", bool, not special), *flags)
-        await jobs.checkpoint("Reading added tokens")
+        await jobs.progress("Reading added tokens")
     if moved:
-        doubts.append(
+        caveats.append(
             f"The ids of added tokens in {description.file} do not follow from its vocabulary. They are numbered as "
             f"the tokenizers library numbers them: {some(moved)}."
         )
@@ -78,7 +78,7 @@ class Finder:
         while self._tokens and (initial := self._initial.search(text, at)):
             start = initial.start()
             token, at = self._at(text, start)
-            await jobs.checkpoint("Tokenizing", start, len(text))
+            await jobs.progress("Tokenizing", start, len(text))
             if token is None or (token.special and not parse_special):
                 continue
             if token.single_word and _word_character().search(text[max(start - 1, 0) : start] + text[at : at + 1]):

@@ -47,8 +47,8 @@ class Bpe(WordModel):
         self._ranks: dict[int, int] = {}  # by left id × number of ids + right id
         self._cutter: Callable[[str], Iterator[str]] | None = None
 
-    async def read(self, fields: Fields, doubts: list[str]) -> None:
-        await super().read(fields, doubts)
+    async def read(self, fields: Fields, caveats: list[str]) -> None:
+        await super().read(fields, caveats)
         self.merges = merges = _Merges(self.stored)
         entries, id_of, strays = fields.get("merges", list), self.ids.get, []
         for rank, entry in enumerate(entries):
@@ -66,14 +66,14 @@ class Bpe(WordModel):
                 merges.right.append(right)
                 merges.product.append(product)
             if rank % PER_CHECKPOINT == 0:
-                await jobs.checkpoint("Reading merges", rank, len(entries))
+                await jobs.progress("Reading merges", rank, len(entries))
         if strays:
-            doubts.append(
+            caveats.append(
                 f"{plural(len(strays), 'merge')} in {fields.file}, such as {quoted(strays[0])}, cannot apply for lack "
                 "of a token in the vocabulary. The tokenizers library refuses such a file; here the rest are used."
             )
         if fields.values.get("dropout"):
-            doubts.append(f"{fields.file} asks for merges to be skipped at random (dropout). Here none is skipped.")
+            caveats.append(f"{fields.file} asks for merges to be skipped at random (dropout). Here none is skipped.")
 
     async def prepare(self) -> None:
         if self._ranks:
@@ -82,7 +82,7 @@ class Bpe(WordModel):
         for rank, (left, right) in enumerate(zip(self.merges.left, self.merges.right, strict=True)):
             ranks[left * size + right] = rank
             if rank % PER_CHECKPOINT == 0:
-                await jobs.checkpoint("Preparing the tokenizer", rank, len(self.merges))
+                await jobs.progress("Preparing the tokenizer", rank, len(self.merges))
         self._ranks, self._cutter = ranks, self._safe_cutter()
 
     def _safe_cutter(self) -> Callable[[str], Iterator[str]] | None:
@@ -123,5 +123,5 @@ class Bpe(WordModel):
                 symbols += [] if self._fuse_unknown else unknown
                 unknown = [self._unknown_for(character)]
             if count % PER_CHECKPOINT == 0:
-                await jobs.checkpoint("Tokenizing a long word", count, len(word))
+                await jobs.progress("Tokenizing a long word", count, len(word))
         return symbols + unknown

@@ -29,7 +29,7 @@ _FRAMES = {
 }
 
 
-async def describe(model: Model, files: Files, doubts: list[str]) -> Fields:
+async def describe(model: Model, files: Files, caveats: list[str]) -> Fields:
     found, family = files.vocabulary, files.family
     if JSON_VOCABULARY in found and MERGES in found:
         name, rules, description = f"{JSON_VOCABULARY} and {MERGES}", "GPT-2", await _byte_level(files)
@@ -44,7 +44,7 @@ async def describe(model: Model, files: Files, doubts: list[str]) -> Fields:
             f"There is no tokenizer beside {model.name}. A safetensors file holds none: it needs tokenizer.json in "
             f"the same folder, or else {JSON_VOCABULARY} with {MERGES}, {TEXT_VOCABULARY} or {SENTENCEPIECE[0]}."
         )
-    doubts.append(f"There is no tokenizer.json, so the rules of {rules} are assumed for {name}.")
+    caveats.append(f"There is no tokenizer.json, so the rules of {rules} are assumed for {name}.")
 
     vocab = description["model"]["vocab"]
     ids = dict(vocab) if isinstance(vocab, dict) else {text: token for token, (text, _) in enumerate(vocab)}

@@ -87,7 +87,7 @@ async def read_text(source: Source) -> str:
 async def _open(
     model: Model, names: Iterable[str], listing: list[str] | None, refused: dict[str, RefusedError]
 ) -> dict[str, Source]:
-    """Those of `names` that are beside the model, which become its companions. Adds to `refused`."""
+    """Those of `names` that are beside the model, which become its side files. Adds to `refused`."""
 
     async def open_one(name: str) -> tuple[str, Source | None]:
         path: str | None = posixpath.join(posixpath.dirname(model.location.path), name)
@@ -102,12 +102,12 @@ async def _open(
 
     found = {name: source for name, source in await jobs.all_of(map(open_one, names)) if source}
     for source in found.values():
-        earlier = next((other for other in model.companions if other.name == source.name), None)
+        earlier = next((other for other in model.side_files if other.name == source.name), None)
         if earlier is None:
-            model.companions.append(source)
+            model.side_files.append(source)
         elif earlier is not source:
             source.bytes_read += earlier.bytes_read
-            model.companions[model.companions.index(earlier)] = source
+            model.side_files[model.side_files.index(earlier)] = source
     return found
 
 

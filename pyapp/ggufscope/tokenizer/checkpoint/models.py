@@ -25,7 +25,7 @@ class WordModel(ABC):
         self.byte_fallback = fields.get("byte_fallback", bool, False)
         self._file = fields.file
 
-    async def read(self, fields: Fields, doubts: list[str]) -> None:
+    async def read(self, fields: Fields, caveats: list[str]) -> None:
         vocab = fields.child("vocab")
         self.ids, self.stored = vocab.values, [None] * len(vocab.values)
         for count, (text, token) in enumerate(self.ids.items()):
@@ -36,7 +36,7 @@ class WordModel(ABC):
                 self.stored += [None] * (token + 1 - len(self.stored))
             self.stored[token] = text
             if count % PER_CHECKPOINT == 0:
-                await jobs.checkpoint("Reading the vocabulary", count, len(self.ids))
+                await jobs.progress("Reading the vocabulary", count, len(self.ids))
         while self.stored and self.stored[-1] is None:
             self.stored.pop()
         if fields.has("unk_token"):
@@ -98,7 +98,7 @@ class Unigram(WordModel):
     scores: list[float]
     _lattice: unigram.Lattice | None = None
 
-    async def read(self, fields: Fields, doubts: list[str]) -> None:
+    async def read(self, fields: Fields, caveats: list[str]) -> None:
         self.scores = []
         entries = fields.get("vocab", list)
         for token, entry in enumerate(entries):
@@ -110,7 +110,7 @@ class Unigram(WordModel):
                 case _:
                     raise fields.fault(f"vocab[{token}]", "a token and its score", entry)
             if token % PER_CHECKPOINT == 0:
-                await jobs.checkpoint("Reading the vocabulary", token, len(entries))
+                await jobs.progress("Reading the vocabulary", token, len(entries))
         if fields.has("unk_id"):
             self.unknown = fields.count("unk_id")
             if self.unknown >= len(entries):
@@ -132,7 +132,7 @@ class Unigram(WordModel):
                 known = stop
             start = stop
             if count % PER_CHECKPOINT == 0:
-                await jobs.checkpoint("Tokenizing a long word", stop, len(word))
+                await jobs.progress("Tokenizing a long word", stop, len(word))
         return found + self._fused(word[known:])
 
     def _fused(self, text: str) -> list[int]:

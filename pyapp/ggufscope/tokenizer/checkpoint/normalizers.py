@@ -60,7 +60,7 @@ def _in_chunks(*rewrites: Rewrite) -> Normalizer:
                 chunk = rewrite(chunk)
             chunks.append(chunk)
             patterns.check_growth(size := size + len(chunk))
-            await jobs.checkpoint("Normalizing", start, len(text))
+            await jobs.progress("Normalizing", start, len(text))
         return "".join(chunks)
 
     return normalize

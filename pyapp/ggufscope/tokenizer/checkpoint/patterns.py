@@ -70,4 +70,4 @@ async def batches(parts: Iterator[str], characters: int) -> AsyncIterator[list[s
         if len(batch) < _BATCH:
             return
         done += sum(map(len, batch))
-        await jobs.checkpoint("Tokenizing", min(done, characters), characters)
+        await jobs.progress("Tokenizing", min(done, characters), characters)

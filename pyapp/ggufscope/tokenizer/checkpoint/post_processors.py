@@ -39,7 +39,7 @@ _TYPES: dict[str, Callable[[Fields], Frame]] = {
 }
 
 
-def frames(description: Fields, size: int, doubts: list[str]) -> list[Frame]:
+def frames(description: Fields, size: int, caveats: list[str]) -> list[Frame]:
     """Innermost first. `size` is that of the vocabulary."""
 
     def checked(step: Fields) -> Frame:
@@ -48,4 +48,4 @@ def frames(description: Fields, size: int, doubts: list[str]) -> list[Frame]:
             raise UnsupportedError(f"{outside[0]} is no id in the vocabulary")
         return before, after
 
-    return steps.build(description, "post_processor", dict.fromkeys(_TYPES, checked), doubts)
+    return steps.build(description, "post_processor", dict.fromkeys(_TYPES, checked), caveats)

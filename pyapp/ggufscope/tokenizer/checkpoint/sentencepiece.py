@@ -38,7 +38,7 @@ async def _describe(data: bytes, name: str) -> Json:
             pieces.append((piece.get(_TEXT, b"").decode(), score, protobuf.integer(piece, _KIND, Kind.NORMAL)))
         elif number in specs:
             specs[number].update(protobuf.fields(content))
-        await jobs.checkpoint("Reading the vocabulary")
+        await jobs.progress("Reading the vocabulary")
     unknown = [kind for _, _, kind in pieces].index(Kind.UNKNOWN)
 
     model: Json = {"byte_fallback": bool(protobuf.integer(specs[_TRAINER], _BYTE_FALLBACK, 0))}
@@ -84,5 +84,5 @@ async def _merges(pieces: list[Piece]) -> list[list[str]]:
     merges = []
     for count, text in enumerate(sorted(scores, key=lambda text: -scores[text])):
         merges += [[text[:cut], text[cut:]] for cut in lengths if text[cut:] in scores and text[:cut] in scores]
-        await jobs.checkpoint("Reading merges", count, len(scores))
+        await jobs.progress("Reading merges", count, len(scores))
     return merges

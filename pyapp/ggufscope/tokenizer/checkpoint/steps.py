@@ -34,7 +34,7 @@ def type_of(step: Fields) -> str:
     return step.get("type", str, "")
 
 
-def build(description: Fields, stage: str, table: Mapping[str, Callable[[Fields], T]], doubts: list[str]) -> list[T]:
+def build(description: Fields, stage: str, table: Mapping[str, Callable[[Fields], T]], caveats: list[str]) -> list[T]:
     built = []
     for step in listed(description, stage):
         try:
@@ -43,5 +43,5 @@ def build(description: Fields, stage: str, table: Mapping[str, Callable[[Fields]
             built.append(table[type_of(step)](step))
         except UnsupportedError as reason:
             name = f"{stage.replace('_', '-')} {quoted(type_of(step))}"
-            doubts.append(f"The {name} in {step.file} is left out, because {reason}.")
+            caveats.append(f"The {name} in {step.file} is left out, because {reason}.")
     return built

@@ -33,33 +33,33 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 async def load(model: Model, files: Files) -> Tokenizer:
-    doubts: list[str] = []
+    caveats: list[str] = []
     described = DESCRIPTION in files.vocabulary
     if described:
         description = await read_object(files.vocabulary[DESCRIPTION])
     else:
-        description = await fallbacks.describe(model, files, doubts)
-    await jobs.checkpoint("Reading the vocabulary")
-    words = await _read_model(description.child("model"), doubts)
+        description = await fallbacks.describe(model, files, caveats)
+    await jobs.progress("Reading the vocabulary")
+    words = await _read_model(description.child("model"), caveats)
     size = len(words.stored if isinstance(words, Unigram) else words.ids)
-    added = await added_tokens.read(description, words.ids, size if described else None, doubts)
+    added = await added_tokens.read(description, words.ids, size if described else None, caveats)
     vocabulary = listing.vocabulary_of(model, files, description, words, added)
-    tokenizer = CheckpointTokenizer(description, words, vocabulary, doubts)
+    tokenizer = CheckpointTokenizer(description, words, vocabulary, caveats)
     await tokenizer.add(added)
     return tokenizer
 
 
-async def _read_model(fields: Fields, doubts: list[str]) -> WordModel:
+async def _read_model(fields: Fields, caveats: list[str]) -> WordModel:
     name = steps.type_of(fields)
     if name not in _MODELS:
         guess = _type_by_fields(fields)
         if name:  # older files have none
-            doubts.append(
+            caveats.append(
                 f"ggufscope does not know the model {quoted(name)} in {fields.file}, and reads it as {guess}."
             )
         name = guess
     words = _MODELS[name](fields)
-    await words.read(fields, doubts)
+    await words.read(fields, caveats)
     return words
 
 
@@ -72,16 +72,16 @@ def _type_by_fields(fields: Fields) -> str:
 
 
 class CheckpointTokenizer(Tokenizer):
-    def __init__(self, description: Fields, words: WordModel, vocabulary: Vocabulary, doubts: list[str]) -> None:
+    def __init__(self, description: Fields, words: WordModel, vocabulary: Vocabulary, caveats: list[str]) -> None:
         cutting = [steps.type_of(step) for step in steps.listed(description, "pre_tokenizer")]
         limits.PRE_TOKENIZERS.check(len(cutting), description.file)  # each nests a generator in the next
         self.method = f"{'byte-level ' if 'ByteLevel' in cutting else ''}{words.name}, from {description.file}"
-        self.vocabulary, self.doubts = vocabulary, doubts
+        self.vocabulary, self.caveats = vocabulary, caveats
         self._words = words
-        self._normalizers = steps.build(description, "normalizer", normalizers.TYPES, doubts)
-        self._pre_tokenizers = [*steps.build(description, "pre_tokenizer", pre_tokenizers.TYPES, doubts), words.cut]
-        self._frames = post_processors.frames(description, len(vocabulary), doubts)
-        self._decoders = steps.build(description, "decoder", decoders.TYPES, doubts)
+        self._normalizers = steps.build(description, "normalizer", normalizers.TYPES, caveats)
+        self._pre_tokenizers = [*steps.build(description, "pre_tokenizer", pre_tokenizers.TYPES, caveats), words.cut]
+        self._frames = post_processors.frames(description, len(vocabulary), caveats)
+        self._decoders = steps.build(description, "decoder", decoders.TYPES, caveats)
         self._separator = "" if description.has("decoder") else " "
         self._cache = WordCache()
         # All that the description says apart from the vocabulary, to compare two by.
@@ -101,7 +101,7 @@ class CheckpointTokenizer(Tokenizer):
     async def _normalize(self, text: str) -> str:
         for normalize in self._normalizers:
             text = await normalize(text)
-            await jobs.checkpoint("Normalizing")
+            await jobs.progress("Normalizing")
         return text
 
     async def _encode(self, text: str, add_special: bool, parse_special: bool) -> list[int]:
@@ -130,7 +130,7 @@ class CheckpointTokenizer(Tokenizer):
                 done += len(word)
                 if (found := self._cache.get(word)) is None:
                     found = self._cache.keep(word, await self._words.encode(word))
-                    await jobs.checkpoint("Tokenizing", min(done, len(text)), len(text))
+                    await jobs.progress("Tokenizing", min(done, len(text)), len(text))
                 ids += found
         return ids
 

@@ -10,12 +10,12 @@ from ggufscope.tokenizer.categories import WHITE_SPACE
 from ggufscope.tokenizer.llama_cpp import splitting
 from ggufscope.tokenizer.llama_cpp.characters import lower, valid
 from ggufscope.tokenizer.llama_cpp.encoder import Encoder, Tokens
-from ggufscope.tokenizer.llama_cpp.keys import decoded
+from ggufscope.tokenizer.llama_cpp.metadata import decoded
 from ggufscope.tokenizer.llama_cpp.pre_tokenizers import PreTokenizer
 from ggufscope.tokenizer.spelling import SPACE_MARK, byte_token, to_byte_level, to_bytes, to_text
 from ggufscope.tokenizer.translation import Translation
 
-_MERGES_PER_CHECKPOINT = 16384
+_MERGES_PER_YIELD = 16384
 _LOWER_CASE = Translation(lower)
 
 
@@ -31,10 +31,10 @@ class Bpe(Encoder):
         stored = self.tokens.keys.strings("merges")
         merges = await decoded(stored, "Reading the merges") if stored else []
         ranks: dict[str, int] = {}
-        for stop in range(len(merges), 0, -_MERGES_PER_CHECKPOINT):  # backwards, so that the first of two counts
-            span = range(stop - 1, max(stop - _MERGES_PER_CHECKPOINT, 0) - 1, -1)
+        for stop in range(len(merges), 0, -_MERGES_PER_YIELD):  # backwards, so that the first of two counts
+            span = range(stop - 1, max(stop - _MERGES_PER_YIELD, 0) - 1, -1)
             ranks.update(zip(map(merges.__getitem__, span), span, strict=True))
-            await jobs.checkpoint("Ranking the merges", len(merges) - stop, len(merges))
+            await jobs.progress("Ranking the merges", len(merges) - stop, len(merges))
         self._ranks = ranks
         if self._pre.spelling == "marked spaces":
             self._steps = [*self._pre.steps, merging.word_cutter(merge.replace(" ", "") for merge in merges)]

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from ggufscope.tokenizer.llama_cpp.keys import Keys
+from ggufscope.tokenizer.llama_cpp.metadata import Keys
 
 
 @dataclass(frozen=True)

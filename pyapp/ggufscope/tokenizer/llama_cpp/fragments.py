@@ -7,7 +7,7 @@ from functools import cache
 
 from ggufscope import jobs
 from ggufscope.model import Model
-from ggufscope.tokenizer.llama_cpp.keys import PREFIX
+from ggufscope.tokenizer.llama_cpp.metadata import PREFIX
 from ggufscope.tokenizer.spelling import to_bytes
 from ggufscope.tokenizer.vocabulary import Kind
 
@@ -75,9 +75,9 @@ async def fragments(text: str, tokens: list[Whole], parse_special: bool) -> list
                     stop += 1
                 taken[start:stop] = b"\1" * (stop - start)
                 found.append((start, stop, token.id))
-            await jobs.checkpoint("Finding special tokens", count, len(tokens))
+            await jobs.progress("Finding special tokens", count, len(tokens))
             start = text.find(token.text, stop)
-        await jobs.checkpoint("Finding special tokens", count, len(tokens))
+        await jobs.progress("Finding special tokens", count, len(tokens))
 
     parts: list[int | str] = []
     done = 0

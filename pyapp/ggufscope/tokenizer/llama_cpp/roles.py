@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from ggufscope.text import printable, some
-from ggufscope.tokenizer.llama_cpp.keys import PREFIX, Keys
+from ggufscope.tokenizer.llama_cpp.metadata import PREFIX, Keys
 from ggufscope.tokenizer.vocabulary import Kind
 
 # Role: the keys that give it, each followed by _token_id. A later one wins.

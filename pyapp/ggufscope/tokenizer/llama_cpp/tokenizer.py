@@ -12,7 +12,7 @@ from ggufscope.tokenizer import spelling
 from ggufscope.tokenizer.llama_cpp import fragments, rwkv
 from ggufscope.tokenizer.llama_cpp.bpe import Bpe
 from ggufscope.tokenizer.llama_cpp.encoder import Encoder, Tokens
-from ggufscope.tokenizer.llama_cpp.keys import PREFIX, Keys, Merges, decoded
+from ggufscope.tokenizer.llama_cpp.metadata import PREFIX, Keys, Merges, decoded
 from ggufscope.tokenizer.llama_cpp.pre_tokenizers import NEWER, PRE_TOKENIZERS, PreTokenizer
 from ggufscope.tokenizer.llama_cpp.roles import roles_of
 from ggufscope.tokenizer.llama_cpp.sentencepiece import SentencePiece
@@ -22,7 +22,7 @@ from ggufscope.tokenizer.vocabulary import Kind, Tokenizer, Vocabulary
 from ggufscope.tokenizer.word_cache import WordCache
 from ggufscope.version import LLAMA_CPP_BUILD
 
-_CHARACTERS_PER_CHECKPOINT = 512
+_CHARACTERS_PER_YIELD = 512
 
 
 def _unmarked(stored: str) -> bytes:
@@ -56,7 +56,7 @@ async def load(model: Model) -> Tokenizer:
     keys = Keys(model)
     if tokens := keys.strings("tokens"):
         return LlamaCppTokenizer(keys, await decoded(tokens, "Reading the vocabulary"))
-    raise NotFoundError(" ".join([f"No vocabulary ({PREFIX}tokens) was found in {model.name}.", *keys.doubts]))
+    raise NotFoundError(" ".join([f"No vocabulary ({PREFIX}tokens) was found in {model.name}.", *keys.caveats]))
 
 
 def as_loaded(stored: Sequence[str]) -> Sequence[str]:
@@ -81,7 +81,7 @@ class LlamaCppTokenizer(Tokenizer):
     notes: list[str]
 
     def __init__(self, keys: Keys, stored: list[str]) -> None:
-        self._keys, self.doubts, self.notes = keys, keys.doubts, []
+        self._keys, self.caveats, self.notes = keys, keys.caveats, []
         family = self._family()
         pre = None if family.encoder else self._pre_tokenizer()
         self.method += ", as llama.cpp"
@@ -93,7 +93,7 @@ class LlamaCppTokenizer(Tokenizer):
         listed = None if scores is None else scores.astype("f4").tolist()[: len(stored)]
         named = as_loaded(stored)
         ids = dict(zip(named, range(len(named)), strict=True))
-        self.doubts += _refusals(keys.model, named, kinds, ids)
+        self.caveats += _refusals(keys.model, named, kinds, ids)
         defaults = {"eos": 11} if pre and pre.bos == "no default id" else family.default_ids
         roles = roles_of(keys, named, kinds, ids, defaults)
         self.notes += roles.notes
@@ -116,7 +116,7 @@ class LlamaCppTokenizer(Tokenizer):
             guess = "gpt2" if self._keys.has("merges") else "t5" if str(name).startswith("plamo") else "llama"
             what = f"We do not know the tokenizer model {quoted(name)}" if name else f"There is no {PREFIX}model"
             name = guess
-            self.doubts.append(f"{what}, so {FAMILIES[name].label} stands in for it.")
+            self.caveats.append(f"{what}, so {FAMILIES[name].label} stands in for it.")
         self.method = FAMILIES[name].label
         return FAMILIES[name]
 
@@ -128,14 +128,14 @@ class LlamaCppTokenizer(Tokenizer):
                 "output will be worse. Convert the model again."
             )
         elif name not in PRE_TOKENIZERS:
-            self.doubts.append(
+            self.caveats.append(
                 f"We do not know the pre-tokenizer {quoted(name)}, so llama-bpe's way of cutting words stands in for "
                 "it. A llama.cpp that does not know it either refuses the file."
             )
             self.method = "BPE, unknown pre-tokenizer"
             return PRE_TOKENIZERS["dbrx"]  # which cuts as llama-bpe does, and adds no BOS
         if self._keys.strings("merges") is None and name != "kimi-k2":
-            self.doubts.append(f"There is no {PREFIX}merges, so llama.cpp refuses the file.")
+            self.caveats.append(f"There is no {PREFIX}merges, so llama.cpp refuses the file.")
         pre = PRE_TOKENIZERS[name or "default"]
         self.method = f"BPE, pre-tokenizer {name or 'default'}"
         if name in NEWER:
@@ -191,9 +191,9 @@ class LlamaCppTokenizer(Tokenizer):
             for word in await self._encoder.words(part, first=place == 0):
                 ids += self._cache.get(word) or self._cache.keep(word, await self._encoder.encode(word))
                 done += len(word)
-                if done - reported > _CHARACTERS_PER_CHECKPOINT:
+                if done - reported > _CHARACTERS_PER_YIELD:
                     reported = done
-                    await jobs.checkpoint("Tokenizing", min(done, len(text)), len(text))
+                    await jobs.progress("Tokenizing", min(done, len(text)), len(text))
         if -1 in ids:
             raise Error(f"Part of this text has no token, and the file has no {PREFIX}unknown_token_id to use instead.")
         return ids + after

@@ -14,7 +14,7 @@ from ggufscope.tokenizer.unigram import UNKNOWN, UNKNOWN_PENALTY, Lattice
 from ggufscope.tokenizer.vocabulary import Kind
 
 _CHARACTER = re.compile(rb"[\0-\x7f]|[\xc0-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}|[\xf0-\xf7][\x80-\xbf]{3}")
-_BYTES_PER_CHECKPOINT = 2048
+_BYTES_PER_YIELD = 2048
 
 
 class Unigram(Encoder):
@@ -58,9 +58,9 @@ class Unigram(Encoder):
         while start < len(data):
             start, replacement = self._next(data, start)
             mapped += replacement
-            if start - reported > _BYTES_PER_CHECKPOINT:
+            if start - reported > _BYTES_PER_YIELD:
                 reported = start
-                await jobs.checkpoint("Normalizing", start, len(data))
+                await jobs.progress("Normalizing", start, len(data))
         text = to_text(bytes(mapped))
         if self._single_spaces:
             text = re.sub(" +", " ", text.strip(" "))

@@ -5,9 +5,9 @@ import { useLayoutEffect } from "preact/hooks";
 import type { TargetRow } from "../../engine/calls.gen";
 import { call } from "../../engine/client";
 import { go } from "../../state/tabs";
+import { ArrayList, type Column, numberColumn, type Sorting } from "../../ui/ArrayList";
 import { bound, Pending } from "../../ui/controls";
 import { roundedText } from "../../ui/format";
-import { type Column, HeldList, numberColumn, type Sorting } from "../../ui/HeldList";
 import { useCall } from "../../ui/useCall";
 import { Heatmap } from "../compare/Heatmaps";
 import { SliceNumber } from "../compare/SliceNumber";
@@ -37,7 +37,7 @@ export function AdapterView({ tab, model, onShown }: ViewProps) {
             <p key={sentence}>{sentence}</p>
           ))}
         </div>
-        <HeldList<TargetRow>
+        <ArrayList<TargetRow>
           label="Targets"
           rows={info.targets}
           columns={COLUMNS}

@@ -4,9 +4,9 @@ import { useLayoutEffect } from "preact/hooks";
 import type { DirectionRow } from "../../engine/calls.gen";
 import { call } from "../../engine/client";
 import { nameOf, openModels } from "../../state/tabs";
+import { ArrayList, numberColumn, type Sorting } from "../../ui/ArrayList";
 import { Pending } from "../../ui/controls";
 import { roundedText } from "../../ui/format";
-import { HeldList, numberColumn, type Sorting } from "../../ui/HeldList";
 import { useCall } from "../../ui/useCall";
 import type { ViewProps } from "../shell/views";
 import { GappedHeatmap } from "./GappedHeatmap";
@@ -37,12 +37,10 @@ export function DirectionsView({ tab, model, onShown }: ViewProps) {
             {info.sentences.map((sentence) => (
               <p key={sentence}>{sentence}</p>
             ))}
-            {info.obstacles.map(
-              (obstacle, i) => obstacle && <p key={i}>{`No cosines with ${names[i]}. ${obstacle}`}</p>,
-            )}
+            {info.problems.map((problem, i) => problem && <p key={i}>{`No cosines with ${names[i]}. ${problem}`}</p>)}
             {!names.length && <p class="muted">Open another control vector to see the cosines between the two.</p>}
           </div>
-          <HeldList<DirectionRow>
+          <ArrayList<DirectionRow>
             label="Layers"
             rows={info.rows}
             sorting={tab.keep<Sorting>("control vector.sorting", null)}

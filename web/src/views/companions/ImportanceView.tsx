@@ -5,9 +5,9 @@ import type { Calls, ImatrixEntry, ImatrixInfo, ImatrixLayer } from "../../engin
 import { call } from "../../engine/client";
 import type { Tab } from "../../state/tab";
 import { go } from "../../state/tabs";
+import { ArrayList, type Column, numberColumn, type Sorting } from "../../ui/ArrayList";
 import { bound, Choices, Pending } from "../../ui/controls";
 import { roundedText, shareText } from "../../ui/format";
-import { type Column, HeldList, numberColumn, type Sorting } from "../../ui/HeldList";
 import { LayerGrid } from "../../ui/LayerGrid";
 import { useCall } from "../../ui/useCall";
 import { useGrid } from "../overview/useGrid";
@@ -85,7 +85,7 @@ function Imatrix({ tab, model }: { tab: Tab; model: number }) {
           />
         </div>
         {listed.value === "tensors" ? (
-          <HeldList<ImatrixEntry>
+          <ArrayList<ImatrixEntry>
             key="tensors"
             label="Tensors"
             rows={info.tensors}
@@ -95,7 +95,7 @@ function Imatrix({ tab, model }: { tab: Tab; model: number }) {
             onSelect={({ name }) => choose(name)}
           />
         ) : (
-          <HeldList<ImatrixLayer>
+          <ArrayList<ImatrixLayer>
             key="layers"
             label="Layers"
             rows={info.layers}

@@ -39,8 +39,8 @@ export function Heatmaps({ lock, below, children }: Props) {
         {lock.panels.map((panel, index) => (
           <section key={panel.drawing.key} aria-label={panel.drawing.title}>
             <Heading panel={panel} />
-            {panel.drawing.obstacle ? (
-              <p class="obstacle">{panel.drawing.obstacle}</p>
+            {panel.drawing.problem ? (
+              <p class="problem">{panel.drawing.problem}</p>
             ) : (
               <Picture lock={lock} panel={panel} />
             )}
@@ -85,7 +85,7 @@ function Heading({ panel: { drawing, scale } }: { panel: Panel }) {
         </span>
       )}
       <span class="muted clip which">{drawing.detail}</span>
-      {!drawing.obstacle && (
+      {!drawing.problem && (
         <span class="range muted">
           {roundedText(scale.value.low, 2)}
           <i class="ramp" style={{ background: `linear-gradient(90deg, ${gradient.join()})` }} />

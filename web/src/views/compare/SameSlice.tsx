@@ -124,11 +124,11 @@ function Pictures(props: PaneProps & { sides: Sides }) {
       return () => clearTimeout(timer);
     });
   }, []);
-  const { slices, rows, cols, obstacle } = sides.residual;
+  const { slices, rows, cols, problem } = sides.residual;
   const strip = { tensor: sides.tensor, shape: [slices, rows, cols], slice: lock.slice, camera: lock.camera };
   return (
     <Heatmaps lock={lock} below={<ImportanceStrip {...strip} left={leftMargin(lock)} />}>
-      {!obstacle && <Figures {...props} lock={lock} />}
+      {!problem && <Figures {...props} lock={lock} />}
     </Heatmaps>
   );
 }

@@ -57,7 +57,7 @@ export class Lockstep implements Steered {
 
   /** Those that can be drawn. */
   get live(): Panel[] {
-    return this.panels.filter(({ drawing }) => !drawing.obstacle);
+    return this.panels.filter(({ drawing }) => !drawing.problem);
   }
 
   get focus(): Cell | null {
@@ -123,8 +123,8 @@ export class Lockstep implements Steered {
     const known = this.readout.peek()?.cell;
     if (!cell || this.asking || (known?.row === cell.row && known.col === cell.col)) return;
     this.asking = true;
-    const ask = ({ drawing: { key, obstacle } }: Panel) =>
-      obstacle ? null : call("drawn_value", { key, row: cell.row + this.firstRow, col: cell.col }).catch(() => null);
+    const ask = ({ drawing: { key, problem } }: Panel) =>
+      problem ? null : call("drawn_value", { key, row: cell.row + this.firstRow, col: cell.col }).catch(() => null);
     this.readout.value = { cell, values: await Promise.all(this.panels.map(ask)) };
     this.asking = false;
     this.read(this.focus);

@@ -1,6 +1,6 @@
 import "./graph.css";
 import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
-import type { FoldChoice } from "../../engine/calls.gen";
+import type { LayerGroupChoice } from "../../engine/calls.gen";
 import { call } from "../../engine/client";
 import { go } from "../../state/tabs";
 import { Button, Waiting } from "../../ui/controls";
@@ -16,7 +16,7 @@ import { fitted, readable, revealing, type Viewpoint, zoomed } from "./viewpoint
 
 export function GraphView({ tab, model, onShown }: ViewProps) {
   useLayoutEffect(onShown, []);
-  const opened = tab.keep<FoldChoice[] | null>(`graph.opened.${model.id}`, null);
+  const opened = tab.keep<LayerGroupChoice[] | null>(`graph.opened.${model.id}`, null);
   const viewpoint = tab.keep<Viewpoint | null>(`graph.viewpoint.${model.id}`, null);
   const loading = useCall(
     (options) => call("model_graph", { model: model.id, opened: opened.value }, options),
@@ -27,7 +27,7 @@ export function GraphView({ tab, model, onShown }: ViewProps) {
   const frame = useRef<HTMLDivElement>(null);
   const size = useSize(frame);
 
-  // A fold that changes stays where it was on screen, and the rest moves around it.
+  // A layer group that changes stays where it was on screen, and the rest moves around it.
   const anchor = useRef<Box | null>(null);
   useLayoutEffect(() => {
     const [before, from] = [anchor.current, viewpoint.value];
@@ -43,12 +43,12 @@ export function GraphView({ tab, model, onShown }: ViewProps) {
     viewpoint.value = { x: left + dx - after.x * scale, y: top + dy - after.y * scale, scale };
   }, [drawing]);
 
-  const change = (node: number, choice: FoldChoice | null) => {
+  const change = (node: number, choice: LayerGroupChoice | null) => {
     if (!graph || !drawing) return;
     anchor.current = drawing.boxes.find((box) => box.node.id === node) ?? null;
     viewpoint.value ??= readable(drawing, size);
     const before = opened.value ?? graph.opened.map(({ node, layer }) => ({ node, layer }));
-    opened.value = [...before.filter((fold) => fold.node !== node), ...(choice ? [choice] : [])];
+    opened.value = [...before.filter((layerGroup) => layerGroup.node !== node), ...(choice ? [choice] : [])];
   };
   const actions = useMemo<Actions>(
     () => ({

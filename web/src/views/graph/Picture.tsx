@@ -114,23 +114,25 @@ const rowLabel = ({ tensor, count }: GraphRow) =>
 function Card({ box, actions }: { box: Box; actions?: Actions }) {
   const { node, width, height, inside } = box;
   const { page, line, muted, accent, dark } = theme.value;
-  const [fold, unknown] = [node.kind === "fold", node.kind === "unknown"];
-  const tint = fold ? accent : unknown ? muted : node.colour;
+  const [layerGroup, unknown] = [node.kind === "layer_group", node.kind === "unknown"];
+  const tint = layerGroup ? accent : unknown ? muted : node.colour;
   const top = HEAD + 2 + node.notes.length * LINE;
   const first = node.rows[0];
-  const run = actions && (fold ? () => actions.toggle(box) : first && (() => actions.open(first.tensor)));
-  const label = fold ? [node.title, ...node.notes].join(", ") : first ? rowLabel(first) : "";
+  const run = actions && (layerGroup ? () => actions.toggle(box) : first && (() => actions.open(first.tensor)));
+  const label = layerGroup ? [node.title, ...node.notes].join(", ") : first ? rowLabel(first) : "";
   const dashes = unknown ? "4 3" : undefined;
   return (
     <>
-      {fold && !inside && <rect x="3" y="3" width={width} height={height} rx={RADIUS} fill={page} stroke={line} />}
+      {layerGroup && !inside && (
+        <rect x="3" y="3" width={width} height={height} rx={RADIUS} fill={page} stroke={line} />
+      )}
       <rect width={width} height={height} rx={RADIUS} fill={page} />
       <rect
         width={width}
         height={HEAD}
         rx={RADIUS}
         fill={tint}
-        opacity={(dark ? 0.32 : 0.2) * (fold || unknown ? 0.6 : 1)}
+        opacity={(dark ? 0.32 : 0.2) * (layerGroup || unknown ? 0.6 : 1)}
       />
       <rect
         width={width}
@@ -145,11 +147,11 @@ function Card({ box, actions }: { box: Box; actions?: Actions }) {
         label={label}
         run={run}
         expanded={Boolean(inside)}
-        focusable={fold}
+        focusable={layerGroup}
         area={{ y: 0, width, height: inside ? HEAD : top }}
       >
-        {fold && <path d={inside ? "M8 9h8l-4 5z" : "M10 7v8l5 -4z"} />}
-        <text x={fold ? 22 : PAD} y="15" font-size="11.5" font-weight="600">
+        {layerGroup && <path d={inside ? "M8 9h8l-4 5z" : "M10 7v8l5 -4z"} />}
+        <text x={layerGroup ? 22 : PAD} y="15" font-size="11.5" font-weight="600">
           {node.title}
         </text>
         <text x={width - PAD} y="15" text-anchor="end" font-family={MONO}>

@@ -1,4 +1,4 @@
-/** The drawing on screen, with pan, zoom, hints and a choice of layer on each open fold. */
+/** The drawing on screen, with pan, zoom, hints and a choice of layer on each open layer group. */
 
 import { type Signal, useSignal } from "@preact/signals";
 import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
@@ -81,8 +81,8 @@ export function Stage({ drawing, size, viewpoint, actions, onLayer }: StageProps
       </div>
       <div class="choosers" style={{ transform: `translate(${x}px, ${y}px) scale(${scale})` }} {...{ onFocusIn }}>
         {drawing.boxes.map(({ node, inside, ...box }) => {
-          if (!inside || inside.fold.layers.length < 2) return null;
-          const { layer, layers } = inside.fold;
+          if (!inside || inside.layerGroup.layers.length < 2) return null;
+          const { layer, layers } = inside.layerGroup;
           return (
             <div key={node.id} style={{ left: `${box.x + box.width - CHOOSER}px`, top: `${box.y + 2}px` }}>
               <Select

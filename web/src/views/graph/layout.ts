@@ -1,8 +1,8 @@
-/** Positions. An open fold is laid out first, and then takes part in the whole as one large node. */
+/** Positions. An open layer group is laid out first, and then takes part in the whole as one large node. */
 
 import { Graph, layout } from "@dagrejs/dagre";
 import type { Point } from "../../canvas/gestures";
-import type { Diagram, GraphEdge, GraphNode, ModelGraph, OpenFold } from "../../engine/calls.gen";
+import type { Diagram, GraphEdge, GraphNode, ModelGraph, OpenLayerGroup } from "../../engine/calls.gen";
 import { CHOOSER, type Extent, extentOf, LETTER } from "./sizes";
 
 const MARGIN = 14;
@@ -12,7 +12,7 @@ export const LANES = { flow: 0, side: 0, residual: 16, tie: 24 };
 
 export interface Box extends Point, Extent {
   node: GraphNode;
-  inside?: Drawing & Point & { fold: OpenFold };
+  inside?: Drawing & Point & { layerGroup: OpenLayerGroup };
 }
 
 export interface Line {
@@ -26,12 +26,12 @@ export interface Drawing extends Extent {
   lines: Line[];
 }
 
-function boxOf(node: GraphNode, fold: OpenFold | undefined): Box {
+function boxOf(node: GraphNode, layerGroup: OpenLayerGroup | undefined): Box {
   const closed = { node, x: 0, y: 0, ...extentOf(node) };
-  if (!fold) return closed;
-  const drawing = arrange(fold.diagram, []);
+  if (!layerGroup) return closed;
+  const drawing = arrange(layerGroup.diagram, []);
   const width = Math.max(drawing.width, closed.width + CHOOSER);
-  const inside = { ...drawing, fold, x: (width - drawing.width) / 2, y: closed.height };
+  const inside = { ...drawing, layerGroup, x: (width - drawing.width) / 2, y: closed.height };
   return { ...closed, width, height: closed.height + drawing.height, inside };
 }
 
@@ -144,9 +144,9 @@ function islands(boxes: Box[], edges: GraphEdge[]): Box[][] {
 }
 
 /** Whatever is not joined to the main flow stands in a column beside it. */
-function arrange({ nodes, edges }: Diagram, opened: OpenFold[]): Drawing {
-  const folds = new Map(opened.map((fold) => [fold.node, fold]));
-  const boxes = nodes.map((node) => boxOf(node, folds.get(node.id)));
+function arrange({ nodes, edges }: Diagram, opened: OpenLayerGroup[]): Drawing {
+  const layerGroups = new Map(opened.map((layerGroup) => [layerGroup.node, layerGroup]));
+  const boxes = nodes.map((node) => boxOf(node, layerGroups.get(node.id)));
   const whole: Drawing = { boxes: [], lines: [], width: 0, height: 0 };
   const corner = { x: 0, y: 0 };
   for (const island of islands(boxes, edges)) {

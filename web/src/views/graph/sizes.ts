@@ -7,7 +7,7 @@ export const LINE = 18;
 export const PAD = 8;
 export const LETTER = 6.6; // of the monospace font at 11 px
 export const SWATCH = 12;
-export const CHOOSER = 104; // room in an open fold's head
+export const CHOOSER = 104; // room in an open layer group's head
 const TITLE_LETTER = 7;
 const NOTE_LETTER = 6;
 
@@ -34,7 +34,7 @@ export function extentOf({ kind, title, name, notes, rows }: GraphNode): Extent 
   if (kind === "operation" || kind === "port") {
     return { width: title.length === 1 ? HEAD : title.length * NOTE_LETTER + 3 * PAD, height: HEAD };
   }
-  const head = title.length * TITLE_LETTER + columns(name) * LETTER + (kind === "fold" ? 5 : 4) * PAD;
+  const head = title.length * TITLE_LETTER + columns(name) * LETTER + (kind === "layer_group" ? 5 : 4) * PAD;
   const width = Math.max(head, tabStops(rows)[2], ...notes.map((note) => columns(note) * NOTE_LETTER + 2 * PAD));
   const lines = notes.length + rows.length;
   return { width, height: HEAD + lines * LINE + (lines ? 4 : 0) };

@@ -26,7 +26,7 @@ export function useListedFits(tab: Tab, choice: Choice): Fits {
 }
 
 export function FitBar({ tab, fits }: { tab: Tab; fits: Fits }) {
-  const doubts = new Set([...(fits.value?.values() ?? [])].map((fit) => fit.total !== null && fit.doubt));
+  const caveats = new Set([...(fits.value?.values() ?? [])].map((fit) => fit.total !== null && fit.caveat));
   return (
     <>
       <div class="toolbar">
@@ -43,12 +43,12 @@ export function FitBar({ tab, fits }: { tab: Tab; fits: Fits }) {
           <span class="muted clip">Estimated from headers and file sizes; {tab.place.value.cache || "f16"} cache</span>
         )}
       </div>
-      {[...doubts]
+      {[...caveats]
         .filter(Boolean)
         .slice(0, 3)
-        .map((doubt) => (
-          <p key={doubt} class="muted fit-doubt">
-            * {doubt}
+        .map((caveat) => (
+          <p key={caveat} class="muted fit-caveat">
+            * {caveat}
           </p>
         ))}
     </>
@@ -59,8 +59,8 @@ export function FitCells({ fit }: { fit: ListedFit | undefined }) {
   if (!fit) return null;
   if (fit.total === null)
     return (
-      <span class="failure clip fit-wide" title={fit.doubt}>
-        {fit.doubt}
+      <span class="failure clip fit-wide" title={fit.caveat}>
+        {fit.caveat}
       </span>
     );
   const { placement } = fit;
@@ -68,7 +68,7 @@ export function FitCells({ fit }: { fit: ListedFit | undefined }) {
     <>
       <span class="mono muted end">
         needs {sizeText(fit.total)}
-        {fit.doubt && "*"}
+        {fit.caveat && "*"}
       </span>
       <span class={`clip ${placement?.runs === false ? "failure" : ""}`} title={placement?.verdict}>
         {placement?.verdict}

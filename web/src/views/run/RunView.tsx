@@ -45,7 +45,7 @@ export function RunView({ tab, model, onShown }: ViewProps) {
           <MemoryPlot plan={plan} onChoose={(tokens) => setInput(tab, "ctx", String(tokens))} />
         )}
         <Figures plan={plan} />
-        {plan.doubts.map((text) => (
+        {plan.caveats.map((text) => (
           <Banner key={text} severity={plan.has_settings ? "warning" : "info"}>
             {text}
           </Banner>

@@ -148,7 +148,7 @@ export function Bytes({ scope }: { scope: Scope }) {
 
 /** `width` bytes to a line. It opens at the pinned weight, and marks the bytes that it is made from. */
 function ByteLines({ scope, width }: { scope: Scope; width: number }) {
-  const [region, cell] = useMemo(() => [scope.region, scope.info.obstacle ? null : pinInRegion(scope)] as const, []);
+  const [region, cell] = useMemo(() => [scope.region, scope.info.problem ? null : pinInRegion(scope)] as const, []);
   const pin = cell && [cell.row, cell.col];
   const top = useSignal(0);
   const opened = useRef(false);
@@ -193,7 +193,7 @@ function ByteLines({ scope, width }: { scope: Scope; width: number }) {
             [{cell.row - scope.slice.firstRow}, {cell.col}]
           </mark>
         )}
-        {!scope.info.obstacle && <span class="muted">The colour changes with each block</span>}
+        {!scope.info.problem && <span class="muted">The colour changes with each block</span>}
       </div>
     </>
   );

@@ -67,7 +67,7 @@ function WrongName({ tab, message, near }: { tab: Tab } & NoSuchTensor) {
 
 function useMeasuring(scope: Scope, rows: Span, wanted: boolean): Measuring {
   const measuring = useMemo(() => new Measuring(scope.model, scope.info, rows), [scope.info.name, ...rows, wanted]);
-  const ready = wanted && scope.settled.value && !scope.info.obstacle;
+  const ready = wanted && scope.settled.value && !scope.info.problem;
   useEffect(() => void (ready && measuring.offer()), [measuring, ready]);
   useEffect(() => () => measuring.stop(), [measuring]);
   return measuring;
@@ -87,15 +87,15 @@ function Microscope({ scope }: { scope: Scope }) {
     <div class="tensor">
       <section class="stage" aria-label="Tensor">
         <Title scope={scope} />
-        {info.shortfall && <p class="obstacle failure">{info.shortfall}</p>}
-        {info.obstacle ? <p class="obstacle">{info.obstacle}</p> : <Tools scope={scope} />}
+        {info.shortfall && <p class="problem failure">{info.shortfall}</p>}
+        {info.problem ? <p class="problem">{info.problem}</p> : <Tools scope={scope} />}
         {scope.display === "picture" && <Plot key={scope.visit} scope={scope} measuring={ofSlice} />}
         {scope.display === "picture" && <Importance scope={scope} />}
         {scope.display === "picture" && <Legend scope={scope} />}
         {scope.display === "numbers" && <Numbers key={scope.visit} scope={scope} />}
         {scope.display === "hex" && info.has_bytes && <Bytes key={scope.visit} scope={scope} />}
       </section>
-      {!info.obstacle && (
+      {!info.problem && (
         <aside aria-label="Details">
           <AnatomyPanel scope={scope} />
           <Distribution

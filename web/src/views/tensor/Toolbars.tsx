@@ -40,7 +40,7 @@ export function Title({ scope }: { scope: Scope }) {
           {step("Same view in the next layer", "+", info.in_layers.next, keepingView)}
         </>
       )}
-      {!info.obstacle && <ExportMenu scope={scope} />}
+      {!info.problem && <ExportMenu scope={scope} />}
     </div>
   );
 }

@@ -46,7 +46,7 @@ export class Scope {
     this.place = signal({ ...place, tensor: info.name });
     this.slice = sliceAt(place, info);
     this.mode = info.modes.find(({ name }) => name === place.mode)?.name ?? "value";
-    this.display = info.obstacle || place.as === "hex" ? "hex" : place.as === "numbers" ? "numbers" : "picture";
+    this.display = info.problem || place.as === "hex" ? "hex" : place.as === "numbers" ? "numbers" : "picture";
     this.line = this.slice.rows === 1;
     this.pin = signal(pinAt(place, this.slice.rows, info.cols));
     const { mode, line } = this;
@@ -130,7 +130,7 @@ export class Scope {
   /** The weight that the anatomy panel is about. */
   get focus(): Cell | null {
     const known = this.hovered ?? this.pin.value;
-    if (known || this.anatomy.value || !this.settled.value || this.info.obstacle) return known;
+    if (known || this.anatomy.value || !this.settled.value || this.info.problem) return known;
     const { rows, cols } = untracked(() => this.region);
     return { row: rows[0] - this.slice.firstRow, col: cols[0] };
   }

@@ -174,7 +174,7 @@ function Side({ tab, beside, asked, at, answered }: SideProps) {
       <Tokens
         tab={tab}
         title={beside ? titleOf(tab) : "Result"}
-        guess={!!info?.doubts.length}
+        guess={!!info?.caveats.length}
         load={async (around, options) => {
           const page = await call("tokenize", { ...subject, around }, options);
           answered.value = [...answered.value, tab];
@@ -187,7 +187,7 @@ function Side({ tab, beside, asked, at, answered }: SideProps) {
           {asked.is_ids ? "Copy text" : "Copy ids"}
         </CopyButton>
       </Tokens>
-      {tab !== current.value && !!info?.doubts.length && <Banner severity="warning">{info.doubts.join(" ")}</Banner>}
+      {tab !== current.value && !!info?.caveats.length && <Banner severity="warning">{info.caveats.join(" ")}</Banner>}
       {asked.is_ids && text && (
         // biome-ignore lint/a11y: it scrolls, so the keyboard must reach it
         <pre class="decoded" role="region" aria-label="Text" tabIndex={0}>

@@ -69,8 +69,8 @@ function Remarks({ tab, info }: Omit<PaneProps, "model">) {
   const dismissed = tab.keep<string[]>("tokenizer.dismissed", []);
   return (
     <div class="banners">
-      {info.doubts.length > 0 && (
-        <Banner severity="warning">{info.doubts.join(" ")} Every result here is a guess.</Banner>
+      {info.caveats.length > 0 && (
+        <Banner severity="warning">{info.caveats.join(" ")} Every result here is a guess.</Banner>
       )}
       {info.notes
         .filter((note) => !dismissed.value.includes(note))

@@ -45,7 +45,7 @@ function TextAndTokens({ tab, model, info, chat }: PaneProps & { chat: RenderedC
       <Tokens
         tab={tab}
         title="Tokens"
-        guess={info.doubts.length > 0}
+        guess={info.caveats.length > 0}
         load={(around, options) => call("tokenize", { ...subject, around }, options)}
         inputs={[chat]}
         flagged={chat.flagged}

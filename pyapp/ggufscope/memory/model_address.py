@@ -26,7 +26,7 @@ class Download:
 
 
 @dataclass(frozen=True)
-class Whereabouts:
+class ModelAddress:
     path: str  # of the first shard, once it is on the user's disk
     downloads: list[Download] = field(default_factory=list)
     fetch: list[str] | None = None  # the command that puts it there
@@ -34,7 +34,7 @@ class Whereabouts:
     brings_projector: bool = False  # with which llama-cli and llama-server would also load the repo's projector
 
 
-async def whereabouts_of(model: Model) -> Whereabouts:
+async def address_of(model: Model) -> ModelAddress:
     folder, opened = model.location.folder, model.location.path
     paths = [shards.beside(opened, name) for name in model.files] if len(model.files) > 1 else [opened]
     if isinstance(folder, HubFolder):
@@ -42,13 +42,13 @@ async def whereabouts_of(model: Model) -> Whereabouts:
     if isinstance(folder, LocalFolder):
         path = folder.root / paths[0]
         shown = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
-        return Whereabouts(as_path(shown.as_posix()))
+        return ModelAddress(as_path(shown.as_posix()))
     links = {} if model.local else {path: folder.link(path) or "" for path in paths}
     downloads = [Download(path, url) for path, url in links.items() if re.match(r"https?://", url, re.IGNORECASE)]
-    return Whereabouts(as_path(paths[0]), downloads)
+    return ModelAddress(as_path(paths[0]), downloads)
 
 
-async def _on_hub(model: Model, folder: HubFolder, paths: list[str]) -> Whereabouts:
+async def _on_hub(model: Model, folder: HubFolder, paths: list[str]) -> ModelAddress:
     link, files = folder.repo, list[str]()
     with suppress(Error):  # without the listing, the file is named in full
         files = list(await folder.files(""))
@@ -63,7 +63,7 @@ async def _on_hub(model: Model, folder: HubFolder, paths: list[str]) -> Whereabo
     downloads = [Download(path, folder.download_url(path)) for path in paths]
     on_hub = _hf(link.repo, paths[0], files) if reachable else None
     brings_projector = reachable and (not files or any("mmproj" in path for path in files))
-    return Whereabouts(f"{target}/{paths[0]}", downloads, fetch, on_hub, brings_projector)
+    return ModelAddress(f"{target}/{paths[0]}", downloads, fetch, on_hub, brings_projector)
 
 
 def _selection(paths: list[str]) -> list[str]:

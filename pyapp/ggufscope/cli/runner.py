@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from ggufscope import jobs
-from ggufscope.cli.output import print_lines as print_lines
+from ggufscope.cli.output import print_lines
 from ggufscope.library import open_on
 from ggufscope.model import Model
 from ggufscope.sources.native import NativeHost

@@ -47,7 +47,7 @@ function sorted<Row>(rows: Row[], { text, value }: Column<Row>, rising: boolean)
   return [...present, ...rows.filter(isAbsent)];
 }
 
-export function HeldList<Row>({ label, rows, columns, sorting, selected, onSelect }: Props<Row>) {
+export function ArrayList<Row>({ label, rows, columns, sorting, selected, onSelect }: Props<Row>) {
   const query = useSignal("");
   const top = useSignal(0);
   const [wanted, order] = [query.value.trim().toLowerCase(), sorting.value];

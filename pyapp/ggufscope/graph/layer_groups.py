@@ -1,4 +1,4 @@
-"""A stack's layers, folded by structure."""
+"""A stack's layers, grouped by structure."""
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
@@ -9,7 +9,7 @@ from ggufscope.arch.layers import Stack
 from ggufscope.arch.tensor_names import module_of
 from ggufscope.text import some
 
-MOST_FOLDS = 16  # of one stack
+MOST_LAYER_GROUPS = 16  # of one stack
 
 # The first that a layer has, in each table, goes into its title.
 _MIXERS = {
@@ -29,10 +29,10 @@ _FEEDERS = {"ffn_down_exps": "experts", "ffn_down": "feed-forward"}
 
 
 @dataclass(frozen=True, eq=False)
-class Fold:
+class LayerGroup:
     stack: Stack
     numbers: list[int]
-    difference: str = ""  # from the largest fold that has the same blocks
+    difference: str = ""  # from the largest layer group that has the same blocks
 
     @cached_property
     def gguf_names(self) -> set[str | None]:
@@ -45,8 +45,8 @@ class Fold:
         return " + ".join(filter(None, found))
 
 
-def _difference(fold: Fold, usual: Fold) -> str:
-    own, other = (each.stack.layers[each.numbers[0]] for each in (fold, usual))
+def _difference(layer_group: LayerGroup, usual: LayerGroup) -> str:
+    own, other = (each.stack.layers[each.numbers[0]] for each in (layer_group, usual))
     kinds = {
         "with": [role for role in own if role not in other],
         "without": [role for role in other if role not in own],
@@ -58,30 +58,32 @@ def _difference(fold: Fold, usual: Fold) -> str:
     return ""
 
 
-async def folds_of(stack: Stack) -> tuple[list[Fold], list[int]]:
-    """The folds in order, and the layers that did not fit in any. Past the limit, shapes stop counting."""
+async def layer_groups_of(stack: Stack) -> tuple[list[LayerGroup], list[int]]:
+    """The layer groups in order, and the layers that did not fit in any. Past the limit, shapes stop counting."""
     groups = stack.alike
-    if len(groups) > MOST_FOLDS:
+    if len(groups) > MOST_LAYER_GROUPS:
         by_roles = defaultdict(list)
         for number, layer in stack.layers.items():
             by_roles[frozenset(layer)].append(number)
-            await jobs.checkpoint("Folding layers")
+            await jobs.progress("Folding layers")
         groups = sorted(by_roles.values(), key=len, reverse=True)
-    rest = sorted(number for group in groups[MOST_FOLDS:] for number in group)
-    usual: dict[str, Fold] = {}
-    folds = []
-    for numbers in groups[:MOST_FOLDS]:
-        fold = Fold(stack, numbers)
-        folds.append(replace(fold, difference=_difference(fold, usual.setdefault(fold.blocks, fold))))
-    return sorted(folds, key=lambda fold: fold.numbers[0]), rest
+    rest = sorted(number for group in groups[MOST_LAYER_GROUPS:] for number in group)
+    usual: dict[str, LayerGroup] = {}
+    layer_groups = []
+    for numbers in groups[:MOST_LAYER_GROUPS]:
+        layer_group = LayerGroup(stack, numbers)
+        layer_groups.append(
+            replace(layer_group, difference=_difference(layer_group, usual.setdefault(layer_group.blocks, layer_group)))
+        )
+    return sorted(layer_groups, key=lambda layer_group: layer_group.numbers[0]), rest
 
 
-def in_turns(folds: list[Fold]) -> list[list[Fold]]:
-    """Stretches that follow one another. The folds within one interleave."""
-    stretches: list[list[Fold]] = []
-    for fold in folds:
-        if stretches and fold.numbers[0] < max(other.numbers[-1] for other in stretches[-1]):
-            stretches[-1].append(fold)
+def in_turns(layer_groups: list[LayerGroup]) -> list[list[LayerGroup]]:
+    """Stretches that follow one another. The layer groups within one interleave."""
+    stretches: list[list[LayerGroup]] = []
+    for layer_group in layer_groups:
+        if stretches and layer_group.numbers[0] < max(other.numbers[-1] for other in stretches[-1]):
+            stretches[-1].append(layer_group)
         else:
-            stretches.append([fold])
+            stretches.append([layer_group])
     return stretches

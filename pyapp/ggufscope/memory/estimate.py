@@ -1,4 +1,4 @@
-"""A model's needs, read once from its header, and from them its memory at any context length."""
+"""A model's memory at any context length, from its header."""
 
 from dataclasses import dataclass, replace
 
@@ -33,9 +33,9 @@ class Memory:
 
 
 @dataclass(frozen=True)
-class Needs:
+class Estimator:
     weights: Weights
-    doubts: list[str]  # sentences on what is unread, left out or guessed
+    caveats: list[str]  # sentences on what is unread, left out or guessed
     gap: str | None = None  # a clause on why the files allow no verdict
     guess: str | None = None  # what a verdict would have to guess
     task: Task | None = None  # None for a file that is no language model
@@ -96,24 +96,24 @@ def _is_quantized(checkpoint: Model) -> bool:
     )
 
 
-async def needs_of(model: Model) -> Needs:
+async def estimator_of(model: Model) -> Estimator:
     if unreadable := next((finding for finding in model.findings if finding.code == "bad-config"), None):
         raise Error(unreadable.message)
     gap = gaps.in_files(model)
     if (kind := kind_of(model)) == "model":
         return await _of_language_model(model, gap)
-    doubt = f"This file is no language model (its kind is {kind}), so only its weights are counted."
+    caveat = f"This file is no language model (its kind is {kind}), so only its weights are counted."
     weights = await weights_of(model, 0, 0, predicts=False)
     if gap:
-        return Needs(weights, [gap.explanation, doubt], gap.clause)
-    return Needs(weights, [doubt], "this file does not run by itself")
+        return Estimator(weights, [gap.explanation, caveat], gap.clause)
+    return Estimator(weights, [caveat], "this file does not run by itself")
 
 
-async def _of_language_model(model: Model, gap: gaps.Gap | None) -> Needs:
-    doubts, guess, is_checkpoint = [], None, model.format != "gguf"
+async def _of_language_model(model: Model, gap: gaps.Gap | None) -> Estimator:
+    caveats, guess, is_checkpoint = [], None, model.format != "gguf"
     if is_checkpoint and _is_quantized(model):
         guess = "size"
-        doubts.append("The checkpoint is quantized, so the size of its conversion is a guess.")
+        caveats.append("The checkpoint is quantized, so the size of its conversion is a guess.")
     hparams = hparams_of(model).converted()
     record, layers, unloaded, caches = hparams.architecture, 0, 0, None
     try:
@@ -122,25 +122,25 @@ async def _of_language_model(model: Model, gap: gaps.Gap | None) -> Needs:
         unloaded = 0 if record and record.nextn == "loaded" else hparams.require(k.N_NEXTN, 0)
         if not (record and record.cache):
             guess = "cache"
-            doubts.append(
+            caveats.append(
                 f"The architecture {quoted(hparams.name or '')} is beyond the estimate: "
                 "its cache is a guess from the keys that it shares with others."
             )
     except UnusableKeyError as reason:
-        doubts.append(f"The cache is beyond the estimate and is left out, because {reason}.")
+        caveats.append(f"The cache is beyond the estimate and is left out, because {reason}.")
     cached = is_cached(hparams)
     task = task_of(hparams, cached=cached)
     predicts = cached or task.name == "diffuse"
     widths = widths_of(model, hparams.number(k.N_EXPERT_USED), predicts=predicts)
     if widths is None:
-        doubts.append("The compute buffer is left out, because there is no token embedding to size it by.")
+        caveats.append("The compute buffer is left out, because there is no token embedding to size it by.")
     weights = await weights_of(model, layers, unloaded, predicts=predicts)
     if record and record.copies_embedding and not is_checkpoint:
         weights = replace(weights, output=weights.output + weights.tied, tied=0)
     gap = gap or gaps.in_layers(weights, caches or [], unloaded)
-    return Needs(
+    return Estimator(
         weights=weights,
-        doubts=[gap.explanation, *doubts] if gap else doubts,
+        caveats=[gap.explanation, *caveats] if gap else caveats,
         gap=gap.clause if gap else None,
         guess=guess,
         task=task,

@@ -11,7 +11,7 @@ from ggufscope.quants.block import Array
 from ggufscope.tokenizer.spelling import to_text
 
 PREFIX = "tokenizer.ggml."
-_STRINGS_PER_CHECKPOINT = 4096
+_STRINGS_PER_YIELD = 4096
 _FEW_STRINGS = 64
 _ALL_BUT_GAPS = bytes(byte for byte in range(256) if byte not in b"\0 ")
 
@@ -23,9 +23,9 @@ def texts_of(strings: Strings, start: int, stop: int) -> list[str]:
 
 async def decoded(strings: Strings, doing: str) -> list[str]:
     texts: list[str] = []
-    for start in range(0, len(strings), _STRINGS_PER_CHECKPOINT):
-        texts += texts_of(strings, start, start + _STRINGS_PER_CHECKPOINT)
-        await jobs.checkpoint(doing, start, len(strings))
+    for start in range(0, len(strings), _STRINGS_PER_YIELD):
+        texts += texts_of(strings, start, start + _STRINGS_PER_YIELD)
+        await jobs.progress(doing, start, len(strings))
     return texts
 
 
@@ -64,13 +64,13 @@ class Merges(Sequence[tuple[str, str]]):
 
 
 class Keys:
-    """`doubts` collects the keys that llama.cpp would refuse. They then count as absent."""
+    """`caveats` collects the keys that llama.cpp would refuse. They then count as absent."""
 
     def __init__(self, model: Model) -> None:
         self.model = model
-        self.doubts: list[str] = []
+        self.caveats: list[str] = []
         if not model.has_metadata:
-            self.doubts.append("The first header is cut off, damaged or missing, and with it perhaps the tokenizer.")
+            self.caveats.append("The first header is cut off, damaged or missing, and with it perhaps the tokenizer.")
 
     def has(self, name: str) -> bool:
         return PREFIX + name in self.model.metadata
@@ -93,7 +93,7 @@ class Keys:
             return None
         numbers: Array = self.model.metadata[PREFIX + name].content
         if len(numbers) < at_least:
-            self.doubts.append(
+            self.caveats.append(
                 f"{PREFIX}{name} has {len(numbers):,} items for {at_least:,} tokens, so llama.cpp refuses the file."
             )
             return np.concatenate([numbers, np.zeros(at_least - len(numbers), numbers.dtype)])
@@ -102,7 +102,7 @@ class Keys:
     def _is(self, name: str, *types: str) -> bool:
         value = self.model.metadata.get(PREFIX + name)
         found = value and (f"{value.item_type}[]" if value.item_type else value.type)
-        doubt = f"{PREFIX}{name} is {found}, not {types[0]}, so llama.cpp refuses the file."
-        if found and found not in types and doubt not in self.doubts:
-            self.doubts.append(doubt)
+        caveat = f"{PREFIX}{name} is {found}, not {types[0]}, so llama.cpp refuses the file."
+        if found and found not in types and caveat not in self.caveats:
+            self.caveats.append(caveat)
         return found in types

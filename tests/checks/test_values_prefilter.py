@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from ggufscope.checks.values import screen
+from ggufscope.checks.values import prefilter
 from ggufscope.jobs import time_left
 from ggufscope.quants.registry import DECLARED
 from tests.support import ggml
@@ -20,7 +20,7 @@ def random_blocks(kind):
 
 def missed(kind, blocks, values):
     bad = np.flatnonzero(~np.isfinite(values.reshape(len(blocks), -1)).all(axis=1))
-    return set(bad.tolist()) - set(screen.suspects(kind, blocks).tolist()), len(bad)
+    return set(bad.tolist()) - set(prefilter.suspects(kind, blocks).tolist()), len(bad)
 
 
 def test_every_block_that_ggml_decodes_to_nan_or_infinity_is_a_suspect(llama_cpp):
@@ -48,7 +48,7 @@ def test_healthy_blocks_need_no_decoding(llama_cpp):
     values = np.random.default_rng(0).normal(0, 0.02, (4, 256))
     for name in ("F32", "F16", "BF16", "Q4_1", "Q8_0", "Q2_K", "Q6_K", "IQ4_XS", "MXFP4", "NVFP4", "TQ1_0"):
         blocks = ggml.quantize(values, DECLARED[name].id).reshape(-1, DECLARED[name].block_bytes)
-        assert len(screen.suspects(DECLARED[name], blocks)) == 0, name
+        assert len(prefilter.suspects(DECLARED[name], blocks)) == 0, name
 
 
 def test_long_zero_runs_are_found_to_the_byte():
@@ -58,7 +58,7 @@ def test_long_zero_runs_are_found_to_the_byte():
         for start in rng.integers(-2000, len(data), 2):
             data[max(start, 0) : start + rng.integers(4096, 9000)] = 0
         expected = [range(*match.span()) for match in re.finditer(b"\0{4096,}", data.tobytes())]
-        assert [run for run in screen.zero_runs(data.tobytes()) if len(run) >= 4096] == expected
+        assert [run for run in prefilter.zero_runs(data.tobytes()) if len(run) >= 4096] == expected
 
 
 def test_time_left_follows_the_rate_so_far():

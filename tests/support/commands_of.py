@@ -5,9 +5,9 @@ from itertools import pairwise
 
 from ggufscope.library import open_on
 from ggufscope.memory.commands import Settings, commands_for
-from ggufscope.memory.memory import needs_of
+from ggufscope.memory.estimate import estimator_of
+from ggufscope.memory.model_address import address_of
 from ggufscope.memory.offload import place
-from ggufscope.memory.whereabouts import whereabouts_of
 from ggufscope.sources.native import NativeHost
 
 _BEAR_ON_MEMORY = ("-c", "-b", "-ub", "-np", "-ctk", "-ctv", "-fa", "-ngl", "--n-cpu-moe", "-dev")
@@ -24,15 +24,15 @@ def _with_model(name, work):
     return asyncio.run(job())
 
 
-def needs(name):
-    return _with_model(name, needs_of)
+def estimator_for(name):
+    return _with_model(name, estimator_of)
 
 
 def commands(name, context=64, cache_type="f16", machine=None):
     async def work(model):
-        needed = await needs_of(model)
+        needed = await estimator_of(model)
         settings = Settings(context, cache_type, machine and place(needed, context, cache_type, machine))
-        return commands_for(model, needed, await whereabouts_of(model), settings)
+        return commands_for(model, needed, await address_of(model), settings)
 
     return {command.name: command for command in _with_model(name, work)}
 
