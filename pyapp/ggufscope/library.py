@@ -13,6 +13,8 @@ from ggufscope.formats.opening import entry_of, open_model
 from ggufscope.model import Finding, Model, Tensor, Value
 from ggufscope.quants.block import Array
 from ggufscope.sources.native import NativeHost
+from ggufscope.weights.matrix import Stored
+from ggufscope.weights.region import Weights
 from ggufscope.weights.selection import select_values
 
 T = TypeVar("T")
@@ -87,7 +89,7 @@ class OpenModel:
         """Decode a tensor, or some of its rows and columns. Leading axes count as rows."""
         if self._closed:
             raise Error(f"{self._model.name} has been closed.")
-        return _wait(select_values(self._model, self._model.tensor(tensor), rows, cols).array())
+        return _wait(select_values(Stored(Weights(self._model, self._model.tensor(tensor))), rows, cols).array())
 
     def close(self) -> None:
         self._closed = True

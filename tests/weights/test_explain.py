@@ -8,6 +8,7 @@ import pytest
 import ggufscope
 from ggufscope.quants.registry import DECLARED
 from ggufscope.weights.explain import explain
+from ggufscope.weights.matrix import Stored
 from ggufscope.weights.region import Weights
 from tests.support import ggml
 from tests.support.command import run, run_json
@@ -39,7 +40,7 @@ def test_the_formula_gives_the_value_and_only_the_listed_bits_matter(llama_cpp, 
     flips = np.packbits(np.eye(8 * kind.block_bytes, dtype=np.uint8), axis=1, bitorder="little")
 
     for row, col in enumerate(rng.integers(kind.weights, size=BLOCKS).tolist()):
-        anatomy, value = asyncio.run(explain(weights, row, col)), expected[row, col]
+        anatomy, value = asyncio.run(explain(Stored(weights), row, col)), expected[row, col]
         assert bytes.fromhex(anatomy.block_hex) == blocks[row].tobytes()
         np.testing.assert_equal(anatomy.value, value.item())
         if np.isfinite(value):

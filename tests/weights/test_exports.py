@@ -7,7 +7,10 @@ import pytest
 import ggufscope
 from ggufscope.quants.registry import DECLARED
 from ggufscope.weights import exports
+from ggufscope.weights.matrix import Stored
 from ggufscope.weights.modes import modes_of
+from ggufscope.weights.region import Weights
+from ggufscope.weights.selection import select_values
 from tests.support.gguf_bytes import Tensor, write
 
 
@@ -18,7 +21,8 @@ def test_each_mode_of_a_region_reads_back_from_npy_and_csv(kind, tmp_path):
     model = ggufscope.open(tmp_path / "m")._model
 
     def exported(write_form, mode):
-        selection = exports.select_mode(model, model.tensors["t"], slice(1, 3), slice(250, 300), mode)
+        weights = Weights(model, model.tensors["t"])
+        selection = select_values(Stored(weights, modes_of(weights.kind)[mode].show), slice(1, 3), slice(250, 300))
         asyncio.run(write_form(selection, file := io.BytesIO()))
         return io.BytesIO(file.getvalue())
 

@@ -7,6 +7,7 @@ import ggufscope
 from ggufscope.library import _wait
 from ggufscope.sources.cache import PAGE, RangeCache
 from ggufscope.weights import statistics as module
+from ggufscope.weights.matrix import Stored
 from ggufscope.weights.region import Weights
 from tests.support.reference import ggml_values, stored
 from tests.support.tiny_models import write_safetensors
@@ -15,7 +16,7 @@ from tests.support.tiny_models import write_safetensors
 def measure(path, name, rows=None):
     model = ggufscope.open(path)._model
     tensor = model.tensors[name]
-    return asyncio.run(module.statistics(Weights(model, tensor), rows or range(tensor.rows)))
+    return asyncio.run(module.statistics(Stored(Weights(model, tensor)), rows or range(tensor.rows)))
 
 
 def assert_equals_numpy(result, matrix):
@@ -113,6 +114,6 @@ def test_measuring_downloads_no_more_than_its_stated_cost(tmp_path, hub, monkeyp
     hub.add("o/r", tmp_path / "m.safetensors")
     with ggufscope.open("o/r") as model:
         weights, before = Weights(model._model, model.tensors["t"]), hub.bytes_sent()
-        stated = module.cost(weights, range(weights.rows))
-        _wait(module.statistics(weights, range(weights.rows)))
+        stated = module.cost(Stored(weights), range(weights.rows))
+        _wait(module.statistics(Stored(weights), range(weights.rows)))
     assert 0.7 * stated < hub.bytes_sent() - before < stated + 2 * PAGE

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from ggufscope.arch import keys as k
 from ggufscope.arch.hparams import HParams, PerLayer
-from ggufscope.arch.packing import weight_counter
 from ggufscope.arch.registry import architecture_name, hparams_of
 from ggufscope.arch.tensor_names import is_output, is_token_embedding
+from ggufscope.formats.packing import weight_counter
 from ggufscope.model import Model, Tensor
 from ggufscope.text import count_text, plural, printable, shorten
 

@@ -104,8 +104,12 @@ def _transpose(matrix: Matrix, _: Context) -> Matrix:
     return Transposed(matrix)
 
 
-def _float32(function: Callable[[Array], Array]) -> Callable[[Matrix, Context], Matrix]:
-    return lambda matrix, _: Computed(lambda values: function(values.real.astype(np.float32)), matrix)
+def _add_one(values: Array) -> Array:
+    return values.real.astype(np.float32) + np.float32(1)
+
+
+def _negative_exp(values: Array) -> Array:
+    return -np.exp(values.real.astype(np.float32))
 
 
 def parts_of(length: int, sizes: Sequence[int], groups: int) -> list[Array]:
@@ -171,8 +175,8 @@ REORDER_AS_QUERY = Transform(
     "Q/K rows reordered by the number of query heads",
     lambda m, context: _pair_halves(m, context, context.number(k.N_HEAD)),
 )
-ADD_ONE = Transform("norm offset of +1", _float32(lambda values: values + np.float32(1)))
-NEGATIVE_EXP = Transform("A = -exp(A_log)", _float32(lambda values: -np.exp(values)), rounds=True)
+ADD_ONE = Transform("norm offset of +1", lambda matrix, _: Computed(_add_one, matrix))
+NEGATIVE_EXP = Transform("A = -exp(A_log)", lambda matrix, _: Computed(_negative_exp, matrix), rounds=True)
 TRANSPOSE = Transform("transposed", _transpose)
 TRANSPOSE_EACH_HEAD = Transform("transposed in each head", _transpose_each_head)
 GATHER_QKV = Transform("Q, K and V gathered from interleaved heads", _gather_qkv)

@@ -18,13 +18,13 @@ from ggufscope.browser.grid import Grid, LegendEntry, ScalePainter, grid_of
 from ggufscope.compare import importance
 from ggufscope.compare.adapter import Adapter, Target, adapter_of, short_name, with_own_alpha
 from ggufscope.compare.control_vector import ControlVector, control_vector_of
-from ggufscope.compare.entries import SUMS, Unreadable, UnreadableError
 from ggufscope.compare.importance import ImatrixEntry, ImatrixLayer
 from ggufscope.compare.lora_scaling import is_rank_stabilized
 from ggufscope.errors import Error
 from ggufscope.model import Model
 from ggufscope.text import listed, plural, printable, shape_text, share_text, shorten, some, spans_text
-from ggufscope.weights.matrix import InMemory
+from ggufscope.weights.matrix import InMemory, Unreadable, UnreadableError
+from ggufscope.weights.parameters import SUMS
 from ggufscope.weights.pictures import as_float32
 
 _NO_DATA, _NOT_READ = LegendEntry("no data", "#e03131"), LegendEntry("not read", "#868e96")

@@ -6,13 +6,12 @@ import numpy as np
 
 from ggufscope.browser import colours
 from ggufscope.browser.engine import Engine
-from ggufscope.compare.entries import Unreadable
 from ggufscope.errors import Error
 from ggufscope.quants.block import Array
 from ggufscope.text import number_text, printable
 from ggufscope.weights import explain, pictures
 from ggufscope.weights.explain import Anatomy
-from ggufscope.weights.matrix import Matrix
+from ggufscope.weights.matrix import Matrix, Unreadable
 from ggufscope.weights.pictures import Picture
 from ggufscope.weights.views import Computed
 
@@ -121,4 +120,4 @@ async def drawn_value(engine: Engine, key: str, row: int, col: int) -> DrawnValu
     if isinstance(matrix, WithGaps) and matrix.lacks(row, col):
         return DrawnValue(matrix.gaps.label, None)
     value, origin = await matrix.values(range(row, row + 1), range(col, col + 1)), matrix.origin(row, col)
-    return DrawnValue(number_text(value[0, 0]), await explain.explain(*origin) if origin else None)
+    return DrawnValue(number_text(value[0, 0]), await explain.explain(matrix, row, col) if origin else None)

@@ -10,14 +10,13 @@ from ggufscope.browser.engine import Engine
 from ggufscope.browser.tensor import Position
 from ggufscope.compare import measures, stored, verdict
 from ggufscope.compare.comparison import Comparison, Result
-from ggufscope.compare.entries import Unreadable
 from ggufscope.compare.importance import importance_for
 from ggufscope.compare.pair import Aligned, Pair
 from ggufscope.errors import Error
 from ggufscope.quants.block import Array
 from ggufscope.text import printable, suggestion
 from ggufscope.weights.histogram import Buckets, Histogram
-from ggufscope.weights.matrix import Matrix
+from ggufscope.weights.matrix import Matrix, Unreadable
 from ggufscope.weights.pictures import as_float32
 from ggufscope.weights.views import Computed
 
@@ -72,11 +71,11 @@ async def _further(engine: Engine, own: int, model: int, pair: Pair, side: str) 
     matrix: Matrix = Unreadable(pair.own.matrix.shape, f"{name} has no tensor that can be laid out like this one.")
     if not (partner := next(partners, None)):
         return drawing(engine, (own, model), pair.own.key, matrix, side)
-    aligned, entry = _aligned(partner), compared.sides(partner)[1]
+    aligned, param = _aligned(partner), compared.sides(partner)[1]
     if aligned.own.shape == _aligned(pair).own.shape and not (compared.flipped and aligned.said):
         matrix = aligned.own if compared.flipped else aligned.other
     return drawing(
-        engine, (own, model), (pair.own.key, entry.key, aligned.said), matrix, side, entry.key, entry.tensor.type
+        engine, (own, model), (pair.own.key, param.key, aligned.said), matrix, side, param.key, param.tensor.type
     )
 
 
@@ -89,8 +88,8 @@ async def same_slice(engine: Engine, which: Which, tensor: str | None, further: 
     what = pair.own.key, pair.other.keys[0], len(pair.other.keys), aligned.said
     a, b = (aligned.other, aligned.own) if compared.flipped else (aligned.own, aligned.other)
     sides = [
-        drawing(engine, models, (side, what), matrix, side, entry.key, entry.tensor.type)
-        for side, matrix, entry in zip("AB", (a, b), compared.sides(pair), strict=True)
+        drawing(engine, models, (side, what), matrix, side, param.key, param.tensor.type)
+        for side, matrix, param in zip("AB", (a, b), compared.sides(pair), strict=True)
     ]
     for side, model in zip("CD", further, strict=False):
         sides.append(await _further(engine, models[compared.flipped], model, pair, side))

@@ -7,6 +7,7 @@ from ggufscope.browser.engine import Engine
 from ggufscope.model import Model, Tensor
 from ggufscope.text import number_text, plural
 from ggufscope.weights.explain import explain
+from ggufscope.weights.matrix import Stored
 from ggufscope.weights.region import Weights, extent
 from ggufscope.weights.selection import has_block_rows, select_bytes
 
@@ -90,7 +91,7 @@ def _byte_span(model: Model, tensor: Tensor, rows: list[int], cols: list[int]) -
 
 async def _bytes_of_weight(weights: Weights, row: int, col: int) -> set[int]:
     """Within the tensor. All of its block, where the type does not say which bits it uses."""
-    anatomy = await explain(weights, row, col)
+    anatomy = await explain(Stored(weights), row, col)
     used = {bit // 8 for term in anatomy.terms for bit in term.bits} or range(weights.kind.block_bytes)
     return {anatomy.block_offset - weights.offset + byte for byte in used}
 

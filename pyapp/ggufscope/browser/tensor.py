@@ -15,6 +15,7 @@ from ggufscope.weights.matrix import Stored
 from ggufscope.weights.modes import modes_of
 from ggufscope.weights.pictures import Picture
 from ggufscope.weights.region import extent
+from ggufscope.weights.selection import select_values
 from ggufscope.weights.statistics import Statistics
 
 
@@ -51,7 +52,7 @@ async def sample(
 
 
 async def anatomy(engine: Engine, model: int, tensor: str, row: int, col: int) -> Anatomy:
-    return await explain.explain(engine.weights(model, tensor), row, col)
+    return await explain.explain(Stored(engine.weights(model, tensor)), row, col)
 
 
 async def locate(engine: Engine, model: int, tensor: str, index: str, rows: list[int]) -> Position:
@@ -69,11 +70,11 @@ async def locate(engine: Engine, model: int, tensor: str, index: str, rows: list
 
 
 async def measuring_cost(engine: Engine, model: int, tensor: str, rows: list[int]) -> int:
-    return statistics.cost(engine.weights(model, tensor), range(*rows))
+    return statistics.cost(Stored(engine.weights(model, tensor)), range(*rows))
 
 
 async def measure(engine: Engine, model: int, tensor: str, rows: list[int]) -> Statistics:
-    return await statistics.statistics(engine.weights(model, tensor), range(*rows))
+    return await statistics.statistics(Stored(engine.weights(model, tensor)), range(*rows))
 
 
 async def export_region(
@@ -95,5 +96,5 @@ async def export_region(
         await exports.write_test_vectors(opened, found, row_slice, col_slice, file)
     else:
         write = exports.write_csv if form == "csv" else exports.write_npy
-        await write(exports.select_mode(opened, found, row_slice, col_slice, mode), file)
+        await write(select_values(_shown(engine, model, tensor, mode), row_slice, col_slice), file)
     return np.frombuffer(file.getbuffer(), np.uint8)

@@ -18,7 +18,7 @@ rules = Rules[Subject]()
 tokenizer_rules = Rules[Tokenized]()
 
 _TIED = "config.tie_word_embeddings"
-_UNPACKED = ("F32", "F16", "BF16")
+_FLOATS = ("F32", "F16", "BF16")
 _FORMATS = ("safetensors",)
 _MEND = "Use the config.json that was saved with these weights."
 
@@ -58,7 +58,7 @@ def embedding_matches_the_configuration(subject: Subject) -> Iterator[Finding]:
     model = subject.model
     tables = [token_embedding(model), model.tensors.get("lm_head.weight")] if _record(model) else []
     stated = hparams_of(model).count(k.N_VOCAB), hparams_of(model).count(k.N_EMBD)
-    for table in (table for table in tables if table and table.type in _UNPACKED and len(table.shape) == 2):
+    for table in (table for table in tables if table and table.type in _FLOATS and len(table.shape) == 2):
         shape = tuple(size if isinstance(size, int) else own for size, own in zip(stated, table.shape, strict=True))
         if shape != table.shape:
             yield error(
@@ -81,7 +81,7 @@ def matrices_match_the_configuration(subject: Subject) -> Iterator[Finding]:
         ("self_attn.k_proj", 0, k.N_HEAD_KV, hparams.n_embd_head),
     ):
         tensor, stated = model.tensors.get(f"model.layers.0.{name}.weight"), hparams.count(key)
-        if not (tensor and tensor.type in _UNPACKED and len(tensor.shape) == 2):
+        if not (tensor and tensor.type in _FLOATS and len(tensor.shape) == 2):
             continue
         if isinstance(stated, int) and factor and tensor.shape[axis] != stated * factor:
             field = hparams.source(key) or ""
@@ -108,9 +108,9 @@ def special_ids_have_rows(subject: Subject) -> Iterator[Finding]:
             yield warning(f"{said}, so {effect}. Set it to the id of the tokenizer's own token.", key=key)
 
 
-def _is_unpacked(layer: Layer) -> bool:
+def _is_float(layer: Layer) -> bool:
     """A quantized checkpoint may treat each layer in its own way."""
-    return all(slot.tensors[0].type in _UNPACKED for slot in layer.values())
+    return all(slot.tensors[0].type in _FLOATS for slot in layer.values())
 
 
 @rules.rule("odd-layer", formats=_FORMATS)
@@ -120,7 +120,7 @@ def layers_are_alike(subject: Subject) -> Iterator[Finding]:
     for stack in subject.layout.stacks:
         usual, *others = stack.alike
         peer = stack.layers[usual[0]]
-        if len(usual) >= FEWEST_PEERS and _is_unpacked(peer):
+        if len(usual) >= FEWEST_PEERS and _is_float(peer):
             odd = (one_difference(f"{stack.prefix}.{group[0]}", stack.layers[group[0]], peer) for group in others)
             if found := next((each for each in odd if each and each.severity == "warning"), None):
                 effect = "transformers fills a missing tensor at random and refuses a misshapen one."
@@ -130,7 +130,7 @@ def layers_are_alike(subject: Subject) -> Iterator[Finding]:
 @tokenizer_rules.rule("tokens-without-rows", formats=_FORMATS)
 def each_token_has_a_row(given: Tokenized) -> Iterator[Finding]:
     record, embedding = _record(given.model), token_embedding(given.model)
-    if not record or not given.tokenizer or not embedding or embedding.type not in _UNPACKED:
+    if not record or not given.tokenizer or not embedding or embedding.type not in _FLOATS:
         return
     tokens = len(given.tokenizer.vocabulary.stored)
     if tokens > embedding.rows + record.tokens_without_rows:

@@ -7,6 +7,7 @@ from ggufscope.reports.structure import strict, to_json
 from ggufscope.reports.table import table
 from ggufscope.text import plural, printable
 from ggufscope.weights.explain import Anatomy, explain, parse_index, position
+from ggufscope.weights.matrix import Stored
 from ggufscope.weights.region import Weights
 
 _BYTES_PER_LINE = 16
@@ -15,7 +16,7 @@ _BYTES_PER_LINE = 16
 async def run(model: Model, name: str, index: str, *, as_json: bool) -> list[str]:
     tensor = model.tensor(name)
     weights = Weights(model, tensor)
-    anatomy = await explain(weights, *position(tensor, parse_index(index)))
+    anatomy = await explain(Stored(weights), *position(tensor, parse_index(index)))
     if not as_json:
         return list(_lines(tensor, weights, anatomy))
     facts = {

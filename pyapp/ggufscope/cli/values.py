@@ -13,6 +13,8 @@ from ggufscope.reports.structure import strict, to_json
 from ggufscope.reports.table import table
 from ggufscope.text import number_text, printable, shape_text
 from ggufscope.weights.exports import write_npy
+from ggufscope.weights.matrix import Stored
+from ggufscope.weights.region import Weights
 from ggufscope.weights.selection import Selection, has_block_rows, select_blocks, select_bytes, select_values
 
 _CORNER, _CORNER_BYTES = 8, 256
@@ -52,7 +54,9 @@ def _select(model: Model, tensor: Tensor, request: Request, *, corner: bool) -> 
     if corner:
         rows = rows or (slice(_CORNER) if tensor.rows > _CORNER else None)
         cols = cols or slice(_CORNER)
-    return (select_blocks if request.raw else select_values)(model, tensor, rows, cols)
+    if request.raw:
+        return select_blocks(model, tensor, rows, cols)
+    return select_values(Stored(Weights(model, tensor)), rows, cols)
 
 
 async def run(model: Model, request: Request, *, as_json: bool, out: Path | None) -> list[str]:

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 from ggufscope import jobs
 from ggufscope.compare import lora
-from ggufscope.compare.entries import Unreadable
 from ggufscope.compare.lora import Change, LoraPair
 from ggufscope.compare.lora_scaling import Scaling, has_own_alpha, scalings_of, setting
 from ggufscope.compare.verdict import reading_place
 from ggufscope.model import Model
 from ggufscope.text import some
+from ggufscope.weights.matrix import Unreadable
 
 _DORA = re.compile(r"\.(lora_magnitude_vector|dora_scale|m$)")
 _CHANGE_THE_BASE = ("pissa", "olora", "corda", "astra", "loftq", "lora_ga")  # values of init_lora_weights

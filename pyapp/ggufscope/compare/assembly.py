@@ -11,10 +11,10 @@ from ggufscope.arch.hparams import HParams
 from ggufscope.arch.record import Architecture
 from ggufscope.arch.tensor_names import expert_number
 from ggufscope.arch.transforms import LONGEST_AXIS, Context, MisfitError
-from ggufscope.compare.entries import Entry, Unreadable
 from ggufscope.compare.pair import Basis, Pair
 from ggufscope.model import Model
-from ggufscope.weights.matrix import Matrix
+from ggufscope.weights.matrix import Matrix, Unreadable
+from ggufscope.weights.parameters import Parameter
 from ggufscope.weights.views import Joined, PickedRows, Reshaped
 
 _GGUF_NAME = re.compile(r"(.*\.)?([a-z_]+)(\.weight|\.bias)")
@@ -25,7 +25,7 @@ class Claim:
     """The tensors of the other model that go by one name: one, or one for each expert."""
 
     basis: Basis
-    entries: list[Entry] = field(default_factory=list)
+    params: list[Parameter] = field(default_factory=list)
 
 
 def _respelt(name: str, gguf_names: tuple[str, ...]) -> list[str]:
@@ -48,25 +48,25 @@ def fused_names(name: str) -> list[str]:
     return _respelt(name, tuple(fused for fused, parts in conversion.FUSED.items() if gguf_name_of(name) in parts))
 
 
-def _merged(entries: list[Entry], matrix: Matrix, said: str) -> Entry:
-    keys = tuple(key for entry in entries for key in entry.keys)
-    before = dict.fromkeys(each for entry in entries for each in entry.said)
-    return replace(entries[0], keys=keys, matrix=matrix, said=(*before, said))
+def _merged(params: list[Parameter], matrix: Matrix, said: str) -> Parameter:
+    keys = tuple(key for param in params for key in param.keys)
+    before = dict.fromkeys(each for param in params for each in param.said)
+    return replace(params[0], keys=keys, matrix=matrix, said=(*before, said))
 
 
-def _stacked(entries: list[Entry]) -> Entry:
-    if len(entries) == 1:
-        return entries[0]
-    entries = sorted(entries, key=lambda entry: [int(number) for number in re.findall(r"[0-9]{1,9}", entry.key)])
-    shape = entries[0].matrix.shape
-    odd = (e.key for i, e in enumerate(entries) if e.matrix.shape != shape or expert_number(e.key) not in (i, None))
-    stack: Matrix = Joined([entry.matrix for entry in entries], (len(entries), *shape))
+def _stacked(params: list[Parameter]) -> Parameter:
+    if len(params) == 1:
+        return params[0]
+    params = sorted(params, key=lambda param: [int(number) for number in re.findall(r"[0-9]{1,9}", param.key)])
+    shape = params[0].matrix.shape
+    odd = (e.key for i, e in enumerate(params) if e.matrix.shape != shape or expert_number(e.key) not in (i, None))
+    stack: Matrix = Joined([param.matrix for param in params], (len(params), *shape))
     if key := next(odd, None):
         stack = Unreadable((), f"The experts cannot be stacked: {key} has another shape, or follows a gap.")
-    return _merged(entries, stack, f"{len(entries):,} experts stacked")
+    return _merged(params, stack, f"{len(params):,} experts stacked")
 
 
-def _fused(parts: list[Entry], shape: tuple[int, ...], is_bias: bool) -> Entry:
+def _fused(parts: list[Parameter], shape: tuple[int, ...], is_bias: bool) -> Parameter:
     """In each slice, the rows of one part after the other."""
     slices, cols = (shape[0] if len(shape) > (1 if is_bias else 2) else 1), 1 if is_bias else parts[0].matrix.cols
     counts = [part.matrix.size // (cols or 1) for part in parts]
@@ -82,7 +82,7 @@ def _fused(parts: list[Entry], shape: tuple[int, ...], is_bias: bool) -> Entry:
 @dataclass(frozen=True)
 class Assembler:
     hparams: tuple[HParams, HParams]  # the other, then the own
-    own: dict[str, Entry]
+    own: dict[str, Parameter]
     claims: dict[str, Claim]
 
     @property
@@ -107,47 +107,47 @@ class Assembler:
         return bool(parts and all(part in self.own for part in parts)) or any(n in self.own for n in fused_names(name))
 
     def pairs(self) -> Iterator[Pair]:
-        for name, entry in self.own.items():
-            if pair := self.pair(name, entry):
+        for name, param in self.own.items():
+            if pair := self.pair(name, param):
                 yield pair
 
-    def pair(self, name: str, entry: Entry) -> Pair | None:
+    def pair(self, name: str, param: Parameter) -> Pair | None:
         if claim := self.claims.get(name):
-            return self.whole(name, entry, claim)
-        return (self._split(name, entry) or self._fusion(name, entry)) if self.is_conversion else None
+            return self.whole(name, param, claim)
+        return (self._split(name, param) or self._fusion(name, param)) if self.is_conversion else None
 
-    def whole(self, name: str, entry: Entry, claim: Claim) -> Pair:
-        other = _stacked(claim.entries)
+    def whole(self, name: str, param: Parameter, claim: Claim) -> Pair:
+        other = _stacked(claim.params)
         steps = conversion.transforms_for(self.record, name, other.key)
         guessing = self.is_conversion and (not self.record or name.endswith(".lora_b"))
         guessing = self.models[0].format == "safetensors" and (guessing or claim.basis in ("role", "shape"))
-        return Pair(entry, other, Context(self.hparams, name, entry.matrix.shape), claim.basis, steps, guessing)
+        return Pair(param, other, Context(self.hparams, name, param.matrix.shape), claim.basis, steps, guessing)
 
-    def _split(self, name: str, entry: Entry) -> Pair | None:
+    def _split(self, name: str, param: Parameter) -> Pair | None:
         for fused in fused_names(name):
             parts = part_names(fused)
             if (claim := self.claims.get(fused)) and fused not in self.own and all(part in self.own for part in parts):
-                pair = self.whole(name, entry, claim)
+                pair = self.whole(name, param, claim)
                 sizes = [self.own[part].matrix.size for part in parts]
                 cut = conversion.split_for(self.record, gguf_name_of(fused), parts.index(name), sizes)
                 before = conversion.transforms_for(self.record, fused, pair.other.key)
                 return replace(pair, steps=(*before, cut, *pair.steps))
         return None
 
-    def _fusion(self, name: str, entry: Entry) -> Pair | None:
+    def _fusion(self, name: str, param: Parameter) -> Pair | None:
         names = part_names(name)
         if not names or not all(part in self.claims for part in names):
             return None
-        parts = [self.whole(part, entry, self.claims[part]) for part in names]
+        parts = [self.whole(part, param, self.claims[part]) for part in names]
         try:
-            other = _fused([_after_steps(part) for part in parts], entry.matrix.shape, name.endswith(".bias"))
+            other = _fused([_after_steps(part) for part in parts], param.matrix.shape, name.endswith(".bias"))
         except MisfitError:
             other = _merged([part.other for part in parts], parts[0].other.matrix, "fused")
-        return replace(parts[0], other=other, context=Context(self.hparams, name, entry.matrix.shape), steps=())
+        return replace(parts[0], other=other, context=Context(self.hparams, name, param.matrix.shape), steps=())
 
 
-def _after_steps(pair: Pair) -> Entry:
-    entry = pair.other
+def _after_steps(pair: Pair) -> Parameter:
+    param = pair.other
     for step in pair.steps:
-        entry = replace(entry, matrix=step.apply(entry.matrix, pair.context), said=(*entry.said, step.name))
-    return entry
+        param = replace(param, matrix=step.apply(param.matrix, pair.context), said=(*param.said, step.name))
+    return param

@@ -11,7 +11,6 @@ from functools import partial
 
 from ggufscope import jobs
 from ggufscope.compare import diagnosis, measures, stored
-from ggufscope.compare.entries import Entry, UnreadableError
 from ggufscope.compare.importance import importance_for
 from ggufscope.compare.measures import Errors, Region
 from ggufscope.compare.metadata import KeyChanges, key_changes
@@ -22,6 +21,8 @@ from ggufscope.errors import Error
 from ggufscope.model import Model
 from ggufscope.sources.cache import PAGE
 from ggufscope.text import quoted, share_text, suggestion
+from ggufscope.weights.matrix import UnreadableError
+from ggufscope.weights.parameters import Parameter
 
 SAMPLE_BYTES = 40 * 2**20
 _LEAST_SHARE = 8 * PAGE  # bytes of a sample for one pair; the cache fetches whole pages, at both ends on both sides
@@ -36,7 +37,7 @@ class Result:
     cause: str | None = None  # the transform that would make them match, as a sentence
     failure: str | None = None  # why they could not be read
     bytes_differ: bool = False  # though type and shape are the same
-    is_weighted: bool = False  # by the comparison's imatrix, if that has an entry for it
+    is_weighted: bool = False  # by the comparison's imatrix, if that has an param for it
 
     @property
     def is_due(self) -> bool:
@@ -61,8 +62,8 @@ def _unweighted(result: Result) -> Result:
     return replace(result, errors=errors, is_weighted=False)
 
 
-def _bits(entry: Entry) -> float:
-    return entry.tensor.bytes / (entry.tensor.size or 1)
+def _bits(param: Parameter) -> float:
+    return param.tensor.bytes / (param.tensor.size or 1)
 
 
 def _bytes(pair: Pair, *, remote: bool = False) -> int:
@@ -97,7 +98,7 @@ class Comparison:
         pairing = await pair_up(a, b, parsed, lambda name: matches(name, pattern))
         return cls(a, b, pairing, await key_changes(a, b), pattern)
 
-    def sides(self, pair: Pair) -> tuple[Entry, Entry]:
+    def sides(self, pair: Pair) -> tuple[Parameter, Parameter]:
         """A's and B's."""
         return (pair.other, pair.own) if self.flipped else (pair.own, pair.other)
 

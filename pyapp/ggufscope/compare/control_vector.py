@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ggufscope import jobs, limits
-from ggufscope.compare.entries import Unreadable, matrix_of
 from ggufscope.errors import Error
 from ggufscope.model import Model, Tensor
 from ggufscope.quants.block import Array
+from ggufscope.weights.matrix import Unreadable
+from ggufscope.weights.parameters import matrix_of
 
 # llama.cpp ignores what follows the number, and adds up the tensors of one layer.
 _NAME = re.compile(r"direction\.(\d{1,4})(?!\d)", re.ASCII)

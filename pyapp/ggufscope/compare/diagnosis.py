@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 from ggufscope.arch.transforms import KNOWN, REORDER, REORDER_AS_QUERY, Transform
 from ggufscope.compare import measures
 from ggufscope.compare.assembly import Assembler, Claim
-from ggufscope.compare.entries import Entry, UnreadableError
 from ggufscope.compare.pair import Pair
 from ggufscope.compare.pairing import Rivals
 from ggufscope.text import shorten
+from ggufscope.weights.matrix import UnreadableError
+from ggufscope.weights.parameters import Parameter
 
 _PROBE_WEIGHTS = 2**15
 _LEAST_PROBE_ROWS = 8
@@ -90,10 +91,10 @@ async def _distance(pair: Pair) -> float:
 async def settle(assembler: Assembler, rivals: Rivals) -> list[Pair]:
     """The closest in value go together."""
 
-    def pair(name: str, entry: Entry) -> Pair:
-        return assembler.whole(name, assembler.own[name], Claim("shape", [entry]))
+    def pair(name: str, param: Parameter) -> Pair:
+        return assembler.whole(name, assembler.own[name], Claim("shape", [param]))
 
-    tried = [pair(name, entry) for name in rivals.own for entry in rivals.other]
+    tried = [pair(name, param) for name in rivals.own for param in rivals.other]
     distances = [await _distance(each) for each in tried]
     chosen: list[Pair] = []
     for at in sorted(range(len(tried)), key=distances.__getitem__):

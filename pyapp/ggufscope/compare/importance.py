@@ -7,9 +7,10 @@ import numpy as np
 
 from ggufscope import jobs, limits
 from ggufscope.arch.tensor_names import layer_number, split_layer
-from ggufscope.compare.entries import COUNTS, SUMS, UnreadableError, matrix_of
 from ggufscope.model import Model, Tensor
 from ggufscope.quants.block import Array
+from ggufscope.weights.matrix import UnreadableError
+from ggufscope.weights.parameters import COUNTS, SUMS, matrix_of
 
 
 @dataclass(frozen=True)

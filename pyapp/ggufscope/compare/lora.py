@@ -6,10 +6,10 @@ from typing import Literal
 
 import numpy as np
 
-from ggufscope.compare.entries import Unreadable, matrix_of
 from ggufscope.model import Model, Tensor
 from ggufscope.text import shape_text
-from ggufscope.weights.matrix import Matrix
+from ggufscope.weights.matrix import Matrix, Unreadable
+from ggufscope.weights.parameters import matrix_of
 from ggufscope.weights.views import Computed, Product, Repeated, Reshaped, Transposed
 
 # llama.cpp's and MLX's names, PEFT's, and those of image models.

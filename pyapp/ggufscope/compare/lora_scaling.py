@@ -7,11 +7,12 @@ from math import sqrt
 from typing import Any
 
 from ggufscope import deadline, jobs
-from ggufscope.compare.entries import UnreadableError, matrix_of
 from ggufscope.compare.lora import LoraPair
 from ggufscope.errors import Error
 from ggufscope.model import Model
 from ggufscope.text import quoted
+from ggufscope.weights.matrix import UnreadableError
+from ggufscope.weights.parameters import matrix_of
 
 _CONFIG = "adapter_config."
 _PEFT_DEFAULTS = {"peft_type": "LORA", "r": 8, "lora_alpha": 8, "init_r": 12}

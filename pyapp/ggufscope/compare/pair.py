@@ -7,9 +7,9 @@ from typing import Literal
 from ggufscope.arch.summary import stated_vocabulary
 from ggufscope.arch.tensor_names import is_output, is_token_embedding
 from ggufscope.arch.transforms import Context, MisfitError, Transform
-from ggufscope.compare.entries import Entry, Unreadable
 from ggufscope.text import shape_text
-from ggufscope.weights.matrix import Matrix, Zeros
+from ggufscope.weights.matrix import Matrix, Unreadable, Zeros
+from ggufscope.weights.parameters import Parameter
 from ggufscope.weights.views import Joined, Reshaped
 
 Basis = Literal["name", "table", "role", "shape", "rule"]
@@ -31,8 +31,8 @@ def squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:
 class Pair:
     """`own` sets the layout: it is the GGUF's tensor where only one is. The steps apply to `other`."""
 
-    own: Entry
-    other: Entry
+    own: Parameter
+    other: Parameter
     context: Context
     basis: Basis = "name"
     steps: tuple[Transform, ...] = ()
@@ -97,7 +97,7 @@ class Pair:
     @property
     def problem(self) -> str | None:
         """Why the values cannot be compared."""
-        if packed := next((entry for entry in (self.own, self.other) if entry.packed), None):
+        if packed := next((param for param in (self.own, self.other) if param.packed), None):
             return f"Not comparable: {packed.key} is packed (GPTQ, AWQ or the like), with several weights in a number."
         if self.aligned:
             return None

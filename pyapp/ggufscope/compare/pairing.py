@@ -13,12 +13,12 @@ from ggufscope.arch.registry import architecture_name, hparams_of
 from ggufscope.arch.summary import token_embedding
 from ggufscope.arch.tensor_names import ConvertedNames, expert_number, is_output, layer_number, tower_of
 from ggufscope.compare.assembly import Assembler, Claim
-from ggufscope.compare.entries import Entry, entries_of, is_bookkeeping
 from ggufscope.compare.pair import Basis, Pair, squeezed
 from ggufscope.compare.pair_rules import Rule
 from ggufscope.errors import Error
 from ggufscope.model import Format, Model
 from ggufscope.text import quoted
+from ggufscope.weights.parameters import Parameter, is_bookkeeping, named_parameters
 
 _LEADS: list[Format] = ["gguf", "imatrix", "safetensors", "npy"]  # the first of these sets the layout
 _NAMES_PER_YIELD = 256
@@ -31,7 +31,7 @@ class Rivals:
     """Tensors whose shapes do not tell which goes with which. Their values will."""
 
     own: list[str]
-    other: list[Entry]
+    other: list[Parameter]
 
 
 @dataclass(frozen=True)
@@ -53,13 +53,13 @@ class Pairing:
 class _Matcher:
     """Each pass gives names to the other model's tensors that earlier passes have left free."""
 
-    def __init__(self, assembler: Assembler, others: dict[str, Entry]) -> None:
+    def __init__(self, assembler: Assembler, others: dict[str, Parameter]) -> None:
         self.assembler, self.own, self.claims = assembler, assembler.own, assembler.claims
         self.other_model, self.own_model = assembler.models
         self.free = dict(others)
 
     def open_names(self) -> list[str]:
-        return [name for name, entry in self.own.items() if not self.assembler.pair(name, entry)]
+        return [name for name, param in self.own.items() if not self.assembler.pair(name, param)]
 
     async def claim(self, basis: Basis, candidates: Callable[[str], Iterable[str]]) -> int:
         mine: dict[str, Claim] = {}
@@ -68,7 +68,7 @@ class _Matcher:
             for target in candidates(name):
                 if (may_stack and target in mine) or (target not in self.claims and self.assembler.takes(target)):
                     self.claims[target] = mine.setdefault(target, Claim(basis))
-                    mine[target].entries.append(self.free.pop(name))
+                    mine[target].params.append(self.free.pop(name))
                     break
             if count % _NAMES_PER_YIELD == 0:
                 await jobs.progress("Pairing the tensors", count, len(names))
@@ -96,15 +96,15 @@ class _Matcher:
         await self.claim("role", candidates)
 
     def by_shape(self) -> list[Rivals]:
-        def place(name: str, entry: Entry) -> tuple[int | None, tuple[int, ...]]:
-            return layer_number(name), tuple(sorted(squeezed(entry.matrix.shape)))
+        def place(name: str, param: Parameter) -> tuple[int | None, tuple[int, ...]]:
+            return layer_number(name), tuple(sorted(squeezed(param.matrix.shape)))
 
         own: dict[object, list[str]] = defaultdict(list)
         other: dict[object, list[str]] = defaultdict(list)
         for name in self.open_names():
             own[place(name, self.own[name])].append(name)
-        for name, entry in self.free.items():
-            other[place(name, entry)] += [] if self.reason_to_drop(name) else [name]
+        for name, param in self.free.items():
+            other[place(name, param)] += [] if self.reason_to_drop(name) else [name]
         rivals = []
         for where, names in own.items():
             if other[where] and max(len(names), len(other[where])) <= _MOST_RIVALS:
@@ -118,19 +118,19 @@ class _Matcher:
         """An array goes with the tensor that its file is named after, or else with one of its size."""
         if not self.free:
             return []
-        ((name, entry),) = self.free.items()
+        ((name, param),) = self.free.items()
         names, ending = [own for own in self.own if wanted(own)], ".weight"
         named = [own for own in names if own.removesuffix(ending) in name]
         spelt = [
             own for own in named if re.search(rf"(?<![\w.]){re.escape(own.removesuffix(ending))}(\.weight|$)", name)
         ]
-        sized = [own for own in names if self.own[own].matrix.size == entry.matrix.size]
+        sized = [own for own in names if self.own[own].matrix.size == param.matrix.size]
         found = [max(spelt, key=len)] if spelt else sized or names * (len(names) == 1)
         if found:
             self.claims[found[0]] = Claim("name" if spelt or len(names) == 1 else "shape", [self.free.pop(name)])
-        return [Rivals(found, [entry])] if found[1:] else []
+        return [Rivals(found, [param])] if found[1:] else []
 
-    def tied(self, others: dict[str, Entry]) -> list[Pair]:
+    def tied(self, others: dict[str, Parameter]) -> list[Pair]:
         """Where only one of the two keeps the output beside the embedding."""
         embedding = token_embedding(self.other_model)
         head = next((name for name in self.free if is_output(name)), None)
@@ -156,9 +156,9 @@ class _Matcher:
         return next((why for pattern, why in conversion.DROPPED.items() if re.search(pattern, name)), None)
 
 
-def _as_bookkeeping(name: str, entries: dict[str, Entry], others: dict[str, Entry]) -> str | None:
+def _as_bookkeeping(name: str, params: dict[str, Parameter], others: dict[str, Parameter]) -> str | None:
     """A scale needs no partner where the other model has those weights unscaled."""
-    return _BOOKKEEPING if is_bookkeeping(name, entries) and not is_bookkeeping(name, others) else None
+    return _BOOKKEEPING if is_bookkeeping(name, params) and not is_bookkeeping(name, others) else None
 
 
 def _is_text(name: str) -> bool:
@@ -188,7 +188,7 @@ async def _roles(model: Model) -> dict[str, tuple[str, int | None, str]]:
 async def pair_up(a: Model, b: Model, rules: Sequence[Rule], wanted: Callable[[str], bool]) -> Pairing:
     flipped = _LEADS.index(b.format) < _LEADS.index(a.format)
     own_model, other_model = (b, a) if flipped else (a, b)
-    own, others = await entries_of(own_model), await entries_of(other_model)
+    own, others = await named_parameters(own_model), await named_parameters(other_model)
     is_conversion = (own_model.format, other_model.format) == ("gguf", "safetensors")
     pairing = Pairing(Assembler((hparams_of(other_model), hparams_of(own_model)), own, {}), flipped)
     matcher = _Matcher(pairing.assembler, others)
@@ -200,9 +200,9 @@ async def pair_up(a: Model, b: Model, rules: Sequence[Rule], wanted: Callable[[s
         pairing.rivals = matcher.array(wanted)
     else:
         if a.format != b.format:  # the same scales or counts need not be stored alike
-            for entries, names in ((own, own), (others, matcher.free)):
-                for name in [name for name in names if is_bookkeeping(name, entries)]:
-                    unpaired.append(Unpaired(names.pop(name).key, entries is own, _BOOKKEEPING))
+            for params, names in ((own, own), (others, matcher.free)):
+                for name in [name for name in names if is_bookkeeping(name, params)]:
+                    unpaired.append(Unpaired(names.pop(name).key, params is own, _BOOKKEEPING))
         same_names = await matcher.claim("name", lambda name: [name])
         fewer = min(len(own), len(others))
         if is_conversion:
@@ -218,13 +218,13 @@ async def pair_up(a: Model, b: Model, rules: Sequence[Rule], wanted: Callable[[s
     used = {key for pair in pairing.pairs for key in pair.other.keys}
     placed = {pair.own.key for pair in pairing.pairs}
     aside = {each.key for each in unpaired if not each.is_own}
-    for name, entry in own.items() if other_model.format != "npy" else ():
-        if entry.key not in placed:
+    for name, param in own.items() if other_model.format != "npy" else ():
+        if param.key not in placed:
             is_made = is_conversion and conversion.MADE.search(name)
             why = "made from the configuration" if is_made else _as_bookkeeping(name, own, others)
-            unpaired.append(Unpaired(entry.key, True, why))
-    for name, entry in others.items():
-        if entry.key not in used and entry.key not in aside:
+            unpaired.append(Unpaired(param.key, True, why))
+    for name, param in others.items():
+        if param.key not in used and param.key not in aside:
             why = _as_bookkeeping(name, others, own) or matcher.reason_to_drop(name)
-            unpaired.append(Unpaired(entry.key, False, why))
+            unpaired.append(Unpaired(param.key, False, why))
     return pairing

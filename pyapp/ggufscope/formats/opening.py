@@ -7,14 +7,13 @@ from itertools import islice
 
 from ggufscope import jobs, limits
 from ggufscope.errors import Error, LimitError, NotAModelError, NotFoundError
-from ggufscope.formats import catalogue, gguf, imatrix, npy, recognise, safetensors, shard_faults, shards
+from ggufscope.formats import catalogue, gguf, imatrix, npy, packing, recognise, safetensors, shard_faults, shards
 from ggufscope.formats.json_values import flatten
 from ggufscope.model import Finding, Model, Part, Tensor, Value, by_severity, unique_key
 from ggufscope.sources.base import Folder, Location, Source
 from ggufscope.text import some
 
 _PEFT_TENSOR = re.compile(r"^base_model\..*\.lora_|\.lora_A\.(default\.)?weight$")
-_PACKED = (".qweight", ".weight_packed", "_proj_blocks", ".weight.absmax")  # GPTQ and AWQ, and their like
 
 
 async def entry_of(location: Location) -> str:
@@ -149,17 +148,13 @@ def _merged_metadata(parts: list[Part]) -> dict[str, Value]:
     return merged
 
 
-def is_packed(tensor: Tensor) -> bool:
-    return tensor.name.endswith(_PACKED) or (tensor.type == "U32" and tensor.name.endswith(".weight"))  # MLX
-
-
 def _list_tensors(model: Model) -> Iterator[Finding]:
     tensors: dict[str, Tensor] = model.tensors
     repeats: dict[str, int] = {}
     for part in model.parts:
         for tensor in part.tensors:
             tensors[unique_key(tensor.name, repeats, tensors)] = tensor
-    if packed := [name for name, tensor in tensors.items() if model.format == "safetensors" and is_packed(tensor)]:
+    if packed := [name for name, tensor in tensors.items() if packing.is_packed(model, tensor)]:
         message = (
             f"Several weights are packed into each stored number of {some(packed, 1)}. Shapes and values are those of "
             "the stored numbers. So is the count of parameters, unless config.json gives the bits of a weight."

@@ -5,13 +5,13 @@ import re
 from ggufscope.graph.modules import Module
 from ggufscope.model import Format
 
-_PACKED = re.compile(r"[UI]\d+|F4")  # quantizers keep several weights in one such element
+_INTEGERS = re.compile(r"[UI]\d+|F4")  # such a shape may be that of packed weights
 _CONV1D = ("c_attn", "c_fc", "c_proj", "q_attn")  # stored input first by GPT-2, but not by StarCoder
 
 
 def _shape(module: Module) -> tuple[int, ...]:
     weight = module.weight
-    return () if weight is None or _PACKED.fullmatch(weight.tensor.type) else weight.shape or ()
+    return () if weight is None or _INTEGERS.fullmatch(weight.tensor.type) else weight.shape or ()
 
 
 def of_table(module: Module) -> int | None:

@@ -7,7 +7,7 @@ from ggufscope.arch.hparams import UnusableKeyError
 from ggufscope.arch.kinds import kind_of
 from ggufscope.arch.registry import hparams_of
 from ggufscope.errors import Error
-from ggufscope.formats.opening import is_packed
+from ggufscope.formats.packing import is_quantized
 from ggufscope.memory import gaps
 from ggufscope.memory.cache import BATCH, CacheType, LayerCache, cells, is_cached, layer_caches, require_layers
 from ggufscope.memory.compute import Widths, widths_of
@@ -18,7 +18,6 @@ from ggufscope.text import quoted
 
 LONGEST_CONTEXT = 2**24
 USUAL_CONTEXT = 8192
-_NARROW_TYPES = ("F4", "F6", "F8", "I8", "U8")
 
 
 @dataclass(frozen=True)
@@ -88,14 +87,6 @@ class Estimator:
         return found
 
 
-def _is_quantized(checkpoint: Model) -> bool:
-    """Its conversion then has another size."""
-    return any(
-        is_packed(tensor) or (tensor.type.startswith(_NARROW_TYPES) and len(tensor.shape) in (2, 3))
-        for tensor in checkpoint.tensors.values()
-    )
-
-
 async def estimator_of(model: Model) -> Estimator:
     if unreadable := next((finding for finding in model.findings if finding.code == "bad-config"), None):
         raise Error(unreadable.message)
@@ -111,7 +102,7 @@ async def estimator_of(model: Model) -> Estimator:
 
 async def _of_language_model(model: Model, gap: gaps.Gap | None) -> Estimator:
     caveats, guess, is_checkpoint = [], None, model.format != "gguf"
-    if is_checkpoint and _is_quantized(model):
+    if is_checkpoint and any(is_quantized(model, tensor) for tensor in model.tensors.values()):
         guess = "size"
         caveats.append("The checkpoint is quantized, so the size of its conversion is a guess.")
     hparams = hparams_of(model).converted()

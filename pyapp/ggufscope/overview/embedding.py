@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from ggufscope.arch import summary
 from ggufscope.arch.layers import Layout
-from ggufscope.arch.packing import weight_counter
 from ggufscope.arch.summary import Summary
 from ggufscope.arch.tensor_names import is_output
+from ggufscope.formats.packing import weight_counter
 from ggufscope.model import Model, Tensor
 from ggufscope.text import plural, printable, shape_text, shorten
 

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from ggufscope import jobs
 from ggufscope.arch import enums, summary
 from ggufscope.arch import keys as k
-from ggufscope.arch.packing import stated_bits
 from ggufscope.arch.registry import hparams_of
 from ggufscope.arch.tensor_names import is_output
+from ggufscope.formats.packing import stated_bits
 from ggufscope.model import Model, Tensor
 from ggufscope.overview.shares import Portion
 from ggufscope.quants import registry

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from ggufscope import jobs
 from ggufscope.arch import keys as k
 from ggufscope.arch.layers import Layout, Stack
-from ggufscope.arch.packing import weight_counter
 from ggufscope.arch.registry import hparams_of
 from ggufscope.arch.tensor_names import Tower, component_of
+from ggufscope.formats.packing import weight_counter
 from ggufscope.model import Model, Tensor
 
 _TENSORS_PER_YIELD = 2048

@@ -12,7 +12,7 @@ from ggufscope.model import Tensor
 from ggufscope.quants.block import BlockType
 from ggufscope.quants.probe import probe
 from ggufscope.text import number_text, shape_text, shorten
-from ggufscope.weights.region import Weights
+from ggufscope.weights.matrix import Matrix
 
 _MEANINGS = {
     "d": "scale",
@@ -44,6 +44,7 @@ class Term:
 
 @dataclass(frozen=True)
 class Anatomy:
+    tensor: str
     index: list[int]
     row: int
     col: int
@@ -92,7 +93,12 @@ def full_index(tensor: Tensor, row: int, col: int) -> list[int]:
     return index
 
 
-async def explain(weights: Weights, row: int, col: int) -> Anatomy:
+async def explain(matrix: Matrix, row: int, col: int) -> Anatomy:
+    """The stored weight that this value comes from, as it was before anything moved or scaled it."""
+    if not (origin := matrix.origin(row, col)):
+        matrix.require(range(row, row + 1), range(col, col + 1))
+        raise Error("That value comes from no single stored weight.")
+    weights, row, col = origin
     kind, rows, cols = weights.kind, range(row, row + 1), range(col, col + 1)
     weights.require(rows, cols)
     offset = weights.byte_range(rows, cols).start
@@ -109,6 +115,7 @@ async def explain(weights: Weights, row: int, col: int) -> Anatomy:
 
     formula = _float_formula(kind, terms) if kind.float_layout and np.isfinite(value) else kind.formula
     return Anatomy(
+        tensor=weights.tensor.name,
         index=full_index(weights.tensor, row, col),
         row=row,
         col=col,

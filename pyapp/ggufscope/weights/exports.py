@@ -2,27 +2,15 @@
 
 import json
 import zipfile
-from dataclasses import replace
 from typing import IO
 
-import numpy as np
 from numpy.lib import format as npy_format
 
 from ggufscope.model import Model, Tensor
 from ggufscope.text import number_text
 from ggufscope.weights.matrix import Stored
-from ggufscope.weights.modes import modes_of
 from ggufscope.weights.region import Weights
 from ggufscope.weights.selection import Selection, select_blocks, select_values
-
-
-def select_mode(model: Model, tensor: Tensor, rows: slice, cols: slice, mode: str) -> Selection:
-    """What a heatmap shows in this mode: one number for each weight."""
-    weights, values = Weights(model, tensor), select_values(model, tensor, rows, cols)
-    show = modes_of(weights.kind)[mode].show
-    pieces = Stored(weights, show).pieces([values.rows], values.cols, f"Reading {tensor.name}")
-    dtype = show(weights.kind, np.zeros(weights.kind.block_bytes, np.uint8)).dtype
-    return replace(values, dtype=dtype, pieces=(numbers async for _, _, numbers in pieces))
 
 
 async def write_npy(selection: Selection, file: IO[bytes]) -> None:
@@ -63,4 +51,5 @@ async def write_test_vectors(model: Model, tensor: Tensor, rows: slice, cols: sl
         with archive.open("blocks.bin", "w") as member:
             await write_bytes(blocks, member)
         with archive.open("values.npy", "w") as member:
-            await write_npy(select_values(model, tensor, rows, slice(blocks.cols.start, blocks.cols.stop)), member)
+            widened = slice(blocks.cols.start, blocks.cols.stop)
+            await write_npy(select_values(Stored(Weights(model, tensor)), rows, widened), member)

@@ -6,10 +6,12 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Sequence
 from contextlib import aclosing
 from math import prod
+from typing import Any
 
 import numpy as np
 
 from ggufscope import jobs
+from ggufscope.errors import Error
 from ggufscope.quants.block import CHUNK_WEIGHTS, Array, BlockType
 from ggufscope.quants.peaks import peaks, varying_term
 from ggufscope.weights.region import Weights, extent, power_of_two_within, split
@@ -39,8 +41,15 @@ class Matrix(ABC):
     def local(self) -> bool:
         return all(leaf.source.local for leaf in self.leaves)
 
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(np.float32)
+
     @abstractmethod
     async def values(self, rows: range, cols: range) -> Array: ...
+
+    def require(self, rows: range, cols: range) -> None:  # noqa: B027
+        """Raises an Error if it is known beforehand that this rectangle cannot be read."""
 
     def cost(self, rows: range, cols: range) -> int:
         """How many bytes reading this rectangle would download."""
@@ -53,7 +62,7 @@ class Matrix(ABC):
     async def pieces(
         self, bands: list[range], cols: range, doing: str, ahead: int = jobs.AT_ONCE
     ) -> AsyncGenerator[Piece, None]:
-        """Small enough to work on between checkpoints. Within a band, they start at multiples of a power of two."""
+        """Small enough to work on without yielding. Within a band, they start at multiples of a power of two."""
         async for rows, part, (values,) in together([self], bands, cols, doing, ahead):
             yield rows, part, values
 
@@ -71,8 +80,15 @@ class Stored(Matrix):
         super().__init__(weights.tensor.shape, [weights])
         self.weights, self._show = weights, show or BlockType.decode
 
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._show(self.weights.kind, np.zeros(self.weights.kind.block_bytes, np.uint8)).dtype
+
     async def values(self, rows: range, cols: range) -> Array:
         return await self.weights.values(rows, cols)
+
+    def require(self, rows: range, cols: range) -> None:
+        self.weights.require(rows, cols)
 
     def cost(self, rows: range, cols: range) -> int:
         return self.weights.cost(rows, cols)
@@ -100,14 +116,32 @@ class Stored(Matrix):
 
 
 class InMemory(Matrix):
-    """One that is in memory."""
-
     def __init__(self, array: Array) -> None:
         super().__init__(array.shape)
         self._array = array.reshape(self.rows, self.cols)
 
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._array.dtype
+
     async def values(self, rows: range, cols: range) -> Array:
         return self._array[rows.start : rows.stop, cols.start : cols.stop]
+
+
+class UnreadableError(Error):
+    """One tensor cannot be decoded or is not all there. Others may be."""
+
+
+class Unreadable(Matrix):
+    def __init__(self, shape: tuple[int, ...], reason: str) -> None:
+        super().__init__(shape)
+        self.reason = reason
+
+    async def values(self, rows: range, cols: range) -> Array:
+        raise UnreadableError(self.reason)
+
+    def require(self, rows: range, cols: range) -> None:
+        raise UnreadableError(self.reason)
 
 
 class Zeros(Matrix):

@@ -10,6 +10,7 @@ from ggufscope import jobs
 from ggufscope.errors import Error
 from ggufscope.model import Model, Tensor
 from ggufscope.quants.block import Array
+from ggufscope.weights.matrix import Matrix
 from ggufscope.weights.region import READ_BYTES, Weights, extent
 
 
@@ -42,21 +43,15 @@ def _span(chosen: slice | None, count: int, axis: str) -> range:
     return range(span.start, max(span.start, span.stop))
 
 
-def select_values(model: Model, tensor: Tensor, rows: slice | None, cols: slice | None) -> Selection:
-    """Choosing rows flattens the leading axes into one; otherwise the tensor keeps its shape."""
-    weights = Weights(model, tensor)
-    row_span, col_span = _span(rows, tensor.rows, "rows"), _span(cols, tensor.cols, "cols")
-    weights.require(row_span, col_span)
-    keeps_axes = rows is None or (len(tensor.shape) < 2 and extent(row_span) == 1)
-    shape = (*(tensor.shape[:-1] if keeps_axes else [extent(row_span)]), extent(col_span))
-
-    async def pieces() -> AsyncGenerator[Array, None]:
-        async for chunk in weights.chunks([row_span], col_span, f"Reading {tensor.name}"):
-            yield weights.decode(chunk)
-
-    return Selection(
-        row_span, col_span, () if shape == (1,) and not tensor.shape else shape, weights.kind.dtype, pieces()
-    )
+def select_values(matrix: Matrix, rows: slice | None, cols: slice | None) -> Selection:
+    """Choosing rows flattens the leading axes into one; otherwise the matrix keeps its shape."""
+    row_span, col_span = _span(rows, matrix.rows, "rows"), _span(cols, matrix.cols, "cols")
+    matrix.require(row_span, col_span)
+    keeps_axes = rows is None or (len(matrix.shape) < 2 and extent(row_span) == 1)
+    shape, dtype = (*(matrix.shape[:-1] if keeps_axes else [extent(row_span)]), extent(col_span)), matrix.dtype
+    read = matrix.pieces([row_span], col_span, "Reading the values")
+    pieces = (values.astype(dtype, copy=False) async for _, _, values in read)
+    return Selection(row_span, col_span, () if shape == (1,) and not matrix.shape else shape, dtype, pieces)
 
 
 def has_block_rows(model: Model, tensor: Tensor) -> bool:

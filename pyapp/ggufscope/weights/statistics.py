@@ -1,4 +1,4 @@
-"""Exact statistics of a tensor's rows, streamed in bounded memory. A complex weight counts by its magnitude."""
+"""Exact statistics of a matrix's rows, streamed in bounded memory. A complex weight counts by its magnitude."""
 
 import math
 from dataclasses import dataclass
@@ -11,6 +11,7 @@ from ggufscope.quants.probe import probe
 from ggufscope.sources.cache import CAPACITY
 from ggufscope.text import number_text
 from ggufscope.weights.histogram import Buckets, Histogram
+from ggufscope.weights.matrix import Matrix, Piece, Stored
 from ggufscope.weights.pictures import as_float32
 from ggufscope.weights.region import Chunk, Weights, extent
 
@@ -94,12 +95,14 @@ class _Codes:
         self._span = probe(kind).spans.get("q") or ((0, 2**width - 1) if width <= 8 else None)
         self._counts = np.zeros(self._span[1] + 1 - self._span[0] if self._span else 0)
 
-    def add(self, chunk: Chunk) -> None:
+    def add(self, chunk: Chunk, weights: Weights) -> Piece:
+        """Counts its codes, and decodes it."""
         if self._span:
             kind, blocks = self._kind, self._kind.blocks(chunk.raw)
             codes = kind.float_layout.codes(blocks) if kind.float_layout else per_weight(kind.terms(blocks), "q")
             slots = np.subtract(chunk.crop(codes.reshape(-1)), self._span[0], dtype=np.intp)
             self._counts += np.bincount(slots.reshape(-1), minlength=len(self._counts))
+        return chunk.rows, chunk.cols, weights.decode(chunk)
 
     def use(self) -> CodeUse | None:
         return CodeUse(self._span[0], self._counts) if self._span else None
@@ -109,9 +112,10 @@ def _real(values: Array) -> Array:
     return np.abs(values.astype(np.complex128)) if values.dtype.kind == "c" else values
 
 
-def _first(chunk: Chunk, values: Array, where: Array) -> Located:
-    row, col = divmod(int(where.argmax()), len(chunk.cols))
-    return Located(chunk.rows[row], chunk.cols[col], values[row, col].item(), number_text(values[row, col]))
+def _first(piece: Piece, where: Array) -> Located:
+    rows, cols, values = piece
+    row, col = divmod(int(where.argmax()), len(cols))
+    return Located(rows[row], cols[col], values[row, col].item(), number_text(values[row, col]))
 
 
 class _Totals:
@@ -123,30 +127,31 @@ class _Totals:
         self.greatest: Located | None = None
         self.first_non_finite: Located | None = None
 
-    def add(self, chunk: Chunk, values: Array) -> None:
+    def add(self, piece: Piece) -> None:
+        rows, cols, values = piece
         finite, wide = values, values.astype(np.float64)
         low, high = values.min(), values.max()
         if not (np.isfinite(low) and np.isfinite(high)):
             bad = ~np.isfinite(values)
             nan = int(np.isnan(values).sum())
             self.nan, self.infinite = self.nan + nan, self.infinite + int(bad.sum()) - nan
-            self.first_non_finite = self.first_non_finite or _first(chunk, values, bad)
+            self.first_non_finite = self.first_non_finite or _first(piece, bad)
             finite, wide[bad] = values[~bad], 0
             if not finite.size:
                 return
             low, high = finite.min(), finite.max()
         if self.least is None or low < self.least.value:
-            self.least = _first(chunk, values, values == low)
+            self.least = _first(piece, values == low)
         if self.greatest is None or high > self.greatest.value:
-            self.greatest = _first(chunk, values, values == high)
+            self.greatest = _first(piece, values == high)
         self.zeros += finite.size - int(np.count_nonzero(finite != 0))
         self.buckets.add(as_float32(finite))
 
         mean = float(wide.sum()) / finite.size
         squares = np.square(wide, out=wide)
         by_row = squares.sum(axis=1)
-        self.rows.add(chunk.rows, by_row)
-        self.cols.add(chunk.cols, squares.sum(axis=0))
+        self.rows.add(rows, by_row)
+        self.cols.add(cols, squares.sum(axis=0))
         self._merge(finite, mean, float(by_row.sum()))
 
     def _merge(self, finite: Array, mean: float, squares: float) -> None:
@@ -161,53 +166,61 @@ class _Totals:
         self.finite = total
 
 
-async def statistics(weights: Weights, rows: range) -> Statistics:
-    cols = range(weights.cols)
-    totals, codes = _Totals(rows, cols), _Codes(weights.kind)
-    async for chunk in weights.chunks([rows], cols, "Measuring every weight"):
+async def statistics(matrix: Matrix, rows: range) -> Statistics:
+    """Only a stored matrix has codes."""
+    cols, doing, codes = range(matrix.cols), "Measuring every weight", None
+    totals = _Totals(rows, cols)
+    if isinstance(matrix, Stored):
+        codes = _Codes(matrix.weights.kind)
+        pieces = (codes.add(chunk, matrix.weights) async for chunk in matrix.weights.chunks([rows], cols, doing))
+    else:
+        pieces = matrix.pieces([rows], cols, doing)
+    async for down, across, values in pieces:
         with np.errstate(all="ignore"):
-            totals.add(chunk, _real(weights.decode(chunk)))
-            codes.add(chunk)
+            totals.add((down, across, _real(values)))
     finite = None
     if totals.least and totals.greatest:
         ends = sorted((totals.least, totals.greatest), key=lambda end: (-abs(end.value), end.row, end.col))
-        histogram = await _histogram(weights, rows, totals.buckets, totals.least.value, totals.greatest.value)
+        histogram = await _histogram(matrix, rows, totals.buckets, totals.least.value, totals.greatest.value)
         deviation = math.sqrt(totals.spread / totals.finite)
         finite = Finite(totals.least, totals.greatest, ends[0], totals.mean, deviation, histogram)
     return Statistics(
-        count=extent(rows) * weights.cols,
+        count=extent(rows) * matrix.cols,
         zeros=totals.zeros,
         nan=totals.nan,
         infinite=totals.infinite,
         first_non_finite=totals.first_non_finite,
         finite=finite,
-        codes=codes.use(),
-        rows=totals.rows.magnitudes(weights.cols),
+        codes=codes.use() if codes else None,
+        rows=totals.rows.magnitudes(matrix.cols),
         cols=totals.cols.magnitudes(extent(rows)),
     )
 
 
-def _one_pass_is_enough(weights: Weights) -> bool:
+def _one_pass_is_enough(matrix: Matrix) -> bool:
     """The histogram of a wider type than float32 needs a second."""
-    return bool(np.can_cast(weights.kind.dtype, np.float32))
+    return bool(np.can_cast(matrix.dtype, np.float32))
 
 
-def cost(weights: Weights, rows: range) -> int:
+def cost(matrix: Matrix, rows: range) -> int:
     """The most bytes that `statistics` would download."""
-    once, size = weights.cost(rows, range(weights.cols)), extent(rows) * weights.row_bytes
-    stays_cached = weights.source.local or size < 0.9 * CAPACITY
-    return once if _one_pass_is_enough(weights) or stays_cached else once + size
+    once, size = (
+        matrix.cost(rows, range(matrix.cols)),
+        sum(leaf.tensor.bytes for leaf in matrix.leaves) * extent(rows) // (matrix.rows or 1),
+    )
+    stays_cached = matrix.local or size < 0.9 * CAPACITY
+    return once if _one_pass_is_enough(matrix) or stays_cached else once + size
 
 
-async def _histogram(weights: Weights, rows: range, buckets: Buckets, least: float, greatest: float) -> Histogram:
+async def _histogram(matrix: Matrix, rows: range, buckets: Buckets, least: float, greatest: float) -> Histogram:
     """Values that crowd together get a second pass too, unless that would download them again."""
-    coarse = _one_pass_is_enough(weights) and weights.cost(rows, range(weights.cols)) > 0
-    bins = buckets.bins(float(least), float(greatest), integers=weights.kind.dtype.kind in "iub", coarse=coarse)
-    if _one_pass_is_enough(weights) and bins.follow_buckets:
+    coarse = _one_pass_is_enough(matrix) and matrix.cost(rows, range(matrix.cols)) > 0
+    bins = buckets.bins(float(least), float(greatest), integers=matrix.dtype.kind in "iub", coarse=coarse)
+    if _one_pass_is_enough(matrix) and bins.follow_buckets:
         return bins.histogram(buckets.tally(bins))
     tally = np.zeros(bins.count + 2)
-    async for chunk in weights.chunks([rows], range(weights.cols), "Counting the histogram"):
+    async for _, _, piece in matrix.pieces([rows], range(matrix.cols), "Counting the histogram"):
         with np.errstate(all="ignore"):
-            values = _real(weights.decode(chunk))
+            values = _real(piece)
             tally += bins.tally(values[np.isfinite(values)].astype(np.float64))
     return bins.histogram(tally)

@@ -6,6 +6,7 @@ from abc import abstractmethod
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 
@@ -25,6 +26,12 @@ class View(Matrix):
     def __init__(self, shape: Sequence[int], inner: Sequence[Matrix]) -> None:
         super().__init__(shape, [leaf for matrix in inner for leaf in matrix.leaves])
         self.read_weights = max(matrix.read_weights for matrix in inner)
+        self._first = inner[0]
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """One that is computed has float32."""
+        return super().dtype if isinstance(self, Computed | Product) else self._first.dtype
 
     @abstractmethod
     def needs(self, rows: range, cols: range) -> list[Need]: ...
@@ -159,7 +166,7 @@ class Joined(View):
 
 
 class Computed(View):
-    """A function of the values at the same place of one or more matrices."""
+    """A function of the values at the same place of one or more matrices. To pickle, it must have a name."""
 
     def __init__(self, function: Callable[..., Array], *inner: Matrix) -> None:
         super().__init__(inner[0].shape, inner)

@@ -20,7 +20,7 @@ _MAY_BE_ZERO = re.compile(
     r"|\.(in_sum2|counts)$",
     re.IGNORECASE,
 )
-_PACKED_WEIGHTS = re.compile(r"(weight|blocks|packed)$")
+_WEIGHTS = re.compile(r"(weight|blocks|packed)$")
 _MAIN_NORM = re.compile(r"(attn_norm|ffn_norm|output_norm|input_layernorm|attention_layernorm|model\.norm)\.weight$")
 _NEVER_ZERO = ("output_norm.weight", "rope_freqs.weight")  # in a GGUF, whose converter has added any 1
 _NEEDED = re.compile(r"^position_embd\.weight$|\.position_embeddings\.weight$|\.weight_scale(_inv|_2)?$")
@@ -59,7 +59,7 @@ def _is_fault(subject: Subject, run: _Run) -> bool:
     name = reading.tensor.name
     if run.is_whole and _NEEDED.search(name) and reading.kind.dtype.kind == "f":
         return True
-    if _MAY_BE_ZERO.search(name) or (reading.kind.dtype.kind in "iub" and not _PACKED_WEIGHTS.search(name)):
+    if _MAY_BE_ZERO.search(name) or (reading.kind.dtype.kind in "iub" and not _WEIGHTS.search(name)):
         return False
     if not reading.is_matrix:
         record = architecture_of(subject.model)

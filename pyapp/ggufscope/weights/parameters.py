@@ -1,46 +1,29 @@
-"""A model's tensors as the numbers that they stand for: with scales applied, and sums divided by their counts."""
+"""The real values under each name of a model: with scales applied, and sums divided by their counts."""
 
-import re
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from ggufscope import jobs
 from ggufscope.errors import Error
 from ggufscope.formats.npy import FORTRAN_KEY
-from ggufscope.formats.opening import is_packed
+from ggufscope.formats.packing import is_packed, module_served, unpacked_name
 from ggufscope.model import Model, Tensor
 from ggufscope.quants.block import Array
-from ggufscope.weights.matrix import Matrix, Stored
+from ggufscope.weights.matrix import Matrix, Stored, Unreadable
 from ggufscope.weights.region import Weights
 from ggufscope.weights.views import Computed, Repeated, Reshaped, Transposed
 
 SUMS, COUNTS = ".in_sum2", ".counts"
 _SCALES = ("weight_scale_inv", "weight_scale", "qscale_weight", "scale_weight")
-_PACKED_ENDING = re.compile(r"(\.qweight|\.weight_packed|_blocks)$")
-# What a quantizer keeps beside a module's weight.
-_BESIDE = re.compile(
-    r"(\.(qzeros|scales|biases|g_idx|weight_(?!packed)\w+|weight\.[\w.]+|q?scale_\w+|\w+_scale|input_zero_point)"
-    r"|_scales|_scale_inv)$"
-)
 _TENSORS_PER_YIELD = 512
 
 
-class UnreadableError(Error):
-    """One tensor cannot be decoded or is not all there. Others may be."""
-
-
-class Unreadable(Matrix):
-    def __init__(self, shape: tuple[int, ...], reason: str) -> None:
-        super().__init__(shape)
-        self.reason = reason
-
-    async def values(self, rows: range, cols: range) -> Array:
-        raise UnreadableError(self.reason)
-
-
 @dataclass(frozen=True, slots=True)
-class Entry:
+class Parameter:
+    """It pickles, so that another worker can read it."""
+
     keys: tuple[str, ...]  # of the tensors that hold it: one, unless it is stacked or fused
     tensor: Tensor  # the first of those
     matrix: Matrix
@@ -80,17 +63,26 @@ def _spread(model: Model, scale: Matrix, shape: tuple[int, ...]) -> Matrix | Non
     return block and Repeated(Reshaped(scale, grid), shape, block)
 
 
-def _scaled(model: Model, entry: Entry) -> Entry:
-    module = entry.key.removesuffix("weight")
-    names = [f"{entry.key}_scale_inv", *(module + name for name in _SCALES)]
+def _times(stored: Array, factor: Array) -> Array:
+    return stored * factor.astype(np.float32)
+
+
+def _scaled(model: Model, param: Parameter) -> Parameter:
+    module = param.key.removesuffix("weight")
+    names = [f"{param.key}_scale_inv", *(module + name for name in _SCALES)]
     if not (scale := next((model.tensors[name] for name in names if name in model.tensors), None)):
-        return entry
-    if not (spread := _spread(model, matrix_of(model, scale), entry.matrix.shape)):
-        return replace(entry, matrix=Unreadable(entry.matrix.shape, f"{scale.name} does not fit {entry.key}."))
-    scaled = Computed(lambda stored, factor: stored * factor.astype(np.float32), entry.matrix, spread)
+        return param
+    if not (spread := _spread(model, matrix_of(model, scale), param.matrix.shape)):
+        return replace(param, matrix=Unreadable(param.matrix.shape, f"{scale.name} does not fit {param.key}."))
+    scaled = Computed(_times, param.matrix, spread)
     return replace(
-        entry, matrix=scaled, said=("FP8 scales applied" if entry.tensor.type != "I8" else "scales applied",)
+        param, matrix=scaled, said=("FP8 scales applied" if param.tensor.type != "I8" else "scales applied",)
     )
+
+
+def _mean(placeholder: float, total: Array, count: Array) -> Array:
+    means = total / count.astype(np.float32)
+    return np.where((count > 0) & (means != placeholder), means, np.float32(0))
 
 
 def mean_squares(model: Model, key: str) -> Matrix:
@@ -100,46 +92,46 @@ def mean_squares(model: Model, key: str) -> Matrix:
     if counts.size != sums.rows or not sums.size:
         return Unreadable(sums.shape, "Its sums and counts do not pair.")
 
-    def divide(total: Array, count: Array) -> Array:
-        means = total / count.astype(np.float32)
-        return np.where((count > 0) & (means != placeholder), means, np.float32(0))
-
     each_row = Repeated(Reshaped(counts, (sums.rows, 1)), (sums.rows, sums.cols), (1, sums.cols))
-    return Computed(divide, sums, each_row)
+    return Computed(partial(_mean, placeholder), sums, each_row)
 
 
-def _entry(model: Model, key: str, tensor: Tensor) -> tuple[str, Entry]:
-    entry = Entry((key,), tensor, matrix_of(model, tensor))
+def _parameter(model: Model, key: str, tensor: Tensor) -> tuple[str, Parameter]:
+    param = Parameter((key,), tensor, matrix_of(model, tensor))
     if model.format == "npy" and model.get(FORTRAN_KEY) and len(tensor.shape) > 1:
         if len(tensor.shape) > 2:
-            return key, replace(entry, matrix=Unreadable(tensor.shape[::-1], f"{model.name} must be in C order."))
-        return key, replace(entry, matrix=Transposed(entry.matrix), said=("Fortran order undone",))
+            return key, replace(param, matrix=Unreadable(tensor.shape[::-1], f"{model.name} must be in C order."))
+        return key, replace(param, matrix=Transposed(param.matrix), said=("Fortran order undone",))
     if key.endswith(SUMS) and key.removesuffix(SUMS) + COUNTS in model.tensors:
         means = mean_squares(model, key)
-        return key, replace(entry, matrix=means, said=("divided by counts",), rounds=model.format == "imatrix")
+        return key, replace(param, matrix=means, said=("divided by counts",), rounds=model.format == "imatrix")
     if model.format != "safetensors":
-        return key, entry
-    has_scales = key.endswith(".weight") and (f"{key}.absmax" in model.tensors or f"{key}_scale_2" in model.tensors)
-    if (is_packed(tensor) and not key.endswith(".absmax")) or (has_scales and tensor.type == "U8"):
-        return _PACKED_ENDING.sub(".weight", key), replace(entry, packed=True)
-    return key, _scaled(model, entry) if tensor.type.startswith("F8_") or tensor.type == "I8" else entry
+        return key, param
+    if is_packed(model, tensor):
+        return unpacked_name(key), replace(param, packed=True)
+    return key, _scaled(model, param) if tensor.type.startswith("F8_") or tensor.type == "I8" else param
 
 
-async def entries_of(model: Model) -> dict[str, Entry]:
+def parameter(model: Model, name: str) -> Parameter:
+    """By the name of a stored tensor."""
+    return _parameter(model, name, model.tensor(name))[1]
+
+
+async def named_parameters(model: Model) -> dict[str, Parameter]:
     """By name. A packed tensor goes under the name that its weights would have."""
-    entries: dict[str, Entry] = {}
+    params: dict[str, Parameter] = {}
     for count, (key, tensor) in enumerate(model.tensors.items()):
-        name, entry = _entry(model, key, tensor)
-        entries[key if name in model.tensors else name] = entry
+        name, param = _parameter(model, key, tensor)
+        params[key if name in model.tensors else name] = param
         if count % _TENSORS_PER_YIELD == 0:
             await jobs.progress("Listing the tensors", count, len(model.tensors))
-    return entries
+    return params
 
 
-def is_bookkeeping(name: str, entries: dict[str, Entry]) -> bool:
-    """Whether it is a scale, zero point or count that belongs to another entry."""
+def is_bookkeeping(name: str, params: dict[str, Parameter]) -> bool:
+    """Whether it is a scale, zero point or count that belongs to another parameter."""
     if name.endswith(COUNTS):
-        return name.removesuffix(COUNTS) + SUMS in entries
-    module = _BESIDE.sub("", name)
-    owner = (entries.get(f"{module}.weight") or entries.get(module)) if module != name else None
+        return name.removesuffix(COUNTS) + SUMS in params
+    module = module_served(name)
+    owner = (params.get(f"{module}.weight") or params.get(module)) if module else None
     return bool(owner and (owner.packed or owner.said))

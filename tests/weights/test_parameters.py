@@ -1,0 +1,71 @@
+import asyncio
+import io
+import pickle
+
+import ml_dtypes
+import numpy as np
+import pytest
+from safetensors.numpy import save_file
+
+from ggufscope.formats.opening import open_model
+from ggufscope.formats.packing import is_packed, weight_counter
+from ggufscope.sources.local import LocalFolder
+from ggufscope.weights.explain import explain
+from ggufscope.weights.exports import write_npy
+from ggufscope.weights.parameters import parameter
+from ggufscope.weights.selection import select_values
+from ggufscope.weights.statistics import statistics
+from ggufscope.weights.views import Transposed
+
+
+def saved(folder, tensors, config="{}"):
+    save_file(tensors, folder / "model.safetensors")
+    (folder / "config.json").write_text(config)
+    return asyncio.run(open_model(LocalFolder(folder), "model.safetensors"))
+
+
+class ByName(pickle.Pickler):
+    """As the page's workers do, it leaves out the types, which each side has itself."""
+
+    def persistent_id(self, value):
+        return self.kept.append(value) or len(self.kept) - 1 if type(value).__name__ == "BlockType" else None
+
+
+def test_scaled_weights_are_measured_explained_and_exported_after_crossing_to_a_worker(tmp_path):
+    rng = np.random.default_rng(0)
+    codes, scales = rng.normal(size=(256, 384)).astype(ml_dtypes.float8_e4m3fn), rng.random((2, 3), np.float32)
+    model = saved(tmp_path, {"w.weight": codes, "w.weight_scale_inv": scales})
+    expected = (codes.astype(np.float32) * np.kron(scales, np.ones((128, 128), np.float32))).T
+
+    writer = ByName(file := io.BytesIO())
+    writer.kept = []
+    writer.dump(Transposed(parameter(model, "w.weight").matrix))
+    reader = type("Reader", (pickle.Unpickler,), {"persistent_load": writer.kept.__getitem__})
+    matrix = reader(io.BytesIO(file.getvalue())).load()
+
+    found = asyncio.run(statistics(matrix, range(matrix.rows)))
+    assert (found.finite.greatest.value, found.codes) == (expected.max(), None)
+    assert found.finite.deviation == pytest.approx(expected.astype(np.float64).std())
+    asyncio.run(write_npy(select_values(matrix, slice(100, 300), slice(7, 200)), file := io.BytesIO()))
+    assert np.array_equal(np.load(io.BytesIO(file.getvalue())), expected[100:300, 7:200])
+    anatomy = asyncio.run(explain(matrix, 300, 5))
+    assert (anatomy.tensor, anatomy.index, anatomy.value) == ("w.weight", [5, 300], float(codes[5, 300]))
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype", "beside", "settings"),
+    [
+        ("m.qweight", "int32", "m.scales", '"bits": 4'),
+        ("m.weight", "uint32", "m.biases", '"bits": 4'),
+        ("m.weight", "uint8", "m.weight.absmax", '"load_in_4bit": true'),
+        ("m.weight", "uint8", "m.weight_scale_2", '"bits": 4'),
+        ("m.down_proj_blocks", "uint8", "m.down_proj_scales", '"quant_method": "mxfp4"'),
+    ],
+)
+def test_the_finding_the_count_and_the_comparison_agree_on_what_is_packed(tmp_path, name, dtype, beside, settings):
+    tensors = {name: np.zeros((4, 8), dtype), beside: np.zeros(4, "float16"), "n.weight": np.zeros(8, "float16")}
+    model = saved(tmp_path, tensors, f'{{"quantization_config": {{{settings}}}}}')
+    assert [key for key, tensor in model.tensors.items() if is_packed(model, tensor)] == [name]
+    assert [(found.code, found.tensor) for found in model.findings] == [("packed-weights", name)]
+    assert [key for key in tensors if parameter(model, key).packed] == [name]
+    assert sum(map(weight_counter(model), model.tensors.values())) == tensors[name].nbytes * 2 + 8
