@@ -7,6 +7,7 @@ import numpy as np
 
 from ggufscope import limits
 from ggufscope.errors import Error
+from ggufscope.text import decoded
 
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 _STEP = np.zeros(256, np.int8)
@@ -28,13 +29,9 @@ def check_depth(utf8: bytes, subject: str) -> None:
 
 
 def loads(data: bytes, subject: str) -> Any:
-    """Parse UTF-8, UTF-16 or UTF-32, with or without a byte order mark."""
+    text = decoded(data, subject)
+    check_depth(text.encode(), subject)
     try:
-        encoding = json.detect_encoding(data)
-        text = data.decode(encoding)
-        check_depth(data if encoding.startswith("utf-8") else text.encode(), subject)
         return json.loads(text)
-    except UnicodeError:
-        raise Error(f"{subject} is not UTF-8 text. Save it as UTF-8.") from None
     except ValueError as error:
         raise Error(f"{subject} is not valid JSON: {error}.") from None

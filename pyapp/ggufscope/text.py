@@ -19,12 +19,17 @@ def from_utf8(data: bytes | bytearray) -> str:
     return data.decode("utf-8", "backslashreplace")
 
 
-def from_text_file(data: bytes, name: str) -> str:
-    """As Python's text mode reads it, with every line end as \\n, and without a byte order mark."""
+def decoded(data: bytes, name: str, errors: str = "strict") -> str:
+    """A file's text, without a byte order mark."""
     try:
-        return data.decode(json.detect_encoding(data)).replace("\r\n", "\n").replace("\r", "\n")
+        return data.decode(json.detect_encoding(data), errors)
     except UnicodeError:
         raise Error(f"{name} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def from_text_file(data: bytes, name: str) -> str:
+    """As Python's text mode reads it, with every line end as \\n."""
+    return decoded(data, name).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def printable(text: str) -> str:

@@ -1,12 +1,11 @@
 """Telling what a file is from its first bytes, whatever it is called."""
 
-import json
 import re
 from typing import Literal
 
 from ggufscope.errors import NotAModelError
 from ggufscope.formats import gguf, imatrix, npy, safetensors
-from ggufscope.text import size_text
+from ggufscope.text import decoded, size_text
 
 Kind = Literal["gguf", "safetensors", "index", "npy", "imatrix"]
 
@@ -59,7 +58,7 @@ def not_a_model(name: str, head: bytes, size: int) -> NotAModelError:
 
 
 def _as_text(head: bytes) -> str:
-    return head.decode(json.detect_encoding(head), "replace").lstrip()
+    return decoded(head, "", "replace").lstrip()
 
 
 def _description(head: bytes, size: int) -> str:
