@@ -36,7 +36,7 @@ class Pair:
     context: Context
     basis: Basis = "name"
     steps: tuple[Transform, ...] = ()
-    guessing: bool = False  # no recipe says what was done, so a transform that makes them match is taken
+    guessing: bool = False  # no record says what was done, so a transform that makes them match is taken
 
     @cached_property
     def aligned(self) -> Aligned | None:
