@@ -1,8 +1,10 @@
 """Fixtures for all tests. One that needs llama.cpp, torch or the network skips without it, except in CI."""
 
 import os
+import signal
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
 import httpx
 import pytest
@@ -10,15 +12,23 @@ from filelock import FileLock
 from hypothesis import settings
 
 from ggufscope.sources import client
-from tests.support import ggml, real_files, servers
+from tests.support import conversions, ggml, real_files, servers, synthetic_files
 from tests.support.gguf_bytes import write
 from tests.support.reported_cases import CASES
 from tests.support.tiny_models import tiny_llama
 
 ROOT = Path(__file__).parent.parent
+NEEDS_LLAMA_CPP = "needs llama.cpp: set LLAMA_CPP to the folder that holds its bin/ and lib/"
+NOT_COMPARED = ("compared with llama.cpp", False)
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
+
+
+def pytest_configure():
+    """A shell starts a background job deaf to Ctrl-C, and the commands that tests interrupt would inherit that."""
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -29,24 +39,62 @@ def pytest_runtest_makereport():
     return report
 
 
+def pytest_terminal_summary(terminalreporter):
+    passed = terminalreporter.getreports("passed")
+    if count := sum(NOT_COMPARED in map(tuple, report.user_properties) for report in passed):
+        terminalreporter.line(f"{count} tests passed without their last comparison, which {NEEDS_LLAMA_CPP}")
+
+
+@pytest.fixture(autouse=True)
+def same_random_numbers():
+    """Whichever tests ran before."""
+    conversions.reseed()
+
+
 @pytest.fixture(scope="session")
 def llama_cpp():
     if not ggml.prefix():
-        pytest.skip("needs llama.cpp: set LLAMA_CPP to the folder that holds its bin/ and lib/")
+        pytest.skip(NEEDS_LLAMA_CPP)
+
+
+@pytest.fixture
+def has_llama_cpp(request):
+    """For a test that checks our own result, and also asks llama.cpp where there is one."""
+    if ggml.prefix():
+        return True
+    if os.environ.get("CI"):
+        pytest.skip(NEEDS_LLAMA_CPP)
+    request.node.user_properties.append(NOT_COMPARED)
+    return False
+
+
+def made_once(tmp_path_factory, name, make):
+    """A folder for all of a run's processes."""
+    own = tmp_path_factory.getbasetemp()
+    folder = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / name
+    with FileLock(folder.with_suffix(".lock")):
+        if not folder.exists():
+            make(partial := tmp_path_factory.mktemp("partial"))
+            partial.rename(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def synthetic(tmp_path_factory):
+    return made_once(tmp_path_factory, "synthetic", synthetic_files.make)
+
+
+@pytest.fixture(scope="session")
+def large(tmp_path_factory):
+    return made_once(tmp_path_factory, "large", synthetic_files.make_large) / "large-sparse.gguf"
 
 
 @pytest.fixture(scope="session")
 def peft_adapters(tmp_path_factory):
     if not (python := os.environ.get("TORCH_PYTHON")):
         pytest.skip("needs PEFT: set TORCH_PYTHON to a Python that has torch, peft and transformers")
-    own = tmp_path_factory.getbasetemp()
-    folder = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "peft"  # one for all of a run's processes
-    with FileLock(folder.with_suffix(".lock")):
-        if not folder.exists():
-            partial = tmp_path_factory.mktemp("partial")
-            subprocess.run([python, "-I", ROOT / "tests" / "support" / "peft_adapters.py", partial], check=True)
-            partial.rename(folder)
-    return folder
+    command = [python, "-I", ROOT / "tests" / "support" / "peft_adapters.py"]
+    return made_once(tmp_path_factory, "peft", lambda folder: subprocess.run([*command, folder], check=True))
 
 
 @pytest.fixture(scope="session")
@@ -62,6 +110,20 @@ def real(request, llama_cpp):
     if not real_files.FOLDER.exists():
         request.getfixturevalue("network")
     return real_files.folder()
+
+
+@pytest.fixture(params=["synthetic", "real"])
+def samples(request):
+    """The test runs on files that gguf wrote, and again on those of the Hub and llama.cpp."""
+    names = {"synthetic": ("checkpoint", "m-", ""), "real": ("SmolLM2-135M-Instruct", "smol-", "smol-")}
+    checkpoint, model, side_file = names[request.param]
+    folder = request.getfixturevalue(request.param)
+    return SimpleNamespace(
+        checkpoint=folder / checkpoint,
+        split=folder / "split",
+        gguf=lambda label: folder / f"{model}{label}.gguf",
+        side_file=lambda name: folder / f"{side_file}{name}",
+    )
 
 
 @pytest.fixture(scope="session")

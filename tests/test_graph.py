@@ -8,13 +8,13 @@ from collections import Counter
 import gguf
 import pytest
 
-import ggufscope
 from ggufscope.arch.layers import layout_of
 from ggufscope.browser.graph import describe
 from ggufscope.graph.layer import layer_flow
 from ggufscope.graph.layer_groups import MOST_LAYER_GROUPS
 from ggufscope.graph.network import network_of
 from ggufscope.model import Model, Tensor, Value, unique_key
+from tests.support import inner
 from tests.support.checkpoint_shapes import write_gemma4
 
 H = 64
@@ -198,8 +198,7 @@ def test_a_layer_that_drafts_tokens_is_a_branch_of_its_own():
 
 
 def test_gemma4_has_its_tower_shared_keys_and_per_layer_inputs(tmp_path):
-    with ggufscope.open(write_gemma4(tmp_path)) as opened:
-        drawn = Drawn(opened._model)
+    drawn = Drawn(inner.model_of(write_gemma4(tmp_path)))
     assert [len(layer_group.numbers) for layer_group in drawn.layer_groups] == [16, 20, 4, 15, 3]
     assert not drawn.unplaced
     assert_paths(
@@ -243,8 +242,7 @@ HUB = {
 @pytest.mark.parametrize("repo", HUB)
 def test_hub_models_are_placed_whole_from_their_headers(network, repo):
     top, layer, shapes = HUB[repo]
-    with ggufscope.open(repo) as opened:
-        drawn = Drawn(opened._model)
+    drawn = Drawn(inner.model_of(repo))
     assert_paths(drawn.top, *top)
     assert_paths(drawn.layers[-1], *layer)
     assert results(drawn.layers[-1]).items() >= shapes.items()

@@ -4,10 +4,10 @@ import asyncio
 
 import pytest
 
-import ggufscope
 from ggufscope.browser.engine import Engine
 from ggufscope.browser.metadata import array_rows, metadata_rows
 from tests.support.gguf_bytes import ARR, F32, I32, STR, write
+from tests.support.inner import model_of
 
 FAR = 5000  # past the first batch of items
 ARRAYS = {
@@ -23,8 +23,7 @@ ARRAYS = {
 def model(tmp_path_factory):
     path = tmp_path_factory.mktemp("metadata") / "m.gguf"
     write(path, {key: (ARR, array) for key, array in ARRAYS.items()})
-    with ggufscope.open(path) as opened:
-        yield opened._model
+    return model_of(path)
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ from tests.support import ggml
 from tests.support.checkpoint_shapes import WIDE_LAYERS, write_gemma4, write_hollow
 from tests.support.command import run, run_json
 from tests.support.gguf_bytes import STR, U32, Tensor, write
+from tests.support.inner import model_of
 from tests.support.tiny_models import TYPE_F16, named, swapped, tiny_llama, weights, write_safetensors
 
 
@@ -22,8 +23,7 @@ def overview(path):
     async def describe(model):
         return await overview_of(model, await layout_of(model))
 
-    with ggufscope.open(path) as model:
-        return asyncio.run(describe(model._model))
+    return asyncio.run(describe(model_of(path)))
 
 
 def facts(found):
@@ -141,17 +141,17 @@ def test_a_deliberate_mix_is_no_fallback(tmp_path):
     assert overview(tmp_path / "q8.gguf").fallbacks == []
 
 
-def test_each_kind_of_file_is_told_apart(real, cases, tmp_path):
+def test_each_kind_of_file_is_told_apart(synthetic, cases, tmp_path):
     metadata, _ = tiny_llama()
     write(tmp_path / "vocabulary", metadata)
     write(tmp_path / "projector", {"general.architecture": (STR, "clip")}, [weights("v.blk.0.ln1.weight", (32,))])
     write(tmp_path / "adapter", {"general.type": (STR, "adapter")}, [weights("blk.0.attn_q.weight.lora_a", (32, 2))])
     peft = {f"base_model.model.layers.0.q_proj.lora_{part}.weight": [2, 2] for part in "AB"}
     kinds = {
-        real / "smol-Q8_0.gguf": "model",
-        real / "smol-imatrix.gguf": "imatrix",
-        real / "smol-control-vector.gguf": "control vector",
-        real / "all-types.gguf": "tensors",
+        synthetic / "m-Q8_0.gguf": "model",
+        synthetic / "imatrix.gguf": "imatrix",
+        synthetic / "control-vector.gguf": "control vector",
+        synthetic / "all-types.gguf": "tensors",
         cases / "diffusion_without_metadata.gguf": "diffusion",
         write_hollow(tmp_path / "peft", peft): "adapter",
         **{tmp_path / kind: kind for kind in ("vocabulary", "projector", "adapter")},

@@ -13,6 +13,7 @@ from ggufscope.arch.registry import ARCHITECTURES, hparams_of
 from ggufscope.checks.expected import expected_tensors
 from tests.support import sparse_models as s
 from tests.support.changes import alarms, findings
+from tests.support.inner import model_of
 from tests.support.sparse_designs import ssm_keys
 
 WIDTH, FFN, VOCAB, LAYERS = 128, 192, 352, 6
@@ -125,8 +126,8 @@ def built(path, name, more=(), chosen="", *, optional=False):
     model.type, model.tensors = "F32", {}
     for layer in range(model.keys["block_count"]):
         model.add(layer, {f"{each}.weight": 4 for each in f"placeholder {CHOSEN.get(name, '')} {chosen}".split()})
-    with ggufscope.open(model.write(path)) as opened:
-        wanted = list(expected_tensors(hparams_of(opened._model), asyncio.run(layout_of(opened._model))))
+    opened = model_of(model.write(path))
+    wanted = list(expected_tensors(hparams_of(opened), asyncio.run(layout_of(opened))))
     model.tensors, free = {}, FREE_SIZES | FREE_SIZES_IN.get(name, {})
     # Most loaders take LongRoPE's factors in place of rope_freqs, and only if the keys name that scaling.
     left_out = ("rope_factors", *UNPROVEN.get(name, ()))
@@ -137,21 +138,21 @@ def built(path, name, more=(), chosen="", *, optional=False):
     return model
 
 
-@pytest.mark.usefixtures("llama_cpp")
 @pytest.mark.parametrize("optional", [False, True], ids=["required", "all"])
 @pytest.mark.parametrize("name", COMPLETE)
-def test_llama_cpp_takes_the_tensors_of_a_record(tmp_path, name, optional):
+def test_llama_cpp_takes_the_tensors_of_a_record(has_llama_cpp, tmp_path, name, optional):
     path = tmp_path / "model.gguf"
     flags = ("-fa", "off") if name == "plm" else ()  # the reference build aborts on it with flash attention
-    assert s.measured(built(path, name, optional=optional).write(path), 64, *flags)
+    built(path, name, optional=optional).write(path)
+    assert not has_llama_cpp or s.measured(path, 64, *flags)
     assert alarms(path) == []
 
 
-@pytest.mark.usefixtures("llama_cpp")
 @pytest.mark.parametrize(("name", "keys", "chosen"), FORMS, ids=[form[0] for form in FORMS])
-def test_llama_cpp_takes_the_other_forms_of_a_record(tmp_path, name, keys, chosen):
+def test_llama_cpp_takes_the_other_forms_of_a_record(has_llama_cpp, tmp_path, name, keys, chosen):
     path = tmp_path / "model.gguf"
-    assert s.measured(built(path, name, keys, chosen, optional=True).write(path), 64)
+    built(path, name, keys, chosen, optional=True).write(path)
+    assert not has_llama_cpp or s.measured(path, 64)
     assert alarms(path) == []
 
 
@@ -165,7 +166,6 @@ def test_a_gating_function_is_an_error_just_where_llama_cpp_aborts_on_it(tmp_pat
     assert [(found.severity, found.code) for found in alarms(path)] == [("error", "key-value")] * aborts
 
 
-@pytest.mark.usefixtures("llama_cpp")
 @pytest.mark.parametrize(
     ("name", "keys", "code"),
     [
@@ -176,10 +176,11 @@ def test_a_gating_function_is_an_error_just_where_llama_cpp_aborts_on_it(tmp_pat
         ("nemotron_h_moe", {"expert_count": 3}, "tensor-shape"),
     ],
 )
-def test_a_key_that_contradicts_the_tensors_is_one_finding(tmp_path, name, keys, code):
+def test_a_key_that_contradicts_the_tensors_is_one_finding(has_llama_cpp, tmp_path, name, keys, code):
     model = built(path := tmp_path / "model.gguf", name)
     model.keys |= keys
-    assert s.fit(model.write(path), 64).returncode
+    model.write(path)
+    assert not has_llama_cpp or s.fit(path, 64).returncode
     assert [found.code for found in alarms(path)] == [code]
 
 
@@ -194,7 +195,6 @@ def test_head_sizes_are_an_error_just_where_llama_cpp_aborts_on_them(tmp_path, n
         )
 
 
-@pytest.mark.usefixtures("llama_cpp")
 @pytest.mark.parametrize(
     ("name", "key", "value", "code"),
     [
@@ -231,14 +231,16 @@ def test_head_sizes_are_an_error_just_where_llama_cpp_aborts_on_them(tmp_path, n
         ("modern-bert", "tokenizer.ggml.token_type_count", None, None),
     ],
 )
-def test_a_key_that_few_architectures_read_is_checked_as_llama_cpp_reads_it(tmp_path, name, key, value, code):
+def test_a_key_that_few_architectures_read_is_checked_as_llama_cpp_reads_it(
+    has_llama_cpp, tmp_path, name, key, value, code
+):
     model = built(path := tmp_path / "model.gguf", name)
     model.keys = {each: held for each, held in (model.keys | {key: value}).items() if held is not None}
-    assert bool(s.fit(model.write(path), 64).returncode) == bool(code)
+    model.write(path)
+    assert not has_llama_cpp or bool(s.fit(path, 64).returncode) == bool(code)
     assert [found.code for found in alarms(path)] == [code] * bool(code)
 
 
-@pytest.mark.usefixtures("llama_cpp")
 @pytest.mark.parametrize(
     ("name", "keys", "stated", "tensors"),
     [
@@ -253,12 +255,14 @@ def test_a_key_that_few_architectures_read_is_checked_as_llama_cpp_reads_it(tmp_
         ("mpt", {}, {}, {"attn_q_norm": WIDTH, "attn_k_norm": WIDTH}),
     ],
 )
-def test_a_sound_design_gets_a_note_just_where_llama_cpp_stops_on_it(tmp_path, name, keys, stated, tensors):
+def test_a_sound_design_gets_a_note_just_where_llama_cpp_stops_on_it(
+    has_llama_cpp, tmp_path, name, keys, stated, tensors
+):
     model = built(path := tmp_path / "model.gguf", name, keys)
     model.keys |= stated
     model.add(0, tensors)
-    stops = s.fit(model.write(path), 64).returncode != 0
-    assert any(found.code == "llama-cpp-limit" for found in findings(path)) == stops
+    is_noted = any(found.code == "llama-cpp-limit" for found in findings(model.write(path)))
+    assert not has_llama_cpp or bool(s.fit(path, 64).returncode) == is_noted
     assert alarms(path) == []
 
 

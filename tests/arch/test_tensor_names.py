@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
-import ggufscope
 from ggufscope.arch.heads import heads_of
 from ggufscope.arch.tensor_names import component_of, in_other_layers
+from tests.support.inner import model_of
 
 
 @pytest.mark.parametrize(
@@ -35,7 +35,7 @@ def test_the_same_role_is_found_in_layers_of_the_same_stack_only():
 
 
 def heads(path, name):
-    model = ggufscope.open(path)._model
+    model = model_of(path)
     return [(h.axis, h.label, h.start, h.size, h.count) for h in heads_of(model, model.tensors[name])]
 
 

@@ -3,6 +3,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.support import servers
 from tests.support.page import App, launch
+from tests.support.shared_page import SharedPage
 
 PATIENCE_MS = 60_000
 OPTIMIZE_LATE = "--js-flags=--wasm-tiering-budget=200000000"  # most pages close before recompiling Python pays
@@ -22,29 +23,48 @@ def site_url(site):
         yield f"{server.url}/{site.parent.name}/{site.name}/"
 
 
+def unvisited(browser, site_url, errors, **options):
+    context = browser.new_context(**{"viewport": {"width": 1440, "height": 900}, "service_workers": "block"} | options)
+    context.set_default_timeout(PATIENCE_MS)
+    page = context.new_page()
+    page.on("pageerror", lambda error: errors.append(error))
+    return App(page, site_url)
+
+
 @pytest.fixture
 def new_app(browser, site_url):
     """Makes pages that have not been visited yet. An uncaught error in any fails the test."""
-    contexts, errors = [], []
+    apps, errors = [], []
 
     def make(**options):
-        contexts.append(
-            browser.new_context(**{"viewport": {"width": 1440, "height": 900}, "service_workers": "block"} | options)
-        )
-        contexts[-1].set_default_timeout(PATIENCE_MS)
-        page = contexts[-1].new_page()
-        page.on("pageerror", lambda error: errors.append(error))
-        return App(page, site_url)
+        apps.append(unvisited(browser, site_url, errors, **options))
+        return apps[-1]
 
     yield make
-    for context in contexts:
-        context.close()
+    for each in apps:
+        each.page.context.close()
+    assert not errors
+
+
+@pytest.fixture(scope="package")
+def shared(browser, site_url):
+    errors = []
+    page = SharedPage(lambda: unvisited(browser, site_url, errors, permissions=["clipboard-read", "clipboard-write"]))
+    yield page, errors
+    page.close()
     assert not errors
 
 
 @pytest.fixture
-def app(new_app):
-    return new_app().visit()
+def app(shared, request):
+    """The page that tests share. An uncaught error fails the test, and after a failure the next gets a new page."""
+    (page, errors), failed_before = shared, request.session.testsfailed
+    with page.lent() as lent:
+        yield lent
+        if errors or request.session.testsfailed > failed_before or request.path.name == "test_tensor.py":
+            page.close()
+    uncaught, errors[:] = list(errors), []
+    assert not uncaught
 
 
 @pytest.fixture

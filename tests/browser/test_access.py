@@ -68,8 +68,9 @@ def test_a_phone_shows_start_and_overview_and_a_keyboard_reaches_a_weight(new_ap
     page.wait_for_function(r"() => /at=\d+,[1-9]/.test(location.hash)")
 
 
-def test_crowded_tabs_keep_the_end_of_each_name_in_sight(new_app, tiny, tmp_path):
-    app, quants = new_app(viewport={"width": 1280, "height": 720}).visit(), ["Q4_K_M", "IQ3_XXS", "Q8_0", "BF16"]
+def test_crowded_tabs_keep_the_end_of_each_name_in_sight(app, tiny, tmp_path):
+    app.page.set_viewport_size({"width": 1280, "height": 720})
+    quants = ["Q4_K_M", "IQ3_XXS", "Q8_0", "BF16"]
     names = [f"A-Model-With-A-Very-Long-Name-8B-Instruct-{quant}.gguf" for quant in quants]
     app.open(*(shutil.copy(tiny, tmp_path / name) for name in names))
     for name, quant in zip(names, quants, strict=True):

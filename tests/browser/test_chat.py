@@ -1,9 +1,10 @@
 """The Chat template pane."""
 
 import json
+from contextlib import suppress
 
 import transformers
-from playwright.sync_api import expect
+from playwright.sync_api import Error, expect
 
 from tests.support.chat_templates import ENDLESS, GREEDY, TEMPLATES, TOOL_TALK, WEATHER
 from tests.support.gguf_bytes import STR, write
@@ -26,15 +27,15 @@ def chips(app):
     return app.page.get_by_role("list", name="Tokens").get_by_role("listitem")
 
 
-def test_text_and_ids_follow_the_conversation_and_equal_those_of_transformers(app, real):
-    reference = transformers.AutoTokenizer.from_pretrained(real / "SmolLM2-135M-Instruct")
+def test_text_and_ids_follow_the_conversation_and_equal_those_of_transformers(app, synthetic):
+    reference = transformers.AutoTokenizer.from_pretrained(synthetic / "checkpoint")
 
     def expect_like_transformers(messages, **options):
         expect_rendered(app, reference.apply_chat_template(messages, tokenize=False, **options))
         ids = reference.apply_chat_template(messages, **options)["input_ids"]
         expect(chips(app).locator("small")).to_have_text(list(map(str, ids)))
 
-    app.open(real / "smol-Q4_K_M.gguf").go(CHAT)
+    app.open(synthetic / "m-Q4_K_M.gguf").go(CHAT)
     field(app, "System prompt").fill("Be <b>brief</b>.")
     app.button("Remove message 3").click()
     field(app, "Text of message 2").fill("Grüße 🙂")
@@ -59,7 +60,8 @@ def test_text_and_ids_follow_the_conversation_and_equal_those_of_transformers(ap
     app.expect_text("this stays JSON")
 
 
-def test_a_template_is_chosen_edited_mended_and_saved(app, tmp_path):
+def test_a_template_is_chosen_edited_mended_and_saved(new_app, tmp_path):
+    app = new_app().visit()
     metadata, tensors = tiny_llama()
     variant = {"tokenizer.chat_template.tool_use": (STR, "{{ tools[0].function.name }}")}
     write(tmp_path / "m.gguf", metadata | variant, tensors)
@@ -94,7 +96,8 @@ def test_a_template_is_chosen_edited_mended_and_saved(app, tmp_path):
     expect(source).to_have_value(TEMPLATE)
 
 
-def test_edits_outlast_everything_but_a_yes_and_a_saved_template_loads(app, tmp_path):
+def test_edits_outlast_everything_but_a_yes_and_a_saved_template_loads(new_app, tmp_path):
+    app = new_app().visit()
     metadata, tensors = tiny_llama()
     model, questions = tmp_path / "通义千问.gguf", []
     write(model, metadata | {"tokenizer.chat_template": (STR, "chatml")}, tensors)
@@ -132,13 +135,15 @@ def test_edits_outlast_everything_but_a_yes_and_a_saved_template_loads(app, tmp_
     source.fill("unsaved")
     model.unlink()
     for worker in app.page.workers:
-        worker.evaluate("setTimeout(close)")
+        with suppress(Error):  # the template's renderer ends with the engine
+            worker.evaluate("setTimeout(close)")
     with app.page.expect_download() as download:
         app.button("Save the edited default template").click()
     assert download.value.path().read_text() == "unsaved"
 
 
-def test_a_runaway_template_costs_a_message_and_not_the_model(app, tmp_path):
+def test_a_runaway_template_costs_a_message_and_not_the_model(new_app, tmp_path):
+    app = new_app().visit()
     metadata, tensors = tiny_llama()
     del metadata["tokenizer.chat_template"]
     write(tmp_path / "base.gguf", metadata, tensors)

@@ -12,7 +12,7 @@ def finding(app, code):
     return app.page.get_by_role("list", name="Findings").get_by_role("listitem").filter(has_text=code)
 
 
-def test_faults_show_on_the_overview_lead_to_their_cause_and_go_into_the_report(new_app, tmp_path):
+def test_faults_show_on_the_overview_lead_to_their_cause_and_go_into_the_report(app, tmp_path):
     metadata, tensors = tiny_llama()
     metadata |= {
         "llama.context_length": (U64, 2048),
@@ -21,7 +21,7 @@ def test_faults_show_on_the_overview_lead_to_their_cause_and_go_into_the_report(
     }
     write(path := tmp_path / "m.gguf", metadata, tensors)
     expected = run_json("check", path, status=1)["findings"]
-    app = new_app(permissions=["clipboard-read", "clipboard-write"]).visit().open(path)
+    app.open(path)
     tab = app.page.get_by_role("tab", name="Checks")
     expect(tab.get_by_role("img")).to_have_accessible_name("2 errors")
     expect(finding(app, "llama.context_length")).to_contain_text("--override-kv llama.context_length=int:2048")

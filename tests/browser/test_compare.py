@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from tests.support.command import run_json, serving
 from tests.support.conversions import normal, reordered, write_checkpoint, write_gguf
-from tests.support.reference import ggml_values
+from tests.support.reference import gguf_values
 
 NAME = "blk.4.ffn_down.weight"
 
@@ -24,16 +24,16 @@ def readout(app, title):
     return int(row), int(col), np.float32(value)
 
 
-def test_two_quants_move_together_and_show_ggmls_values(app, real):
-    paths = [real / f"smol-{kind}.gguf" for kind in ("Q4_K_M", "IQ3_M", "Q8_0")]
-    for path in (real / "smol-imatrix.dat", *paths[::-1]):
+def test_two_quants_move_together_and_show_ggufs_values(app, synthetic):
+    paths = [synthetic / f"m-{kind}.gguf" for kind in ("Q4_K_M", "Q4_0", "Q8_0")]
+    for path in (synthetic / "imatrix.dat", *paths[::-1]):
         app.open(path)
-    app.go(f"view=compare&with=smol-IQ3_M.gguf&pane=slice&tensor={NAME}")
+    app.go(f"view=compare&with=m-Q4_0.gguf&pane=slice&tensor={NAME}")
     app.button("More models").click()
-    app.button("smol-Q8_0.gguf").last.click()
+    app.button("m-Q8_0.gguf").last.click()
     app.page.keyboard.press("Escape")
-    expect(heatmap(app, "C: smol-Q8_0")).to_be_visible()
-    (pair,) = run_json("diff", *paths[:2], "--tensors", NAME, "--imatrix", real / "smol-imatrix.gguf", status=1)[
+    expect(heatmap(app, "C: m-Q8_0")).to_be_visible()
+    (pair,) = run_json("diff", *paths[:2], "--tensors", NAME, "--imatrix", synthetic / "imatrix.gguf", status=1)[
         "tensors"
     ]
     figures = app.page.get_by_role("region", name="Error of the whole tensor")
@@ -42,22 +42,22 @@ def test_two_quants_move_together_and_show_ggmls_values(app, real):
 
     heatmap(app, "A").hover(position={"x": 300, "y": 60})
     before = readout(app, "A")
-    for _ in range(5):
+    for _ in range(4):
         app.page.mouse.wheel(0, -250)
     app.settle()
     heatmap(app, "B").hover(position={"x": 330, "y": 80})
     rows, cols = ("|".join(str(start + step) for step in range(1, 8)) for start in before[:2])
     expect(app.page.locator("output").first).to_contain_text(re.compile(rf"\[({rows}), ({cols})\]"))  # B has zoomed too
     row, col, _ = readout(app, "A")
-    values = [ggml_values(path, NAME)[row, col] for path in paths]
+    values = [gguf_values(path, NAME)[row, col] for path in paths]
     shown = [readout(app, title) for title in ("A", "B", "C", "Residual")]
     assert shown == [(row, col, value) for value in (*values, values[1] - values[0])]
     expect(app.page.locator("output").first).to_contain_text(re.compile("= .* × .* − "))
 
-    app.page.get_by_role("navigation").get_by_role("button", name="smol-imatrix.dat", exact=True).click()
+    app.page.get_by_role("navigation").get_by_role("button", name="imatrix.dat", exact=True).click()
     app.page.get_by_role("tab", name="Importance").click()
     app.page.get_by_role("option").filter(has_text="blk.0.ffn_down").click()
-    stored = {tensor.name: tensor.data for tensor in gguf.GGUFReader(real / "smol-imatrix.gguf").tensors}
+    stored = {tensor.name: tensor.data for tensor in gguf.GGUFReader(synthetic / "imatrix.gguf").tensors}
     heatmap(app, "blk.0.ffn_down").hover()
     _, col, value = readout(app, "blk.0.ffn_down")
     means = stored["blk.0.ffn_down.weight.in_sum2"] / stored["blk.0.ffn_down.weight.counts"]
@@ -115,7 +115,8 @@ def test_a_hub_gguf_is_compared_with_its_base_model_and_small_files_are_drawn(hu
     expect(first).to_contain_text(re.compile(f"Layer 1{np.linalg.norm(odd[1]):.5g}.*-1.0000"))
 
 
-def test_the_verdict_and_results_outlast_panes_an_imatrix_and_another_b(app, tmp_path):
+def test_the_verdict_and_results_outlast_panes_an_imatrix_and_another_b(new_app, tmp_path):
+    app = new_app()
     weights, name = (
         {"blk.0.ffn_up.weight": normal(64, 64), "blk.0.ffn_down.weight": normal(64, 64)},
         "blk.0.ffn_up.weight",

@@ -29,7 +29,8 @@ def test_a_failed_start_names_its_cause_and_can_be_tried_again(new_app, tiny, fi
     app.until("model-open", app.button("Try again").click)
 
 
-def test_a_dead_worker_is_restarted_with_its_models_and_view(app, tiny):
+def test_a_dead_worker_is_restarted_with_its_models_and_view(new_app, tiny):
+    app = new_app().visit()
     app.open_link("./sample.gguf").open(tiny).show("output.weight")
     app.until("view-complete", lambda: app.page.workers[0].evaluate("setTimeout(close)"))
     app.expect_text("Python stopped")

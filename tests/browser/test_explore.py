@@ -7,7 +7,8 @@ import numpy as np
 from PIL import Image
 from playwright.sync_api import expect
 
-from tests.support.reference import reader
+from tests.support.reference import reader, stored
+from tests.support.synthetic_files import VOCAB
 
 
 def map_of(app):
@@ -28,23 +29,27 @@ def labels(app):
     return app.page.get_by_role("tree", name="Tensor tree").get_by_role("treeitem").locator("> :first-child")
 
 
-def test_the_map_is_to_scale_and_its_legend_says_so(app, real):
-    path = real / "smol-Q4_K_M.gguf"
+def share(path, pattern):
+    return sum(t.n_bytes for t in reader(path).tensors if re.search(pattern, t.name)) / path.stat().st_size
+
+
+def test_the_map_is_to_scale_and_its_legend_says_so(app, synthetic):
+    path = synthetic / "m-Q4_K_M.gguf"
     app.open(path).explore()
     legend = app.page.get_by_role("list", name="Legend")
-    expect(legend).to_contain_text("Q8_0 30%")
     colours = {"Q8_0": (28, 126, 214), "Q5_0": (232, 176, 4)}
     sizes = [sum(t.n_bytes for t in reader(path).tensors if t.tensor_type.name == name) for name in colours]
+    expect(legend).to_contain_text(f"Q8_0 {sizes[0] / path.stat().st_size:.0%}")
     areas = [(pixels(app) == colour).all(axis=-1).sum() for colour in colours.values()]
     assert 0.9 < areas[0] / areas[1] / (sizes[0] / sizes[1]) < 1.15  # gaps and labels take some of the small ones
     app.button("Role").click()
-    expect(legend).to_contain_text("embedding 29%")
+    expect(legend).to_contain_text(f"feed-forward {share(path, 'ffn_(gate|up|down)'):.0%}")
     app.button("Bits").click()
-    expect(legend).to_contain_text("8.5 bits 30%")
+    expect(legend).to_contain_text(f"8.5 bits {sizes[0] / path.stat().st_size:.0%}")
 
 
-def test_the_map_and_the_tree_point_at_each_other(app, real):
-    path = real / "smol-Q4_K_M.gguf"
+def test_the_map_and_the_tree_point_at_each_other(app, synthetic):
+    path = synthetic / "m-Q4_K_M.gguf"
     app.open(path).explore()
     tip = point_at(app, 0.5, 0.63)
     expect(tip).to_contain_text("Double-click")
@@ -56,16 +61,19 @@ def test_the_map_and_the_tree_point_at_each_other(app, real):
     app.page.mouse.up()
     expect(app.row(name.removeprefix(f"{layer}."))).to_have_attribute("aria-selected", "true")
 
+    app.page.get_by_role("tree", name="Tensor tree").evaluate("list => list.scrollTo(0, 0)")
     plain = pixels(app)
     app.row("token_embd.weight").hover()
     outline = (pixels(app) != plain).any(axis=(1, 2))
-    assert 0.28 < np.flatnonzero(outline[: len(outline) // 2]).max() / len(outline) < 0.34  # it ends 30% into the file
+    embedding = stored(path, "token_embd.weight")
+    end = (embedding.data_offset + embedding.n_bytes) / path.stat().st_size
+    assert end - 0.02 < np.flatnonzero(outline[: len(outline) // 2]).max() / len(outline) < end + 0.04
     app.until("view-complete", lambda: map_of(app).press("Enter"))
     assert f"tensor={name}" in app.page.url
 
 
-def test_zooming_reaches_a_tensor_thinner_than_a_pixel(app, real):
-    app.open(real / "large-sparse.gguf").explore().row("output_norm.weight").click()
+def test_zooming_reaches_a_tensor_thinner_than_a_pixel(app, large):
+    app.open(large).explore().row("output_norm.weight").click()
     for _ in range(19):
         app.button("Zoom the map in").click()
     expect(point_at(app, 0.5, 0.5)).to_contain_text("output_norm.weight")
@@ -120,8 +128,8 @@ def expect_selected(app, text):
     expect(app.row(text).and_(app.page.locator("[aria-selected=true]"))).to_be_in_viewport(ratio=0.9)
 
 
-def test_a_filter_shows_its_first_match_whatever_was_closed_or_scrolled(app, real):
-    app.open(real / "smol-Q4_K_M.gguf").explore()
+def test_a_filter_shows_its_first_match_whatever_was_closed_or_scrolled(app, synthetic):
+    app.open(synthetic / "m-Q4_K_M.gguf").explore()
     tree, query = app.page.get_by_role("tree", name="Tensor tree"), app.page.get_by_label("Filter tensors")
     query.fill("attn")
     app.row("blk.0").click()
@@ -141,7 +149,7 @@ def test_a_filter_shows_its_first_match_whatever_was_closed_or_scrolled(app, rea
     app.page.get_by_label("Find text or an index").fill("")
     expect(items.get_by_role("option").first).to_contain_text("<|endoftext|>")
     items.press("End")
-    expect(items.get_by_role("option").last).to_contain_text("49151")
+    expect(items.get_by_role("option").last).to_contain_text(str(VOCAB - 1))
     app.page.get_by_label("Find text or an index").fill("12")
     expect(items.get_by_role("option").first.locator("span").first).to_have_text("12")
     app.button("Close the value").click()
@@ -150,9 +158,9 @@ def test_a_filter_shows_its_first_match_whatever_was_closed_or_scrolled(app, rea
     expect(app.row("tokenizer")).to_have_attribute("aria-expanded", "false")
 
 
-def test_the_address_restores_the_tensor_the_key_and_the_shard(new_app, real):
-    app = new_app().visit("#view=explore&tensor=blk.27.ffn_up.weight&key=tokenizer.chat_template&ctx=512")
-    app.open(real / "split")
+def test_the_address_restores_the_tensor_the_key_and_the_shard(app, synthetic):
+    app.go("view=explore&tensor=blk.27.ffn_up.weight&key=tokenizer.chat_template&ctx=512")
+    app.open(synthetic / "split")
     value, shard = app.page.get_by_role("region", name="Value"), app.page.get_by_label("Whose header")
     expect_selected(app, "ffn_up.weight")
     expect_selected(app, "chat_template")

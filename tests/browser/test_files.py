@@ -17,17 +17,12 @@ from tests.support.reported_cases import CASES
 from tests.support.tiny_models import TYPE_F32, swapped, tiny_llama, weights, write_many_tensors, write_shards
 
 
-def close_all(app):
-    while (close := app.button(re.compile("^Close "))).count():
-        close.first.click()
-
-
 def test_every_reported_case_opens_or_is_named(app, cases):
     for case in CASES:
         if case.opens:
             app.open(cases / case.file).explore()
             expect(app.page.get_by_role("tree", name="Tensor tree").get_by_role("treeitem").first).to_be_visible()
-            close_all(app)
+            app.close_tabs()
         else:
             app.drop(cases / case.file)
             app.expect_error(case.mentions[0])
@@ -39,11 +34,12 @@ def test_every_reported_case_opens_or_is_named(app, cases):
     app.expect_text("marker is empty")
 
 
-def test_forged_files_are_refused_and_the_engine_lives(app, tmp_path):
+def test_forged_files_are_refused_and_the_engine_lives(new_app, tmp_path):
+    app = new_app().visit()
     for name, (_, _, said) in FORGED.items():
         app.drop(write_forged(tmp_path, name))
         app.expect_error(re.compile(f"{name}.*{said}"))
-        close_all(app)
+        app.close_tabs()
     app.open_link("./sample.gguf")
     assert len(app.marks("engine-ready")) == 1
     assert app.status_bytes("Engine memory") < 100 * 2**20
@@ -66,14 +62,14 @@ def test_missing_shards_are_named_and_can_be_added_later(app, tmp_path, tiny):
     assert value == gguf_values(tiny, "output.weight")[row, col]
 
 
-def test_a_checkpoint_asks_for_its_config(app, real):
-    folder = real / "SmolLM2-135M-Instruct"
+def test_a_checkpoint_asks_for_its_config(app, synthetic):
+    folder = synthetic / "checkpoint"
     app.open(folder / "model.safetensors").explore()
     with app.page.expect_file_chooser() as chooser:
         app.button("Add config.json").click()
     app.until("model-open", lambda: chooser.value.set_files(folder / "config.json"))
-    app.expect_text("llama · 134.5M parameters")
-    expect(app.row("hidden_size")).to_contain_text("576")
+    app.expect_text("llama · 27.7M parameters")
+    expect(app.row("hidden_size")).to_contain_text("288")
     app.expect_tabs("model.safetensors")
 
 
@@ -91,7 +87,8 @@ def write_checkpoint(folder, value):
 
 
 @pytest.mark.parametrize("drops", [[[0, 1, 2, 3]], [[2, 3], [0], [1]], [[3], [0], [1], [2], [1]]])
-def test_a_checkpoints_files_join_up_in_any_order_even_before_python_is_ready(app, tmp_path, drops):
+def test_a_checkpoints_files_join_up_in_any_order_even_before_python_is_ready(new_app, tmp_path, drops):
+    app = new_app().visit()
     files = write_checkpoint(tmp_path, 1)
     for drop in drops:
         app.drop(*(files[i] for i in drop))
@@ -140,8 +137,8 @@ def test_a_tensor_that_has_partly_arrived_shows_its_first_rows(app, cases):
     assert value == gguf_values(cases / "healthy.gguf", name)[row, col]
 
 
-def test_a_dropped_folder_opens_its_model_or_offers_a_choice(app, real, tmp_path, tiny):
-    app.open(min((real / "split").iterdir())).open(real / "split").expect_text("The model is whole now")
+def test_a_dropped_folder_opens_its_model_or_offers_a_choice(app, synthetic, tmp_path, tiny):
+    app.open(min((synthetic / "split").iterdir())).open(synthetic / "split").expect_text("The model is whole now")
     app.expect_text("4 shards")
     shutil.copy(tiny, tmp_path / "sha256-0a")
     app.drop(tmp_path)
@@ -151,7 +148,7 @@ def test_a_dropped_folder_opens_its_model_or_offers_a_choice(app, real, tmp_path
     app.button(tmp_path.name).click()
     app.page.get_by_role("option", name="sha256-0a").click()
     app.expect_text("Tiny Llama")
-    app.expect_tabs("smol-Q4_K_M.gguf", tmp_path.name, "sha256-0a")
+    app.expect_tabs("m-Q4_K_M.gguf", tmp_path.name, "sha256-0a")
 
 
 @pytest.mark.parametrize("how", ["reload", "drop"])
@@ -173,7 +170,8 @@ def test_a_changed_file_is_noticed_and_reloading_keeps_the_view(app, tiny, how):
     assert value == np.frombuffer(fresh.data, np.float32).reshape(256, 256)[row, col]
 
 
-def test_half_a_million_tensors_open_and_scroll(app, tmp_path):
+def test_half_a_million_tensors_open_and_scroll(new_app, tmp_path):
+    app = new_app().visit()
     write_many_tensors(tmp_path / "many.safetensors", 500_000)
     app.open(tmp_path / "many.safetensors").explore()
     app.page.get_by_label("Filter tensors").fill("weight")

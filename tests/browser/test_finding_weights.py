@@ -4,6 +4,7 @@ import re
 
 import gguf
 import numpy as np
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.conversions import normal, write_gguf
@@ -13,7 +14,7 @@ from tests.support.tiny_models import Q8_0_BLOCK, VOCAB, items, swapped, tiny_ll
 
 SMALL_SCREEN = {"width": 1280, "height": 720}
 # Keeps what each canvas has written since it was last cleared, with where that is in the window.
-NOTE_TEXTS = """
+NOTE_TEXTS = """() => {
   const context = CanvasRenderingContext2D.prototype, {fillText, reset} = context;
   context.reset = function () { this.canvas.texts = []; reset.call(this) };
   context.fillText = function (text, x, y, ...rest) {
@@ -21,13 +22,17 @@ NOTE_TEXTS = """
     if (at.x >= 0 && at.y >= 0 && at.x <= box.width && at.y <= box.height - 5)
       this.canvas.texts?.push({text, x: box.x + at.x, y: box.y + at.y});
     fillText.call(this, text, x, y, ...rest);
-  }"""
+  };
+  return () => Object.assign(context, {fillText, reset});
+}"""
 
 
-def small_app(new_app):
-    app = new_app(viewport=SMALL_SCREEN)
-    app.page.add_init_script(NOTE_TEXTS)
-    return app.visit()
+@pytest.fixture
+def small_app(app):
+    app.page.set_viewport_size(SMALL_SCREEN)
+    undo = app.page.evaluate_handle(NOTE_TEXTS)
+    yield app
+    undo.evaluate("undo => { undo() }")
 
 
 def label(app, plot, text, axis):
@@ -71,9 +76,9 @@ def write_model(path):
     return items(metadata, "tokenizer.ggml.tokens")
 
 
-def test_a_weight_that_is_gone_to_is_in_view_and_labelled(new_app, tmp_path):
+def test_a_weight_that_is_gone_to_is_in_view_and_labelled(small_app, tmp_path):
     tokens = write_model(path := tmp_path / "m.gguf")
-    app = small_app(new_app).open(path).show("token_embd.weight")
+    app = small_app.open(path).show("token_embd.weight")
     for row, col in ((19_999, 255), (19_993, 247), (0, 0), (0, 255), (19_999, 0), (7777, 131)):
         submit(app, "Go to", f"{row},{col}")
         expect_pinned(app, f"{row}, {col}")
@@ -116,9 +121,9 @@ def test_a_weight_that_is_gone_to_is_in_view_and_labelled(new_app, tmp_path):
     point_at_labels(app, app.plot, None, 8999)
 
 
-def test_a_links_region_all_shows_and_a_wrong_name_leads_on(new_app, tmp_path):
+def test_a_links_region_all_shows_and_a_wrong_name_leads_on(small_app, tmp_path):
     write_model(path := tmp_path / "m.gguf")
-    app = small_app(new_app).open(path)
+    app = small_app.open(path)
 
     def expect_shown(rows, cols):
         app.settle()
@@ -184,14 +189,14 @@ def test_export_takes_typed_rows_and_columns_and_follows_show(app, tmp_path):
     assert_same_bits(np.load(export("Values as .npy").path()), gguf_values(path, "experts")[2, 60:, 30:70])
 
 
-def test_side_by_side_shows_the_first_difference_and_a_links_region(new_app, tmp_path):
+def test_side_by_side_shows_the_first_difference_and_a_links_region(small_app, tmp_path):
     places = {"corner": (899, 639), "start": (0, 0), "experts": (2, 69, 0), "vector": (4999,)}
     shapes = {"corner": (900, 640), "start": (900, 640), "experts": (3, 70, 96), "vector": (5000,)}
     a = {name: normal(*shape) for name, shape in shapes.items()}
     b = {name: values.copy() for name, values in a.items()}
     for name, place in places.items():
         b[name][place] += 1
-    app = small_app(new_app)
+    app = small_app
     for name, tensors in (("b", b), ("a", a)):
         app.open(write_gguf(tmp_path / f"{name}.gguf", "llama", tensors, kind=gguf.GGMLQuantizationType.F32))
     plot, output = app.page.get_by_label(re.compile("^Heatmap of B")), app.page.locator("output").nth(1)

@@ -93,7 +93,8 @@ def test_any_url_works_or_says_what_its_server_lacks(app, hub, repo):
     assert_right(app.open_link(url).show("t5"), 5)
 
 
-def test_a_large_read_waits_for_a_click_that_shows_its_cost(hub_app, hub, repo):
+def test_a_large_read_waits_for_a_click_that_shows_its_cost(new_app, hub, repo):
+    hub_app = new_app().visit().settings(hub=hub.url)
     hub_app.open_link("o/r").show("huge", mark="first-pixels")
     button = hub_app.button(re.compile(r"Read every weight in view \(19\d\.\d MiB\)"))
     expect(button).to_be_visible()

@@ -2,12 +2,13 @@
 
 import re
 
+import gguf
 import numpy as np
 from playwright.sync_api import expect
 
-from tests.support import ggml
 from tests.support.command import serving
-from tests.support.reference import ggml_values, gguf_values
+from tests.support.reference import gguf_values
+from tests.support.synthetic_files import GGUF_DECODES
 
 TENSOR = "blk.4.ffn_down.weight"
 
@@ -18,15 +19,15 @@ def assert_hover_finds(app, expected):
         assert value == expected[row, col]
 
 
-def test_a_dropped_file_shows_ggmls_values_and_causes_no_other_request(new_app, real):
+def test_a_dropped_file_shows_ggufs_values_and_causes_no_other_request(new_app, synthetic):
     app, requests = new_app(), []
     app.page.context.on("request", lambda request: requests.append(request.url))
-    app.visit().open(real / "smol-Q4_K_M.gguf").explore()
+    app.visit().open(synthetic / "m-Q4_K_M.gguf").explore()
     app.row("blk.4").click()
-    expect(app.row("ffn_down.weight")).to_have_text(re.compile(r"576 × 1536\s*Q4_K\s*486 KiB"))
+    expect(app.row("ffn_down.weight")).to_have_text(re.compile(r"288 × 768\s*Q4_K\s*121.5 KiB"))
     app.until("view-complete", app.row("ffn_down.weight").dblclick)
     app.zoom(4, 0.7, 0.4)
-    expected = ggml_values(real / "smol-Q4_K_M.gguf", TENSOR)
+    expected = gguf_values(synthetic / "m-Q4_K_M.gguf", TENSOR)
     assert_hover_finds(app, expected)
 
     row, col, value, text = app.hover()
@@ -40,34 +41,31 @@ def test_a_dropped_file_shows_ggmls_values_and_causes_no_other_request(new_app, 
     app.page.mouse.move(x - 200, y - 100)
     expect(app.page.get_by_role("tooltip")).to_contain_text(f"row {row}, column {col}")
 
-    assert app.status_bytes("Read") < 0.05 * (real / "smol-Q4_K_M.gguf").stat().st_size
+    assert app.status_bytes("Read") < 0.05 * (synthetic / "m-Q4_K_M.gguf").stat().st_size
     assert [url for url in requests if not url.startswith((app.url, "blob:"))] == []
     order = [app.marks(name)[0] for name in ("open-start", "model-open", "view-start", "first-pixels", "view-complete")]
     assert order == sorted(order)
 
 
-def test_a_hub_repo_lists_its_quants_and_one_tensor_costs_under_5_percent(hub_app, hub, real):
-    path = real / "smol-Q4_K_M.gguf"
-    hub.add("o/smol", path, real / "smol-Q8_0.gguf", *(real / "split").iterdir())
-    hub_app.paste("o/smol")
+def test_a_hub_repo_lists_its_quants_and_one_tensor_costs_under_5_percent(hub_app, hub, synthetic):
+    path = synthetic / "m-Q4_K_M.gguf"
+    hub.add("o/m", path, synthetic / "m-Q8_0.gguf", *(synthetic / "split").iterdir())
+    hub_app.paste("o/m")
     options = hub_app.page.get_by_role("listbox", name="Models").get_by_role("option")
     expect(options).to_have_text(
-        [
-            re.compile(text)
-            for text in (r"4 files\s*Q4_K_M\s*100.6 MiB", r"gguf\s*Q4_K_M\s*100.6 MiB", r"Q8_0\s*138.1 MiB")
-        ]
+        [re.compile(text) for text in (r"4 files\s*Q4_K_M\s*18.4 MiB", r"gguf\s*Q4_K_M\s*18.4 MiB", r"Q8_0\s*28.3 MiB")]
     )
     hub_app.until("model-open", options.nth(1).click)
     hub_app.show(TENSOR).zoom(4)
-    assert_hover_finds(hub_app, ggml_values(path, TENSOR))
+    assert_hover_finds(hub_app, gguf_values(path, TENSOR))
     assert hub.bytes_sent() < 0.05 * path.stat().st_size
     assert hub_app.status_bytes("Read") == hub.bytes_sent()
-    assert f"#model=o/smol/smol-Q4_K_M.gguf&view=tensor&tensor={TENSOR}" in hub_app.page.url
+    assert f"#model=o/m/m-Q4_K_M.gguf&view=tensor&tensor={TENSOR}" in hub_app.page.url
     assert not any("Referer" in seen.headers for seen in hub.seen)
 
 
-def test_the_41_gb_file_draws_its_largest_layer_in_bounded_memory(app, real):
-    path, name = real / "large-sparse.gguf", "blk.79.ffn_down.weight"
+def test_the_41_gb_file_draws_its_largest_layer_in_bounded_memory(new_app, large):
+    app, path, name = new_app().visit(), large, "blk.79.ffn_down.weight"
     app.open(path).show(name, mark="first-pixels")
     row, col, value, _ = app.hover(0.8, 0.9)
     assert app.marks("view-complete") == []  # so that was answered during the scan
@@ -75,10 +73,17 @@ def test_the_41_gb_file_draws_its_largest_layer_in_bounded_memory(app, real):
     app.until("view-complete")
     row_bytes = 28672 // 256 * 144
     start = path.stat().st_size - (8192 - row) * row_bytes  # the tensor ends the file
-    assert value == ggml.dequantize(np.fromfile(path, np.uint8, row_bytes, offset=start)[None], 12)[0, col]
+    blocks = np.fromfile(path, np.uint8, row_bytes, offset=start)
+    assert value == gguf.dequantize(blocks, gguf.GGMLQuantizationType.Q4_K)[col]
     red, _, blue = np.moveaxis(app.pixels(), -1, 0)
     assert min((red > blue + 20).mean(), (blue > red + 20).mean()) > 0.4  # about half the cells have each sign
     assert app.status_bytes("Engine memory") < 512 * 10**6
+
+
+def test_every_type_that_gguf_knows_decodes_in_pyodide_as_in_gguf(app, synthetic):
+    app.open(path := synthetic / "all-types.gguf")
+    for kind in GGUF_DECODES:
+        assert_hover_finds(app.show(kind.name), gguf_values(path, kind.name))
 
 
 def test_every_type_decodes_in_pyodide_as_in_ggml(app, real):

@@ -8,7 +8,6 @@ from tests.support.tiny_models import TEMPLATE, items, tiny_llama
 
 
 def copied(app, button):
-    app.page.context.grant_permissions(["clipboard-read", "clipboard-write"])
     app.button(button).click()
     expect(app.button("Copied")).to_be_visible()
     return app.page.evaluate("navigator.clipboard.readText()")

@@ -47,6 +47,12 @@ def write_release(folder, quants_addition):
 
 
 @pytest.fixture
+def app(new_app):
+    """A page of its own, since a loaded release stays in the engine."""
+    return new_app().visit()
+
+
+@pytest.fixture
 def offered(app, tmp_path):
     """Opens a file with the new type, and publishes a release."""
     write(tmp_path / "new.gguf", {}, [Tensor("t", (32, 8), 77, CODES.tobytes())])

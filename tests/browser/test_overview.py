@@ -14,12 +14,12 @@ def colours(app, role):
     return cells(app, role).evaluate_all("cells => cells.map(cell => cell.style.backgroundColor)")
 
 
-def test_a_model_opens_on_its_overview_and_a_cell_opens_its_tensor(app, real):
-    app.open(real / "smol-Q4_K_M.gguf")
+def test_a_model_opens_on_its_overview_and_a_cell_opens_its_tensor(app, synthetic):
+    app.open(synthetic / "m-Q4_K_M.gguf")
     expect(app.page.get_by_role("region", name="Summary")).to_contain_text(re.compile(r"Layers\s*30.*KV heads\s*3"))
-    expect(app.page.get_by_role("region", name="Types")).to_contain_text(re.compile("6.17 bits.*Q4_K_M.*180 tensors"))
+    expect(app.page.get_by_role("region", name="Types")).to_contain_text(re.compile("5.53 bits.*Q4_K_M.*180 tensors"))
     cells(app, "attn_q").nth(4).hover()
-    expect(app.page.get_by_role("tooltip")).to_contain_text("Q5_0 (fell back) · 576 × 576")
+    expect(app.page.get_by_role("tooltip")).to_contain_text("Q5_0 (fell back) · 288 × 288")
     assert len(set(colours(app, "ffn_down"))) == 2
     app.until("view-complete", cells(app, "ffn_down").nth(4).click)
     expect(app.page.get_by_role("heading", name="blk.4.ffn_down.weight")).to_be_visible()

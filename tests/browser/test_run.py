@@ -7,8 +7,8 @@ from tests.support.sparse_designs import DESIGNS
 from tests.support.tiny_models import write_shards
 
 
-def test_the_figures_verdict_and_commands_follow_the_inputs(new_app, tmp_path):
-    app = new_app(viewport={"width": 1280, "height": 720}, permissions=["clipboard-read", "clipboard-write"]).visit()
+def test_the_figures_verdict_and_commands_follow_the_inputs(app, tmp_path):
+    app.page.set_viewport_size({"width": 1280, "height": 720})
     app.open(DESIGNS["grouped-query"]().write(tmp_path / "<b>it's.gguf")).go("view=run")
     page = app.page
     cache = page.get_by_role("row").filter(has_text="cache")

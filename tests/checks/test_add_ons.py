@@ -32,7 +32,6 @@ def lora(name=UP, a=(WIDTH, 4), b=(4, 512)):
     return [zeros(f"{name}.lora_a", a), zeros(f"{name}.lora_b", b)]
 
 
-@pytest.mark.usefixtures("llama_cpp")
 @pytest.mark.parametrize(
     ("keys", "tensors", "expected"),
     [
@@ -49,14 +48,13 @@ def lora(name=UP, a=(WIDTH, 4), b=(4, 512)):
         ({}, lora(a=(128, 4)), ["adapter-base"]),
     ],
 )
-def test_an_adapter_gets_a_finding_just_when_llama_cpp_refuses_it(base, keys, tensors, expected):
+def test_an_adapter_gets_a_finding_just_when_llama_cpp_refuses_it(has_llama_cpp, base, keys, tensors, expected):
     healthy = {"general.type": (STR, "adapter"), "general.architecture": (STR, "llama"), "adapter.type": (STR, "lora")}
     path = made(base, healthy | {"adapter.lora.alpha": (F32, 8)} | keys, tensors)
     assert codes(path, base) == expected
-    assert bool(refusal(base, "--lora", path)) == bool(expected)
+    assert not has_llama_cpp or bool(refusal(base, "--lora", path)) == bool(expected)
 
 
-@pytest.mark.usefixtures("llama_cpp")
 @pytest.mark.parametrize(
     ("tensors", "expected", "refused"),
     [
@@ -70,11 +68,13 @@ def test_an_adapter_gets_a_finding_just_when_llama_cpp_refuses_it(base, keys, te
         ([zeros("direction.9", (WIDTH,))], ["control-vector-base"], False),
     ],
 )
-def test_a_control_vector_gets_an_error_just_when_llama_cpp_refuses_it(base, tensors, expected, refused):
+def test_a_control_vector_gets_an_error_just_when_llama_cpp_refuses_it(has_llama_cpp, base, tensors, expected, refused):
     path = made(base, {"general.architecture": (STR, "controlvector")}, tensors)
     found = alarms(path, base)
     assert [(each.code, each.severity == "error") for each in found] == [(code, refused) for code in expected]
-    assert (" E " in complete(base, "--control-vector", path).stderr) == refused  # it then goes on without it
+    assert (
+        not has_llama_cpp or (" E " in complete(base, "--control-vector", path).stderr) == refused
+    )  # it then goes on without it
 
 
 def sums(width=WIDTH):
@@ -82,7 +82,6 @@ def sums(width=WIDTH):
     return [Tensor(f"{UP}.in_sum2", (width, 1), 0, one * width), Tensor(f"{UP}.counts", (1, 1), 0, one)]
 
 
-@pytest.mark.usefixtures("llama_cpp")
 @pytest.mark.parametrize(
     ("keys", "tensors", "expected"),
     [
@@ -92,19 +91,20 @@ def sums(width=WIDTH):
         ({}, sums(128), ["imatrix-base"]),
     ],
 )
-def test_an_imatrix_gets_a_finding_just_when_llama_quantize_refuses_it(base, keys, tensors, expected):
+def test_an_imatrix_gets_a_finding_just_when_llama_quantize_refuses_it(has_llama_cpp, base, keys, tensors, expected):
     healthy = {"general.type": (STR, "imatrix"), "imatrix.datasets": (ARR, (STR, ["text"]))}
     path = made(base, healthy | {"imatrix.chunk_count": (U32, 1), "imatrix.chunk_size": (U32, 512)} | keys, tensors)
     assert codes(path, base) == expected
-    command = [ggml.prefix() / "bin" / "llama-quantize", "--allow-requantize", "--imatrix", path, base]
-    done = subprocess.run([*command, base.with_name("out.gguf"), "Q4_0", "1"], capture_output=True, timeout=60)
-    assert bool(done.returncode) == bool(expected)
+    if has_llama_cpp:
+        command = [ggml.prefix() / "bin" / "llama-quantize", "--allow-requantize", "--imatrix", path, base]
+        done = subprocess.run([*command, base.with_name("out.gguf"), "Q4_0", "1"], capture_output=True, timeout=60)
+        assert bool(done.returncode) == bool(expected)
 
 
-@pytest.mark.parametrize("name", ["smol-imatrix.gguf", "smol-control-vector.gguf"])
-def test_real_companions_fit_their_model_and_no_other(real, base, name):
-    assert codes(real / name, real / "smol-Q8_0.gguf") == []
-    assert [finding.severity for finding in alarms(real / name, base)] == ["error"]
+@pytest.mark.parametrize("name", ["imatrix.gguf", "control-vector.gguf"])
+def test_side_files_fit_their_model_and_no_other(samples, base, name):
+    assert codes(samples.side_file(name), samples.gguf("Q8_0")) == []
+    assert [finding.severity for finding in alarms(samples.side_file(name), base)] == ["error"]
 
 
 @pytest.mark.parametrize(

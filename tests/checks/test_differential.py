@@ -9,13 +9,11 @@ from tests.support.changes import MODELS, alarms, changes, disagreement, refusal
 from tests.support.gguf_bytes import ARR, I32, STR, U16, U32, write
 from tests.support.tiny_models import write_shards
 
-pytestmark = pytest.mark.usefixtures("llama_cpp")
-
 SAMPLES = {"llama": 70, "bpe": 30}
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_what_llama_cpp_refuses_is_found_what_it_runs_is_no_error_and_each_flag_mends(tmp_path, name):
+def test_what_llama_cpp_refuses_is_found_what_it_runs_is_no_error_and_each_flag_mends(llama_cpp, tmp_path, name):
     path, healthy = tmp_path / "model.gguf", MODELS[name]()
     write(path, *healthy)
     assert (refusal(path), alarms(path)) == (None, [])
@@ -42,28 +40,29 @@ def test_what_llama_cpp_refuses_is_found_what_it_runs_is_no_error_and_each_flag_
         ("deepseek2", "blk.1.attn_kv_a_mqa.scale", 1, "extra-tensor"),
     ],
 )
-def test_a_scale_is_found_just_where_llama_cpp_refuses_it(tmp_path, model, name, size, code):
+def test_a_scale_is_found_just_where_llama_cpp_refuses_it(has_llama_cpp, tmp_path, model, name, size, code):
     metadata, tensors = MODELS[model]()
     write(path := tmp_path / "model.gguf", metadata, [*tensors, zeros(name, (size,))])
-    assert bool(refusal(path)) == bool(code)
+    assert not has_llama_cpp or bool(refusal(path)) == bool(code)
     assert [(found.code, found.tensor) for found in alarms(path)] == ([(code, name)] if code else [])
 
 
 @pytest.mark.parametrize(("function", "severity"), [(0, None), (2, None), (3, None), (4, "warning"), (7, "error")])
-def test_a_gating_function_is_found_just_where_llama_cpp_aborts_on_it(tmp_path, function, severity):
+def test_a_gating_function_is_found_just_where_llama_cpp_aborts_on_it(has_llama_cpp, tmp_path, function, severity):
     metadata, tensors = MODELS["deepseek2"]()
     write(path := tmp_path / "model.gguf", metadata | {"deepseek2.expert_gating_func": (U32, function)}, tensors)
-    assert bool(refusal(path)) == bool(severity)
+    assert not has_llama_cpp or bool(refusal(path)) == bool(severity)
     assert [(found.severity, found.code) for found in alarms(path)] == ([(severity, "key-value")] if severity else [])
 
 
-def test_the_last_layer_is_checked_where_llama_cpp_has_none_that_predict_further_tokens(tmp_path):
+def test_the_last_layer_is_checked_where_llama_cpp_has_none_that_predict_further_tokens(has_llama_cpp, tmp_path):
     metadata, tensors = MODELS["qwen2"]()
     metadata["qwen2.nextn_predict_layers"] = (U32, 1)
     write(path := tmp_path / "model.gguf", metadata, tensors)
-    assert (refusal(path), alarms(path)) == (None, [])
+    assert alarms(path) == []
+    assert not has_llama_cpp or refusal(path) is None
     write(path, metadata, [tensor for tensor in tensors if tensor.name != "blk.1.ffn_up.weight"])
-    assert refusal(path)
+    assert not has_llama_cpp or refusal(path)
     assert [found.code for found in alarms(path)] == ["missing-tensor"]
 
 
@@ -113,23 +112,23 @@ CONTAINERS = {
 
 
 @pytest.mark.parametrize("code", CONTAINERS)
-def test_a_container_that_llama_cpp_refuses_gets_just_its_finding(tmp_path, code):
+def test_a_container_that_llama_cpp_refuses_gets_just_its_finding(has_llama_cpp, tmp_path, code):
     CONTAINERS[code](path := tmp_path / "model.gguf")
-    assert refusal(path)
+    assert not has_llama_cpp or refusal(path)
     assert [finding.code for finding in alarms(path)] == [code]
 
 
-def test_tensors_that_are_not_padded_are_refused(tmp_path):
+def test_tensors_that_are_not_padded_are_refused(has_llama_cpp, tmp_path):
     metadata, tensors = MODELS["qwen2"]()
     tensors[0].ne, tensors[0].data = (1,), 4
     write(path := tmp_path / "model.gguf", metadata, tensors, alignment=4)
-    assert refusal(path)
+    assert not has_llama_cpp or refusal(path)
     assert "tensor-misaligned" in [finding.code for finding in alarms(path)]
 
 
-def test_a_first_shard_must_count_the_tensors(tmp_path):
+def test_a_first_shard_must_count_the_tensors(has_llama_cpp, tmp_path):
     first = write_shards(tmp_path / "model-00001-of-00002.gguf", 2)[0]
-    assert refusal(first) is None
+    assert not has_llama_cpp or refusal(first) is None
     first.write_bytes(first.read_bytes().replace(b"split.tensors.count", b"split.tensors.other"))
-    assert refusal(first)
+    assert not has_llama_cpp or refusal(first)
     assert [finding.code for finding in alarms(first)] == ["shard-mismatch"]

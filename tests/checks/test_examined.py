@@ -71,9 +71,9 @@ def test_what_is_missing_or_unreadable_is_not_called_checked(tmp_path, cases):
     Tokenizer(BPE({"a": 0, "b": 1}, [])).save(str(folder / "tokenizer.json"))
     assert states(run_json("check", folder)).startswith("checked checked absent")
     (folder / "tokenizer.json").write_text("{")
-    assert states(run_json("check", folder)).startswith("checked skipped skipped")
+    assert states(run_json("check", folder, status=2)).startswith("checked skipped skipped")
     (folder / "config.json").unlink()
-    assert states(run_json("check", folder)).startswith("partial")
+    assert states(run_json("check", folder, status=2)).startswith("partial")
 
 
 @pytest.mark.parametrize("form", ["text", "md", "html", "xml", "json"])

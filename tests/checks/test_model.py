@@ -1,20 +1,23 @@
 """Rules about architectures, keys and tensors. test_differential.py holds the same rules against llama.cpp."""
 
+import asyncio
 import os
 import random
 from pathlib import Path
-from unittest.mock import Mock
 
 import pytest
 from tokenizers import Tokenizer
 from tokenizers.models import BPE
 
-from ggufscope.checks import expected as expected_module
+from ggufscope.arch.layers import layout_of
+from ggufscope.arch.registry import hparams_of
+from ggufscope.checks.expected import culprits
 from tests.support import sparse_designs
 from tests.support.changes import MODELS, alarms, changes, findings, zeros
 from tests.support.checkpoint_shapes import write_gemma4, write_hollow
 from tests.support.command import run_json
 from tests.support.gguf_bytes import ARR, F32, I32, STR, U32, U64, write
+from tests.support.inner import model_of
 from tests.support.tiny_models import VOCAB, WIDTH, swapped, weights, write_shards
 
 
@@ -148,11 +151,11 @@ def test_a_scale_that_later_builds_load_raises_no_alarm(path, name):
     assert alarms(path) == []
 
 
-def test_the_key_to_blame_is_searched_for_once(path, monkeypatch):
-    search = Mock(wraps=expected_module._search)
-    monkeypatch.setattr(expected_module, "_search", search)
+def test_the_key_to_blame_is_searched_for_once(path):
     assert [found.code for found in alarms(changed(path, {"llama.attention.head_count": (U32, 3)}))] == ["tensor-shape"]
-    assert search.call_count == 1
+    layout = asyncio.run(layout_of(model := model_of(path)))
+    first, again = (culprits(hparams_of(model), layout) for _ in range(2))
+    assert (first, again is first) == ([("attention.head_count", 4)], True)
 
 
 @pytest.mark.parametrize("lost", [0, 1])

@@ -36,6 +36,11 @@ def test_no_real_file_raises_an_alarm(real, name):
     assert alarms(run_json("check", real / name, "--deep")["findings"]) == []
 
 
+@pytest.mark.parametrize("name", ["m-Q4_K_M.gguf", "imatrix.gguf", "control-vector.gguf", "split", "checkpoint"])
+def test_no_synthetic_file_raises_an_alarm(synthetic, name):
+    assert alarms(run_json("check", synthetic / name, "--deep")["findings"]) == []
+
+
 def test_a_file_that_is_not_there_is_a_job_that_cannot_be_done(tmp_path):
     assert "There is no file" in run("check", tmp_path / "none.gguf", status=2).stderr
 

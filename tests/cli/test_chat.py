@@ -38,10 +38,10 @@ def tiny_with(folder, changes):
     return folder / "m.gguf"
 
 
-@pytest.mark.parametrize(("model", "talk"), [("smol-Q4_K_M.gguf", TALK), ("SmolLM2-135M-Instruct", SHORT)])
-def test_smollm2_gives_the_text_and_ids_of_transformers(real, given, model, talk):
-    reference = transformers.AutoTokenizer.from_pretrained(real / "SmolLM2-135M-Instruct")
-    result = run_json("chat", real / model, *given(talk))
+@pytest.mark.parametrize(("label", "talk"), [("Q4_K_M", TALK), (None, SHORT)])
+def test_a_gguf_and_its_checkpoint_give_the_text_and_ids_of_transformers(samples, given, label, talk):
+    reference = transformers.AutoTokenizer.from_pretrained(samples.checkpoint)
+    result = run_json("chat", samples.gguf(label) if label else samples.checkpoint, *given(talk))
     assert result["text"] == reference.apply_chat_template(talk, add_generation_prompt=True, tokenize=False)
     assert result["ids"] == reference.apply_chat_template(talk, add_generation_prompt=True)["input_ids"]
 
@@ -107,20 +107,20 @@ def prompt_of_llama_server(model, messages):
         ("chatml", "{% for m in messages %}{{ m.content + '|' if m.content is string }}{% endfor %}"),
     ],
 )
-def test_the_name_chatml_gives_the_prompt_of_llama_cpp(llama_cpp, tmp_path, given, default, tool_use):
+def test_the_name_chatml_gives_the_prompt_of_llama_cpp(has_llama_cpp, tmp_path, given, default, tool_use):
     key = "tokenizer.chat_template"
     model = tiny_with(tmp_path, {key: (STR, default), f"{key}.tool_use": tool_use and (STR, tool_use)})
     talk = [*TALK[:3], {"role": "user", "content": [{"type": "text", "text": text} for text in ("one", "two")]}]
     talk = TALK if tool_use else talk
     result = run_json("chat", model, *given(talk))
-    assert result["text"] == prompt_of_llama_server(model, talk)
+    assert not has_llama_cpp or result["text"] == prompt_of_llama_server(model, talk)
     assert "so llama.cpp takes" in result["remarks"][0]["text"]
 
 
 @pytest.mark.parametrize(("name", "said"), [("llama3", "--no-jinja"), ("chatml\n", "no line end")])
-def test_a_name_that_llama_cpp_would_send_as_a_word_is_an_error(llama_cpp, tmp_path, given, name, said):
+def test_a_name_that_llama_cpp_would_send_as_a_word_is_an_error(has_llama_cpp, tmp_path, given, name, said):
     model = tiny_with(tmp_path, {"tokenizer.chat_template": (STR, name)})
-    assert prompt_of_llama_server(model, SHORT) == name.strip()
+    assert not has_llama_cpp or prompt_of_llama_server(model, SHORT) == name.strip()
     assert said in run("chat", model, *given(), status=2).stderr
 
 

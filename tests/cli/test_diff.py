@@ -12,11 +12,11 @@ from tests.support.gguf_bytes import STR, U32, Tensor, write
 from tests.support.servers import Server, StaticFiles
 from tests.support.tiny_models import TEMPLATE, items, tiny_bpe_llama, write_shards
 
-CHECKPOINT = "SmolLM2-135M-Instruct"
+CHECKPOINT = "checkpoint"
 
 
-def test_a_conversion_equals_its_checkpoint(real):
-    found = run_json("diff", real / "smol-BF16.gguf", real / CHECKPOINT)
+def test_a_conversion_equals_its_checkpoint(samples):
+    found = run_json("diff", samples.gguf("BF16"), samples.checkpoint)
     assert [pair["identical"] for pair in found["tensors"]] == [True] * 272
     assert [pair["transform"] for pair in found["tensors"] if pair["transform"]] == ["Q/K rows reordered"] * 60
     assert not (
@@ -24,20 +24,20 @@ def test_a_conversion_equals_its_checkpoint(real):
     )
 
 
-def test_a_forgotten_reordering_and_one_changed_weight_are_named(real, tmp_path):
-    path = shutil.copy(real / "smol-BF16.gguf", tmp_path / "wrong.gguf")
+def test_a_forgotten_reordering_and_one_changed_weight_are_named(synthetic, tmp_path):
+    path = shutil.copy(synthetic / "m-BF16.gguf", tmp_path / "wrong.gguf")
     with ggufscope.open(path) as model:
         query, down = (model.tensors[f"blk.3.{name}.weight"] for name in ("attn_q", "ffn_down"))
-    with ggufscope.open(real / CHECKPOINT) as model:
+    with ggufscope.open(synthetic / CHECKPOINT) as model:
         unmoved = model.values("model.layers.3.self_attn.q_proj.weight")
     with path.open("r+b") as file:
         file.seek(query.offset)
         file.write((unmoved.view(np.uint32) >> 16).astype("<u2").tobytes())
-        file.seek(down.offset + 2 * (212 * 1536 + 1078))
+        file.seek(down.offset + 2 * (212 * 768 + 578))
         file.write(b"\x80\x40")
-    said = run("diff", real / CHECKPOINT, path, "--tensors", "blk.3.", status=1).stdout
+    said = run("diff", synthetic / CHECKPOINT, path, "--tensors", "blk.3.", status=1).stdout
     assert '"Q/K rows reordered" was left out of wrong.gguf: blk.3.attn_q.weight' in said
-    assert "blk.3.ffn_down.weight: One weight differs, at [212, 1078]" in said
+    assert "blk.3.ffn_down.weight: One weight differs, at [212, 578]" in said
     assert "Identical: 7 pairs" in said
 
 
@@ -61,14 +61,14 @@ def test_the_headline_says_how_few_were_compared(tiny):
 
 
 @pytest.mark.parametrize("name", ["tokenizer.json", "tokenizer_config.json", "config.json"])
-def test_a_file_that_the_server_refuses_is_no_pass(real, tmp_path, name):
+def test_a_file_that_the_server_refuses_is_no_pass(synthetic, tmp_path, name):
     class Refusing(StaticFiles):
         def send_head(self):
             return self.send_error(403) if self.path.endswith(f"/{name}") else super().send_head()
 
     folder = write_checkpoint(tmp_path / "hf", {"w": normal(4)})
     for each in ("tokenizer.json", "tokenizer_config.json", "vocab.json", "merges.txt"):
-        shutil.copy(real / CHECKPOINT / each, folder)
+        shutil.copy(synthetic / CHECKPOINT / each, folder)
     with Server(partial(Refusing, directory=folder)) as server:
         found = run_json("diff", folder, f"{server.url}/model.safetensors", status=2)
     assert (found["differs"], found["complete"]) == (False, False)

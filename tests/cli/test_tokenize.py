@@ -20,17 +20,18 @@ def test_ids_are_those_of_llama_tokenize(llama_cpp, tiny, flags):
     assert run_json("tokenize", tiny, text, *flags)["ids"] == llama_tokenize(tiny, text, *flags)
 
 
-def test_standard_input_is_read_byte_for_byte(llama_cpp, tiny):
+def test_standard_input_is_read_byte_for_byte(has_llama_cpp, tiny):
     data = b"\xef\xbb\xbfthe\r\nend \xff\n"
     result = json.loads(piped(tiny, data, "--no-bos").stdout)
-    assert result["ids"] == llama_tokenize(tiny, data.decode("utf-8", "surrogateescape"), "--no-bos")
+    if has_llama_cpp:
+        assert result["ids"] == llama_tokenize(tiny, data.decode("utf-8", "surrogateescape"), "--no-bos")
     assert "".join(result["pieces"]) == " \\xef\\xbb\\xbfthe\r\nend \\xff\n"
     assert result["guess"] is False
     assert json.loads(piped(tiny, b"").stdout)["ids"] == run_json("tokenize", tiny, "")["ids"] == [1]
 
 
-def test_a_checkpoint_is_tokenized_from_the_files_beside_it_also_on_the_hub(real, hub):
-    folder, text = real / "SmolLM2-135M-Instruct", "<|im_start|>Tokens: 12345  東京\r\n"
+def test_a_checkpoint_is_tokenized_from_the_files_beside_it_also_on_the_hub(samples, hub):
+    folder, text = samples.checkpoint, "<|im_start|>Tokens: 12345  東京\r\n"
     expected = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json")).encode(text).ids
     hub.add("o/r", *folder.glob("*.json"), folder / "model.safetensors")
     assert run_json("tokenize", folder, text)["ids"] == run_json("tokenize", "o/r", text)["ids"] == expected

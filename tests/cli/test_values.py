@@ -7,9 +7,12 @@ from tests.support.reference import assert_same_bits, ggml_values, gguf_values, 
 NAME = "blk.0.ffn_up.weight"
 
 
-def test_a_real_tensor_is_written_whole_with_ggmls_values(real, tmp_path):
-    run("values", real / "smol-Q4_K_M.gguf", "blk.4.ffn_down.weight", "--out", tmp_path / "t.npy")
-    assert_same_bits(np.load(tmp_path / "t.npy"), ggml_values(real / "smol-Q4_K_M.gguf", "blk.4.ffn_down.weight"))
+def test_a_tensor_is_written_whole_with_the_values_of_gguf_and_ggml(synthetic, has_llama_cpp, tmp_path):
+    tensor = synthetic / "m-Q4_K_M.gguf", "blk.4.ffn_down.weight"
+    run("values", *tensor, "--out", tmp_path / "t.npy")
+    assert_same_bits(np.load(tmp_path / "t.npy"), gguf_values(*tensor))
+    if has_llama_cpp:
+        assert_same_bits(np.load(tmp_path / "t.npy"), ggml_values(*tensor))
 
 
 @pytest.mark.parametrize(

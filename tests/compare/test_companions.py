@@ -18,9 +18,9 @@ def read(path):
     return {tensor.name: np.array(tensor.data, float) for tensor in gguf.GGUFReader(path).tensors}
 
 
-@pytest.mark.parametrize("name", ["smol-imatrix.gguf", "smol-imatrix.dat"])
-def test_an_imatrix_gives_sums_over_counts_in_either_format(real, name):
-    stored, (model,) = read(real / "smol-imatrix.gguf"), opened(real / name)
+@pytest.mark.parametrize("name", ["imatrix.gguf", "imatrix.dat"])
+def test_an_imatrix_gives_sums_over_counts_in_either_format(samples, name):
+    stored, (model,) = read(samples.side_file("imatrix.gguf")), opened(samples.side_file(name))
     entries = asyncio.run(importance.imatrix_entries(model))
     assert (len(entries), model.findings, model.get("imatrix.chunk_count")) == (210, [], 2)
     assert model.get("imatrix.datasets")[0].endswith("README.md")
@@ -32,8 +32,8 @@ def test_an_imatrix_gives_sums_over_counts_in_either_format(real, name):
         assert each.greatest_at == means.argmax()
 
 
-def test_the_two_formats_compare_as_identical(real):
-    found = diff(real / "smol-imatrix.dat", real / "smol-imatrix.gguf")
+def test_the_two_formats_compare_as_identical(samples):
+    found = diff(samples.side_file("imatrix.dat"), samples.side_file("imatrix.gguf"))
     assert ([pair["identical"] for pair in found["tensors"]], found["differs"]) == ([True] * 210, False)
 
 
@@ -111,10 +111,10 @@ def cosine(x, y):
     return pytest.approx(x @ y / np.linalg.norm(x) / np.linalg.norm(y), abs=1e-6)
 
 
-def test_a_control_vectors_norms_and_cosines_are_numpys(real, tmp_path):
-    stored = read(real / "smol-control-vector.gguf")
+def test_a_control_vectors_norms_and_cosines_are_numpys(samples, tmp_path):
+    stored = read(samples.side_file("control-vector.gguf"))
     mixed = {name: (values + stored["direction.1"]).astype(np.float32) for name, values in list(stored.items())[:5]}
-    paths = real / "smol-control-vector.gguf", write_gguf(tmp_path / "other", "controlvector", mixed)
+    paths = samples.side_file("control-vector.gguf"), write_gguf(tmp_path / "other", "controlvector", mixed)
     own, other = (asyncio.run(control_vector_of(model)) for model in opened(*paths))
     layers, cosines = own.cosines()
     assert layers == list(range(1, 30))

@@ -18,9 +18,18 @@ from tests.support.reference import gguf_values
 Q8_0 = gguf.GGMLQuantizationType.Q8_0
 
 
-@pytest.mark.parametrize(("a", "b"), [("BF16", "Q4_K_M"), ("IQ3_M", "Q8_0")])
-def test_the_figures_of_real_quants_are_numpys(real, a, b):
-    paths, imatrix = [real / f"smol-{name}.gguf" for name in (a, b)], real / "smol-imatrix.gguf"
+@pytest.mark.parametrize(
+    ("samples", "a", "b"),
+    [
+        ("synthetic", "BF16", "Q4_K_M"),
+        ("synthetic", "Q4_0", "Q8_0"),
+        ("real", "BF16", "Q4_K_M"),
+        ("real", "IQ3_M", "Q8_0"),
+    ],
+    indirect=["samples"],
+)
+def test_the_figures_of_quants_are_numpys(samples, a, b):
+    paths, imatrix = [samples.gguf(label) for label in (a, b)], samples.side_file("imatrix.gguf")
     pairs = diff(*paths, pattern="blk.[2-5].*", imatrix=imatrix)["tensors"]
     assert len(pairs) == 4 * 9
     for pair in pairs:
@@ -39,19 +48,17 @@ def test_the_figures_of_real_quants_are_numpys(real, a, b):
             )
 
 
-def test_235_million_weights_are_compared_in_bounded_memory(real, tmp_path):
+def test_235_million_weights_are_compared_in_bounded_memory(large, tmp_path):
     name = "blk.79.ffn_down.weight"
     write(tmp_path / "zeros.gguf", {}, [Tensor(name, (28672, 8192), 1, 2 * 28672 * 8192)])
-    with ggufscope.open(real / "large-sparse.gguf") as model:
-        raw = np.memmap(
-            real / "large-sparse.gguf", mode="r", offset=model.tensors[name].offset, shape=(8192, 112 * 144)
-        )
+    with ggufscope.open(large) as model:
+        raw = np.memmap(large, mode="r", offset=model.tensors[name].offset, shape=(8192, 112 * 144))
     bands = (
         gguf.dequantize(np.array(raw[top : top + 32]), gguf.GGMLQuantizationType.Q4_K) for top in range(0, 8192, 32)
     )
     squares, largest = np.array([((band.astype(float) ** 2).sum(), np.abs(band).max()) for band in bands]).T
 
-    comparison = asyncio.run(Comparison.of(*opened(real / "large-sparse.gguf", tmp_path / "zeros.gguf"), pattern=name))
+    comparison = asyncio.run(Comparison.of(*opened(large, tmp_path / "zeros.gguf"), pattern=name))
     tracemalloc.start()
     asyncio.run(comparison.run())
     peak = tracemalloc.get_traced_memory()[1]

@@ -11,6 +11,7 @@ import ggufscope
 from ggufscope.tokenizer.llama_cpp.metadata import decoded
 from tests.support import reference
 from tests.support.gguf_bytes import ARR, BOOL, F32, F64, I8, I16, I32, I64, STR, U8, U16, U32, U64, Tensor, write
+from tests.support.inner import model_of
 from tests.support.reference import assert_same_bits, gguf_values, plain_reader
 from tests.support.tiny_models import tiny_llama, weights
 from tests.support.vocabularies import PUBLIC_VOCABULARIES
@@ -26,7 +27,7 @@ def assert_equal_to_gguf_reader(path):
     fields = {key: field for key, field in theirs.fields.items() if not key.startswith("GGUF.")}
     with ggufscope.open(path) as model:
         assert list(model.metadata.items()) == [(key, field.contents()) for key, field in fields.items()]
-        types = [[value.type, value.item_type] for value in model._model.metadata.values()]
+        types = [[value.type, value.item_type] for value in model_of(path).metadata.values()]
         assert [[name for name in pair if name] for pair in types] == [
             [kind.name.lower() for kind in field.types] for field in fields.values()
         ]
@@ -40,6 +41,11 @@ def assert_equal_to_gguf_reader(path):
 @pytest.mark.parametrize("name", REAL)
 def test_real_files_read_as_gguf_reader_reads_them(real, name):
     assert_equal_to_gguf_reader(real / name)
+
+
+@pytest.mark.parametrize("name", ["m-BF16.gguf", "m-Q4_K_M.gguf", "imatrix.gguf", "all-types.gguf"])
+def test_synthetic_files_read_as_gguf_reader_reads_them(synthetic, name):
+    assert_equal_to_gguf_reader(synthetic / name)
 
 
 if PUBLIC_VOCABULARIES:
@@ -129,17 +135,17 @@ def test_a_foreign_type_is_named_and_blocks_nothing_else(tmp_path, type_id, name
             model.values("odd")
 
 
-def test_a_file_swapped_by_ggufs_own_tool_gives_the_same_values(real, tmp_path):
+def test_a_file_swapped_by_ggufs_own_tool_gives_the_same_values(synthetic, tmp_path):
 
     names = ["F16", "BF16", "Q4_0", "Q8_0", "Q4_K", "Q6_K", "MXFP4", "NVFP4"]
-    tensors = [reference.stored(real / "all-types.gguf", name) for name in names]
+    tensors = [reference.stored(synthetic / "all-types.gguf", name) for name in names]
     write(tmp_path / "m", {}, [Tensor(t.name, tuple(t.shape), t.tensor_type, t.data.tobytes()) for t in tensors])
     command = [sys.executable, "-m", "gguf.scripts.gguf_convert_endian", tmp_path / "m", "big"]
     subprocess.run(command, input="YES\n", text=True, check=True, capture_output=True)
     with ggufscope.open(tmp_path / "m") as model:
         assert [finding.code for finding in model.findings] == ["big-endian"]
         for name in names:
-            assert_same_bits(model.values(name), np.load(real / "all-types.npz")[name])
+            assert_same_bits(model.values(name), gguf_values(synthetic / "all-types.gguf", name))
 
 
 def test_repeated_names_are_all_kept(tmp_path):
@@ -196,7 +202,7 @@ def test_odd_strings_among_thousands_are_read_as_written(tmp_path, version, odd)
     for at in (0, 1500, 1501, 7000, 8999):
         strings[at] = odd
     write(tmp_path / "m", {"many": (ARR, (STR, strings)), "after": (STR, "end")}, version=version)
-    model = ggufscope.open(tmp_path / "m")._model
+    model = model_of(tmp_path / "m")
     stored = model.metadata["many"].content
     assert (stored.raw(), model.get("after")) == (strings, "end")
     assert asyncio.run(decoded(stored, "")) == [each.decode(errors="surrogateescape") for each in strings]

@@ -10,6 +10,7 @@ from safetensors.numpy import save_file
 import ggufscope
 from ggufscope.arch.summary import summarise
 from tests.support.command import run_json
+from tests.support.inner import model_of
 from tests.support.reference import assert_same_bits
 from tests.support.tiny_models import write_safetensors
 
@@ -44,8 +45,8 @@ def test_every_dtype_that_the_library_writes(tmp_path):
             assert_same_bits(model.values(name), array.astype(np.float32) if array.dtype in widened else array)
 
 
-def test_the_real_checkpoint_equals_the_librarys_reading(real):
-    folder = real / "SmolLM2-135M-Instruct"
+def test_a_whole_checkpoint_equals_the_librarys_reading(samples):
+    folder = samples.checkpoint
     with ggufscope.open(folder) as model, safe_open(folder / "model.safetensors", "np") as theirs:
         assert sorted(model.tensors) == sorted(theirs.keys())
         for name in model.tensors:
@@ -136,8 +137,7 @@ def test_a_broken_config_is_a_warning(checkpoint, text):
 )
 def test_the_summary_knows_other_ways_to_write_a_config(checkpoint, config, field, expected):
     (checkpoint / "config.json").write_text(json.dumps(config))
-    with ggufscope.open(checkpoint) as model:
-        assert getattr(summarise(model._model), field) == expected
+    assert getattr(summarise(model_of(checkpoint)), field) == expected
 
 
 def test_packed_weights_are_labelled(tmp_path):

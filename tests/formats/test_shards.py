@@ -24,24 +24,24 @@ def codes(model):
     return [finding.code for finding in model.findings]
 
 
-def test_the_real_split_equals_the_unsplit_file(real):
-    with ggufscope.open(real / "smol-Q4_K_M.gguf") as whole:
-        for entry in [real / "split", *(real / "split").iterdir()]:
+def test_a_split_equals_the_unsplit_file(samples):
+    with ggufscope.open(samples.gguf("Q4_K_M")) as whole:
+        for entry in [samples.split, *samples.split.iterdir()]:
             with ggufscope.open(entry) as split:
                 assert {k: v for k, v in split.metadata.items() if not k.startswith("split.")} == dict(whole.metadata)
                 assert (list(split.tensors), split.findings) == (list(whole.tensors), [])
-        with ggufscope.open(real / "split") as split:
+        with ggufscope.open(samples.split) as split:
             for name in whole.tensors:
                 assert_same_bits(split.values(name), whole.values(name))
 
 
-def test_the_report_shows_each_shards_own_header(real):
-    report = run_json("report", real / "split")
+def test_the_report_shows_each_shards_own_header(synthetic):
+    report = run_json("report", synthetic / "split")
     assert [file["metadata"]["split.no"]["value"] for file in report["files"]] == [0, 1, 2, 3]
     assert [file["tensors"] for file in report["files"]] == [0, 100, 100, 72]
     tensor = next(t for t in report["tensors"] if t["name"] == "blk.29.ffn_norm.weight")
-    stored = np.fromfile(real / "split" / tensor["file"], np.float32, 576, offset=tensor["offset"])
-    assert stored.tolist() == run_json("values", real / "smol-Q4_K_M.gguf", tensor["name"], "--cols", ":")["values"]
+    stored = np.fromfile(synthetic / "split" / tensor["file"], np.float32, 288, offset=tensor["offset"])
+    assert stored.tolist() == run_json("values", synthetic / "m-Q4_K_M.gguf", tensor["name"], "--cols", ":")["values"]
 
 
 @pytest.mark.parametrize("names", [NUMBERED, ["embeddings.safetensors", "layers.safetensors"]])

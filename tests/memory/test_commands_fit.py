@@ -76,11 +76,11 @@ def test_each_program_allocates_no_more(llama_cpp, tmp_path, monkeypatch, design
         assert compute <= estimate.compute / MIB, name
 
 
-def test_a_refused_cache_type_does_not_fit_and_gets_no_command(llama_cpp, tmp_path):
+def test_a_refused_cache_type_does_not_fit_and_gets_no_command(has_llama_cpp, tmp_path):
     path = transformer("llama", (2, 320, 640, 4, 4, 1000), 80).write(tmp_path / "m.gguf")
     machine = Machine(8 * GIB, None)
     for cache_type, is_taken in (("f16", True), ("q8_0", False)):
-        assert (fit(path, 512, "-ctk", cache_type, "-ctv", cache_type).returncode == 0) == is_taken
+        assert not has_llama_cpp or (fit(path, 512, "-ctk", cache_type, "-ctv", cache_type).returncode == 0) == is_taken
         assert place(estimator_for(path), 512, cache_type, machine).fits == is_taken
         assert ("server" in commands(path, 512, cache_type, machine)) == is_taken
 

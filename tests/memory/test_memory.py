@@ -9,6 +9,7 @@ from ggufscope.errors import Error
 from ggufscope.memory.offload import MARGIN, Machine, Placement, parse_size, place
 from tests.support.commands_of import commands, estimator_for, memory_flags
 from tests.support.gguf_bytes import ARR, F32, I32, STR, U32, U64, write
+from tests.support.reference import reader
 from tests.support.sparse_designs import DESIGNS
 from tests.support.sparse_models import measured
 from tests.support.tiny_models import tiny_llama, write_safetensors, write_shards
@@ -66,9 +67,11 @@ def test_real_files_agree(real, name):
     assert_agrees(real / name, 8192)
 
 
-def test_a_checkpoint_needs_what_its_conversion_does(real):
-    memory = estimator_for(real / "SmolLM2-135M-Instruct").memory(8192, "f16")
-    assert (memory.weights, memory.cache // MIB) == (2 * 134_515_008, measured(real / "smol-BF16.gguf", 8192)[1])
+def test_a_checkpoint_needs_what_its_conversion_does(samples, has_llama_cpp):
+    memory, conversion = estimator_for(samples.checkpoint).memory(8192, "f16"), samples.gguf("BF16")
+    assert memory.weights == 2 * sum(tensor.n_elements for tensor in reader(conversion).tensors)
+    assert memory.cache == estimator_for(conversion).memory(8192, "f16").cache
+    assert not has_llama_cpp or memory.cache // MIB == measured(conversion, 8192)[1]
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,8 @@ import pytest
 import ggufscope
 from ggufscope.quants.registry import DECLARED
 from tests.support import ggml
-from tests.support.reference import assert_same_bits, stored
+from tests.support.reference import assert_same_bits, gguf_values, stored
+from tests.support.synthetic_files import GGUF_DECODES
 
 NOT_IN_GGML_BUILD = {"Q2_0", "Q8_1", "F32", "F64", "I8", "I16", "I32", "I64"}
 C_DECODED = [name for name, kind in DECLARED.items() if kind.id is not None and name not in NOT_IN_GGML_BUILD]
@@ -27,6 +28,12 @@ def test_ids_and_block_sizes_are_ggmls(llama_cpp):
 def test_random_bytes_decode_as_in_ggml(llama_cpp, name):
     raw = random_blocks(name, 300_000 // DECLARED[name].weights)  # more than one chunk
     assert_same_bits(ggufscope.decode(raw.tobytes(), name), ggml.dequantize(raw, DECLARED[name].id).reshape(-1))
+
+
+@pytest.mark.parametrize("kind", GGUF_DECODES, ids=lambda kind: kind.name)
+def test_a_matrix_of_each_type_decodes_as_in_gguf(synthetic, kind):
+    with ggufscope.open(path := synthetic / "all-types.gguf") as model:
+        assert_same_bits(model.values(kind.name), gguf_values(path, kind.name))
 
 
 def test_real_blocks_of_every_type_decode_as_in_ggml(real):

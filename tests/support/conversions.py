@@ -20,6 +20,10 @@ CONFIG = {"hidden_size": HIDDEN, "num_attention_heads": HEADS, "num_key_value_he
 _random = np.random.default_rng(0)
 
 
+def reseed():
+    _random.bit_generator.state = np.random.default_rng(0).bit_generator.state
+
+
 def normal(*shape):
     return _random.normal(0, 0.1, shape).astype(np.float32)
 

@@ -19,7 +19,7 @@ def launch(playwright, *flags):
 
 class App:
     def __init__(self, page, url):
-        self.page, self.url = page, url
+        self.page, self.url, self.has_settings = page, url, False
 
     def visit(self, state=""):
         self.page.goto(self.url + state)
@@ -79,7 +79,12 @@ class App:
         for field, value in fields.items():
             self.page.get_by_label(labels[field]).fill(value)
         self.button("Save").click()
+        self.has_settings = True
         return self
+
+    def close_tabs(self):
+        while (close := self.page.get_by_role("navigation", name="Open models").get_by_label("Close ")).count():
+            close.first.click()
 
     def button(self, name):
         return self.page.get_by_role("button", name=name, exact=isinstance(name, str))

@@ -13,6 +13,7 @@ from urllib.parse import parse_qs, quote, unquote, urlsplit
 
 COMMIT = "c0ffee" + "0" * 34
 TOKEN = "hf_standInToken123"  # any other has expired
+_used_ports = set()  # the page that tests share caches bytes by their address
 
 
 class Server(ThreadingHTTPServer):
@@ -20,6 +21,10 @@ class Server(ThreadingHTTPServer):
 
     def __init__(self, handler):
         super().__init__(("127.0.0.1", 0), handler)
+        while self.server_port in _used_ports:
+            self.server_close()
+            super().__init__(("127.0.0.1", 0), handler)
+        _used_ports.add(self.server_port)
         self.url = f"http://127.0.0.1:{self.server_port}"
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
 

@@ -11,10 +11,10 @@ from pathlib import Path
 import tokenizers
 from huggingface_hub import hf_hub_download
 
-import ggufscope
 from ggufscope.tokenizer.loading import tokenizer_of
 from tests.support import ggml
 from tests.support.gguf_bytes import ARR, BOOL, F32, I32, STR, U8, U32, write
+from tests.support.inner import model_of
 from tests.support.texts import random_texts
 from tests.support.tiny_models import BYTE, CONTROL, NORMAL, UNKNOWN, tiny_llama
 
@@ -27,8 +27,7 @@ SPECIAL = {BREAK: CONTROL, "<s>": CONTROL, "<|im_end|>": CONTROL, "<think>": USE
 
 
 def load(path):
-    with ggufscope.open(path) as model:
-        return asyncio.run(tokenizer_of(model._model))
+    return asyncio.run(tokenizer_of(model_of(path)))
 
 
 def encode(tokenizer, text, **switches):

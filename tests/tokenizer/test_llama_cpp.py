@@ -87,10 +87,11 @@ def test_the_trained_vocabulary_tells_the_ways_of_cutting_apart(tmp_path):
 
 
 @pytest.mark.parametrize("name", sorted(NEWER))
-def test_pre_tokenizers_that_llama_cpp_lacks_are_named_as_newer_and_lose_no_text(llama_cpp, tmp_path, name):
+def test_pre_tokenizers_that_llama_cpp_lacks_are_named_as_newer_and_lose_no_text(has_llama_cpp, tmp_path, name):
     path = write_trained(tmp_path / "v.gguf", "gpt2", pre=name)
-    with pytest.raises(AssertionError, match="unknown pre-tokenizer"):
-        llama_tokenize(path, "a")
+    if has_llama_cpp:
+        with pytest.raises(AssertionError, match="unknown pre-tokenizer"):
+            llama_tokenize(path, "a")
     assert "newer than build" in load(path).notes[-1]
     for text in [*sample_texts(count=40), LONG_RUNS]:
         cut = list(words(text, PRE_TOKENIZERS[name].steps))
