@@ -9,8 +9,8 @@ from types import MappingProxyType
 from typing import Any, Self, TypeVar
 
 from ggufscope.errors import Error
-from ggufscope.formats.opening import entry_of, open_model
-from ggufscope.model import Finding, Model, Tensor, Value
+from ggufscope.model import Finding, Tensor, Value
+from ggufscope.native.host import open_on
 from ggufscope.quants.block import Array
 from ggufscope.sources.native import NativeHost
 from ggufscope.weights.matrix import Stored
@@ -34,11 +34,6 @@ def _wait(work: Coroutine[Any, Any, T]) -> T:
         return future.result()
     finally:
         future.cancel()  # stops the work after Ctrl-C
-
-
-async def open_on(host: NativeHost, model: str | os.PathLike[str]) -> Model:
-    location = await host.locate(model)
-    return await open_model(location.folder, await entry_of(location))
 
 
 class _Metadata(Mapping[str, Any]):

@@ -54,7 +54,7 @@ def build(folder: Path) -> list[Path]:
     jinja = [wheel for wheel in wheels if wheel.name.lower().startswith(("jinja2-", "markupsafe-"))]
     libraries = [wheel for wheel in wheels if wheel not in (micropip, *jinja)]
     stdlib = PYODIDE / "python_stdlib.zip"
-    ours = [path for path in sorted(_PACKAGE.rglob("*.py")) if path.parent.name != "cli"]
+    ours = [path for path in sorted(_PACKAGE.rglob("*.py")) if path.parent.name not in ("cli", "library", "native")]
     bundles: dict[str, tuple[list[Path], Callable[[], Files]]] = {
         "stdlib": ([stdlib], lambda: _unzip([stdlib], _UNUSED_IN_STDLIB)),
         "libraries": (libraries, lambda: _library_files(libraries) | dict.fromkeys(_LEFT_EMPTY, b"")),

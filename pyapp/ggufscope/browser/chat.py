@@ -1,18 +1,15 @@
 """The Chat template pane's calls."""
 
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 from typing import TypedDict
 
-from ggufscope.browser import tokens
+from ggufscope.api import chat
 from ggufscope.browser.engine import Engine
-from ggufscope.browser.isolation import in_worker
-from ggufscope.tokenizer.chat.chatting import chat
+from ggufscope.browser.hosting import hosted
 from ggufscope.tokenizer.chat.conversation import parse_conversation
 from ggufscope.tokenizer.chat.markers import Remark, places_of
 from ggufscope.tokenizer.chat.prompt import Prompt
 from ggufscope.tokenizer.chat.rendering import TemplateError, variant_for
-from ggufscope.tokenizer.loading import Templates, templates_of
 from ggufscope.tokenizer.spelling import to_bytes
 
 
@@ -38,13 +35,9 @@ class RenderedChat:
     remarks: list[Remark]
 
 
-async def _templates(engine: Engine, model: int) -> Templates:
-    tokenizer = await tokens.tokenizer(engine, model)
-    return await engine.once(model, "templates", lambda: templates_of(engine.model(model), tokenizer))
-
-
 async def chat_templates(engine: Engine, model: int) -> list[NamedTemplate]:
-    return [{"name": name, "source": source} for name, source in (await _templates(engine, model)).sources.items()]
+    found = await chat.templates(hosted(engine, model))
+    return [{"name": name, "source": source} for name, source in found.sources.items()]
 
 
 async def render_chat(
@@ -53,11 +46,10 @@ async def render_chat(
     """`templates` are as the user has edited them. Without a `variant`, the conversation decides among them."""
     talk = parse_conversation(to_bytes(conversation), "The conversation")
     sources = {template["name"]: template["source"] for template in templates}
-    variant = variant_for(sources, talk, variant)
-    edited = replace(await _templates(engine, model), sources=sources)
-    tokenizer = await tokens.prepared(engine, model)
+    opened, variant = hosted(engine, model), variant_for(sources, talk, variant)
     try:
-        seen = await chat(partial(in_worker, engine.host), engine.model(model), tokenizer, edited, variant, talk)
+        seen = await chat.render(opened, talk, sources, variant)
     except TemplateError as error:
         return TemplateFault(variant, str(error), error.line, deliberate=error.kind == "refusal")
-    return RenderedChat(variant, seen.text, seen.prompt, places_of(seen.split, tokenizer, seen.ids), seen.remarks)
+    flagged = places_of(seen.split, await opened.tokenizer(), seen.ids)
+    return RenderedChat(variant, seen.text, seen.prompt, flagged, seen.remarks)

@@ -1,19 +1,15 @@
 """The Checks view. Findings come in stages; each call returns all that is known so far."""
 
 from dataclasses import dataclass
-from functools import partial
-from typing import Literal
 
-from ggufscope.arch.kinds import kind_of
-from ggufscope.browser import overview, tokens
+from ggufscope.api import report as reporting
+from ggufscope.api.check import examination_of
 from ggufscope.browser.engine import Engine
-from ggufscope.browser.isolation import in_worker
+from ggufscope.browser.hosting import hosted
 from ggufscope.checks.examination import Examination
 from ggufscope.checks.examined import State, headline
-from ggufscope.checks.rule import Subject
 from ggufscope.model import Finding
 from ggufscope.reports import formats
-from ggufscope.reports.structure import Report
 
 
 @dataclass(frozen=True)
@@ -33,12 +29,7 @@ class Checked:
 
 
 async def examination(engine: Engine, model: int) -> Examination:
-    async def make() -> Examination:
-        opened = engine.model(model)
-        subject = Subject(opened, await overview.layout(engine, model), kind_of(opened))
-        return Examination(subject, partial(tokens.tokenizer, engine, model), partial(in_worker, engine.host))
-
-    return await engine.once(model, "examination", make)
+    return await engine.once(model, "examination", lambda: examination_of(hosted(engine, model)))
 
 
 def checked(exam: Examination) -> Checked:
@@ -62,10 +53,6 @@ async def check_tokenizer(engine: Engine, model: int) -> Checked:
     return checked(exam)
 
 
-async def report(engine: Engine, model: int, form: Literal["text", "md", "html", "xml", "json"]) -> str:
-    exam, described = await examination(engine, model), await overview.described(engine, model)
-    if "header" not in exam.stages:
-        await exam.check_header()
-    await check_tokenizer(engine, model)
-    await exam.judge_weights()
-    return formats.render(Report(exam.model, described, exam.findings, exam.examined), form)
+async def report(engine: Engine, model: int, form: formats.Format) -> str:
+    await check_tokenizer(engine, model)  # which the Checks view may have begun
+    return await reporting.report(hosted(engine, model), form, exam=await examination(engine, model))

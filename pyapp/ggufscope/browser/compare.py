@@ -7,24 +7,22 @@ from functools import partial
 from itertools import islice
 from typing import Literal, TypedDict
 
+from ggufscope.api import diff
 from ggufscope.arch.layers import Slot
-from ggufscope.browser import overview, tokens
+from ggufscope.browser import overview
 from ggufscope.browser.engine import Engine
 from ggufscope.browser.grid import Grid, LegendEntry, ScalePainter, grid_of
-from ggufscope.browser.isolation import in_worker
+from ggufscope.browser.hosting import hosted
 from ggufscope.compare import verdict
 from ggufscope.compare.base_models import base_models
 from ggufscope.compare.changes import Change, TextChange, TokenChanges
 from ggufscope.compare.comparison import SAMPLE_BYTES, Comparison, Result
 from ggufscope.compare.measures import Errors
 from ggufscope.compare.pairing import Unpaired
-from ggufscope.compare.side_by_side import Row, side_by_side
-from ggufscope.compare.tokens import token_changes
-from ggufscope.model import Model
+from ggufscope.compare.side_by_side import Row
 from ggufscope.reports import formats
 from ggufscope.reports.comparison import Compared, key_row, percent, render_comparison
 from ggufscope.text import printable
-from ggufscope.tokenizer.vocabulary import Tokenizer
 
 Measure = Literal["relative", "weighted", "rmse", "largest", "cosine"]
 _MEASURES: dict[str, Callable[[Errors], float | None]] = {
@@ -109,16 +107,11 @@ async def comparison(engine: Engine, which: Which) -> Comparison:
 
 
 async def _tokens(engine: Engine, a: int, b: int) -> TokenChanges:
-    async def load(model: Model) -> Tokenizer:
-        return await tokens.tokenizer(engine, a if model is engine.model(a) else b)
-
-    make = partial(token_changes, engine.model(a), engine.model(b), load, partial(in_worker, engine.host))
-    return await engine.once((a, b), "token changes", make)
+    return await engine.once((a, b), "token changes", partial(diff.token_changes, hosted(engine, a), hosted(engine, b)))
 
 
 async def compare_models(engine: Engine, models: list[int]) -> SideBySide:
-    columns = [(engine.model(m), await overview.layout(engine, m), await overview.described(engine, m)) for m in models]
-    return SideBySide(side_by_side(columns), base_models(engine.model(models[0])))
+    return SideBySide(await diff.table(*(hosted(engine, m) for m in models)), base_models(engine.model(models[0])))
 
 
 async def compare_headers(engine: Engine, which: Which, with_tokens: bool) -> HeaderChanges:

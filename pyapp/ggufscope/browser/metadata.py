@@ -13,7 +13,7 @@ from ggufscope.browser.outline import Group, Outline, RowPlace
 from ggufscope.browser.value_search import Query
 from ggufscope.model import Value
 from ggufscope.reports import wording
-from ggufscope.reports.structure import strict
+from ggufscope.reports.strict_json import strict
 from ggufscope.text import printable, shorten
 from ggufscope.tokenizer.search import Ids, numbered_first
 

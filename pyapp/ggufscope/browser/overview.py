@@ -6,7 +6,8 @@ from ggufscope.arch import layers
 from ggufscope.arch.tensor_names import layer_number, split_layer
 from ggufscope.browser import colours
 from ggufscope.browser.engine import Engine
-from ggufscope.overview import Overview, overview_of
+from ggufscope.browser.hosting import hosted
+from ggufscope.overview import Overview
 from ggufscope.overview.facts import Fact
 from ggufscope.overview.fallbacks import Fallback
 from ggufscope.overview.shares import Portion
@@ -79,12 +80,11 @@ class OverviewInfo:
 
 
 async def layout(engine: Engine, model: int) -> layers.Layout:
-    return await engine.once(model, "layout", lambda: layers.layout_of(engine.model(model)))
+    return await hosted(engine, model).layout()
 
 
 async def described(engine: Engine, model: int) -> Overview:
-    found = await layout(engine, model)
-    return await engine.once(model, "overview", lambda: overview_of(engine.model(model), found))
+    return await hosted(engine, model).overview()
 
 
 def group_letter(index: int) -> str:

@@ -6,22 +6,19 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar, get_args
 
+from ggufscope.api import fit
 from ggufscope.browser.engine import Engine
+from ggufscope.browser.hosting import hosted
 from ggufscope.errors import Error
 from ggufscope.memory import offload
-from ggufscope.memory.cache import CacheType, cells, describe
-from ggufscope.memory.commands import Settings, commands_for
-from ggufscope.memory.estimate import LONGEST_CONTEXT, Estimator, Memory, estimator_of
+from ggufscope.memory.cache import CacheType, cache_type_of, describe
+from ggufscope.memory.commands import commands_for
+from ggufscope.memory.estimate import LONGEST_CONTEXT, Estimator, Memory
 from ggufscope.memory.model_address import Download, address_of
 from ggufscope.memory.offload import Placement, parse_size
 from ggufscope.memory.quoting import Shell
-from ggufscope.text import quoted
 
 T = TypeVar("T")
-
-_SHORTEST_PLOTTED = 256
-_PLOTTED_IF_UNTRAINED = 131_072
-_POINTS_PER_DOUBLING = 4
 
 
 @dataclass(frozen=True)
@@ -68,30 +65,12 @@ def _context(text: str) -> int | None:
     return tokens
 
 
-def _cache_type(text: str) -> CacheType:
-    known: tuple[CacheType, ...] = get_args(CacheType)
-    for name in known:
-        if name == (text.strip().lower() or "f16"):
-            return name
-    raise Error(f"The cache type is {quoted(text)}, which is none of {', '.join(known)}.")
-
-
-def _curve(estimator: Estimator, context: int, cache_type: CacheType) -> list[Memory]:
-    longest = min(
-        max(estimator.trained_context or _PLOTTED_IF_UNTRAINED, context, 2 * _SHORTEST_PLOTTED), LONGEST_CONTEXT
-    )
-    steps = range(_POINTS_PER_DOUBLING * longest.bit_length())
-    spaced = (cells(round(_SHORTEST_PLOTTED * 2 ** (step / _POINTS_PER_DOUBLING))) for step in steps)
-    contexts = {context, longest, *(length for length in spaced if length < longest)}
-    return [estimator.memory(length, cache_type) for length in sorted(contexts)]
-
-
 async def run_plan(
     engine: Engine, model: int, context: str, cache_type: str, vram: str, ram: str, shell: Shell
 ) -> RunPlan:
     opened = engine.model(model)
-    estimator = await engine.once(model, "estimator", partial(estimator_of, opened))
-    where = await engine.once(model, "whereabouts", partial(address_of, opened))
+    estimator = await fit.estimator(hosted(engine, model))
+    where = await engine.once(model, "address", partial(address_of, opened))
     problems: list[str] = []
 
     def field(parse: Callable[[], T]) -> T | None:
@@ -103,16 +82,16 @@ async def run_plan(
 
     has_settings = estimator.caches is not None or estimator.widths is not None
     tokens = field(lambda: _context(context) or estimator.usual_context)
-    kind = field(lambda: _cache_type(cache_type))
+    kind = field(lambda: cache_type_of(cache_type))
     gpu, host = field(lambda: parse_size(vram, "VRAM")), field(lambda: parse_size(ram, "RAM"))
     # A wrong VRAM is not a machine without a GPU.
     machine = None if vram.strip() and gpu is None else offload.machine_of(gpu, host)
-    placement = offload.place(estimator, tokens, kind, machine) if tokens and kind and machine else None
-    commands = commands_for(opened, estimator, where, Settings(tokens, kind, placement) if tokens and kind else None)
+    found = fit.estimate(estimator, tokens, kind, machine) if tokens and kind else None
+    commands = commands_for(opened, estimator, where, found.settings if found else None)
     return RunPlan(
         weights=estimator.weights.total,
-        memory=estimator.memory(tokens, kind) if tokens and kind else None,
-        curve=_curve(estimator, tokens or estimator.usual_context, kind) if has_settings and kind else [],
+        memory=found.memory if found else None,
+        curve=estimator.curve(tokens or estimator.usual_context, kind) if has_settings and kind else [],
         has_settings=has_settings,
         usual_context=estimator.usual_context,
         trained_context=estimator.trained_context,
@@ -122,7 +101,7 @@ async def run_plan(
         remarks=estimator.remarks(tokens, kind) if tokens and kind else [],
         problems=problems,
         usable_vram=gpu - offload.MARGIN if gpu and gpu > offload.MARGIN else None,
-        placement=None if problems else placement,
+        placement=found.settings.placement if found and not problems else None,
         commands=[CommandLine(command.name, command.purpose, command.line(shell)) for command in commands],
         downloads=where.downloads,
     )
@@ -131,18 +110,17 @@ async def run_plan(
 async def listed_fits(
     engine: Engine, choice: int, context: str, cache_type: str, vram: str, ram: str
 ) -> list[ListedFit]:
-    given, kind = _context(context), _cache_type(cache_type)
+    given, kind = _context(context), cache_type_of(cache_type)
     machine = offload.machine_of(parse_size(vram, "VRAM"), parse_size(ram, "RAM"))
     if choice not in engine.listings:
         raise Error("That list has been closed.")
 
-    def fit(path: str, estimator: Estimator | Error) -> ListedFit:
+    def listed(path: str, estimator: Estimator | Error) -> ListedFit:
         if isinstance(estimator, Error):
             return ListedFit(path, None, None, str(estimator))
         if estimator.gap:
             return ListedFit(path, None, None, f"No verdict: {estimator.gap}")
-        tokens = given or estimator.usual_context
-        placement = offload.place(estimator, tokens, kind, machine) if machine else None
-        return ListedFit(path, estimator.memory(tokens, kind).total, placement, " ".join(estimator.caveats))
+        found = fit.estimate(estimator, given, kind, machine)
+        return ListedFit(path, found.memory.total, found.settings.placement, " ".join(estimator.caveats))
 
-    return [fit(path, estimator) for path, estimator in (await engine.listings[choice].estimators()).items()]
+    return [listed(path, estimator) for path, estimator in (await engine.listings[choice].estimators()).items()]

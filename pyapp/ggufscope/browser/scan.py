@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
+from ggufscope.api.check import ScanOptions, prepare_scan
 from ggufscope.arch.layers import Slot
 from ggufscope.browser import host, overview
 from ggufscope.browser.checks import Checked, checked, examination
@@ -12,10 +13,8 @@ from ggufscope.browser.engine import Engine
 from ggufscope.browser.grid import Grid, LegendEntry, ScalePainter, grid_of
 from ggufscope.checks.examination import Examination
 from ggufscope.checks.examined import FileHash
-from ggufscope.checks.values.plan import REMOTE_BUDGET, plan_of
-from ggufscope.checks.values.published import published
+from ggufscope.checks.values.plan import REMOTE_BUDGET
 from ggufscope.checks.values.reading import Reading
-from ggufscope.checks.values.scan import Scan
 from ggufscope.model import Model
 from ggufscope.sources.client import Client
 from ggufscope.sources.hub import HubFolder
@@ -55,13 +54,12 @@ async def run_scan(
     engine: Engine, model: int, depth: Literal["sample", "deep", "full"], source: str, hub: str, token: str
 ) -> None:
     """`scan_outcome` gives the result, also after this has been cancelled."""
-    opened, full = engine.model(model), depth == "full"
-    listed = None
-    if full and source.strip():
-        listed = await published(Client(partial(host.fetch, engine.host), engine.cache, hub, token), source)
-    plan = await plan_of(opened, budget=REMOTE_BUDGET if depth == "sample" else None)
+    full, budget = depth == "full", REMOTE_BUDGET if depth == "sample" else None
+    options = ScanOptions(None, budget, everything=True, full=full, source=source if full and source.strip() else None)
+    client = partial(Client, partial(host.fetch, engine.host), engine.cache, hub, token)
+    prepared = await prepare_scan(engine.model(model), options, client)
     engine.scans[model] = record = (await examination(engine, model)).scans
-    await record.run(Scan(opened, plan, full=full, hash_files=full), listed)
+    await record.run(*prepared)
 
 
 def _is_same_commit(old: Model, new: Model) -> bool:

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import TypedDict
 
 from ggufscope import limits
+from ggufscope.api import tokens
 from ggufscope.browser.engine import Engine
-from ggufscope.text import from_utf8, shorten
-from ggufscope.tokenizer.loading import tokenizer_of
+from ggufscope.browser.hosting import hosted
+from ggufscope.text import shorten
 from ggufscope.tokenizer.search import parse_ids
 from ggufscope.tokenizer.spelling import unescaped, visible
 from ggufscope.tokenizer.vocabulary import Kind, Tokenizer
@@ -42,21 +42,8 @@ class Asked(TypedDict):
     parse_special: bool
 
 
-@dataclass(frozen=True)
-class Difference:
-    at: int | None  # the first place where the ids differ, or where one list ends
-    alike: bool  # text is cut into the same pieces; or ids decode to the same text
-
-
 async def tokenizer(engine: Engine, model: int) -> Tokenizer:
-    return await engine.once(model, "tokenizer", lambda: tokenizer_of(engine.model(model)))
-
-
-async def prepared(engine: Engine, model: int) -> Tokenizer:
-    """With its tables built, which a keystroke does not cancel."""
-    loaded = await tokenizer(engine, model)
-    await engine.once(model, "tokenizer tables", lambda: loaded.encode(" ", add_special=False))
-    return loaded
+    return await hosted(engine, model).tokenizer()
 
 
 def page_of(loaded: Tokenizer, ids: Sequence[int], around: int) -> TokenPage:
@@ -79,8 +66,8 @@ async def _ids(engine: Engine, model: int, asked: Asked) -> list[int]:
             (await tokenizer(engine, model)).vocabulary.require(ids)
             return ids
         text = unescaped(asked["text"]) if asked["escapes"] else asked["text"]
-        loaded = await prepared(engine, model)
-        return await loaded.encode(text, add_special=asked["add_special"], parse_special=asked["parse_special"])
+        options = {"add_special": asked["add_special"], "parse_special": asked["parse_special"]}
+        return (await tokens.tokenize(hosted(engine, model), text, **options)).ids
 
     return await engine.derived(model, "ids", tuple(asked.values()), make)
 
@@ -94,14 +81,9 @@ async def token_ids(engine: Engine, model: int, asked: Asked) -> str:
 
 
 async def detokenize(engine: Engine, model: int, asked: Asked) -> str:
-    return from_utf8((await tokenizer(engine, model)).decode(await _ids(engine, model, asked)))
+    return await tokens.detokenize(hosted(engine, model), await _ids(engine, model, asked))
 
 
-async def token_difference(engine: Engine, model: int, other: int, asked: Asked) -> Difference:
-    """For text, the ids are compared. For given ids, the text that each stands for."""
+async def token_difference(engine: Engine, model: int, other: int, asked: Asked) -> tokens.Difference:
     sides = [(await tokenizer(engine, side), await _ids(engine, side, asked)) for side in (model, other)]
-    pieces = [list(map(cache(loaded.vocabulary.piece), ids)) for loaded, ids in sides]
-    ours, theirs = pieces if asked["is_ids"] else (ids for _, ids in sides)
-    differing = (at for at, (a, b) in enumerate(zip(ours, theirs, strict=False)) if a != b)
-    alike = len({loaded.decode(ids) for loaded, ids in sides}) == 1 if asked["is_ids"] else pieces[0] == pieces[1]
-    return Difference(None if ours == theirs else next(differing, min(len(ours), len(theirs))), alike)
+    return tokens.difference(sides, same_ids=asked["is_ids"])

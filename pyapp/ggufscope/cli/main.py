@@ -1,4 +1,4 @@
-"""The commands and their options. Each one's work is in its own module."""
+"""The commands and their options. Each imports its work when it runs, so that none waits for the others'."""
 
 import sys
 from enum import StrEnum
@@ -7,11 +7,11 @@ from typing import Annotated
 
 import typer
 
-from ggufscope.cli import chat, check, explain, fit, output, report, scan, tokenize, values
+from ggufscope.api.host import Hosted
+from ggufscope.cli import output
 from ggufscope.cli.runner import run_on_model
 from ggufscope.memory.cache import CacheType
 from ggufscope.memory.offload import machine_of, parse_size
-from ggufscope.reports import formats
 from ggufscope.version import __version__
 
 app = typer.Typer(
@@ -57,7 +57,7 @@ def _serve(
     no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the address.")] = False,
 ) -> None:
     """Open the page, with these models in it."""
-    from ggufscope.cli.server import serve  # slow to import
+    from ggufscope.cli.server import serve
 
     serve(models or [], port, open_browser=not no_browser)
 
@@ -71,8 +71,12 @@ def _report(
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the report to this file.")] = None,
 ) -> None:
     """Describe a model from its header: overview, findings, metadata and tensors."""
-    chosen: formats.Format = "json" if as_json else form.value
-    run_on_model(model, lambda opened: report.run(opened, chosen, full=full, out=out))
+    from ggufscope.api.report import report
+
+    async def work(hosted: Hosted) -> list[str]:
+        return output.send(await report(hosted, "json" if as_json else form.value, full=full), out, hosted.model)
+
+    run_on_model(model, work)
 
 
 @app.command("check")
@@ -96,8 +100,11 @@ def _check(
     as_json: Json = False,
 ) -> None:
     """Say what is wrong with a model. The exit status is 1 if there is an error."""
-    scanning = scan.request_of(deep=deep, pattern=tensors, budget=budget, full=full, source=source)
-    raise typer.Exit(check.run(check.Request(model, base, scanning), as_json=as_json))
+    from ggufscope.api.check import scan_options
+    from ggufscope.cli import check
+
+    options = scan_options(deep=deep, pattern=tensors, budget=budget, full=full, source=source)
+    raise typer.Exit(check.run(model, base, options, as_json=as_json))
 
 
 @app.command("diff")
@@ -120,10 +127,11 @@ def _diff(
     as_json: Json = False,
 ) -> None:
     """Compare two models, in either format. The exit status is 1 if they differ."""
-    from ggufscope.cli import diff  # slow to import
+    from ggufscope.api.diff import DiffOptions
+    from ggufscope.cli import diff
 
-    chosen: formats.Format = "json" if as_json else form.value
-    raise typer.Exit(diff.run(diff.Request(a, b, headers_only, tensors, pair or [], imatrix, budget, chosen, out)))
+    options = DiffOptions(headers_only, tensors, pair or [], budget)
+    raise typer.Exit(diff.run(a, b, imatrix, options, "json" if as_json else form.value, out))
 
 
 @app.command("values")
@@ -139,8 +147,10 @@ def _values(
     as_json: Json = False,
 ) -> None:
     """Print a tensor's decoded values: a corner, unless rows or columns are chosen."""
+    from ggufscope.cli import values
+
     request = values.Request(tensor, values.parse_span(rows, "--rows"), values.parse_span(cols, "--cols"), raw)
-    run_on_model(model, lambda opened: values.run(opened, request, as_json=as_json, out=out))
+    run_on_model(model, lambda opened: values.run(opened.model, request, as_json=as_json, out=out))
 
 
 @app.command("explain", context_settings={"ignore_unknown_options": True})  # so that -1,-1 is an index
@@ -151,7 +161,9 @@ def _explain(
     as_json: Json = False,
 ) -> None:
     """Show how one weight is stored: its formula, its block's bytes, and the bits behind each term."""
-    run_on_model(model, lambda opened: explain.run(opened, tensor, index, as_json=as_json))
+    from ggufscope.cli import explain
+
+    run_on_model(model, lambda opened: explain.run(opened.model, tensor, index, as_json=as_json))
 
 
 @app.command("tokenize")
@@ -170,6 +182,8 @@ def _tokenize(
     as_json: Json = False,
 ) -> None:
     """Turn text into token ids: for a GGUF as llama.cpp does, for a checkpoint by its tokenizer.json."""
+    from ggufscope.cli import tokenize
+
     given = tokenize.read_text(text)
     switches = {"add_special": not no_bos, "parse_special": not no_parse_special, "as_json": as_json}
     run_on_model(model, lambda opened: tokenize.run(opened, given, **switches))
@@ -186,8 +200,9 @@ def _chat(
     as_json: Json = False,
 ) -> None:
     """Render a conversation with the chat template, as transformers does, and tokenize it."""
-    request = chat.read_request(messages, template, variant)
-    run_on_model(model, lambda opened: chat.run(opened, request, as_json=as_json))
+    from ggufscope.cli import chat
+
+    run_on_model(model, lambda opened: chat.run(opened, messages, template, variant, as_json=as_json))
 
 
 @app.command("fit")
@@ -200,6 +215,8 @@ def _fit(
     as_json: Json = False,
 ) -> None:
     """Estimate the memory that llama.cpp needs, what to offload, and the commands that run the model."""
+    from ggufscope.cli import fit
+
     machine = machine_of(parse_size(vram, "--vram"), parse_size(ram, "--ram"))
     run_on_model(model, lambda opened: fit.run(opened, ctx, cache_type, machine, as_json=as_json))
 

@@ -136,3 +136,12 @@ def writing(path: Path, *models: Model) -> Iterator[BinaryIO]:
             partial.replace(target)
     except OSError as error:
         raise Error(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def send(text: str, out: Path | None, *models: Model) -> list[str]:
+    """Write the text to `--out`, or else return it as the lines to print."""
+    if out is None:
+        return [text]
+    with writing(out, *models) as file:
+        file.write(f"{text}\n".encode())
+    return []

@@ -7,9 +7,10 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from ggufscope import jobs
+from ggufscope.api.host import Hosted
 from ggufscope.cli.output import print_lines
-from ggufscope.library import open_on
-from ggufscope.model import Model
+from ggufscope.native.host import hosted
+from ggufscope.native.opening import open_on
 from ggufscope.sources.native import NativeHost
 from ggufscope.text import printable, shorten
 
@@ -52,10 +53,10 @@ def run_job(work: Callable[[NativeHost], Awaitable[T]]) -> T:
     return asyncio.run(job())
 
 
-def run_on_model(name: str, work: Callable[[Model], Awaitable[list[str]]]) -> None:
+def run_on_model(name: str, work: Callable[[Hosted], Awaitable[list[str]]]) -> None:
     """Open the model, do the work, and print the lines that it returns."""
 
     async def job(host: NativeHost) -> list[str]:
-        return await work(await open_on(host, name))
+        return await work(hosted(await open_on(host, name)))
 
     print_lines(run_job(job))

@@ -5,10 +5,10 @@ import sys
 from collections.abc import Iterator
 
 from ggufscope import limits
-from ggufscope.model import Model
-from ggufscope.reports.structure import to_json
-from ggufscope.text import from_utf8, plural, printable
-from ggufscope.tokenizer.loading import tokenizer_of
+from ggufscope.api.host import Hosted
+from ggufscope.api.tokens import tokenize
+from ggufscope.reports.strict_json import to_json
+from ggufscope.text import plural, printable
 from ggufscope.tokenizer.spelling import to_text, visible
 from ggufscope.tokenizer.vocabulary import Kind, Tokenizer
 
@@ -33,11 +33,6 @@ def warn(tokenizer: Tokenizer) -> None:
             print(label, printable(sentence), file=sys.stderr)
 
 
-def facts(tokenizer: Tokenizer, ids: list[int]) -> dict[str, object]:
-    pieces = {token: from_utf8(tokenizer.vocabulary.piece(token)) for token in set(ids)}
-    return {"ids": ids, "pieces": [pieces[token] for token in ids], "guess": bool(tokenizer.caveats)}
-
-
 def token_lines(tokenizer: Tokenizer, ids: list[int]) -> Iterator[str]:
     vocabulary = tokenizer.vocabulary
 
@@ -50,8 +45,7 @@ def token_lines(tokenizer: Tokenizer, ids: list[int]) -> Iterator[str]:
     yield from map({token: line(token) for token in set(ids)}.__getitem__, ids)
 
 
-async def run(model: Model, text: str, *, add_special: bool, parse_special: bool, as_json: bool) -> list[str]:
-    tokenizer = await tokenizer_of(model)
-    ids = await tokenizer.encode(text, add_special=add_special, parse_special=parse_special)
-    warn(tokenizer)
-    return [to_json(facts(tokenizer, ids))] if as_json else list(token_lines(tokenizer, ids))
+async def run(hosted: Hosted, text: str, *, add_special: bool, parse_special: bool, as_json: bool) -> list[str]:
+    tokens = await tokenize(hosted, text, add_special=add_special, parse_special=parse_special)
+    warn(tokenizer := await hosted.tokenizer())
+    return [to_json(tokens)] if as_json else list(token_lines(tokenizer, tokens.ids))

@@ -9,7 +9,7 @@ from ggufscope.cli.output import writing
 from ggufscope.errors import Error
 from ggufscope.model import Model, Tensor
 from ggufscope.quants.block import Array
-from ggufscope.reports.structure import strict, to_json
+from ggufscope.reports.strict_json import to_json
 from ggufscope.reports.table import table
 from ggufscope.text import number_text, printable, shape_text
 from ggufscope.weights.exports import write_npy
@@ -80,7 +80,7 @@ async def run(model: Model, request: Request, *, as_json: bool, out: Path | None
         return [to_json(facts | {"out": str(out)}) if as_json else printable(written)]
     array = await selection.array()
     if as_json:
-        return [to_json(facts | {"values": strict(array.tolist()) if array.size else []})]
+        return [to_json(facts | {"values": array.tolist() if array.size else []})]
     if not array.size:
         return [printable(f"{heading}  (empty)")]
     if request.raw and array.ndim == 1:

@@ -2,15 +2,16 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 from ggufscope.arch import keys as k
 from ggufscope.arch.hparams import MOST_LAYERS, HParams, UnusableKeyError
 from ggufscope.arch.record import Cache, Window
+from ggufscope.errors import Error
 from ggufscope.formats import shards
 from ggufscope.quants import registry
 from ggufscope.quants.block import BlockType
-from ggufscope.text import plural
+from ggufscope.text import plural, quoted
 
 CacheType = Literal["f32", "f16", "bf16", "q8_0", "q5_1", "q5_0", "q4_1", "q4_0", "iq4_nl"]
 
@@ -21,6 +22,14 @@ _CELL_STEP = 256
 def _block_type(cache_type: CacheType) -> BlockType:
     kind: BlockType = registry.DECLARED[cache_type.upper()]
     return kind
+
+
+def cache_type_of(text: str) -> CacheType:
+    known: tuple[CacheType, ...] = get_args(CacheType)
+    for name in known:
+        if name == (text.strip().lower() or "f16"):
+            return name
+    raise Error(f"The cache type is {quoted(text)}, which is none of {', '.join(known)}.")
 
 
 def cells(context: int) -> int:

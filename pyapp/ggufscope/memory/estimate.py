@@ -18,6 +18,9 @@ from ggufscope.text import quoted
 
 LONGEST_CONTEXT = 2**24
 USUAL_CONTEXT = 8192
+_SHORTEST_PLOTTED = 256
+_PLOTTED_IF_UNTRAINED = 131_072
+_POINTS_PER_DOUBLING = 4
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,16 @@ class Estimator:
         copied = 2 * max((layer.numbers(context, batch) for layer in converted), default=0)
         compute = self.widths.bytes(batch, self.masks(context), copied) if self.widths else None
         return Memory(context, self.weights.total, cache, compute, self.weights.total + (cache or 0) + (compute or 0))
+
+    def curve(self, context: int, cache_type: CacheType) -> list[Memory]:
+        """At this context, and at others that lie evenly on a logarithmic axis."""
+        longest = min(
+            max(self.trained_context or _PLOTTED_IF_UNTRAINED, context, 2 * _SHORTEST_PLOTTED), LONGEST_CONTEXT
+        )
+        steps = range(_POINTS_PER_DOUBLING * longest.bit_length())
+        spaced = (cells(round(_SHORTEST_PLOTTED * 2 ** (step / _POINTS_PER_DOUBLING))) for step in steps)
+        contexts = {context, longest, *(length for length in spaced if length < longest)}
+        return [self.memory(length, cache_type) for length in sorted(contexts)]
 
     def takes(self, cache_type: CacheType) -> bool:
         return all(layer.takes(cache_type) for layer in self.caches or ())

@@ -1,9 +1,8 @@
-"""A comparison as plain data, and as a document."""
+"""A comparison as a document."""
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 from ggufscope.compare import verdict
 from ggufscope.compare.changes import Change, TokenChanges
@@ -11,9 +10,10 @@ from ggufscope.compare.comparison import Comparison, Result
 from ggufscope.compare.metadata import KeyChange
 from ggufscope.compare.side_by_side import Row
 from ggufscope.model import Value
+from ggufscope.reports.diff import diff_of
 from ggufscope.reports.document import Block, Document, Section, Table, versions_section, without_folders
 from ggufscope.reports.formats import Format, in_format
-from ggufscope.reports.structure import ARRAY_ITEMS, strict, versions
+from ggufscope.reports.strict_json import strict
 from ggufscope.reports.wording import enum_name, type_text, value_text
 from ggufscope.text import percent_text, plural, printable, shorten
 
@@ -42,64 +42,6 @@ def key_row(change: KeyChange, *, for_an_issue: bool = False) -> Change:
 
     name = change.key + (f" ({change.config_key})" if change.config_key else "")
     return Change(printable(name), text(change.a), text(change.b))
-
-
-def _pair_facts(comparison: Comparison, result: Result) -> dict[str, Any]:
-    (a, b), errors = comparison.sides(result.pair), result.errors
-    facts = {
-        "a": a.key,
-        "b": b.key,
-        "identical": result.identical,
-        "rmse": errors and errors.rmse,
-        "max_abs": errors and errors.largest,
-        "cosine": errors and errors.cosine,
-        "transform": verdict.transform_of(result),
-        "relative_error": errors and errors.relative,
-        "weighted_error": errors and errors.weighted,
-        "max_at": verdict.index_of(result, errors.largest_at if errors else None),
-        "first_at": verdict.index_of(result, errors.first if errors else None),
-        "first_block": verdict.first_block(result),
-        "differing": errors and errors.differing,
-        "sampled": result.is_sample,
-        "types": [a.tensor.type, b.tensor.type],
-        "shapes": [a.matrix.shape, b.matrix.shape],
-        "paired_by": result.pair.basis,
-        "cause": result.cause,
-        "note": verdict.remark_on(result) or None,
-    }
-    several = {"parts": result.pair.other.keys} if result.pair.other.keys[1:] else {}
-    return {key: strict(value) for key, value in facts.items()} | several
-
-
-def _key_facts(change: KeyChange) -> dict[str, Any]:
-    how = "changed" if change.a and change.b else "removed" if change.a else "added"
-    a, b = (value and strict(value.plain(ARRAY_ITEMS)) for value in (change.a, change.b))
-    return {"change": how, "a": a, "b": b} | ({"config_key": change.config_key} if change.config_key else {})
-
-
-def data(compared: Compared) -> dict[str, Any]:
-    comparison, tokens = compared.comparison, compared.tokens
-    found = verdict.verdict_of(comparison, tokens)
-    aside = (each for each in comparison.unpaired if each.why)
-    return {
-        "a": comparison.a.name,
-        "b": comparison.b.name,
-        "differs": found.differs,
-        "complete": found.is_complete,
-        "headline": found.headline,
-        "not_compared": found.gaps,
-        "summary": found.sentences,
-        "tensors": [_pair_facts(comparison, result) for result in comparison.results],
-        "only_in_a": verdict.only_in(comparison, "A"),
-        "only_in_b": verdict.only_in(comparison, "B"),
-        "set_aside": [
-            {"name": x.key, "in": "b" if x.is_own == comparison.flipped else "a", "why": x.why} for x in aside
-        ],
-        "metadata": {change.key: _key_facts(change) for change in verdict.key_changes_of(comparison, tokens)},
-        "tokenizer": list(map(asdict, tokens.changes)),
-        "templates": list(map(asdict, tokens.texts)),
-        "versions": versions(),
-    }
 
 
 def _changes(title: str, changes: list[Change]) -> Section:
@@ -155,4 +97,4 @@ def document(compared: Compared, *, for_an_issue: bool = False) -> Document:
 
 
 def render_comparison(compared: Compared, form: Format) -> str:
-    return in_format(form, partial(data, compared), partial(document, compared))
+    return in_format(form, partial(diff_of, compared.comparison, compared.tokens), partial(document, compared))

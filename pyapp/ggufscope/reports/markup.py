@@ -19,7 +19,7 @@ def _text(text: str) -> str:
 
 
 def _element(name: str, value: Any, indent: str, attributes: str = "") -> Iterator[str]:
-    if isinstance(value, dict | list | tuple):
+    if isinstance(value, dict | list):
         yield f"{indent}<{name}{attributes}>"
         for key, item in value.items() if isinstance(value, dict) else ((_ITEMS.get(name, "item"), v) for v in value):
             named = ("entry", f' key="{_text(key)}"') if name in _KEYED else (key, "")

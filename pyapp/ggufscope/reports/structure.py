@@ -1,10 +1,8 @@
-"""The report as plain data, and strict JSON."""
+"""The report as data."""
 
-import json
-import math
 import platform
 import sys
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -35,19 +33,6 @@ def versions() -> dict[str, str]:
     return {"ggufscope": __version__, "python": f"{platform.python_version()} ({host})", "numpy": np.__version__}
 
 
-def finding_facts(finding: Finding) -> dict[str, Any]:
-    return {key: value for key, value in asdict(finding).items() if value is not None}
-
-
-def check_facts(findings: list[Finding], examined: Examined) -> dict[str, Any]:
-    return {
-        "headline": headline(findings, examined),
-        "complete": examined.is_complete,
-        "examined": asdict(examined),
-        "findings": list(map(finding_facts, findings)),
-    }
-
-
 def build(report: Report) -> dict[str, Any]:
     model, most = report.model, None if report.full else ARRAY_ITEMS
     parameters, bits = summary.totals(model)
@@ -56,15 +41,15 @@ def build(report: Report) -> dict[str, Any]:
         "format": model.format,
         "parameters": parameters,
         "bits_per_weight": bits,
-        "summary": asdict(summary.summarise(model)),
+        "summary": summary.summarise(model),
         "overview": _overview(report.overview),
-        **check_facts(report.findings, report.examined),
+        "headline": headline(report.findings, report.examined),
+        "complete": report.examined.is_complete,
+        "examined": report.examined,
+        "findings": report.findings,
         "files": [_file(name, part, most, sharded=len(model.files) > 1) for name, part in model.files.items()],
         "metadata": _metadata(model.metadata, most),
-        "tensors": [
-            {"name": t.name, "type": t.type, "shape": t.shape, "file": t.file, "offset": t.offset, "bytes": t.bytes}
-            for t in model.tensors.values()
-        ],
+        "tensors": list(model.tensors.values()),
         "versions": versions(),
     }
 
@@ -74,8 +59,8 @@ def _overview(overview: Overview) -> dict[str, Any]:
         "kind": overview.kind,
         "label": overview.label,
         "active_parameters": overview.active_parameters,
-        "components": list(map(asdict, overview.components)),
-        "types": list(map(asdict, overview.types)),
+        "components": overview.components,
+        "types": overview.types,
         "fallbacks": {name: each.wanted for each in overview.fallbacks for name in each.tensors},
         "embedding": overview.embedding,
         "stacks": [
@@ -110,26 +95,10 @@ def _file(name: str, part: Part | None, most: int | None, *, sharded: bool) -> d
 def _metadata(metadata: dict[str, Value], most: int | None) -> dict[str, Any]:
     entries = {}
     for key, value in metadata.items():
-        entry = {"type": value.type, "value": strict(value.plain(most))}
+        entry = {"type": value.type, "value": value.plain(most)}
         if value.item_type:
             entry |= {"item_type": value.item_type, "length": len(value.content)}
         elif name := enum_name(key, value):
             entry["name"] = name
         entries[key] = entry
     return entries
-
-
-def strict(plain: Any) -> Any:
-    """Numbers, or nested lists of them, in the forms that JSON has: non-finite as strings, complex as a pair."""
-    if isinstance(plain, list):
-        return [strict(item) for item in plain]
-    if isinstance(plain, complex):
-        return strict([plain.real, plain.imag])
-    if isinstance(plain, float) and not math.isfinite(plain):
-        return "NaN" if math.isnan(plain) else "Infinity" if plain > 0 else "-Infinity"
-    return plain
-
-
-def to_json(data: Any) -> str:
-    """All ASCII, so that text from a file cannot act on a terminal."""
-    return json.dumps(data, allow_nan=False).replace("\x7f", "\\u007f")

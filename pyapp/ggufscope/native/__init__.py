@@ -1,0 +1,1 @@
+"""The host that the command line and the library share."""
