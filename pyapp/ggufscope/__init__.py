@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from ggufscope.errors import Error
@@ -11,9 +12,83 @@ from ggufscope.version import __version__
 if TYPE_CHECKING:
     import os
 
-    from ggufscope.library import OpenModel
+    from ggufscope.api.chat import Chat
+    from ggufscope.api.check import ScanExtent, ScannedTensor
+    from ggufscope.api.explain import Block, Explanation
+    from ggufscope.api.fit import Fit, PlacedFit
+    from ggufscope.api.stats import ImatrixStats, TensorStats
+    from ggufscope.api.tokens import Tokens
+    from ggufscope.arch.summary import Summary
+    from ggufscope.checks.examined import Coverage, Examined, FileHash, HashCoverage, WeightsCoverage
+    from ggufscope.compare.changes import Change, TextChange
+    from ggufscope.library.comparing import diff
+    from ggufscope.library.lists import ContainerFindings, Findings, StatsList
+    from ggufscope.library.model import OpenModel
+    from ggufscope.library.plot import Plot
+    from ggufscope.model import Finding, Tensor
+    from ggufscope.reports.diff import Diff, KeyDiff, SetAside, TensorDiff
+    from ggufscope.tokenizer.chat.markers import Remark
+    from ggufscope.weights.histogram import Histogram
 
-__all__ = ["Error", "__version__", "decode", "open"]
+__all__ = [
+    "Block",
+    "Change",
+    "Chat",
+    "ContainerFindings",
+    "Coverage",
+    "Diff",
+    "Error",
+    "Examined",
+    "Explanation",
+    "FileHash",
+    "Finding",
+    "Findings",
+    "Fit",
+    "HashCoverage",
+    "Histogram",
+    "ImatrixStats",
+    "KeyDiff",
+    "OpenModel",
+    "PlacedFit",
+    "Plot",
+    "Remark",
+    "ScanExtent",
+    "ScannedTensor",
+    "SetAside",
+    "StatsList",
+    "Summary",
+    "Tensor",
+    "TensorDiff",
+    "TensorStats",
+    "TextChange",
+    "Tokens",
+    "WeightsCoverage",
+    "__version__",
+    "decode",
+    "diff",
+    "open",
+]
+
+# Each module is imported when one of its names is first used, so that `decode` needs only numpy and gguf.
+_MODULES = {
+    "api.chat": "Chat",
+    "api.check": "ScanExtent ScannedTensor",
+    "api.explain": "Block Explanation",
+    "api.fit": "Fit PlacedFit",
+    "api.stats": "ImatrixStats TensorStats",
+    "api.tokens": "Tokens",
+    "arch.summary": "Summary",
+    "checks.examined": "Coverage Examined FileHash HashCoverage WeightsCoverage",
+    "compare.changes": "Change TextChange",
+    "library.comparing": "diff",
+    "library.lists": "ContainerFindings Findings StatsList",
+    "library.model": "OpenModel",
+    "library.plot": "Plot",
+    "model": "Finding Tensor",
+    "reports.diff": "Diff KeyDiff SetAside TensorDiff",
+    "tokenizer.chat.markers": "Remark",
+    "weights.histogram": "Histogram",
+}
 
 
 def open(model: str | os.PathLike[str], *, token: str | None = None) -> OpenModel:
@@ -21,6 +96,19 @@ def open(model: str | os.PathLike[str], *, token: str | None = None) -> OpenMode
 
     `token` is for gated and private Hub repos. It defaults to `HF_TOKEN`, then to the `hf` login.
     """
-    from ggufscope.library import OpenModel  # needs threads and httpx, which Pyodide lacks
+    from ggufscope.library.model import OpenModel
 
     return OpenModel(model, token)
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+if not TYPE_CHECKING:  # or a type checker would take any name
+
+    def __getattr__(name):
+        for module, names in _MODULES.items():
+            if name in names.split():
+                return getattr(import_module(f"ggufscope.{module}"), name)
+        raise AttributeError(f"module 'ggufscope' has no attribute {name!r}")

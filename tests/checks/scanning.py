@@ -8,8 +8,8 @@ from ggufscope.checks.examination import Examination
 from ggufscope.checks.rule import Subject
 from ggufscope.checks.values.plan import plan_of
 from ggufscope.checks.values.scan import Scan
-from ggufscope.cli.isolation import in_subprocess
-from ggufscope.library import open_on
+from ggufscope.native.isolation import in_subprocess
+from ggufscope.native.opening import open_on
 from ggufscope.sources.native import NativeHost
 from ggufscope.tokenizer.loading import tokenizer_of
 

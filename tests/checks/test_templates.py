@@ -1,13 +1,9 @@
 """The rules about chat templates, on the tiny llama, whose vocabulary has ChatML's two markers."""
 
-import asyncio
-
 import pytest
 
 import ggufscope
-from ggufscope.arch.layers import layout_of
-from ggufscope.cli.check import examine_headers
-from ggufscope.reports.structure import finding_facts
+from ggufscope.reports.strict_json import strict
 from tests.support.command import run
 from tests.support.gguf_bytes import BOOL, STR, U32, write
 from tests.support.tiny_models import NORMAL, TEMPLATE, TURN_END, TURN_START, items, tiny_llama
@@ -23,8 +19,8 @@ def check(tmp_path, template, change=None):
         change(metadata)
     write(tmp_path / "m.gguf", metadata, tensors)
     with ggufscope.open(tmp_path / "m.gguf") as opened:
-        findings = asyncio.run(examine_headers(opened._model, asyncio.run(layout_of(opened._model)))).findings
-    return list(map(finding_facts, findings))
+        findings = opened.check()
+    return strict(findings)
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import pytest
 from ggufscope import deadline
 from ggufscope.arch.kinds import kind_of
 from ggufscope.compare.adapter import adapter_of, with_own_alpha
-from ggufscope.library import open_on
+from ggufscope.native.opening import open_on
 from ggufscope.sources.native import NativeHost
 from tests.support import real_files
 from tests.support.conversions import normal, opened, write_checkpoint, write_gguf

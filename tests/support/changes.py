@@ -1,6 +1,5 @@
 """Small models that llama.cpp runs, the single changes that can be made to them, and both verdicts on a file."""
 
-import asyncio
 import os
 import subprocess
 from dataclasses import replace
@@ -8,8 +7,6 @@ from functools import partial
 from math import prod
 
 import ggufscope
-from ggufscope.arch.layers import layout_of
-from ggufscope.cli.check import examine_headers
 from tests.support import ggml, sparse_designs, tiny_models
 from tests.support import sparse_models as s
 from tests.support.gguf_bytes import ARR, BOOL, F32, F64, I32, STR, U8, U32, U64, Tensor
@@ -19,14 +16,8 @@ _ITEM_BYTES = {0: 4, 1: 2, 26: 4, 30: 2}  # F32, F16, I32, BF16
 
 
 def findings(path, base=None):
-    async def check(model, other):
-        return (await examine_headers(model, await layout_of(model), other)).findings
-
     with ggufscope.open(path) as model:
-        if base is None:
-            return asyncio.run(check(model._model, None))
-        with ggufscope.open(base) as other:
-            return asyncio.run(check(model._model, other._model))
+        return model.check(base=base)
 
 
 def alarms(path, base=None):

@@ -3,11 +3,11 @@
 import asyncio
 from itertools import pairwise
 
-from ggufscope.library import open_on
 from ggufscope.memory.commands import Settings, commands_for
 from ggufscope.memory.estimate import estimator_of
 from ggufscope.memory.model_address import address_of
 from ggufscope.memory.offload import place
+from ggufscope.native.opening import open_on
 from ggufscope.sources.native import NativeHost
 
 _BEAR_ON_MEMORY = ("-c", "-b", "-ub", "-np", "-ctk", "-ctv", "-fa", "-ngl", "--n-cpu-moe", "-dev")

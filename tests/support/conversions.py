@@ -7,11 +7,12 @@ import gguf
 import numpy as np
 from safetensors.numpy import save_file
 
-from ggufscope.cli.isolation import in_subprocess
 from ggufscope.compare.comparison import Comparison
 from ggufscope.compare.tokens import token_changes
-from ggufscope.library import open_on
-from ggufscope.reports.comparison import Compared, data
+from ggufscope.native.isolation import in_subprocess
+from ggufscope.native.opening import open_on
+from ggufscope.reports.diff import diff_of
+from ggufscope.reports.strict_json import strict
 from ggufscope.sources.native import NativeHost
 from ggufscope.tokenizer.loading import tokenizer_of
 
@@ -77,6 +78,6 @@ def diff(a, b, *rules, pattern=None, budget=None, imatrix=None):
         await comparison.run(budget, models[2])
         tokens = await token_changes(*models[:2], tokenizer_of, in_subprocess)
         await host.close()
-        return data(Compared(comparison, [], tokens))
+        return strict(diff_of(comparison, tokens))
 
     return asyncio.run(work())

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from ggufscope.library import open_on
+from ggufscope.native.opening import open_on
 from ggufscope.sources.native import NativeHost
 from ggufscope.tokenizer.chat.conversation import Conversation
 from ggufscope.tokenizer.chat.markers import Marker, remarks_on, split_markers, written_markers

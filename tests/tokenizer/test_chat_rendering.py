@@ -7,8 +7,8 @@ import tokenizers
 import transformers
 
 from ggufscope import limits
-from ggufscope.cli.isolation import in_subprocess
 from ggufscope.errors import Error
+from ggufscope.native.isolation import in_subprocess
 from ggufscope.tokenizer.chat import sandbox
 from ggufscope.tokenizer.chat.conversation import Conversation, parse_conversation
 from ggufscope.tokenizer.chat.rendering import TemplateError, render, variant_for

@@ -9,7 +9,7 @@ import pytest
 from transformers import PreTrainedTokenizerFast
 
 from ggufscope.errors import Error, NotFoundError
-from ggufscope.library import open_on
+from ggufscope.native.opening import open_on
 from ggufscope.sources.local import LocalFolder
 from ggufscope.sources.native import NativeHost
 from ggufscope.tokenizer.checkpoint import tokenizer

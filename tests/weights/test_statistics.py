@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import ggufscope
-from ggufscope.library import _wait
+from ggufscope.library.blocking import wait
 from ggufscope.sources.cache import PAGE, RangeCache
 from ggufscope.weights import statistics as module
 from ggufscope.weights.matrix import Stored
@@ -115,5 +115,5 @@ def test_measuring_downloads_no_more_than_its_stated_cost(tmp_path, hub, monkeyp
     with ggufscope.open("o/r") as model:
         weights, before = Weights(model._model, model.tensors["t"]), hub.bytes_sent()
         stated = module.cost(Stored(weights), range(weights.rows))
-        _wait(module.statistics(Stored(weights), range(weights.rows)))
+        wait(module.statistics(Stored(weights), range(weights.rows)))
     assert 0.7 * stated < hub.bytes_sent() - before < stated + 2 * PAGE

@@ -37,6 +37,12 @@ class ReportFormat(StrEnum):
     json = "json"
 
 
+class StatsFormat(StrEnum):
+    text = "text"
+    csv = "csv"
+    json = "json"
+
+
 def _show_version(asked: bool) -> None:
     if asked:
         output.print_lines([f"ggufscope {__version__}"])
@@ -132,6 +138,22 @@ def _diff(
 
     options = DiffOptions(headers_only, tensors, pair or [], budget)
     raise typer.Exit(diff.run(a, b, imatrix, options, "json" if as_json else form.value, out))
+
+
+@app.command("stats")
+def _stats(
+    model: ModelName,
+    tensors: Annotated[
+        str | None, typer.Option(metavar="PATTERN", help="Only these: a shell pattern, or part of a name.")
+    ] = None,
+    form: Annotated[StatsFormat, typer.Option("--format", case_sensitive=False)] = StatsFormat.text,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the statistics to this file.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Measure every weight of each tensor, or each entry of an imatrix."""
+    from ggufscope.cli import stats
+
+    stats.run(model, tensors, "json" if as_json else form.value, out)
 
 
 @app.command("values")

@@ -1,6 +1,6 @@
 """A comparison as data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from ggufscope.compare import verdict
@@ -66,14 +66,14 @@ class Diff:
     headline: str
     not_compared: list[str]
     summary: list[str]
-    tensors: list[TensorDiff]
-    only_in_a: list[str]
-    only_in_b: list[str]
-    set_aside: list[SetAside]
-    metadata: dict[str, KeyDiff]
-    tokenizer: list[Change]
-    templates: list[TextChange]
-    versions: dict[str, str]
+    tensors: list[TensorDiff] = field(repr=False)
+    only_in_a: list[str] = field(repr=False)
+    only_in_b: list[str] = field(repr=False)
+    set_aside: list[SetAside] = field(repr=False)
+    metadata: dict[str, KeyDiff] = field(repr=False)
+    tokenizer: list[Change] = field(repr=False)
+    templates: list[TextChange] = field(repr=False)
+    versions: dict[str, str] = field(repr=False)
 
 
 def _tensor_diff(comparison: Comparison, result: Result) -> TensorDiff:

@@ -41,7 +41,7 @@ def _row(cells: Sequence[str], tag: str, right: Sequence[int]) -> str:
     )
 
 
-def _lines(block: Block) -> Iterator[str]:
+def block_lines(block: Block) -> Iterator[str]:
     if isinstance(block, Table):
         yield "<table>" + (_row(block.headings, "th", block.right) if block.headings else "")
         yield from (_row(row, "td", block.right) for row in block.rows)
@@ -63,6 +63,6 @@ def lines(document: Document) -> Iterator[str]:
         long = any(isinstance(block, Table) and len(block.rows) > _OPEN_UP_TO for block in section.blocks)
         yield f"<details{'' if long else ' open'}><summary>{_safe(section.title)}</summary>"
         for block in section.blocks:
-            yield from _lines(block)
+            yield from block_lines(block)
         yield "</details>"
     yield "</html>"

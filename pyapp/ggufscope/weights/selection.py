@@ -1,7 +1,8 @@
-"""A user's choice of rows and columns, streamed as values or as stored bytes."""
+"""A user's choice of tensors, and of rows and columns, streamed as values or as stored bytes."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Collection
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from ggufscope import jobs
 from ggufscope.errors import Error
 from ggufscope.model import Model, Tensor
 from ggufscope.quants.block import Array
+from ggufscope.text import quoted, suggestion
 from ggufscope.weights.matrix import Matrix
 from ggufscope.weights.region import READ_BYTES, Weights, extent
 
@@ -34,6 +36,14 @@ class Selection:
             flat[at : at + piece.size].reshape(piece.shape)[...] = piece
             at += piece.size
         return result
+
+
+def matching(model: str, names: Collection[str], pattern: str | None) -> list[str]:
+    """`pattern` is a shell pattern, or a plain part of a name."""
+    found = [name for name in names if pattern is None or pattern in name or fnmatchcase(name, pattern)]
+    if pattern is not None and not found:
+        raise Error(f"No tensor of {model} matches {quoted(pattern)}.{suggestion(pattern, names)}")
+    return found
 
 
 def _span(chosen: slice | None, count: int, axis: str) -> range:

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 
 from ggufscope import jobs
 from ggufscope.checks.values.reading import GOLDEN, Reading
 from ggufscope.errors import Error
 from ggufscope.model import Model
 from ggufscope.sources.cache import PAGE
-from ggufscope.text import quoted, size_text, suggestion
+from ggufscope.text import size_text
 from ggufscope.weights.region import READ_BYTES
+from ggufscope.weights.selection import matching
 
 REMOTE_BUDGET = 48 * 2**20
 _REQUESTS = 384  # that a sample aims at, since each takes over half a second
@@ -57,15 +57,6 @@ class Plan:
         return sum(share.present for share in self.shares)
 
 
-def _matching(model: Model, pattern: str | None) -> list[str]:
-    if pattern is None:
-        return list(model.tensors)
-    keys = [key for key in model.tensors if pattern in key or fnmatchcase(key, pattern)]
-    if not keys:
-        raise Error(f"No tensor of {model.name} matches {quoted(pattern)}.{suggestion(pattern, model.tensors)}")
-    return keys
-
-
 def _whole(reading: Reading, present: int, most: int) -> Share:
     """Pieces hold whole rows where they can."""
     block, row = reading.kind.block_bytes, reading.row_bytes
@@ -92,9 +83,8 @@ def _sample(shares: list[Share], budget: int) -> list[Share]:
 
 
 async def plan_of(model: Model, pattern: str | None = None, budget: int | None = None) -> Plan:
-    """`pattern` is a shell pattern, or a plain part of a name."""
     files = {name: index for index, name in enumerate(model.files)}
-    keys = _matching(model, pattern)
+    keys = matching(model.name, model.tensors, pattern)
     keys.sort(key=lambda key: (files[model.tensors[key].file], model.tensors[key].offset or 0))
     shares, undecodable, cut_short = [], [], []
     for done, key in enumerate(keys):
