@@ -156,14 +156,14 @@ def test_llama_cpp_takes_the_other_forms_of_a_record(has_llama_cpp, tmp_path, na
     assert alarms(path) == []
 
 
-@pytest.mark.usefixtures("llama_cpp")
 @pytest.mark.parametrize("name", [*(name for name in COMPLETE if ARCHITECTURES[name].gating), "qwen3moe"])
 @pytest.mark.parametrize("function", [0, 5])
-def test_a_gating_function_is_an_error_just_where_llama_cpp_aborts_on_it(tmp_path, name, function):
+def test_a_gating_function_is_an_error_just_where_llama_cpp_aborts_on_it(has_llama_cpp, tmp_path, name, function):
     path = tmp_path / "model.gguf"
     built(path, name, {"expert_gating_func": function}, "ffn_down_exps").write(path)
-    aborts = s.fit(path, 64).returncode != 0
-    assert [(found.severity, found.code) for found in alarms(path)] == [("error", "key-value")] * aborts
+    found = [(each.severity, each.code) for each in alarms(path)]
+    assert found in ([], [("error", "key-value")])
+    assert not has_llama_cpp or bool(s.fit(path, 64).returncode) == bool(found)
 
 
 @pytest.mark.parametrize(
@@ -184,15 +184,13 @@ def test_a_key_that_contradicts_the_tensors_is_one_finding(has_llama_cpp, tmp_pa
     assert [found.code for found in alarms(path)] == [code]
 
 
-@pytest.mark.usefixtures("llama_cpp")
 @pytest.mark.parametrize("name", [name for name in COMPLETE if name not in ("mamba2", "plm")])  # those have notes
-def test_head_sizes_are_an_error_just_where_llama_cpp_aborts_on_them(tmp_path, name):
+def test_head_sizes_are_an_error_just_where_llama_cpp_aborts_on_them(has_llama_cpp, tmp_path, name):
     path = tmp_path / "model.gguf"
     for keys in ({"attention.value_length": 16}, {"attention.head_count": 0, "attention.head_count_kv": 0}):
-        aborts = s.fit(built(path, name, keys).write(path), 64).returncode != 0
-        assert {(found.severity, found.code) for found in alarms(path)} == (
-            {("error", "key-value")} if aborts else set()
-        )
+        found = {(each.severity, each.code) for each in alarms(built(path, name, keys).write(path))}
+        assert found <= {("error", "key-value")}
+        assert not has_llama_cpp or bool(s.fit(path, 64).returncode) == bool(found)
 
 
 @pytest.mark.parametrize(

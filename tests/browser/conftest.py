@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
@@ -10,10 +12,18 @@ OPTIMIZE_LATE = "--js-flags=--wasm-tiering-budget=200000000"  # most pages close
 expect.set_options(timeout=PATIENCE_MS)
 
 
+def without_address_bar_popups(playwright):
+    """Each context would load them, for 2 s of CPU. The flag replaces Playwright's, so it repeats that list."""
+    with launch(playwright) as plain:
+        command = plain.new_browser_cdp_session().send("SystemInfo.getInfo")["commandLine"]
+    disabled = re.findall(r"--disable-features=(\S+)", command)
+    return f"--disable-features={','.join([*disabled, 'WebUIOmniboxPopup', 'WebUIOmniboxAimPopup'])}"
+
+
 @pytest.fixture(scope="package")
 def browser():
     with sync_playwright() as playwright:
-        yield launch(playwright, OPTIMIZE_LATE)
+        yield launch(playwright, OPTIMIZE_LATE, without_address_bar_popups(playwright))
 
 
 @pytest.fixture(scope="session")

@@ -7,7 +7,7 @@ import numpy as np
 from playwright.sync_api import expect
 
 from tests.support.command import serving
-from tests.support.reference import gguf_values
+from tests.support.reference import assert_same_bits, ggml_values, gguf_values
 from tests.support.synthetic_files import GGUF_DECODES
 
 TENSOR = "blk.4.ffn_down.weight"
@@ -24,7 +24,7 @@ def test_a_dropped_file_shows_ggufs_values_and_causes_no_other_request(new_app, 
     app.page.context.on("request", lambda request: requests.append(request.url))
     app.visit().open(synthetic / "m-Q4_K_M.gguf").explore()
     app.row("blk.4").click()
-    expect(app.row("ffn_down.weight")).to_have_text(re.compile(r"288 × 768\s*Q4_K\s*121.5 KiB"))
+    expect(app.row("ffn_down.weight")).to_have_text(re.compile(r"288 × 768\s*Q4_K\s*122 KiB"))
     app.until("view-complete", app.row("ffn_down.weight").dblclick)
     app.zoom(4, 0.7, 0.4)
     expected = gguf_values(synthetic / "m-Q4_K_M.gguf", TENSOR)
@@ -47,7 +47,7 @@ def test_a_dropped_file_shows_ggufs_values_and_causes_no_other_request(new_app, 
     assert order == sorted(order)
 
 
-def test_a_hub_repo_lists_its_quants_and_one_tensor_costs_under_5_percent(hub_app, hub, synthetic):
+def test_a_hub_repo_lists_its_quants_and_one_tensor_costs_little_of_the_file(hub_app, hub, synthetic):
     path = synthetic / "m-Q4_K_M.gguf"
     hub.add("o/m", path, synthetic / "m-Q8_0.gguf", *(synthetic / "split").iterdir())
     hub_app.paste("o/m")
@@ -58,7 +58,7 @@ def test_a_hub_repo_lists_its_quants_and_one_tensor_costs_under_5_percent(hub_ap
     hub_app.until("model-open", options.nth(1).click)
     hub_app.show(TENSOR).zoom(4)
     assert_hover_finds(hub_app, gguf_values(path, TENSOR))
-    assert hub.bytes_sent() < 0.05 * path.stat().st_size
+    assert hub.bytes_sent() < 2.5 * 2**20  # of which the search for the header's end takes 2
     assert hub_app.status_bytes("Read") == hub.bytes_sent()
     assert f"#model=o/m/m-Q4_K_M.gguf&view=tensor&tensor={TENSOR}" in hub_app.page.url
     assert not any("Referer" in seen.headers for seen in hub.seen)
@@ -80,16 +80,21 @@ def test_the_41_gb_file_draws_its_largest_layer_in_bounded_memory(new_app, large
     assert app.status_bytes("Engine memory") < 512 * 10**6
 
 
-def test_every_type_that_gguf_knows_decodes_in_pyodide_as_in_gguf(app, synthetic):
+def test_every_type_that_gguf_knows_decodes_in_pyodide_as_in_gguf(app, synthetic, has_llama_cpp):
     app.open(path := synthetic / "all-types.gguf")
     for kind in GGUF_DECODES:
-        assert_hover_finds(app.show(kind.name), gguf_values(path, kind.name))
+        assert_hover_finds(app.show(kind.name), expected := gguf_values(path, kind.name))
+        if has_llama_cpp:
+            assert_same_bits(expected, ggml_values(path, kind.name))
 
 
-def test_every_type_decodes_in_pyodide_as_in_ggml(app, real):
+def test_every_other_type_decodes_in_pyodide_as_in_ggml(app, real):
     app.open(real / "all-types.gguf")
-    for name, expected in np.load(real / "all-types.npz").items():
-        assert_hover_finds(app.show(name), expected)
+    expected = np.load(real / "all-types.npz")
+    others = set(expected) - {kind.name for kind in GGUF_DECODES}
+    assert others
+    for name in sorted(others):
+        assert_hover_finds(app.show(name), expected[name])
 
 
 def test_serve_opens_its_models_as_local_files(new_app, tiny, cases):

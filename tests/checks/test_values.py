@@ -2,6 +2,7 @@
 
 import asyncio
 
+import gguf
 import ml_dtypes
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import pytest
 from tests.checks.scanning import examination_of, scan
 from tests.support import ggml
 from tests.support.gguf_bytes import BOOL, STR, U32, Tensor, write
+from tests.support.synthetic_files import GGUF_DECODES
 from tests.support.tiny_models import TURN_END, TURN_START, VOCAB, WIDTH, named, tiny_llama, write_safetensors
 
 LLAMA = {"general.architecture": (STR, "llama")}
@@ -48,18 +50,20 @@ def with_rows(folder, name, rows, factor, keys=None, tied=False):
     return folder / "m.gguf"
 
 
-def test_a_bad_block_of_any_type_is_located_to_expert_row_and_block(llama_cpp, tmp_path):
-    for name, type_id in ggml.decodable_types().items():
-        kind = ggml.traits(type_id)
-        raw = np.random.default_rng(0).integers(1, 32, (12, 512 // kind.block_size * kind.block_bytes), np.uint8)
-        raw[9].reshape(-1, kind.block_bytes)[1] = 0xFF
-        bad = np.argwhere(~np.isfinite(ggml.dequantize(raw, type_id)))
+def test_a_bad_block_of_any_type_is_located_to_expert_row_and_block(has_llama_cpp, tmp_path):
+    decode = ggml.dequantize if has_llama_cpp else gguf.dequantize
+    for name, type_id in ggml.decodable_types().items() if has_llama_cpp else ((k.name, k) for k in GGUF_DECODES):
+        block_size, block_bytes = gguf.GGML_QUANT_SIZES[type_id]
+        raw = np.random.default_rng(0).integers(1, 32, (12, 512 // block_size * block_bytes), np.uint8)
+        raw[9].reshape(-1, block_bytes)[1] = 0xFF
+        with np.errstate(all="ignore"):
+            bad = np.argwhere(~np.isfinite(decode(raw, type_id)))
         write(tmp_path / "m.gguf", LLAMA, [Tensor("blk.0.ffn_up_exps.weight", (512, 4, 3), type_id, raw.tobytes())])
         found = scanned(tmp_path / "m.gguf")
         assert [each.at for each in found] == bad[:1].tolist(), name
         if found:
             assert "expert 2, row 1," in found[0].message
-            assert kind.block_size == 1 or f"block {9 * 512 // kind.block_size + 1} " in found[0].message
+            assert block_size == 1 or f"block {9 * 512 // block_size + 1} " in found[0].message
 
 
 @pytest.mark.parametrize(

@@ -31,12 +31,13 @@ MIB, GIB = 2**20, 2**30
         ("gemma-embedding", 2048, "f16", None),
     ],
 )
-def test_each_commands_flags_need_no_more(llama_cpp, tmp_path, design, context, cache_type, machine):
+def test_each_commands_flags_need_no_more(has_llama_cpp, tmp_path, design, context, cache_type, machine):
     path = DESIGNS[design]().write(tmp_path / "m.gguf")
     estimate = estimator_for(path).memory(context, cache_type).total / MIB
     flags = {memory_flags(command) for command in commands(path, context, cache_type, machine).values()} - {None}
     assert {int(each[0]) for each in flags} == {context}
-    assert max(sum(measured(path, *each)) for each in flags) == pytest.approx(estimate, rel=0.08)
+    if has_llama_cpp:
+        assert max(sum(measured(path, *each)) for each in flags) == pytest.approx(estimate, rel=0.08)
 
 
 def allocated(command):

@@ -17,17 +17,22 @@ from tests.support.tiny_models import tiny_llama, write_safetensors, write_shard
 MIB, GIB = 2**20, 2**30
 
 
-def assert_agrees(path, context, cache_type="f16"):
-    weights, cache, compute = measured(path, *memory_flags(commands(path, context, cache_type)["server"]))
-    estimate = estimator_for(path)
-    memory = estimate.memory(context, cache_type)
-    assert not estimate.caveats
-    assert (memory.weights / MIB, memory.cache / MIB) == pytest.approx((weights, cache), abs=1)
-    assert 0.55 < memory.compute / MIB / compute < 1.12
+@pytest.fixture
+def assert_agrees(has_llama_cpp):
+    def check(path, context, cache_type="f16"):
+        flags, estimate = memory_flags(commands(path, context, cache_type)["server"]), estimator_for(path)
+        memory = estimate.memory(context, cache_type)
+        assert not estimate.caveats
+        if has_llama_cpp:
+            weights, cache, compute = measured(path, *flags)
+            assert (memory.weights / MIB, memory.cache / MIB) == pytest.approx((weights, cache), abs=1)
+            assert 0.55 < memory.compute / MIB / compute < 1.12
+
+    return check
 
 
 @pytest.mark.parametrize("design", DESIGNS)
-def test_each_design_agrees_with_llama_cpp(llama_cpp, tmp_path, design):
+def test_each_design_agrees_with_llama_cpp(assert_agrees, tmp_path, design):
     assert_agrees(DESIGNS[design]().write(tmp_path / "m.gguf"), 20_000)
 
 
@@ -42,7 +47,7 @@ def test_each_design_agrees_with_llama_cpp(llama_cpp, tmp_path, design):
         ("tied", 257, "iq4_nl"),
     ],
 )
-def test_cache_types_and_padding_agree(llama_cpp, tmp_path, design, context, cache_type):
+def test_cache_types_and_padding_agree(assert_agrees, tmp_path, design, context, cache_type):
     assert_agrees(DESIGNS[design]().write(tmp_path / "m.gguf"), context, cache_type)
 
 
@@ -56,14 +61,14 @@ def test_cache_types_and_padding_agree(llama_cpp, tmp_path, design, context, cac
         ("lfm2", {"attention.sliding_window": 1024}),
     ],
 )
-def test_a_file_can_override_its_window(llama_cpp, tmp_path, design, keys):
+def test_a_file_can_override_its_window(assert_agrees, tmp_path, design, keys):
     model = DESIGNS[design]()
     model.keys |= keys
     assert_agrees(model.write(tmp_path / "m.gguf"), 20_000)
 
 
 @pytest.mark.parametrize("name", ["smol-Q4_K_M.gguf", "large-sparse.gguf", "split/smol-Q4_K_M-00001-of-00004.gguf"])
-def test_real_files_agree(real, name):
+def test_real_files_agree(assert_agrees, real, name):
     assert_agrees(real / name, 8192)
 
 
