@@ -11,6 +11,7 @@ from tests.support.reference import assert_same_bits, ggml_values, gguf_values
 from tests.support.synthetic_files import GGUF_DECODES
 
 TENSOR = "blk.4.ffn_down.weight"
+MOST_READ = 2.5 * 2**20  # for a header and that tensor; looking for the header's end takes 2 MiB
 
 
 def assert_hover_finds(app, expected):
@@ -41,7 +42,7 @@ def test_a_dropped_file_shows_ggufs_values_and_causes_no_other_request(new_app, 
     app.page.mouse.move(x - 200, y - 100)
     expect(app.page.get_by_role("tooltip")).to_contain_text(f"row {row}, column {col}")
 
-    assert app.status_bytes("Read") < 0.05 * (synthetic / "m-Q4_K_M.gguf").stat().st_size
+    assert app.status_bytes("Read") < MOST_READ
     assert [url for url in requests if not url.startswith((app.url, "blob:"))] == []
     order = [app.marks(name)[0] for name in ("open-start", "model-open", "view-start", "first-pixels", "view-complete")]
     assert order == sorted(order)
@@ -58,7 +59,7 @@ def test_a_hub_repo_lists_its_quants_and_one_tensor_costs_little_of_the_file(hub
     hub_app.until("model-open", options.nth(1).click)
     hub_app.show(TENSOR).zoom(4)
     assert_hover_finds(hub_app, gguf_values(path, TENSOR))
-    assert hub.bytes_sent() < 2.5 * 2**20  # of which the search for the header's end takes 2
+    assert hub.bytes_sent() < MOST_READ
     assert hub_app.status_bytes("Read") == hub.bytes_sent()
     assert f"#model=o/m/m-Q4_K_M.gguf&view=tensor&tensor={TENSOR}" in hub_app.page.url
     assert not any("Referer" in seen.headers for seen in hub.seen)
