@@ -68,10 +68,10 @@ _BEHAVIOURS: dict[str, Callable[[Stretches], Iterator[str]]] = {
 }
 
 
-def _splitting(pattern: re.Pattern[str], behaviour: str, *, invert: bool = False) -> PreTokenizer:
+def _splitting(given: re.Pattern[str] | patterns.Finder, behaviour: str, *, invert: bool = False) -> PreTokenizer:
     if behaviour not in _BEHAVIOURS:
         raise UnsupportedError(f"ggufscope does not know the behavior {quoted(behaviour)}")
-    arrange = _BEHAVIOURS[behaviour]
+    arrange, pattern = _BEHAVIOURS[behaviour], patterns.own(given) if isinstance(given, re.Pattern) else given
     if invert:
         return lambda word, _: arrange((part, not is_match) for part, is_match in patterns.stretches(pattern, word))
     return lambda word, _: arrange(patterns.stretches(pattern, word))
