@@ -83,3 +83,31 @@ def test_a_type_that_only_gguf_knows_is_decoded_by_gguf(tmp_path, monkeypatch):
     with ggufscope.open(tmp_path / "m") as model:
         assert (model.tensors["t"].type, model.findings) == ("Q5_1", [])
         assert_same_bits(model.values("t"), gguf_values(tmp_path / "m", "t"))
+
+
+@given(name=st.sampled_from(list(SHAPES)), data=st.data())
+def test_indices_and_lists_choose_as_in_numpy(shapes, name, data):
+    model, expected = shapes
+    matrix = expected[name].reshape(-1, SHAPES[name][-1])
+    indices = [st.integers(-n, n - 1) for n in matrix.shape]
+    rows, cols = (data.draw(i | st.lists(i, max_size=6) | st.builds(slice, i, i)) for i in indices)
+    assert_same_bits(model.values(name, rows, cols), np.asarray(matrix[rows][..., cols]))
+
+
+def test_arrays_ranges_and_masks_choose_too(shapes):
+    model, expected = shapes
+    wide = expected["wide"]
+    for rows in (np.int64(4), np.array([4, 0, 4], np.uint8), range(0, 5, 2), wide[:, 0] > 0):
+        assert_same_bits(model.values("wide", rows), wide[rows])
+    assert_same_bits(model.values("stack", cols=[7, 2]), expected["stack"][..., [7, 2]])
+    for wrong, complaint in ((5, "no 5"), ([0, -6], "no -6"), (1.5, "must be"), ([[1]], "must be"), ("1:3", "must be")):
+        with pytest.raises(ggufscope.Error, match=complaint):
+            model.values("wide", wrong)
+
+
+def test_far_rows_of_a_remote_tensor_come_without_those_between(hub, synthetic):
+    hub.add("o/r", synthetic / "m-BF16.gguf")
+    with ggufscope.open("o/r") as model:
+        name, before = "token_embd.weight", hub.bytes_sent()
+        assert_same_bits(model.values(name, [-1, 1]), gguf_values(synthetic / "m-BF16.gguf", name)[[-1, 1]])
+        assert hub.bytes_sent() - before < model.tensors[name].bytes / 4
