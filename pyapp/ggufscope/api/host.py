@@ -2,13 +2,14 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from ggufscope.arch.layers import Layout, layout_of
 from ggufscope.model import Model
 from ggufscope.overview import Overview, overview_of
-from ggufscope.tokenizer.loading import tokenizer_of
-from ggufscope.tokenizer.vocabulary import Tokenizer
+
+if TYPE_CHECKING:
+    from ggufscope.tokenizer.vocabulary import Tokenizer
 
 T = TypeVar("T")
 
@@ -33,5 +34,7 @@ class Hosted:
         layout = await self.layout()
         return await self.host.once("overview", lambda: overview_of(self.model, layout))
 
-    async def tokenizer(self) -> Tokenizer:
+    async def tokenizer(self) -> "Tokenizer":
+        from ggufscope.tokenizer.loading import tokenizer_of  # the page's first view does not wait for it
+
         return await self.host.once("tokenizer", lambda: tokenizer_of(self.model))

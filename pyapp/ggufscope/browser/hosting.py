@@ -8,7 +8,6 @@ from ggufscope import limits
 from ggufscope.api.host import Hosted
 from ggufscope.browser.engine import Engine
 from ggufscope.errors import Error
-from ggufscope.tokenizer.chat.rendering import CrashError
 
 T = TypeVar("T")
 
@@ -23,6 +22,8 @@ class _Host:
 
     async def render(self, request: str) -> str:
         """In a worker of its own (web/src/engine/isolation.ts)."""
+        from ggufscope.tokenizer.chat.rendering import CrashError  # the first view does not wait for it
+
         job = self.engine.host.render(request, limits.TEMPLATE_SECONDS.most, limits.TEMPLATE_MEMORY.most)
         try:
             outcome = await job.outcome

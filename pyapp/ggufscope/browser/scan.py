@@ -135,7 +135,7 @@ async def scan_grid(
         if not (readings := [by_key[key] for key in slot.keys if key in by_key]):
             return _UNREAD, "Not read by a full scan"
         figures = _figures(readings)
-        text = f"RMS {figures['rms']:.4g} · largest {figures['largest']:.4g} · {share_text(figures['zeros'], 2)} zeros"
+        text = f"RMS {figures['rms']:.4g} · max abs {figures['largest']:.4g} · {share_text(figures['zeros'], 2)} zeros"
         if any(each.non_finite for each in readings):
             return _NON_FINITE, f"{text} · holds NaN or infinities"
         return figures[measure] if figures["largest"] else _ALL_ZERO, text

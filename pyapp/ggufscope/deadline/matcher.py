@@ -3,6 +3,7 @@
 import faulthandler
 import marshal
 import re
+import signal
 import sys
 from array import array
 from collections.abc import Iterator
@@ -18,16 +19,28 @@ def spans(pattern: re.Pattern[str], text: str) -> Iterator[tuple[int, int]]:
         at = end if end > start else end + 1
 
 
+def _end_after(seconds: float) -> None:
+    """End the process then, even in mid-match and if the parent is gone. 0 calls that off."""
+    if sys.platform != "win32":
+        signal.setitimer(signal.ITIMER_REAL, seconds)
+    elif seconds:
+        faulthandler.dump_traceback_later(seconds, exit=True)  # it starts a thread, which is slower
+    else:
+        faulthandler.cancel_dump_traceback_later()
+
+
 def main() -> None:
+    if sys.platform != "win32":  # the parent may have ignored or blocked it
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGALRM])
     patterns: list[re.Pattern[str]] = []
     while True:
         number, new, text, seconds = marshal.load(sys.stdin.buffer)  # which ends the script when the parent ends
-        # Its watchdog needs neither signals nor the interpreter, and ends the process even if the parent is gone.
-        faulthandler.dump_traceback_later(seconds, exit=True)
+        _end_after(seconds)
         if new:
             patterns.append(re.compile(*new))
         found = array("q", chain.from_iterable(spans(patterns[number], text)))
-        faulthandler.cancel_dump_traceback_later()
+        _end_after(0)
         marshal.dump(found.tobytes(), sys.stdout.buffer)
         sys.stdout.buffer.flush()
 

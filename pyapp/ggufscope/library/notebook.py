@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _MOST_ROWS, _WIDEST = 200, 200
 _STYLE = """<style>
 .ggufscope table { margin: 4px 0 }
-.ggufscope :is(th, td) { text-align: left !important }
+.ggufscope :is(th, td) { padding: 2px 8px; text-align: left !important }
 .ggufscope .number { text-align: right !important }
 .ggufscope .error { color: #e03131 }
 .ggufscope .warning { color: #c77700 }

@@ -68,7 +68,7 @@ def _values(comparison: Comparison) -> Section:
             figures = [f"{errors.rmse:.4g}", *shares, cosine, f"{errors.largest:.4g}", at]
         remark = verdict.remark_on(result) if result.cause or not errors else ""
         rows.append([result.pair.own.key, *figures, " ".join(filter(None, (verdict.transform_of(result), remark)))])
-    headings = ["Tensor", "RMSE", "Relative", *weighted, "Cosine", "Largest", "At", "Transform or cause"]
+    headings = ["Tensor", "RMSE", "Relative", *weighted, "Cosine", "Max abs", "At", "Transform or cause"]
     title = f"Values that differ ({plural(len(rows), 'pair')}, the worst first)"
     return Section(title, [Table(headings, rows, right=range(1, 5 + len(weighted)))], folded=True)
 
