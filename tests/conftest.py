@@ -11,6 +11,8 @@ import pytest
 from filelock import FileLock
 from hypothesis import settings
 
+from ggufscope.native.host import hosted
+from ggufscope.native.isolation import in_subprocess
 from ggufscope.sources import client
 from tests.support import conversions, ggml, real_files, servers, synthetic_files
 from tests.support.gguf_bytes import write
@@ -20,6 +22,7 @@ from tests.support.tiny_models import tiny_llama
 ROOT = Path(__file__).parent.parent
 NEEDS_LLAMA_CPP = "needs llama.cpp: set LLAMA_CPP to the folder that holds its bin/ and lib/"
 NOT_COMPARED = ("compared with llama.cpp", False)
+_RENDERED = {}
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
@@ -132,6 +135,18 @@ def cases(tmp_path_factory):
     for case in CASES:
         case.make(folder / case.file)
     return folder
+
+
+@pytest.fixture
+def render_once(monkeypatch):
+    """Where the template is not the subject: the sandbox is started once for each distinct request."""
+
+    async def render(request):
+        if request not in _RENDERED:
+            _RENDERED[request] = await in_subprocess(request)
+        return _RENDERED[request]
+
+    monkeypatch.setattr(type(hosted(None).host), "render", staticmethod(render))
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from tests.support.tiny_models import TEMPLATE, tiny_llama
 
 CHAT = "view=tokenizer&pane=chat"
 OVERFLOWING = """{% set ns = namespace(a=[]) %}
-{% for i in range(99999) %}{% set ns.a = [ns.a] %}{% endfor %}{{ ns.a | tojson }}"""
+{% for i in range(9999) %}{% set ns.a = [[[[[[[[[[ns.a]]]]]]]]]] %}{% endfor %}{{ ns.a | tojson }}"""
 
 
 def field(app, name):

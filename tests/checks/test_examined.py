@@ -15,6 +15,8 @@ from tests.support.command import COMMAND, run, run_json
 from tests.support.gguf_bytes import STR, Tensor, write
 from tests.support.tiny_models import TYPE_F16, TYPE_F32, tiny_llama, write_shards
 
+pytestmark = pytest.mark.usefixtures("render_once")
+
 
 def states(found):
     return " ".join(found["examined"][part]["state"] for part in ("header", "tokenizer", "template", "weights", "hash"))

@@ -11,6 +11,8 @@ from tests.support import ggml
 from tests.support.command import run, run_json
 from tests.support.tiny_models import write_shards
 
+pytestmark = pytest.mark.usefixtures("render_once")
+
 
 def sha256(path):
     return hashlib.sha256(path.read_bytes()).hexdigest()

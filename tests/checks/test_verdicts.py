@@ -11,6 +11,8 @@ from ggufscope import checks
 from tests.support.command import run, run_json
 from tests.support.reported_cases import CASES
 
+pytestmark = pytest.mark.usefixtures("render_once")
+
 PACKAGE = Path(ggufscope.__file__).parent
 HEALTHY = [
     "smol-BF16.gguf", "smol-Q8_0.gguf", "smol-Q4_K_M.gguf", "smol-IQ3_M.gguf", "smol-imatrix.gguf",

@@ -12,6 +12,8 @@ from tests.support.gguf_bytes import STR, U32, Tensor, write
 from tests.support.servers import Server, StaticFiles
 from tests.support.tiny_models import TEMPLATE, items, tiny_bpe_llama, write_shards
 
+pytestmark = pytest.mark.usefixtures("render_once")
+
 CHECKPOINT = "checkpoint"
 
 

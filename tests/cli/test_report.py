@@ -7,6 +7,8 @@ import pytest
 from tests.support.command import COMMAND, run, run_json
 from tests.support.gguf_bytes import ARR, F32, STR, U64, Tensor, write
 
+pytestmark = pytest.mark.usefixtures("render_once")
+
 
 def test_the_real_quant_has_its_known_figures(real):
     report = run_json("report", real / "smol-Q4_K_M.gguf")

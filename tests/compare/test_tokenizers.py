@@ -17,6 +17,8 @@ from tests.support.texts import random_texts
 from tests.support.tiny_models import BYTE, CONTROL, NORMAL, TEMPLATE, UNKNOWN, tiny_llama, write_safetensors
 from tests.support.vocabularies import USER_DEFINED, llama_tokenize, write_vocabulary
 
+pytestmark = pytest.mark.usefixtures("render_once")
+
 UNUSED = 5
 SPECIAL = ["<|endoftext|>", "<|im_start|>", "<|im_end|>", "<|other|>"]
 _WORDS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|%s| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
@@ -107,15 +109,17 @@ def assert_shown_text_differs(found, gguf, folder):
 
 @pytest.mark.parametrize("stated", [*CUTS, None])
 @pytest.mark.parametrize("true", CUTS)
-def test_a_pre_tokenizer_differs_just_when_llama_cpp_gives_other_ids(tmp_path, true, stated):
+def test_a_pre_tokenizer_differs_just_when_llama_cpp_gives_other_ids(has_llama_cpp, tmp_path, true, stated):
     folder = checkpoint(tmp_path / "hf", trained(true))
     gguf = converted(tmp_path / "m.gguf", trained(true), pre=stated)
     found, text = diff(gguf, folder), "\n".join(random_texts(1, 200))
-    assert found["differs"] == (llama_tokenize(gguf, text) != source_ids(folder, text))
+    assert not (found["differs"] and true == stated)
+    assert not has_llama_cpp or found["differs"] == (llama_tokenize(gguf, text) != source_ids(folder, text))
     assert found["complete"]
     if found["differs"]:
-        assert_shown_text_differs(found, gguf, folder)
         assert true in said(found).partition("Words are cut alike with")[2]
+        if has_llama_cpp:
+            assert_shown_text_differs(found, gguf, folder)
 
 
 @pytest.mark.parametrize(
@@ -138,12 +142,12 @@ def test_a_wrong_or_absent_key_is_a_difference(tmp_path, keys, sentence):
     assert found["differs"] and sentence in said(found)
 
 
-def test_two_ggufs_show_the_text_whose_ids_differ(tmp_path):
+def test_two_ggufs_show_the_text_whose_ids_differ(has_llama_cpp, tmp_path):
     a, b = (converted(tmp_path / f"{pre}.gguf", trained("dbrx"), pre=pre) for pre in ("dbrx", "qwen2"))
     found = diff(a, b)
     text = found["tokenizer"][0]["what"].removeprefix('ids of "')[:-1]
     assert text in said(found)
-    assert llama_tokenize(a, text) != llama_tokenize(b, text)
+    assert not has_llama_cpp or llama_tokenize(a, text) != llama_tokenize(b, text)
 
 
 ADDS_BOS = processors.TemplateProcessing(single=f"{SPECIAL[1]} $A", special_tokens=[(SPECIAL[1], 1)])
@@ -160,7 +164,7 @@ ADDS_BOS = processors.TemplateProcessing(single=f"{SPECIAL[1]} $A", special_toke
     ],
 )
 def test_another_stage_differs_from_a_checkpoint_and_from_a_gguf_unless_none_could_follow(
-    tmp_path, stages, is_convertible
+    has_llama_cpp, tmp_path, stages, is_convertible
 ):
     description = trained("qwen2")
     other = checkpoint(tmp_path / "other", changed(description, **stages))
@@ -169,7 +173,7 @@ def test_another_stage_differs_from_a_checkpoint_and_from_a_gguf_unless_none_cou
     found = both_ways(gguf, other)
     assert found["differs"] != is_convertible
     if isinstance(stages.get("normalizer"), normalizers.NFC):
-        assert llama_tokenize(gguf, "cafe\u0301") != source_ids(other, "cafe\u0301")
+        assert not has_llama_cpp or llama_tokenize(gguf, "cafe\u0301") != source_ids(other, "cafe\u0301")
         assert 'no setting that follows the checkpoint: "cafe\u0301' in said(found)
 
 
@@ -272,19 +276,20 @@ def sentencepiece():
 
 
 @pytest.mark.parametrize("kind", [word_piece, unigram, sentencepiece])
-def test_other_kinds_of_tokenizer_raise_an_alarm_only_when_wrong(tmp_path, kind):
+def test_other_kinds_of_tokenizer_raise_an_alarm_only_when_wrong(has_llama_cpp, network, tmp_path, kind):
     description, vocabulary, keys, wrong = kind()
     folder = checkpoint(tmp_path / "hf", description, config={"a": 1}, generation_config=None, tokenizer_config=None)
     gguf = write_vocabulary(tmp_path / "m.gguf", *vocabulary, **keys)
     found, text = both_ways(gguf, folder), "Nobody weighed the river, did they?"
     assert (found["differs"], found["complete"]) == (False, True)
-    assert llama_tokenize(gguf, text) == source_ids(folder, text)
+    assert not has_llama_cpp or llama_tokenize(gguf, text) == source_ids(folder, text)
     found = diff(write_vocabulary(gguf, *vocabulary, **keys | wrong), folder)
     assert found["differs"]
-    assert_shown_text_differs(found, gguf, folder)
+    if has_llama_cpp:
+        assert_shown_text_differs(found, gguf, folder)
 
 
-def test_unigram_may_lack_sentinels_as_the_converter_leaves_it_but_not_its_scores(tmp_path):
+def test_unigram_may_lack_sentinels_as_the_converter_leaves_it_but_not_its_scores(network, tmp_path):
     description, (model, tokens, types), keys, _ = unigram()
     folder = checkpoint(tmp_path / "hf", description, config={"a": 1}, generation_config=None, tokenizer_config=None)
     tokens[32000:], types[32000:] = [f"[PAD{i}]" for i in range(32000, 32100)], [UNUSED] * 100

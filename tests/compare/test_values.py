@@ -144,7 +144,7 @@ def test_a_remote_sample_keeps_to_its_budget_and_claims_no_identity(hub, tmp_pat
     values = {f"blk.{i}.ffn_up.weight": normal(512, 1024) for i in range(6)}
     local = write_gguf(tmp_path / "local.gguf", "llama", values)
     hub.add("o/r", write_gguf(tmp_path / "remote.gguf", "llama", values | {"blk.3.ffn_up.weight": normal(512, 1024)}))
-    found = diff(local, "o/r", budget=2**20)
+    found = diff(local, "o/r", budget="1M")
     assert [(pair["identical"], pair["sampled"]) for pair in found["tensors"]] == [
         (False if i == 3 else None, True) for i in range(6)
     ]

@@ -1,6 +1,5 @@
 """Whatever is done to a file, the result is a model or our own error."""
 
-import asyncio
 import contextlib
 import json
 import tracemalloc
@@ -12,14 +11,7 @@ from hypothesis import strategies as st
 from safetensors.numpy import save
 
 import ggufscope
-from ggufscope.arch.kinds import kind_of
-from ggufscope.arch.layers import layout_of
-from ggufscope.checks import check_header
-from ggufscope.checks.rule import Subject
 from ggufscope.errors import LimitError
-from ggufscope.overview import overview_of
-from ggufscope.reports import formats
-from ggufscope.reports.structure import Report
 from ggufscope.safe_json import check_depth
 from tests.support.forged import FORGED, write_forged
 from tests.support.gguf_bytes import ARR, F32, I32, STR, U16, U32, Tensor, write
@@ -57,12 +49,6 @@ def samples(tmp_path_factory):
     }
 
 
-async def report_on(model):
-    layout = await layout_of(model)
-    findings = await check_header(Subject(model, layout, kind_of(model)))
-    return Report(model, await overview_of(model, layout), model.findings + findings, full=True)
-
-
 def use_fully(path):
     """Returns the findings, or None if the file was refused."""
     try:
@@ -70,10 +56,9 @@ def use_fully(path):
     except ggufscope.Error:
         return None
     with model:
-        report = asyncio.run(report_on(model._model))
-        json.loads(formats.render(report, "json"))
+        json.loads(model.report("json", full=True))
         for form in ("text", "md", "html", "xml"):
-            formats.render(report, form).encode()
+            model.report(form, full=True).encode()
         for name in model.tensors:
             with contextlib.suppress(ggufscope.Error):
                 model.values(name)

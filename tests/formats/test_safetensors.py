@@ -8,9 +8,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
 import ggufscope
-from ggufscope.arch.summary import summarise
 from tests.support.command import run_json
-from tests.support.inner import model_of
 from tests.support.reference import assert_same_bits
 from tests.support.tiny_models import write_safetensors
 
@@ -137,7 +135,8 @@ def test_a_broken_config_is_a_warning(checkpoint, text):
 )
 def test_the_summary_knows_other_ways_to_write_a_config(checkpoint, config, field, expected):
     (checkpoint / "config.json").write_text(json.dumps(config))
-    assert getattr(summarise(model_of(checkpoint)), field) == expected
+    with ggufscope.open(checkpoint) as model:
+        assert getattr(model.summary, field) == expected
 
 
 def test_packed_weights_are_labelled(tmp_path):

@@ -11,6 +11,8 @@ from tests.support.gguf_bytes import ARR, STR, U32, Tensor, write
 from tests.support.servers import TOKEN
 from tests.support.tiny_models import tiny_llama, write_shards
 
+pytestmark = pytest.mark.usefixtures("render_once")
+
 HOSTILE = "<img src=x>|\\|`a``*b*[c](d)</details>&amp;\x1b[2J\r\n# e @f ]]>\ufffe"
 SHOWN = "<img src=x>|\\|`a``*b*[c](d)</details>&amp;\\x1b[2J\\r\\n# e @f ]]>\ufffe"
 OUR_TAGS = {

@@ -16,6 +16,8 @@ from tests.support.reference import assert_same_bits, gguf_values
 from tests.support.servers import COMMIT, TOKEN
 from tests.support.tiny_models import write_safetensors, write_shards
 
+pytestmark = pytest.mark.usefixtures("render_once")
+
 LAST = "output.weight"  # past the first read
 
 

@@ -1,20 +1,14 @@
-"""A checkpoint and its GGUF, written by `safetensors` and `gguf`, and comparing them without starting a process."""
+"""A checkpoint and its GGUF, written by `safetensors` and `gguf`, and comparing them."""
 
-import asyncio
 import json
 
 import gguf
 import numpy as np
 from safetensors.numpy import save_file
 
-from ggufscope.compare.comparison import Comparison
-from ggufscope.compare.tokens import token_changes
-from ggufscope.native.isolation import in_subprocess
-from ggufscope.native.opening import open_on
-from ggufscope.reports.diff import diff_of
+import ggufscope
 from ggufscope.reports.strict_json import strict
-from ggufscope.sources.native import NativeHost
-from ggufscope.tokenizer.loading import tokenizer_of
+from tests.support.inner import model_of
 
 HIDDEN, HEADS, KV_HEADS, HEAD = 32, 4, 2, 8
 CONFIG = {"hidden_size": HIDDEN, "num_attention_heads": HEADS, "num_key_value_heads": KV_HEADS}
@@ -62,22 +56,9 @@ def write_gguf(path, architecture, tensors, keys=(), kind=None):
 
 
 def opened(*paths):
-    async def work():
-        return [await open_on(NativeHost(), str(path)) for path in paths]
-
-    return asyncio.run(work())
+    return [model_of(path) for path in paths]
 
 
 def diff(a, b, *rules, pattern=None, budget=None, imatrix=None):
     """What `ggufscope diff --json` prints."""
-
-    async def work():
-        host = NativeHost()
-        models = [path and await open_on(host, str(path)) for path in (a, b, imatrix)]
-        comparison = await Comparison.of(*models[:2], rules, pattern)
-        await comparison.run(budget, models[2])
-        tokens = await token_changes(*models[:2], tokenizer_of, in_subprocess)
-        await host.close()
-        return strict(diff_of(comparison, tokens))
-
-    return asyncio.run(work())
+    return strict(ggufscope.diff(a, b, pair=rules, tensors=pattern, budget=budget, imatrix=imatrix))

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from ggufscope.formats.opening import entry_of, open_model
+from ggufscope.native.opening import open_on
 from ggufscope.sources.native import NativeHost
 
 
@@ -12,8 +12,7 @@ def model_of(name):
     async def work():
         host = NativeHost()
         try:
-            location = await host.locate(name)
-            return await open_model(location.folder, await entry_of(location))
+            return await open_on(host, name)
         finally:
             await host.close()
 
