@@ -1,6 +1,5 @@
 """Reading the weights, for the Checks view."""
 
-import math
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
@@ -14,7 +13,7 @@ from ggufscope.browser.grid import Grid, LegendEntry, ScalePainter, grid_of
 from ggufscope.checks.examination import Examination
 from ggufscope.checks.examined import FileHash
 from ggufscope.checks.values.plan import REMOTE_BUDGET
-from ggufscope.checks.values.reading import Reading
+from ggufscope.checks.values.reading import pooled
 from ggufscope.model import Model
 from ggufscope.sources.client import Client
 from ggufscope.sources.hub import HubFolder
@@ -115,15 +114,6 @@ async def scan_hashes(engine: Engine, model: int) -> str:
     return "".join(f"{line}\n" for line in (await examination(engine, model)).scans.manifest())
 
 
-def _figures(readings: list[Reading]) -> dict[str, float]:
-    count = sum(each.measured for each in readings) or 1
-    return {
-        "rms": math.sqrt(sum(each.squares for each in readings) / count),
-        "largest": max(each.largest for each in readings),
-        "zeros": sum(each.zeros for each in readings) / count,
-    }
-
-
 async def scan_grid(
     engine: Engine, model: int, stack: int, page: int, measure: Literal["rms", "largest", "zeros"]
 ) -> Grid:
@@ -134,7 +124,7 @@ async def scan_grid(
     def read(slot: Slot) -> tuple[float | LegendEntry, str]:
         if not (readings := [by_key[key] for key in slot.keys if key in by_key]):
             return _UNREAD, "Not read by a full scan"
-        figures = _figures(readings)
+        figures = pooled(readings)
         text = f"RMS {figures['rms']:.4g} · max abs {figures['largest']:.4g} · {share_text(figures['zeros'], 2)} zeros"
         if any(each.non_finite for each in readings):
             return _NON_FINITE, f"{text} · holds NaN or infinities"

@@ -6,7 +6,6 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from fnmatch import fnmatchcase
 from functools import partial
 
 from ggufscope import jobs
@@ -23,6 +22,7 @@ from ggufscope.sources.cache import PAGE
 from ggufscope.text import quoted, share_text, suggestion
 from ggufscope.weights.matrix import UnreadableError
 from ggufscope.weights.parameters import Parameter
+from ggufscope.weights.selection import matches
 
 SAMPLE_BYTES = 40 * 2**20
 _LEAST_SHARE = 8 * PAGE  # bytes of a sample for one pair; the cache fetches whole pages, at both ends on both sides
@@ -71,11 +71,6 @@ def _bytes(pair: Pair, *, remote: bool = False) -> int:
     own, other = pair.own.matrix, pair.other.matrix
     sizes = [sum(x.tensor.bytes for x in each.leaves if not (remote and x.source.local)) for each in (own, other)]
     return sizes[0] + sizes[1] * min(own.size, other.size) // (other.size or 1)
-
-
-def matches(name: str, pattern: str | None) -> bool:
-    """A shell pattern, or a plain part of a name."""
-    return pattern is None or pattern in name or fnmatchcase(name, pattern)
 
 
 class Comparison:

@@ -38,9 +38,13 @@ class Selection:
         return result
 
 
+def matches(name: str, pattern: str | None) -> bool:
+    """A shell pattern, or a plain part of a name."""
+    return pattern is None or pattern in name or fnmatchcase(name, pattern)
+
+
 def matching(model: str, names: Collection[str], pattern: str | None) -> list[str]:
-    """`pattern` is a shell pattern, or a plain part of a name."""
-    found = [name for name in names if pattern is None or pattern in name or fnmatchcase(name, pattern)]
+    found = [name for name in names if matches(name, pattern)]
     if pattern is not None and not found:
         raise Error(f"No tensor of {model} matches {quoted(pattern)}.{suggestion(pattern, names)}")
     return found

@@ -152,3 +152,13 @@ class Reading:
         self.squares += float(np.einsum("i,i->", wide, wide))
         self.largest = max(self.largest, float(sizes.max(initial=0)))
         self.zeros += int(np.count_nonzero(sizes == 0))
+
+
+def pooled(readings: list[Reading]) -> dict[str, float]:
+    """Of several tensors as one, such as the experts of a layer. `zeros` is a share."""
+    count = sum(each.measured for each in readings) or 1
+    return {
+        "rms": math.sqrt(sum(each.squares for each in readings) / count),
+        "largest": max(each.largest for each in readings),
+        "zeros": sum(each.zeros for each in readings) / count,
+    }
