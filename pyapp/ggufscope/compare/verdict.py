@@ -147,7 +147,7 @@ def _header_sentences(comparison: Comparison, tokens: TokenChanges) -> Iterator[
     guessed = sum(result.pair.basis in ("role", "shape") for result in results)
     yield _pairs_text(comparison) + f", {guessed:,} of them guessed by role or shape" * bool(guessed) + "."
     if any(result.pair.guessing for result in results):
-        yield "The conversion of some of these is not known. Their transforms are found by trying, so a wrong one would pass."
+        yield "No record covers some of these. Their transforms are found by trying, so a wrong one would pass."
     yield from _header_differences(comparison, tokens)
     aside = defaultdict(list)
     for each in comparison.unpaired:
