@@ -27,6 +27,7 @@ def expect_at(app, title, size, cell, text):
     y, x = ((np.array(cell) + 0.5) * cell_size).tolist()
     heat.hover(position={"x": x, "y": y})
     expect(region.locator("output")).to_have_text(f"[{cell[0]}, {cell[1]}] {text}")
+    x -= max(cell_size[1] / 2 - 12, 0)  # clear of the number in the middle of a large cell
     patch = app.page.screenshot(clip={"x": box["x"] + x - 5, "y": box["y"] + y - 5, "width": 10, "height": 10})
     return len(Image.open(io.BytesIO(patch)).getcolors()) > 1
 

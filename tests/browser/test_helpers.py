@@ -59,8 +59,14 @@ def test_helpers_start_for_a_large_model_share_its_picture_and_end_with_it(new_a
     app = with_two_cores(new_app)
     assert len(app.page.workers) == 1
     helper = open_with_helper(app, path)
+    app.page.workers[0].evaluate(NOTE_READS)
+    before, size = app.status_bytes("Read"), 2 * rows * cols
     app.show("w")
-    assert helper.evaluate("self.bytesRead")
+    expect(app.page.get_by_role("region", name="Distribution")).to_contain_text("NaN8")
+    # The helper takes the statistics, and at least the first two tiles. What it failed at would be read twice.
+    in_first, in_helper = (worker.evaluate("bytesRead") for worker in (app.page.workers[0], helper))
+    assert in_helper >= size + size / 16 and in_first + in_helper < 2.2 * size
+    assert app.status_bytes("Read") - before == pytest.approx(in_first + in_helper, abs=1000)
     magenta = (app.pixels() == [0xFF, 0x2B, 0xD6]).all(axis=2).any(axis=1)
     assert np.count_nonzero(np.diff(np.flatnonzero(magenta)) > 30) == 7  # so eight rings
     with helper.expect_event("close"):

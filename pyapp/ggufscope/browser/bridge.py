@@ -6,7 +6,6 @@ import gc
 import logging
 import time
 from collections.abc import Callable
-from contextvars import ContextVar
 from importlib import import_module
 from typing import Any
 
@@ -17,21 +16,20 @@ from pyodide.ffi import JsProxy, jsnull, to_js
 from ggufscope import deadline, jobs, notes
 from ggufscope.browser.calls import function_of
 from ggufscope.browser.engine import Engine
-from ggufscope.browser.handover import Helpers
 from ggufscope.browser.host import Host
+from ggufscope.browser.worker_pool import Helpers, serving
 from ggufscope.errors import ChangedError, Error
 
 _SECONDS_BETWEEN_REPORTS = 0.25
 # By role: what is imported while nobody waits, in the order in which it will be needed.
 _IMPORTED_AHEAD = {
-    "main": "models overview grid gguf tensor_info tensor lending checks",
-    "helper": "lending tensor",
+    "main": "models overview grid gguf tensor_info tensor checks",
+    "helper": "heatmap tensor",
 }
 # Nobody watches the first kind, so it stands still while one of the second runs.
-_PATIENT = ("check_header", "check_tokenizer", "run_scan", "compare_values", "take_over")
-_URGENT = ("tensor_info", "tile", "sample", "drawing_tile", "drawing_sample")
+_PATIENT = ("check_header", "check_tokenizer", "run_scan", "compare_values")
+_URGENT = ("tensor_info", "matrix_tile", "matrix_sample")
 _PATIENCE_SECONDS = 0.1
-_call: ContextVar[str] = ContextVar("call", default="")
 
 
 def _plain(value: Any) -> Any:
@@ -93,10 +91,11 @@ class Bridge:
             import_module(name if name == "gguf" else f"ggufscope.browser.{name}")
 
     async def _give_way(self) -> None:
-        if _call.get() in _URGENT:
+        call, _ = serving.get()
+        if call in _URGENT:
             self._urgent_until = time.monotonic() + _PATIENCE_SECONDS
         await self._engine.host.turn()
-        while _call.get() in _PATIENT and time.monotonic() < self._urgent_until:
+        while call in _PATIENT and time.monotonic() < self._urgent_until:
             await asyncio.sleep(_PATIENCE_SECONDS)
 
     def start(self, job: int, name: str, arguments: Any) -> asyncio.Task[Any]:
@@ -121,7 +120,7 @@ class Bridge:
                 self._report(job, doing, done / total if total else -1.0)
 
         jobs.on_progress.set(progress)
-        _call.set(name)
+        serving.set((name, job))
         if name in _URGENT:
             self._urgent_until = time.monotonic() + _PATIENCE_SECONDS
         try:

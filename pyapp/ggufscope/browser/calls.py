@@ -7,8 +7,7 @@ from typing import Any
 # By module. Each is imported at its first call, so that the engine starts without those of views that nobody opens.
 _CALLS = {
     "models": "survey open_files open_link verify close",
-    "lending": "lend warm_up borrow",
-    "handover": "take_over",
+    "worker_pool": "take_over warm_up",
     "upgrade": "upgrade_gguf",
     "overview": "overview",
     "grid": "layer_grid grid_tensor",
@@ -18,7 +17,7 @@ _CALLS = {
     "tree": "tree_rows tree_place tree_members",
     "file_map": "file_map mapped_tensors",
     "tensor_info": "tensor_info token_labels find_tokens",
-    "tensor": "picture_cost tile sample anatomy locate measuring_cost measure export_region",
+    "tensor": "locate measuring_cost measure export_region",
     "tables": "number_lines byte_lines",
     "graph": "model_graph",
     "chat": "chat_templates render_chat",
@@ -28,10 +27,10 @@ _CALLS = {
         compare_models compare_headers change_rows tensor_names compare_values value_state result_rows compare_grid
         compare_report
     """,
-    "same_slice": "same_slice residual_of",
-    "drawings": "drawing_cost drawing_tile drawing_sample drawn_value",
+    "side_by_side": "side_by_side residual_of",
+    "heatmap": "matrix_cost matrix_tile matrix_sample matrix_value",
     "companions": """
-        imatrix_info imatrix_grid importance_drawing column_importance directions_info adapter_info adapter_drawing
+        imatrix_info imatrix_grid importance_matrix column_importance directions_info adapter_info adapter_matrix
     """,
     "run": "run_plan listed_fits",
 }

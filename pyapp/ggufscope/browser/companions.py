@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from ggufscope.arch.layers import Slot
 from ggufscope.arch.tensor_names import layer_number, split_layer
 from ggufscope.browser import overview
-from ggufscope.browser.drawings import Drawing, WithGaps, drawing
 from ggufscope.browser.engine import Engine
 from ggufscope.browser.grid import Grid, LegendEntry, ScalePainter, grid_of
+from ggufscope.browser.heatmap import MatrixInfo, WithGaps, register
 from ggufscope.compare import importance
 from ggufscope.compare.adapter import Adapter, Target, adapter_of, short_name, with_own_alpha
 from ggufscope.compare.control_vector import ControlVector, control_vector_of
@@ -48,8 +48,8 @@ class DirectionRow:
 @dataclass(frozen=True)
 class ControlVectorInfo:
     sentences: list[str]
-    values: Drawing
-    cosines: Drawing
+    values: MatrixInfo
+    cosines: MatrixInfo
     rows: list[DirectionRow]
     problems: list[str | None]  # for each of the others, why it has no cosines with this one
 
@@ -127,17 +127,17 @@ async def imatrix_grid(engine: Engine, model: int, page: int, measure: Literal["
     return replace(grid, rows=rows, more_rows=0)
 
 
-async def importance_drawing(engine: Engine, model: int, name: str) -> Drawing:
+async def importance_matrix(engine: Engine, model: int, name: str) -> MatrixInfo:
     name = name.removesuffix(SUMS)
     try:
         found = await importance.importance_of(engine.model(model), name)
     except UnreadableError as error:
-        return drawing(engine, (model,), name, Unreadable((), str(error)), name)
+        return register(engine, (model,), name, Unreadable((), str(error)), name)
     if not found.reached.any():
-        return drawing(engine, (model,), name, Unreadable((), "Calibration never reached this tensor."), name)
+        return register(engine, (model,), name, Unreadable((), "Calibration never reached this tensor."), name)
     rows, cols = (np.logical_not(found.reached.any(axis=axis)) for axis in (1, 0))
     matrix = WithGaps(InMemory(found.means), "no data", rows, cols)
-    return drawing(engine, (model,), name, matrix, name, "experts × columns" if matrix.rows > 1 else "by column")
+    return register(engine, (model,), name, matrix, name, "experts × columns" if matrix.rows > 1 else "by column")
 
 
 async def column_importance(
@@ -186,8 +186,8 @@ async def directions_info(engine: Engine, model: int, others: list[int]) -> Cont
     by_layer = WithGaps(InMemory(angles), "no cosine", undefined, undefined)
     return ControlVectorInfo(
         _said(engine.model(model), _about_control_vector(vector)),
-        drawing(engine, (model,), "directions", by_dimension, "Control vector", "layer × dimension"),
-        drawing(engine, (model,), "cosines", by_layer, "Cosines", "layer × layer"),
+        register(engine, (model,), "directions", by_dimension, "Control vector", "layer × dimension"),
+        register(engine, (model,), "cosines", by_layer, "Cosines", "layer × layer"),
         rows,
         [problem for _, problem in between],
     )
@@ -243,11 +243,11 @@ async def adapter_info(engine: Engine, model: int) -> AdapterInfo:
     return AdapterInfo(_said(opened, _about_adapter(opened, adapter)), list(map(_target_row, adapter.targets.values())))
 
 
-async def adapter_drawing(engine: Engine, model: int, name: str) -> Drawing:
+async def adapter_matrix(engine: Engine, model: int, name: str) -> MatrixInfo:
     opened, adapter = engine.model(model), await _adapter(engine, model)
     if name not in adapter.targets:
         raise Error(f"{opened.name} does not change {name}.")
     target = await with_own_alpha(opened, adapter.targets[name])
     product = "Unscaled B·A" if target.scaling.scale is None else f"{target.scaling.scale:.4g} × B·A"
     detail = "" if target.problem else f"{product}{', before DoRA rescales it' * adapter.is_dora}, {target.change.axes}"
-    return drawing(engine, (model,), name, target.change.matrix, short_name(name), detail)
+    return register(engine, (model,), name, target.change.matrix, short_name(name), detail)

@@ -67,7 +67,7 @@ class Engine:
         self.models: dict[int, Model] = {}
         self.listings: dict[int, Listing] = {}  # for ids whose link or folder held several models
         self.scans: dict[int, ScanRecord] = {}  # each outlives its model, until `pass_on_scans`
-        self.drawings: dict[str, tuple[tuple[int, ...], Matrix]] = {}  # by key, with the models that each is of
+        self.matrices: dict[str, tuple[tuple[int, ...], Matrix]] = {}  # by key, with the models that each is of
         self._shared: dict[tuple[tuple[int, ...], str], _Shared] = {}
 
     def model(self, model: int) -> Model:
@@ -111,6 +111,6 @@ class Engine:
         closed = self.models.pop(model, None)
         for source in closed.sources if closed else ():
             source.close()
-        self.drawings = {key: kept for key, kept in self.drawings.items() if model not in kept[0]}
+        self.matrices = {key: kept for key, kept in self.matrices.items() if model not in kept[0]}
         for key in [key for key in self._shared if model in key[0]]:
             self._shared.pop(key).task.cancel()

@@ -95,7 +95,7 @@ async def _row(label: str, members: list[Member]) -> GraphRow:
         for slot in member.slots:
             types.update(tensor.type for tensor in slot.tensors)
             shapes |= {tensor.shape for tensor in slot.tensors}
-            await jobs.progress("Drawing the graph")
+            await jobs.progress("MatrixInfo the graph")
     first = members[0].slots[0]
     shape = shorten(shape_text(shapes.pop()), _NAME_WIDTH) if len(shapes) == 1 else "shapes differ"
     if len(members) == 1 and len(first.keys) > 1:

@@ -38,8 +38,8 @@ class Host(Protocol):
     def helpers(self) -> int:
         """How many there are, with those that are still starting."""
 
-    def hand_over(self, task: Any) -> Any:
-        """A job in a helper, like `render`'s. Its outcome is null if none was free, or if it failed."""
+    def hand_over(self, task: Any, job: int) -> Any:
+        """A part of `job` in a helper, like `render`'s. Its outcome is null if none was free, or if it failed."""
 
 
 class FileSource(Source):

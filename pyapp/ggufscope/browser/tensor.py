@@ -2,18 +2,17 @@
 
 import io
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ggufscope import limits
+from ggufscope import jobs, limits
 from ggufscope.browser.engine import Engine
-from ggufscope.weights import explain, exports, pictures, statistics
-from ggufscope.weights.explain import Anatomy
+from ggufscope.weights import explain, exports, statistics
 from ggufscope.weights.matrix import Stored
 from ggufscope.weights.modes import modes_of
-from ggufscope.weights.pictures import Picture
 from ggufscope.weights.region import extent
 from ggufscope.weights.selection import select_values
 from ggufscope.weights.statistics import Statistics
@@ -23,36 +22,6 @@ from ggufscope.weights.statistics import Statistics
 class Position:
     row: int
     col: int
-
-
-def _shown(engine: Engine, model: int, tensor: str, mode: str) -> Stored:
-    weights = engine.weights(model, tensor)
-    return Stored(weights, modes_of(weights.kind)[mode].show)
-
-
-async def picture_cost(engine: Engine, model: int, tensor: str, rows: list[int], cols: list[int]) -> int:
-    """The bytes that it would download."""
-    return engine.weights(model, tensor).cost(range(*rows), range(*cols))
-
-
-async def tile(
-    engine: Engine, model: int, tensor: str, mode: str, rows: list[int], cols: list[int], steps: list[int], line: bool
-) -> Picture:
-    matrix = _shown(engine, model, tensor, mode)
-    if line:
-        return await pictures.envelope(matrix, rows[0], range(*cols), steps[1])
-    return await pictures.exact(matrix, range(*rows), range(*cols), *steps)
-
-
-async def sample(
-    engine: Engine, model: int, tensor: str, mode: str, rows: list[int], cols: list[int], height: int, col_step: int
-) -> Picture | None:
-    matrix = _shown(engine, model, tensor, mode)
-    return await pictures.sampled(matrix, range(*rows), range(*cols), height, col_step)
-
-
-async def anatomy(engine: Engine, model: int, tensor: str, row: int, col: int) -> Anatomy:
-    return await explain.explain(Stored(engine.weights(model, tensor)), row, col)
 
 
 async def locate(engine: Engine, model: int, tensor: str, index: str, rows: list[int]) -> Position:
@@ -74,7 +43,9 @@ async def measuring_cost(engine: Engine, model: int, tensor: str, rows: list[int
 
 
 async def measure(engine: Engine, model: int, tensor: str, rows: list[int]) -> Statistics:
-    return await statistics.statistics(Stored(engine.weights(model, tensor)), range(*rows))
+    weights, span = engine.weights(model, tensor), range(*rows)
+    work = partial(statistics.statistics, Stored(weights), span)
+    return await jobs.elsewhere(work, extent(span) * weights.row_bytes) or await work()
 
 
 async def export_region(
@@ -96,5 +67,6 @@ async def export_region(
         await exports.write_test_vectors(opened, found, row_slice, col_slice, file)
     else:
         write = exports.write_csv if form == "csv" else exports.write_npy
-        await write(select_values(_shown(engine, model, tensor, mode), row_slice, col_slice), file)
+        weights = engine.weights(model, tensor)
+        await write(select_values(Stored(weights, modes_of(weights.kind)[mode].show), row_slice, col_slice), file)
     return np.frombuffer(file.getbuffer(), np.uint8)

@@ -11,18 +11,18 @@ import numpy as np
 
 from ggufscope.arch.heads import Heads, heads_of
 from ggufscope.arch.tensor_names import in_other_layers, is_output, is_token_embedding
-from ggufscope.browser import colours
 from ggufscope.browser.engine import Engine
+from ggufscope.browser.heatmap import MatrixInfo, register
 from ggufscope.browser.tokens import tokenizer
 from ggufscope.browser.tree import reading_order
 from ggufscope.browser.vocabulary import token_index
 from ggufscope.errors import Error
 from ggufscope.model import Model, Tensor
-from ggufscope.quants.block import BlockType
 from ggufscope.text import from_utf8, plural, printable, quoted, shape_text, shorten
 from ggufscope.tokenizer import loading
 from ggufscope.tokenizer.spelling import to_bytes
 from ggufscope.tokenizer.vocabulary import Vocabulary
+from ggufscope.weights.matrix import Matrix, Stored, Unreadable
 from ggufscope.weights.modes import modes_of
 from ggufscope.weights.region import Weights
 
@@ -45,21 +45,16 @@ class Neighbours:
 @dataclass(frozen=True)
 class TensorInfo:
     name: str
-    label: str
-    type: str
-    colour: str
+    matrix: MatrixInfo  # what is drawn
     description: str
     leading: list[int]  # the axes before the last two; each index into them is a slice
     rows: int  # of one slice
     cols: int
-    problem: str | None  # why it cannot be drawn
     shortfall: str | None  # why only its first rows are drawn, as one matrix
     has_bytes: bool
+    mode: str
     modes: list[Labelled]
     number_width: int  # characters, at most
-    fits_float32: bool  # so that the cells of a picture are the values themselves
-    block: int  # weights in a block
-    sub_block: int  # weights that share every scale
     heads: list[Heads]
     has_tokens: bool
     in_order: Neighbours
@@ -88,14 +83,14 @@ def description(model: Model, tensor: Tensor) -> str:
     return f"{shape} · ne = {list(tensor.shape[::-1])}" if model.format == "gguf" else shape
 
 
-def _drawable(model: Model, tensor: Tensor) -> BlockType | str:
-    """The tensor's type, or why it cannot be drawn."""
+def _weights(model: Model, tensor: Tensor) -> Weights | str:
+    """Or why it cannot be drawn."""
     try:
         weights = Weights(model, tensor)
         weights.require(range(min(tensor.rows, 1)), range(tensor.cols))
     except Error as error:
         return str(error)
-    return weights.kind if tensor.size else f"{tensor.name} is empty: its shape is {shape_text(tensor.shape)}."
+    return weights if tensor.size else f"{tensor.name} is empty: its shape is {shape_text(tensor.shape)}."
 
 
 def _neighbours(names: list[str], name: str) -> Neighbours:
@@ -115,7 +110,8 @@ def near_names(wanted: str, names: Iterable[str]) -> list[str]:
     return [by_folded[name] for name in holding or difflib.get_close_matches(wanted, compared, _MOST_NEAR_NAMES, 0.4)]
 
 
-async def tensor_info(engine: Engine, model: int, tensor: str) -> TensorInfo | NoSuchTensor:
+async def tensor_info(engine: Engine, model: int, tensor: str, mode: str) -> TensorInfo | NoSuchTensor:
+    """A mode that its type lacks falls back to the value."""
     opened = engine.model(model)
     if tensor not in opened.tensors:
         elsewhere = " It may be in a missing shard." if None in opened.files.values() else ""
@@ -124,28 +120,28 @@ async def tensor_info(engine: Engine, model: int, tensor: str) -> TensorInfo | N
             tensor, message, [Labelled(name, printable(name)) for name in near_names(tensor, opened.tensors)]
         )
     found = opened.tensor(tensor)
-    kind = _drawable(opened, found)
-    blocked = None if isinstance(kind, str) or kind.float_layout else kind
-    present = found.rows if isinstance(kind, str) else Weights(opened, found).rows_present
+    weights = _weights(opened, found)
+    if isinstance(weights, str):
+        matrix: Matrix = Unreadable(found.shape, weights)
+        modes, present, dtype = {}, found.rows, np.dtype(np.float32)
+    else:
+        modes, present, dtype = modes_of(weights.kind), weights.rows_present, weights.kind.dtype
+        mode = mode if mode in modes else "value"
+        matrix = Stored(weights, modes[mode].show)
     whole = present == found.rows
     by_token = is_token_embedding(found.name) or is_output(found.name)
     return TensorInfo(
         name=tensor,
-        label=printable(tensor),
-        type=found.type,
-        colour=colours.of_type(found.type),
+        matrix=register(engine, (model,), ("tensor", tensor, mode), matrix, tensor, type=found.type),
         description=description(opened, found),
         leading=list(found.shape[:-2]) if whole else [],
         rows=found.shape[-2] if whole and len(found.shape) > 1 else present,
         shortfall=None if whole else f"The file holds only the first {present:,} of its {found.rows:,} rows.",
         cols=found.cols,
-        problem=kind if isinstance(kind, str) else None,
         has_bytes=opened.bytes_present(found) > 0,
-        modes=[] if isinstance(kind, str) else [Labelled(name, mode.label) for name, mode in modes_of(kind).items()],
-        number_width=14 if isinstance(kind, str) or kind.dtype.itemsize <= 4 else 32 if kind.dtype.kind == "c" else 24,
-        fits_float32=not isinstance(kind, str) and bool(np.can_cast(kind.dtype, np.float32)),
-        block=blocked.weights if blocked else 1,
-        sub_block=blocked.sub_block if blocked else 1,
+        mode=mode,
+        modes=[Labelled(name, each.label) for name, each in modes.items()],
+        number_width=14 if dtype.itemsize <= 4 else 32 if dtype.kind == "c" else 24,
         heads=heads_of(opened, found),
         has_tokens=by_token and len(found.shape) == 2 and await loading.is_at_hand(opened),
         in_order=_neighbours(await reading_order(engine, model), tensor),

@@ -35,14 +35,14 @@ export interface CallOptions {
   onProgress?: (progress: Progress) => void;
   /** It may run for hours, so `untilIdle` does not wait for it. */
   background?: boolean;
+  /** Those whose files it reads, where its arguments name none. */
+  models?: number[];
 }
 
 type State = { is: "starting" | "ready" } | { is: "failed"; reason: string };
 
 export const engineState = signal<State>({ is: "starting" });
 export const usage = signal<Usage>({ bytesRead: {}, memory: 0 });
-/** What each of the pool's workers has read. */
-export const helpersRead = signal<Record<string, Usage["bytesRead"]>>({});
 
 /** The state layer fills these in. */
 export const engineEvents = {
@@ -152,7 +152,8 @@ export async function callOn<Name extends keyof Calls>(
   try {
     const reply = await Promise.race([api.call(job, name, args), failed.promise]);
     if ("result" in reply) return reply.result as Calls[Name]["result"];
-    if (reply.failure === "changed" && "model" in args) engineEvents.changed(args.model, reply.message);
+    const [model, another] = "model" in args ? [args.model] : (options.models ?? []);
+    if (reply.failure === "changed" && model && !another) engineEvents.changed(model, reply.message);
     throw new EngineError(reply.failure, reply.message);
   } finally {
     running.delete(job);

@@ -1,8 +1,7 @@
 /** More workers for local models with large tensors. They start when such a model is open, and end with it. */
 
 import { proxy, type Remote, wrap } from "comlink";
-import type { Calls } from "./calls.gen";
-import { type CallOptions, call, callOn, helpersRead, introduceHelpers, onProgressOf, rest } from "./client";
+import { callOn, introduceHelpers, onProgressOf, type Progress, rest } from "./client";
 import { spawn } from "./spawn";
 import type { Listener, Pool, WorkerApi } from "./worker";
 
@@ -10,21 +9,23 @@ const REST_MS = 120;
 const DRAGS_OVER_MS = 1000;
 const CORES_FOR_BOTH = 4;
 const MOST_HELPERS = 3; // each holds a Python of about 60 MB, and more would wait for the disk
+// By call: how many of its tasks a helper takes, and whether a task is the whole call. A second tile is read while
+// the first is decoded. Other calls give a helper one piece at a time, and report their own progress.
+const TASKS: Record<string, { atOnce: number; reportsProgress?: boolean }> = {
+  matrix_tile: { atOnce: 2, reportsProgress: true },
+  measure: { atOnce: 1, reportsProgress: true },
+};
 
 interface Helper {
   worker: Worker;
   api: Remote<WorkerApi>;
   ready: boolean;
-  busy: number;
-  /** What the first worker has handed to it. */
-  task?: { ticket: number; abort: AbortController } | undefined;
-  /** By model and tensor: whether it could borrow it. */
-  borrowed: Map<string, Promise<boolean>>;
+  /** What the first worker has handed to it, by ticket. */
+  tasks: Map<number, { call: string; abort: AbortController }>;
   ended: AbortController;
 }
 
 let helpers: Helper[] = [];
-let busyInMain = 0;
 let postponed: ReturnType<typeof setTimeout> | undefined;
 const needing = new Set<number>();
 
@@ -41,14 +42,12 @@ function end(helper: Helper): void {
 function startHelper(): Helper {
   const worker = spawn("worker.js");
   const api = wrap<WorkerApi>(worker);
-  const helper: Helper = { worker, api, ready: false, busy: 0, borrowed: new Map(), ended: new AbortController() };
+  const helper: Helper = { worker, api, ready: false, tasks: new Map(), ended: new AbortController() };
   const lock = `ggufscope-${Math.random()}`;
   const listener: Listener = {
     note: () => {},
     progress: onProgressOf,
-    usage: ({ bytesRead }) => {
-      helpersRead.value = { ...helpersRead.value, [lock]: bytesRead };
-    },
+    usage: () => {}, // what it reads comes back with each result
     died: () => end(helper),
   };
   worker.onerror = () => end(helper);
@@ -64,17 +63,25 @@ function startHelper(): Helper {
 }
 
 const pool: Pool = {
-  async handOver(ticket, task) {
-    const helper = helpers.find((each) => each.ready && !each.task);
+  async handOver(ticket, task, job) {
+    const { atOnce, reportsProgress } = TASKS[task.call] ?? { atOnce: 1 };
+    const load = ({ tasks }: Helper) => [...tasks.values()].filter(({ call }) => call === task.call).length;
+    const [helper] = helpers
+      .filter((each) => each.ready && load(each) < atOnce)
+      .sort((a, b) => a.tasks.size - b.tasks.size);
     if (!helper) return null;
-    helper.task = { ticket, abort: new AbortController() };
-    const signal = AbortSignal.any([helper.ended.signal, helper.task.abort.signal]);
-    const result = await callOn(helper.api, "take_over", task, { signal, background: true }).catch(() => null);
-    helper.task = undefined;
+    const abort = new AbortController();
+    helper.tasks.set(ticket, { call: task.call, abort });
+    const signal = AbortSignal.any([helper.ended.signal, abort.signal]);
+    const onProgress = ({ doing, fraction }: Progress) => reportsProgress && onProgressOf(job, doing, fraction ?? -1);
+    const result = await callOn(helper.api, "take_over", task, { signal, onProgress, background: true }).catch(
+      () => null,
+    );
+    helper.tasks.delete(ticket);
     return result;
   },
   abandon(ticket) {
-    helpers.find(({ task }) => task?.ticket === ticket)?.task?.abort.abort();
+    for (const { tasks } of helpers) tasks.get(ticket)?.abort.abort();
   },
 };
 
@@ -107,47 +114,7 @@ export function helpWith(model: number): void {
 
 export function stopHelping(model: number): void {
   needing.delete(model);
-  for (const helper of helpers) {
-    if (!needing.size) end(helper);
-    else if (helper.ready) callOn(helper.api, "close", { model }, helper.ended).catch(() => {});
-  }
   if (needing.size) return;
-  helpersRead.value = {};
+  helpers.forEach(end);
   introduceHelpers(0, pool);
-}
-
-function borrows(helper: Helper, model: number, tensor: string): Promise<boolean> {
-  const key = `${model},${tensor}`;
-  const borrow = async () => {
-    const loan = await call("lend", { model, tensor });
-    if (loan) await callOn(helper.api, "borrow", { model, tensor, loan }, helper.ended);
-    return loan !== null;
-  };
-  if (!helper.borrowed.has(key))
-    helper.borrowed.set(
-      key,
-      borrow().catch(() => false),
-    );
-  return helper.borrowed.get(key) as Promise<boolean>;
-}
-
-/** In the least busy worker. A helper is preferred, so that the main one stays free for the pointer. */
-export async function spread<Name extends "tile" | "measure">(
-  name: Name,
-  args: Calls[Name]["args"],
-  options: CallOptions,
-): Promise<Calls[Name]["result"]> {
-  const [helper] = helpers.filter(({ ready }) => ready).sort((a, b) => a.busy - b.busy);
-  if (helper && needing.has(args.model) && helper.busy <= busyInMain) {
-    helper.busy++;
-    const signal = AbortSignal.any([helper.ended.signal, options.signal ?? helper.ended.signal]);
-    const work = async () =>
-      (await borrows(helper, args.model, args.tensor)) ? callOn(helper.api, name, args, { ...options, signal }) : null;
-    const result = await work()
-      .catch((error) => (helper.ended.signal.aborted ? null : Promise.reject(error)))
-      .finally(() => helper.busy--);
-    if (result) return result;
-  }
-  busyInMain++;
-  return call(name, args, options).finally(() => busyInMain--);
 }

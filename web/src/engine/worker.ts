@@ -22,13 +22,13 @@ export interface Listener {
   died(reason: string): void;
 }
 
-/** A piece of a scan or a comparison, for a helper. */
+/** A piece of work for a helper. */
 export type Task = Calls["take_over"]["args"];
 
 /** How the first worker reaches the helpers. */
 export interface Pool {
   /** Null if no helper was free, or if it failed. */
-  handOver(ticket: number, task: Task): Promise<Uint8Array | null>;
+  handOver(ticket: number, task: Task, job: number): Promise<Uint8Array | null>;
   abandon(ticket: number): void;
 }
 
@@ -72,9 +72,9 @@ function alarm(seconds: number): void {
   pyodide.setInterruptBuffer((seconds ? buffer : undefined) as unknown as Uint8Array);
 }
 
-function handOver(task: Task) {
+function handOver(task: Task, job: number) {
   const [ticket, pool] = [nextTicket++, helpers?.pool];
-  return { outcome: Promise.resolve(pool?.handOver(ticket, task)), abandon: () => void pool?.abandon(ticket) };
+  return { outcome: Promise.resolve(pool?.handOver(ticket, task, job)), abandon: () => void pool?.abandon(ticket) };
 }
 
 function buffersOf(result: unknown): ArrayBuffer[] {

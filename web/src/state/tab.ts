@@ -1,7 +1,6 @@
 /** One tab: where its model comes from, the model once it is open, and where the user is in it. */
 
 import { batch, type Signal, signal } from "@preact/signals";
-import { forgetTiles } from "../canvas/tiles";
 import type { Choice, ModelInfo } from "../engine/calls.gen";
 import { call, type Progress } from "../engine/client";
 import { stopHelping } from "../engine/pool";
@@ -108,7 +107,6 @@ export class Tab {
     if (!model) return;
     call("close", { model }).catch(() => {});
     stopHelping(model);
-    forgetTiles(model);
   }
 }
 

@@ -3,10 +3,10 @@
 import "./grid.css";
 import { useSignal } from "@preact/signals";
 import { useId, useMemo, useRef } from "preact/hooks";
-import { ARROWS } from "../canvas/gestures";
 import type { Grid } from "../engine/calls.gen";
 import { Swatch, Tooltip } from "./controls";
 import { countText, plural } from "./format";
+import { ARROWS } from "./gestures";
 
 const MOST_LABELS = 32;
 

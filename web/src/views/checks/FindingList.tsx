@@ -3,11 +3,11 @@
 import "./checks.css";
 import type { Finding, ModelInfo } from "../../engine/calls.gen";
 import { call } from "../../engine/client";
+import { closeUp } from "../../heatmap/address";
 import type { Action } from "../../state/notices";
 import type { Tab } from "../../state/tab";
 import { go } from "../../state/tabs";
 import { Button, CopyButton, SEVERITY_NAMES } from "../../ui/controls";
-import { closeUp } from "../tensor/address";
 import { showToken } from "../tokenizer/showToken";
 
 function linksOf(tab: Tab, model: ModelInfo, { code, tensor, key, token, at }: Finding): Action[] {
@@ -17,8 +17,8 @@ function linksOf(tab: Tab, model: ModelInfo, { code, tensor, key, token, at }: F
   };
   const showWeight = async () => {
     const [row = 0, col = 0] = at ?? [];
-    const info = await call("tensor_info", { model: model.id, tensor: tensor ?? "" });
-    go(tab, { view: "tensor", tensor: info.name, ...closeUp({ row, col }, info) });
+    const info = await call("tensor_info", { model: model.id, tensor: tensor ?? "", mode: "value" });
+    go(tab, { view: "tensor", tensor: info.name, ...("near" in info ? {} : closeUp({ row, col }, info)) });
   };
   const links = [
     (code.startsWith("template-") || key?.startsWith("tokenizer.chat_template")) && {

@@ -1,16 +1,17 @@
 /** A LoRA: what it changes, and by how much. */
 
+import "./companions.css";
 import { useSignal } from "@preact/signals";
 import { useLayoutEffect } from "preact/hooks";
 import type { TargetRow } from "../../engine/calls.gen";
 import { call } from "../../engine/client";
+import { Heatmap } from "../../heatmap/Heatmap";
+import { SliceNumber } from "../../heatmap/SliceNumber";
 import { go } from "../../state/tabs";
 import { ArrayList, type Column, numberColumn, type Sorting } from "../../ui/ArrayList";
 import { bound, Pending } from "../../ui/controls";
 import { roundedText } from "../../ui/format";
 import { useCall } from "../../ui/useCall";
-import { Heatmap } from "../compare/Heatmaps";
-import { SliceNumber } from "../compare/SliceNumber";
 import type { ViewProps } from "../shell/views";
 
 const figure = (value: number) => roundedText(value, 4);
@@ -52,18 +53,18 @@ export function AdapterView({ tab, model, onShown }: ViewProps) {
 }
 
 function Change({ model, name }: { model: number; name: string }) {
-  const loading = useCall((options) => call("adapter_drawing", { model, name }, options), []);
+  const loading = useCall((options) => call("adapter_matrix", { model, name }, options), []);
   const slice = useSignal(0);
-  const drawing = loading.value;
-  if (!drawing) return <Pending outcome={loading} />;
+  const matrix = loading.value;
+  if (!matrix) return <Pending outcome={loading} />;
   return (
     <section aria-label="Change">
-      {drawing.slices > 1 && (
+      {matrix.slices > 1 && (
         <div class="toolbar">
-          <SliceNumber count={drawing.slices} {...bound(slice)} />
+          <SliceNumber count={matrix.slices} {...bound(slice)} />
         </div>
       )}
-      <Heatmap drawing={drawing} slice={slice.value} />
+      <Heatmap matrix={matrix} slice={slice.value} />
     </section>
   );
 }

@@ -1,6 +1,6 @@
 import type { ComponentChildren } from "preact";
-import { UNASKED_BYTES } from "../../canvas/loader";
 import type { ModelInfo } from "../../engine/calls.gen";
+import { UNASKED_BYTES } from "../../heatmap/loader";
 import type { Tab } from "../../state/tab";
 import { Button } from "../../ui/controls";
 import { sizeText } from "../../ui/format";

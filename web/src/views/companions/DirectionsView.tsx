@@ -1,15 +1,16 @@
 /** A control vector: its directions, their lengths, and the angles between them. */
 
+import "./companions.css";
 import { useLayoutEffect } from "preact/hooks";
 import type { DirectionRow } from "../../engine/calls.gen";
 import { call } from "../../engine/client";
+import { Heatmap } from "../../heatmap/Heatmap";
 import { nameOf, openModels } from "../../state/tabs";
 import { ArrayList, numberColumn, type Sorting } from "../../ui/ArrayList";
 import { Pending } from "../../ui/controls";
 import { roundedText } from "../../ui/format";
 import { useCall } from "../../ui/useCall";
 import type { ViewProps } from "../shell/views";
-import { GappedHeatmap } from "./GappedHeatmap";
 
 const cosineColumn = (heading: string, value: (row: DirectionRow) => number | null | undefined) =>
   numberColumn(heading, value, (cosine) => cosine.toFixed(4));
@@ -30,7 +31,7 @@ export function DirectionsView({ tab, model, onShown }: ViewProps) {
   const names = info.others.map(nameOf);
   return (
     <div class="companion control-vector">
-      <GappedHeatmap drawing={info.values} />
+      <Heatmap matrix={info.values} />
       <div class="halves">
         <section aria-label="Norms and cosines">
           <div class="said">
@@ -56,7 +57,7 @@ export function DirectionsView({ tab, model, onShown }: ViewProps) {
             ]}
           />
         </section>
-        <GappedHeatmap drawing={info.cosines} fixed={{ kind: "diverging", low: -1, high: 1 }} />
+        <Heatmap matrix={info.cosines} fixed={{ kind: "diverging", low: -1, high: 1 }} />
       </div>
     </div>
   );

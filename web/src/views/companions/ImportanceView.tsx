@@ -1,8 +1,10 @@
 /** An imatrix: by layer and role, by tensor, by layer, and by column. */
 
+import "./companions.css";
 import { useLayoutEffect } from "preact/hooks";
 import type { Calls, ImatrixEntry, ImatrixInfo, ImatrixLayer } from "../../engine/calls.gen";
 import { call } from "../../engine/client";
+import { Heatmap } from "../../heatmap/Heatmap";
 import type { Tab } from "../../state/tab";
 import { go } from "../../state/tabs";
 import { ArrayList, type Column, numberColumn, type Sorting } from "../../ui/ArrayList";
@@ -13,7 +15,6 @@ import { useCall } from "../../ui/useCall";
 import { useGrid } from "../overview/useGrid";
 import type { ViewProps } from "../shell/views";
 import { Costly } from "./Costly";
-import { GappedHeatmap } from "./GappedHeatmap";
 
 const figure = (value: number) => roundedText(value, 4);
 
@@ -150,6 +151,6 @@ function ByRole({
 }
 
 function Columns({ model, name }: { model: number; name: string }) {
-  const loading = useCall((options) => call("importance_drawing", { model, name }, options), [name]);
-  return loading.value ? <GappedHeatmap drawing={loading.value} log /> : <Pending outcome={loading} />;
+  const loading = useCall((options) => call("importance_matrix", { model, name }, options), [name]);
+  return loading.value ? <Heatmap matrix={loading.value} log /> : <Pending outcome={loading} />;
 }

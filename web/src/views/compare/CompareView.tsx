@@ -11,14 +11,14 @@ import { ReportButtons } from "../../ui/ReportButtons";
 import type { ViewProps } from "../shell/views";
 import { Headers, ModelTable } from "./Headers";
 import { PairingMenu } from "./PairingMenu";
-import { SameSlice } from "./SameSlice";
+import { SideBySide } from "./SideBySide";
 import { Values } from "./Values";
 import { type HeaderOutcomes, useHeaders, Verdict } from "./Verdict";
 
 const PANES: [string, string][] = [
   ["headers", "Headers"],
   ["values", "Values"],
-  ["slice", "Same slice"],
+  ["slice", "Side by side"],
 ];
 
 export interface PaneProps {
@@ -121,7 +121,7 @@ export function CompareView({ tab, model, onShown }: ViewProps) {
 
 function Judged({ pane, ...props }: Omit<PaneProps, "headers"> & { pane: string }) {
   const headers = useHeaders(props.comparing);
-  const Pane = pane === "values" ? Values : pane === "slice" ? SameSlice : Headers;
+  const Pane = pane === "values" ? Values : pane === "slice" ? SideBySide : Headers;
   return (
     <>
       <Verdict headers={headers} />

@@ -2,12 +2,12 @@
 
 import { type Signal, useComputed, useSignal } from "@preact/signals";
 import { useEffect, useLayoutEffect, useMemo, useRef } from "preact/hooks";
-import { ARROWS, listen, type Point } from "../../canvas/gestures";
-import { prepare, theme } from "../../canvas/theme";
 import type { Calls, FileMap, Key, Mapped } from "../../engine/calls.gen";
 import { call } from "../../engine/client";
 import { Button, bound, Choices, Swatch, Tooltip, Waiting } from "../../ui/controls";
 import { hexText, roundedText, sizeText } from "../../ui/format";
+import { ARROWS, listen, type Point } from "../../ui/gestures";
+import { prepare, theme } from "../../ui/theme";
 import { useCall } from "../../ui/useCall";
 import { useSize } from "../../ui/useSize";
 import { drawMap, labelled, piecesOf } from "./drawMap";

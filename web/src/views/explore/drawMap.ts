@@ -1,9 +1,9 @@
 /** Drawing the file map. The context's origin is the map's top left corner. */
 
-import { channels } from "../../canvas/scale";
-import type { Theme } from "../../canvas/theme";
 import type { Key, Mapped } from "../../engine/calls.gen";
+import { channels } from "../../heatmap/scale";
 import { hexText, sizeText } from "../../ui/format";
+import type { Theme } from "../../ui/theme";
 import type { MapLayout } from "./mapLayout";
 
 const LABEL_FROM = 44; // pixels

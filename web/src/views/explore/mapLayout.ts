@@ -1,7 +1,7 @@
 /** Where each byte of the file map lies: the file runs along rows like text, and a zoom level halves a row. */
 
-import type { Point } from "../../canvas/gestures";
 import type { FileMap } from "../../engine/calls.gen";
+import type { Point } from "../../ui/gestures";
 
 const LEAST_ROW_HEIGHT = 19;
 const MOST_ROW_HEIGHT = 40;

@@ -1,9 +1,9 @@
 /** The drawing as SVG. Every style is an attribute, so that the same markup stands alone as a file. */
 
 import type { ComponentChildren } from "preact";
-import { theme } from "../../canvas/theme";
 import type { GraphRow } from "../../engine/calls.gen";
 import { plural } from "../../ui/format";
+import { theme } from "../../ui/theme";
 import type { Box, Drawing, Line } from "./layout";
 import { arrowOf } from "./paths";
 import { HEAD, LINE, PAD, SWATCH, tabStops, typeWidth } from "./sizes";

@@ -2,8 +2,8 @@
 
 import { type Signal, useSignal } from "@preact/signals";
 import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
-import { ARROWS, listen, type Point } from "../../canvas/gestures";
 import { Select, Tooltip } from "../../ui/controls";
+import { ARROWS, listen, type Point } from "../../ui/gestures";
 import type { Size } from "../../ui/useSize";
 import type { Drawing } from "./layout";
 import { type Actions, Picture } from "./Picture";

@@ -1,7 +1,7 @@
 /** The drawing as an SVG file. */
 
 import { render } from "preact";
-import { theme } from "../../canvas/theme";
+import { theme } from "../../ui/theme";
 import type { Drawing } from "./layout";
 import { Picture, SANS } from "./Picture";
 import { columns, LETTER } from "./sizes";

@@ -1,8 +1,8 @@
 /** Positions. An open layer group is laid out first, and then takes part in the whole as one large node. */
 
 import { Graph, layout } from "@dagrejs/dagre";
-import type { Point } from "../../canvas/gestures";
 import type { Diagram, GraphEdge, GraphNode, ModelGraph, OpenLayerGroup } from "../../engine/calls.gen";
+import type { Point } from "../../ui/gestures";
 import { CHOOSER, type Extent, extentOf, LETTER } from "./sizes";
 
 const MARGIN = 14;

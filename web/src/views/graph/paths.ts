@@ -1,6 +1,6 @@
 /** Edges as SVG path data. */
 
-import type { Point } from "../../canvas/gestures";
+import type { Point } from "../../ui/gestures";
 import { LANES, type Line } from "./layout";
 
 const TIP = 5;

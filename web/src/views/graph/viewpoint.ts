@@ -1,6 +1,6 @@
 /** Where the drawing lies in the view: its corner in CSS pixels, and its scale. */
 
-import type { Point } from "../../canvas/gestures";
+import type { Point } from "../../ui/gestures";
 import type { Extent } from "./sizes";
 
 export interface Viewpoint extends Point {

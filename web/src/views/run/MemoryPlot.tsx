@@ -2,10 +2,10 @@
 
 import { useSignal } from "@preact/signals";
 import { useRef } from "preact/hooks";
-import { binaryStep, multiples } from "../../canvas/ticks";
 import type { Memory, RunPlan } from "../../engine/calls.gen";
 import { Swatch, Tooltip } from "../../ui/controls";
 import { countText, sizeText } from "../../ui/format";
+import { binaryStep, multiples } from "../../ui/ticks";
 import { useSize } from "../../ui/useSize";
 
 export const PARTS = ["weights", "cache", "compute"] as const;

@@ -1,4 +1,4 @@
-import { engineState, helpersRead, usage } from "../../engine/client";
+import { engineState, usage } from "../../engine/client";
 import { current } from "../../state/tabs";
 import { sizeText } from "../../ui/format";
 
@@ -9,10 +9,7 @@ export function StatusBar() {
   const source = model?.local
     ? "Local file: nothing leaves this device"
     : "Remote file: only what you look at is fetched";
-  const read = [bytesRead, ...Object.values(helpersRead.value)].reduce(
-    (sum, each) => sum + (each[model?.id ?? 0] ?? 0),
-    0,
-  );
+  const read = bytesRead[model?.id ?? 0] ?? 0;
   return (
     <footer>
       <span class="clip">{model ? source : engine[engineState.value.is]}</span>

@@ -1,12 +1,12 @@
 /** One weight: its formula, its block's bytes, and the bits behind each term. */
 
 import type { Term } from "../../engine/calls.gen";
+import { Formula, termClass } from "../../heatmap/Formula";
 import { countText, hexText, plural } from "../../ui/format";
-import { Formula, termClass } from "./Formula";
-import type { Scope } from "./scope";
+import type { TensorState } from "./state";
 
-export function AnatomyPanel({ scope }: { scope: Scope }) {
-  const anatomy = scope.anatomy.value;
+export function AnatomyPanel({ view }: { view: TensorState }) {
+  const anatomy = view.anatomy.value;
   if (!anatomy) {
     return (
       <section class="anatomy" aria-label="Weight">
@@ -15,7 +15,7 @@ export function AnatomyPanel({ scope }: { scope: Scope }) {
       </section>
     );
   }
-  const pinned = scope.pin.value && scope.anatomyOf(scope.pin.value);
+  const pinned = view.pin.value && view.valuesAt(view.pin.value);
   const bytes = anatomy.block_hex.match(/../g) ?? [];
   // A float's own value is told by its three fields. Where terms share a byte, the first colours it.
   const terms = anatomy.terms.filter(({ name }) => name !== "x" || anatomy.terms.length === 1);

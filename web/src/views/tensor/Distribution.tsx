@@ -5,17 +5,17 @@ import type { CodeUse, Histogram, Statistics } from "../../engine/calls.gen";
 import { Button, Select, Waiting } from "../../ui/controls";
 import { countText, plural, roundedText, sizeText } from "../../ui/format";
 import type { Measuring } from "./measuring";
-import type { Scope } from "./scope";
+import type { TensorState } from "./state";
 
 type Extent = "whole" | "slice";
 
 interface Props {
-  scope: Scope;
+  view: TensorState;
   measuring: Measuring;
   extent: { value: Extent; onChange: (extent: Extent) => void } | null;
 }
 
-export function Distribution({ scope, measuring, extent }: Props) {
+export function Distribution({ view, measuring, extent }: Props) {
   const state = measuring.state.value;
   const run = () => measuring.run(true);
   return (
@@ -41,12 +41,12 @@ export function Distribution({ scope, measuring, extent }: Props) {
       {(state.is === "stopped" || state.is === "failed") && (
         <Button onClick={() => measuring.run(false)}>Measure again</Button>
       )}
-      {state.is === "done" && <Figures scope={scope} statistics={state.statistics} />}
+      {state.is === "done" && <Figures view={view} statistics={state.statistics} />}
     </section>
   );
 }
 
-function Figures({ scope, statistics }: { scope: Scope; statistics: Statistics }) {
+function Figures({ view, statistics }: { view: TensorState; statistics: Statistics }) {
   const { finite, codes, first_non_finite: firstOdd } = statistics;
   const figures = [
     ["min", finite?.least.text],
@@ -69,8 +69,8 @@ function Figures({ scope, statistics }: { scope: Scope; statistics: Statistics }
         ))}
       </dl>
       <div class="jumps">
-        {finite && <Button onClick={() => scope.jumpTo(finite.largest)}>Go to largest</Button>}
-        {firstOdd && <Button onClick={() => scope.jumpTo(firstOdd)}>Go to first non-finite</Button>}
+        {finite && <Button onClick={() => view.jumpTo(finite.largest)}>Go to largest</Button>}
+        {firstOdd && <Button onClick={() => view.jumpTo(firstOdd)}>Go to first non-finite</Button>}
       </div>
       {codes && <CodeBars codes={codes} />}
     </>

@@ -2,24 +2,24 @@
 
 import { useSignal } from "@preact/signals";
 import { useEffect, useRef } from "preact/hooks";
-import type { Region, Span } from "../../canvas/camera";
-import { prepare, theme } from "../../canvas/theme";
 import type { Calls } from "../../engine/calls.gen";
 import { call, messageOf, type Progress, wasInterrupted } from "../../engine/client";
+import { spanOf } from "../../heatmap/address";
+import type { Region, Span } from "../../heatmap/camera";
+import { exactness } from "../../heatmap/Legend";
 import { Button, bound, Menu, Select, Waiting } from "../../ui/controls";
 import { countText, plural, roundedText, sizeText } from "../../ui/format";
 import { save } from "../../ui/save";
+import { prepare, theme } from "../../ui/theme";
 import { useCall } from "../../ui/useCall";
-import { spanOf } from "./address";
-import { exactness } from "./Legend";
-import type { Scope } from "./scope";
+import type { TensorState } from "./state";
 
 type Form = Calls["export_region"]["args"]["form"];
 
 const CAPTION_HEIGHT = 44;
 
 /** The plot's canvases, stacked as they are on screen, over a caption that says what they show. */
-function snapshot(scope: Scope): Promise<Blob | null> {
+function snapshot(view: TensorState): Promise<Blob | null> {
   const plot = document.querySelector(".plot") as HTMLElement;
   const [width, height] = [plot.clientWidth, plot.clientHeight];
   const canvas = document.createElement("canvas");
@@ -30,20 +30,25 @@ function snapshot(scope: Scope): Promise<Blob | null> {
   for (const layer of plot.querySelectorAll<HTMLCanvasElement>(":scope > canvas")) {
     context.drawImage(layer, layer.offsetLeft, layer.offsetTop, layer.clientWidth, layer.clientHeight);
   }
-  const { kind, low, high } = scope.scale.value;
-  const range = `${scope.mode}${kind === "log" ? ", log magnitude" : ""}: ${roundedText(low)} to ${roundedText(high)}`;
+  const { kind, low, high } = view.panel.scale.value;
+  const range = `${view.info.mode}${kind === "log" ? ", log magnitude" : ""}: ${roundedText(low)} to ${roundedText(high)}`;
   context.fillStyle = theme.value.text;
-  context.fillText(`${scope.info.label} ${sliceText(scope)} ${scope.info.type}`, 12, height + 14, width - 24);
-  context.fillText(`${range} · ${exactness(scope)}`, 12, height + 31, width - 24);
+  context.fillText(
+    `${view.info.matrix.title} ${sliceText(view)} ${view.info.matrix.type}`,
+    12,
+    height + 14,
+    width - 24,
+  );
+  context.fillText(`${range} · ${exactness(view)}`, 12, height + 31, width - 24);
   return new Promise((resolve) => canvas.toBlob(resolve));
 }
 
-const sliceText = ({ slice }: Scope) => (slice.index ? `[${slice.index.join(", ")}]` : "");
+const sliceText = ({ slice }: TensorState) => (slice.index ? `[${slice.index.join(", ")}]` : "");
 
-export function ExportMenu({ scope }: { scope: Scope }) {
+export function ExportMenu({ view }: { view: TensorState }) {
   return (
     <Menu label="Export">
-      <Exports key={scope.visit} scope={scope} />
+      <Exports key={view.visit} view={view} />
     </Menu>
   );
 }
@@ -57,23 +62,23 @@ function parseSpan(text: string, size: number, axis: string): Span | string {
   return start < stop ? [start, stop] : `${start}:${stop} holds no ${axis}: the stop is not included.`;
 }
 
-const fileName = (scope: Scope, { rows, cols }: Region, mode: string, extension: string) =>
-  `${scope.info.name.slice(0, 120)}${sliceText(scope)}${mode === "value" ? "" : `_${mode}`}` +
+const fileName = (view: TensorState, { rows, cols }: Region, mode: string, extension: string) =>
+  `${view.info.name.slice(0, 120)}${sliceText(view)}${mode === "value" ? "" : `_${mode}`}` +
   `_rows${rows.join("-")}_cols${cols.join("-")}.${extension}`;
 
-function Exports({ scope }: { scope: Scope }) {
-  const { info, slice } = scope;
+function Exports({ view }: { view: TensorState }) {
+  const { info, slice } = view;
   const inView = {
-    rows: spanOf(scope.here.rows, slice.rows).join(":"),
-    cols: spanOf(scope.here.cols, info.cols).join(":"),
+    rows: spanOf(view.here.rows, slice.rows).join(":"),
+    cols: spanOf(view.here.cols, info.cols).join(":"),
   };
   const edited = useSignal<typeof inView | null>(null);
   const typed = edited.value ?? inView;
-  const shownMode = scope.display === "picture" ? scope.mode : "value";
+  const shownMode = view.display === "picture" ? view.info.mode : "value";
   const mode = useSignal(shownMode);
   const [rows, cols] = [parseSpan(typed.rows, slice.rows, "rows"), parseSpan(typed.cols, info.cols, "columns")];
-  const anatomy = scope.anatomy.value;
-  const cell = scope.pin.value ?? (anatomy && { row: anatomy.row - slice.firstRow, col: anatomy.col });
+  const anatomy = view.anatomy.value;
+  const cell = view.pin.value ?? (anatomy && { row: anatomy.row - slice.firstRow, col: anatomy.col });
   const field = (axis: "rows" | "cols", label: string) => (
     <label>
       {label}
@@ -92,19 +97,19 @@ function Exports({ scope }: { scope: Scope }) {
     </Button>
   );
   const savePicture = async () => {
-    const camera = scope.camera.value;
-    if (camera) save(await snapshot(scope), fileName(scope, camera, scope.mode, "png"));
+    const camera = view.camera.value;
+    if (camera) save(await snapshot(view), fileName(view, camera, view.info.mode, "png"));
   };
   return (
     <>
       <div class="export-region">
-        {!scope.line && field("rows", "Rows")}
+        {!view.line && field("rows", "Rows")}
         {field("cols", "Columns")}
         <div class="jumps">
           {preset("In view", inView.rows, inView.cols)}
-          {cell && !scope.line && preset("This row", `${cell.row}`, `0:${info.cols}`)}
-          {cell && !scope.line && preset("This column", `0:${slice.rows}`, `${cell.col}`)}
-          {scope.line && preset("Whole row", "0:1", `0:${info.cols}`)}
+          {cell && !view.line && preset("This row", `${cell.row}`, `0:${info.cols}`)}
+          {cell && !view.line && preset("This column", `0:${slice.rows}`, `${cell.col}`)}
+          {view.line && preset("Whole row", "0:1", `0:${info.cols}`)}
         </div>
         {shownMode !== "value" && (
           <>
@@ -124,9 +129,9 @@ function Exports({ scope }: { scope: Scope }) {
           {typeof rows === "string" ? rows : cols}
         </p>
       ) : (
-        <RegionExports scope={scope} region={{ rows, cols }} mode={mode.value} />
+        <RegionExports view={view} region={{ rows, cols }} mode={mode.value} />
       )}
-      <Button class="plain" disabled={scope.display !== "picture"} onClick={savePicture}>
+      <Button class="plain" disabled={view.display !== "picture"} onClick={savePicture}>
         Picture in view as PNG
       </Button>
     </>
@@ -134,10 +139,13 @@ function Exports({ scope }: { scope: Scope }) {
 }
 
 /** The region's rows count within the slice. */
-function RegionExports({ scope, region, mode }: { scope: Scope; region: Region; mode: string }) {
+function RegionExports({ view, region, mode }: { view: TensorState; region: Region; mode: string }) {
   const { rows, cols } = region;
-  const args = { ...scope.subject, rows: rows.map((row) => row + scope.slice.firstRow), cols };
-  const costing = useCall((options) => call("picture_cost", args, options), [...rows, ...cols]);
+  const where = { rows: rows.map((row) => row + view.slice.firstRow), cols };
+  const costing = useCall(
+    (options) => call("matrix_cost", { key: view.info.matrix.key, ...where }, options),
+    [...rows, ...cols],
+  );
   const progress = useSignal<Progress | null>(null);
   const problem = useSignal("");
   const abort = useRef(new AbortController());
@@ -152,8 +160,12 @@ function RegionExports({ scope, region, mode }: { scope: Scope; region: Region; 
     problem.value = "";
     onProgress({ doing: "Exporting", fraction: null });
     try {
-      const data = await call("export_region", { ...args, mode, form }, { signal: abort.current.signal, onProgress });
-      save(new Blob([data]), fileName(scope, region, form === "zip" ? "value" : mode, form));
+      const data = await call(
+        "export_region",
+        { ...view.subject, ...where, mode, form },
+        { signal: abort.current.signal, onProgress },
+      );
+      save(new Blob([data]), fileName(view, region, form === "zip" ? "value" : mode, form));
     } catch (error) {
       if (!wasInterrupted(error)) problem.value = messageOf(error);
     }

@@ -2,15 +2,15 @@
 
 import { useComputed } from "@preact/signals";
 import { useMemo, useRef } from "preact/hooks";
-import { Camera, type Cell, type Frame, type Region } from "../../canvas/camera";
-import type { Point } from "../../canvas/gestures";
-import { paint } from "../../canvas/paint";
-import { automatic, sampleCells } from "../../canvas/ranging";
-import { paletteOf } from "../../canvas/scale";
-import { theme } from "../../canvas/theme";
-import { useFrames } from "../../canvas/useFrames";
-import type { Margins } from "./overlay";
-import type { Scope } from "./scope";
+import { Camera, type Cell, type Frame, type Region } from "../../heatmap/camera";
+import type { Margins } from "../../heatmap/overlay";
+import { paint } from "../../heatmap/paint";
+import { automatic, sampleCells } from "../../heatmap/ranging";
+import { paletteOf } from "../../heatmap/scale";
+import type { Point } from "../../ui/gestures";
+import { theme } from "../../ui/theme";
+import { useFrames } from "../../ui/useFrames";
+import type { TensorState } from "./state";
 
 const [LONGEST, SHORTEST, INSET] = [180, 48, 12];
 const CLEARANCE = 8; // pixels around the minimap, for its outline and the pin's
@@ -37,30 +37,30 @@ function freeCorner(camera: Camera, size: Frame, pin: Cell | null, now: number):
   return harms[now] === least ? now : harms.indexOf(least);
 }
 
-export function Minimap({ scope, margins }: { scope: Scope; margins: Margins }) {
+export function Minimap({ view, margins }: { view: TensorState; margins: Margins }) {
   const canvas = useRef<HTMLCanvasElement>(null);
-  const [rows, cols] = [scope.slice.rows, scope.info.cols];
+  const [rows, cols] = [view.slice.rows, view.info.cols];
   const side = (size: number) => Math.round(Math.max((LONGEST * size) / Math.max(rows, cols), SHORTEST));
   const whole = useMemo(() => new Camera({ rows, cols, width: side(cols), height: side(rows) }), []);
-  const kind = useComputed(() => scope.scale.value.kind);
-  const shown = useComputed(() => scope.camera.value?.fitted === false);
+  const kind = useComputed(() => view.panel.scale.value.kind);
+  const shown = useComputed(() => view.camera.value?.fitted === false);
 
   useFrames(() => {
-    const [pictures, colours] = [shown.value ? scope.loader.overview.value : [], theme.value];
+    const [pictures, colours] = [shown.value ? view.panel.loader.overview.value : [], theme.value];
     const own = automatic(kind.value, sampleCells(pictures, whole));
     const palette = own && paletteOf(own, colours);
     return () => canvas.current && palette && paint(canvas.current, whole, pictures, palette);
   });
 
-  const camera = scope.camera.value;
+  const camera = view.camera.value;
   const moveTo = (event: PointerEvent) => {
-    if (event.buttons === 1) scope.move((now) => now.centredOn(whole.row(event.offsetY), whole.col(event.offsetX)));
+    if (event.buttons === 1) view.move((now) => now.centredOn(whole.row(event.offsetY), whole.col(event.offsetX)));
   };
   const { width, height } = whole.frame;
   const [top, bottom] = (camera?.rows ?? []).map(whole.y);
   const [left, right] = (camera?.cols ?? []).map(whole.x);
   const corner = useRef(0);
-  const pin = scope.pin.value;
+  const pin = view.pin.value;
   // It does not move away from under a drag.
   if (camera && !canvas.current?.matches(":active"))
     corner.current = freeCorner(camera, whole.frame, pin, corner.current);

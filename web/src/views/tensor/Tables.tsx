@@ -2,14 +2,14 @@
 
 import { useSignal } from "@preact/signals";
 import { useMemo, useRef } from "preact/hooks";
-import type { Cell, Span } from "../../canvas/camera";
 import type { ByteLine, NumberLine } from "../../engine/calls.gen";
 import { type CallOptions, call } from "../../engine/client";
+import type { Cell, Span } from "../../heatmap/camera";
 import { Button } from "../../ui/controls";
 import { hexText } from "../../ui/format";
 import { List } from "../../ui/List";
 import { useSize } from "../../ui/useSize";
-import type { Scope } from "./scope";
+import type { TensorState } from "./state";
 
 const LABEL_WIDTH = 110;
 const TOKEN_WIDTH = 120;
@@ -21,31 +21,31 @@ const WIDE_ENOUGH_FOR_32_BYTES = 860;
 const topFor = (line: number) => (line < 10 ? 0 : line - 6);
 
 /** The pinned weight, if the region holds it. Its row counts through the whole tensor. */
-function pinInRegion(scope: Scope): Cell | null {
-  const [pin, { rows, cols }] = [scope.pin.value, scope.region];
-  const cell = pin && { row: pin.row + scope.slice.firstRow, col: pin.col };
+function pinInRegion(view: TensorState): Cell | null {
+  const [pin, { rows, cols }] = [view.pin.value, view.region];
+  const cell = pin && { row: pin.row + view.slice.firstRow, col: pin.col };
   return cell && cell.row >= rows[0] && cell.row < rows[1] && cell.col >= cols[0] && cell.col < cols[1] ? cell : null;
 }
 
-export function Numbers({ scope }: { scope: Scope }) {
+export function Numbers({ view }: { view: TensorState }) {
   const ref = useRef<HTMLDivElement>(null);
   const size = useSize(ref);
-  const { rows } = scope.region;
+  const { rows } = view.region;
   const wraps = rows[1] - rows[0] === 1;
-  const tokenWidth = scope.info.has_tokens && !wraps ? TOKEN_WIDTH : 0;
-  const room = Math.max((size.width - LABEL_WIDTH - tokenWidth) / (scope.info.number_width * CHARACTER_WIDTH + GAP), 1);
+  const tokenWidth = view.info.has_tokens && !wraps ? TOKEN_WIDTH : 0;
+  const room = Math.max((size.width - LABEL_WIDTH - tokenWidth) / (view.info.number_width * CHARACTER_WIDTH + GAP), 1);
   const width = wraps ? 2 ** Math.floor(Math.log2(room)) : Math.floor(room);
   return (
     <div class="table numbers" ref={ref} style={{ "--columns": width, "--token": `${tokenWidth}px` }}>
-      {size.width > 0 && <NumberLines key={width} scope={scope} width={width} wraps={wraps} />}
+      {size.width > 0 && <NumberLines key={width} view={view} width={width} wraps={wraps} />}
     </div>
   );
 }
 
 /** `width` columns of each row, or one row that wraps. It opens at the pinned weight. */
-function NumberLines({ scope, width, wraps }: { scope: Scope; width: number; wraps: boolean }) {
-  const target = useSignal(pinInRegion(scope));
-  const { rows, cols: all } = scope.region;
+function NumberLines({ view, width, wraps }: { view: TensorState; width: number; wraps: boolean }) {
+  const target = useSignal(pinInRegion(view));
+  const { rows, cols: all } = view.region;
   const { row = rows[0], col = all[0] } = target.value ?? {};
   const top = useSignal(topFor(wraps ? Math.floor((col - all[0]) / width) : row - rows[0]));
   const first = wraps || col < all[0] + width ? all[0] : Math.min(col - Math.floor(width / 2), all[1] - width);
@@ -53,23 +53,23 @@ function NumberLines({ scope, width, wraps }: { scope: Scope; width: number; wra
   const turn = (by: number) => {
     const start = Math.max(first + by, 0);
     target.value = null;
-    scope.adjust({ cols: `${start}:${Math.max(cols[1], start + width)}` });
+    view.adjust({ cols: `${start}:${Math.max(cols[1], start + width)}` });
   };
   const chosen = useSignal<NumberLine | null>(null);
   const tokens = useSignal(new Map<number, string>());
-  const { firstRow } = scope.slice;
+  const { firstRow } = view.slice;
   const headings = Array.from({ length: Math.min(width, cols[1] - cols[0]) }, (_, i) =>
     wraps ? `+${i}` : cols[0] + i,
   );
-  const pin = (line: NumberLine, col: number) => (scope.pin.value = { row: line.row - firstRow, col });
-  const pinned = scope.pin.value;
+  const pin = (line: NumberLine, col: number) => (view.pin.value = { row: line.row - firstRow, col });
+  const pinned = view.pin.value;
   const isPinned = (line: NumberLine, col: number) => pinned?.row === line.row - firstRow && pinned.col === col;
 
   const load = async (start: number, stop: number, options: CallOptions) => {
-    const lines = await call("number_lines", { ...scope.subject, rows, cols, width, start, stop }, options);
-    const asked = { model: scope.model.id, rows: [...new Set(lines.rows.map(({ row }) => row))] };
+    const lines = await call("number_lines", { ...view.subject, rows, cols, width, start, stop }, options);
+    const asked = { model: view.model.id, rows: [...new Set(lines.rows.map(({ row }) => row))] };
     // The numbers neither wait for the tokenizer nor fail with it.
-    if (scope.info.has_tokens)
+    if (view.info.has_tokens)
       call("token_labels", asked, options).then(
         (found) => (tokens.value = new Map(found.map(({ row, label }) => [row, label]))),
         () => {},
@@ -94,14 +94,14 @@ function NumberLines({ scope, width, wraps }: { scope: Scope; width: number; wra
   });
   const select = (line: NumberLine) => {
     chosen.value = line;
-    const col = scope.pin.value?.col ?? -1;
+    const col = view.pin.value?.col ?? -1;
     pin(line, col >= line.col && col < line.col + line.numbers.length ? col : line.col);
   };
 
   return (
     <>
       <div class="row mono muted headings">
-        <span>{wraps ? (scope.line ? "index" : `row ${rows[0] - firstRow}`) : "row"}</span>
+        <span>{wraps ? (view.line ? "index" : `row ${rows[0] - firstRow}`) : "row"}</span>
         {headings.map((heading) => (
           <span key={heading}>{heading === pinned?.col ? <mark>{heading}</mark> : heading}</span>
         ))}
@@ -125,7 +125,7 @@ function NumberLines({ scope, width, wraps }: { scope: Scope; width: number; wra
             <Button disabled={cols[0] === 0} onClick={() => turn(-width)}>
               ‹ Columns
             </Button>
-            <Button disabled={cols[0] + width >= scope.info.cols} onClick={() => turn(width)}>
+            <Button disabled={cols[0] + width >= view.info.cols} onClick={() => turn(width)}>
               Columns ›
             </Button>
           </>
@@ -135,25 +135,25 @@ function NumberLines({ scope, width, wraps }: { scope: Scope; width: number; wra
   );
 }
 
-export function Bytes({ scope }: { scope: Scope }) {
+export function Bytes({ view }: { view: TensorState }) {
   const ref = useRef<HTMLDivElement>(null);
   const size = useSize(ref);
   const width = size.width >= WIDE_ENOUGH_FOR_32_BYTES ? 32 : 16;
   return (
     <div class="table hex" ref={ref}>
-      {size.width > 0 && <ByteLines key={width} scope={scope} width={width} />}
+      {size.width > 0 && <ByteLines key={width} view={view} width={width} />}
     </div>
   );
 }
 
 /** `width` bytes to a line. It opens at the pinned weight, and marks the bytes that it is made from. */
-function ByteLines({ scope, width }: { scope: Scope; width: number }) {
-  const [region, cell] = useMemo(() => [scope.region, scope.info.problem ? null : pinInRegion(scope)] as const, []);
+function ByteLines({ view, width }: { view: TensorState; width: number }) {
+  const [region, cell] = useMemo(() => [view.region, view.info.matrix.problem ? null : pinInRegion(view)] as const, []);
   const pin = cell && [cell.row, cell.col];
   const top = useSignal(0);
   const opened = useRef(false);
   const load = async (start: number, stop: number, options: CallOptions) => {
-    const lines = await call("byte_lines", { ...scope.subject, ...region, pin, width, start, stop }, options);
+    const lines = await call("byte_lines", { ...view.subject, ...region, pin, width, start, stop }, options);
     if (!opened.current) top.value = topFor(lines.pinned_line);
     opened.current = true;
     return lines;
@@ -190,10 +190,10 @@ function ByteLines({ scope, width }: { scope: Scope; width: number }) {
         <Extent text={chosen.value?.extent} />
         {cell && (
           <mark class="mono">
-            [{cell.row - scope.slice.firstRow}, {cell.col}]
+            [{cell.row - view.slice.firstRow}, {cell.col}]
           </mark>
         )}
-        {!scope.info.problem && <span class="muted">The colour changes with each block</span>}
+        {!view.info.matrix.problem && <span class="muted">The colour changes with each block</span>}
       </div>
     </>
   );

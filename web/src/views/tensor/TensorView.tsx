@@ -1,23 +1,20 @@
 import "./tensor.css";
 import { useEffect, useLayoutEffect, useMemo } from "preact/hooks";
-import type { Span } from "../../canvas/camera";
 import type { NoSuchTensor } from "../../engine/calls.gen";
 import { call } from "../../engine/client";
+import { allRows } from "../../heatmap/address";
+import type { Span } from "../../heatmap/camera";
 import type { Tab } from "../../state/tab";
 import { go } from "../../state/tabs";
 import { Button, Pending } from "../../ui/controls";
 import { useCall } from "../../ui/useCall";
-import { ImportanceStrip } from "../companions/ImportanceStrip";
 import type { ViewProps } from "../shell/views";
 import { AnatomyPanel } from "./AnatomyPanel";
-import { allRows } from "./address";
 import { Distribution } from "./Distribution";
-import { Legend } from "./Legend";
 import { Measuring } from "./measuring";
-import { marginsOf } from "./overlay";
-import { Plot } from "./Plot";
-import { Scope } from "./scope";
+import { TensorState } from "./state";
 import { Bytes, Numbers } from "./Tables";
+import { TensorPlot } from "./TensorPlot";
 import { Title, Tools } from "./Toolbars";
 
 const MEASURED_WHOLE_UP_TO = 2 ** 28; // weights; past that, statistics start with the slice in view
@@ -28,18 +25,18 @@ export function TensorView({ tab, model, onShown }: ViewProps) {
     onShown();
     performance.mark("view-start");
   }, [visit]);
-  // The last scope stays on screen until the next is ready, so that the controls keep their focus.
+  // The last state stays on screen until the next is ready, so that the controls keep their focus.
   const loading = useCall(
     async (options) => {
-      const tensor = tab.place.peek().tensor ?? model.first_tensor ?? "";
-      const info = await call("tensor_info", { model: model.id, tensor }, options);
-      return "near" in info ? info : new Scope(tab, model, info, visit);
+      const { tensor = model.first_tensor ?? "", mode = "value" } = tab.place.peek();
+      const info = await call("tensor_info", { model: model.id, tensor, mode }, options);
+      return "near" in info ? info : new TensorState(tab, model, info, visit);
     },
     [visit],
   );
   if (!loading.value) return <Pending outcome={loading} />;
-  return loading.value instanceof Scope ? (
-    <Microscope scope={loading.value} />
+  return loading.value instanceof TensorState ? (
+    <Tensor view={loading.value} />
   ) : (
     <WrongName tab={tab} {...loading.value} />
   );
@@ -65,41 +62,39 @@ function WrongName({ tab, message, near }: { tab: Tab } & NoSuchTensor) {
   );
 }
 
-function useMeasuring(scope: Scope, rows: Span, wanted: boolean): Measuring {
-  const measuring = useMemo(() => new Measuring(scope.model, scope.info, rows), [scope.info.name, ...rows, wanted]);
-  const ready = wanted && scope.settled.value && !scope.info.problem;
+function useMeasuring(view: TensorState, rows: Span, wanted: boolean): Measuring {
+  const measuring = useMemo(() => new Measuring(view.model, view.info, rows), [view.info.name, ...rows, wanted]);
+  const ready = wanted && view.settled && !view.info.matrix.problem;
   useEffect(() => void (ready && measuring.offer()), [measuring, ready]);
   useEffect(() => () => measuring.stop(), [measuring]);
   return measuring;
 }
 
-function Microscope({ scope }: { scope: Scope }) {
-  const { info, slice } = scope;
-  useLayoutEffect(() => scope.start(), [scope]);
+function Tensor({ view }: { view: TensorState }) {
+  const { info, slice } = view;
+  useLayoutEffect(() => view.start(), [view]);
 
-  const extent = scope.tab.keep<"whole" | "slice" | null>("statistics.extent", null);
+  const extent = view.tab.keep<"whole" | "slice" | null>("statistics.extent", null);
   const whole = extent.value ? extent.value === "whole" : allRows(info) * info.cols <= MEASURED_WHOLE_UP_TO;
-  const ofSlice = useMeasuring(scope, [slice.firstRow, slice.firstRow + slice.rows], true);
+  const ofSlice = useMeasuring(view, [slice.firstRow, slice.firstRow + slice.rows], true);
   const stacked = whole && slice.rows < allRows(info);
-  const ofStack = useMeasuring(scope, [0, allRows(info)], stacked);
+  const ofStack = useMeasuring(view, [0, allRows(info)], stacked);
 
   return (
     <div class="tensor">
       <section class="stage" aria-label="Tensor">
-        <Title scope={scope} />
+        <Title view={view} />
         {info.shortfall && <p class="problem failure">{info.shortfall}</p>}
-        {info.problem ? <p class="problem">{info.problem}</p> : <Tools scope={scope} />}
-        {scope.display === "picture" && <Plot key={scope.visit} scope={scope} measuring={ofSlice} />}
-        {scope.display === "picture" && <Importance scope={scope} />}
-        {scope.display === "picture" && <Legend scope={scope} />}
-        {scope.display === "numbers" && <Numbers key={scope.visit} scope={scope} />}
-        {scope.display === "hex" && info.has_bytes && <Bytes key={scope.visit} scope={scope} />}
+        {info.matrix.problem ? <p class="problem">{info.matrix.problem}</p> : <Tools view={view} />}
+        {view.display === "picture" && <TensorPlot view={view} measuring={ofSlice} />}
+        {view.display === "numbers" && <Numbers key={view.visit} view={view} />}
+        {view.display === "hex" && info.has_bytes && <Bytes key={view.visit} view={view} />}
       </section>
-      {!info.problem && (
+      {!info.matrix.problem && (
         <aside aria-label="Details">
-          <AnatomyPanel scope={scope} />
+          <AnatomyPanel view={view} />
           <Distribution
-            scope={scope}
+            view={view}
             measuring={stacked ? ofStack : ofSlice}
             extent={slice.index && { value: whole ? "whole" : "slice", onChange: (chosen) => (extent.value = chosen) }}
           />
@@ -107,11 +102,4 @@ function Microscope({ scope }: { scope: Scope }) {
       )}
     </div>
   );
-}
-
-function Importance({ scope }: { scope: Scope }) {
-  const { info, slice } = scope;
-  const shape = [...info.leading, info.rows, info.cols];
-  const shown = { tensor: info.name, shape, slice: slice.index && slice.firstRow / info.rows };
-  return <ImportanceStrip {...shown} camera={scope.camera} left={marginsOf(scope).left} />;
 }

@@ -6,7 +6,7 @@ import { go } from "../../state/tabs";
 import { Button, Choices, Select, Swatch } from "../../ui/controls";
 import { useCall } from "../../ui/useCall";
 import { ExportMenu } from "./ExportMenu";
-import type { Display, Scope } from "./scope";
+import type { Display, TensorState } from "./state";
 
 const DISPLAYS: [Display, string][] = [
   ["picture", "Picture"],
@@ -14,22 +14,22 @@ const DISPLAYS: [Display, string][] = [
   ["hex", "Hex"],
 ];
 
-export function Title({ scope }: { scope: Scope }) {
-  const { info, tab } = scope;
+export function Title({ view }: { view: TensorState }) {
+  const { info, tab } = view;
   const step = (label: string, sign: string, tensor: string | null, visit: (tensor: string) => void) => (
     <Button label={label} disabled={tensor === null} onClick={() => tensor !== null && visit(tensor)}>
       {sign}
     </Button>
   );
-  const afresh = (tensor: string) => go(tab, { view: "tensor", tensor, as: scope.here.as });
-  const keepingView = (tensor: string) => scope.go({ tensor });
+  const afresh = (tensor: string) => go(tab, { view: "tensor", tensor, as: view.here.as });
+  const keepingView = (tensor: string) => view.go({ tensor });
   return (
     <div class="toolbar">
       {step("Previous tensor", "‹", info.in_order.previous, afresh)}
       {step("Next tensor", "›", info.in_order.next, afresh)}
-      <h2 class="mono clip">{info.label}</h2>
+      <h2 class="mono clip">{info.matrix.title}</h2>
       <span class="mono">
-        <Swatch colour={info.colour}>{info.type}</Swatch>
+        <Swatch colour={info.matrix.colour}>{info.matrix.type}</Swatch>
       </span>
       <span class="muted clip description">{info.description}</span>
       <span class="spacer" />
@@ -40,37 +40,37 @@ export function Title({ scope }: { scope: Scope }) {
           {step("Same view in the next layer", "+", info.in_layers.next, keepingView)}
         </>
       )}
-      {!info.problem && <ExportMenu scope={scope} />}
+      {!info.matrix.problem && <ExportMenu view={view} />}
     </div>
   );
 }
 
-export function Tools({ scope }: { scope: Scope }) {
-  const { info, display } = scope;
-  const outlines = scope.tab.keep("tensor.outlines", true);
+export function Tools({ view }: { view: TensorState }) {
+  const { info, display } = view;
+  const outlines = view.tab.keep("tensor.outlines", true);
   const fit = () =>
-    display === "picture" ? scope.move((camera) => camera.zoomed(0)) : scope.go({ rows: undefined, cols: undefined });
+    display === "picture" ? view.move((camera) => camera.zoomed(0)) : view.go({ rows: undefined, cols: undefined });
   return (
     <div class="toolbar tools">
       <Choices
         label="Display"
         value={display}
         options={DISPLAYS}
-        onChange={(as) => scope.go({ as: as === "picture" ? undefined : as })}
+        onChange={(as) => view.go({ as: as === "picture" ? undefined : as })}
       />
-      {info.leading.length > 0 && <SlicePicker scope={scope} />}
-      <GoTo scope={scope} />
-      {info.has_tokens && <TokenFinder scope={scope} />}
+      {info.leading.length > 0 && <SlicePicker view={view} />}
+      <GoTo view={view} />
+      {info.has_tokens && <TokenFinder view={view} />}
       <span class="spacer" />
       {display === "picture" && info.modes.length > 1 && (
         <Select
           label="Show"
-          value={scope.mode}
+          value={view.info.mode}
           options={info.modes.map(({ name, label }) => [name, `Show ${label}`])}
-          onChange={(mode) => scope.go({ mode: mode === "value" ? undefined : mode, range: undefined })}
+          onChange={(mode) => view.go({ mode: mode === "value" ? undefined : mode, range: undefined })}
         />
       )}
-      {display === "picture" && info.block > 1 && (
+      {display === "picture" && info.matrix.block > 1 && (
         <Button pressed={outlines.value} onClick={() => (outlines.value = !outlines.value)}>
           Blocks
         </Button>
@@ -80,16 +80,16 @@ export function Tools({ scope }: { scope: Scope }) {
   );
 }
 
-function SlicePicker({ scope }: { scope: Scope }) {
-  const { index } = scope.slice;
+function SlicePicker({ view }: { view: TensorState }) {
+  const { index } = view.slice;
   const otherRows: Place = { rows: undefined, at: undefined };
   const choose = (axis: number, value: number) =>
-    Number.isFinite(value) && scope.go({ slice: index?.with(axis, value).join() });
+    Number.isFinite(value) && view.go({ slice: index?.with(axis, value).join() });
   return (
     <span class="slices">
       <span class="muted">Slice</span>
       {index &&
-        scope.info.leading.map((size, axis) => (
+        view.info.leading.map((size, axis) => (
           <label key={axis}>
             <input
               type="number"
@@ -102,7 +102,7 @@ function SlicePicker({ scope }: { scope: Scope }) {
             <span class="muted"> of {size}</span>
           </label>
         ))}
-      <Button pressed={!index} onClick={() => scope.go({ ...otherRows, slice: index ? "all" : "0" })}>
+      <Button pressed={!index} onClick={() => view.go({ ...otherRows, slice: index ? "all" : "0" })}>
         All
       </Button>
     </span>
@@ -139,7 +139,7 @@ function Ask({ label, text, onInput, onSubmit, children }: AskProps) {
   );
 }
 
-function GoTo({ scope }: { scope: Scope }) {
+function GoTo({ view }: { view: TensorState }) {
   const text = useSignal("");
   const problem = useSignal("");
   const type = (typed: string) => {
@@ -148,11 +148,11 @@ function GoTo({ scope }: { scope: Scope }) {
   };
   const submit = async () => {
     try {
-      scope.jumpTo(
+      view.jumpTo(
         await call("locate", {
-          ...scope.subject,
+          ...view.subject,
           index: text.value,
-          rows: [scope.slice.firstRow, scope.slice.firstRow + scope.slice.rows],
+          rows: [view.slice.firstRow, view.slice.firstRow + view.slice.rows],
         }),
       );
       type("");
@@ -161,7 +161,7 @@ function GoTo({ scope }: { scope: Scope }) {
     }
   };
   return (
-    <Ask label={scope.line ? "Go to index" : "Go to row, column"} text={text.value} onInput={type} onSubmit={submit}>
+    <Ask label={view.line ? "Go to index" : "Go to row, column"} text={text.value} onInput={type} onSubmit={submit}>
       {problem.value && (
         <p role="alert" class="failure">
           {problem.value}
@@ -171,15 +171,15 @@ function GoTo({ scope }: { scope: Scope }) {
   );
 }
 
-function TokenFinder({ scope }: { scope: Scope }) {
+function TokenFinder({ view }: { view: TensorState }) {
   const text = useSignal("");
   const query = text.value;
-  const find = async (options = {}) => (query ? call("find_tokens", { ...scope.subject, query }, options) : []);
+  const find = async (options = {}) => (query ? call("find_tokens", { ...view.subject, query }, options) : []);
   const { value: found = [], progress, error } = useCall(find, [query]);
   const pick = (row?: number) => {
     if (row === undefined) return;
     text.value = "";
-    scope.jumpTo({ row, col: 0 });
+    view.jumpTo({ row, col: 0 });
   };
   const pickBest = () =>
     find().then(

@@ -1,10 +1,9 @@
 /** The statistics of a tensor or slice: started unasked where that is cheap, and kept once they are known. */
 
 import { signal } from "@preact/signals";
-import type { Span } from "../../canvas/camera";
 import type { ModelInfo, Statistics, TensorInfo } from "../../engine/calls.gen";
 import { call, messageOf, type Progress, wasInterrupted } from "../../engine/client";
-import { spread } from "../../engine/pool";
+import type { Span } from "../../heatmap/camera";
 
 const UNASKED_BYTES = 4_000_000; // beyond what the picture has already fetched
 const KEPT_PER_MODEL = 32;
@@ -66,7 +65,7 @@ export class Measuring {
         return;
       }
       onProgress({ doing: "Measuring every weight", fraction: 0 });
-      const statistics = await spread("measure", args, options);
+      const statistics = await call("measure", args, options);
       this.kept.set(this.key, statistics);
       for (const key of [...this.kept.keys()].slice(0, -KEPT_PER_MODEL)) this.kept.delete(key);
       this.state.value = { is: "done", statistics };

@@ -1,12 +1,10 @@
 /** Row and column numbers, tokens and attention heads, beside the plot. */
 
-import type { Camera } from "../../canvas/camera";
-import type { Theme } from "../../canvas/theme";
-import { binaryStep, multiples, roundStep } from "../../canvas/ticks";
-import type { Heads } from "../../engine/calls.gen";
-import type { Frame, Margins, Scene } from "./overlay";
-
-type Pinned = Frame & Pick<Scene, "pin">;
+import type { Heads } from "../engine/calls.gen";
+import type { Theme } from "../ui/theme";
+import { binaryStep, multiples, roundStep } from "../ui/ticks";
+import type { Camera } from "./camera";
+import type { Scene } from "./overlay";
 
 const TOKEN_CHARACTERS = 16;
 const LABEL_HEIGHT = 14;
@@ -21,7 +19,7 @@ function drawPinLabel(context: CanvasRenderingContext2D, theme: Theme, text: str
   context.fillText(text, x, y);
 }
 
-export function drawColumnRuler(context: CanvasRenderingContext2D, { camera, theme, pin }: Pinned): void {
+export function drawColumnRuler(context: CanvasRenderingContext2D, { camera, theme, pin }: Scene): void {
   context.fillStyle = theme.muted;
   context.textAlign = "left";
   const label = context.measureText(String(camera.frame.cols)).width;
@@ -44,14 +42,10 @@ export function labelledRows(camera: Camera, tokens: boolean): number[] {
   return multiples([camera.rows[0], camera.rows[1] - 1], step).filter((row) => camera.y(row + 0.5) >= 0);
 }
 
-export function drawRowRuler(
-  context: CanvasRenderingContext2D,
-  { camera, theme, tokens, pin }: Pinned & Pick<Scene, "tokens">,
-  hasTokens: boolean,
-): void {
+export function drawRowRuler(context: CanvasRenderingContext2D, { camera, theme, tokens, pin }: Scene): void {
   const digits = context.measureText(String(camera.frame.rows)).width;
   const drawToken = (row: number, y: number, colour: string) => {
-    const token = [...(tokens.get(row) ?? "")];
+    const token = [...(tokens?.get(row) ?? "")];
     const shown = token.length > TOKEN_CHARACTERS ? [...token.slice(0, TOKEN_CHARACTERS - 1), "…"] : token;
     context.fillStyle = colour;
     context.fillText(shown.join(""), -14 - digits, y, 110);
@@ -59,7 +53,7 @@ export function drawRowRuler(
   const pinned = pin && camera.shows(pin) ? pin.row : null;
   const pinY = pinned === null ? Infinity : Math.min(camera.y(pinned + 0.5), camera.frame.height - LABEL_HEIGHT / 2);
   context.textAlign = "right";
-  for (const row of labelledRows(camera, hasTokens)) {
+  for (const row of labelledRows(camera, !!tokens)) {
     const y = camera.y(row + 0.5);
     if (y > camera.frame.height || Math.abs(y - pinY) < LABEL_HEIGHT - 2) continue;
     context.fillStyle = theme.muted;
@@ -72,12 +66,7 @@ export function drawRowRuler(
 }
 
 /** A band for each head in the outermost gutter, and a line across the plot between heads. */
-export function drawHeads(
-  context: CanvasRenderingContext2D,
-  { camera, theme }: Scene,
-  heads: Heads,
-  margins: Margins,
-): void {
+export function drawHeads(context: CanvasRenderingContext2D, { camera, theme, margins }: Scene, heads: Heads): void {
   const { width, height } = camera.frame;
   const down = heads.axis === "rows";
   const [place, scale, length, span] = down

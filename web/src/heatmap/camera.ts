@@ -5,7 +5,7 @@
  * Canvas space is view space times the canvas's own pixel ratio; only paint.ts uses it.
  */
 
-import { binaryStep } from "./ticks";
+import { binaryStep } from "../ui/ticks";
 
 export type Span = [start: number, stop: number];
 

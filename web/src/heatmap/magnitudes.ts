@@ -1,8 +1,8 @@
 /** Side plots of each row's and column's magnitude, which show stripes and outlier channels. */
 
-import type { Magnitudes, Statistics } from "../../engine/calls.gen";
-import { roundedText } from "../../ui/format";
-import type { Margins, Scene } from "./overlay";
+import type { Magnitudes, Statistics } from "../engine/calls.gen";
+import { roundedText } from "../ui/format";
+import type { Scene } from "./overlay";
 
 const GAP = 4;
 
@@ -21,10 +21,9 @@ export function perPixel({ start, step, rms }: Magnitudes, pixels: number, index
 
 export function drawMagnitudes(
   context: CanvasRenderingContext2D,
-  { camera, theme }: Scene,
+  { camera, theme, margins }: Scene,
   statistics: Statistics,
   firstRow: number,
-  margins: Margins,
 ): void {
   const { width, height, rows, cols } = camera.frame;
   const byRow = perPixel(statistics.rows, Math.min(height, camera.y(rows)), (y) => camera.row(y) + firstRow);

@@ -1,17 +1,21 @@
-/** The Tensor view's part of the URL hash. Whatever does not fit the tensor falls back to its default. */
+/** A heatmap's part of the URL hash. Whatever does not fit the tensor falls back to its default. */
 
-import { Camera, type Cell, type Frame, type Span } from "../../canvas/camera";
-import type { NoSuchTensor, TensorInfo } from "../../engine/calls.gen";
-import type { Place } from "../../state/place";
+import type { TensorInfo } from "../engine/calls.gen";
+import type { Place } from "../state/place";
+import { Camera, type Cell, type Frame, type Span } from "./camera";
 
 const SMALL_SLICE = 1024; // weights; convolution kernels are better seen all together
 const CLOSE_UP: Cell = { row: 20, col: 28 }; // weights on each side of one that is jumped to
 
-/** The rows that are shown as one matrix: those at one index of the leading axes, or all of them. */
-export interface Slice {
-  index: number[] | null;
+/** The rows that are shown as one matrix, counted through all leading axes. */
+export interface Rows {
   firstRow: number;
   rows: number;
+}
+
+/** Of a tensor: those at one index of the leading axes, or all of them. */
+export interface Slice extends Rows {
+  index: number[] | null;
 }
 
 export const allRows = (info: TensorInfo) => info.leading.reduce((rows, size) => rows * size, info.rows);
@@ -32,8 +36,7 @@ function sliceOfRow(row: number, info: TensorInfo): number[] {
 }
 
 /** The place that shows one weight close up, pinned. Its row counts through the whole tensor. */
-export function closeUp({ row, col }: Cell, info: TensorInfo | NoSuchTensor, from: Place = {}): Place {
-  if ("near" in info) return {};
+export function closeUp({ row, col }: Cell, info: TensorInfo, from: Place = {}): Place {
   const slice = sliceAt(from, info);
   const index = slice.index ? sliceOfRow(row, info).join() : from.slice;
   return { slice: index, ...around({ row: row % slice.rows, col }, slice.rows, info.cols) };

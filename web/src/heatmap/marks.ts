@@ -1,23 +1,19 @@
 /** What is drawn over the weights themselves. */
 
-import type { Cell } from "../../canvas/camera";
-import { cellValue } from "../../canvas/paint";
-import { INFINITY_COLOUR, NAN_COLOUR } from "../../canvas/scale";
-import { multiples } from "../../canvas/ticks";
-import type { Picture, TensorInfo } from "../../engine/calls.gen";
-import { roundedText } from "../../ui/format";
-import type { Frame, Scene } from "./overlay";
+import type { MatrixInfo, Picture } from "../engine/calls.gen";
+import { roundedText } from "../ui/format";
+import { multiples } from "../ui/ticks";
+import type { Cell } from "./camera";
+import type { Scene } from "./overlay";
+import { cellValue } from "./paint";
+import { INFINITY_COLOUR, NAN_COLOUR } from "./scale";
 
 const OUTLINE_FROM = 24; // pixels between lines
 const RINGS_BELOW = 8; // pixels per weight
 const NUMBERS_FROM = 56;
 const RINGS_IN_A_TILE = 16; // for each of outliers and non-finite values; more would hide the picture
 
-export function drawOutlines(
-  context: CanvasRenderingContext2D,
-  { camera, theme }: Frame,
-  info: Pick<TensorInfo, "block" | "sub_block">,
-): void {
+export function drawOutlines(context: CanvasRenderingContext2D, { camera, theme }: Scene, info: MatrixInfo): void {
   const kinds = [
     { weights: info.sub_block, alpha: 0.3, width: 1, from: 2 * OUTLINE_FROM },
     {
@@ -40,7 +36,7 @@ export function drawOutlines(
 
 export function drawCursor(
   context: CanvasRenderingContext2D,
-  { camera, theme }: Frame,
+  { camera, theme }: Scene,
   cell: Cell,
   subBlock: number,
   pinned: boolean,
@@ -95,10 +91,7 @@ function notableCells(picture: Picture): number[] {
 }
 
 /** One odd pixel among a million is there to see, but not to find. */
-export function drawRings(
-  context: CanvasRenderingContext2D,
-  { camera, theme, pictures, outliersFrom }: Frame & Pick<Scene, "pictures" | "outliersFrom">,
-): void {
+export function drawRings(context: CanvasRenderingContext2D, { camera, theme, pictures, outliersFrom }: Scene): void {
   if (Math.min(camera.rowScale, camera.colScale) >= RINGS_BELOW) return;
   const { steps } = camera;
   for (const picture of pictures.filter((p) => p.exact && p.row_step === steps.row && p.col_step === steps.col)) {

@@ -1,13 +1,13 @@
 /** A single row as a line plot. Its pictures hold each cell's least value, and then each cell's greatest. */
 
-import type { Camera } from "../../canvas/camera";
-import { visibleCells } from "../../canvas/paint";
-import { INFINITY_COLOUR, NAN_COLOUR, type Scale } from "../../canvas/scale";
-import type { Theme } from "../../canvas/theme";
-import { multiples, roundStep } from "../../canvas/ticks";
-import type { Picture } from "../../engine/calls.gen";
-import { roundedText } from "../../ui/format";
+import type { Picture } from "../engine/calls.gen";
+import { roundedText } from "../ui/format";
+import type { Theme } from "../ui/theme";
+import { multiples, roundStep } from "../ui/ticks";
+import type { Camera } from "./camera";
 import type { Scene } from "./overlay";
+import { visibleCells } from "./paint";
+import { INFINITY_COLOUR, NAN_COLOUR, type Scale } from "./scale";
 
 const PADDING = 14; // pixels above and below the range
 

@@ -1,6 +1,6 @@
 /** From a number to a colour. */
 
-import type { Theme } from "./theme";
+import type { Theme } from "../ui/theme";
 
 export interface Scale {
   kind: "diverging" | "sequential" | "log";

@@ -1,9 +1,14 @@
-"""Heatmaps of any matrix: a call that makes one keeps it under a key, and the page draws it by that key."""
+"""Heatmaps of any matrix. A call that makes one registers it under a key, and the page draws it by that key.
+
+Rows count through all leading axes, and each span is [start, stop].
+"""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
+from ggufscope import jobs
 from ggufscope.browser import colours
 from ggufscope.browser.engine import Engine
 from ggufscope.errors import Error
@@ -11,8 +16,9 @@ from ggufscope.quants.block import Array
 from ggufscope.text import number_text, printable
 from ggufscope.weights import explain, pictures
 from ggufscope.weights.explain import Anatomy
-from ggufscope.weights.matrix import Matrix, Unreadable
+from ggufscope.weights.matrix import Matrix, Stored, Unreadable
 from ggufscope.weights.pictures import Picture
+from ggufscope.weights.region import extent
 from ggufscope.weights.views import Computed
 
 _KEPT = 32
@@ -45,8 +51,9 @@ class WithGaps(Computed):
 
 
 @dataclass(frozen=True)
-class Drawing:
+class MatrixInfo:
     key: str  # the same key always draws the same picture
+    models: list[int]  # that it is made from
     title: str
     detail: str
     type: str
@@ -55,31 +62,33 @@ class Drawing:
     rows: int  # of one slice
     cols: int
     local: bool
-    block: int  # weights in a block, for outlines
-    sub_block: int
-    problem: str | None
+    fits_float32: bool  # so that the cells of a picture are the values themselves
+    block: int  # weights in a block
+    sub_block: int  # weights that share every scale
+    problem: str | None  # why it cannot be drawn
     gaps: Gaps | None
 
 
 @dataclass(frozen=True)
-class DrawnValue:
+class MatrixValue:
     text: str
     stored: Anatomy | None  # of the weight that it comes from
 
 
-def drawing(
+def register(
     engine: Engine, models: tuple[int, ...], what: object, matrix: Matrix, title: str, detail: str = "", type: str = ""
-) -> Drawing:
+) -> MatrixInfo:
     """`what` tells it from every other matrix of these models."""
-    key = f"#{'#'.join(map(str, models))}# {what!r}"  # the page drops a closed model's tiles by this start
-    engine.drawings.pop(key, None)
-    engine.drawings[key] = models, matrix
-    for old in list(engine.drawings)[:-_KEPT]:
-        del engine.drawings[old]
+    key = repr((models, what))
+    engine.matrices.pop(key, None)
+    engine.matrices[key] = models, matrix
+    for old in list(engine.matrices)[:-_KEPT]:
+        del engine.matrices[old]
     kinds = [leaf.kind for leaf in matrix.leaves if leaf.tensor.shape[-1:] == matrix.shape[-1:]]
     blocked = max((kind for kind in kinds if not kind.float_layout), key=lambda kind: kind.weights, default=None)
-    return Drawing(
+    return MatrixInfo(
         key=key,
+        models=list(models),
         title=printable(title),
         detail=printable(detail),
         type=printable(type),
@@ -88,6 +97,7 @@ def drawing(
         rows=matrix.slice_rows,
         cols=matrix.cols,
         local=matrix.local,
+        fits_float32=all(np.can_cast(leaf.kind.dtype, np.float32) for leaf in matrix.leaves),
         block=blocked.weights if blocked else 1,
         sub_block=blocked.sub_block if blocked else 1,
         problem=matrix.reason if isinstance(matrix, Unreadable) else None if matrix.size else "It is empty.",
@@ -96,28 +106,39 @@ def drawing(
 
 
 def _matrix(engine: Engine, key: str) -> Matrix:
-    if key not in engine.drawings:
+    if key not in engine.matrices:
         raise Error("A model in this picture has been closed.")
-    return engine.drawings[key][1]
+    return engine.matrices[key][1]
 
 
-async def drawing_cost(engine: Engine, key: str, rows: list[int], cols: list[int]) -> int:
+async def matrix_cost(engine: Engine, key: str, rows: list[int], cols: list[int]) -> int:
+    """The bytes that it would download."""
     return _matrix(engine, key).cost(range(*rows), range(*cols))
 
 
-async def drawing_tile(engine: Engine, key: str, rows: list[int], cols: list[int], steps: list[int]) -> Picture:
-    return await pictures.exact(_matrix(engine, key), range(*rows), range(*cols), *steps)
+async def matrix_tile(
+    engine: Engine, key: str, rows: list[int], cols: list[int], steps: list[int], line: bool
+) -> Picture:
+    matrix, down, across = _matrix(engine, key), range(*rows), range(*cols)
+    if line:
+        return await pictures.envelope(matrix, down.start, across, steps[1])
+    tile = partial(pictures.exact, matrix, down, across, *steps)
+    weights = extent(down) * extent(across) if matrix.leaves else 0  # each takes about as long as a byte of a scan
+    return await jobs.elsewhere(tile, weights) or await tile()
 
 
-async def drawing_sample(
+async def matrix_sample(
     engine: Engine, key: str, rows: list[int], cols: list[int], height: int, col_step: int
 ) -> Picture | None:
     return await pictures.sampled(_matrix(engine, key), range(*rows), range(*cols), height, col_step)
 
 
-async def drawn_value(engine: Engine, key: str, row: int, col: int) -> DrawnValue:
+async def matrix_value(engine: Engine, key: str, row: int, col: int) -> MatrixValue:
     matrix = _matrix(engine, key)
     if isinstance(matrix, WithGaps) and matrix.lacks(row, col):
-        return DrawnValue(matrix.gaps.label, None)
-    value, origin = await matrix.values(range(row, row + 1), range(col, col + 1)), matrix.origin(row, col)
-    return DrawnValue(number_text(value[0, 0]), await explain.explain(matrix, row, col) if origin else None)
+        return MatrixValue(matrix.gaps.label, None)
+    stored = await explain.explain(matrix, row, col) if matrix.origin(row, col) else None
+    if stored and isinstance(matrix, Stored):
+        return MatrixValue(stored.text, stored)
+    value = await matrix.values(range(row, row + 1), range(col, col + 1))
+    return MatrixValue(number_text(value[0, 0]), stored)

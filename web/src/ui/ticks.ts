@@ -1,7 +1,5 @@
-import type { Span } from "./camera";
-
 /** Multiples of `step` within a span, both ends included. */
-export function multiples([start, stop]: Span, step: number): number[] {
+export function multiples([start, stop]: [number, number], step: number): number[] {
   const first = Math.ceil(start / step);
   return Array.from({ length: Math.max(Math.floor(stop / step) - first + 1, 0) }, (_, i) => (first + i) * step);
 }

@@ -1,8 +1,10 @@
 /** The grid of tiles that covers a view, and a bounded cache of them that outlives the view. */
 
+import { effect } from "@preact/signals";
 import type { Picture } from "../engine/calls.gen";
-import type { Camera, Cell, Span } from "./camera";
-import { multiples } from "./ticks";
+import { openModels } from "../state/tabs";
+import { multiples } from "../ui/ticks";
+import type { Camera, Cell, Region, Span } from "./camera";
 
 // Wide, because a row is contiguous in the file: tiles side by side would read the same bytes again.
 const TILE_CELLS: Cell = { row: 64, col: 2048 };
@@ -15,7 +17,7 @@ export interface Tile {
   steps: Cell;
 }
 
-/** `subject` names what is drawn: the model, tensor, slice and mode. */
+/** `subject` names what is drawn. It starts with the ids of its models, as in `1,2|`. */
 export function tilesFor(subject: string, camera: Camera): Tile[] {
   const { steps, frame } = camera;
   const spans = ([start, stop]: Span, size: number, limit: number) =>
@@ -31,7 +33,7 @@ export function tilesFor(subject: string, camera: Camera): Tile[] {
 }
 
 /** The rectangle around some tiles. */
-export function bounds(tiles: Tile[]): { rows: Span; cols: Span } {
+export function bounds(tiles: Tile[]): Region {
   const around = (spans: Span[]): Span => [Math.min(...spans.map(([a]) => a)), Math.max(...spans.map(([, b]) => b))];
   return { rows: around(tiles.map((tile) => tile.rows)), cols: around(tiles.map((tile) => tile.cols)) };
 }
@@ -55,9 +57,11 @@ export function keep(key: string, picture: Picture): void {
   }
 }
 
-/** A key names its models as #1#, or #1#2#. */
-export function forgetTiles(model: number): void {
+// The tiles of a model go when it is closed or reloaded.
+effect(() => {
+  const open = openModels().map(({ id }) => String(id));
   for (const [key, { cells }] of cache) {
-    if (/#[\d#]+/.exec(key)?.[0].includes(`#${model}#`) && cache.delete(key)) cachedBytes -= cells.byteLength;
+    const models = key.slice(0, key.indexOf("|")).split(",");
+    if (!models.every((id) => open.includes(id)) && cache.delete(key)) cachedBytes -= cells.byteLength;
   }
-}
+});

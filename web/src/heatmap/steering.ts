@@ -1,21 +1,13 @@
 /** What the pointer and the keys do to a heatmap. */
 
-import type { Signal } from "@preact/signals";
 import { giveWayToDrawing } from "../engine/pool";
-import type { Camera, Cell } from "./camera";
-import { ARROWS, listen, type Point } from "./gestures";
+import { ARROWS, listen } from "../ui/gestures";
+import type { HeatmapState } from "./state";
 
 const KEY_PAN = 80; // pixels
 
-export interface Steered {
-  camera: Signal<Camera | null>;
-  pointer: Signal<Point | null>;
-  pin: Signal<Cell | null>;
-  move(change: (camera: Camera) => Camera): void;
-}
-
 /** Returns a function that stops listening. */
-export function steer(element: HTMLElement, view: Steered): () => void {
+export function steer(element: HTMLElement, view: HeatmapState): () => void {
   return listen(element, {
     pan: (dx, dy) => {
       giveWayToDrawing();
@@ -32,7 +24,7 @@ export function steer(element: HTMLElement, view: Steered): () => void {
 }
 
 /** Enter pins the middle weight and Escape lets go. Arrows move the pin, or the view if there is none. */
-export function steerByKey(event: KeyboardEvent, view: Steered): void {
+export function steerByKey(event: KeyboardEvent, view: HeatmapState): void {
   const [arrow, pin, camera] = [ARROWS[event.key], view.pin.value, view.camera.value];
   if (!camera || event.altKey || event.metaKey) return;
   const { rows, cols } = camera;

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ggufscope.browser.compare import Which, comparison, figures_of
-from ggufscope.browser.drawings import Drawing, drawing
 from ggufscope.browser.engine import Engine
+from ggufscope.browser.heatmap import MatrixInfo, register
 from ggufscope.browser.tensor import Position
 from ggufscope.compare import measures, stored, verdict
 from ggufscope.compare.comparison import Comparison, Result
@@ -22,14 +22,14 @@ from ggufscope.weights.views import Computed
 
 
 @dataclass(frozen=True)
-class SameSlice:
+class PairMatrices:
     tensor: str
     label: str
     previous: str | None
     next: str | None
-    sides: list[Drawing]  # A, B and any further models
-    residual: Drawing
-    blocks: Drawing | None  # for two quants of one type
+    sides: list[MatrixInfo]  # A, B and any further models
+    residual: MatrixInfo
+    blocks: MatrixInfo | None  # for two quants of one type
     transform: str | None
     cost: int  # of measuring it
 
@@ -64,22 +64,22 @@ def _aligned(pair: Pair) -> Aligned:
     return pair.aligned
 
 
-async def _further(engine: Engine, own: int, model: int, pair: Pair, side: str) -> Drawing:
+async def _further(engine: Engine, own: int, model: int, pair: Pair, side: str) -> MatrixInfo:
     """A third or fourth model's tensor, in the layout of the pair."""
     compared, name = await comparison(engine, {"a": own, "b": model, "rules": []}), engine.model(model).name
     partners = (result.pair for result in compared.results if compared.sides(result.pair)[0].key == pair.own.key)
     matrix: Matrix = Unreadable(pair.own.matrix.shape, f"{name} has no tensor that can be laid out like this one.")
     if not (partner := next(partners, None)):
-        return drawing(engine, (own, model), pair.own.key, matrix, side)
+        return register(engine, (own, model), pair.own.key, matrix, side)
     aligned, param = _aligned(partner), compared.sides(partner)[1]
     if aligned.own.shape == _aligned(pair).own.shape and not (compared.flipped and aligned.said):
         matrix = aligned.own if compared.flipped else aligned.other
-    return drawing(
+    return register(
         engine, (own, model), (pair.own.key, param.key, aligned.said), matrix, side, param.key, param.tensor.type
     )
 
 
-async def same_slice(engine: Engine, which: Which, tensor: str | None, further: list[int]) -> SameSlice:
+async def side_by_side(engine: Engine, which: Which, tensor: str | None, further: list[int]) -> PairMatrices:
     compared, models = await comparison(engine, which), (which["a"], which["b"])
     at = _place(compared, None if "npy" in (compared.a.format, compared.b.format) else tensor)
     await compared.prepare(at)
@@ -88,7 +88,7 @@ async def same_slice(engine: Engine, which: Which, tensor: str | None, further: 
     what = pair.own.key, pair.other.keys[0], len(pair.other.keys), aligned.said
     a, b = (aligned.other, aligned.own) if compared.flipped else (aligned.own, aligned.other)
     sides = [
-        drawing(engine, models, (side, what), matrix, side, param.key, param.tensor.type)
+        register(engine, models, (side, what), matrix, side, param.key, param.tensor.type)
         for side, matrix, param in zip("AB", (a, b), compared.sides(pair), strict=True)
     ]
     for side, model in zip("CD", further, strict=False):
@@ -100,14 +100,14 @@ async def same_slice(engine: Engine, which: Which, tensor: str | None, further: 
         sorted((r.pair.own.key for r in compared.results), key=verdict.reading_place),
     )
     at = names.index(pair.own.key)
-    return SameSlice(
+    return PairMatrices(
         tensor=pair.own.key,
         label=printable(pair.own.key),
         previous=names[at - 1] if at else None,
         next=names[at + 1] if at + 1 < len(names) else None,
         sides=sides,
-        residual=drawing(engine, models, ("residual", what), residual, "Residual", "B − A"),
-        blocks=drawing(engine, models, ("blocks", what), blocks, "Blocks whose bytes differ") if blocks else None,
+        residual=register(engine, models, ("residual", what), residual, "Residual", "B − A"),
+        blocks=register(engine, models, ("blocks", what), blocks, "Blocks whose bytes differ") if blocks else None,
         transform=verdict.transform_of(result),
         cost=residual.cost(range(residual.rows), range(residual.cols)) if residual.size else 0,
     )

@@ -1,6 +1,6 @@
 /** A Python expression from the engine, set as arithmetic, with each term in its own colour. */
 
-import type { Anatomy } from "../../engine/calls.gen";
+import type { Anatomy } from "../engine/calls.gen";
 
 const SIGNS: Record<string, string> = { " ** ": "^", " * ": " × ", " - ": " − " };
 

@@ -1,11 +1,12 @@
 /** Fetches what a view needs: a sample first if the whole would be slow, then every weight. */
 
 import { batch, computed, type Signal, signal } from "@preact/signals";
-import type { Picture } from "../engine/calls.gen";
-import { type CallOptions, messageOf, wasInterrupted } from "../engine/client";
+import type { MatrixInfo, Picture } from "../engine/calls.gen";
+import { call, messageOf, wasInterrupted } from "../engine/client";
 import { workers } from "../engine/pool";
-import type { Camera, Span } from "./camera";
-import { binaryStep } from "./ticks";
+import { binaryStep } from "../ui/ticks";
+import type { Rows } from "./address";
+import type { Camera, Region, Span } from "./camera";
 import { bounds, cached, keep, type Tile, tilesFor } from "./tiles";
 
 /** With its samples, one action then stays under 64 MB. More than this needs a click that shows the cost. */
@@ -15,27 +16,6 @@ const SKETCH_CELLS = 192;
 const SETTLE_MS = 70;
 const TILES_AT_ONCE = { local: 2, remote: 3 }; // for each worker
 const TOO_COARSE = 32; // a stand-in with this many times the weights in a cell is worse than a sample
-
-/** Rows count through all slices. */
-interface Region {
-  rows: number[];
-  cols: number[];
-}
-
-/** What is drawn, and the calls that read it. */
-export interface Subject {
-  /** Tells it from everything else that is drawn, the slice aside. */
-  name: string;
-  local: boolean;
-  line: boolean;
-  firstRow: number; // of the slice
-  /** How many share the bytes that may be fetched unasked. */
-  sharers: number;
-  /** The bytes that it would download. */
-  cost(region: Region, options: CallOptions): Promise<number>;
-  tile(region: Region & { steps: number[] }, options: CallOptions): Promise<Picture>;
-  sample(region: Region & { height: number; col_step: number }, options: CallOptions): Promise<Picture | null>;
-}
 
 export type Coverage =
   | { is: "exact" | "stopped" }
@@ -68,6 +48,7 @@ export class Loader {
   readonly coverage = signal<Coverage>({ is: "reading", fraction: 0 });
   /** For drawing, which should not follow each step of progress. */
   readonly exact = computed(() => this.coverage.value.is === "exact");
+  readonly settled = computed(() => ["exact", "costly"].includes(this.coverage.value.is));
   /** The whole slice. */
   readonly overview = signal<Picture[]>([]);
 
@@ -80,8 +61,14 @@ export class Loader {
   private round = new AbortController();
   private timer = 0;
 
-  constructor(private readonly subject: Subject) {
-    this.name = `${subject.firstRow},${subject.name}`;
+  /** `sharers` is how many loaders share the bytes that may be fetched unasked. */
+  constructor(
+    private readonly matrix: MatrixInfo,
+    private readonly slice: Rows,
+    private readonly line: boolean,
+    private readonly sharers: number,
+  ) {
+    this.name = `${matrix.models}|${[matrix.key, slice.firstRow, slice.rows]}`;
   }
 
   /** Cached tiles show at once; the rest are fetched when the camera has come to rest. */
@@ -108,7 +95,7 @@ export class Loader {
 
   /** For a view that did not start from the whole slice: a small sample of that, once the view itself is there. */
   async sketchOverview(signal: AbortSignal): Promise<void> {
-    if (!this.camera || this.overview.peek().length || this.subject.line) return;
+    if (!this.camera || this.overview.peek().length || this.line) return;
     const { rows, cols } = this.camera.frame;
     const key = `${this.name},overview`;
     const whole = { rows: [0, rows] as Span, cols: [0, cols] as Span };
@@ -156,11 +143,11 @@ export class Loader {
     });
   }
 
-  private where({ rows, cols }: { rows: Span; cols: Span }) {
-    return { rows: rows.map((row) => row + this.subject.firstRow), cols };
+  private where({ rows, cols }: Region) {
+    return { key: this.matrix.key, rows: rows.map((row) => row + this.slice.firstRow), cols };
   }
 
-  private inSlice = (picture: Picture): Picture => ({ ...picture, row: picture.row - this.subject.firstRow });
+  private inSlice = (picture: Picture): Picture => ({ ...picture, row: picture.row - this.slice.firstRow });
 
   private async fetch(approved: boolean): Promise<void> {
     const { signal } = this.round;
@@ -168,16 +155,16 @@ export class Loader {
     if (!queue.length) return;
     try {
       const { rows, cols } = bounds(queue);
-      const cost = this.subject.local ? 0 : await this.subject.cost(this.where({ rows, cols }), { signal });
+      const cost = this.matrix.local ? 0 : await call("matrix_cost", this.where({ rows, cols }), { signal });
       const quick = (rows[1] - rows[0]) * (cols[1] - cols[0]) <= QUICK.weights && cost <= QUICK.bytes;
-      const costly = cost > UNASKED_BYTES / this.subject.sharers && !approved;
-      if (!quick && !approved && !this.subject.line) await this.takeSample(costly, signal);
+      const costly = cost > UNASKED_BYTES / this.sharers && !approved;
+      if (!quick && !approved && !this.line) await this.takeSample(costly, signal);
       if (costly) return this.publish({ is: "costly", bytes: cost });
       const work = async () => {
         for (let tile = queue.shift(); tile && !signal.aborted; tile = queue.shift()) await this.read(tile);
       };
       await Promise.all(
-        Array.from({ length: this.subject.local ? TILES_AT_ONCE.local * workers() : TILES_AT_ONCE.remote }, work),
+        Array.from({ length: this.matrix.local ? TILES_AT_ONCE.local * workers() : TILES_AT_ONCE.remote }, work),
       );
     } catch (error) {
       if (wasInterrupted(error) || signal.aborted) return;
@@ -200,8 +187,9 @@ export class Loader {
     this.publish({ is: "reading", fraction: this.fraction() });
   }
 
-  private async sampleOf(region: { rows: Span; cols: Span }, height: number, step: number, signal: AbortSignal) {
-    const picture = await this.subject.sample({ ...this.where(region), height, col_step: step }, { signal });
+  private async sampleOf(region: Region, height: number, step: number, signal: AbortSignal) {
+    const args = { ...this.where(region), height, col_step: step };
+    const picture = await call("matrix_sample", args, { signal, models: this.matrix.models });
     return picture && this.inSlice(picture);
   }
 
@@ -215,9 +203,8 @@ export class Loader {
       job.fraction = fraction ?? job.fraction;
       if (this.coverage.peek().is === "reading") this.coverage.value = { is: "reading", fraction: this.fraction() };
     };
-    const args = { ...this.where(tile), steps: [tile.steps.row, tile.steps.col] };
-    job.done = this.subject
-      .tile(args, { signal: job.abort.signal, onProgress })
+    const args = { ...this.where(tile), steps: [tile.steps.row, tile.steps.col], line: this.line };
+    job.done = call("matrix_tile", args, { signal: job.abort.signal, onProgress, models: this.matrix.models })
       .then((picture) => {
         keep(tile.key, this.inSlice(picture));
         const now = this.coverage.peek();

@@ -1,16 +1,15 @@
 /** Under a heatmap: how strongly each column is used, by the imatrix that is open beside the model. */
 
-import "./companions.css";
 import { type ReadonlySignal, useSignal } from "@preact/signals";
 import { useRef } from "preact/hooks";
-import type { Camera } from "../../canvas/camera";
-import { prepare, theme } from "../../canvas/theme";
-import { useFrames } from "../../canvas/useFrames";
-import { call } from "../../engine/client";
-import { imatrixInUse } from "../../state/comparing";
-import { roundedText } from "../../ui/format";
-import { useCall } from "../../ui/useCall";
-import { perPixel } from "../tensor/magnitudes";
+import { call } from "../engine/client";
+import { imatrixInUse } from "../state/comparing";
+import { roundedText } from "../ui/format";
+import { prepare, theme } from "../ui/theme";
+import { useCall } from "../ui/useCall";
+import { useFrames } from "../ui/useFrames";
+import type { Camera } from "./camera";
+import { perPixel } from "./magnitudes";
 
 const HEIGHT = 34;
 const DECADES = 3; // below the greatest in view; importance spans several
@@ -23,7 +22,7 @@ interface Props {
   left: number;
 }
 
-export function ImportanceStrip({ tensor, shape, slice, camera, left }: Props) {
+export function ImatrixStrip({ tensor, shape, slice, camera, left }: Props) {
   const imatrix = imatrixInUse();
   const { value } = useCall(
     async (options) => imatrix && call("column_importance", { imatrix: imatrix.id, tensor, shape, slice }, options),

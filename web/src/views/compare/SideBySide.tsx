@@ -1,31 +1,31 @@
 /** One pair as heatmaps that move together, with its residual. */
 
-import { effect, useSignal } from "@preact/signals";
-import { useEffect, useMemo } from "preact/hooks";
-import type { Position, SameSlice as Sides } from "../../engine/calls.gen";
+import { useSignal } from "@preact/signals";
+import { useLayoutEffect, useMemo } from "preact/hooks";
+import type { Position, PairMatrices as Sides } from "../../engine/calls.gen";
 import { call } from "../../engine/client";
+import { around } from "../../heatmap/address";
+import { Panels } from "../../heatmap/Heatmap";
+import { ImatrixStrip } from "../../heatmap/ImatrixStrip";
+import { rulerMargins } from "../../heatmap/overlay";
+import { SliceNumber } from "../../heatmap/SliceNumber";
+import { HeatmapState, type PanelSpec, sliceRows } from "../../heatmap/state";
 import { imatrixInUse } from "../../state/comparing";
 import type { Place } from "../../state/place";
-import { go, nameOf, openModels } from "../../state/tabs";
+import { nameOf, openModels } from "../../state/tabs";
 import { Button, Menu, Pending, Waiting } from "../../ui/controls";
 import { sizeText } from "../../ui/format";
 import { toggled } from "../../ui/List";
 import { useCall } from "../../ui/useCall";
-import { ImportanceStrip } from "../companions/ImportanceStrip";
-import { around, regionOf } from "../tensor/address";
 import { ValueBars } from "../tensor/Distribution";
 import type { PaneProps } from "./CompareView";
-import { Heatmaps, leftMargin } from "./Heatmaps";
-import { Lockstep, type Shown } from "./lockstep";
 import { NameBox } from "./PairingMenu";
-import { SliceNumber } from "./SliceNumber";
 import { MEASURES } from "./Values";
 
 const MOST_FURTHER = 2;
 const UNASKED_BYTES = 4_000_000;
-const WRITE_ADDRESS_AFTER_MS = 200;
 
-export function SameSlice(props: PaneProps) {
+export function SideBySide(props: PaneProps) {
   const { tab, a, b, comparing, visit } = props;
   const added = tab.keep<string[]>("compare.further", []);
   const others = openModels().filter((model) => model !== a && model !== b && model.kind === a.kind);
@@ -35,7 +35,7 @@ export function SameSlice(props: PaneProps) {
   const at = tab.visit.value;
   const loading = useCall(
     async (options) => {
-      const found = await call("same_slice", { which: comparing.which, tensor, further }, options);
+      const found = await call("side_by_side", { which: comparing.which, tensor, further }, options);
       const names = [a, b, ...chosen].map(nameOf);
       return { ...found, at, sides: found.sides.map((side, i) => ({ ...side, title: `${side.title}: ${names[i]}` })) };
     },
@@ -102,41 +102,30 @@ const sliceOf = (place: Place, { residual }: Sides) =>
 
 function Pictures(props: PaneProps & { sides: Sides }) {
   const { tab, sides } = props;
-  const lock = useMemo(() => {
-    const shown: Shown[] = sides.sides.map((drawing) => ({ drawing, group: "values" }));
-    shown.push({ drawing: sides.residual, group: "residual" });
+  const slice = useMemo(() => sliceOf(tab.place.peek(), sides), []);
+  const heatmap = useMemo(() => {
+    const specs: PanelSpec[] = [
+      ...sides.sides.map((matrix) => ({ matrix })),
+      { matrix: sides.residual, group: "residual" },
+    ];
     if (sides.blocks)
-      shown.push({ drawing: sides.blocks, group: "blocks", fixed: { kind: "sequential", low: 0, high: 1 } });
-    return new Lockstep(shown, sliceOf(tab.place.peek(), sides), tab.place.peek());
+      specs.push({ matrix: sides.blocks, group: "blocks", fixed: { kind: "sequential", low: 0, high: 1 } });
+    return new HeatmapState(specs, sliceRows(sides.residual, slice), { ...tab.place.peek(), tensor: sides.tensor });
   }, []);
-  useEffect(() => {
-    const visit = tab.visit.peek();
-    return effect(() => {
-      const [camera, pin] = [lock.camera.value, lock.pin.value];
-      const here = {
-        ...(camera && regionOf(camera)),
-        at: pin ? `${pin.row},${pin.col}` : undefined,
-        scale: lock.logarithmic.value ? "log" : undefined,
-      };
-      const write = () =>
-        tab.visit.value === visit && go(tab, { ...tab.place.value, tensor: sides.tensor, ...here }, "replace");
-      const timer = setTimeout(write, WRITE_ADDRESS_AFTER_MS);
-      return () => clearTimeout(timer);
-    });
-  }, []);
+  useLayoutEffect(() => heatmap.writeAddress(tab, tab.visit.peek()), []);
   const { slices, rows, cols, problem } = sides.residual;
-  const strip = { tensor: sides.tensor, shape: [slices, rows, cols], slice: lock.slice, camera: lock.camera };
+  const strip = { tensor: sides.tensor, shape: [slices, rows, cols], slice, camera: heatmap.camera };
   return (
-    <Heatmaps lock={lock} below={<ImportanceStrip {...strip} left={leftMargin(lock)} />}>
-      {!problem && <Figures {...props} lock={lock} />}
-    </Heatmaps>
+    <Panels heatmap={heatmap} below={<ImatrixStrip {...strip} left={rulerMargins(heatmap).left} />}>
+      {!problem && <Figures {...props} heatmap={heatmap} />}
+    </Panels>
   );
 }
 
-function Figures({ comparing: { which }, visit, sides, lock }: PaneProps & { sides: Sides; lock: Lockstep }) {
+function Figures({ comparing: { which }, visit, sides, heatmap }: PaneProps & { sides: Sides; heatmap: HeatmapState }) {
   const approved = useSignal(sides.cost <= UNASKED_BYTES);
   const mayStart = useSignal(false); // once the pictures are there, so that they come first
-  if (lock.live.every(({ loader }) => loader.coverage.value.is !== "reading")) mayStart.value = true;
+  if (heatmap.readable.every(({ loader }) => loader.coverage.value.is !== "reading")) mayStart.value = true;
   const [wanted, imatrix] = [approved.value && mayStart.value, imatrixInUse()?.id ?? null];
   const { value, progress, cancel, error, retry } = useCall(
     async (options) => (wanted ? call("residual_of", { which, tensor: sides.tensor, imatrix }, options) : null),
@@ -150,7 +139,7 @@ function Figures({ comparing: { which }, visit, sides, lock }: PaneProps & { sid
           visit({
             slice: slices > 1 ? `${Math.floor(to.row / rows)}` : undefined,
             ...around({ row: to.row % rows, col: to.col }, rows, cols),
-            scale: lock.logarithmic.value ? "log" : undefined,
+            scale: heatmap.logarithmic ? "log" : undefined,
             tensor: sides.tensor,
           })
         }
