@@ -55,7 +55,7 @@ def test_two_quants_move_together_and_show_ggufs_values(app, synthetic):
     expect(app.page.locator("output").first).to_contain_text(re.compile("= .* × .* − "))
 
     app.page.get_by_role("navigation").get_by_role("button", name="imatrix.dat", exact=True).click()
-    app.page.get_by_role("tab", name="Importance").click()
+    app.page.get_by_role("tab", name="Imatrix").click()
     app.page.get_by_role("option").filter(has_text="blk.0.ffn_down").click()
     stored = {tensor.name: tensor.data for tensor in gguf.GGUFReader(synthetic / "imatrix.gguf").tensors}
     heatmap(app, "blk.0.ffn_down").hover()

@@ -73,7 +73,8 @@ def test_hover_and_colour_agree_past_4_gib_and_2_to_the_31_weights(new_app, tmp_
         assert np.sign(value) in np.sign(around[:, 0] - around[:, 2])
 
 
-def test_an_outlier_and_a_nan_among_235m_weights_show_and_are_found(app, real, tmp_path):
+def test_an_outlier_and_a_nan_among_235m_weights_show_and_are_found(new_app, real, tmp_path):
+    app = new_app().visit()  # its memory is measured
     rows, cols = 8192, 28672
     source = real / "large-sparse.gguf"
     blocks = np.fromfile(source, np.uint8, offset=source.stat().st_size - rows * 112 * 144).reshape(rows, 112, 144)
@@ -167,7 +168,8 @@ def test_a_pan_keeps_its_colours_until_the_new_weights_are_read(app, tmp_path):
     expect(high).to_have_value("100")
 
 
-def test_a_slow_machine_recolours_the_whole_picture_a_part_in_each_frame(app, tmp_path):
+def test_a_slow_machine_recolours_the_whole_picture_a_part_in_each_frame(new_app, tmp_path):
+    app = new_app().visit()  # its clock is replaced
     write(tmp_path / "m", {}, [Tensor("t", (900, 600), 1, np.ones((600, 900), np.float16).tobytes())])
     app.open(tmp_path / "m").show("t")
     app.page.evaluate("() => { let now = performance.now(); performance.now = () => (now += 5) }")
@@ -345,3 +347,11 @@ def test_one_small_weight_among_zeros_shows_and_zero_stays_neutral(app, tmp_path
     assert ring / pixels.shape[:2] == pytest.approx([0.5, 0.5], abs=0.01)
     expect(app.page.get_by_label("High end")).to_have_value("0.01")
     assert np.abs(app.show("t", "&range=-0.1:0.6").pixels()[5, 5] - pixels[5, 5]).max() < 5
+
+
+def test_all_slices_stacked_do_not_reuse_the_tiles_of_the_first(app, tmp_path):
+    write(tmp_path / "m", {}, [Tensor("t", (64, 70, 3), 0, np.ones((3, 70, 64), np.float32).tobytes())])
+    app.open(tmp_path / "m").show("t")
+    app.until("view-complete", app.button("All").click)
+    pixels = app.pixels()
+    assert len(np.unique(pixels[5:-5, 100], axis=0)) == 1

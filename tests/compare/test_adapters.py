@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from ggufscope import deadline
+from ggufscope.adapters.adapter import adapter_of, with_own_alpha
 from ggufscope.arch.kinds import kind_of
-from ggufscope.compare.adapter import adapter_of, with_own_alpha
 from ggufscope.native.opening import open_on
 from ggufscope.sources.native import NativeHost
 from tests.support import real_files

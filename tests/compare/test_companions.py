@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import ggufscope
+from ggufscope.adapters.control_vector import control_vector_of
 from ggufscope.compare import importance
-from ggufscope.compare.control_vector import control_vector_of
 from ggufscope.errors import Error
 from tests.support.conversions import diff, normal, opened, write_gguf
 

@@ -29,9 +29,9 @@ _CALLS = {
     """,
     "side_by_side": "side_by_side residual_of",
     "heatmap": "matrix_cost matrix_tile matrix_sample matrix_value",
-    "companions": """
-        imatrix_info imatrix_grid importance_matrix column_importance directions_info adapter_info adapter_matrix
-    """,
+    "imatrix": "imatrix_info imatrix_grid importance_matrix column_importance",
+    "control_vector": "control_vector_info",
+    "adapter": "adapter_info adapter_matrix",
     "run": "run_plan listed_fits",
 }
 MODULES = {name: module for module, names in _CALLS.items() for name in names.split()}

@@ -3,13 +3,13 @@
 import type { ComponentType } from "preact";
 import type { ModelInfo } from "../../engine/calls.gen";
 import type { Tab } from "../../state/tab";
+import { AdapterView } from "../adapter/AdapterView";
 import { Checks } from "../checks/Checks";
-import { AdapterView } from "../companions/AdapterView";
-import { DirectionsView } from "../companions/DirectionsView";
-import { ImportanceView } from "../companions/ImportanceView";
 import { CompareView } from "../compare/CompareView";
+import { ControlVectorView } from "../control_vector/ControlVectorView";
 import { Explore } from "../explore/Explore";
 import { GraphView } from "../graph/GraphView";
+import { ImatrixView } from "../imatrix/ImatrixView";
 import { Overview } from "../overview/Overview";
 import { RunView } from "../run/RunView";
 import { TensorView } from "../tensor/TensorView";
@@ -32,11 +32,11 @@ interface View {
 const OVERVIEW: View = { name: "overview", label: "Overview", component: Overview, suits: () => true };
 const VIEWS: View[] = [
   OVERVIEW,
-  { name: "importance", label: "Importance", component: ImportanceView, suits: ({ kind }) => kind === "imatrix" },
+  { name: "importance", label: "Imatrix", component: ImatrixView, suits: ({ kind }) => kind === "imatrix" },
   {
     name: "directions",
-    label: "Directions",
-    component: DirectionsView,
+    label: "Control vector",
+    component: ControlVectorView,
     suits: ({ kind }) => kind === "control vector",
   },
   { name: "adapter", label: "Adapter", component: AdapterView, suits: ({ kind }) => kind === "adapter" },

@@ -7,7 +7,7 @@ from math import sqrt
 from typing import Any
 
 from ggufscope import deadline, jobs
-from ggufscope.compare.lora import LoraPair
+from ggufscope.adapters.lora import LoraPair
 from ggufscope.errors import Error
 from ggufscope.model import Model
 from ggufscope.text import quoted

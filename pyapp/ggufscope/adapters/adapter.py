@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ggufscope import jobs
-from ggufscope.compare import lora
-from ggufscope.compare.lora import Change, LoraPair
-from ggufscope.compare.lora_scaling import Scaling, has_own_alpha, scalings_of, setting
+from ggufscope.adapters import lora
+from ggufscope.adapters.lora import Change, LoraPair
+from ggufscope.adapters.lora_scaling import Scaling, has_own_alpha, scalings_of, setting
 from ggufscope.compare.verdict import reading_place
 from ggufscope.model import Model
 from ggufscope.text import some

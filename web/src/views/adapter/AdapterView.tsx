@@ -1,6 +1,6 @@
 /** A LoRA: what it changes, and by how much. */
 
-import "./companions.css";
+import "./adapter.css";
 import { useSignal } from "@preact/signals";
 import { useLayoutEffect } from "preact/hooks";
 import type { TargetRow } from "../../engine/calls.gen";
@@ -31,7 +31,7 @@ export function AdapterView({ tab, model, onShown }: ViewProps) {
   if (!info) return <Pending outcome={loading} />;
   const chosen = info.targets.find(({ name }) => name === tab.place.value.tensor) ?? info.targets[0];
   return (
-    <div class="halves companion adapter">
+    <div class="halves with-heatmap adapter">
       <section aria-label="Targets">
         <div class="said">
           {info.sentences.map((sentence) => (

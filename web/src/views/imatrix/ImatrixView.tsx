@@ -1,8 +1,8 @@
 /** An imatrix: by layer and role, by tensor, by layer, and by column. */
 
-import "./companions.css";
+import "./imatrix.css";
 import { useLayoutEffect } from "preact/hooks";
-import type { Calls, ImatrixEntry, ImatrixInfo, ImatrixLayer } from "../../engine/calls.gen";
+import type { Calls, ImatrixEntry, ImatrixLayer, ImatrixSummary } from "../../engine/calls.gen";
 import { call } from "../../engine/client";
 import { Heatmap } from "../../heatmap/Heatmap";
 import type { Tab } from "../../state/tab";
@@ -50,7 +50,7 @@ const BY_LAYER: [Column<ImatrixLayer>, ...Column<ImatrixLayer>[]] = [
   numberColumn("With data", ({ coverage }) => coverage, shareText),
 ];
 
-export function ImportanceView({ tab, model, onShown }: ViewProps) {
+export function ImatrixView({ tab, model, onShown }: ViewProps) {
   useLayoutEffect(onShown, []);
   return (
     <Costly tab={tab} model={model}>
@@ -69,7 +69,7 @@ function Imatrix({ tab, model }: { tab: Tab; model: number }) {
   const hasExperts = info.tensors.some(({ experts }) => experts > 1);
   const choose = (tensor: string) => go(tab, { view: "importance", tensor }, "replace");
   return (
-    <div class="halves companion imatrix">
+    <div class="halves with-heatmap imatrix">
       <section aria-label="Figures">
         <div class="said">
           {info.sentences.map((sentence) => (
@@ -121,7 +121,7 @@ function ByRole({
 }: {
   tab: Tab;
   model: number;
-  info: ImatrixInfo;
+  info: ImatrixSummary;
   onOpen: (name: string) => void;
 }) {
   type Measure = Calls["imatrix_grid"]["args"]["measure"];

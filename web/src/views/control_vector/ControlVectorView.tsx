@@ -1,6 +1,6 @@
 /** A control vector: its directions, their lengths, and the angles between them. */
 
-import "./companions.css";
+import "./control_vector.css";
 import { useLayoutEffect } from "preact/hooks";
 import type { DirectionRow } from "../../engine/calls.gen";
 import { call } from "../../engine/client";
@@ -15,14 +15,14 @@ import type { ViewProps } from "../shell/views";
 const cosineColumn = (heading: string, value: (row: DirectionRow) => number | null | undefined) =>
   numberColumn(heading, value, (cosine) => cosine.toFixed(4));
 
-export function DirectionsView({ tab, model, onShown }: ViewProps) {
+export function ControlVectorView({ tab, model, onShown }: ViewProps) {
   useLayoutEffect(onShown, []);
   const open = openModels().filter((other) => other !== model && other.kind === model.kind);
   const ids = open.map(({ id }) => id);
   const loading = useCall(
     async (options) => ({
       others: open,
-      ...(await call("directions_info", { model: model.id, others: ids }, options)),
+      ...(await call("control_vector_info", { model: model.id, others: ids }, options)),
     }),
     [ids.join()],
   );
@@ -30,20 +30,22 @@ export function DirectionsView({ tab, model, onShown }: ViewProps) {
   if (!info) return <Pending outcome={loading} />;
   const names = info.others.map(nameOf);
   return (
-    <div class="companion control-vector">
+    <div class="with-heatmap control-vector">
       <Heatmap matrix={info.values} />
       <div class="halves">
         <section aria-label="Norms and cosines">
           <div class="said">
-            {info.sentences.map((sentence) => (
+            {info.summary.sentences.map((sentence) => (
               <p key={sentence}>{sentence}</p>
             ))}
-            {info.problems.map((problem, i) => problem && <p key={i}>{`No cosines with ${names[i]}. ${problem}`}</p>)}
+            {info.summary.problems.map(
+              (problem, i) => problem && <p key={i}>{`No cosines with ${names[i]}. ${problem}`}</p>,
+            )}
             {!names.length && <p class="muted">Open another control vector to see the cosines between the two.</p>}
           </div>
           <ArrayList<DirectionRow>
             label="Layers"
-            rows={info.rows}
+            rows={info.summary.rows}
             sorting={tab.keep<Sorting>("control vector.sorting", null)}
             columns={[
               { heading: "Layer", text: ({ layer }) => `Layer ${layer}` },

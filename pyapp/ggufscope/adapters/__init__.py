@@ -1,0 +1,1 @@
+"""What LoRA adapters, control vectors and imatrices hold."""
