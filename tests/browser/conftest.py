@@ -71,7 +71,7 @@ def app(shared, request):
     (page, errors), failed_before = shared, request.session.testsfailed
     with page.lent() as lent:
         yield lent
-        if errors or request.session.testsfailed > failed_before or request.path.name == "test_tensor.py":
+        if errors or request.session.testsfailed > failed_before:
             page.close()
     uncaught, errors[:] = list(errors), []
     assert not uncaught

@@ -4,18 +4,20 @@ import json
 import re
 import zipfile
 
+import gguf
 import numpy as np
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
-from tests.support import ggml
 from tests.support.command import run_json
 from tests.support.gguf_bytes import Tensor, write
-from tests.support.reference import assert_same_bits, ggml_values, gguf_values, stored
+from tests.support.reference import assert_same_bits, gguf_values, stored
+from tests.support.synthetic_files import quantize
 from tests.support.tiny_models import Q8_0_BLOCK
 
 NAME = "blk.4.ffn_down.weight"
+Q4_K = gguf.GGMLQuantizationType.Q4_K
 NAN_COLOUR = (255, 43, 214)
 HOLD_READS = """() => {
   const {arrayBuffer} = Blob.prototype, released = new Promise(done => { self.release = done });
@@ -73,12 +75,11 @@ def test_hover_and_colour_agree_past_4_gib_and_2_to_the_31_weights(new_app, tmp_
         assert np.sign(value) in np.sign(around[:, 0] - around[:, 2])
 
 
-def test_an_outlier_and_a_nan_among_235m_weights_show_and_are_found(new_app, real, tmp_path):
+def test_an_outlier_and_a_nan_among_235m_weights_show_and_are_found(new_app, large, tmp_path):
     app = new_app().visit()  # its memory is measured
     rows, cols = 8192, 28672
-    source = real / "large-sparse.gguf"
-    blocks = np.fromfile(source, np.uint8, offset=source.stat().st_size - rows * 112 * 144).reshape(rows, 112, 144)
-    blocks[2000, 30] = ggml.quantize(np.eye(1, 256, 77) * 40, 12)
+    blocks = np.fromfile(large, np.uint8, offset=large.stat().st_size - rows * 112 * 144).reshape(rows, 112, 144)
+    blocks[2000, 30] = quantize(np.eye(1, 256, 77) * 40, Q4_K)
     blocks[6001, 90, :2] = 0xFF  # a NaN scale
     write(tmp_path / "m", {}, [Tensor("t", (cols, rows), 12, blocks.tobytes())])
     app.open(tmp_path / "m").show("t")
@@ -94,7 +95,7 @@ def test_an_outlier_and_a_nan_among_235m_weights_show_and_are_found(new_app, rea
     assert is_ring(around(4000, 4000)) == 0
 
     app.until("view-complete", app.button("Go to largest").click)
-    largest = ggml.dequantize(blocks[2000, 30][None], 12)[0, 77]
+    largest = gguf.dequantize(blocks[2000, 30][None], Q4_K)[0, 77]
     expect(panel(app, "Weight")).to_contain_text(f"[2000, {30 * 256 + 77}] pinned{largest!s}")
     app.until("view-complete", app.button("Go to first non-finite").click)
     expect(panel(app, "Weight")).to_contain_text(f"[6001, {90 * 256}] pinnedNaN")
@@ -102,20 +103,20 @@ def test_an_outlier_and_a_nan_among_235m_weights_show_and_are_found(new_app, rea
     assert app.status_bytes("Engine memory") < 512 * 10**6
 
 
-def test_the_panels_agree_with_the_command_line_and_numpy(app, real):
-    path = real / "smol-Q4_K_M.gguf"
+def test_the_panels_agree_with_the_command_line_and_numpy(app, synthetic):
+    path = synthetic / "m-Q4_K_M.gguf"
     app.open(path).show(NAME)
-    go_to(app, "212, 1078")
-    explained = run_json("explain", path, NAME, "212,1078")
-    expect(panel(app, "Weight")).to_contain_text(f"[212, 1078] pinned{np.float32(explained['value'])!s}")
+    go_to(app, "212, 578")
+    explained = run_json("explain", path, NAME, "212,578")
+    expect(panel(app, "Weight")).to_contain_text(f"[212, 578] pinned{np.float32(explained['value'])!s}")
     cells = panel(app, "Block").locator(".bytes > *")
     assert "".join(cells.all_inner_texts()) == explained["block"]["hex"]
     lit = cells.evaluate_all("cells => cells.flatMap((cell, i) => cell.className ? [i] : [])")
     assert lit == sorted({bit // 8 for bits in explained["bits"].values() for bit in bits})
     app.plot.press("ArrowRight")
-    expect(panel(app, "Weight")).to_contain_text("[212, 1079] pinned")
+    expect(panel(app, "Weight")).to_contain_text("[212, 579] pinned")
 
-    values = ggml_values(path, NAME)
+    values = gguf_values(path, NAME)
     expect(app.button("Go to largest")).to_be_visible()
     shown = [float(text) for text in panel(app, "Distribution").get_by_role("definition").all_inner_texts()]
     expected = [
@@ -130,8 +131,8 @@ def test_the_panels_agree_with_the_command_line_and_numpy(app, real):
     assert shown == pytest.approx(expected, rel=1e-4)
 
 
-def test_panning_back_reads_nothing_again(app, real):
-    app.open(real / "smol-Q4_K_M.gguf").show("token_embd.weight", "&rows=1000:1100")
+def test_panning_back_reads_nothing_again(app, synthetic):
+    app.open(synthetic / "m-Q4_K_M.gguf").show("token_embd.weight", "&rows=1000:1100")
     expect(app.button("Go to largest")).to_be_visible()  # the statistics have finished reading
     first = app.pixels()
     read = [app.status_bytes("Read")]
@@ -223,29 +224,29 @@ def test_a_manual_range_and_special_values_set_the_colours(app, tmp_path):
     assert colours() == [before[1], before[1], before[2], before[4], before[4], before[5]]
 
 
-def test_stepping_through_tensors_and_layers(app, real):
-    path = real / "smol-Q4_K_M.gguf"
+def test_stepping_through_tensors_and_layers(app, synthetic):
+    path = synthetic / "m-Q4_K_M.gguf"
     app.open(path).show("blk.9.attn_q.weight").zoom(3, 0.3, 0.8)
     row, col, *_ = app.hover()
     app.until("view-complete", app.button("Same view in the next layer").click)
     again = app.hover()
     assert (abs(again[0] - row) <= 1, abs(again[1] - col) <= 1) == (True, True)
-    assert again[2] == ggml_values(path, "blk.10.attn_q.weight")[again[:2]]
+    assert again[2] == gguf_values(path, "blk.10.attn_q.weight")[again[:2]]
     app.until("view-complete", app.button("Next tensor").click)
     assert app.page.url.endswith("tensor=blk.10.attn_v.weight")
     app.zoom(3, 0.1, 0.1)
     app.page.get_by_label("Minimap").click(position={"x": 170, "y": 55})
     row, col, *_ = app.hover()
-    assert (row > 160, col > 500) == (True, True)
+    assert (row > 80, col > 250) == (True, True)
 
 
 @pytest.mark.parametrize(
     ("model", "tensor"),
-    [("smol-Q4_K_M.gguf", "token_embd.weight"), ("SmolLM2-135M-Instruct", "model.embed_tokens.weight")],
+    [("m-Q4_K_M.gguf", "token_embd.weight"), ("checkpoint", "model.embed_tokens.weight")],
 )
-def test_an_embedding_row_is_found_by_its_token(app, real, model, tensor):
-    vocabulary = json.loads((real / "SmolLM2-135M-Instruct" / "vocab.json").read_text())
-    app.open(real / model).show(tensor)
+def test_an_embedding_row_is_found_by_its_token(app, synthetic, model, tensor):
+    vocabulary = json.loads((synthetic / "checkpoint" / "vocab.json").read_text())
+    app.open(synthetic / model).show(tensor)
     for typed, stored_as in ((" the", "Ġthe"), ("é", "Ã©")):
         box = app.page.get_by_label("Find a token")
         box.fill(typed)
@@ -296,8 +297,8 @@ def test_the_region_as_numbers_and_as_hex(app, tiny, cases):
     )
 
 
-def test_the_region_exports(app, real):
-    path = real / "smol-Q4_K_M.gguf"
+def test_the_region_exports(app, synthetic):
+    path = synthetic / "m-Q4_K_M.gguf"
     app.open(path).show(NAME, "&rows=100:140&cols=500:560")
     app.button("Export").click()
 
@@ -307,7 +308,7 @@ def test_the_region_exports(app, real):
         rows, cols = (slice(*map(int, pair)) for pair in re.findall(r"(\d+)-(\d+)", download.value.suggested_filename))
         return download.value.path(), rows, cols
 
-    values = ggml_values(path, NAME)
+    values = gguf_values(path, NAME)
     file, rows, cols = export("npy")
     assert (rows.start <= 100, rows.stop >= 140, cols.start <= 500, cols.stop >= 560) == (True,) * 4
     assert_same_bits(np.load(file), values[rows, cols])
@@ -315,8 +316,8 @@ def test_the_region_exports(app, real):
     with zipfile.ZipFile(export("Raw blocks")[0]) as archive:
         assert json.loads(archive.read("about.json"))["cols"] == [256, 768]
         blocks = np.frombuffer(archive.read("blocks.bin"), np.uint8).reshape(-1, 288)
-        assert_same_bits(np.load(archive.open("values.npy")), ggml.dequantize(blocks, 12))
-        assert_same_bits(ggml.dequantize(blocks, 12), values[rows, 256:768])
+        assert_same_bits(np.load(archive.open("values.npy")), gguf.dequantize(blocks, Q4_K))
+        assert_same_bits(gguf.dequantize(blocks, Q4_K), values[rows, 256:768])
     picture = np.asarray(Image.open(export("PNG")[0]).convert("RGB")).astype(int)
     app.page.keyboard.press("Escape")
     left, top = app.plot.evaluate("canvas => [canvas.offsetLeft, canvas.offsetTop]")
