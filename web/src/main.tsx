@@ -2,10 +2,10 @@ import "./ui/base.css";
 import { effect } from "@preact/signals";
 import { render } from "preact";
 import { engineEvents, engineState, startEngine } from "./engine/client";
+import { App } from "./shell/App";
 import { startChecking } from "./state/checks";
 import { notify } from "./state/notices";
 import { startFollowing } from "./state/opening";
-import { App } from "./views/shell/App";
 
 engineEvents.note = (text) => notify({ severity: "info", text });
 startEngine();

@@ -205,8 +205,8 @@ def in_other_layers(name: str, names: Iterable[str]) -> list[str]:
     layer, rest = split_layer(name)
     stack = layer.rstrip("0123456789")
     alike = (other for other in names if other.endswith(rest) and split_layer(other)[1] == rest)
-    peers = [other for other in alike if layer and (own := split_layer(other)[0]) and own.rstrip("0123456789") == stack]
-    return sorted(peers, key=lambda other: layer_number(other) or 0)
+    found = [other for other in alike if layer and (own := split_layer(other)[0]) and own.rstrip("0123456789") == stack]
+    return sorted(found, key=lambda other: layer_number(other) or 0)
 
 
 def expert_number(name: str) -> int | None:

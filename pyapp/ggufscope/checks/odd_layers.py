@@ -43,8 +43,8 @@ def _odd_layers(stack: Stack, hparams: HParams) -> Iterator[Finding]:
     for number in (group[0] for group in stack.alike if len(group) == 1):
         if 0 < hparams.n_main_layer <= number:
             continue
-        peers = (stack.layers[group[0]] for group in usual if stated(group[0]) == stated(number))
-        differences = (one_difference(f"{stack.prefix}.{number}", stack.layers[number], peer) for peer in peers)
+        alike = (stack.layers[group[0]] for group in usual if stated(group[0]) == stated(number))
+        differences = (one_difference(f"{stack.prefix}.{number}", stack.layers[number], peer) for peer in alike)
         if found := next(filter(None, differences), None):
             yield found
 

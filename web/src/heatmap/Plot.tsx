@@ -8,9 +8,10 @@ import { prepare, theme } from "../ui/theme";
 import { useFrames } from "../ui/useFrames";
 import { useSize } from "../ui/useSize";
 import { drawLine } from "./line";
-import { type Annotations, drawOverlay, type Margins } from "./overlay";
+import { drawOverlay } from "./overlay";
 import { paint } from "./paint";
 import { paletteOf } from "./scale";
+import type { Annotations, Margins } from "./scene";
 import type { HeatmapState, Panel } from "./state";
 import { steer, steerByKey } from "./steering";
 

@@ -2,7 +2,7 @@
 
 import type { Gaps } from "../engine/calls.gen";
 import type { Span } from "./camera";
-import type { Scene } from "./overlay";
+import type { Scene } from "./scene";
 
 const SPACING = 7;
 

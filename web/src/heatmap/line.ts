@@ -5,9 +5,9 @@ import { roundedText } from "../ui/format";
 import type { Theme } from "../ui/theme";
 import { multiples, roundStep } from "../ui/ticks";
 import type { Camera } from "./camera";
-import type { Scene } from "./overlay";
 import { visibleCells } from "./paint";
 import { INFINITY_COLOUR, NAN_COLOUR, type Scale } from "./scale";
+import type { Scene } from "./scene";
 
 const PADDING = 14; // pixels above and below the range
 

@@ -2,7 +2,7 @@
 
 import type { Magnitudes, Statistics } from "../engine/calls.gen";
 import { roundedText } from "../ui/format";
-import type { Scene } from "./overlay";
+import type { Scene } from "./scene";
 
 const GAP = 4;
 

@@ -4,9 +4,9 @@ import type { MatrixInfo, Picture } from "../engine/calls.gen";
 import { roundedText } from "../ui/format";
 import { multiples } from "../ui/ticks";
 import type { Cell } from "./camera";
-import type { Scene } from "./overlay";
 import { cellValue } from "./paint";
 import { INFINITY_COLOUR, NAN_COLOUR } from "./scale";
+import type { Scene } from "./scene";
 
 const OUTLINE_FROM = 24; // pixels between lines
 const RINGS_BELOW = 8; // pixels per weight

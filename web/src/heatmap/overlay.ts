@@ -1,42 +1,13 @@
 /** Everything that is drawn on and around the picture. Each part draws with the origin at the plot's corner. */
 
-import type { Heads, MatrixInfo, Picture, Statistics } from "../engine/calls.gen";
-import type { Theme } from "../ui/theme";
-import type { Camera, Cell } from "./camera";
+import type { MatrixInfo } from "../engine/calls.gen";
 import { drawGaps } from "./gaps";
 import { drawValueRuler } from "./line";
 import { drawMagnitudes } from "./magnitudes";
 import { drawCursor, drawNumbers, drawOutlines, drawRings } from "./marks";
 import { drawColumnRuler, drawHeads, drawRowRuler } from "./rulers";
-import type { Scale } from "./scale";
+import type { Margins, Scene } from "./scene";
 import type { HeatmapState } from "./state";
-
-/** What a view may add to a plot. */
-export interface Annotations {
-  hideBlocks?: boolean;
-  heads?: Heads[];
-  tokens?: Map<number, string>; // by row
-  statistics?: Statistics | null;
-}
-
-export interface Margins {
-  left: number;
-  top: number;
-  right: number;
-  bottom: number;
-}
-
-export interface Scene extends Annotations {
-  camera: Camera;
-  margins: Margins;
-  theme: Theme;
-  pictures: Picture[];
-  exact: boolean;
-  scale: Scale;
-  outliersFrom: number;
-  hovered: Cell | null;
-  pin: Cell | null;
-}
 
 /** Room for the rulers alone. */
 export const rulerMargins = ({ line, slice }: HeatmapState): Margins =>

@@ -4,7 +4,7 @@ import type { Heads } from "../engine/calls.gen";
 import type { Theme } from "../ui/theme";
 import { binaryStep, multiples, roundStep } from "../ui/ticks";
 import type { Camera } from "./camera";
-import type { Scene } from "./overlay";
+import type { Scene } from "./scene";
 
 const TOKEN_CHARACTERS = 16;
 const LABEL_HEIGHT = 14;

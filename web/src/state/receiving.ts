@@ -3,7 +3,7 @@
 import { signal } from "@preact/signals";
 import { call } from "../engine/client";
 import { beginOpening, carryOut } from "./opening";
-import type { Handed } from "./picked";
+import { fromInput, type Handed } from "./picked";
 import { held, type InMemory, inTurn, letGo, movesFor } from "./placing";
 import type { Tab } from "./tab";
 import { current, go } from "./tabs";
@@ -79,4 +79,9 @@ export function giveTo(tab: Tab, item: InMemory): void {
     letGo(item);
     for (const move of await movesFor({ files: item.files, into: tab.model.value?.id })) await carryOut(move);
   });
+}
+
+export function takeFiles(input: HTMLInputElement): void {
+  if (input.files?.length) receive(fromInput([...input.files]));
+  input.value = ""; // so that picking the same file again is a change
 }

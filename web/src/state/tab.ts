@@ -113,3 +113,10 @@ export class Tab {
 const forEngine = (files: Picked[]) => files.map(({ path, file }) => ({ path, file }));
 
 const linkSettings = () => ({ base: document.baseURI, hub: hubAddress.value, token: token.value });
+
+export interface ViewProps {
+  tab: Tab;
+  model: ModelInfo;
+  /** To be called once the view shows something of the model. */
+  onShown: () => void;
+}

@@ -32,21 +32,21 @@ def _groups(subject: Subject, readings: list[Reading]) -> Iterator[tuple[_Peers,
             for role, slot in layer.items():
                 if role.endswith("weight") and (found := [usable[key] for key in slot.keys if key in usable]):
                     groups[role, slot.form[0]][number] = found
-        ends = min(stack.layers), max(stack.layers)
-        yield from ((peers, ends) for peers in groups.values() if len(peers) >= _LEAST_LAYERS)
+        outermost = min(stack.layers), max(stack.layers)
+        yield from ((by_layer, outermost) for by_layer in groups.values() if len(by_layer) >= _LEAST_LAYERS)
 
 
 def findings(subject: Subject, readings: list[Reading]) -> Iterator[Finding]:
     if subject.kind not in ("model", "projector"):
         return
-    for peers, ends in _groups(subject, readings):
-        usual = median_low(reading.rms for layer in peers.values() for reading in layer)
-        for number, layer in peers.items():
+    for by_layer, outermost in _groups(subject, readings):
+        usual = median_low(reading.rms for layer in by_layer.values() for reading in layer)
+        for number, layer in by_layer.items():
             worst = max(layer, key=lambda reading: _times(reading.rms, usual))
             times = _times(worst.rms, usual)
             if times < (_NOTABLE if worst.is_matrix else _NOTABLE**2):
                 continue
-            steady = worst.is_matrix and number not in ends and component_of(worst.key) in _STEADY_PARTS
+            steady = worst.is_matrix and number not in outermost and component_of(worst.key) in _STEADY_PARTS
             sure = worst.is_whole or worst.rms > usual  # a sample may have met only dead rows
             far = times >= (_FAR if steady and sure else _FAR_FOR_THE_UNUSUAL)
             meaning = (
@@ -56,7 +56,7 @@ def findings(subject: Subject, readings: list[Reading]) -> Iterator[Finding]:
             )
             message = (
                 f"{shorten(worst.key, 120)} is {times:.3g} times {'larger' if worst.rms > usual else 'smaller'} in "
-                f"magnitude than its peers in other layers: an RMS of about {worst.rms:.3g} against {usual:.3g}. "
+                f"magnitude than the same tensor in other layers: an RMS of about {worst.rms:.3g} against {usual:.3g}. "
                 f"{meaning} If the output is poor, compare it with the original's."
             )
             yield Finding("warning" if far else "info", "outlying-layer", message, worst.key)

@@ -7,12 +7,12 @@ import type { TargetRow } from "../../engine/calls.gen";
 import { call } from "../../engine/client";
 import { Heatmap } from "../../heatmap/Heatmap";
 import { SliceNumber } from "../../heatmap/SliceNumber";
+import type { ViewProps } from "../../state/tab";
 import { go } from "../../state/tabs";
 import { ArrayList, type Column, numberColumn, type Sorting } from "../../ui/ArrayList";
 import { bound, Pending } from "../../ui/controls";
 import { roundedText } from "../../ui/format";
 import { useCall } from "../../ui/useCall";
-import type { ViewProps } from "../shell/views";
 
 const figure = (value: number) => roundedText(value, 4);
 

@@ -1,14 +1,15 @@
+import "./checks.css";
 import { useSignal } from "@preact/signals";
 import { useLayoutEffect, useRef } from "preact/hooks";
 import { call } from "../../engine/client";
+import { FindingList } from "../../panels/FindingList";
 import { type Checking, checkingOf } from "../../state/checks";
+import type { ViewProps } from "../../state/tab";
 import { nameOf } from "../../state/tabs";
 import { Banner, Filter, Select, scrollable, Waiting } from "../../ui/controls";
 import { countText, plural } from "../../ui/format";
 import { ReportButtons } from "../../ui/ReportButtons";
-import type { ViewProps } from "../shell/views";
 import { ExaminedList } from "./ExaminedList";
-import { FindingList } from "./FindingList";
 import { ScanPanel } from "./ScanPanel";
 
 const MOST_SHOWN = 200;

@@ -3,12 +3,12 @@
 import "./scan.css";
 import type { ModelInfo, ScanOutcome } from "../../engine/calls.gen";
 import { call, messageOf } from "../../engine/client";
+import { costText, ScanButtons, useScanCosts } from "../../panels/ScanButtons";
 import { notify } from "../../state/notices";
 import { scanningOf } from "../../state/scan";
 import type { Tab } from "../../state/tab";
 import { Button, CopyButton, Waiting } from "../../ui/controls";
 import { save } from "../../ui/save";
-import { costText, ScanButtons, useScanCosts } from "./ScanButtons";
 import { ScanPicture } from "./ScanPicture";
 
 export function ScanPanel({ tab, model }: { tab: Tab; model: ModelInfo }) {

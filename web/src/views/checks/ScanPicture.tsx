@@ -6,7 +6,7 @@ import type { Tab } from "../../state/tab";
 import { go } from "../../state/tabs";
 import { bound, Choices } from "../../ui/controls";
 import { LayerGrid } from "../../ui/LayerGrid";
-import { useGrid } from "../overview/useGrid";
+import { useGrid } from "../../ui/useGrid";
 
 export function ScanPicture({ tab, model, title, stack }: { tab: Tab; model: number; title: string; stack: number }) {
   const measure = tab.keep<Calls["scan_grid"]["args"]["measure"]>("scan.measure", "rms");
@@ -27,7 +27,7 @@ export function ScanPicture({ tab, model, title, stack }: { tab: Tab; model: num
           label="Colour by"
           options={[
             ["rms", "RMS"],
-            ["largest", "Largest magnitude"],
+            ["largest", "Max abs"],
             ["zeros", "Share of zeros"],
           ]}
           {...bound(measure)}

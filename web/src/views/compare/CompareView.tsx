@@ -1,35 +1,24 @@
 import "./compare.css";
 import { useLayoutEffect } from "preact/hooks";
-import type { ModelInfo } from "../../engine/calls.gen";
 import { call } from "../../engine/client";
-import { type Comparing, chosenImatrix, comparingOf, imatrixInUse, openImatrices } from "../../state/comparing";
+import { chosenImatrix, comparingOf, imatrixInUse, openImatrices } from "../../state/comparing";
 import type { Place } from "../../state/place";
-import type { Tab } from "../../state/tab";
+import type { Tab, ViewProps } from "../../state/tab";
 import { go, nameOf, tabs, titleOf } from "../../state/tabs";
 import { Banner, Choices, Select } from "../../ui/controls";
 import { ReportButtons } from "../../ui/ReportButtons";
-import type { ViewProps } from "../shell/views";
 import { Headers, ModelTable } from "./Headers";
 import { PairingMenu } from "./PairingMenu";
+import type { PaneProps } from "./pane";
 import { SideBySide } from "./SideBySide";
 import { Values } from "./Values";
-import { type HeaderOutcomes, useHeaders, Verdict } from "./Verdict";
+import { useHeaders, Verdict } from "./Verdict";
 
 const PANES: [string, string][] = [
   ["headers", "Headers"],
   ["values", "Values"],
   ["slice", "Side by side"],
 ];
-
-export interface PaneProps {
-  tab: Tab;
-  a: ModelInfo;
-  b: ModelInfo;
-  comparing: Comparing;
-  headers: HeaderOutcomes;
-  /** Another place in this comparison. */
-  visit: (place: Place) => void;
-}
 
 /** What `with` says in the URL hash. */
 const addressOf = (tab: Tab) => tab.link ?? titleOf(tab);
@@ -135,7 +124,7 @@ function ImatrixChoice() {
   if (!options.length) return null;
   return (
     <Select
-      label="Importance matrix"
+      label="Imatrix"
       value={`${imatrixInUse()?.id ?? "none"}`}
       options={[...options, ["none", "Not weighted"]]}
       onChange={(id) => (chosenImatrix.value = id)}

@@ -10,7 +10,7 @@ import { go, show, tabs, titleOf } from "../../state/tabs";
 import { Button, Filter, Pending, scrollable, Waiting } from "../../ui/controls";
 import { List } from "../../ui/List";
 import { useCall } from "../../ui/useCall";
-import type { PaneProps } from "./CompareView";
+import type { PaneProps } from "./pane";
 
 export function Headers({ tab, a, b, comparing: { which }, headers: { quick, full } }: PaneProps) {
   const query = useSignal("");

@@ -13,13 +13,13 @@ import { HeatmapState, type PanelSpec, sliceRows } from "../../heatmap/state";
 import { imatrixInUse } from "../../state/comparing";
 import type { Place } from "../../state/place";
 import { nameOf, openModels } from "../../state/tabs";
+import { ValueBars } from "../../ui/Bars";
 import { Button, Menu, Pending, Waiting } from "../../ui/controls";
 import { sizeText } from "../../ui/format";
 import { toggled } from "../../ui/List";
 import { useCall } from "../../ui/useCall";
-import { ValueBars } from "../tensor/Distribution";
-import type { PaneProps } from "./CompareView";
 import { NameBox } from "./PairingMenu";
+import type { PaneProps } from "./pane";
 import { MEASURES } from "./Values";
 
 const MOST_FURTHER = 2;

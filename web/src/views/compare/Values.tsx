@@ -10,8 +10,8 @@ import { sizeText } from "../../ui/format";
 import { LayerGrid } from "../../ui/LayerGrid";
 import { List } from "../../ui/List";
 import { useCall } from "../../ui/useCall";
-import { useGrid } from "../overview/useGrid";
-import type { PaneProps } from "./CompareView";
+import { useGrid } from "../../ui/useGrid";
+import type { PaneProps } from "./pane";
 
 type Measure = Calls["compare_grid"]["args"]["measure"];
 
@@ -20,7 +20,7 @@ export const MEASURES: [Measure, string][] = [
   ["relative", "Relative error"],
   ["weighted", "Weighted error"],
   ["rmse", "RMSE"],
-  ["largest", "Largest"],
+  ["largest", "Max abs"],
   ["cosine", "Cosine"],
 ];
 
@@ -156,7 +156,7 @@ function Results({ tab, comparing, visit, state }: PaneProps & { state: ValueSta
         </span>
         <span>Types</span>
         {measures.map(([name, label]) => sorter(name, label))}
-        <span>Largest at</span>
+        <span>Max abs at</span>
         <span>Transform or cause</span>
       </div>
       <List<ResultRow>

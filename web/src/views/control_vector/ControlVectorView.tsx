@@ -5,12 +5,12 @@ import { useLayoutEffect } from "preact/hooks";
 import type { DirectionRow } from "../../engine/calls.gen";
 import { call } from "../../engine/client";
 import { Heatmap } from "../../heatmap/Heatmap";
+import type { ViewProps } from "../../state/tab";
 import { nameOf, openModels } from "../../state/tabs";
 import { ArrayList, numberColumn, type Sorting } from "../../ui/ArrayList";
 import { Pending } from "../../ui/controls";
 import { roundedText } from "../../ui/format";
 import { useCall } from "../../ui/useCall";
-import type { ViewProps } from "../shell/views";
 
 const cosineColumn = (heading: string, value: (row: DirectionRow) => number | null | undefined) =>
   numberColumn(heading, value, (cosine) => cosine.toFixed(4));

@@ -1,6 +1,6 @@
 import "./explore.css";
 import { useMemo } from "preact/hooks";
-import type { ViewProps } from "../shell/views";
+import type { ViewProps } from "../../state/tab";
 import { FileMapView } from "./FileMapView";
 import { Linked } from "./linked";
 import { Metadata } from "./Metadata";

@@ -1,12 +1,12 @@
 import type { KeyRow } from "../../engine/calls.gen";
 import { type CallOptions, call } from "../../engine/client";
 import type { Place } from "../../state/place";
+import type { ViewProps } from "../../state/tab";
 import { go } from "../../state/tabs";
 import { Filter, Select } from "../../ui/controls";
 import { countText } from "../../ui/format";
 import { List, type RowLook } from "../../ui/List";
 import { useCall } from "../../ui/useCall";
-import type { ViewProps } from "../shell/views";
 import { useOutline } from "./useOutline";
 import { ValuePanel } from "./ValuePanel";
 

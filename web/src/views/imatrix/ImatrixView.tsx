@@ -5,15 +5,14 @@ import { useLayoutEffect } from "preact/hooks";
 import type { Calls, ImatrixEntry, ImatrixLayer, ImatrixSummary } from "../../engine/calls.gen";
 import { call } from "../../engine/client";
 import { Heatmap } from "../../heatmap/Heatmap";
-import type { Tab } from "../../state/tab";
+import type { Tab, ViewProps } from "../../state/tab";
 import { go } from "../../state/tabs";
 import { ArrayList, type Column, numberColumn, type Sorting } from "../../ui/ArrayList";
 import { bound, Choices, Pending } from "../../ui/controls";
 import { roundedText, shareText } from "../../ui/format";
 import { LayerGrid } from "../../ui/LayerGrid";
 import { useCall } from "../../ui/useCall";
-import { useGrid } from "../overview/useGrid";
-import type { ViewProps } from "../shell/views";
+import { useGrid } from "../../ui/useGrid";
 import { Costly } from "./Costly";
 
 const figure = (value: number) => roundedText(value, 4);

@@ -1,13 +1,13 @@
 /** The verdict of the checks, the worst findings, and the way to a scan. */
 
+import { FindingList } from "../../panels/FindingList";
+import { ScanButtons } from "../../panels/ScanButtons";
 import { checkingOf } from "../../state/checks";
 import { scanningOf } from "../../state/scan";
+import type { ViewProps } from "../../state/tab";
 import { go } from "../../state/tabs";
 import { Button, Waiting } from "../../ui/controls";
 import { plural } from "../../ui/format";
-import { FindingList } from "../checks/FindingList";
-import { ScanButtons } from "../checks/ScanButtons";
-import type { ViewProps } from "../shell/views";
 
 const MOST_FAULTS = 3;
 

@@ -3,12 +3,11 @@ import type { ComponentChildren } from "preact";
 import { useLayoutEffect } from "preact/hooks";
 import type { OverviewInfo, Slice } from "../../engine/calls.gen";
 import { call } from "../../engine/client";
-import type { Tab } from "../../state/tab";
+import type { Tab, ViewProps } from "../../state/tab";
 import { go } from "../../state/tabs";
 import { Button, Pending, Swatch } from "../../ui/controls";
 import { countText, plural, shareText, sizeText } from "../../ui/format";
 import { useCall } from "../../ui/useCall";
-import type { ViewProps } from "../shell/views";
 import { ChecksSection } from "./ChecksSection";
 import { StackSection } from "./StackSection";
 

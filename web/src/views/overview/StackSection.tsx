@@ -7,7 +7,7 @@ import { go } from "../../state/tabs";
 import { bound, Choices, Waiting } from "../../ui/controls";
 import { plural } from "../../ui/format";
 import { LayerGrid } from "../../ui/LayerGrid";
-import { useGrid } from "./useGrid";
+import { useGrid } from "../../ui/useGrid";
 
 interface Props {
   tab: Tab;

@@ -4,12 +4,12 @@ import "./run.css";
 import { useLayoutEffect } from "preact/hooks";
 import type { RunPlan } from "../../engine/calls.gen";
 import { call } from "../../engine/client";
+import { Field, MachineFields, setInput, useInputs } from "../../panels/runInputs";
+import type { ViewProps } from "../../state/tab";
 import { Banner, Pending, Select, Swatch } from "../../ui/controls";
 import { countText, sizeText } from "../../ui/format";
 import { useCall } from "../../ui/useCall";
-import type { ViewProps } from "../shell/views";
 import { Commands, shell } from "./Commands";
-import { Field, MachineFields, setInput, useInputs } from "./inputs";
 import { MemoryPlot, PARTS, partText } from "./MemoryPlot";
 
 export function RunView({ tab, model, onShown }: ViewProps) {

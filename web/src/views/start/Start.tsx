@@ -1,9 +1,8 @@
 import "./start.css";
+import { LinkBox } from "../../panels/LinkBox";
 import { openLink } from "../../state/opening";
-import { pickFiles } from "../../state/receiving";
+import { pickFiles, takeFiles } from "../../state/receiving";
 import { Button } from "../../ui/controls";
-import { takeFiles } from "../shell/DropTarget";
-import { LinkBox } from "./LinkBox";
 
 const EXAMPLES = [
   { link: "./sample.gguf", name: "Built-in sample", note: "synthetic: random weights, seven types" },

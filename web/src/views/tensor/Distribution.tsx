@@ -1,7 +1,7 @@
 /** Exact statistics of the tensor, or of the slice in view. */
 
-import { useSignal } from "@preact/signals";
-import type { CodeUse, Histogram, Statistics } from "../../engine/calls.gen";
+import type { CodeUse, Statistics } from "../../engine/calls.gen";
+import { Bars, ValueBars } from "../../ui/Bars";
 import { Button, Select, Waiting } from "../../ui/controls";
 import { countText, plural, roundedText, sizeText } from "../../ui/format";
 import type { Measuring } from "./measuring";
@@ -77,22 +77,6 @@ function Figures({ view, statistics }: { view: TensorState; statistics: Statisti
   );
 }
 
-export function ValueBars({ histogram, label }: { histogram: Histogram; label: string }) {
-  const { start, width, counts, below, above } = histogram;
-  const digits = 3 + Math.max(Math.ceil(Math.log10(Math.abs(start) / width / 100)), 0);
-  const edge = (bin: number) => roundedText(start + bin * width, digits);
-  return (
-    <Bars
-      label={label}
-      counts={counts}
-      size={(count) => Math.log1p(count)}
-      ends={[edge(0), edge(counts.length)]}
-      caption={`log count${below + above ? ` · ${countText(below + above)} outside` : ""}`}
-      name={(bin) => `${edge(bin)} to ${edge(bin + 1)}`}
-    />
-  );
-}
-
 function CodeBars({ codes: { first, counts } }: { codes: CodeUse }) {
   const used = counts.filter(Boolean).length;
   return (
@@ -105,47 +89,5 @@ function CodeBars({ codes: { first, counts } }: { codes: CodeUse }) {
       caption={`codes: ${countText(used)} of ${countText(counts.length)} in use`}
       name={(code) => `code ${first + code}`}
     />
-  );
-}
-
-interface BarsProps {
-  label: string;
-  class?: string;
-  counts: Float64Array;
-  size: (count: number) => number;
-  ends: [string, string];
-  caption: string;
-  name: (bar: number) => string;
-}
-
-/** Pointing at a bar puts its count in place of the caption. */
-function Bars({ label, counts, size, ends, caption, name, ...rest }: BarsProps) {
-  const hovered = useSignal<number | null>(null);
-  const tallest = size(Math.max(...counts));
-  const width = counts.length > 128 ? 1 : 0.86;
-  const path = Array.from(counts, (count, bar) => `M${bar} 1h${width}v${-size(count) / tallest}h${-width}z`).join("");
-  const point = (event: PointerEvent) => {
-    const box = (event.currentTarget as Element).getBoundingClientRect();
-    hovered.value = Math.min(Math.floor(((event.clientX - box.left) / box.width) * counts.length), counts.length - 1);
-  };
-  const bar = hovered.value;
-  return (
-    <figure class={`bars ${rest.class ?? ""}`}>
-      <svg
-        role="img"
-        aria-label={label}
-        viewBox={`0 0 ${counts.length} 1`}
-        preserveAspectRatio="none"
-        onPointerMove={point}
-        onPointerLeave={() => (hovered.value = null)}
-      >
-        <path d={path} />
-      </svg>
-      <figcaption class="muted">
-        <span class="mono">{ends[0]}</span>
-        <span class="clip">{bar === null ? caption : `${name(bar)}: ${countText(counts[bar] ?? 0)}`}</span>
-        <span class="mono">{ends[1]}</span>
-      </figcaption>
-    </figure>
   );
 }

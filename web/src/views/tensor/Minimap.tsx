@@ -3,10 +3,10 @@
 import { useComputed } from "@preact/signals";
 import { useMemo, useRef } from "preact/hooks";
 import { Camera, type Cell, type Frame, type Region } from "../../heatmap/camera";
-import type { Margins } from "../../heatmap/overlay";
 import { paint } from "../../heatmap/paint";
 import { automatic, sampleCells } from "../../heatmap/ranging";
 import { paletteOf } from "../../heatmap/scale";
+import type { Margins } from "../../heatmap/scene";
 import type { Point } from "../../ui/gestures";
 import { theme } from "../../ui/theme";
 import { useFrames } from "../../ui/useFrames";

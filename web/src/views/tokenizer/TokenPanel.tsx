@@ -5,7 +5,7 @@ import { call } from "../../engine/client";
 import { go } from "../../state/tabs";
 import { Button } from "../../ui/controls";
 import { useCall } from "../../ui/useCall";
-import type { PaneProps } from "./TokenizerView";
+import type { PaneProps } from "./pane";
 
 const ROWS_AROUND = 12;
 

@@ -9,7 +9,7 @@ import { current, tabs, titleOf } from "../../state/tabs";
 import { Banner, Button, bound, Choices, CopyButton, Select, Switch } from "../../ui/controls";
 import { countText } from "../../ui/format";
 import { useCall } from "../../ui/useCall";
-import type { PaneProps } from "./TokenizerView";
+import type { PaneProps } from "./pane";
 import { Tokens } from "./Tokens";
 
 const MOST_CHARACTERS = 100_000; // laying out more would slow the page

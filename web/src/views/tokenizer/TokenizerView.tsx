@@ -1,24 +1,17 @@
 import "./tokenizer.css";
 import type { ComponentType } from "preact";
 import { useLayoutEffect } from "preact/hooks";
-import type { ModelInfo, TokenizerInfo } from "../../engine/calls.gen";
 import { call } from "../../engine/client";
 import { pickFiles } from "../../state/receiving";
-import type { Tab } from "../../state/tab";
+import type { ViewProps } from "../../state/tab";
 import { go } from "../../state/tabs";
 import { Banner, Button, Choices, Pending } from "../../ui/controls";
 import { plural } from "../../ui/format";
 import { useCall } from "../../ui/useCall";
-import type { ViewProps } from "../shell/views";
 import { ChatPane } from "./chat/ChatPane";
+import type { PaneProps } from "./pane";
 import { Tokenize } from "./Tokenize";
 import { Vocabulary } from "./Vocabulary";
-
-export interface PaneProps {
-  tab: Tab;
-  model: ModelInfo;
-  info: TokenizerInfo;
-}
 
 interface Pane {
   name: string; // in the URL hash

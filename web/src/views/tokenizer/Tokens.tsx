@@ -5,11 +5,11 @@ import type { ComponentChildren } from "preact";
 import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
 import type { Chip, TokenPage } from "../../engine/calls.gen";
 import type { CallOptions } from "../../engine/client";
+import { showToken } from "../../state/showToken";
 import type { Tab } from "../../state/tab";
 import { Button, Waiting } from "../../ui/controls";
 import { countText, plural } from "../../ui/format";
 import { useCall } from "../../ui/useCall";
-import { showToken } from "./showToken";
 
 const TINTS = 6;
 const OPENING_CHIPS = 32;

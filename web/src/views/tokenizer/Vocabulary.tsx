@@ -4,12 +4,12 @@ import { useSignal } from "@preact/signals";
 import { useLayoutEffect } from "preact/hooks";
 import type { Calls, MergeRow, TokenRow } from "../../engine/calls.gen";
 import { call } from "../../engine/client";
+import { revealedToken, showToken } from "../../state/showToken";
 import { go } from "../../state/tabs";
 import { bound, Choices, Filter, Select } from "../../ui/controls";
 import { countText } from "../../ui/format";
 import { List, type Reveal } from "../../ui/List";
-import { revealedToken, showToken } from "./showToken";
-import type { PaneProps } from "./TokenizerView";
+import type { PaneProps } from "./pane";
 import { SpecialTokens, TokenPanel } from "./TokenPanel";
 
 type By = Calls["token_rows"]["args"]["by"];

@@ -5,7 +5,7 @@ import { call } from "../../../engine/client";
 import { chosenVariant, editsOf } from "../../../state/templates";
 import { Banner, Pending } from "../../../ui/controls";
 import { useCall } from "../../../ui/useCall";
-import type { PaneProps } from "../TokenizerView";
+import type { PaneProps } from "../pane";
 import { ConversationEditor } from "./ConversationEditor";
 import { asJson, type Draft, FIRST_DRAFT } from "./draft";
 import { Rendered } from "./Rendered";

@@ -2,7 +2,7 @@ import type { RenderedChat, TemplateFault } from "../../../engine/calls.gen";
 import { call } from "../../../engine/client";
 import { Banner, CopyButton, Waiting } from "../../../ui/controls";
 import type { Outcome } from "../../../ui/useCall";
-import type { PaneProps } from "../TokenizerView";
+import type { PaneProps } from "../pane";
 import { Tokens } from "../Tokens";
 
 const MOST_CHARACTERS = 50_000;

@@ -1,14 +1,14 @@
 /** Findings, each with a way to the key, token, tensor or weight that it is about. */
 
-import "./checks.css";
-import type { Finding, ModelInfo } from "../../engine/calls.gen";
-import { call } from "../../engine/client";
-import { closeUp } from "../../heatmap/address";
-import type { Action } from "../../state/notices";
-import type { Tab } from "../../state/tab";
-import { go } from "../../state/tabs";
-import { Button, CopyButton, SEVERITY_NAMES } from "../../ui/controls";
-import { showToken } from "../tokenizer/showToken";
+import "./panels.css";
+import type { Finding, ModelInfo } from "../engine/calls.gen";
+import { call } from "../engine/client";
+import { closeUp } from "../heatmap/address";
+import type { Action } from "../state/notices";
+import { showToken } from "../state/showToken";
+import type { Tab } from "../state/tab";
+import { go } from "../state/tabs";
+import { Button, CopyButton, SEVERITY_NAMES } from "../ui/controls";
 
 function linksOf(tab: Tab, model: ModelInfo, { code, tensor, key, token, at }: Finding): Action[] {
   const showKey = () => {

@@ -1,13 +1,12 @@
 /** Whether each model in a repo's list fits. Nothing is read until the user asks. */
 
-import "./run.css";
 import type { Choice, ListedFit } from "../../engine/calls.gen";
 import { call } from "../../engine/client";
+import { Field, MachineFields, useInputs } from "../../panels/runInputs";
 import type { Tab } from "../../state/tab";
 import { Button, Waiting } from "../../ui/controls";
 import { sizeText } from "../../ui/format";
 import { type Outcome, useCall } from "../../ui/useCall";
-import { Field, MachineFields, useInputs } from "./inputs";
 
 type Fits = Outcome<Map<string, ListedFit> | null>;
 

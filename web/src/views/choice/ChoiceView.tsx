@@ -1,14 +1,15 @@
 /** The models in a repo or folder. */
 
+import "./choice.css";
 import type { Choice, Listed } from "../../engine/calls.gen";
+import { carryInputs } from "../../panels/runInputs";
 import { choose } from "../../state/opening";
 import type { Tab } from "../../state/tab";
 import { tabs } from "../../state/tabs";
 import { Filter } from "../../ui/controls";
 import { countText, plural, sizeText } from "../../ui/format";
 import { List } from "../../ui/List";
-import { carryInputs } from "../run/inputs";
-import { FitBar, FitCells, useListedFits } from "../run/ListedFits";
+import { FitBar, FitCells, useListedFits } from "./ListedFits";
 
 function holds(tab: Tab, { link, path }: Listed): boolean {
   const origin = tab.origin.value;

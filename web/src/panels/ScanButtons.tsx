@@ -1,11 +1,11 @@
 /** Starting a scan, with what it would download. */
 
-import type { ModelInfo } from "../../engine/calls.gen";
-import { call } from "../../engine/client";
-import { scanningOf } from "../../state/scan";
-import { Button } from "../../ui/controls";
-import { sizeText } from "../../ui/format";
-import { useCall } from "../../ui/useCall";
+import type { ModelInfo } from "../engine/calls.gen";
+import { call } from "../engine/client";
+import { scanningOf } from "../state/scan";
+import { Button } from "../ui/controls";
+import { sizeText } from "../ui/format";
+import { useCall } from "../ui/useCall";
 
 export const useScanCosts = (model: ModelInfo) =>
   useCall((options) => call("scan_costs", { model: model.id }, options), [model.id]).value;

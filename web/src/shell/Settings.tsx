@@ -1,7 +1,7 @@
 import { batch } from "@preact/signals";
 import { useEffect, useRef } from "preact/hooks";
-import { hubAddress, packageIndex, settingsOpen, token } from "../../state/settings";
-import { Button } from "../../ui/controls";
+import { hubAddress, packageIndex, settingsOpen, token } from "../state/settings";
+import { Button } from "../ui/controls";
 
 export function Settings() {
   const ref = useRef<HTMLDialogElement>(null);

@@ -1,6 +1,6 @@
-import { engineState, usage } from "../../engine/client";
-import { current } from "../../state/tabs";
-import { sizeText } from "../../ui/format";
+import { engineState, usage } from "../engine/client";
+import { current } from "../state/tabs";
+import { sizeText } from "../ui/format";
 
 export function StatusBar() {
   const model = current.value?.model.value;

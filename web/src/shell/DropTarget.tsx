@@ -2,14 +2,9 @@
 
 import { useSignal } from "@preact/signals";
 import { useEffect } from "preact/hooks";
-import { openLink } from "../../state/opening";
-import { fromDrop, fromInput } from "../../state/picked";
-import { receive } from "../../state/receiving";
-
-export function takeFiles(input: HTMLInputElement): void {
-  if (input.files?.length) receive(fromInput([...input.files]));
-  input.value = ""; // so that picking the same file again is a change
-}
+import { openLink } from "../state/opening";
+import { fromDrop } from "../state/picked";
+import { receive, takeFiles } from "../state/receiving";
 
 export function DropTarget() {
   const dragging = useSignal(false);

@@ -1,9 +1,10 @@
 /** What the user typed for the estimate. It is in the address, and outlives a visit to a view that leaves it out. */
 
+import "./panels.css";
 import { effect, type Signal, signal } from "@preact/signals";
 import { useLayoutEffect } from "preact/hooks";
-import type { Tab } from "../../state/tab";
-import { current, go, tabs } from "../../state/tabs";
+import type { Tab } from "../state/tab";
+import { current, go, tabs } from "../state/tabs";
 
 const KEYS = ["ctx", "cache", "vram", "ram"] as const;
 type Key = (typeof KEYS)[number];

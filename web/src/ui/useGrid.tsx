@@ -1,8 +1,8 @@
 import { useSignal } from "@preact/signals";
-import type { Grid } from "../../engine/calls.gen";
-import { type CallOptions, call } from "../../engine/client";
-import { bound, Select } from "../../ui/controls";
-import { useCall } from "../../ui/useCall";
+import type { Grid } from "../engine/calls.gen";
+import { type CallOptions, call } from "../engine/client";
+import { bound, Select } from "./controls";
+import { useCall } from "./useCall";
 
 /** The grid of one stack of layers, the control that turns its pages, and what a click on a cell does. */
 export function useGrid(

@@ -1,11 +1,11 @@
 /** What is wrong with the open model, and what would complete it. */
 
-import type { Finding, ModelInfo } from "../../engine/calls.gen";
-import type { Action } from "../../state/notices";
-import { beginOpening, reload, upgradeGguf } from "../../state/opening";
-import { pickFiles } from "../../state/receiving";
-import type { Tab } from "../../state/tab";
-import { Banner, Waiting } from "../../ui/controls";
+import type { Finding, ModelInfo } from "../engine/calls.gen";
+import type { Action } from "../state/notices";
+import { beginOpening, reload, upgradeGguf } from "../state/opening";
+import { pickFiles } from "../state/receiving";
+import type { Tab } from "../state/tab";
+import { Banner, Waiting } from "../ui/controls";
 
 export function TabNotice({ tab }: { tab: Tab }) {
   const notice = tab.notice.value;

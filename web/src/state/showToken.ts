@@ -1,5 +1,5 @@
-import type { Tab } from "../../state/tab";
-import { go, show } from "../../state/tabs";
+import type { Tab } from "./tab";
+import { go, show } from "./tabs";
 
 /** The token that the list was last moved to. Coming back to the list does not move it there again. */
 export const revealedToken = (tab: Tab) => tab.keep<number | null>("vocabulary.revealed", null);

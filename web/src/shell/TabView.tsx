@@ -1,12 +1,12 @@
-import type { ModelInfo } from "../../engine/calls.gen";
-import { engineState } from "../../engine/client";
-import { helpWith } from "../../engine/pool";
-import { reload } from "../../state/opening";
-import type { Tab } from "../../state/tab";
-import { closeTab } from "../../state/tabs";
-import { editsOf, saveTemplate } from "../../state/templates";
-import { Button, Waiting } from "../../ui/controls";
-import { ChoiceView } from "../start/ChoiceView";
+import type { ModelInfo } from "../engine/calls.gen";
+import { engineState } from "../engine/client";
+import { helpWith } from "../engine/pool";
+import { reload } from "../state/opening";
+import type { Tab } from "../state/tab";
+import { closeTab } from "../state/tabs";
+import { editsOf, saveTemplate } from "../state/templates";
+import { Button, Waiting } from "../ui/controls";
+import { ChoiceView } from "../views/choice/ChoiceView";
 import { ModelBanners, TabNotice } from "./ModelBanners";
 import { viewOf } from "./views";
 

@@ -1,26 +1,19 @@
 /** The views of an open model. */
 
 import type { ComponentType } from "preact";
-import type { ModelInfo } from "../../engine/calls.gen";
-import type { Tab } from "../../state/tab";
-import { AdapterView } from "../adapter/AdapterView";
-import { Checks } from "../checks/Checks";
-import { CompareView } from "../compare/CompareView";
-import { ControlVectorView } from "../control_vector/ControlVectorView";
-import { Explore } from "../explore/Explore";
-import { GraphView } from "../graph/GraphView";
-import { ImatrixView } from "../imatrix/ImatrixView";
-import { Overview } from "../overview/Overview";
-import { RunView } from "../run/RunView";
-import { TensorView } from "../tensor/TensorView";
-import { TokenizerView } from "../tokenizer/TokenizerView";
-
-export interface ViewProps {
-  tab: Tab;
-  model: ModelInfo;
-  /** To be called once the view shows something of the model. */
-  onShown: () => void;
-}
+import type { ModelInfo } from "../engine/calls.gen";
+import type { Tab, ViewProps } from "../state/tab";
+import { AdapterView } from "../views/adapter/AdapterView";
+import { Checks } from "../views/checks/Checks";
+import { CompareView } from "../views/compare/CompareView";
+import { ControlVectorView } from "../views/control_vector/ControlVectorView";
+import { Explore } from "../views/explore/Explore";
+import { GraphView } from "../views/graph/GraphView";
+import { ImatrixView } from "../views/imatrix/ImatrixView";
+import { Overview } from "../views/overview/Overview";
+import { RunView } from "../views/run/RunView";
+import { TensorView } from "../views/tensor/TensorView";
+import { TokenizerView } from "../views/tokenizer/TokenizerView";
 
 interface View {
   name: string; // in the URL hash

@@ -1,15 +1,15 @@
 import { useLayoutEffect, useRef } from "preact/hooks";
-import type { ModelInfo } from "../../engine/calls.gen";
-import { call } from "../../engine/client";
-import { checkingOf } from "../../state/checks";
-import { pickFiles } from "../../state/receiving";
-import { settingsOpen } from "../../state/settings";
-import type { Tab } from "../../state/tab";
-import { closeTab, current, go, show, tabs, titleOf } from "../../state/tabs";
-import { Button } from "../../ui/controls";
-import { plural } from "../../ui/format";
-import { ReportButtons } from "../../ui/ReportButtons";
-import { LinkBox } from "../start/LinkBox";
+import type { ModelInfo } from "../engine/calls.gen";
+import { call } from "../engine/client";
+import { LinkBox } from "../panels/LinkBox";
+import { checkingOf } from "../state/checks";
+import { pickFiles } from "../state/receiving";
+import { settingsOpen } from "../state/settings";
+import type { Tab } from "../state/tab";
+import { closeTab, current, go, show, tabs, titleOf } from "../state/tabs";
+import { Button } from "../ui/controls";
+import { plural } from "../ui/format";
+import { ReportButtons } from "../ui/ReportButtons";
 import { viewOf, viewsFor } from "./views";
 
 export function Header() {

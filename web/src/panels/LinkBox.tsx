@@ -1,4 +1,5 @@
-import { openLink, typedLink } from "../../state/opening";
+import "./panels.css";
+import { openLink, typedLink } from "../state/opening";
 
 export function LinkBox() {
   const submit = (event: SubmitEvent) => {
