@@ -20,7 +20,7 @@ from tests.support.reported_cases import CASES
 from tests.support.tiny_models import tiny_llama
 
 ROOT = Path(__file__).parent.parent
-NEEDS_LLAMA_CPP = "needs llama.cpp: set LLAMA_CPP to the folder that holds its bin/ and lib/"
+NEEDS_LLAMA_CPP = "needs llama.cpp: set LLAMA_CPP to a folder that .ci/build-llama-cpp has made"
 NOT_COMPARED = ("compared with llama.cpp", False)
 _RENDERED = {}
 
@@ -98,6 +98,13 @@ def peft_adapters(tmp_path_factory):
         pytest.skip("needs PEFT: set TORCH_PYTHON to a Python that has torch, peft and transformers")
     command = [python, "-I", ROOT / "tests" / "support" / "peft_adapters.py"]
     return made_once(tmp_path_factory, "peft", lambda folder: subprocess.run([*command, folder], check=True))
+
+
+@pytest.fixture(scope="session")
+def arch_models(tmp_path_factory, llama_cpp):
+    """llama.cpp's own small models with random weights, of most architectures."""
+    command = [ggml.prefix() / "bin" / "test-llama-archs", "-s", "1", "-o"]
+    return made_once(tmp_path_factory, "archs", lambda out: subprocess.run([*command, out], check=True))
 
 
 @pytest.fixture(scope="session")

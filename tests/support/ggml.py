@@ -2,7 +2,6 @@
 
 import ctypes
 import os
-import shutil
 from functools import cache
 from pathlib import Path
 
@@ -27,15 +26,14 @@ class Traits(ctypes.Structure):
 
 
 def prefix():
-    """The folder that holds llama.cpp's bin/ and lib/: LLAMA_CPP, or wherever llama-quantize is."""
-    tool = shutil.which("llama-quantize")
-    folder = os.environ.get("LLAMA_CPP") or (tool and Path(tool).resolve().parent.parent)
-    return Path(folder) if folder and any(Path(folder).glob("lib/libggml-base.*")) else None
+    """The folder that .ci/build-llama-cpp made, with bin/ and source/."""
+    folder = os.environ.get("LLAMA_CPP")
+    return Path(folder) if folder and any(Path(folder).glob("bin/libggml-base.*")) else None
 
 
 @cache
 def _library():
-    library = ctypes.CDLL(str(min(prefix().glob("lib/libggml-base.*"))))
+    library = ctypes.CDLL(str(min(prefix().glob("bin/libggml-base.*"))))
     library.ggml_get_type_traits.restype = ctypes.POINTER(Traits)
     library.ggml_quantize_chunk.argtypes = [ctypes.c_int, _pointer, _pointer, _int64, _int64, _int64, _pointer]
     return library

@@ -56,14 +56,15 @@ class Case:
     worst: Literal["error", "warning", "none"]
     deep: bool
     mentions: tuple[str, ...]
+    base: str | None  # the file that it must be held against
 
 
 CASES: list[Case] = []
 
 
-def case(worst, *mentions, suffix=".gguf", opens=True, deep=False):
+def case(worst, *mentions, suffix=".gguf", opens=True, deep=False, base=None, among=CASES):
     def register(make: Maker) -> Maker:
-        CASES.append(Case(make, make.__name__ + suffix, opens, worst, deep, mentions))
+        among.append(Case(make, make.__name__ + suffix, opens, worst, deep, mentions, base))
         return make
 
     return register

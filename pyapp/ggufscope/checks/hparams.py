@@ -11,7 +11,7 @@ from ggufscope.checks.hparam_values import value_faults
 from ggufscope.checks.rule import AGAIN, Rules, Subject, error, finding, info, type_of, warning
 from ggufscope.model import Finding, Model, Value
 from ggufscope.text import listed, plural, quoted, suggestion
-from ggufscope.version import LLAMA_CPP, LLAMA_CPP_BUILD
+from ggufscope.version import LLAMA_CPP
 
 rules = Rules[Subject]()
 
@@ -51,9 +51,7 @@ def architecture_is_known(subject: Subject) -> Iterator[Finding]:
         yield info(f"{message} Use stable-diffusion.cpp or ComfyUI.", key=_KEY)
     elif name in NEWER or name in ARCHITECTURES:
         form = "".join(f" with {part}" for part in expected.later_parts(subject.model)[:1])
-        yield info(
-            f"The architecture {name}{form} needs a llama.cpp later than build {LLAMA_CPP_BUILD}. {unchecked}", key=_KEY
-        )
+        yield info(f"The architecture {name}{form} needs a build later than {LLAMA_CPP}. {unchecked}", key=_KEY)
     else:
         meant = _architecture_of_keys(subject.model)
         hint = f" Its keys are those of {meant}." if meant else suggestion(name, sorted(ARCHITECTURES))

@@ -18,7 +18,7 @@ from ggufscope.tokenizer.llama_cpp.pre_tokenizers import NEWER, PRE_TOKENIZERS
 from ggufscope.tokenizer.llama_cpp.roles import NO_TOKEN, ROLE_KEYS
 from ggufscope.tokenizer.llama_cpp.tokenizer import FAMILIES, as_loaded
 from ggufscope.tokenizer.vocabulary import Kind
-from ggufscope.version import LLAMA_CPP_BUILD
+from ggufscope.version import LLAMA_CPP
 
 header_rules, rules = Rules[Subject](), Rules[Tokenized]()
 
@@ -83,7 +83,7 @@ def keys_have_their_types(subject: Subject) -> Iterator[Finding]:
         value = subject.model.metadata.get(key := PREFIX + name)
         if value and (found := type_of(value)) not in types:
             if name in ("scores", "token_type") and value.item_type not in (None, "string"):
-                effect = f"build {LLAMA_CPP_BUILD} reads its bytes as if it were, and later builds refuse the file"
+                effect = f"{LLAMA_CPP} reads its bytes as if it were, and later builds refuse the file"
                 yield warning(f"{key} is stored as {found}, not {types[0]}. llama.cpp {effect}. {AGAIN}", key=key)
                 continue
             number = value.plain() if "int" in value.type else None
@@ -119,7 +119,7 @@ def pre_tokenizer_is_named_and_known(subject: Subject) -> Iterator[Finding]:
         )
     elif name in NEWER:
         yield info(
-            f'{key} is {name}. llama.cpp up to build {LLAMA_CPP_BUILD} refuses it with "unknown pre-tokenizer type".',
+            f'{key} is {name}. {LLAMA_CPP} refuses it with "unknown pre-tokenizer type".',
             key=key,
         )
     elif name is not None and name not in PRE_TOKENIZERS:

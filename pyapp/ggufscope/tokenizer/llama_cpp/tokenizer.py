@@ -20,7 +20,7 @@ from ggufscope.tokenizer.llama_cpp.unigram import Unigram
 from ggufscope.tokenizer.llama_cpp.wordpiece import WordPiece
 from ggufscope.tokenizer.vocabulary import Kind, Tokenizer, Vocabulary
 from ggufscope.tokenizer.word_cache import WordCache
-from ggufscope.version import LLAMA_CPP_BUILD
+from ggufscope.version import LLAMA_CPP
 
 _CHARACTERS_PER_YIELD = 512
 
@@ -139,9 +139,9 @@ class LlamaCppTokenizer(Tokenizer):
         pre = PRE_TOKENIZERS[name or "default"]
         self.method = f"BPE, pre-tokenizer {name or 'default'}"
         if name in NEWER:
-            self.notes.append(f"The pre-tokenizer {name} needs a llama.cpp newer than build {LLAMA_CPP_BUILD}.")
+            self.notes.append(f"The pre-tokenizer {name} needs a build later than {LLAMA_CPP}.")
         if pre.later:
-            self.notes.append(f"This follows llama.cpp build {LLAMA_CPP_BUILD}. Later builds {pre.later}.")
+            self.notes.append(f"This follows {LLAMA_CPP}. Later builds {pre.later}.")
         return pre
 
     def _roles_around(self, family: _Family, pre: PreTokenizer | None) -> tuple[list[str], list[str]]:
