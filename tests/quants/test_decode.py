@@ -10,8 +10,8 @@ from tests.support import ggml
 from tests.support.reference import assert_same_bits, gguf_values, stored
 from tests.support.synthetic_files import GGUF_DECODES
 
-NOT_IN_GGML_BUILD = {"Q2_0", "Q8_1", "F32", "F64", "I8", "I16", "I32", "I64"}
-C_DECODED = [name for name, kind in DECLARED.items() if kind.id is not None and name not in NOT_IN_GGML_BUILD]
+NO_C_DECODER = {"Q8_1", "F32", "F64", "I8", "I16", "I32", "I64"}
+C_DECODED = [name for name, kind in DECLARED.items() if kind.id is not None and name not in NO_C_DECODER]
 
 
 def random_blocks(name, count):
@@ -21,7 +21,8 @@ def random_blocks(name, count):
 def test_ids_and_block_sizes_are_ggmls(llama_cpp):
     theirs = {name: (i, ggml.traits(i).block_size, ggml.traits(i).block_bytes) for name, i in ggml.types().items()}
     ours = {name: (kind.id, kind.weights, kind.block_bytes) for name, kind in DECLARED.items() if kind.id is not None}
-    assert ours == theirs | {"Q2_0": (42, 64, 18)}
+    assert ours == theirs
+    assert set(C_DECODED) == {*ggml.decodable_types(), "Q8_K"}
 
 
 @pytest.mark.parametrize("name", C_DECODED)
@@ -38,25 +39,18 @@ def test_a_matrix_of_each_type_decodes_as_in_gguf(synthetic, kind):
 
 def test_real_blocks_of_every_type_decode_as_in_ggml(real):
     expected = np.load(real / "all-types.npz")
-    assert len(expected) == 26
+    assert len(expected) == 28
     with ggufscope.open(real / "all-types.gguf") as model:
         for name, values in expected.items():
             assert_same_bits(model.values(name), values)
             assert_same_bits(ggufscope.decode(stored(real / "all-types.gguf", name).data, name), values.reshape(-1))
 
 
-@pytest.mark.parametrize(
-    ("name", "codes"),
-    [
-        ("Q2_0", lambda block: [(block[2 + j // 4] >> 2 * (j % 4) & 3) - 1 for j in range(64)]),
-        ("Q8_1", lambda block: struct.unpack("32b", block[4:])),
-    ],
-)
-def test_types_that_the_ggml_build_cannot_decode_are_scale_times_code(name, codes):
-    raw = random_blocks(name, 500)
+def test_q8_1_which_ggml_cannot_decode_is_scale_times_code():
+    raw = random_blocks("Q8_1", 500)
     with np.errstate(invalid="ignore"):
-        expected = [np.float32(np.frombuffer(b, "<f2", 1)[0]) * np.array(codes(b), np.float32) for b in map(bytes, raw)]
-    assert_same_bits(ggufscope.decode(raw, name), np.concatenate(expected))
+        expected = raw[:, :2].copy().view("<f2").astype(np.float32) * raw[:, 4:].view(np.int8)
+    assert_same_bits(ggufscope.decode(raw, "Q8_1"), expected.reshape(-1))
 
 
 @pytest.mark.parametrize(

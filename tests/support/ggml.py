@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import re
 from functools import cache
 from pathlib import Path
 
@@ -10,7 +11,6 @@ import numpy as np
 _pointer, _int64 = ctypes.c_void_p, ctypes.c_int64
 _ToFloat = ctypes.CFUNCTYPE(None, _pointer, _pointer, _int64)
 _Q8_K = 15
-_TYPE_COUNT = 42  # of the reference llama.cpp; ggml aborts on an id past its own count
 
 
 class Traits(ctypes.Structure):
@@ -43,9 +43,15 @@ def traits(type_id):
     return _library().ggml_get_type_traits(type_id).contents
 
 
+@cache
+def _type_count():
+    """ggml aborts on an id past it."""
+    return int(re.search(r"GGML_TYPE_COUNT\s*=\s*(\d+)", (prefix() / "source/ggml/include/ggml.h").read_text())[1])
+
+
 def types():
     """Name to id, for every type that has not been retired."""
-    return {traits(i).name.decode().upper(): i for i in range(_TYPE_COUNT) if traits(i).block_size}
+    return {traits(i).name.decode().upper(): i for i in range(_type_count()) if traits(i).block_size}
 
 
 def decodable_types():

@@ -9,13 +9,19 @@ _ENUMS = {
     ".pooling_type": "PoolingType",
     ".expert_gating_func": "ExpertGatingFuncType",
 }
+# What llama.cpp has and the released gguf package lacks.
+_UNRELEASED = {
+    "LlamaFileType": {41: "Q2_0", 42: "F8_E4M3"},
+    "ExpertGatingFuncType": {3: "SOFTMAX_WEIGHT", 4: "SQRTSOFTPLUS"},
+}
 
 
 @cache
 def _members(enum: str) -> dict[int, str]:
     import gguf
 
-    return {member.value: member.name.removeprefix("MOSTLY_").removeprefix("ALL_") for member in getattr(gguf, enum)}
+    released = {each.value: each.name.removeprefix("MOSTLY_").removeprefix("ALL_") for each in getattr(gguf, enum)}
+    return _UNRELEASED.get(enum, {}) | released
 
 
 def names_for(key: str) -> dict[int, str]:

@@ -53,6 +53,7 @@ class BlockType:
     formula: str
     float_layout: FloatLayout | None = None
     codes_in_use: tuple[int, int] | None = None  # least and greatest, if ggml's quantizer leaves some codes unused
+    is_recent: bool = False  # older builds of llama.cpp, which are still in use, lack it
     big_endian: bool = False
 
     @cached_property

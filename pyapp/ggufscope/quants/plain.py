@@ -1,6 +1,7 @@
 """Types that store each number on its own: floats of 4 to 64 bits, integers, bool and complex."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 import numpy as np
 
@@ -75,7 +76,7 @@ TYPES = [
     _float("F32", 0, 8, 23, lambda bits: bits.view(np.float32)),
     _float("F16", 1, 5, 10, lambda bits: bits.view(np.float16).astype(np.float32)),
     _float("BF16", 30, 8, 7, lambda bits: np.left_shift(bits, 16, dtype=np.uint32).view(np.float32)),
-    _small_float("F8_E4M3", 4, 3, 7, nan=[0x7F, 0xFF]),
+    replace(_small_float("F8_E4M3", 4, 3, 7, nan=[0x7F, 0xFF]), id=43, is_recent=True),  # ggml's and safetensors'
     _small_float("F8_E5M2", 5, 2, 15, nan=[0x7D, 0x7E, 0x7F, 0xFD, 0xFE, 0xFF], inf=[0x7C, 0xFC]),
     _small_float("F8_E4M3FNUZ", 4, 3, 8, nan=[0x80]),
     _small_float("F8_E5M2FNUZ", 5, 2, 16, nan=[0x80]),

@@ -51,7 +51,7 @@ _INT8 = (-127, 127)
 
 TYPES = [
     BlockType("Q1_0", 41, 128, [_D, ("qs", "u1", 16)], _q1, "d * (2 * q - 1)"),
-    BlockType("Q2_0", 42, 64, [_D, ("qs", "u1", 16)], _q2, "d * (q - 1)"),
+    BlockType("Q2_0", 42, 64, [_D, ("qs", "u1", 16)], _q2, "d * (q - 1)", is_recent=True),
     BlockType("Q4_0", 2, 32, [_D, ("qs", "u1", 16)], _q4, "d * (q - 8)"),
     BlockType("Q4_1", 3, 32, [_D, _M, ("qs", "u1", 16)], _q4, "d * q + m"),
     BlockType("Q5_0", 6, 32, [_D, _QH, ("qs", "u1", 16)], _q5, "d * (q - 16)"),
