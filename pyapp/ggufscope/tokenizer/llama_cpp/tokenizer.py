@@ -12,6 +12,7 @@ from ggufscope.tokenizer import spelling
 from ggufscope.tokenizer.llama_cpp import fragments, rwkv
 from ggufscope.tokenizer.llama_cpp.bpe import Bpe
 from ggufscope.tokenizer.llama_cpp.encoder import Encoder, Tokens
+from ggufscope.tokenizer.llama_cpp.hashing import Hashing
 from ggufscope.tokenizer.llama_cpp.metadata import PREFIX, Keys, Merges, decoded
 from ggufscope.tokenizer.llama_cpp.pre_tokenizers import NEWER, PRE_TOKENIZERS, PreTokenizer
 from ggufscope.tokenizer.llama_cpp.roles import roles_of
@@ -48,6 +49,7 @@ FAMILIES = {
     "gpt2": _BPE,
     "whitespace": _BPE,
     "gemma4": _Family("BPE", None, {}),
+    "test": _Family("Hashes of five bytes", Hashing, {}),
 }
 _SPELLINGS = {"bytes": spelling.from_byte_level, "marked spaces": _unmarked, "plain": spelling.to_bytes}
 
@@ -147,7 +149,7 @@ class LlamaCppTokenizer(Tokenizer):
     def _roles_around(self, family: _Family, pre: PreTokenizer | None) -> tuple[list[str], list[str]]:
         if family.encoder is WordPiece:
             return ["bos"], ["sep"]
-        if family.encoder is rwkv.Rwkv:
+        if family.encoder in (rwkv.Rwkv, Hashing):
             return [], []
         add_bos = self._keys.flag("add_bos_token", pre.bos == "unless the file says no" if pre else family.add_bos)
         add_bos |= pre is not None and pre.bos == "always"
