@@ -167,7 +167,7 @@ class Model:
     @property
     def is_whole(self) -> bool:
         """Whether every header was read to its end, so that a tensor which is not listed does not exist."""
-        is_lone_shard = any(finding.code == "missing-shard" for finding in self.findings)  # as when it was renamed
+        is_lone_shard = any(finding.code in ("missing-shard", "joined-shards") for finding in self.findings)
         return not is_lone_shard and all(part and not part.header_is_broken for part in self.files.values())
 
     @property

@@ -7,6 +7,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+from ggufscope.quants.registry import DECLARED
 from tests.checks.scanning import examination_of, scan
 from tests.support import ggml
 from tests.support.gguf_bytes import BOOL, STR, U32, Tensor, write
@@ -53,7 +54,7 @@ def with_rows(folder, name, rows, factor, keys=None, tied=False):
 def test_a_bad_block_of_any_type_is_located_to_expert_row_and_block(has_llama_cpp, tmp_path):
     decode = ggml.dequantize if has_llama_cpp else gguf.dequantize
     for name, type_id in ggml.decodable_types().items() if has_llama_cpp else ((k.name, k) for k in GGUF_DECODES):
-        block_size, block_bytes = gguf.GGML_QUANT_SIZES[type_id]
+        block_size, block_bytes = DECLARED[name].weights, DECLARED[name].block_bytes
         raw = np.random.default_rng(0).integers(1, 32, (12, 512 // block_size * block_bytes), np.uint8)
         raw[9].reshape(-1, block_bytes)[1] = 0xFF
         with np.errstate(all="ignore"):

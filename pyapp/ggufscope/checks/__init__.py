@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from ggufscope import jobs
-from ggufscope.checks import add_ons, checkpoint, hparams, odd_layers, projector, template, tensors, vocabulary
+from ggufscope.checks import add_ons, checkpoint, folder, hparams, odd_layers, projector, template, tensors, vocabulary
 from ggufscope.checks.rule import Rule, Subject
 from ggufscope.checks.tokenized import Tokenized
 from ggufscope.model import Finding
@@ -18,6 +18,7 @@ HEADER_RULES: list[Rule[Subject]] = [
     *odd_layers.rules,
     *vocabulary.header_rules,
     *checkpoint.rules,
+    *folder.rules,
     *add_ons.rules,
     *projector.rules,
 ]

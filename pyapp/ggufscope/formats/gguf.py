@@ -55,14 +55,14 @@ async def read(source: Source, head: bytes, name: str) -> Part:
     try:
         await _read_metadata(cursor, key_count, tensor_count, part, repeated_keys)
         await _read_entries(cursor, tensor_count, entries, name)
-        data_start = -(-cursor.at // _alignment(part)) * _alignment(part)
+        data_start = -(-cursor.at // alignment_of(part)) * alignment_of(part)
     except BrokenHeaderError as broken:
         done = f"{len(part.metadata):,} of {key_count:,} keys and {len(entries):,} of {tensor_count:,} tensors"
         part.findings.append(broken_header(name, cursor.at, done, str(broken), cut=broken.cut))
     part.header_bytes = cursor.at
     await _place(entries, data_start, part)
-    part.findings += layout_faults(part, _alignment(part))
-    part.findings += gguf_faults.find(part, list(repeated_keys), _alignment(part))
+    part.findings += layout_faults(part, alignment_of(part))
+    part.findings += gguf_faults.find(part, list(repeated_keys), alignment_of(part))
     return part
 
 
@@ -96,7 +96,7 @@ async def _read_entries(cursor: Cursor, count: int, entries: list[_Entry], file:
         await jobs.progress(f"Reading the tensor table of {file}", i, count)
 
 
-def _alignment(part: Part) -> int:
+def alignment_of(part: Part) -> int:
     value = part.metadata.get("general.alignment")
     usable = value is not None and "int" in value.type and value.content > 0
     return int(value.content) if value and usable else _DEFAULT_ALIGNMENT

@@ -14,7 +14,6 @@ from ggufscope.version import LLAMA_CPP
 _LONGEST_NAME = 63
 _MOST_DIMENSIONS = 4
 _SPLIT_TYPES = {"split.count": "uint16", "split.no": "uint16", "split.tensors.count": "int32"}
-_NEWER_TYPES = ("Q2_0",)
 _REFUSES = "so llama.cpp will refuse the file"
 
 
@@ -128,8 +127,11 @@ def _types(part: Part) -> Iterator[Finding]:
                 "The file needs the ik_llama.cpp fork, and ggufscope shows only the bytes of those tensors.",
                 tensors[0],
             )
-        elif name in _NEWER_TYPES:
-            message = f"{name}, used by {users}, needs a build later than {LLAMA_CPP}, which refuses the file."
+        elif name in registry.DECLARED and registry.DECLARED[name].is_recent:
+            message = (
+                f"{name}, used by {users}, is a recent type. {LLAMA_CPP} reads it, but older builds and apps made "
+                "from them refuse the file. Update them if they do."
+            )
             yield Finding("info", "newer-type", message, tensors[0])
         elif registry.by_name(name) is None:
             unknown.append((f"{name}, used by {users}", tensors[0]))

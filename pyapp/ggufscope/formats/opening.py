@@ -8,6 +8,7 @@ from itertools import islice
 from ggufscope import jobs, limits
 from ggufscope.errors import Error, LimitError, NotAModelError, NotFoundError
 from ggufscope.formats import catalogue, gguf, imatrix, npy, packing, recognise, safetensors, shard_faults, shards
+from ggufscope.formats.joined_files import explain_trailing_data
 from ggufscope.formats.json_values import flatten
 from ggufscope.model import Finding, Model, Part, Tensor, Value, by_severity, unique_key
 from ggufscope.sources.base import Folder, Location, Source
@@ -39,6 +40,8 @@ async def open_model(folder: Folder, path: str) -> Model:
     else:
         files, problems = await _read_numbered(folder, path, entry)
     parts = [part for part in files.values() if part]
+    for part in parts:
+        await explain_trailing_data(part, is_alone=len(parts) == 1)
     findings += shard_faults.find(model_format, files, problems, index)
     findings += (finding for part in parts for finding in part.findings)
 
@@ -50,7 +53,8 @@ async def open_model(folder: Folder, path: str) -> Model:
     if index:
         model.side_files.append(index.source)
     if model.format == "safetensors":
-        is_peft = any(map(_PEFT_TENSOR.search, islice(model.tensors, 2000)))  # saved modules may come first
+        names = islice(model.tensors, 2000)  # saved modules may come first
+        is_peft = model.name.casefold().startswith("adapter_model") or any(map(_PEFT_TENSOR.search, names))
         await _add_config(model, folder, path, shards.CONFIG)
         if is_peft:
             model.wanted = [name for name in model.wanted if name != shards.CONFIG]  # an adapter has none of its own

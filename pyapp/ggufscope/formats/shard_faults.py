@@ -52,7 +52,8 @@ def _split_faults(files: dict[str, Part | None]) -> Iterator[Finding]:
     parts = [(no, part) for no, part in enumerate(files.values()) if part]
     first = parts[0][1]
     if len(files) == 1:
-        if (count := split_number(first, "split.count") or 0) > 1:
+        is_joined = any(finding.code == "joined-shards" for finding in first.findings)
+        if (count := split_number(first, "split.count") or 0) > 1 and not is_joined:
             yield Finding(
                 "error",
                 "missing-shard",

@@ -12,6 +12,7 @@ from ggufscope.sources.base import Folder, Source
 from ggufscope.text import shorten
 
 CONFIG, ADAPTER_CONFIG = "config.json", "adapter_config.json"
+WEIGHTS, INDEX = "model.safetensors", "model.safetensors.index.json"  # what transformers looks for, in this order
 _NUMBERED = re.compile(r"(?P<stem>.*)-(?P<no>\d{5,6})(?P<of>-of-(?P<count>\d{5,6}))(?P<suffix>[^/]*)", re.I | re.S)
 _INDEX_NAME = re.compile(r"\.safetensors\.index(\.[\w-]+)?\.json$", re.IGNORECASE)
 

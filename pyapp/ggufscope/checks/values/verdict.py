@@ -8,7 +8,7 @@ from ggufscope import jobs
 from ggufscope.checks.examined import WeightsCoverage
 from ggufscope.checks.rule import Subject
 from ggufscope.checks.tokenized import Tokenized
-from ggufscope.checks.values import imatrix, non_finite, outliers, token_rows, zeros
+from ggufscope.checks.values import imatrix, non_finite, outliers, tied_output, token_rows, untrained, zeros
 from ggufscope.checks.values.record import ScanRecord
 from ggufscope.model import Finding
 from ggufscope.text import plural, some
@@ -46,9 +46,11 @@ async def findings_of(
     found: dict[object, Finding] = {}  # by kind and place, since two readings of a tensor may show the same fault
     for readings in record.passes():
         judged: list[Finding] = []
-        for judge in (non_finite.findings, zeros.findings, imatrix.findings, outliers.findings):
-            judged += judge(subject, readings)
+        for judge in (non_finite, zeros, imatrix, outliers, tied_output, untrained):
+            judged += judge.findings(subject, readings)
             await jobs.progress("Judging the weights")
+        if any(each.code == "untrained-adapter" for each in judged):
+            judged = [each for each in judged if each.code != "unused-tensors"]  # which calls those zeros usual
         judged += await token_rows.findings(subject, readings, tokens)
         found |= {(each.code, each.severity, each.tensor, *(each.at or ())): each for each in judged}
     compared = [finding for findings in record.comparisons.values() for finding in findings]

@@ -23,7 +23,9 @@ _MAY_BE_ZERO = re.compile(
 _WEIGHTS = re.compile(r"(weight|blocks|packed)$")
 _MAIN_NORM = re.compile(r"(attn_norm|ffn_norm|output_norm|input_layernorm|attention_layernorm|model\.norm)\.weight$")
 _NEVER_ZERO = ("output_norm.weight", "rope_freqs.weight")  # in a GGUF, whose converter has added any 1
-_NEEDED = re.compile(r"^position_embd\.weight$|\.position_embeddings\.weight$|\.weight_scale(_inv|_2)?$")
+_NEEDED = re.compile(
+    r"^position_embd\.weight$|\.position_embeddings\.weight$|\.weight_scale(_inv|_2)?$|^(blk\.\d+\.\w+|output)\.scale$"
+)
 _ADVICE = (
     "A download that was preallocated and not finished leaves this, as does a write that failed. {runtime} loads "
     "such a file without complaint and gives worse output, or garbage. Compare its SHA-256 with its source's, "
