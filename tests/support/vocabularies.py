@@ -11,6 +11,8 @@ from pathlib import Path
 import tokenizers
 from huggingface_hub import hf_hub_download
 
+from ggufscope.tokenizer.llama_cpp.families import FAMILIES
+from ggufscope.tokenizer.llama_cpp.pre_tokenizers import PRE_TOKENIZERS
 from ggufscope.tokenizer.loading import tokenizer_of
 from tests.support import ggml
 from tests.support.gguf_bytes import ARR, BOOL, F32, I32, STR, U8, U32, write
@@ -44,8 +46,13 @@ def llama_tokenize(path, text, *flags):
 def write_vocabulary(path, model, tokens, types, *, merges=None, scores=None, name="test", **keys):
     """Further keys go under tokenizer.ggml, as strings, bools, ids, or (type, content)."""
     metadata = {key: value for key, value in tiny_llama()[0].items() if not key.startswith("tokenizer.")}
-    keys |= {"model": model, "tokens": (ARR, (STR, tokens)), "token_type": (ARR, (I32, types))}
-    keys |= {"merges": merges and (ARR, (STR, merges)), "scores": scores and (ARR, (F32, scores))}
+    lists = {"tokens": (STR, tokens), "token_type": (I32, types), "merges": (STR, merges), "scores": (F32, scores)}
+    lists = {
+        key: value if isinstance(value, tuple) else (ARR, (kind, value))
+        for key, (kind, value) in lists.items()
+        if value
+    }
+    keys = {"model": model} | lists | keys
     for key, value in keys.items():
         if value is not None:
             kind = {str: STR, bool: BOOL, int: U32}.get(type(value))
@@ -76,19 +83,22 @@ def _trained(byte_level):
     return [token for token in model["vocab"] if token not in SPECIAL], [" ".join(pair) for pair in model["merges"]]
 
 
-def write_trained(path, model, **keys):
-    """`gpt2` with a `pre`, `gemma4` or `llama`. Each has tokens that no merge makes."""
-    byte_level = model == "gpt2" and keys.get("pre") != "sarvam-moe"
+def write_trained(path, model, more=(), **keys):
+    """A vocabulary of any tokenizer model, with `more` tokens at its end. Each has tokens that no merge makes."""
+    family = FAMILIES.get(model, FAMILIES["gpt2"])
+    pre = PRE_TOKENIZERS.get(family.pre or keys.get("pre"), PRE_TOKENIZERS["default"])
+    byte_level = family.is_bpe and pre.spelling == "bytes"
     trained, merges = _trained(byte_level)
-    normal = list(dict.fromkeys([*trained, "Ġreturn", "SELECT", "def", *([] if byte_level else ["\n\n"])]))
+    normal = list(dict.fromkeys([*trained, "Ġreturn", "SELECT", "def", *([] if byte_level else ["\n\n"]), *more]))
+    if model.startswith("plamo"):
+        normal = [token.replace("▁", " ") for token in normal]
     single_bytes = [] if byte_level else [f"<0x{byte:02X}>" for byte in range(256)]
     tokens = [*SPECIAL, *single_bytes, *normal]
     types = [*SPECIAL.values(), *[BYTE] * len(single_bytes), *[NORMAL] * len(normal)]
-    if model == "llama":
-        keys["scores"] = [-float(i // 7) for i in range(len(tokens))]  # with ties
-    else:
-        keys["merges"] = merges
-    return write_vocabulary(path, model, tokens, types, **{"bos_token_id": 1, "eos_token_id": 2} | keys)
+    scores = [-float(i // 7) if model == "llama" else -1 - i % 3 / 7 for i in range(len(tokens))]  # with ties
+    usual = {"merges": merges} if family.is_bpe else {"scores": scores}
+    usual |= {"bos_token_id": 1, "eos_token_id": 2} | ({"unknown_token_id": 0} if pre.unknown_token else {})
+    return write_vocabulary(path, model, tokens, types, **usual | keys)
 
 
 def write_t5(path, **keys):
@@ -104,8 +114,8 @@ def write_t5(path, **keys):
     )
 
 
-def write_bert(path):
+def write_bert(path, **keys):
     words = Path(hf_hub_download("google-bert/bert-base-uncased", "vocab.txt")).read_text("utf-8").split("\n")[:-1]
     marked = [word if word[0] + word[-1] == "[]" else word[2:] if word[:2] == "##" else f"▁{word}" for word in words]
     types = [CONTROL if word in ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]") else NORMAL for word in words]
-    return write_vocabulary(path, "bert", [*marked, BREAK], [*types, CONTROL])
+    return write_vocabulary(path, "bert", [*marked, BREAK], [*types, CONTROL], **keys)

@@ -12,19 +12,20 @@ from ggufscope.checks.tokenized import WITH_TOKENS, Tokenized
 from ggufscope.model import Finding, Model, Severity
 from ggufscope.text import plural, quoted, some, suggestion
 from ggufscope.tokenizer import spelling
-from ggufscope.tokenizer.llama_cpp import fragments
+from ggufscope.tokenizer.llama_cpp import fragments, refusals
+from ggufscope.tokenizer.llama_cpp.families import FAMILIES, WITHOUT_TOKENS, Family
 from ggufscope.tokenizer.llama_cpp.metadata import PREFIX, Keys, Merges
-from ggufscope.tokenizer.llama_cpp.pre_tokenizers import NEWER, PRE_TOKENIZERS
+from ggufscope.tokenizer.llama_cpp.pre_tokenizers import PRE_TOKENIZERS
 from ggufscope.tokenizer.llama_cpp.roles import NO_TOKEN, ROLE_KEYS
-from ggufscope.tokenizer.llama_cpp.tokenizer import FAMILIES, as_loaded
+from ggufscope.tokenizer.llama_cpp.tokenizer import as_loaded
 from ggufscope.tokenizer.vocabulary import Kind
 from ggufscope.version import LLAMA_CPP
 
 header_rules, rules = Rules[Subject](), Rules[Tokenized]()
 
-_WITHOUT_TOKENS = ("no_vocab", "none")
-_OTHER_MODELS = ("plamo2", "plamo3", "hybriddna")  # llama.cpp has them, and we do not
-_BPE_MODELS = ("gpt2", "whitespace", "hybriddna")
+_OLDER_BUILDS = f"is recent. {LLAMA_CPP} has it, but older builds and apps made from them refuse the file"
+_FLAGS = """add_bos_token add_eos_token add_sep_token add_space_prefix remove_extra_whitespaces clean_spaces
+    dna_auto_tags normalizer.nfc normalizer.lowercase normalizer.strip_accents"""
 _TYPES = {
     "model": ["string"],
     "pre": ["string"],
@@ -34,8 +35,9 @@ _TYPES = {
     "token_type": ["int32[]"],
     "token_type_count": ["uint32"],
     "precompiled_charsmap": ["uint8[]", "int8[]"],
-    **{name: ["bool"] for name in ("add_bos_token", "add_eos_token", "add_sep_token", "add_space_prefix")},
-    "remove_extra_whitespaces": ["bool"],
+    "suppress_tokens": ["int32[]"],
+    "metaspace.prepend_scheme": ["string"],
+    **{name: ["bool"] for name in _FLAGS.split()},
     **{f"{name}_token_id": ["uint32"] for names in ROLE_KEYS.values() for name in names},
 }
 _USUAL = {
@@ -49,6 +51,18 @@ _ODD_MERGES = 0.01  # converters respell a few added tokens, which leaves their 
 def _length(model: Model, name: str) -> int | None:
     value = model.metadata.get(PREFIX + name)
     return len(value.content) if value and value.item_type else None
+
+
+def _family(model: Model) -> Family | None:
+    return FAMILIES.get(Keys(model).text("model") or "")
+
+
+def _is_read(model: Model, name: str) -> bool:
+    """Whether llama.cpp looks at this key for the file's tokenizer model."""
+    kind, family = Keys(model).text("model"), _family(model)
+    if kind in WITHOUT_TOKENS:
+        return name in ("model", "pre", "token_type_count")
+    return {"merges": not family or family.is_bpe, "precompiled_charsmap": kind == "t5"}.get(name, True)
 
 
 def _unless_foreign(model: Model) -> Severity:
@@ -67,7 +81,7 @@ def a_vocabulary_is_no_model(_: Subject) -> Iterator[Finding]:
 @header_rules.rule("missing-tokenizer", WITH_TOKENS)
 def has_a_tokenizer(subject: Subject) -> Iterator[Finding]:
     model = subject.model
-    if not model.has_metadata or not architecture_name(model) or model.get(PREFIX + "model") in _WITHOUT_TOKENS:
+    if not model.has_metadata or not architecture_name(model) or model.get(PREFIX + "model") in WITHOUT_TOKENS:
         return
     # Other runtimes keep speech and image models in GGUF, without a vocabulary.
     severity: Severity = "info" if is_foreign(model) else "error"
@@ -81,11 +95,7 @@ def has_a_tokenizer(subject: Subject) -> Iterator[Finding]:
 def keys_have_their_types(subject: Subject) -> Iterator[Finding]:
     for name, types in _TYPES.items():
         value = subject.model.metadata.get(key := PREFIX + name)
-        if value and (found := type_of(value)) not in types:
-            if name in ("scores", "token_type") and value.item_type not in (None, "string"):
-                effect = f"{LLAMA_CPP} reads its bytes as if it were, and later builds refuse the file"
-                yield warning(f"{key} is stored as {found}, not {types[0]}. llama.cpp {effect}. {AGAIN}", key=key)
-                continue
+        if value and (found := type_of(value)) not in types and _is_read(subject.model, name):
             number = value.plain() if "int" in value.type else None
             fix = None
             if number is not None and types[0] in ("bool", "uint32") and 0 <= number < 2**32:
@@ -94,13 +104,22 @@ def keys_have_their_types(subject: Subject) -> Iterator[Finding]:
             yield error(f"{message} {AGAIN}", key=key, fix=fix)
 
 
+@header_rules.rule("tokenizer-key-value", WITH_TOKENS)
+def keys_have_usable_values(subject: Subject) -> Iterator[Finding]:
+    family = _family(subject.model)
+    for key, fault in refusals.of_keys(Keys(subject.model), family) if family else ():
+        yield error(f"{fault}, so llama.cpp refuses the file. {AGAIN}", key=key)
+
+
 @header_rules.rule("unknown-tokenizer", WITH_TOKENS)
 def tokenizer_model_is_known(subject: Subject) -> Iterator[Finding]:
-    name, known = Keys(subject.model).text("model"), [*FAMILIES, *_OTHER_MODELS, *_WITHOUT_TOKENS]
-    if name is not None and name not in known:
+    name, known = Keys(subject.model).text("model"), [*FAMILIES, *WITHOUT_TOKENS]
+    if name in FAMILIES and FAMILIES[name].is_recent:
+        yield info(f'The tokenizer model {name} {_OLDER_BUILDS} with "unknown tokenizer".', key=f"{PREFIX}model")
+    elif name is not None and name not in known:
         yield finding(
             _unless_foreign(subject.model),
-            f"{PREFIX}model is {quoted(name)}, which no llama.cpp that we know has: it refuses the file with "
+            f"{PREFIX}model is {quoted(name)}, which {LLAMA_CPP} lacks: it refuses the file with "
             f'"unknown tokenizer". Use the build that made the file.{suggestion(name, known)}',
             key=f"{PREFIX}model",
         )
@@ -108,8 +127,8 @@ def tokenizer_model_is_known(subject: Subject) -> Iterator[Finding]:
 
 @header_rules.rule("pre-tokenizer", WITH_TOKENS)
 def pre_tokenizer_is_named_and_known(subject: Subject) -> Iterator[Finding]:
-    keys, key = Keys(subject.model), f"{PREFIX}pre"
-    if keys.text("model") not in _BPE_MODELS or not subject.model.has_metadata:
+    keys, key, family = Keys(subject.model), f"{PREFIX}pre", _family(subject.model)
+    if not family or not family.is_bpe or family.pre or not subject.model.has_metadata:
         return
     name = keys.text("pre")
     if not keys.has("pre") or name == "":
@@ -117,15 +136,12 @@ def pre_tokenizer_is_named_and_known(subject: Subject) -> Iterator[Finding]:
             f"There is no {key}, so llama.cpp cuts text into words by a default rule that may not be the model's, "
             f"which makes its output worse. {AGAIN} If you know the name, pass --override-kv {key}=str:NAME."
         )
-    elif name in NEWER:
-        yield info(
-            f'{key} is {name}. {LLAMA_CPP} refuses it with "unknown pre-tokenizer type".',
-            key=key,
-        )
+    elif name in PRE_TOKENIZERS and PRE_TOKENIZERS[name].is_recent:
+        yield info(f'The pre-tokenizer {name} {_OLDER_BUILDS} with "unknown pre-tokenizer type".', key=key)
     elif name is not None and name not in PRE_TOKENIZERS:
         yield finding(
             _unless_foreign(subject.model),
-            f'{key} is {quoted(name)}, which no llama.cpp that we know has: it refuses the file with "unknown '
+            f'{key} is {quoted(name)}, which {LLAMA_CPP} lacks: it refuses the file with "unknown '
             'pre-tokenizer type". Update llama.cpp, or use the build that made the '
             f"file.{suggestion(name, PRE_TOKENIZERS)}",
             key=key,
@@ -134,11 +150,12 @@ def pre_tokenizer_is_named_and_known(subject: Subject) -> Iterator[Finding]:
 
 @header_rules.rule("missing-merges", WITH_TOKENS)
 def bpe_has_merges(subject: Subject) -> Iterator[Finding]:
-    keys = Keys(subject.model)
+    keys, family = Keys(subject.model), _family(subject.model)
     if (
-        keys.text("model") not in (*_BPE_MODELS, "gemma4")
-        or keys.text("pre") == "kimi-k2"
+        not family
+        or not family.is_bpe
         or not subject.model.has_metadata
+        or (family.pre or keys.text("pre")) == "kimi-k2"
     ):
         return
     if not keys.has("merges"):
@@ -165,7 +182,7 @@ def arrays_have_an_item_for_each_token(subject: Subject) -> Iterator[Finding]:
     if (
         count
         and model.has_metadata
-        and model.get(PREFIX + "model") in ("llama", "t5")
+        and model.get(PREFIX + "model") in ("llama", "t5", "plamo2", "plamo3")
         and not Keys(model).has("scores")
     ):
         yield warning(
@@ -211,19 +228,20 @@ def tokens_differ(given: Tokenized) -> Iterator[Finding]:
 
 @rules.rule("byte-tokens", WITH_TOKENS)
 def every_byte_has_a_token(given: Tokenized) -> Iterator[Finding]:
-    if not given.tokenizer:
+    if not given.tokenizer or not (family := _family(given.model)):
         return
     vocabulary = given.tokenizer.vocabulary
     typed = [token for token, kind in enumerate(vocabulary.kinds) if kind == Kind.BYTE]
-    if odd := [token for token in typed if spelling.from_byte_token(vocabulary.stored[token]) is None]:
-        short = any(len(spelling.to_bytes(vocabulary.stored[token])) < 3 for token in odd)
-        yield finding(
-            "error" if short else "warning",
-            f"Token {odd[0]}, {quoted(vocabulary.stored[odd[0]])}, has the type byte but is not spelt like <0x0A>, so "
-            f"llama.cpp {'refuses the file' if short else 'prints a wrong byte for it'}. {AGAIN}",
-            token=odd[0],
+    odd = next((token for token in typed if spelling.from_byte_token(vocabulary.stored[token]) is None), None)
+    if fault := next(refusals.of_byte_tokens(family, vocabulary.stored, vocabulary.kinds), None):
+        yield error(f"{fault}, so llama.cpp refuses the file. {AGAIN}", token=odd)
+    elif odd is not None:
+        yield warning(
+            f"Token {odd}, {quoted(vocabulary.stored[odd])}, has the type byte but is not spelt like <0x0A>, so "
+            f"llama.cpp prints a wrong byte for it. {AGAIN}",
+            token=odd,
         )
-    if given.model.get(PREFIX + "model") == "llama":
+    if family.byte_tokens == "to fall back on":
         known = set(vocabulary.stored)
         never = (0, 0xC0, 0xC1, *range(0xF5, 0x100))  # in no text
         spelt = (
@@ -251,7 +269,7 @@ def phi3_has_its_tokens(given: Tokenized) -> Iterator[Finding]:
 
 @rules.rule("bad-merges", WITH_TOKENS)
 async def merges_make_tokens(given: Tokenized) -> AsyncIterator[Finding]:
-    if not given.tokenizer or given.model.get(PREFIX + "model") not in (*_BPE_MODELS, "gemma4"):
+    if not given.tokenizer or not _family(given.model):
         return
     merges, known = given.tokenizer.vocabulary.merges, set(given.tokenizer.vocabulary.stored)
     if not isinstance(merges, Merges):

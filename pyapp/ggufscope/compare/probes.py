@@ -14,8 +14,9 @@ from ggufscope.tokenizer.checkpoint.tokenizer import CheckpointTokenizer
 from ggufscope.tokenizer.llama_cpp import splitting
 from ggufscope.tokenizer.llama_cpp.bpe import Bpe
 from ggufscope.tokenizer.llama_cpp.encoder import Tokens
+from ggufscope.tokenizer.llama_cpp.families import FAMILIES
 from ggufscope.tokenizer.llama_cpp.metadata import PREFIX, Keys
-from ggufscope.tokenizer.llama_cpp.pre_tokenizers import NEWER, PRE_TOKENIZERS, PreTokenizer
+from ggufscope.tokenizer.llama_cpp.pre_tokenizers import PRE_TOKENIZERS, PreTokenizer
 from ggufscope.tokenizer.spelling import to_byte_level, to_text
 from ggufscope.tokenizer.vocabulary import Kind, Tokenizer, Vocabulary
 
@@ -68,8 +69,6 @@ _HARD = (
 )
 _SAMPLED_WORDS, _WORDS_PER_PROBE, _LONGEST_WORD, _ADDED_TOKENS = 1024, 8, 64, 8
 _SHOWN_IDS, _LISTED, _MOST_NAMES = 6, 10, 32
-# We follow one build of llama.cpp. Later ones take each of these names as they take the other.
-_IN_LATER_BUILDS = {"pixtral": "tekken", "glm4": "glm5"}
 
 Ids = list[int] | None  # None where the tokenizer fails
 
@@ -212,8 +211,8 @@ def _is_framed_wrongly(bare: _Probe, framed: _Probe, gguf_is_a: bool, gguf: Mode
 
 def _pre_tokenizer(gguf: Model) -> PreTokenizer | None:
     keys = Keys(gguf)
-    name = {"gpt2": keys.text("pre") or "default", "gemma4": "gemma4"}.get(keys.text("model") or "", "")
-    return PRE_TOKENIZERS.get(_IN_LATER_BUILDS.get(name, name))
+    family = FAMILIES.get(keys.text("model") or "")
+    return PRE_TOKENIZERS.get(family.pre or keys.text("pre") or "default") if family and family.encoder is Bpe else None
 
 
 async def _better_pre_tokenizers(gguf: Model, vocabulary: Vocabulary, wanted: dict[str, Ids]) -> list[str]:
@@ -226,9 +225,8 @@ async def _better_pre_tokenizers(gguf: Model, vocabulary: Vocabulary, wanted: di
     await encoder.prepare()
 
     def counts(text: str) -> bool:
-        """Not where normalizing or an added token decides, nor where builds of llama.cpp disagree."""
-        is_settled = not own.later or (text.isascii() and "~" not in text)
-        return is_settled and unicodedata.is_normalized("NFKC", text) and not any(each in text for each in added)
+        """Not where normalizing or an added token decides."""
+        return unicodedata.is_normalized("NFKC", text) and not any(each in text for each in added)
 
     texts = list(filter(counts, wanted))
 
@@ -248,4 +246,4 @@ async def _better_pre_tokenizers(gguf: Model, vocabulary: Vocabulary, wanted: di
     distinct = {id(pre): pre for pre in PRE_TOKENIZERS.values() if pre.spelling == "bytes" and not pre.normalize}
     agreeing = {key for key, pre in distinct.items() if await agrees(pre)}
     names = [name for name, pre in PRE_TOKENIZERS.items() if id(pre) in agreeing]
-    return [name for name in names if name not in NEWER] or names
+    return [name for name in names if not PRE_TOKENIZERS[name].is_recent] or names

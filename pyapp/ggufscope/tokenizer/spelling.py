@@ -39,6 +39,10 @@ def from_byte_level(stored: str) -> bytes:
         return to_bytes(stored)
 
 
+def from_marked(stored: str) -> bytes:
+    return to_bytes(stored.replace(SPACE_MARK, " "))
+
+
 def byte_token(byte: int) -> str:
     return f"<0x{byte:02X}>"
 

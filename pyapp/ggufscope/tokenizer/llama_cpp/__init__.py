@@ -1,1 +1,1 @@
-"""A GGUF's tokenizer, as llama.cpp runs it: the reference build, and later source for what that build lacks."""
+"""A GGUF's tokenizer, as the reference llama.cpp runs it."""

@@ -24,8 +24,6 @@ class Bpe(Encoder):
         super().__init__(tokens)
         self._pre, self._steps = pre, pre.steps
         self._mark_first = tokens.keys.text("metaspace.prepend_scheme") == "first"
-        self._drop_spaces = tokens.keys.text("model") == "whitespace"
-        self._lower = self._drop_spaces and tokens.keys.flag("normalizer.lowercase", pre.spelling != "plain")
 
     async def prepare(self) -> None:
         stored = self.tokens.keys.strings("merges")
@@ -39,16 +37,16 @@ class Bpe(Encoder):
         if self._pre.spelling == "marked spaces":
             self._steps = [*self._pre.steps, merging.word_cutter(merge.replace(" ", "") for merge in merges)]
 
-    async def words(self, text: str, first: bool) -> Iterable[str]:
-        text = valid(text).translate(_LOWER_CASE) if self._lower else valid(text)
+    async def words(self, text: str, first: bool) -> Iterable[str | int]:
+        text = valid(text)
         if self._pre.spelling == "marked spaces":
             text = text.replace(" ", SPACE_MARK)
         if self._mark_first and first and not text.startswith(SPACE_MARK):
             text = SPACE_MARK + text
-        if self._pre.normalize:
-            text = self._pre.normalize(text)
-        stretches = (match[0] for match in re.finditer(f"[^{WHITE_SPACE}]+", text)) if self._drop_spaces else [text]
-        return (word for stretch in stretches for word in splitting.words(stretch, self._steps))
+        return self._cut(text)
+
+    def _cut(self, text: str) -> Iterable[str | int]:
+        return splitting.words(self._pre.normalize(text) if self._pre.normalize else text, self._steps)
 
     def _pair(self, left: str, right: str) -> tuple[int, str] | None:
         rank = self._ranks.get(f"{left} {right}")
@@ -72,3 +70,15 @@ class Bpe(Encoder):
         bytewise = self._pre.spelling == "bytes"
         spelt = (to_text(bytes([byte])) if bytewise else byte_token(byte) for byte in to_bytes(symbol))
         return [self.tokens.ids[text] for text in spelt if text in self.tokens.ids]
+
+
+class BetweenSpaces(Bpe):
+    """Tokenizer model `whitespace`, which drops white space and may lower the case."""
+
+    def __init__(self, tokens: Tokens, pre: PreTokenizer) -> None:
+        super().__init__(tokens, pre)
+        self._lower = tokens.keys.flag("normalizer.lowercase", tokens.keys.text("pre") != "whitespace")
+
+    def _cut(self, text: str) -> Iterable[str | int]:
+        for stretch in re.finditer(f"[^{WHITE_SPACE}]+", text.translate(_LOWER_CASE) if self._lower else text):
+            yield from super()._cut(stretch[0])

@@ -30,8 +30,8 @@ class Encoder(ABC):
         """Build the tables. It is called before the first text, and again if that was cancelled."""
 
     @abstractmethod
-    async def words(self, text: str, first: bool) -> Iterable[str]:
-        """`first` says that no special token stands before the text."""
+    async def words(self, text: str, first: bool) -> Iterable[str | int]:
+        """`first` says that no special token stands before the text. An id stands for itself."""
 
     @abstractmethod
     async def encode(self, word: str) -> list[int]: ...

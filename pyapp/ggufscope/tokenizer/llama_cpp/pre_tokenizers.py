@@ -1,9 +1,9 @@
 """Every value of `tokenizer.ggml.pre` that llama.cpp knows, and what it does for each."""
 
 import re
-import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
 from ggufscope.tokenizer.categories import WHITE_SPACE
@@ -24,6 +24,7 @@ from ggufscope.tokenizer.llama_cpp.splitting import (
     spaces_in_powers_of_two,
     thousands,
 )
+from ggufscope.tokenizer.spelling import SPACE_MARK
 from ggufscope.tokenizer.translation import Translation
 
 
@@ -36,7 +37,7 @@ class PreTokenizer:
     bos: Literal["no", "unless the file says no", "always", "no default id"] = "no"
     normalize: Callable[[str], str] | None = None
     unknown_token: bool = False  # what is no token becomes the unknown token, not bytes
-    later: str | None = None  # what builds after the reference do differently
+    is_recent: bool = False  # builds from before June 2026 do not know its name
 
 
 _SUFFIX = "(?i:'(?:s|t|re|ve|m|ll|d))"
@@ -68,11 +69,11 @@ def _like_llama3(number: str, letters: str = f"[{L}]+", signs: str = rf"{_SIGNS}
     return by_groups(f"{_SUFFIX}|{_LEAD}{letters}|{number}|{signs}|{_SPACES}", singled)
 
 
-def _by_case(number: str, suffix: str = "", marks: str = "", signs: str = rf"{_SIGNS}[\r\n/]*") -> Step:
+def _by_case(number: str, suffix: str = "") -> Step:
     """A word ends where a capital follows a small letter."""
-    capitals, small = f"[{UPPER}{marks}]", f"[{LOWER}{marks}]"
+    capitals, small = f"[{UPPER}{M}]", f"[{LOWER}{M}]"
     word = f"{_LEAD}{capitals}*{small}+{suffix}|{_LEAD}{capitals}+{small}*{suffix}"
-    return by_groups(f"{word}|{number}|{signs}|{_SPACES}")
+    return by_groups(rf"{word}|{number}|{_SIGNS}[\r\n/]*|{_SPACES}")
 
 
 def _caseless(number: str, signs: str = rf"{_SIGNS}[\r\n/]*") -> Step:
@@ -80,8 +81,8 @@ def _caseless(number: str, signs: str = rf"{_SIGNS}[\r\n/]*") -> Step:
     return by_groups(f"{_LEAD}[{L}{M}]+{_SUFFIX}?|{number}|{signs}|{_SPACES}")
 
 
-def _like_deepseek3(symbols: str, ending: str = rf"[\r\n]*|{_SPACES}") -> Step:
-    signs = P + symbols
+def _like_deepseek3(ending: str = rf"[\r\n]*|{_SPACES}") -> Step:
+    signs = P + S
     return by_groups(rf"[!-/:-@\[-`{{-~][A-Za-z]+|[^\r\n{L}{signs}]?[{L}{M}]+| ?[{signs}]+{ending}")
 
 
@@ -92,6 +93,13 @@ def _lower_with_single_spaces(text: str) -> str:
     return re.sub(f"[{WHITE_SPACE}]+", " ", text).translate(_LOWER_CASE)
 
 
+def _at_marked_spaces(line: str) -> Iterable[str]:
+    """Each word starts with ▁, also the first of a line."""
+    if line.startswith("\n"):
+        return [line]
+    return (SPACE_MARK + word for word in line.removeprefix(SPACE_MARK).split(SPACE_MARK))
+
+
 _GPT2 = by_groups(rf"'(?:s|t|re|ve|m|ll|d)| ?[{L}]+| ?[{N}]+|{_SIGNS}|\s+(?!\S)|\s+")
 _LLAMA3, _QWEN2 = _like_llama3(_TRIPLE), _like_llama3(_DIGIT)
 _BLOOM = literally(r" ?[^(\s|.,!?\u2026\u3002\uff0c\u3001\u0964\u06d4\u060c)]+")
@@ -100,21 +108,18 @@ _DEEPSEEK_SCRIPTS = literally(r"[\u0800-\u9fa5\uac00-\ud7ff]+")
 _TRIPLES_AND_KANJI = [by_groups(_TRIPLE), literally(f"[{_KANJI_KANA}]+")]
 _THREE_DIGITS = literally("[0-9]{3}")
 _AS_LLAMA3 = PreTokenizer([_LLAMA3], whole_words=True, bos="unless the file says no")
-_MARKS_LATER = "keep combining marks with their letters"
-_TILDE_LATER = "count ~ as a symbol"
 _X, _Y = SINGLED_LETTER, SINGLED_OTHER
 
-_IN_REFERENCE = {
+_BY_NAMES = {
     "default": PreTokenizer([by_groups(f"[{P}$+<=>^~|]+"), _GPT2, by_groups(_NUMBER), _THREE_DIGITS]),
     "falcon": PreTokenizer([by_groups(f"[{P}$+<=>^~|`]+"), _GPT2, _THREE_DIGITS]),
     "gpt-2 phi-2 jina-es jina-de gigachat jina-v2-es jina-v2-de a.x-4.0 mellum modern-bert jina-v1-en jina-v2-code "
     "roberta-bpe exaone4 mpt olmo jais trillion granite-docling": PreTokenizer([_GPT2]),
     "starcoder refact command-r smollm codeshell exaone minerva-7b": PreTokenizer([by_groups(_DIGIT), _GPT2]),
     "llama3 llama-v3 llama-bpe falcon3 falcon-h1 midm-2.0 lfm2 jina-v5-nano": _AS_LLAMA3,
-    "pixtral": replace(_AS_LLAMA3, later="split as for tekken"),
     "dbrx smaug-bpe": PreTokenizer([_LLAMA3]),
     "chatglm-bpe": PreTokenizer([_LLAMA3], bos="no default id"),
-    "glm4": PreTokenizer([_LLAMA3], bos="no default id", later="take a word that is a token without merging"),
+    "glm4": PreTokenizer([_LLAMA3], whole_words=True, bos="no default id"),
     "jais-2": PreTokenizer([_LLAMA3, spaces_in_powers_of_two]),
     "qwen2 deepseek-r1-qwen kormo f2llmv2 megrez stablelm2 hunyuan solar-open grok-2 bailingmoe bailingmoe2 "
     "llada-moe": PreTokenizer([_QWEN2]),
@@ -134,10 +139,8 @@ _IN_REFERENCE = {
     "deepseek-coder": PreTokenizer(
         [_LINE_BREAKS, by_groups(rf"\s?[{L}]+"), by_groups(rf"\s?[{P}]+"), _DEEPSEEK_SCRIPTS, by_groups(_DIGIT)]
     ),
-    "deepseek-v3 hunyuan-dense joyai-llm": PreTokenizer([*_TRIPLES_AND_KANJI, _like_deepseek3(S)], later=_TILDE_LATER),
-    "afmoe": PreTokenizer(
-        [thousands(N, joined_to_text=True), literally(f"[{_ASIAN}]+"), _like_deepseek3(S)], later=_TILDE_LATER
-    ),
+    "deepseek-v3 hunyuan-dense joyai-llm": PreTokenizer([*_TRIPLES_AND_KANJI, _like_deepseek3()]),
+    "afmoe": PreTokenizer([thousands(N, joined_to_text=True), literally(f"[{_ASIAN}]+"), _like_deepseek3()]),
     "youtu": PreTokenizer(
         [
             literally(
@@ -152,8 +155,8 @@ _IN_REFERENCE = {
     "tiny_aya": PreTokenizer([thousands(N, joined_to_text=True), _caseless(_TRIPLE)]),
     "poro-chat bloom gpt3-finnish": PreTokenizer([_BLOOM]),
     "viking": PreTokenizer([_BLOOM, by_groups(_DIGIT)]),
-    "tekken": replace(_AS_LLAMA3, steps=[_by_case(_DIGIT)], later=_MARKS_LATER),
-    "gpt-4o llama4 kanana2 minimax-m2": PreTokenizer([_by_case(_TRIPLE, f"{_SUFFIX}?")], later=_MARKS_LATER),
+    "tekken pixtral": replace(_AS_LLAMA3, steps=[_by_case(_DIGIT)]),
+    "gpt-4o llama4 kanana2 minimax-m2": PreTokenizer([_by_case(_TRIPLE, f"{_SUFFIX}?")]),
     "chameleon": PreTokenizer(
         [
             literally("<sentinel:[0-9]+>"),
@@ -177,47 +180,49 @@ _IN_REFERENCE = {
     "sarvam-moe": PreTokenizer([_LINES], "marked spaces"),
 }
 
-_RAON_WORD = f"[{L}](?:[{L}{M}]++| [{L}])*+"
-_IN_LATER_SOURCE = {
-    "granite-embed-multi-311m": _IN_REFERENCE["gemma4"],
-    "mmbert": PreTokenizer([_LINES], "marked spaces", whole_line_breaks=True),
-    "domyn-small": PreTokenizer([_LINES], "marked spaces"),
-    "domyn-edge": PreTokenizer([_QWEN2]),
-    "laguna": PreTokenizer([_LINES, _QWEN2]),
-    "mellum2": PreTokenizer([by_groups(_DIGIT), _GPT2]),
-    "glm5": PreTokenizer([_LLAMA3], whole_words=True, bos="no default id"),
-    "minicpm5": PreTokenizer([by_groups(_TRIPLE), _like_llama3(_NUMBER)], whole_words=True),
-    "k2-horizon": PreTokenizer([_like_llama3(_TRIPLE, f"[{L}{M}{_Y}]+", singled=r"\u200c\u200d")]),
-    "ufakzeka": PreTokenizer([by_groups(rf"{_LEAD}[{L}]+|{_DIGIT}|{_SIGNS}[\r\n]*|{_SPACES}")]),
-    "cohere2moe": _IN_REFERENCE["tiny_aya"],
-    "hy_v4": PreTokenizer([*_TRIPLES_AND_KANJI, _like_deepseek3(f"{S}~")]),
-    "spark2_5": PreTokenizer(
-        [*_TRIPLES_AND_KANJI, _like_deepseek3(f"{S}~", r"|[\r\n]|\s+(?!\S)|\s+"), by_groups(_DIGIT)]
-    ),
-    "flint": PreTokenizer([*_TRIPLES_AND_KANJI, _caseless(_NUMBER, rf" ?[{P}{S}~]+[\r\n]*")]),
-    "talkie": PreTokenizer([_by_case(_TRIPLE, f"{_SUFFIX}?", M)]),
-    "granite-embed-multi-97m": PreTokenizer([_by_case(_TRIPLE, f"{_SUFFIX}?", M)], whole_words=True),
-    "inkling2": PreTokenizer([_by_case(_TRIPLE, f"{_SUFFIX}?", M)], whole_words=True, bos="no default id"),
-    "tekken-num3": replace(_AS_LLAMA3, steps=[_by_case(_NUMBER, marks=M), thousands(N)]),
+
+def _recent_alias(name: str) -> PreTokenizer:
+    return replace(next(pre for names, pre in _BY_NAMES.items() if name in names.split()), is_recent=True)
+
+
+_recent = partial(PreTokenizer, is_recent=True)
+_BY_NAMES |= {
+    "granite-embed-multi-311m": _recent_alias("gemma4"),
+    "domyn-small": _recent_alias("sarvam-moe"),
+    "domyn-edge": _recent_alias("qwen2"),
+    "mellum2": _recent_alias("starcoder"),
+    "glm5": _recent_alias("glm4"),
+    "cohere2moe": _recent_alias("tiny_aya"),
+    "hy_v4": _recent_alias("deepseek-v3"),
+    "talkie": _recent_alias("gpt-4o"),
+    "granite-embed-multi-97m": replace(_recent_alias("gpt-4o"), whole_words=True),
+    "inkling2": replace(_recent_alias("gpt-4o"), whole_words=True, bos="no default id"),
+    "tekken-num3": replace(_recent_alias("tekken"), steps=[_by_case(_NUMBER), thousands(N)]),
     "nemotron-3.5-embed": replace(
-        _AS_LLAMA3, steps=[_by_case(_DIGIT, marks=M)], normalize=lambda text: re.sub("(?<=[\\[<])\u200c", "", text)
+        _recent_alias("tekken"), normalize=lambda text: re.sub("(?<=[\\[<])\u200c", "", text)
     ),
-    "raon": PreTokenizer(
+    "mmbert": _recent([_LINES, _at_marked_spaces], "marked spaces", whole_line_breaks=True),
+    "laguna": _recent([_LINES, _QWEN2]),
+    "minicpm5": _recent([by_groups(_TRIPLE), _like_llama3(_NUMBER)], whole_words=True),
+    "k2-horizon": _recent(  # to which the long s is an s, and the two joiners are letters
         [
-            by_groups(rf" ?[{_X}{_Y}]+| ?{_RAON_WORD}|{_NUMBER}| ?[^\s{L}{N}{_X}]+[\r\n/]*|{_SPACES}", _KANJI_KANA),
-            thousands(N),
-        ],
-        normalize=lambda text: unicodedata.normalize("NFC", text),
+            by_groups(
+                rf"{_SUFFIX}|'{_X}|[^\r\n{L}{N}{_X}]?[{L}{M}{_X}{_Y}]+|{_TRIPLE}| ?[^\s{L}{N}{_X}]+[\r\n]*|{_SPACES}",
+                r"\u017f\u200c\u200d",
+            )
+        ]
     ),
-    "zonos3": PreTokenizer([by_groups(rf"{_TRIPLE}| ?[^\s{L}{N}]{{2,}}[\r\n/]*| +(?!\S)")]),
-    "soprano": PreTokenizer(
+    "ufakzeka": _recent([by_groups(rf"{_LEAD}[{L}]+|{_DIGIT}|{_SIGNS}[\r\n]*|{_SPACES}")]),
+    "spark2_5": _recent([*_TRIPLES_AND_KANJI, _like_deepseek3(r"|[\r\n]|\s+(?!\S)|\s+"), by_groups(_DIGIT)]),
+    "flint": _recent([*_TRIPLES_AND_KANJI, _caseless(_NUMBER, rf" ?[{P}{S}]+[\r\n]*")]),
+    "zonos3": _recent([by_groups(rf"{_TRIPLE}| ?[^\s{L}{N}]{{2,}}[\r\n/]*| +(?!\S)")]),
+    "soprano": _recent(
         [by_groups(_DIGIT), by_groups(rf"\s+|[{L}{N}_]+")],
         "plain",
         normalize=_lower_with_single_spaces,
         unknown_token=True,
     ),
-    "whitespace": PreTokenizer([literally(r"\S+")], "plain"),
+    "whitespace": _recent([literally(r"\S+")], "plain"),
 }
 
-PRE_TOKENIZERS = {name: pre for names, pre in (_IN_REFERENCE | _IN_LATER_SOURCE).items() for name in names.split()}
-NEWER = frozenset(_IN_LATER_SOURCE)
+PRE_TOKENIZERS = {name: pre for names, pre in _BY_NAMES.items() for name in names.split()}

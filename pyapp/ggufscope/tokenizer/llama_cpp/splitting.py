@@ -19,7 +19,7 @@ _OTHER = "\xd0"
 # For use inside the brackets of a character class.
 UPPER, LOWER, L, M, N = "A-Z\xd1", "a-z\xd1", "A-Za-z\xd1", "\xd2", "0-9\xd3"
 P = r"!-#%-*,-/:;?@\[-\]_{}" + "\xd4"
-S = r"$+<=>\^`|" + "\xd5"  # without the tilde, which later builds add
+S = r"$+<=>\^`|~" + "\xd5"
 # The characters that a step singles out, if they are letters and if they are not.
 SINGLED_LETTER, SINGLED_OTHER = "\xd6", "\xd7"
 
@@ -54,22 +54,24 @@ def _cut(text: str, places: Iterable[int]) -> Iterator[str]:
         yield text[start:]
 
 
-def _isolating(pattern: str, table: Translation) -> Step:
+def isolating(pattern: str, table: Translation | None = None) -> Step:
+    """Each match is a word, and so is each stretch between two. The pattern sees the text through `table`."""
+
     def step(text: str) -> Iterator[str]:
-        matches = _compiled(pattern).finditer(text if text.isascii() else text.translate(table))
+        matches = _compiled(pattern).finditer(text if table is None or text.isascii() else text.translate(table))
         return _cut(text, (edge for match in matches for edge in match.span()))
 
     return step
 
 
 def by_groups(pattern: str, singled: str = "") -> Step:
-    """Each match in the shadow is a word, and so is each stretch between two."""
-    return _isolating(pattern, _shadow(singled))
+    """Matches in the shadow."""
+    return isolating(pattern, _shadow(singled))
 
 
 def literally(pattern: str) -> Step:
-    """The same in the text itself, except that white space past ASCII matches `\\s` alone."""
-    return _isolating(pattern, _PLAIN_SPACES)
+    """Matches in the text itself, except that white space past ASCII matches `\\s` alone."""
+    return isolating(pattern, _PLAIN_SPACES)
 
 
 def thousands(digits: str, *, joined_to_text: bool = False) -> Step:

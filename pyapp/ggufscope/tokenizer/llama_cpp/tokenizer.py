@@ -1,57 +1,26 @@
 """A GGUF's keys, put together into a Tokenizer."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 
 from ggufscope import jobs
 from ggufscope.errors import Error, NotFoundError
 from ggufscope.model import Model
 from ggufscope.text import quoted, some
 from ggufscope.tokenizer import spelling
-from ggufscope.tokenizer.llama_cpp import fragments, rwkv
+from ggufscope.tokenizer.llama_cpp import fragments, refusals, rwkv
 from ggufscope.tokenizer.llama_cpp.bpe import Bpe
-from ggufscope.tokenizer.llama_cpp.encoder import Encoder, Tokens
-from ggufscope.tokenizer.llama_cpp.hashing import Hashing
+from ggufscope.tokenizer.llama_cpp.encoder import Tokens
+from ggufscope.tokenizer.llama_cpp.families import FAMILIES, Family
 from ggufscope.tokenizer.llama_cpp.metadata import PREFIX, Keys, Merges, decoded
-from ggufscope.tokenizer.llama_cpp.pre_tokenizers import NEWER, PRE_TOKENIZERS, PreTokenizer
+from ggufscope.tokenizer.llama_cpp.pre_tokenizers import PRE_TOKENIZERS, PreTokenizer
 from ggufscope.tokenizer.llama_cpp.roles import roles_of
 from ggufscope.tokenizer.llama_cpp.sentencepiece import SentencePiece
-from ggufscope.tokenizer.llama_cpp.unigram import Unigram
-from ggufscope.tokenizer.llama_cpp.wordpiece import WordPiece
 from ggufscope.tokenizer.vocabulary import Kind, Tokenizer, Vocabulary
 from ggufscope.tokenizer.word_cache import WordCache
-from ggufscope.version import LLAMA_CPP
 
 _CHARACTERS_PER_YIELD = 512
-
-
-def _unmarked(stored: str) -> bytes:
-    return spelling.to_bytes(stored.replace(spelling.SPACE_MARK, " "))
-
-
-@dataclass(frozen=True)
-class _Family:
-    label: str
-    encoder: Callable[[Tokens], Encoder] | None  # None for BPE, which needs its pre-tokenizer
-    default_ids: dict[str, int]
-    spell: Callable[[str], bytes] = _unmarked
-    add_bos: bool = False
-    add_eos: bool = False
-
-
-_BPE = _Family("BPE", None, {"bos": 11, "eos": 11})
-FAMILIES = {
-    "llama": _Family("SentencePiece", SentencePiece, {"unk": 0, "bos": 1, "eos": 2}, add_bos=True),
-    "bert": _Family("WordPiece", WordPiece, {"pad": 0, "unk": 100, "bos": 101, "sep": 102, "mask": 103}),
-    "t5": _Family("Unigram", Unigram, {"pad": 0, "eos": 1, "unk": 2}, add_eos=True),
-    "rwkv": _Family("RWKV", rwkv.Rwkv, {}, rwkv.unescaped),
-    "gpt2": _BPE,
-    "whitespace": _BPE,
-    "gemma4": _Family("BPE", None, {}),
-    "test": _Family("Hashes of five bytes", Hashing, {}),
-}
-_SPELLINGS = {"bytes": spelling.from_byte_level, "marked spaces": _unmarked, "plain": spelling.to_bytes}
+_SPELLINGS = {"marked spaces": spelling.from_marked, "plain": spelling.to_bytes}
 
 
 async def load(model: Model) -> Tokenizer:
@@ -68,14 +37,15 @@ def as_loaded(stored: Sequence[str]) -> Sequence[str]:
     return [text.partition("\0")[0] or f"[EMPTY_{token}]" for token, text in enumerate(stored)]
 
 
-def _refusals(model: Model, stored: Sequence[str], kinds: Sequence[int], ids: dict[str, int]) -> Iterator[str]:
+def _refusals(
+    keys: Keys, family: Family, stored: Sequence[str], kinds: Sequence[int], ids: dict[str, int]
+) -> Iterator[str]:
     if len(ids) < len(stored):
         repeated = [quoted(text) for text, count in Counter(stored).items() if count > 1]
         yield f"The vocabulary repeats {some(repeated)}, so llama.cpp refuses the file."
-    single = (text for text, kind in zip(stored, kinds, strict=True) if kind == Kind.BYTE)
-    if odd := [quoted(text) for text in single if spelling.from_byte_token(text) is None]:
-        yield f"{some(odd)} has the type byte but is not spelt like <0x0A>, which llama.cpp refuses or misreads."
-    if lacking := [text for text in fragments.expected_by_name(model) if text not in ids]:
+    for fault in [*dict(refusals.of_keys(keys, family)).values(), *refusals.of_byte_tokens(family, stored, kinds)]:
+        yield f"{fault}, so llama.cpp refuses the file."
+    if lacking := [text for text in fragments.expected_by_name(keys.model) if text not in ids]:
         yield f"Since its name holds Phi-3, llama.cpp refuses this file for lacking the token {some(lacking)}."
 
 
@@ -85,9 +55,9 @@ class LlamaCppTokenizer(Tokenizer):
     def __init__(self, keys: Keys, stored: list[str]) -> None:
         self._keys, self.caveats, self.notes = keys, keys.caveats, []
         family = self._family()
-        pre = None if family.encoder else self._pre_tokenizer()
+        pre = self._pre_tokenizer(family) if family.is_bpe else None
         self.method += ", as llama.cpp"
-        self._spell = _SPELLINGS[pre.spelling] if pre else family.spell
+        self._spell = _SPELLINGS.get(pre.spelling, family.spell) if pre else family.spell
 
         types = keys.numbers("token_type", "int32", at_least=len(stored))
         scores = keys.numbers("scores", "float32", "int32", at_least=len(stored))
@@ -95,35 +65,37 @@ class LlamaCppTokenizer(Tokenizer):
         listed = None if scores is None else scores.astype("f4").tolist()[: len(stored)]
         named = as_loaded(stored)
         ids = dict(zip(named, range(len(named)), strict=True))
-        self.caveats += _refusals(keys.model, named, kinds, ids)
+        self.caveats += _refusals(keys, family, named, kinds, ids)
         defaults = {"eos": 11} if pre and pre.bos == "no default id" else family.default_ids
         roles = roles_of(keys, named, kinds, ids, defaults)
         self.notes += roles.notes
         self._retyped = roles.retyped
-        merges = keys.strings("merges")
+        merges = keys.strings("merges") if pre else None
         self.vocabulary = Vocabulary(
             stored, kinds, self._piece, listed, Merges(merges) if merges else [], roles.ids, roles.stops
         )
 
         tokens = Tokens(keys, named, kinds, listed or [0.0] * len(stored), ids, roles.ids.get("unk"))
-        self._encoder = Bpe(tokens, pre) if pre else (family.encoder or SentencePiece)(tokens)
+        encoder = family.encoder
+        self._encoder = encoder(tokens, pre) if pre and issubclass(encoder, Bpe) else encoder(tokens)
         self._around = self._roles_around(family, pre)
-        self._strips_space = keys.flag("add_space_prefix", family.encoder is SentencePiece)
+        self._strips_space = keys.flag("add_space_prefix", encoder is SentencePiece)
+        self._strips_space |= family.is_bpe and keys.text("metaspace.prepend_scheme") == "first"
         self._whole: list[fragments.Whole] | None = None
         self._cache = WordCache()
 
-    def _family(self) -> _Family:
+    def _family(self) -> Family:
         name = self._keys.text("model")
         if name not in FAMILIES:
-            guess = "gpt2" if self._keys.has("merges") else "t5" if str(name).startswith("plamo") else "llama"
+            guess = "gpt2" if self._keys.has("merges") else "llama"
             what = f"We do not know the tokenizer model {quoted(name)}" if name else f"There is no {PREFIX}model"
             name = guess
             self.caveats.append(f"{what}, so {FAMILIES[name].label} stands in for it.")
         self.method = FAMILIES[name].label
         return FAMILIES[name]
 
-    def _pre_tokenizer(self) -> PreTokenizer:
-        name = "gemma4" if self._keys.text("model") == "gemma4" else self._keys.text("pre")
+    def _pre_tokenizer(self, family: Family) -> PreTokenizer:
+        name = family.pre or self._keys.text("pre")
         if not name:
             self.notes.append(
                 f"There is no {PREFIX}pre, so llama.cpp cuts words by its default rules and warns that the "
@@ -134,26 +106,21 @@ class LlamaCppTokenizer(Tokenizer):
                 f"We do not know the pre-tokenizer {quoted(name)}, so llama-bpe's way of cutting words stands in for "
                 "it. A llama.cpp that does not know it either refuses the file."
             )
-            self.method = "BPE, unknown pre-tokenizer"
+            self.method += ", unknown pre-tokenizer"
             return PRE_TOKENIZERS["dbrx"]  # which cuts as llama-bpe does, and adds no BOS
         if self._keys.strings("merges") is None and name != "kimi-k2":
             self.caveats.append(f"There is no {PREFIX}merges, so llama.cpp refuses the file.")
-        pre = PRE_TOKENIZERS[name or "default"]
-        self.method = f"BPE, pre-tokenizer {name or 'default'}"
-        if name in NEWER:
-            self.notes.append(f"The pre-tokenizer {name} needs a build later than {LLAMA_CPP}.")
-        if pre.later:
-            self.notes.append(f"This follows {LLAMA_CPP}. Later builds {pre.later}.")
-        return pre
+        self.method += f", pre-tokenizer {name or 'default'}"
+        return PRE_TOKENIZERS[name or "default"]
 
-    def _roles_around(self, family: _Family, pre: PreTokenizer | None) -> tuple[list[str], list[str]]:
-        if family.encoder is WordPiece:
-            return ["bos"], ["sep"]
-        if family.encoder in (rwkv.Rwkv, Hashing):
-            return [], []
-        add_bos = self._keys.flag("add_bos_token", pre.bos == "unless the file says no" if pre else family.add_bos)
+    def _roles_around(self, family: Family, pre: PreTokenizer | None) -> tuple[list[str], list[str]]:
+        if family.frame:
+            return family.frame
+        add_bos = self._keys.flag(
+            "add_bos_token", pre.bos == "unless the file says no" if pre else "bos" in family.adds
+        )
         add_bos |= pre is not None and pre.bos == "always"
-        return ["bos"] * add_bos, ["eos"] * self._keys.flag("add_eos_token", family.add_eos)
+        return ["bos"] * add_bos, ["eos"] * self._keys.flag("add_eos_token", "eos" in family.adds)
 
     def _piece(self, token: int) -> bytes:
         stored, kind = self.vocabulary.stored[token], self._retyped.get(token, self.vocabulary.kinds[token])
@@ -191,6 +158,9 @@ class LlamaCppTokenizer(Tokenizer):
                 ids.append(part)
                 continue
             for word in await self._encoder.words(part, first=place == 0):
+                if isinstance(word, int):
+                    ids.append(word)
+                    continue
                 ids += self._cache.get(word) or self._cache.keep(word, await self._encoder.encode(word))
                 done += len(word)
                 if done - reported > _CHARACTERS_PER_YIELD:

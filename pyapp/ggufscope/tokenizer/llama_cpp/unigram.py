@@ -8,6 +8,7 @@ import numpy as np
 
 from ggufscope import jobs
 from ggufscope.tokenizer.character_map import CharacterMap
+from ggufscope.tokenizer.llama_cpp.characters import valid
 from ggufscope.tokenizer.llama_cpp.encoder import Encoder, Tokens
 from ggufscope.tokenizer.spelling import SPACE_MARK, to_bytes, to_text
 from ggufscope.tokenizer.unigram import UNKNOWN, UNKNOWN_PENALTY, Lattice
@@ -53,7 +54,7 @@ class Unigram(Encoder):
         return (character.end(), character[0]) if character else (start + 1, "\ufffd".encode())
 
     async def words(self, text: str, first: bool) -> Iterable[str]:
-        data = to_bytes(unicodedata.normalize("NFC", text) if self._compose else text)
+        data = to_bytes(unicodedata.normalize("NFC", valid(text)) if self._compose else text)
         mapped, start, reported = bytearray(), 0, 0
         while start < len(data):
             start, replacement = self._next(data, start)

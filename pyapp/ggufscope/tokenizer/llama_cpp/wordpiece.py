@@ -22,8 +22,6 @@ class WordPiece(Encoder):
         keys = tokens.keys
         self._lower = keys.flag("normalizer.lowercase", True)
         self._unaccent = keys.flag("normalizer.strip_accents", self._lower)
-        # The reference build knows neither key and keeps an accent that is its own character. Later ones drop it.
-        self._drop_marks = self._unaccent and (keys.has("normalizer.lowercase") or keys.has("normalizer.strip_accents"))
         self._spaced = Translation(self._with_spaces)
 
     async def prepare(self) -> None:
@@ -36,7 +34,7 @@ class WordPiece(Encoder):
         kind = group(character)
         if kind == "Z":
             return " "
-        if kind == "C" or character == "\ufffd" or (kind == "M" and self._drop_marks):
+        if kind == "C" or character == "\ufffd" or (kind == "M" and self._unaccent):
             return ""
         alone = kind == "P" or (kind == "S" and character.isascii()) or _IDEOGRAPH.match(character)
         character = lower(character) if self._lower else character
