@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     import os
 
     from ggufscope.api.chat import Chat
-    from ggufscope.api.check import ScanExtent, ScannedTensor
+    from ggufscope.api.check import ModelCheck, ScanExtent, ScannedTensor
+    from ggufscope.api.check_all import ModelFinding
     from ggufscope.api.explain import Block, Explanation
     from ggufscope.api.fit import Fit, PlacedFit
     from ggufscope.api.stats import ImatrixStats, TensorStats
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from ggufscope.arch.summary import Summary
     from ggufscope.checks.examined import Coverage, Examined, FileHash, HashCoverage, WeightsCoverage
     from ggufscope.compare.changes import Change, TextChange
+    from ggufscope.library.checking import check
     from ggufscope.library.comparing import diff
     from ggufscope.library.lists import ContainerFindings, Findings, StatsList
     from ggufscope.library.model import OpenModel
@@ -48,6 +50,8 @@ __all__ = [
     "Histogram",
     "ImatrixStats",
     "KeyDiff",
+    "ModelCheck",
+    "ModelFinding",
     "OpenModel",
     "PlacedFit",
     "Plot",
@@ -64,6 +68,7 @@ __all__ = [
     "Tokens",
     "WeightsCoverage",
     "__version__",
+    "check",
     "decode",
     "diff",
     "open",
@@ -72,7 +77,8 @@ __all__ = [
 # Each module is imported when one of its names is first used, so that `decode` needs only numpy and gguf.
 _MODULES = {
     "api.chat": "Chat",
-    "api.check": "ScanExtent ScannedTensor",
+    "api.check": "ModelCheck ScanExtent ScannedTensor",
+    "api.check_all": "ModelFinding",
     "api.explain": "Block Explanation",
     "api.fit": "Fit PlacedFit",
     "api.stats": "ImatrixStats TensorStats",
@@ -80,6 +86,7 @@ _MODULES = {
     "arch.summary": "Summary",
     "checks.examined": "Coverage Examined FileHash HashCoverage WeightsCoverage",
     "compare.changes": "Change TextChange",
+    "library.checking": "check",
     "library.comparing": "diff",
     "library.lists": "ContainerFindings Findings StatsList",
     "library.model": "OpenModel",

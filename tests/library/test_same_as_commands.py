@@ -15,6 +15,8 @@ TALK = [{"role": "user", "content": "Héllo <b>"}]
 # In JSON only where they apply.
 OPTIONAL = {
     ggufscope.Finding: ("tensor", "key", "token", "at", "fix"),
+    ggufscope.ModelFinding: ("tensor", "key", "token", "at", "fix"),
+    ggufscope.ModelCheck: ("scan", "tensors", "files", "unfinished"),
     ggufscope.TensorDiff: ("parts",),
     ggufscope.KeyDiff: ("config_key",),
 }
@@ -68,6 +70,14 @@ def test_check_against_a_base_that_is_open_or_named(synthetic, tiny):
     with ggufscope.open(vector) as model, ggufscope.open(tiny) as base:
         assert checked(model.check(base=base)) == checked(model.check(base=tiny)) == printed
         assert base.values("output.weight", 0).any()  # it is still open
+
+
+def test_check_of_several_that_are_open_named_or_absent(synthetic, tiny, cases):
+    models = [synthetic / "split", cases / "truncated.gguf", tiny.with_name("none.gguf")]
+    printed = run_json("check", tiny, *models, "--budget", "1M", status=1)
+    with ggufscope.open(tiny) as model:
+        assert checked(ggufscope.check(model, *models, budget="1M")) == printed
+        assert checked(ggufscope.check(tiny)) == checked(model.check())
 
 
 def test_stats_explain_and_values(path, model):

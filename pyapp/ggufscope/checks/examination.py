@@ -2,19 +2,29 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from ggufscope import checks
 from ggufscope.checks import coverage
+from ggufscope.checks.disagreement import Traits, traits_of
 from ggufscope.checks.examined import Coverage, Examined
 from ggufscope.checks.rule import Subject
 from ggufscope.checks.tokenized import WITH_TOKENS, Tokenized, tokenized
-from ggufscope.checks.values import verdict
 from ggufscope.checks.values.record import ScanRecord
+from ggufscope.checks.values.verdict import findings_of
 from ggufscope.errors import Error
 from ggufscope.model import Finding, Model, by_severity
 from ggufscope.tokenizer.chat.rendering import Isolated
 from ggufscope.tokenizer.vocabulary import Tokenizer
+
+_STAGES = ("header", "tokenizer", "weights", "quants")
+
+
+@dataclass(frozen=True)
+class TokenizerVerdict:
+    findings: list[Finding]
+    tokenizer: Coverage
+    template: Coverage
 
 
 class Examination:
@@ -28,7 +38,7 @@ class Examination:
 
     @property
     def findings(self) -> list[Finding]:
-        staged = (finding for stage in ("header", "tokenizer", "weights") for finding in self.stages.get(stage, ()))
+        staged = (finding for stage in _STAGES for finding in self.stages.get(stage, ()))
         return by_severity([*self.model.findings, *staged])
 
     async def check_header(self, base: Model | None = None) -> None:
@@ -52,8 +62,23 @@ class Examination:
             tokenizer = template = Coverage("skipped", "The header that would hold it is missing or breaks off.")
         else:
             tokenizer = template = Coverage("absent", "None is expected in this kind of file.")
-        self.stages["tokenizer"] = found
-        self.examined = replace(self.examined, tokenizer=tokenizer, template=template)
+        self.adopt(TokenizerVerdict(found, tokenizer, template))
+
+    @property
+    def tokenizer_verdict(self) -> TokenizerVerdict:
+        return TokenizerVerdict(self.stages["tokenizer"], self.examined.tokenizer, self.examined.template)
+
+    def adopt(self, verdict: TokenizerVerdict) -> None:
+        self.stages["tokenizer"] = verdict.findings
+        self.examined = replace(self.examined, tokenizer=verdict.tokenizer, template=verdict.template)
+
+    async def traits(self) -> Traits | None:
+        """What its other quants should share."""
+        try:
+            given = await self._tokens()
+        except Error:
+            return None  # `check_tokenizer` reports it
+        return await traits_of(given) if given and (given.tokenizer or given.templates.sources) else None
 
     async def judge_weights(self) -> None:
         """Bring the findings up to date with what the scans have read, also while one goes on."""
@@ -61,7 +86,7 @@ class Examination:
             self.scans.catch_up()
             # Taken first, so that it claims no more than is judged.
             weights, hashes = coverage.of_weights(self.scans), coverage.of_hashes(self.scans)
-            self.stages["weights"] = await verdict.findings_of(self.scans, weights, self._subject, self._tokens)
+            self.stages["weights"] = await findings_of(self.scans, weights, self._subject, self._tokens)
             self.examined = replace(self.examined, weights=weights, hash=hashes)
 
     async def _tokens(self) -> Tokenized | None:

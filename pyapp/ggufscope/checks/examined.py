@@ -71,6 +71,24 @@ class Examined:
         return [(name.capitalize(), STATE_LABELS[part.state], part.text) for name, part in self.parts.items()]
 
 
+def combined(models: list[Examined]) -> Examined:
+    """The states of several models as one, for a headline."""
+
+    def state(part: str) -> State:
+        states = {each.parts[part].state for each in models} - {"absent"}
+        return "partial" if len(states) > 1 else next(iter(states), "absent")
+
+    header, tokenizer, template, weights, hashes = map(state, Examined().parts)
+    tensors, read = sum(each.weights.tensors for each in models), sum(each.weights.tensors_read for each in models)
+    return Examined(
+        Coverage(header),
+        Coverage(tokenizer),
+        Coverage(template),
+        WeightsCoverage(weights, "", tensors, read),
+        HashCoverage(hashes),
+    )
+
+
 def headline(findings: list[Finding], examined: Examined) -> str:
     """What was found, together with what that does not cover."""
 

@@ -10,6 +10,9 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from dataclasses import dataclass
 
+from ggufscope.arch.kinds import Kind
+from ggufscope.arch.summary import token_embedding
+from ggufscope.arch.tensor_names import split_layer
 from ggufscope.checks.rule import Rules, Subject, error, info, warning
 from ggufscope.errors import Error
 from ggufscope.formats import safetensors, shards
@@ -19,7 +22,8 @@ from ggufscope.text import plural, some
 
 rules = Rules[Subject]()
 
-_KINDS, _FORMATS = ("model", "tensors"), ("safetensors",)
+_KINDS: tuple[Kind, ...] = ("model", "tensors")
+_FORMATS = ("safetensors",)
 _TAKEN_BY_NAME = re.compile(r"model.*\.safetensors", re.DOTALL)
 _VARIANT = re.compile(r"model\.(?!safetensors)[\w.-]+\.safetensors|model-\d+-of-\d+\.\w+\.safetensors")  # such as fp16
 _MOST_READ = 8  # headers of other files
@@ -55,6 +59,19 @@ async def _folder_of(model: Model) -> _Folder | None:
 
 def _is_taken_by_name(name: str) -> bool:
     return bool(_TAKEN_BY_NAME.fullmatch(name)) and not _VARIANT.fullmatch(name)
+
+
+async def is_further_part(model: Model) -> bool:
+    """Whether it only lies beside the checkpoint that config.json describes, as a value head or a prediction layer."""
+    embedding = token_embedding(model)
+    if model.format != "safetensors" or model.name.casefold() == WEIGHTS or not model.is_whole:
+        return False
+    if embedding and not split_layer(embedding.name)[0]:
+        return False
+    names = {
+        posixpath.basename(path).casefold() for path in await model.location.folder.beside(model.location.path) or ()
+    }
+    return bool(names & {WEIGHTS, INDEX} - {source.name.casefold() for source in model.sources})
 
 
 def _shards_in(folder: _Folder) -> set[str]:

@@ -1,14 +1,12 @@
 """`ggufscope check`."""
 
 import sys
+from collections.abc import Iterator
 
-from ggufscope.api.check import Outcome, ScanOptions, check, result_of
-from ggufscope.checks.examined import Examined
-from ggufscope.checks.values.record import ScanRecord
+from ggufscope.api.check import Checker, Outcome, ScanOptions
+from ggufscope.api.check_all import NOT_CHECKED, Check, check_all, together
 from ggufscope.cli.output import print_lines
 from ggufscope.cli.runner import run_job
-from ggufscope.errors import NotAModelError
-from ggufscope.model import Finding
 from ggufscope.native.host import hosted
 from ggufscope.native.opening import open_on
 from ggufscope.reports import document, plain_text
@@ -18,54 +16,57 @@ from ggufscope.sources.native import NativeHost
 from ggufscope.text import printable, share_text
 
 
-def run(model: str, base: str | None, options: ScanOptions | None, *, as_json: bool) -> int:
+def run(models: list[str], base: str | None, options: ScanOptions | None, *, strict: bool, as_json: bool) -> int:
     """Returns the exit status."""
 
-    async def job(host: NativeHost) -> Outcome:
-        try:
-            opened = hosted(await open_on(host, model))
-        except NotAModelError as error:
-            return Outcome(result_of([Finding("error", "not-a-model", str(error))], Examined()))
-        return await check(opened, await open_on(host, base) if base else None, options, host.client)
+    async def job(host: NativeHost) -> list[Outcome]:
+        checker = Checker(await open_on(host, base) if base else None, options, host.client)
+        return await check_all(models, checker, host.locate, hosted)
 
-    outcome = run_job(job)
-    print_lines([to_json(outcome.check)] if as_json else _lines(outcome, options))
-    if outcome.unfinished:
-        print(f"ggufscope: {printable(outcome.unfinished)}", file=sys.stderr)
-    if any(finding.severity == "error" for finding in outcome.check.findings):
+    outcomes = run_job(job)
+    result = together([outcome.check for outcome in outcomes])
+    print_lines([to_json(result)] if as_json else list(_lines(result, outcomes, options)))
+    unfinished = [model for model in result.models if model.unfinished]
+    for model in unfinished:
+        which = f"{model.name}: " * (len(result.models) > 1)
+        print(f"ggufscope: {printable(f'{which}{model.unfinished}')}", file=sys.stderr)
+    failing = ("error", "warning") if strict else ("error",)
+    if any(finding.severity in failing and finding.code != NOT_CHECKED for finding in result.findings):
         return 1
-    return 2 if outcome.unfinished else 0
+    return 2 if unfinished else 0
 
 
-def _lines(outcome: Outcome, options: ScanOptions | None) -> list[str]:
-    result = outcome.check
-    findings = list(plain_text.block_lines(document.Findings(result.findings), indent=""))
-    if not outcome.scans:
-        return findings
-    could_scan = not options and result.examined.weights.tensors > 0
-    return [
-        *_scan_lines(outcome.scans),
-        *findings,
-        *[""] * bool(findings),
-        *table(result.examined.rows()),
-        "",
-        result.headline + " --deep reads the weights." * could_scan,
-    ]
+def _lines(result: Check, outcomes: list[Outcome], options: ScanOptions | None) -> Iterator[str]:
+    could_scan = not options and any(model.examined.weights.tensors for model in result.models)
+    headline = printable(result.headline) + " --deep reads the weights." * could_scan
+    if len(outcomes) > 1:
+        for outcome in outcomes:
+            yield printable(outcome.check.name)
+            yield from _scan_lines(outcome)
+            yield from plain_text.block_lines(document.Findings(outcome.check.findings))
+            yield from (f"  {outcome.check.headline}", "")
+        yield headline
+        return
+    (outcome,) = outcomes
+    yield from _scan_lines(outcome)
+    yield from plain_text.block_lines(document.Findings(result.findings), indent="")
+    if not any(finding.code == "not-a-model" for finding in result.findings):
+        yield from [*[""] * bool(result.findings), *table(outcome.check.examined.rows()), "", headline]
 
 
-def _scan_lines(record: ScanRecord) -> list[str]:
-    if not record.measured():
+def _scan_lines(outcome: Outcome) -> list[str]:
+    if not outcome.measured:
         return []
     rows = [
         [each.key, f"{each.rms:.4g}", f"{each.largest:.4g}", share_text(each.zero_share, 2)]
-        for each in record.measured()
+        for each in outcome.measured
     ]
-    files = [f"{digest}  {printable(name)}" for name, digest in record.file_hashes.items()]
+    files = [f"{file.sha256}  {printable(file.name)}" for file in outcome.check.examined.hash.files]
     return [
         *table([["Tensor", "RMS", "Max abs", "Zeros"], *rows], right=(1, 2, 3)),
         "",
         "Tensors, as llama-gguf-hash --sha256 prints them:",
-        *record.manifest(),
+        *outcome.manifest,
         "",
         *(["Whole files, as sha256sum prints them:", *files, ""] if files else []),
     ]

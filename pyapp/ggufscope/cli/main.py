@@ -87,7 +87,9 @@ def _report(
 
 @app.command("check")
 def _check(
-    model: ModelName,
+    models: Annotated[
+        list[str], typer.Argument(metavar="MODEL...", help=f"{_MODEL} A folder or repo stands for all its models.")
+    ],
     base: Annotated[
         str | None,
         typer.Option(metavar="MODEL", help="The model that this projector, adapter or control vector is for."),
@@ -103,14 +105,15 @@ def _check(
     source: Annotated[
         str | None, typer.Option(metavar="LINK", help="As --full, and compare each file's SHA-256 with the Hub's.")
     ] = None,
+    strict: Annotated[bool, typer.Option("--strict", help="Exit with 1 for a warning too.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Say what is wrong with a model. The exit status is 1 if there is an error."""
+    """Say what is wrong with models, and where the quants of one disagree. The exit status is 1 for an error."""
     from ggufscope.api.check import scan_options
     from ggufscope.cli import check
 
     options = scan_options(deep=deep, pattern=tensors, budget=budget, full=full, source=source)
-    raise typer.Exit(check.run(model, base, options, as_json=as_json))
+    raise typer.Exit(check.run(models, base, options, strict=strict, as_json=as_json))
 
 
 @app.command("diff")

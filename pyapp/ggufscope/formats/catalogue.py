@@ -70,17 +70,17 @@ async def models_in(folder: Folder, under: str) -> list[Listed]:
             path=path,
             name=posixpath.join(posixpath.dirname(path), shards.model_name(path)),
             quant=quant_in(path),
-            aid=_aid_in(path),
+            aid=aid_in(path),
             bytes=sum(files[member] for member in paths),
             paths=paths,
             expected_files=max(expected[path], len(paths)),
             link=folder.link(path),
         )
-        for path, paths in sorted(members.items(), key=lambda item: (bool(_aid_in(item[0])), item[0]))
+        for path, paths in sorted(members.items(), key=lambda item: (bool(aid_in(item[0])), item[0]))
     ]
 
 
-def _aid_in(path: str) -> Aid | None:
+def aid_in(path: str) -> Aid | None:
     name = posixpath.basename(path).lower()
     if "mmproj" in path.lower():
         return "projector"
@@ -140,23 +140,45 @@ async def _merge_indexed(folder: Folder, path: str, members: dict[str, list[str]
     return len(listed)
 
 
-async def choose(location: Location) -> str:
-    """The one model that a folder, and perhaps a quant, stands for."""
-    folder, quant = location.folder, location.quant
+def _place(location: Location) -> str:
+    return posixpath.join(location.folder.name, location.path).rstrip("/")
+
+
+async def _models_at(location: Location) -> list[Listed]:
+    """Those of a folder, or those of its quant. There is at least one."""
+    folder, quant, place = location.folder, location.quant, _place(location)
     models = await models_in(folder, location.path)
-    place = posixpath.join(folder.name, location.path).rstrip("/")
     if not models:
         others = [path for path in await folder.files(location.path) if _OTHER_WEIGHTS.search(path)]
         hint = f" Its weights ({some(others)}) are in a format that ggufscope does not read." if others else ""
         raise NotAModelError(f"{place} holds no GGUF or safetensors file.{hint}")
     if quant and quant.lower() != "latest":
         named = re.compile(rf"(?<![a-z0-9]){re.escape(quant)}(?![a-z0-9_])", re.IGNORECASE)
-        asked_for = _aid_in(f"{quant}-")
+        asked_for = aid_in(f"{quant}-")
         models = [model for model in models if model.aid == asked_for] or models
         offered = some(sorted({model.quant or model.name for model in models}), 40)
         models = [model for model in models if model.quant == quant.upper() or named.search(model.path)]
         if not models:
             raise Error(f"{place} has no {quant} file. It has {offered}.")
+    return models
+
+
+async def to_check(location: Location) -> list[Listed]:
+    """Without shards that an earlier save has left beside a checkpoint, since checking that reports them."""
+    models = await _models_at(location)
+    whole = {model.path.casefold() for model in models if len(model.paths) == model.expected_files}
+
+    def is_left_over(model: Listed) -> bool:
+        loaded = whole & {shards.beside(model.path, name).casefold() for name in (shards.WEIGHTS, shards.INDEX)}
+        is_rival = posixpath.basename(model.name).casefold() == shards.WEIGHTS
+        return bool(loaded) and is_rival and model.path.casefold() not in loaded
+
+    return [model for model in models if not is_left_over(model)]
+
+
+async def choose(location: Location) -> str:
+    """The one model that a folder, and perhaps a quant, stands for."""
+    models, place = await _models_at(location), _place(location)
     if any(model.aid != "draft head" for model in models[1:]) or (len(models) > 1 and models[0].aid):
         raise SeveralModelsError(place, models)
     if drafts := [model.link or model.path for model in models[1:]]:

@@ -8,12 +8,16 @@ from ggufscope.model import Finding
 from ggufscope.text import plural, printable
 
 if TYPE_CHECKING:
-    from ggufscope.api.check import Check
+    from ggufscope.api.check_all import Check
     from ggufscope.api.stats import Stats, TensorStats
 
 
 def _findings_text(headline: str, findings: list[Finding]) -> str:
-    return "\n".join([printable(headline), *(f"  {each.severity}: {each.message} [{each.code}]" for each in findings)])
+    def line(each: Finding) -> str:
+        which = f"{printable(name)}: " if (name := getattr(each, "model", "")) else ""
+        return f"  {each.severity}: {which}{each.message} [{each.code}]"
+
+    return "\n".join([printable(headline), *map(line, findings)])
 
 
 class ContainerFindings(list[Finding]):
@@ -37,13 +41,15 @@ class Findings(list[Finding]):
     """What `check` found, with the other fields of its JSON as attributes.
 
     An empty list is a pass only if `complete` is true. `headline` and `examined` say what was not looked at.
-    `scan` is None without a scan, and `tensors` and `files` without a full one.
+    `scan` is None without a scan, and `tensors` and `files` without a full one. With several models, these
+    are in each of `models`, and each finding names its `model`.
     """
 
     def __init__(self, check: Check) -> None:
         super().__init__(check.findings)
         self.headline, self.complete, self.examined = check.headline, check.complete, check.examined
         self.scan, self.tensors, self.files = check.scan, check.tensors, check.files
+        self.models = check.models
 
     def __repr__(self) -> str:
         return _findings_text(self.headline, self)

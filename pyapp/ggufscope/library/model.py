@@ -121,14 +121,17 @@ class OpenModel:
         The weights are read only with `deep`, which each later option implies. `base` is the model that a projector,
         adapter, control vector or imatrix is for. A read that fails raises `Error`.
         """
-        from ggufscope.api.check import check, scan_options
+        from ggufscope.api.check import Checker, scan_options
+        from ggufscope.api.check_all import together
 
         options = scan_options(deep=deep, pattern=tensors, budget=size_option(budget), full=full, source=source)
         with opened(self if base is None else base, self._token) as other:
-            outcome = wait(check(self._hosted, None if base is None else other.model, options, self._host.client))
+            outcome = wait(
+                Checker(None if base is None else other.model, options, self._host.client).check(self._hosted)
+            )
         if outcome.failure:
             raise outcome.failure
-        return Findings(outcome.check)
+        return Findings(together([outcome.check]))
 
     @overload
     def stats(self, name: str) -> TensorStats: ...

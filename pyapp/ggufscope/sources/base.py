@@ -75,6 +75,10 @@ class Folder(ABC):
         """A link that opens this file again, if there is one."""
         return None
 
+    def place(self, path: str) -> str:
+        """What tells this file from those of any other folder."""
+        return self.link(path) or path
+
 
 @dataclass(frozen=True)
 class Location:

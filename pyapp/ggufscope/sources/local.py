@@ -59,6 +59,9 @@ class LocalFolder(Folder):
     async def open(self, path: str) -> Source:
         return LocalSource(await self.find(path))
 
+    def place(self, path: str) -> str:
+        return os.path.normpath(self.root / path)
+
     async def find(self, path: str) -> Path:
         if not os.path.lexists(self.root / path):
             path = in_any_case(path, await self.beside(path) or ()) or path

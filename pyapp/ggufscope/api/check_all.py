@@ -1,0 +1,177 @@
+"""Checking several models, one after the other, and holding the quants of each against one another."""
+
+import asyncio
+import posixpath
+from collections import Counter
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import partial
+from os import PathLike, fspath
+
+from ggufscope import jobs
+from ggufscope.api.check import STOPPED, Checker, ModelCheck, Outcome, ScanExtent, ScannedTensor, result_of
+from ggufscope.api.host import Hosted
+from ggufscope.checks import quants
+from ggufscope.checks.disagreement import disagreements
+from ggufscope.checks.examined import Examined, FileHash, combined, headline
+from ggufscope.errors import Error, NotAModelError
+from ggufscope.formats import catalogue, shards
+from ggufscope.formats.opening import open_model
+from ggufscope.model import Finding, Model, by_severity
+from ggufscope.sources.base import Folder, Location
+from ggufscope.text import plural
+
+Name = str | PathLike[str]
+NOT_CHECKED = "not-checked"
+
+
+@dataclass(frozen=True)
+class ModelFinding(Finding):
+    """A finding among those of several models."""
+
+    model: str = ""
+
+
+@dataclass(frozen=True)
+class Check:
+    """The optional fields are those of the model, if there is only one."""
+
+    headline: str
+    complete: bool
+    findings: list[Finding]
+    models: list[ModelCheck]
+    examined: Examined | None = None
+    scan: ScanExtent | None = None
+    tensors: list[ScannedTensor] | None = None
+    files: list[FileHash] | None = None
+
+
+def together(models: list[ModelCheck]) -> Check:
+    if len(models) == 1:
+        (one,) = models
+        return Check(one.headline, one.complete, one.findings, models, one.examined, one.scan, one.tensors, one.files)
+    findings = by_severity(
+        ModelFinding(*(getattr(finding, each.name) for each in fields(Finding)), model=model.name)  # type: ignore[misc]
+        for model in models
+        for finding in model.findings
+    )
+    faulty = sum(any(finding.severity != "info" for finding in model.findings) for model in models)
+    count = plural(len(models), "model")
+    said = headline(findings, combined([model.examined for model in models]))
+    complete = all(model.complete for model in models)
+    return Check(f"In {faulty:,} of {count}: {said}" if faulty else f"{count}. {said}", complete, findings, models)
+
+
+@dataclass(frozen=True)
+class _Entry:
+    """All that stays of a model once it has been checked."""
+
+    names: tuple[str, ...]  # the shortest first; a longer one tells it from a namesake
+    outcome: Outcome
+    identity: quants.Identity | None = None
+
+
+def _not_checked(names: tuple[str, ...], why: Error) -> _Entry:
+    if isinstance(why, NotAModelError):
+        return _Entry(names, Outcome(result_of(names[0], [Finding("error", "not-a-model", str(why))], Examined())))
+    check = result_of(names[0], [Finding("error", NOT_CHECKED, f"It was not checked. {why}")], Examined())
+    return _Entry(names, Outcome(replace(check, unfinished=str(why))))
+
+
+@dataclass
+class _Run:
+    checker: Checker
+    locate: Callable[[Name], Awaitable[Location]]
+    hosted: Callable[[Model], Hosted]
+    is_several: bool
+    entries: list[_Entry] = field(default_factory=list)
+    seen: set[str] = field(default_factory=set)  # files, since a shell pattern names every shard
+    stopped: bool = False
+
+    async def attempt(self, names: tuple[str, ...], work: Callable[[], Awaitable[None]]) -> None:
+        """A failure is a result, unless there is no other."""
+        try:
+            if not self.stopped:
+                return await work()
+        except asyncio.CancelledError:
+            if not self.is_several:
+                raise
+            self.stopped = True
+        except Error as error:
+            if not self.is_several and not isinstance(error, NotAModelError):
+                raise
+            return self.entries.append(_not_checked(names, error))
+        return self.entries.append(_not_checked(names, Error(STOPPED)))
+
+    async def take(self, given: Name) -> None:
+        location = await self.locate(given)
+        paths = [each.path for each in await catalogue.to_check(location)] if location.is_folder else [location.path]
+        self.is_several |= len(paths) > 1
+        for path in paths:
+            inside = posixpath.relpath(f"/{path}", f"/{location.path}") if location.is_folder else path
+            whole = posixpath.join(fspath(given), inside) if location.is_folder else fspath(given)
+            names = (inside if location.is_folder else posixpath.basename(path) or whole, whole)
+            if location.folder.place(path) not in self.seen:
+                await self.attempt(names, partial(self.open, location.folder, path, names))
+
+    async def open(self, folder: Folder, path: str, names: tuple[str, ...]) -> None:
+        await jobs.progress(f"Checking {names[0]}")
+        self.seen.add(folder.place(path))
+        model = await open_model(folder, path)
+        files = {folder.place(shards.beside(path, part.name)) for part in model.parts}
+        if files and files <= self.seen and shards.is_index(path):
+            return
+        self.seen |= files
+        await self.check(self.hosted(model), (shards.beside(names[0], model.name), *names))
+
+    async def check(self, hosted: Hosted, names: tuple[str, ...]) -> None:
+        identity = await quants.identity_of(hosted.model) if self.is_several else None
+        outcome = await self.checker.check(hosted, is_one_of_several=self.is_several)
+        self.stopped = outcome.stopped
+        self.entries.append(_Entry(names, outcome, identity))
+
+
+def _names(entries: list[_Entry]) -> list[str]:
+    names = [entry.names[0] for entry in entries]
+    for length in (1, 2):
+        counts = Counter(names)
+        names = [
+            entry.names[min(length, len(entry.names) - 1)] if counts[name] > 1 else name
+            for name, entry in zip(names, entries, strict=True)
+        ]
+    return [name if names.index(name) == place else f"{name}#{place + 1}" for place, name in enumerate(names)]
+
+
+def _with_disagreements(entries: list[_Entry]) -> list[Outcome]:
+    named = dict(zip(_names(entries), entries, strict=True))
+    traits = {name: entry.outcome.traits for name, entry in named.items() if entry.outcome.traits}
+    found = {name: list(entry.outcome.check.findings) for name, entry in named.items()}
+    for family in quants.families({name: e.identity for name, e in named.items() if e.identity and name in traits}):
+        for name, finding in disagreements({name: traits[name] for name in family}):
+            found[name].append(finding)
+    outcomes = []
+    for name, entry in named.items():
+        findings, check = by_severity(found[name]), entry.outcome.check
+        check = replace(check, name=name, findings=findings, headline=headline(findings, check.examined))
+        outcomes.append(replace(entry.outcome, check=check))
+    return outcomes
+
+
+async def check_all(
+    models: Sequence[Hosted | Name],
+    checker: Checker,
+    locate: Callable[[Name], Awaitable[Location]],
+    hosted: Callable[[Model], Hosted],
+) -> list[Outcome]:
+    """A folder or repo stands for all its models. One is held at a time."""
+    if not models:
+        raise Error("Name a model to check.")
+    await checker.source()  # a wrong link is no fault of each model
+    run = _Run(checker, locate, hosted, len(models) > 1)
+    for given in models:
+        if isinstance(given, Hosted):
+            names = (given.model.name, given.model.location.folder.place(given.model.location.path))
+            await run.attempt(names, partial(run.check, given, names))
+        else:
+            await run.attempt((fspath(given),), partial(run.take, given))
+    return _with_disagreements(run.entries)
