@@ -45,6 +45,7 @@ class Cache:
     # What the state holds. The keys tell that of Mamba, RWKV, the delta rule and a short convolution.
     state_of: Literal["keys", "linear attention", "convolved Q and K", "convolved K, V and outputs"] = "keys"
     first_shared: int | None = None  # layers from here on use the K and V of earlier ones
+    with_nextn: bool = False  # NextN layers get K and V too, though a plain run does not load them
     indexer: Indexer | None = None
     # Beside its window, a layer keeps one row for each compress_ratios tokens: its own, or that of a source layer.
     compressed: Literal["own", "shared"] | None = None
