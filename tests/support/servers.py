@@ -161,6 +161,9 @@ class _Handler(BaseHTTPRequestHandler):
         file = re.fullmatch(r"/(.+?)/(resolve|small)/([^/]+)/(.+)", path)
         if bucket := re.fullmatch(r"/buckets/([^/]+/[^/]+)/resolve/(.+)", path):
             return self.answer(302, headers={"Location": f"{self.hub.cdn}/plain/{bucket[1]}/{bucket[2]}"})
+        if re.fullmatch(r"/api/models/.+/refs", path):
+            branches = [{"name": "main", "targetCommit": self.hub.revisions["main"]}]
+            return self.answer(200, json.dumps({"branches": branches}).encode())
         if not (api or file):
             return self.answer(404)
         repo, verb, revision = (api or file).group(1, 2, 3)
