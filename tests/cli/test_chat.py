@@ -1,18 +1,12 @@
-import contextlib
 import json
-import socket
-import subprocess
-import time
-from pathlib import Path
 
-import httpx
 import pytest
 import transformers
 
-from tests.support import ggml
 from tests.support.chat_templates import SHORT, TALK, TEMPLATES, TOOL_TALK, WEATHER
 from tests.support.command import run, run_json
 from tests.support.gguf_bytes import ARR, BOOL, STR, write
+from tests.support.llama_server import llama_server
 from tests.support.tiny_models import tiny_bpe_llama, tiny_llama
 
 BOS, EOS, SPACE = 1, 2, 259
@@ -83,20 +77,8 @@ def test_ids_from_an_unknown_pre_tokenizer_are_called_a_guess(tmp_path, given):
 
 
 def prompt_of_llama_server(model, messages):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    command = [Path(ggml.prefix()) / "bin" / "llama-server", "-m", model, "--port", str(port), "--no-warmup"]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
-        try:
-            while server.poll() is None:
-                with contextlib.suppress(httpx.TransportError):
-                    url = f"http://127.0.0.1:{port}/apply-template"
-                    if (reply := httpx.post(url, json={"messages": messages}, trust_env=False)).status_code != 503:
-                        return reply.json()["prompt"]
-                time.sleep(0.1)
-        finally:
-            server.terminate()
-    pytest.fail("llama-server did not start")
+    with llama_server(model) as apply_template:
+        return apply_template(messages=messages)
 
 
 @pytest.mark.parametrize(

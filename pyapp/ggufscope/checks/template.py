@@ -1,14 +1,17 @@
-"""Rules about chat templates. For a checkpoint, which may lack files that would settle it, a caveat is only a note."""
+"""Rules about chat templates."""
 
+import re
 from collections.abc import AsyncIterator
+from os.path import commonprefix
 
-from ggufscope.arch.hparams import override
+from ggufscope.checks import purpose
 from ggufscope.checks.rule import Rules, error, finding, info, warning
-from ggufscope.checks.tokenized import ANSWER, FOLLOW_UP, QUESTION, WITH_TOKENS, Rendering, Tokenized
+from ggufscope.checks.tokenized import FOLLOW_UP, QUESTION, WITH_TOKENS, Rendering, Tokenized
 from ggufscope.errors import Error
 from ggufscope.model import Finding, Severity
-from ggufscope.text import from_utf8, quoted, some
+from ggufscope.text import quoted, some
 from ggufscope.tokenizer.chat import markers
+from ggufscope.tokenizer.chat.engine import gaps_text
 from ggufscope.tokenizer.chat.rendering import TemplateError
 from ggufscope.tokenizer.llama_cpp.metadata import PREFIX
 from ggufscope.tokenizer.loading import template_keys
@@ -16,21 +19,32 @@ from ggufscope.tokenizer.vocabulary import Kind, Tokenizer
 
 rules = Rules[Tokenized]()
 
-_FORMATS = ("gguf", "safetensors")
+FORMATS = ("gguf", "safetensors")
 _MEND = "Mend it in the Tokenizer view or with ggufscope chat, and give llama.cpp the result with --chat-template-file."
 _OTHER_INPUT = "It may be made for another kind of input, as a reranker's or a translator's is."
 MOST_TEMPLATES = 8
 _LONGEST_CHECKED = 100_000  # characters of a rendered conversation
 # Llama 2, Mistral and Zephyr were trained on these as ordinary text.
 _TRAINED_AS_TEXT = {"[INST]", "[/INST]", "<|user|>", "<|assistant|>", "<|system|>"}
+_ENDS_A_TURN = ("<|im_end|>", "<|eot_id|>", "<end_of_turn>", "<|END_OF_TURN_TOKEN|>", "<turn|>")
+_REPLIER = re.compile(r"assistant|model|bot|response|(?<![a-z])(ai|gpt)(?![a-z])", re.IGNORECASE)
+_FIELD = r"[A-Za-z_.][\w.\[\]'\"]{0,40}"
+_PLACEHOLDER = re.compile(rf"\{{\{{-? ?{_FIELD} ?-?\}}\}}|\$?\{{ ?{_FIELD} ?\}}|%\({_FIELD}\)s")
+# A system prompt may show the model a format with fields of its own, but hardly these.
+_CONVERSATIONS_FIELD = re.compile(r"(?<!\$)[{(]\W*(role|content|message|prompt|system|user|input|[be]os_token|\w*date)", re.I)
 
 
-def _key(given: Tokenized, name: str = "default") -> str | None:
+def template_key(given: Tokenized, name: str = "default") -> str | None:
     return template_keys(given.model).get(name)
 
 
-def _caveat(given: Tokenized) -> Severity:
-    return "warning" if given.model.format == "gguf" else "info"
+def _if_split(given: Tokenized, texts: list[str]) -> Severity:
+    """transformers also adds the tokens of tokenizer_config.json, and may have files that we lack."""
+    if not given.files or not given.tokenizer:
+        return "warning"
+    settings = str([value for key, value in given.files.config.values.items() if key != "chat_template"])
+    is_unsure = given.tokenizer.caveats or given.files.refused or all(text in settings for text in texts)
+    return "info" if is_unsure else "warning"
 
 
 async def default_rendering(given: Tokenized, turns: int = 3) -> Rendering | None:
@@ -47,7 +61,7 @@ async def ids_of(tokenizer: Tokenizer, text: str) -> list[int] | None:
         return None  # a fault of the vocabulary, which has its own rules
 
 
-@rules.rule("template-syntax", WITH_TOKENS, _FORMATS)
+@rules.rule("template-syntax", WITH_TOKENS, FORMATS)
 async def templates_parse(given: Tokenized) -> AsyncIterator[Finding]:
     for name, source in list(given.templates.sources.items())[:MOST_TEMPLATES]:
         failure = await given.rendered(name) if source else None
@@ -59,10 +73,10 @@ async def templates_parse(given: Tokenized) -> AsyncIterator[Finding]:
                 else "No runtime can chat with it"
             )
             message = f"{which}{failure} {effect}. {_MEND}"
-            yield finding("error" if name == "default" else "warning", message, key=_key(given, name))
+            yield finding("error" if name == "default" else "warning", message, key=template_key(given, name))
 
 
-@rules.rule("template-fails", WITH_TOKENS, _FORMATS)
+@rules.rule("template-fails", WITH_TOKENS, FORMATS)
 async def template_renders(given: Tokenized) -> AsyncIterator[Finding]:
     if not given.templates.sources.get("default"):
         return
@@ -73,22 +87,97 @@ async def template_renders(given: Tokenized) -> AsyncIterator[Finding]:
         if QUESTION not in result.text and FOLLOW_UP not in result.text:
             said = "The chat template leaves the user's words out of the prompt."
             if "content" in given.templates.sources["default"]:
-                yield info(f"{said} {_OTHER_INPUT}", key=_key(given))
+                yield info(f"{said} {_OTHER_INPUT}", key=template_key(given))
             else:
-                yield warning(f"{said} {_MEND}", key=_key(given))
+                yield warning(f"{said} {_MEND}", key=template_key(given))
     elif result.kind == "refusal":
-        yield info(f"{result} That was for one plain question. {_OTHER_INPUT}", key=_key(given))
+        yield info(f"{result} That was for one plain question. {_OTHER_INPUT}", key=template_key(given))
     elif result.kind == "limit":
         yield error(
-            f"{result} That was for a short conversation, so llama.cpp may hang or crash. {_MEND}", key=_key(given)
+            f"{result} That was for a short conversation, so llama.cpp may hang or crash. {_MEND}", key=template_key(given)
         )
     elif result.kind != "syntax":
         yield warning(
-            f"{result} That was for one plain question, so a chat is likely to fail. {_MEND}", key=_key(given)
+            f"{result} That was for one plain question, so a chat is likely to fail. {_MEND}", key=template_key(given)
         )
 
 
-@rules.rule("marker-not-special", WITH_TOKENS, _FORMATS)
+@rules.rule("template-beyond-engine", WITH_TOKENS, FORMATS)
+async def llama_cpp_runs_the_templates(given: Tokenized) -> AsyncIterator[Finding]:
+    """It chats with no other variants than these."""
+    for name in ("default", "tool_use"):
+        result = await given.rendered(name) if given.templates.sources.get(name) else None
+        if not (gaps := given.gaps.get(name)) or (isinstance(result, TemplateError) and result.kind == "syntax"):
+            continue
+        which = "The chat template" if name == "default" else f"The variant {name}"
+        if not gaps[0].stops_parsing:
+            effect = "a request that reaches it fails or gets another prompt than in transformers"
+        else:
+            effect = "llama-server does not start" if name == "default" else "it ignores the variant"
+        yield finding(
+            "error" if gaps[0].stops_parsing and name == "default" and not given.files else "warning",
+            f"{which} uses {gaps_text(gaps)}, which the Jinja engine of llama.cpp lacks, so "
+            f"{'once it is converted ' * bool(given.files)}{effect}. {_MEND}",
+            key=template_key(given, name),
+        )
+
+
+@rules.rule("missing-template", formats=FORMATS)
+async def a_chat_model_has_a_template(given: Tokenized) -> AsyncIterator[Finding]:
+    if any(given.templates.sources.values()) or not given.tokenizer or not await given.generates_text():
+        return
+    sign, eos = purpose.named_as_chat(given.model), given.templates.special_tokens.get("eos_token")
+    if sign := sign or (eos in _ENDS_A_TURN and f"Its EOS is {eos}"):
+        effect = "transformers cannot chat with it and " * bool(given.files)
+        yield finding(
+            "info" if given.files and given.files.refused else "warning",
+            f"{sign}, as of a chat model, but there is no chat template. So {effect}llama.cpp falls back on ChatML, "
+            "whatever the model was trained on. Put the template beside the checkpoint as chat_template.jinja and "
+            "convert again, or give it to llama.cpp with --chat-template-file.",
+        )
+
+
+@rules.rule("no-generation-prompt", WITH_TOKENS, FORMATS)
+async def a_reply_is_opened(given: Tokenized) -> AsyncIterator[Finding]:
+    """A prompt must end as the earlier reply began. Llama 2's does without being asked, as [/INST] does both."""
+    rendering = await default_rendering(given)
+    if not rendering or not (joints := rendering.joints) or _PLACEHOLDER.search(joints.tail):
+        return
+    opening, tail = joints.before_answer.strip(), joints.tail.strip()
+    if replier := _REPLIER.search(opening):
+        is_opened = replier[0].lower() in tail.lower()
+    else:  # it must go past what ends any turn
+        shared = commonprefix([opening, tail])
+        is_opened = shared == opening or not joints.after_answer.lstrip().startswith(shared)
+    if not is_opened and await given.generates_text():
+        yield warning(
+            f"The chat template writes {quoted(opening)} before a reply, but with add_generation_prompt the prompt ends "
+            f"in {quoted(tail) if tail else 'the question'}. Without that generation prompt the model is not told that "
+            f"it is its turn, and may go on as the user. {_MEND}",
+            key=template_key(given),
+        )
+
+
+@rules.rule("template-placeholder", WITH_TOKENS, FORMATS)
+async def placeholders_are_filled_in(given: Tokenized) -> AsyncIterator[Finding]:
+    rendering = await default_rendering(given)
+    if not rendering:
+        return
+    joints, text = rendering.joints, rendering.text
+    found = _PLACEHOLDER.findall(joints.before_answer + joints.after_answer + joints.tail) if joints else []
+    if re.search(rf"(?<!\{{)\{{{_FIELD}\}}", given.templates.sources["default"]):
+        with_system = await given.render("default", 1, with_system=True)
+        text += with_system.text[:_LONGEST_CHECKED] if isinstance(with_system, Rendering) else ""
+    found += filter(_CONVERSATIONS_FIELD.search, _PLACEHOLDER.findall(text))
+    if found:
+        yield warning(
+            f"The chat template writes {some(list(dict.fromkeys(found)))} into the prompt as it stands. Jinja fills in "
+            f"only {{{{ name }}}}, and only outside a string, so the model sees the placeholder. {_MEND}",
+            key=template_key(given),
+        )
+
+
+@rules.rule("marker-not-special", WITH_TOKENS, FORMATS)
 async def markers_are_special_tokens(given: Tokenized) -> AsyncIterator[Finding]:
     rendering, tokenizer = await default_rendering(given), given.tokenizer
     ids = await ids_of(tokenizer, rendering.text) if rendering and tokenizer else None
@@ -109,7 +198,7 @@ async def markers_are_special_tokens(given: Tokenized) -> AsyncIterator[Finding]
                 else "llama.cpp mends that by its name, but other runtimes split it up"
             )
             yield finding(
-                _caveat(given),
+                _if_split(given, [text]),
                 f"The chat template writes {text}, but token {token} is typed as "
                 f"{Kind(vocabulary.kinds[token]).label}, not control. {effect}, and a reply may never stop. Mark it "
                 "as special in the checkpoint's tokenizer, then convert again.",
@@ -117,48 +206,11 @@ async def markers_are_special_tokens(given: Tokenized) -> AsyncIterator[Finding]
             )
     if absent := sorted(split - listed.keys()):
         yield finding(
-            "info" if _TRAINED_AS_TEXT.issuperset(absent) else _caveat(given),
+            "info" if _TRAINED_AS_TEXT.issuperset(absent) else _if_split(given, absent),
             f"The chat template writes {some(absent, 6)}, for which the vocabulary has no special token, so the "
             "model sees pieces of text. Unless it was trained that way, the template is another model's or the "
             "added tokens were lost.",
-            key=_key(given),
-        )
-
-
-@rules.rule("no-stop-token", WITH_TOKENS, _FORMATS)
-async def a_turn_ends_with_a_stop_token(given: Tokenized) -> AsyncIterator[Finding]:
-    if not given.tokenizer:
-        return
-    vocabulary, endings = given.tokenizer.vocabulary, []
-    for turns in (3, 2):  # some end only their last turn with it, and some stop at the next turn's marker
-        rendering = await default_rendering(given, turns)
-        if rendering and ANSWER in rendering.text:
-            ids = await ids_of(given.tokenizer, rendering.text.rpartition(ANSWER)[2].partition(FOLLOW_UP)[0])
-            if ids is None or vocabulary.stops.intersection(ids):
-                return
-            endings.append(ids)
-    if endings:
-        ending = endings[-1] or endings[0]
-        special = [token for token in ending if vocabulary.kinds[token] in (Kind.CONTROL, Kind.USER_DEFINED)]
-        meant = special[0] if len(special) == 1 and endings[-1] else None
-        text = from_utf8(b"".join(map(vocabulary.piece, ending))).strip()
-        if split := [token for token in sorted(vocabulary.stops) if vocabulary.stored[token] in text]:
-            yield finding(
-                _caveat(given),
-                f"The chat template ends a reply with the stop token {quoted(vocabulary.stored[split[0]])}, but that "
-                "is not typed as control, so it is split up in the prompt and a reply may never stop. Mark it as "
-                "special in the checkpoint's tokenizer, then convert again.",
-                token=split[0],
-            )
-            return
-        stops = some([vocabulary.stored[token] for token in sorted(vocabulary.stops)]) or "no token"
-        yield finding(
-            _caveat(given),
-            f"The chat template ends a reply with {quoted(text) if text else 'nothing'}, but generation stops only at "
-            f"{stops}. So a reply may run on until the context is full. Make the token that ends a turn the EOS token.",
-            key=_key(given),
-            token=meant,
-            fix=override(f"{PREFIX}eos_token_id", meant) if meant is not None and _key(given) else None,
+            key=template_key(given),
         )
 
 

@@ -1,17 +1,21 @@
 """A model's tokenizer and templates, made ready for the rules about them."""
 
+import re
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 from ggufscope.arch.kinds import Kind
+from ggufscope.checks import purpose
 from ggufscope.checks.rule import Subject
 from ggufscope.errors import NotFoundError
 from ggufscope.model import Model
 from ggufscope.tokenizer import loading
 from ggufscope.tokenizer.chat.built_in import jinja_for
 from ggufscope.tokenizer.chat.conversation import Conversation, Json
+from ggufscope.tokenizer.chat.engine import Gap
 from ggufscope.tokenizer.chat.rendering import Isolated, TemplateError, render
+from ggufscope.tokenizer.checkpoint.files import Files, read_files
 from ggufscope.tokenizer.vocabulary import Tokenizer
 
 WITH_TOKENS: tuple[Kind, ...] = ("model", "vocabulary")
@@ -19,9 +23,25 @@ QUESTION, ANSWER, FOLLOW_UP = "Qzq first", "Azq reply", "Qzq second"  # no templ
 
 
 @dataclass(frozen=True)
+class Joints:
+    """What a template writes around the three messages."""
+
+    head: str
+    before_answer: str
+    after_answer: str
+    tail: str
+
+
+@dataclass(frozen=True)
 class Rendering:
     conversation: Conversation
     text: str
+
+    @property
+    def joints(self) -> Joints | None:
+        """None unless each message is written once, in order."""
+        parts = re.split(f"({QUESTION}|{ANSWER}|{FOLLOW_UP})", self.text)
+        return Joints(*parts[::2]) if parts[1::2] == [QUESTION, ANSWER, FOLLOW_UP] else None
 
 
 def _message(role: str, text: str, in_parts: bool) -> Json:
@@ -34,21 +54,31 @@ class Tokenized:
     tokenizer: Tokenizer | None
     templates: loading.Templates
     isolated: Isolated
+    files: Files | None = None  # of a checkpoint
+    gaps: dict[str, list[Gap]] = field(default_factory=dict)  # of each template that has been rendered and searched
+    _generates: list[bool] = field(default_factory=list)
     _rendered: dict[tuple[str, int], Rendering | TemplateError] = field(default_factory=dict)
+
+    async def generates_text(self) -> bool:
+        if not self._generates:
+            names = self.templates.sources.keys()  # one that has only a template for speech or scores is made for that
+            is_for_chat = not names or bool(names & {"default", "tool_use"})
+            self._generates.append(is_for_chat and await purpose.generates_text(self.model, bool(names)))
+        return self._generates[0]
 
     async def rendered(self, name: str, turns: int = 3) -> Rendering | TemplateError:
         """A plain conversation of one to three turns. Some need text in parts, tools or a system turn."""
         if (name, turns) not in self._rendered:
-            result = await self._render(name, turns)
+            result = await self.render(name, turns)
             for otherwise in ({"in_parts": True}, {"with_tools": True}, {"with_system": True}):
                 failed = isinstance(result, TemplateError) and result.kind in ("failure", "refusal")
                 if failed or (isinstance(result, Rendering) and QUESTION not in result.text):
-                    again = await self._render(name, turns, **otherwise)
+                    again = await self.render(name, turns, **otherwise)
                     result = again if isinstance(again, Rendering) else result
             self._rendered[name, turns] = result
         return self._rendered[name, turns]
 
-    async def _render(
+    async def render(
         self, name: str, turns: int, in_parts: bool = False, with_tools: bool = False, with_system: bool = False
     ) -> Rendering | TemplateError:
         said = [("user", QUESTION), ("assistant", ANSWER), ("user", FOLLOW_UP)][:turns]
@@ -56,7 +86,8 @@ class Tokenized:
         talk = Conversation(messages, [] if with_tools else None, add_generation_prompt=turns % 2 == 1)
         try:
             source, _ = jinja_for(self.templates.sources, name, self.model.format)
-            return Rendering(talk, await render(self.isolated, source, talk, self.templates.special_tokens))
+            keep = None if name in self.gaps else lambda gaps: self.gaps.update({name: gaps})
+            return Rendering(talk, await render(self.isolated, source, talk, self.templates.special_tokens, keep))
         except TemplateError as error:
             return error
 
@@ -69,4 +100,5 @@ async def tokenized(subject: Subject, load: Callable[[], Awaitable[Tokenizer]], 
     if await loading.is_at_hand(model):
         with suppress(NotFoundError):
             tokenizer = await load()
-    return Tokenized(model, tokenizer, await loading.templates_of(model, tokenizer), isolated)
+    files = None if model.format == "gguf" else await read_files(model)
+    return Tokenized(model, tokenizer, await loading.templates_of(model, tokenizer), isolated, files)

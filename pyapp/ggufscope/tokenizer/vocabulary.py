@@ -4,7 +4,7 @@ Text is `str` throughout. A byte that is not valid UTF-8 travels as a lone surro
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -58,6 +58,7 @@ class Tokenizer(ABC):
     method: str  # as in "BPE, pre-tokenizer smollm, as llama.cpp"
     caveats: list[str]  # sentences on what we do not know. With any, every result is a guess.
     notes: Sequence[str] = ()  # sentences on what is certain but may surprise
+    batching: Mapping[str, Mapping[str, object]] = {}  # the truncation and padding that are on, and that we ignore
 
     async def encode(self, text: str, *, add_special: bool = True, parse_special: bool = True) -> list[int]:
         """`add_special` adds what the model puts around a text, such as BOS and EOS."""

@@ -6,6 +6,7 @@ from functools import partial
 from ggufscope.model import Model
 from ggufscope.tokenizer.chat.built_in import jinja_for
 from ggufscope.tokenizer.chat.conversation import Conversation
+from ggufscope.tokenizer.chat.engine import Gap, gaps_text
 from ggufscope.tokenizer.chat.markers import Marker, Remark, remarks_on, split_markers, written_markers
 from ggufscope.tokenizer.chat.omissions import omissions
 from ggufscope.tokenizer.chat.prompt import Prompt, prompt_for
@@ -28,7 +29,9 @@ async def chat(
 ) -> Chat:
     source, remarks = jinja_for(templates.sources, variant, model.format)
     rendered = partial(render, isolated, source, special_tokens=templates.special_tokens)
-    text = await rendered(talk)
+    gaps: list[Gap] = []
+    text = await rendered(talk, on_gaps=gaps.extend)
+    remarks += [Remark("warning", f"llama.cpp's Jinja engine lacks {gaps_text(gaps)}.")] if gaps else []
     remarks += await omissions(text, talk, rendered)
     prompt = await prompt_for(model, tokenizer, text)
     ids = await tokenizer.encode(prompt.text, add_special=prompt.add_special)

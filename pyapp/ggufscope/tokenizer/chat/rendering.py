@@ -8,10 +8,13 @@ from ggufscope import limits
 from ggufscope.errors import Error
 from ggufscope.text import some, suggestion
 from ggufscope.tokenizer.chat.conversation import Conversation
+from ggufscope.tokenizer.chat.engine import Gap, gaps_in
 
 # What a host supplies: `sandbox.answer`, run somewhere disposable within the limits on time and memory.
 # It raises TimeoutError, CrashError, or Error if there is nowhere to run it.
 Isolated = Callable[[str], Awaitable[str]]
+
+LONGEST_SEARCHED = 100_000  # characters of a template in which gaps are looked for
 
 FaultKind = Literal["syntax", "refusal", "failure", "limit"]
 
@@ -54,16 +57,26 @@ def variant_for(sources: Mapping[str, str], conversation: Conversation, wanted: 
     return wanted
 
 
-async def render(isolated: Isolated, source: str, conversation: Conversation, special_tokens: Mapping[str, str]) -> str:
+async def render(
+    isolated: Isolated,
+    source: str,
+    conversation: Conversation,
+    special_tokens: Mapping[str, str],
+    on_gaps: Callable[[list[Gap]], None] | None = None,
+) -> str:
+    """`on_gaps` is told what llama.cpp's engine lacks, also if rendering then fails, unless the template is too long."""
     limits.CHAT_INPUT_BYTES.check(len(source.encode(errors="replace")), "The template")
     variables = {**special_tokens, **conversation.variables()}
     request = {"source": source, "variables": variables, "most_bytes": limits.TEMPLATE_OUTPUT_BYTES.most}
+    request["with_syntax"] = bool(on_gaps) and len(source) <= LONGEST_SEARCHED
     try:
         reply = json.loads(await isolated(json.dumps(request)))
     except TimeoutError:
         raise TemplateError("time") from None
     except CrashError:
         raise TemplateError("crash") from None
+    if on_gaps and "syntax" in reply:
+        on_gaps(gaps_in(**reply["syntax"]))
     if "text" not in reply:
         raise TemplateError(reply["fault"], reply["cause"], reply["line"])
     text: str = reply["text"]

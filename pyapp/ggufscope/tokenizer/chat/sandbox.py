@@ -144,10 +144,36 @@ def _fault_of(error: Exception) -> tuple[str, str]:
     return "error", f"{type(error).__name__}: {error}"
 
 
+def _syntax(source: str) -> dict[str, list[Any]]:
+    """The tokens inside tags, and the tree as a flat list, which can be read at any depth."""
+    tree = list(_JINJA.parse(source).find_all(nodes.Node))
+    places = {id(node): at for at, node in enumerate(tree)}
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(plain, value))
+        return {"at": places[id(value)]} if isinstance(value, nodes.Node) else value
+
+    return {
+        "tokens": [token for token in _JINJA.lex(source) if not token[1].startswith(("data", "whitespace", "comment"))],
+        "nodes": [
+            {name: plain(value) for name, value in node.iter_fields()} | {"type": type(node).__name__, "line": node.lineno}
+            for node in tree
+        ],
+    }
+
+
 def answer(request: str) -> str:
-    """JSON in: `source`, `variables`, `most_bytes`. JSON out: `text`, or else `fault`, `cause` and `line`."""
+    """JSON in: `source`, `variables`, `most_bytes`, `with_syntax`.
+
+    JSON out: `text`, or else `fault`, `cause` and `line`; and `syntax` if it was asked for and the template parses.
+    """
+    reply: dict[str, Any] = {}
     try:
-        return json.dumps({"text": _render(**json.loads(request))})
+        asked = json.loads(request)
+        if asked.pop("with_syntax", False):
+            reply["syntax"] = _syntax(asked["source"])
+        return json.dumps(reply | {"text": _render(**asked)})
     except Exception as error:
         fault, cause = _fault_of(error)
-        return json.dumps({"fault": fault, "cause": cause[:_LONGEST_CAUSE], "line": _line_of(error)})
+        return json.dumps(reply | {"fault": fault, "cause": cause[:_LONGEST_CAUSE], "line": _line_of(error)})

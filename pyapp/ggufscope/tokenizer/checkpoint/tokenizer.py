@@ -77,6 +77,8 @@ class CheckpointTokenizer(Tokenizer):
         limits.PRE_TOKENIZERS.check(len(cutting), description.file)  # each nests a generator in the next
         self.method = f"{'byte-level ' if 'ByteLevel' in cutting else ''}{words.name}, from {description.file}"
         self.vocabulary, self.caveats = vocabulary, caveats
+        settings = {name: description.values.get(name) for name in ("truncation", "padding")}
+        self.batching = {name: value for name, value in settings.items() if isinstance(value, dict)}
         self._words = words
         self._normalizers = steps.build(description, "normalizer", normalizers.TYPES, caveats)
         self._pre_tokenizers = [*steps.build(description, "pre_tokenizer", pre_tokenizers.TYPES, caveats), words.cut]

@@ -50,7 +50,7 @@ _BY_NAME = {
     "fim_rep": ["<|fim_repo|>", "<|repo_name|>", "<fim-repo>", "<REPO>", "<reponame>"],
     "fim_sep": ["<|file_sep|>", "<|plamo:file_separator|>"],
 }
-_STOPS = [
+STOP_NAMES = [
     *_TURN_ENDS,
     *("<|eom_id|>", "<|eot|>", "<|return|>", "<|call|>", "<|calls|>", "<|flush|>", "</s>", "[EOS]", "<eos>"),
     *("<turn|>", "<|tool_response>", "[e~[", "<|ifm|im_end|>"),
@@ -77,7 +77,7 @@ def roles_of(
             roles[role] = known[0]
             retyped[known[0]] = Kind.CONTROL
 
-    stop_names = _STOPS + (["<|user|>", "<|observation|>"] if keys.text("pre") == "flint" else [])
+    stop_names = STOP_NAMES + (["<|user|>", "<|observation|>"] if keys.text("pre") == "flint" else [])
     stops = {name: ids[name] for name in stop_names if name in ids}
     retyped |= dict.fromkeys(stops.values(), Kind.CONTROL)
     retyped |= {ids[name]: Kind.USER_DEFINED for name in _ALWAYS_READ if name in ids}
