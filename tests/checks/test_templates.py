@@ -29,8 +29,8 @@ def check(tmp_path, template, change=None):
         "chatml",
         EACH("BODY", IN_PARTS),
         EACH("BODY", "{% if m.role == 'user' %}[INST] {{ m.content }} [/INST]{% else %}{{ m.content }}</s>{% endif %}"),
-        EACH("BODY", "<|{{ m.role }}|>\n{{ m.content }}{{ eos_token }}\n"),
-        EACH("BODY", "<|im_start|>{{ m.content }}{% if loop.last %}<|im_end|>{% endif %}"),
+        EACH("BODY", "<|{{ m.role }}|>\n{{ m.content }}{{ eos_token }}\n") + "<|assistant|>\n",
+        EACH("BODY", "<|im_start|>{{ m.content }}{% if loop.last %}<|im_end|>{% endif %}") + "<|im_start|>",
         "{% if messages | length > 1 %}{{ raise_exception('One turn only') }}{% endif %}" + TEMPLATE,
         "{{ bos_token }}<tools></tools>" + TEMPLATE,
         "{% for tool in tools %}{{ tool }}{% endfor %}" + TEMPLATE,
@@ -60,12 +60,12 @@ def test_sound_templates_raise_no_alarm(tmp_path, template):
     ("template", "severity", "code", "said"),
     [
         (TEMPLATE + "\n{% if %}", "error", "template-syntax", "line 2"),
-        ("{{ 'x' * 10**8 }}", "error", "template-fails", "limit"),
+        ("{{ 'x' * 100000000 }}", "error", "template-fails", "limit"),
         ("{{ messages[0].content.nope() }}", "warning", "template-fails", "nope"),
         ("chat-ml", "warning", "template-fails", "leaves the user's words out"),
         ("{{ bos_token }}Hello", "warning", "template-fails", "leaves the user's words out"),
         (TEMPLATE.replace("<|im_start|>", "<start_of_turn>"), "warning", "marker-not-special", "<start_of_turn>"),
-        (EACH("BODY", "{{ m.role }}: {{ m.content }}\n"), "warning", "no-stop-token", "run on"),
+        (EACH("BODY", "{{ m.role }}: {{ m.content }}\n") + "assistant:", "warning", "no-stop-token", "run on"),
     ],
 )
 def test_faulty_templates_are_named(tmp_path, template, severity, code, said):

@@ -45,7 +45,10 @@ MACRO = "{% macro m(a, b=2, c=3) %}{{ a }}{{ b }}{{ c }}{% endmacro %}"
 RUN = [
     *(f"{{{{ {each} }}}}" for each in EXPRESSIONS),
     *(f"{MACRO}{{{{ m({given}) }}}}" for given in ("", "1", "1, c=4", "1, c=4, b=5", "1, b=4", "*ns[:2]")),
-    *(f"{{% for x in ns %}}{{{{ loop.{x} }}}}{{% endfor %}}" for x in ("cycle(1, 2)", "changed(x)", "depth", "revindex0")),
+    *(
+        f"{{% for x in ns %}}{{{{ loop.{x} }}}}{{% endfor %}}"
+        for x in ("cycle(1, 2)", "changed(x)", "depth", "revindex0")
+    ),
     "{% macro v() %}{{ varargs|length }}{% endmacro %}{{ v(1) }}",
     "{% macro k(kwargs) %}{{ kwargs }}{% endmacro %}{{ k(1) }}",
     "{% macro c() %}{{ caller() }}{% endmacro %}{% call c() %}a{% endcall %}",
@@ -63,7 +66,7 @@ UNPARSED = [
     "{%+ if n %}{% endif %}",
     "{{ 2 ** 3 }}",
     "{{ '\\u00e9' }}",
-    "{{ '\\d' }}",
+    "{{ '\\0' }}",
     "{{ 1e3 }}",
     "{% set é = 1 %}",
     "{{ n in (1,) }}",

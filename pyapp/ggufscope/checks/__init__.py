@@ -5,7 +5,18 @@ from dataclasses import replace
 from typing import TypeVar
 
 from ggufscope import jobs
-from ggufscope.checks import add_ons, checkpoint, folder, hparams, odd_layers, projector, template, tensors, vocabulary
+from ggufscope.checks import (
+    add_ons,
+    checkpoint,
+    folder,
+    hparams,
+    odd_layers,
+    projector,
+    template,
+    tensors,
+    turns,
+    vocabulary,
+)
 from ggufscope.checks.rule import Rule, Subject
 from ggufscope.checks.tokenized import Tokenized
 from ggufscope.model import Finding
@@ -22,7 +33,7 @@ HEADER_RULES: list[Rule[Subject]] = [
     *add_ons.rules,
     *projector.rules,
 ]
-TOKENIZER_RULES: list[Rule[Tokenized]] = [*vocabulary.rules, *template.rules, *checkpoint.tokenizer_rules]
+TOKENIZER_RULES: list[Rule[Tokenized]] = [*vocabulary.rules, *template.rules, *turns.rules, *checkpoint.tokenizer_rules]
 
 
 async def _run(rules: Iterable[Rule[S]], subject: Subject, given: S) -> list[Finding]:

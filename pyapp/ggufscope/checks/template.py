@@ -31,7 +31,9 @@ _REPLIER = re.compile(r"assistant|model|bot|response|(?<![a-z])(ai|gpt)(?![a-z])
 _FIELD = r"[A-Za-z_.][\w.\[\]'\"]{0,40}"
 _PLACEHOLDER = re.compile(rf"\{{\{{-? ?{_FIELD} ?-?\}}\}}|\$?\{{ ?{_FIELD} ?\}}|%\({_FIELD}\)s")
 # A system prompt may show the model a format with fields of its own, but hardly these.
-_CONVERSATIONS_FIELD = re.compile(r"(?<!\$)[{(]\W*(role|content|message|prompt|system|user|input|[be]os_token|\w*date)", re.I)
+_CONVERSATIONS_FIELD = re.compile(
+    r"(?<!\$)[{(]\W*(role|content|message|prompt|system|user|input|[be]os_token|\w*date)", re.I
+)
 
 
 def template_key(given: Tokenized, name: str = "default") -> str | None:
@@ -94,7 +96,8 @@ async def template_renders(given: Tokenized) -> AsyncIterator[Finding]:
         yield info(f"{result} That was for one plain question. {_OTHER_INPUT}", key=template_key(given))
     elif result.kind == "limit":
         yield error(
-            f"{result} That was for a short conversation, so llama.cpp may hang or crash. {_MEND}", key=template_key(given)
+            f"{result} That was for a short conversation, so llama.cpp may hang or crash. {_MEND}",
+            key=template_key(given),
         )
     elif result.kind != "syntax":
         yield warning(

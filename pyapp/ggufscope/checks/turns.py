@@ -218,7 +218,9 @@ async def a_turn_ends_with_a_stop_token(given: Tokenized) -> AsyncIterator[Findi
     meant = special[0] if len(special) == 1 and endings[-1] else None
     fix, advice = None, "Make the token that ends a turn the EOS token."
     if given.files:
-        advice = f"Add {'the token that ends a turn' if meant is None else meant} to eos_token_id in generation_config.json."
+        advice = (
+            f"Add {'the token that ends a turn' if meant is None else meant} to eos_token_id in generation_config.json."
+        )
     elif meant in vocabulary.stops:
         advice = f"Take token {meant} out of {PREFIX}suppress_tokens."
     elif meant is not None:

@@ -50,7 +50,7 @@ def gaps_in(tokens: list[Token], nodes: list[Node]) -> list[Gap]:
         for name, value in node.items():
             if isinstance(value, dict | list):
                 node[name] = nodes[value["at"]] if isinstance(value, dict) else [_linked(each, nodes) for each in value]
-    own = {node["name"] for node in nodes if node["type"] == "Macro" or node.get("ctx") in ("store", "param")}
+    own = {node["name"] for node in nodes if node["type"] == "Name" and node["ctx"] != "load"}
     macros = {node["name"]: node for node in nodes if node["type"] == "Macro"}
     gaps = [Gap(what, line, stops_parsing=True) for line, what in _unread(tokens)]
     for node in nodes:
@@ -112,7 +112,7 @@ def _not_run(node: Node, own: set[str], macros: dict[str, Node]) -> Iterator[str
             yield from _macro_call(macros[name], node) if name in macros else ()
         case {"type": "Getattr", "node": {"type": "Name", "name": "loop"}, "attr": name} if name in _NOT_IN_LOOP:
             yield f"loop.{name}"
-        case {"type": "Name", "name": name} if name in _UNSET and name not in own:
+        case {"type": "Name", "name": name} if name in _UNSET and name not in own and name not in macros:
             yield name
         case {"type": "Mod", "left": {"type": "Const", "value": str()}}:
             yield "formatting with %"

@@ -157,7 +157,8 @@ def _syntax(source: str) -> dict[str, list[Any]]:
     return {
         "tokens": [token for token in _JINJA.lex(source) if not token[1].startswith(("data", "whitespace", "comment"))],
         "nodes": [
-            {name: plain(value) for name, value in node.iter_fields()} | {"type": type(node).__name__, "line": node.lineno}
+            {name: plain(value) for name, value in node.iter_fields()}
+            | {"type": type(node).__name__, "line": node.lineno}
             for node in tree
         ],
     }
