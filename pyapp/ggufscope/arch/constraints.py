@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from math import prod
 
 from ggufscope.arch import keys as k
-from ggufscope.arch.hparams import HParams
+from ggufscope.arch.hparams import MOST_LAYERS, HParams
 from ggufscope.model import Finding
+from ggufscope.text import listed
 from ggufscope.version import LLAMA_CPP
 
 
@@ -32,6 +33,24 @@ def equal(key: str, *factors: str) -> Constraint:
         if right and hparams.number(key, default=right) != right:
             source = f" ({' × '.join(map(hparams.full, factors))})" if factors else ""
             yield Violation(key, f"but must be {right}{source}", right)
+
+    return check
+
+
+def one_of(key: str, *values: int) -> Constraint:
+    def check(hparams: HParams) -> Iterator[Violation]:
+        if any(hparams.number(key, layer) not in values for layer in range(min(hparams.n_layer, MOST_LAYERS))):
+            yield Violation(key, f"but must be {listed(list(map(str, values)), 'or')}")
+
+    return check
+
+
+def each_layer(key: str) -> Constraint:
+    """For a pattern that llama.cpp does not fill up."""
+
+    def check(hparams: HParams) -> Iterator[Violation]:
+        if isinstance(value := hparams.get(key), list) and len(value) < hparams.n_layer:
+            yield Violation(key, f"but must have an item for each of the {hparams.n_layer} layers")
 
     return check
 

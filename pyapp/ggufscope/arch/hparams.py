@@ -10,7 +10,7 @@ from ggufscope.errors import Error
 from ggufscope.model import Model
 from ggufscope.text import quoted
 
-MOST_LAYERS, MOST_EXPERTS = 512, 512  # llama.cpp's own limits
+MOST_LAYERS, MOST_EXPERTS = 512, 1024  # llama.cpp's own limits
 PerLayer = int | list[int] | None  # hybrid models give one number for each layer
 
 _SECTIONS = ("config.text_config", "config.llm_config", "config.language_config", "config")
@@ -75,6 +75,10 @@ class HParams:
             self._read[key] = self._stated(key)
         return self.supposed.get(key, self._read[key])
 
+    @property
+    def keys_read(self) -> list[str]:
+        return list(self._read)
+
     def _stated(self, key: str) -> Any:
         value = self.model.get(source) if (source := self.source(key)) else None
         if self.model.format == "gguf" or key not in k.KEYS or k.KEYS[key].type != "uint32" or key == k.N_ROT:
@@ -128,7 +132,7 @@ class HParams:
 
     def can_override(self, key: str) -> bool:
         """llama.cpp looks at the file before the flag for a key that may be an array."""
-        return key not in (*k.PER_LAYER, *k.XIELU) or (self.has(key) and not isinstance(self.get(key), list))
+        return k.KEYS.get(key, k.Key()).form == "one" or (self.has(key) and not isinstance(self.get(key), list))
 
     def fix(self, key: str, value: bool | int | float | str) -> str | None:
         return override(self.full(key), value) if self.can_override(key) else None
@@ -146,8 +150,7 @@ class HParams:
     @property
     def n_main_layer(self) -> int:
         """Without those that predict further tokens, which a converter may keep, leave out or keep alone."""
-        is_counted = self.model.format == "gguf" and (not self.architecture or self.architecture.nextn)
-        return self.n_layer - (self.number(k.N_NEXTN) if is_counted else 0)
+        return self.n_layer - (self.number(k.N_NEXTN) if self.model.format == "gguf" else 0)
 
     @property
     def n_embd_head(self) -> int:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
+from ggufscope.arch.caches import Cache, Window  # noqa: F401
 from ggufscope.arch.keys import N_SWA, RMS_EPSILON
 
 if TYPE_CHECKING:
@@ -15,27 +16,19 @@ if TYPE_CHECKING:
     from ggufscope.arch.parts import Tensors
     from ggufscope.model import Finding
 
-
-@dataclass(frozen=True)
-class Window:
-    """Which layers see only the latest tokens. The file may override the period and the size."""
-
-    every: int | None  # one layer in so many sees everything; 0 for none; None if the file must list them
-    size: int = 0
-    forced_size: int | None = None  # the file can then switch the window off, but not resize it
-    full_first: bool = False
-    only_with_layers: int | None = None
+DEFAULT_ROPE_BASE = 10_000
+NEW = ("general.architecture",)  # for `recent`: older builds lack the architecture itself
 
 
 @dataclass(frozen=True)
-class Cache:
-    """What llama.cpp's code, rather than the file, says about it. A file may state a window that llama.cpp ignores."""
+class Rope:
+    """How the family's models are trained. llama.cpp takes a default, without a word, for what a file leaves out."""
 
-    # Which layers keep a state of fixed size instead of K and V. In "beside", each layer keeps both.
-    state: Literal["none", "all", "beside", "without KV heads", "without KV heads or FFN", "interval"] = "none"
-    window: Window | None = None
-    first_shared: int | None = None  # layers from here on use the K and V of earlier ones
-    from_config: bool = True  # False where config.json lays out the layers by fields that we do not read
+    base: float = DEFAULT_ROPE_BASE  # a usual one
+    base_swa: float | None = None  # where the layers with a window have their own
+    context: int | None = None  # the longest that they reach with that base, without scaling or factors
+    partial: bool = False  # only part of each head is rotated
+    pre: str | None = None  # where other families share the architecture, the pre-tokenizer of this one
 
 
 @dataclass(frozen=True)
@@ -44,11 +37,11 @@ class Architecture:
     tensors: Tensors
     keys: Sequence[str] = (RMS_EPSILON,)  # what llama.cpp requires, beside COMMON_KEYS
     more_keys: Callable[[HParams], list[str]] = lambda _: []  # those that it requires only of some models
-    task: Literal["generate", "embed", "diffuse"] = "generate"  # only the first keeps a cache
+    task: Literal["generate", "embed", "diffuse", "speak", "decide"] = "generate"  # embed and diffuse keep no cache
+    spec_type: str | None = None  # llama.cpp's --spec-type, if it only drafts tokens for another model
     cache: Cache | None = field(default_factory=Cache)  # None if the estimate has to guess
-    # What a plain run does with the last nextn_predict_layers. None if the architecture has no place for them.
-    nextn: Literal["skipped", "loaded", "cached"] | None = None
-    copies_embedding: bool = False  # a tied output is a tensor of its own, even on the CPU
+    # The last nextn_predict_layers, which a plain run checks and then skips. None if there is no place for them.
+    nextn: Literal["optional", "required"] | None = None
     output_norm: str = "output_norm"
 
     # What llama.cpp accepts
@@ -57,11 +50,14 @@ class Architecture:
     full_rope: bool = False  # the whole of each head is rotated
     gating: Literal["by key", "by default"] | None = None  # the second has a fallback where expert_gating_func is 0
     one_expert_is_dense: bool = False
-    experts_differ_by_layer: bool = False
     empty_layers: bool = False
     constraints: Sequence[Constraint] = ()  # on the values of keys
     limitation: Callable[[HParams], Iterator[Finding]] | None = None  # sound models that the reference build stops on
-    later: Sequence[str] = ()  # tensors and keys that only later builds read
+    recent: Sequence[str] = ()  # keys and tensors, with * for a layer, that older builds do not take
+
+    # What its published models have, and llama.cpp does without
+    rope: Rope = field(default_factory=Rope)
+    untied_from: int | None = None  # the n_embd from which they have an output of their own
 
     # Its checkpoints
     model_types: Sequence[str] = ()  # in config.json; the name itself counts too, without -, _ and _text

@@ -1,23 +1,14 @@
 """Finding a model's record, and the little that we know of architectures without one."""
 
-from ggufscope.arch.families import deepseek, dense, encoders, experts, gemma, glm, gpt, hybrids, llama, qwen, rwkv
+from ggufscope.arch.families import FAMILIES
 from ggufscope.arch.hparams import HParams, config_key
 from ggufscope.arch.record import Architecture
 from ggufscope.model import Model
 
-_FAMILIES = (deepseek, dense, encoders, experts, gemma, glm, gpt, hybrids, llama, qwen, rwkv)
 ARCHITECTURES = {
-    record.name: record for family in _FAMILIES for record in vars(family).values() if isinstance(record, Architecture)
+    record.name: record for family in FAMILIES for record in vars(family).values() if isinstance(record, Architecture)
 }
 
-_NEWER = """
-    bailingmoe3 beam clef clover_moe cohere2moe deepseek32 deepseek4 deepseek41 dflash domynedge dots3note eagle3
-    flint gemma-embedding2 gemma4-assistant glm5-next granite_swa graniteswitch hrm_text hy_v3 hy_v4 inkling2
-    inkling2_loop k2-horizon kimi-k3 kimi-k31 kokoro kolibri1 laguna lfm3 limite maion-coder maple mellum metis16
-    minimax-01 minimax-m3 mistral-large4 moshi muse-glimmer muse-spark nanbeige pockettts qwen3tts qwen4exp ricursive
-    sensenova_u1 spark2_5 talkie tiny-voca vllm-decision2 xing4_0 zaya1 zonos3
-"""
-NEWER = frozenset(_NEWER.split())  # than the reference build
 # Model types that normalise after each residual sum, under names that others use for a norm before the block.
 POST_NORM = frozenset({"bart", "blenderbot-small", "fsmt", "led", "marian", "mvp", "openai-gpt", "plbart"})
 

@@ -76,7 +76,7 @@ def _tied(hparams: HParams, embedding: Tensor | None) -> bool | None:
 
 def _is_encoder(hparams: HParams) -> bool:
     """One that gives embeddings has no output layer at all."""
-    if hparams.get(k.CAUSAL) is False or hparams.get(k.POOLING):
+    if hparams.get(k.CAUSAL) is False or hparams.number(k.POOLING) in k.POOLINGS:
         return True
     stacks = {match[1] for key in hparams.model.tensors if (match := _ENCODER_OR_DECODER.match(key))}
     return bool(re.search("bert|encoder|embed", hparams.name or "")) or stacks == {"encoder"}

@@ -1,6 +1,7 @@
 """A GGUF's tensors against those that its hyperparameters call for, and the key to blame when they differ."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from weakref import WeakKeyDictionary
 
 from ggufscope.arch import keys as k
@@ -10,23 +11,20 @@ from ggufscope.arch.layers import Layout, Stack
 from ggufscope.arch.registry import architecture_name, architecture_of, hparams_of
 from ggufscope.arch.shapes import Expected, ne_of
 from ggufscope.arch.tensor_names import layer_number
+from ggufscope.arch.words import WORDS, Words
 from ggufscope.checks.hparam_values import value_faults
 from ggufscope.model import Model, Tensor
 
-_SHAPING_KEYS = tuple(shapes.WORDS.values())
+_SHAPING_KEYS = tuple(key for key in WORDS.values() if k.KEYS[key].type == "uint32")
 _FACTOR_KEYS = (k.N_EMBD_HEAD_K, k.N_ROT, k.N_HEAD, k.N_HEAD_KV)
 
+_listed: WeakKeyDictionary[Model, list[Expected]] = WeakKeyDictionary()
 _culprits: WeakKeyDictionary[Model, list[tuple[str, int]]] = WeakKeyDictionary()
-
-
-def later_parts(model: Model) -> list[str]:
-    parts = architecture.later if (architecture := architecture_of(model)) else ()
-    return [part for part in parts if part in model.tensors or part in model.metadata]
 
 
 def is_foreign(model: Model) -> bool:
     """Whether it names an architecture whose loader we have not read, so that we can be sure of little."""
-    return bool(architecture_name(model)) and (not architecture_of(model) or bool(later_parts(model)))
+    return bool(architecture_name(model)) and not architecture_of(model)
 
 
 def known_hparams(model: Model) -> HParams | None:
@@ -43,39 +41,70 @@ def usable_hparams(model: Model) -> HParams | None:
     hparams = known_hparams(model)
     if not hparams or not model.has_metadata or not all(map(hparams.has, hparams.required)):
         return None
-    for key in filter(hparams.has, ("block_count", *_SHAPING_KEYS)):
-        value = hparams.get(key)
-        is_per_layer = key in k.PER_LAYER and isinstance(value, list) and len(value) == hparams.n_layer
+    for key in filter(hparams.has, (k.N_LAYER, *_SHAPING_KEYS)):
+        value, form = hparams.get(key), k.KEYS[key].form
+        is_per_layer = isinstance(value, list) and (
+            form == "pattern" or (form == "per layer" and len(value) == hparams.n_layer)
+        )
         if any(as_count(item) is None for item in (value if is_per_layer else [value])):
             return None
     return hparams
+
+
+def depth_of(hparams: HParams, stack: str) -> int:
+    usual = "n_layer" if hparams.record.nextn else "n_main_layer"
+    return Words(hparams).size(hparams.record.tensors.depths.get(stack, usual))
+
+
+def repeats(hparams: HParams) -> range:
+    """The layers that block_count counts, but that only run a stored layer again."""
+    cache, layers = hparams.record.cache, min(hparams.n_layer, MOST_LAYERS)
+    return range(depth_of(hparams, "blk"), layers) if cache and cache.loops == "passes" else range(0)
+
+
+def prediction_layers(hparams: HParams) -> range:
+    """Those that the keys announce, and the architecture has a place for."""
+    return range(max(hparams.n_main_layer, 0), min(hparams.n_layer, MOST_LAYERS) if hparams.record.nextn else 0)
+
+
+def goes_without_prediction(hparams: HParams) -> bool:
+    """llama.cpp looks for one tensor, and without it asks for none of those layers."""
+    probe = f"blk.{hparams.n_main_layer}.nextn.eh_proj.weight"
+    return hparams.record.nextn == "optional" and probe not in hparams.model.tensors
 
 
 def _expected_in(hparams: HParams, layer: int | None) -> Iterator[Expected]:
     """None stands for what lies outside the layers."""
     tensors = hparams.record.tensors
     if layer is None:
-        yield from shapes.expected(hparams, "", 0, tensors.outside)
+        yield from shapes.resolved(Words(hparams), "", tensors.outside)
         return
+    is_optional = layer in prediction_layers(hparams) and goes_without_prediction(hparams)
     for stack, parts in tensors.stacks.items():
-        if layer < _depth(hparams, stack):
-            yield from shapes.expected(hparams, f"{stack}.{layer}.", layer, parts)
+        if layer < depth_of(hparams, stack):
+            listed = shapes.resolved(Words(hparams, layer, prefix := f"{stack}.{layer}."), prefix, parts)
+            yield from (replace(each, required=False) for each in listed) if is_optional else listed
 
 
-def _depth(hparams: HParams, stack: str) -> int:
-    return (
-        hparams.number("decoder_block_count", default=hparams.n_layer) if stack == "dec.blk" else hparams.n_main_layer
-    )
-
-
-def expected_tensors(hparams: HParams, layout: Layout) -> Iterator[Expected]:
-    """Without the layers of `blk` that are absent as a whole, which are another finding."""
-    blocks, stacks = blocks_of(layout), hparams.record.tensors.stacks
-    depth = max((_depth(hparams, stack) for stack in stacks), default=0)
+def _all_expected(hparams: HParams, layout: Layout) -> Iterator[Expected]:
+    blocks = blocks_of(layout)
+    depth = max(depth_of(hparams, stack) for stack in hparams.record.tensors.stacks)
     yield from _expected_in(hparams, None)
+    for layer in repeats(hparams) if blocks else ():  # each has the weights of a stored layer, and scales of its own
+        weights = blocks and blocks.layers.get(layer % (depth or 1))
+        yield from shapes.scales(Words(hparams, layer), f"blk.{layer}.", weights or ())
     for layer in range(min(depth, MOST_LAYERS)):
-        if "blk" not in stacks or (blocks and layer in blocks.layers):
-            yield from _expected_in(hparams, layer)
+        is_present = blocks and layer in blocks.layers
+        yield from (each for each in _expected_in(hparams, layer) if is_present or not each.name.startswith("blk."))
+
+
+def expected_tensors(hparams: HParams, layout: Layout) -> Iterable[Expected]:
+    """Without the layers of `blk` that are absent as a whole, which are another finding."""
+    if hparams.supposed:
+        return _all_expected(hparams, layout)
+    if hparams.model not in _listed:  # most rules ask
+        _listed[hparams.model] = list(_all_expected(hparams, layout))
+    return _listed[hparams.model]
 
 
 def is_transposed_table(hparams: HParams, tensor: Tensor) -> bool:
@@ -115,6 +144,13 @@ def culprits(hparams: HParams, layout: Layout) -> list[tuple[str, int]]:
     return _culprits[hparams.model]
 
 
+def _keys_behind(hparams: HParams, tensor: Tensor) -> list[str]:
+    """Those that were read for the tensors of its layer."""
+    watched = hparams_of(hparams.model)
+    list(_expected_in(watched, layer_number(tensor.name)))
+    return [key for key in _SHAPING_KEYS if key in watched.keys_read and key != k.N_NEXTN]
+
+
 def _search(hparams: HParams, layout: Layout) -> list[tuple[str, int]]:
     expected, tensor = next(misfits(hparams, layout), (None, None))
     if expected is None:
@@ -124,7 +160,7 @@ def _search(hparams: HParams, layout: Layout) -> list[tuple[str, int]]:
         count = router.rows if router else 0
         return [("expert_count", count)] if is_sound(hparams.suppose({"expert_count": count}), layout) else []
     blamed = []
-    for key in (key for key in _SHAPING_KEYS if not isinstance(hparams.get(key), list)):
+    for key in (key for key in _keys_behind(hparams, tensor) if not isinstance(hparams.get(key), list)):
         for guess in _guesses(hparams, key, expected, tensor):
             supposed = hparams.suppose({key: guess})
             near = _expected_in(supposed, layer_number(tensor.name))  # much cheaper than trying every layer

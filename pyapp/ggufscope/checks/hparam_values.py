@@ -7,10 +7,9 @@ from ggufscope.arch.hparams import MOST_EXPERTS, MOST_LAYERS, HParams, as_count
 from ggufscope.checks.rule import error, warning
 from ggufscope.model import Finding
 from ggufscope.text import listed, quoted
-from ggufscope.version import LLAMA_CPP
 
 _ROPE_SCALINGS = ("none", "linear", "yarn", "longrope")
-_GATINGS, _LATER_GATING = (1, 2, 3), 4
+_GATINGS = (1, 2, 3, 4)
 _MEND = "Correct the configuration and convert the model again."
 
 
@@ -31,6 +30,8 @@ def _aborts(hparams: HParams, key: str, why: str, right: int | str | None = None
 def _sizes(hparams: HParams) -> Iterator[Finding]:
     if hparams.get("embedding_length") == 0:
         yield _aborts(hparams, "embedding_length", "which leaves the model no width")
+    if hparams.number(k.N_NEXTN) > hparams.n_layer > 0:
+        yield _aborts(hparams, k.N_NEXTN, f"more than the {hparams.n_layer} of {hparams.full(k.N_LAYER)}")
     if hparams.get("context_length") == 0:
         key = hparams.full("context_length")
         yield warning(f"{key} is 0, so llama.cpp has no context size unless -c gives one. {_MEND}", key=key)
@@ -44,12 +45,12 @@ def _sizes(hparams: HParams) -> Iterator[Finding]:
 def _experts(hparams: HParams) -> Iterator[Finding]:
     names = ("count", "used_count", "group_count", "group_used_count")
     count, used, groups, groups_used = (hparams.number(f"expert_{name}") for name in names)
-    if (count <= 1 and hparams.record.one_expert_is_dense) or isinstance(hparams.get("expert_used_count"), list):
+    if isinstance(by_layer := hparams.count(k.N_EXPERT_USED), list):
+        used = max(by_layer)
+    if count <= 1 and hparams.record.one_expert_is_dense:
         return
     if count > MOST_EXPERTS:
-        key = hparams.full("expert_count")
-        most = f"{LLAMA_CPP} aborts on more than {MOST_EXPERTS}"
-        yield warning(f"{key} is {count:,}, and {most}. Check the number, or use a later build.", key=key)
+        yield _aborts(hparams, k.N_EXPERT, f"more than the limit of {MOST_EXPERTS:,}")
     elif used > count:
         yield _aborts(hparams, "expert_used_count", f"more than the {count} of {hparams.full('expert_count')}")
     elif count and not used:
@@ -66,15 +67,13 @@ def _gating(hparams: HParams) -> Iterator[Finding]:
     if not routes or not hparams.record.gating:
         return
     function = as_count(hparams.get(key)) if hparams.has(key) else 0
-    if function == _LATER_GATING:
-        later = f"{hparams.full(key)} is {function}, and {LLAMA_CPP} aborts on it"
-        yield warning(f"{later}. Check the number, or use a later build.", key=hparams.full(key))
-    elif function is not None and function not in _GATINGS and (function or not has_default):
-        yield _aborts(hparams, key, "but must be 1 (softmax), 2 (sigmoid) or 3 (softmax of the chosen experts)")
+    if function is not None and function not in _GATINGS and (function or not has_default):
+        named = "1 (softmax), 2 (sigmoid), 3 (softmax of the chosen experts) or 4 (root of softplus)"
+        yield _aborts(hparams, key, f"but must be {named}")
 
 
 def _heads(hparams: HParams) -> Iterator[Finding]:
-    if hparams.record.heads == "unused" or hparams.has("attention.key_length_mla"):
+    if hparams.record.heads == "unused" or hparams.number(k.MLA_HEAD_SIZES[0]):
         return
     for layer in range(min(hparams.n_layer, MOST_LAYERS)):
         heads, shared = hparams.number("attention.head_count", layer), hparams.number("attention.head_count_kv", layer)

@@ -4,7 +4,9 @@ from collections.abc import Iterator
 
 from ggufscope.arch import keys as k
 from ggufscope.arch.hparams import HParams, as_count, override
-from ggufscope.arch.registry import ARCHITECTURES, NEWER, architecture_name
+from ggufscope.arch.record import NEW
+from ggufscope.arch.registry import ARCHITECTURES, architecture_name
+from ggufscope.arch.tensor_names import role_of
 from ggufscope.checks import expected
 from ggufscope.checks.expected import known_hparams
 from ggufscope.checks.hparam_values import value_faults
@@ -17,11 +19,7 @@ rules = Rules[Subject]()
 
 _KEY = "general.architecture"
 _GENERAL_TYPES = {_KEY: "string", "general.name": "string", "general.file_type": "uint32"}
-_COUNTS = ("uint32[]", "int32[]", "bool[]")
-_ARRAY_KEYS = dict.fromkeys((*k.PER_LAYER, k.ROPE_SECTIONS, k.SWA_PATTERN), _COUNTS) | dict.fromkeys(
-    k.XIELU, ("float32[]",)
-)
-_ARRAYS_IN_LATER_BUILDS = ("expert_used_count", "expert_feed_forward_length")
+_COUNTS = ("uint32", "int32", "bool")  # in an array, llama.cpp takes each for the others
 
 
 def _architecture_of_keys(model: Model) -> str | None:
@@ -49,17 +47,29 @@ def architecture_is_known(subject: Subject) -> Iterator[Finding]:
     if subject.kind == "diffusion":
         message = f"{quoted(name)} is an image or video model, which llama.cpp does not run."
         yield info(f"{message} Use stable-diffusion.cpp or ComfyUI.", key=_KEY)
-    elif name in NEWER or name in ARCHITECTURES:
-        form = "".join(f" with {part}" for part in expected.later_parts(subject.model)[:1])
-        yield info(f"The architecture {name}{form} needs a build later than {LLAMA_CPP}. {unchecked}", key=_KEY)
     else:
         meant = _architecture_of_keys(subject.model)
         hint = f" Its keys are those of {meant}." if meant else suggestion(name, sorted(ARCHITECTURES))
         yield info(
-            f'No llama.cpp that we know has the architecture {quoted(name)}: it answers "unknown model architecture". '
+            f'{LLAMA_CPP} lacks the architecture {quoted(name)}: it answers "unknown model architecture". '
             f"Update llama.cpp, or use the runtime that the file was made for. {unchecked}{hint}",
             key=_KEY,
             fix=meant and override(_KEY, meant),
+        )
+
+
+@rules.rule("recent-architecture")
+def older_builds_load_it(subject: Subject) -> Iterator[Finding]:
+    if not (hparams := known_hparams(subject.model)) or not (recent := hparams.record.recent):
+        return
+    tensor = None if recent is NEW else next((name for name in subject.model.tensors if role_of(name) in recent), None)
+    if recent is NEW or tensor:
+        form, said = (f" with {tensor}", "a missing or surplus tensor") if tensor else ("", "an unknown architecture")
+        yield info(
+            f"The architecture {hparams.name}{form} needs a recent llama.cpp. Builds up to May 2026 refuse the file "
+            f"over {said}, as do programs that are built on them; {LLAMA_CPP} loads it.",
+            tensor=tensor,
+            key=None if tensor else _KEY,
         )
 
 
@@ -119,18 +129,24 @@ def keys_have_their_types(subject: Subject) -> Iterator[Finding]:
         yield from _hyperparameter_types(hparams)
 
 
+def _takes(key: str, value: Value, *, is_required: bool) -> bool:
+    row = k.KEYS.get(key, k.Key())
+    if not value.item_type:
+        return value.type == row.type and row.form != "list" and not (row.form == "pattern" and is_required)
+    is_array = row.form != "one" or key == k.ROPE_SECTIONS
+    return is_array and value.item_type in (_COUNTS if row.type == "uint32" else (row.type,))
+
+
 def _hyperparameter_types(hparams: HParams) -> Iterator[Finding]:
     read = {*hparams.required, *(key for key, row in k.KEYS.items() if row.read == "always")}
     read.discard(k.N_TOKEN_TYPES)  # the tokenizer's rule has it
     for key in sorted(read | {key for key, row in k.KEYS.items() if row.read == "usually"}):
         wanted = k.KEYS.get(key, k.Key()).type
         value = hparams.model.metadata.get(full := hparams.full(key))
-        if not value or value.type == wanted or type_of(value) in _ARRAY_KEYS.get(key, ()):
+        if not value or _takes(key, value, is_required=key in hparams.required):
             continue
-        if key in _ARRAYS_IN_LATER_BUILDS and type_of(value) in _COUNTS:
-            report = info if hparams.record.experts_differ_by_layer else warning
-            yield report(f"{full} is an array, which {LLAMA_CPP} refuses. Use a later build.", key=full)
-            continue
+        if k.KEYS.get(key, k.Key()).form in ("list", "pattern") and key in read:
+            wanted = f"an array of {wanted}"
         right, effect = _converted(value, wanted), "" if key in read else " if this architecture reads the key"
         yield finding(
             "error" if key in read else "warning",
@@ -140,18 +156,34 @@ def _hyperparameter_types(hparams: HParams) -> Iterator[Finding]:
         )
 
 
+def _array_lengths(hparams: HParams) -> Iterator[tuple[str, int, int]]:
+    """Each key that is read as an array of a certain length, with the length that it has and that one."""
+    for key, row in k.KEYS.items():
+        if isinstance(value := hparams.get(key), list) and (row.read != "if required" or key in hparams.required):
+            if key == k.ROPE_SECTIONS and key in hparams.required:
+                yield key, len(value), 4
+            elif row.form == "per layer" and (row.read == "always" or key in hparams.required or any(value)):
+                yield key, len(value), hparams.n_layer
+
+
 @rules.rule("key-array-length")
 def arrays_have_an_item_for_each_layer(subject: Subject) -> Iterator[Finding]:
     hparams = known_hparams(subject.model)
-    if not hparams or as_count(hparams.get("block_count")) is None:
+    if not hparams or as_count(hparams.get(k.N_LAYER)) is None:
         return
-    for key in (key for key in _ARRAY_KEYS if key in k.PER_LAYER or key in hparams.required):
-        value, length = hparams.model.metadata.get(hparams.full(key)), 4 if key == k.ROPE_SECTIONS else hparams.n_layer
-        if value and value.item_type and len(value.content) != length:
-            reason = "" if key == k.ROPE_SECTIONS else f", one for each layer of {hparams.full('block_count')},"
+    for key, length, wanted in _array_lengths(hparams):
+        if length != wanted:
+            reason = "" if key == k.ROPE_SECTIONS else f", one for each layer of {hparams.full(k.N_LAYER)},"
             yield error(
-                f"{hparams.full(key)} has {plural(len(value.content), 'item')}, but llama.cpp wants {length:,}{reason} "
+                f"{hparams.full(key)} has {plural(length, 'item')}, but llama.cpp wants {wanted:,}{reason} "
                 f"and refuses the file. {AGAIN}",
+                key=hparams.full(key),
+            )
+    for key in (key for key, row in k.KEYS.items() if row.form == "pattern"):
+        if isinstance(value := hparams.get(key), list) and len(value) < hparams.n_main_layer:
+            yield warning(
+                f"{hparams.full(key)} has {plural(len(value), 'item')} for {plural(hparams.n_main_layer, 'layer')}, so "
+                f"llama.cpp refuses the file or takes a default for the other layers. {AGAIN}",
                 key=hparams.full(key),
             )
 

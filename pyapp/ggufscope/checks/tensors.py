@@ -5,8 +5,8 @@ from collections.abc import AsyncIterator, Iterator
 
 from ggufscope.arch import keys as k
 from ggufscope.arch.hparams import MOST_LAYERS, HParams
-from ggufscope.arch.shapes import Expected
-from ggufscope.arch.tensor_names import layer_number
+from ggufscope.arch.shapes import Expected, ne_of
+from ggufscope.arch.tensor_names import layer_number, tower_of
 from ggufscope.checks import expected
 from ggufscope.checks.expected import known_hparams
 from ggufscope.checks.rule import AGAIN, Rules, Subject, error, tensors_of
@@ -16,9 +16,8 @@ from ggufscope.text import listed, plural, shape_text, some, spans_text, suggest
 rules = Rules[Subject]()
 
 _REFUSES = "so llama.cpp refuses the file"
-_TOKEN_TABLES = ("token_embd.weight", "output.weight", "per_layer_token_embd.weight")
 _ONLY_F32 = re.compile(
-    r"(norm(_\d)?\.weight|\.bias|ssm_conv1d\.weight|shortconv\.conv\.weight|ssm_[ad]|attn_sinks\.weight"
+    r"(norm(_\d)?\.weight|\.bias|ssm_conv1d\.weight|shortconv\.conv\.weight|ssm_[ad]|attn_sinks\.weight|\.[kv]_scale"
     r"|rope_(freqs|factors_long|factors_short)\.weight)$"
 )
 _NOT_MULTIPLIED = ("I8", "I16", "I32", "I64", "F64", "Q8_1", "Q8_K")
@@ -30,11 +29,14 @@ def layers_match_the_block_count(subject: Subject) -> Iterator[Finding]:
     if not hparams or "blk" not in hparams.record.tensors.stacks:
         return
     numbers, key = list(blocks.layers) if blocks else [], hparams.full("block_count")
-    surplus = [number for number in numbers if number >= hparams.n_layer]
+    repeats = expected.repeats(hparams)
+    numbers = [number for number in numbers if number not in repeats]
+    depth, predicting = expected.depth_of(hparams, "blk"), expected.prediction_layers(hparams)
+    surplus = [number for number in numbers if number >= depth]
     # A file may hold only the layers that predict further tokens, and a layer of deci may be empty.
     may_lack = not subject.model.is_whole or hparams.record.empty_layers
-    may_lack |= bool(numbers) and hparams.n_layer > numbers[0] >= hparams.n_main_layer
-    main = range(0 if may_lack else min(hparams.n_main_layer, MOST_LAYERS))
+    may_lack |= bool(numbers) and numbers[0] in predicting
+    main = range(0 if may_lack else min(depth - len(predicting), MOST_LAYERS))
     absent = sorted(set(main) - set(numbers))
     if not (surplus or absent or not 0 < hparams.n_layer <= MOST_LAYERS):
         return
@@ -44,8 +46,9 @@ def layers_match_the_block_count(subject: Subject) -> Iterator[Finding]:
     fits = fits and expected.is_sound(hparams.suppose({"block_count": len(numbers)}), subject.layout)
     held = f"{plural(len(numbers), 'layer')} (blk.{spans_text(numbers)})" if numbers else "no layers"
     lacks = f" It lacks blk.{spans_text(absent)}." if absent and hparams.n_layer <= MOST_LAYERS else ""
+    stored = f", which calls for {plural(depth, 'stored layer')}" if depth != hparams.n_layer else ""
     yield error(
-        f"{key} is {hparams.n_layer}, but the file has tensors for {held}, {_REFUSES}.{lacks} "
+        f"{key} is {hparams.n_layer}{stored}, but the file has tensors for {held}, {_REFUSES}.{lacks} "
         "Correct the count if it is wrong; if layers were lost or added, convert the model again.",
         key=key,
         fix=hparams.fix("block_count", len(numbers)) if fits else None,
@@ -55,18 +58,25 @@ def layers_match_the_block_count(subject: Subject) -> Iterator[Finding]:
 @rules.rule("vocab-embedding-mismatch")
 def embedding_fits_vocabulary(subject: Subject) -> Iterator[Finding]:
     hparams = known_hparams(subject.model)
-    if not hparams or not subject.model.has_metadata or not hparams.record.tensors.complete:
+    if not hparams or not subject.model.has_metadata:
         return
     tokens, tensors = hparams.n_vocab, subject.model.tensors
-    tables = [tensors[name] for name in _TOKEN_TABLES if name in tensors]
-    if turned := [table for table in tables if expected.is_transposed_table(hparams, table)]:
+    tables = [
+        each for each in expected.expected_tensors(hparams, subject.layout) if each.by_token and each.name in tensors
+    ]
+    if turned := [
+        table for table in (tensors[each.name] for each in tables) if expected.is_transposed_table(hparams, table)
+    ]:
         yield error(
             f"{listed([table.name for table in turned])} is transposed: it is {shape_text(turned[0].shape)} and must "
             f"have a row for each of the {tokens} tokens, {_REFUSES}. Transpose it in the converter.",
             tensor=turned[0].name,
         )
-    sizes = {table.name: table.rows for table in tables if table not in turned}
-    sizes |= {name: tensors[name].size for name in ["output.bias"] if name in tensors}
+    sizes = {
+        each.name: ne_of(tensors[each.name].shape)[len(each.ne) - 1]
+        for each in tables
+        if tensors[each.name] not in turned
+    }
     if tokens is None or not (wrong := [name for name, rows in sizes.items() if rows != tokens]):
         return
     rows, others = sizes[wrong[0]], f" {listed(wrong[1:])} does not fit either." if wrong[1:] else ""
@@ -125,21 +135,26 @@ def has_every_tensor(subject: Subject) -> Iterator[Finding]:
     if lacking and not expected.culprits(hparams, subject.layout):
         yield error(
             f"The file lacks {some(lacking)}, which the architecture {hparams.name} needs, so llama.cpp refuses "
-            "it or crashes. Convert the model again from a complete checkpoint."
+            "it, crashes or gives garbage. Convert the model again from a complete checkpoint."
         )
+
+
+def is_of_an_encoder(name: str) -> bool:
+    return tower_of(name) in ("vision", "audio", "projector")
 
 
 @rules.rule("extra-tensor")
 async def has_no_other_tensor(subject: Subject) -> AsyncIterator[Finding]:
     hparams = expected.usable_hparams(subject.model)
-    if not hparams or not hparams.record.tensors.complete or expected.culprits(hparams, subject.layout):
+    if not hparams or expected.culprits(hparams, subject.layout):
         return
+    depth = max(expected.depth_of(hparams, "blk"), expected.repeats(hparams).stop)
     has_blocks = "blk" in hparams.record.tensors.stacks
     names = {wanted.name for wanted in expected.expected_tensors(hparams, subject.layout)}
     extra = []
     async for tensor in tensors_of(subject.model):
         layer = layer_number(tensor.name) if has_blocks and tensor.name.startswith("blk.") else None
-        if tensor.name not in names and (layer is None or layer < hparams.n_main_layer):
+        if tensor.name not in names and (layer is None or layer < depth) and not is_of_an_encoder(tensor.name):
             extra.append(tensor.name)
     if extra:
         lacking = [name for name in sorted(names) if name not in subject.model.tensors]
@@ -153,13 +168,15 @@ async def has_no_other_tensor(subject: Subject) -> AsyncIterator[Finding]:
 
 @rules.rule("tensor-type")
 async def operations_take_the_types(subject: Subject) -> AsyncIterator[Finding]:
-    if not (hparams := known_hparams(subject.model)) or not hparams.record.tensors.complete:
+    if not known_hparams(subject.model):
         return
     vectors, matrices = [], []
     async for tensor in tensors_of(subject.model):
+        if tensor.type != "F32" and is_of_an_encoder(tensor.name):
+            continue
         if tensor.type != "F32" and _ONLY_F32.search(tensor.name):
             vectors.append(tensor)
-        elif tensor.type in _NOT_MULTIPLIED and tensor.name.endswith(".weight"):
+        elif tensor.type in _NOT_MULTIPLIED and tensor.name.endswith(".weight") and "tid2eid" not in tensor.name:
             matrices.append(tensor)
     for found, problem, right in (
         (vectors, "takes such a tensor only as F32", "F32"),

@@ -1,6 +1,6 @@
 """A model's memory at any context length, from its header."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from ggufscope.arch import keys as k
 from ggufscope.arch.hparams import UnusableKeyError
@@ -123,7 +123,7 @@ async def _of_language_model(model: Model, gap: gaps.Gap | None) -> Estimator:
     try:
         layers = require_layers(hparams)
         caches = layer_caches(hparams)
-        unloaded = 0 if record and record.nextn == "loaded" else hparams.require(k.N_NEXTN, 0)
+        unloaded = hparams.require(k.N_NEXTN, 0)
         if not (record and record.cache):
             guess = "cache"
             caveats.append(
@@ -139,8 +139,6 @@ async def _of_language_model(model: Model, gap: gaps.Gap | None) -> Estimator:
     if widths is None:
         caveats.append("The compute buffer is left out, because there is no token embedding to size it by.")
     weights = await weights_of(model, layers, unloaded, predicts=predicts)
-    if record and record.copies_embedding and not is_checkpoint:
-        weights = replace(weights, output=weights.output + weights.tied, tied=0)
     gap = gap or gaps.in_layers(weights, caches or [], unloaded)
     return Estimator(
         weights=weights,

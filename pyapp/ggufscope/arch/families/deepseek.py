@@ -1,23 +1,18 @@
 """DeepSeek, and the other models with latent attention."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 from ggufscope.arch import constraints, conversion
 from ggufscope.arch import keys as k
 from ggufscope.arch import parts as p
-from ggufscope.arch.constraints import equal, limitation
+from ggufscope.arch.caches import Cache, Indexer, Window
+from ggufscope.arch.constraints import each_layer, equal, one_of
 from ggufscope.arch.conversion import PERMUTE_QK
 from ggufscope.arch.hparams import HParams
-from ggufscope.arch.parts import each, either, optional, stack, when
-from ggufscope.arch.record import Architecture, Cache
+from ggufscope.arch.parts import each, either, joined, optional, stack, when
+from ggufscope.arch.record import NEW, Architecture, Rope
 
-_EXPERT_KEYS = [k.RMS_EPSILON, k.N_FF_EXP, k.N_EXPERT_SHARED]
 _FFN = p.after_dense(p.FUSABLE_EXPERTS, p.ANY_ROUTER_BIAS, p.COUNTED_SHARED)
-_QUERY, _KEYS_AND_VALUES = (
-    either("n_lora_q", p.LOW_RANK_QUERY, p.LATENT_QUERY),
-    either("is_mla", p.ABSORBED, p.UNABSORBED),
-)
 _ALL_HEADS = equal(k.N_HEAD_KV, k.N_HEAD)
 
 
@@ -30,33 +25,62 @@ def _low_rank_query(hparams: HParams) -> list[str]:
 DEEPSEEK = Architecture(
     "deepseek",
     stack(p.OUTPUT, p.NORMS, p.NARROW, p.after_dense(p.EXPERTS, p.COUNTED_SHARED)),
-    keys=_EXPERT_KEYS,
+    keys=k.EXPERTS,
     full_rope=True,
     conversion=[PERMUTE_QK],
 )
 MISTRAL4 = Architecture(
     "mistral4",
-    stack(p.OUTPUT, p.NORMS, p.LATENT, _QUERY, _KEYS_AND_VALUES, _FFN),
-    keys=[k.N_LORA_KV, *_EXPERT_KEYS],
-    nextn="skipped",
+    stack(p.OUTPUT, p.NORMS, p.LATENT, p.ANY_QUERY, either("is_mla", p.ABSORBED, p.UNABSORBED), _FFN, p.NEXTN),
+    keys=[k.N_LORA_KV, *k.EXPERTS],
+    nextn="optional",
     uneven_heads=True,
     gating="by default",
     constraints=[constraints.latent],
     rewrites=[k.N_HEAD_KV, k.N_EMBD_HEAD_K],
+    untied_from=4096,
 )
 DEEPSEEK2 = replace(
     MISTRAL4,
     name="deepseek2",
     more_keys=_low_rank_query,
-    model_types=["deepseek_v2", "deepseek_v3", "kimi_k2"],
+    model_types=["deepseek_v2", "deepseek_v3", "kimi_k2", "glm4_moe_lite", "sarvam_mla", "youtu"],
     checkpoint="plain",
     conversion=[conversion.TRANSPOSE_K_B],
     rewrites=[k.N_HEAD_KV, k.N_EMBD_HEAD_K, k.N_ROT],
 )
+DEEPSEEK32 = Architecture(
+    "deepseek32",
+    stack(
+        p.OUTPUT,
+        joined(p.NORMS, p.LATENT, p.LOW_RANK_QUERY, p.ABSORBED, p.INDEXER),
+        p.after_dense(p.EXPERTS, p.ANY_ROUTER_BIAS, p.COUNTED_SHARED),
+        p.NEXTN,
+    ),
+    keys=[*k.EXPERTS, k.N_LORA_Q, *k.MLA, *k.INDEXER, k.GATING],
+    cache=Cache(indexer=Indexer(forced_layers=True, rotated=True)),
+    nextn="optional",
+    uneven_heads=True,
+    gating="by key",
+    constraints=[constraints.latent],
+    recent=NEW,
+    untied_from=4096,
+    model_types=["deepseek_v32"],
+)
+XING4_0 = Architecture(
+    "xing4_0",
+    stack(p.OUTPUT, p.NORMS, p.LATENT, p.LOW_RANK_QUERY, p.ABSORBED, when("!nextn", p.STREAMS), _FFN, p.NEXTN),
+    keys=[*k.EXPERTS, k.N_LORA_Q, *k.MLA, *k.STREAMS],
+    nextn="optional",
+    uneven_heads=True,
+    gating="by default",
+    constraints=[constraints.latent, one_of(k.N_STREAM, 4)],
+    recent=NEW,
+)
 DEEPSEEK2_OCR = Architecture(
     "deepseek2-ocr",
     stack(p.OUTPUT, p.NORMS, p.attention("n_embd", "n_embd", "n_embd", "n_embd"), _FFN),
-    keys=_EXPERT_KEYS,
+    keys=k.EXPERTS,
     gating="by default",
     constraints=[_ALL_HEADS],
 )
@@ -73,38 +97,104 @@ PLM = Architecture(
     keys=[k.N_LORA_KV, k.RMS_EPSILON],
     uneven_heads=True,
     constraints=[_ALL_HEADS],
-    limitation=lambda _: limitation("a plm model with flash attention", "Run it with -fa off."),
 )
 
 
-def _latent_if_absorbed(hparams: HParams) -> Iterator[constraints.Violation]:
-    if any(name.endswith(".attn_k_b.weight") for name in hparams.model.tensors):
-        yield from constraints.latent(hparams, counts_heads=False)  # which it gives by layer
-
-
-_KDA = "n_head*n_embd_head_kda"
-KIMI_LINEAR = Architecture(
-    "kimi-linear",
+_SLIDING_LATENT = (
+    "attn_kv_a_norm n_lora_kv_swa, attn_kv_a_mqa n_embd n_lora_kv_swa+n_rot, "
+    "attn_q_b n_lora_q n_head*n_embd_head_k_mla_swa, attn_output n_head*n_embd_head_v_mla_swa n_embd, "
+    "attn_k_b n_embd_head_k_mla_swa-n_rot n_lora_kv_swa n_head, attn_v_b n_lora_kv_swa n_embd_head_v_mla_swa n_head"
+)
+_DOTS3_MIXER = joined(p.NORMS, p.LOW_RANK_QUERY, p.HEAD_GATE, "attn_k_norm n_rot")
+DOTS3NOTE = Architecture(
+    "dots3note",
     stack(
-        p.UNTIED,
-        p.NORMS,
-        when("n_head_kv", p.LATENT, p.LATENT_QUERY, either("@attn_kv_b", p.UNABSORBED, p.ABSORBED)),
-        when(
-            "!n_head_kv",
-            p.attention(_KDA, _KDA, _KDA, _KDA),
-            each("q k v", f"d_conv 1 {_KDA}", "ssm_conv1d_"),
-            each("ssm_f_a ssm_g_a", "n_embd n_embd_head_kda"),
-            each("ssm_f_b ssm_g_b", f"n_embd_head_kda {_KDA}"),
-            f"ssm_beta n_embd n_head, ssm_a. 1 n_head, ssm_dt.bias {_KDA}, ssm_norm n_embd_head_kda",
-        ),
-        p.after_dense(
-            p.EXPERTS, p.ROUTER_BIAS, either("n_expert_shared", optional(p.COUNTED_SHARED), optional(p.ONE_SHARED))
-        ),
+        p.OUTPUT,
+        _DOTS3_MIXER,
+        either("sliding+nextn", _SLIDING_LATENT, joined(p.LATENT, p.ABSORBED)),
+        when("!nextn", when("indexed", p.INDEXER), p.after_dense(p.EXPERTS, p.ROUTER_BIAS, p.COUNTED_SHARED)),
+        when("nextn", p.DENSE, p.NEXTN_INPUT, optional(f"{p.NEXTN_NORM}, nextn.embed_tokens.weight n_embd n_vocab")),
     ),
-    keys=[*k.MLA_HEAD_SIZES, "kda.head_dim", k.N_LORA_KV, *_EXPERT_KEYS, k.GATING, k.D_CONV],
-    cache=Cache("without KV heads", from_config=False),
+    keys=[
+        *(*k.EXPERTS, k.N_LAYER_DENSE, k.GATING, *k.WINDOW, k.ROPE_BASE_SWA, *k.INDEXER, k.INDEXER_TYPES, k.N_LORA_Q),
+        *(key + end for key in k.MLA for end in ("", "_swa")),
+    ],
+    cache=Cache(window=Window(every=None), indexer=Indexer(rotated=True), from_config=False),
+    nextn="optional",
     uneven_heads=True,
     gating="by key",
-    constraints=[_latent_if_absorbed],
-    rewrites=[k.N_HEAD_KV, k.N_EMBD_HEAD_K],
+    recent=NEW,
+    rope=Rope(80_000_000),
+    model_types=["dots3_note"],
+)
+
+# From V4 on, one head holds both keys and values, and most layers also attend to a compressed history.
+V4_LAYER = joined(
+    f"{p.NORMS}, {p.STREAMS}, {p.SINKS}, {p.EXPERTS}, {p.COUNTED_SHARED}",
+    "attn_q_a n_embd n_lora_q, attn_q_a_norm n_lora_q, attn_q_b n_lora_q n_embd_q",
+    "attn_kv n_embd n_embd_head_k, attn_kv_a_norm n_embd_head_k",
+    "attn_output_a~ n_embd_q/o_groups o_lora_rank o_groups, attn_output_b o_groups*o_lora_rank n_embd",
+)
+V4_KEYS = [
+    *(*k.EXPERTS, k.WEIGHTS_SCALE, k.WEIGHTS_NORM, k.GATING, k.SWIGLU_CLAMP, *k.STREAMS, k.N_LORA_Q, k.N_SWA),
+    *("attention.output_group_count", "attention.output_lora_rank"),
+]
+_V4_QUERY = (
+    "indexer.proj.weight n_embd indexer_n_head, indexer.attn_q_b.weight n_lora_q indexer_n_head*indexer_head_size"
+)
+_IMAGE_ROUTER_BIAS = "exp_probs_b_vl.bias? n_expert"
+
+
+def _compressor(name: str, size: str, width: str) -> str:
+    return f"{each('kv gate', f'n_embd {width}', f'{name}_')}, {name}_ape {width} ratio, {name}_norm {size}"
+
+
+DEEPSEEK4 = Architecture(
+    "deepseek4",
+    stack(
+        f"{p.UNTIED}, {p.STREAMS_OUTPUT}",
+        V4_LAYER,
+        when("ratio !overlaps", _compressor("attn_compressor", "n_embd_head_k", "n_embd_head_k")),
+        when(
+            "overlaps",
+            _compressor("attn_compressor", "n_embd_head_k", "2*n_embd_head_k"),
+            _compressor("indexer_compressor", "indexer_head_size", "2*indexer_head_size"),
+            _V4_QUERY,
+        ),
+        either("hashed", "ffn_gate_tid2eid n_expert_used n_vocab", p.ROUTER_BIAS),
+        _IMAGE_ROUTER_BIAS,
+        p.NEXTN,
+        overlaps=lambda w: w["ratio"] == 4,
+        hashed=lambda w: w.layer < w.number("hash_layer_count"),
+    ),
+    keys=[*V4_KEYS, *k.INDEXER, k.COMPRESS_RATIOS, "attention.compress_rope_freq_base", "hash_layer_count"],
+    cache=Cache(window=Window(every=0, forced_layers=True), compressed="own", from_config=False),
+    nextn="optional",
+    constraints=[one_of(k.GATING, 4), one_of(k.COMPRESS_RATIOS, 0, 4, 128), each_layer(k.COMPRESS_RATIOS)],
+    recent=NEW,
+    model_types=["deepseek_v4"],
+)
+DEEPSEEK41 = Architecture(
+    "deepseek41",
+    stack(
+        joined(p.UNTIED, when("n_ple_layers", "per_layer_token_embd n_embd_per_layer n_ple_rows")),
+        joined(V4_LAYER, p.ROUTER_BIAS, _IMAGE_ROUTER_BIAS),
+        when(
+            "compresses",
+            "attn_compressor_kv n_embd n_embd_head_k, attn_compressor_norm n_embd_head_k",
+            when("ratio-1", "attn_compressor_gate n_embd n_embd_head_k"),
+            "indexer.attn_k.weight n_embd_head_k indexer_head_size, indexer.k_norm.weight indexer_head_size",
+        ),
+        when("indexed", _V4_QUERY),
+        when("ple", "engram_kv n_ple_heads*n_embd_per_layer hc_dim+n_embd, engram_gate n_embd hc"),
+        compresses=lambda w: w.layer in w.items_of("attention.kv_source_layers"),
+        indexed=lambda w: w.layer in w.items_of("attention.indexer.source_layers"),
+        n_ple_heads=lambda w: (w["ple_ngram_size"] - 1) * w["ple_heads_per_ngram"],
+    ),
+    keys=[*DEEPSEEK4.keys, "attention.kv_source_layers", "attention.indexer.source_layers"],
+    more_keys=lambda hparams: [*k.PLE, "engram.pad_token_id", "engram.token_map"] if hparams.get(k.PLE_LAYERS) else [],
+    cache=Cache(window=Window(every=0, forced_layers=True), compressed="shared", from_config=False),
+    constraints=[one_of(k.GATING, 4), one_of(k.COMPRESS_RATIOS, 0, 1, 2), each_layer(k.COMPRESS_RATIOS)],
+    recent=NEW,
+    model_types=["deepseek_v41"],
 )

@@ -2,10 +2,11 @@
 
 from ggufscope.arch import keys as k
 from ggufscope.arch import parts as p
-from ggufscope.arch.constraints import positive
+from ggufscope.arch.caches import Cache, Window
+from ggufscope.arch.constraints import each_layer, positive
 from ggufscope.arch.conversion import PERMUTE_QK
-from ggufscope.arch.parts import biased, each, either, joined, stack, when
-from ggufscope.arch.record import Architecture, Cache, Window
+from ggufscope.arch.parts import biased, each, either, joined, optional, stack, when, with_biases
+from ggufscope.arch.record import NEW, Architecture, Rope
 
 PHI2 = Architecture(
     "phi2",
@@ -14,13 +15,22 @@ PHI2 = Architecture(
     model_types=["phi"],
     checkpoint="plain",
     conversion=[],
+    rope=Rope(partial=True),
 )
 PHI3 = Architecture(
-    "phi3", stack(f"{p.OUTPUT}, {p.LONG_ROPE}", p.NORMS, p.NARROW, p.FUSED_FFN), checkpoint="uniform", conversion=[]
+    "phi3",
+    stack(f"{p.OUTPUT}, {p.LONG_ROPE}", p.NORMS, p.NARROW, p.FUSED_FFN),
+    checkpoint="uniform",
+    conversion=[],
+    rope=Rope(context=4096),
+    untied_from=5120,
 )
 _PHIMOE_OUTPUT = f"{p.BIASED_UNTIED}, output.bias n_vocab, {p.LONG_ROPE.replace('n_rot', 'n_embd_head_k')}"
 PHIMOE = Architecture(
-    "phimoe", stack(_PHIMOE_OUTPUT, p.BIASED_NORMS, p.NARROW, p.OUTPUT_BIAS, p.WIDE_EXPERTS), conversion=[]
+    "phimoe",
+    stack(_PHIMOE_OUTPUT, p.BIASED_NORMS, p.NARROW, p.OUTPUT_BIAS, p.WIDE_EXPERTS),
+    conversion=[],
+    rope=Rope(context=4096),
 )
 
 OLMO = Architecture(
@@ -39,6 +49,7 @@ OLMO2 = Architecture(
     model_types=["olmo3"],
     checkpoint="uniform",
     conversion=[],
+    rope=Rope(500_000, context=8192),
 )
 OLMOE = Architecture(
     "olmoe",
@@ -55,6 +66,7 @@ COMMAND_R = Architecture(
     model_types=["cohere"],
     checkpoint="plain",
     conversion=[],
+    rope=Rope(8_000_000),
 )
 COHERE2 = Architecture(
     "cohere2",
@@ -63,51 +75,98 @@ COHERE2 = Architecture(
     cache=Cache(window=Window(every=4)),
     checkpoint="plain",
     conversion=[],
+    rope=Rope(50_000),
+)
+COHERE2MOE = Architecture(
+    "cohere2moe",
+    stack(
+        p.OUTPUT,
+        joined(p.NORM, p.ATTENTION),
+        p.after_dense(p.FUSABLE_EXPERTS, when("n_expert_shared", p.SIZED_OR_COUNTED_SHARED)),
+        p.NEXTN,
+        n_ff_exp=lambda w: w["has_n_ff_exp"] or w["n_ff"],
+    ),
+    keys=[k.N_SWA, k.LOGIT_SCALE, k.N_LAYER_DENSE, k.N_FF_EXP],
+    more_keys=lambda hparams: [] if hparams.has(k.RMS_EPSILON) else [k.NORM_EPSILON],
+    cache=Cache(window=Window(every=4, full_first=True)),
+    nextn="optional",
+    full_rope=True,
+    gating="by default",
+    recent=NEW,
 )
 
-EXAONE = Architecture("exaone", stack(p.ROPED, p.NORMS, p.ATTENTION, p.DENSE), full_rope=True, conversion=[])
-EXAONE4 = Architecture(
-    "exaone4",
-    stack(p.ROPED, p.POST_NORMS, p.NARROW, p.QK_NORMS, p.DENSE),
-    cache=Cache(window=Window(every=4, size=4096, only_with_layers=64)),
-    nextn="skipped",
+EXAONE = Architecture(
+    "exaone",
+    stack(p.ROPED, p.NORMS, p.ATTENTION, p.DENSE),
     full_rope=True,
     conversion=[],
+    rope=Rope(500_000),
+    untied_from=4096,
+)
+EXAONE4 = Architecture(
+    "exaone4",
+    stack(p.ROPED, p.POST_NORMS, p.NARROW, p.QK_NORMS, p.DENSE, when("nextn", p.NEXTN_INPUT, optional(p.NEXTN_NORM))),
+    cache=Cache(window=Window(every=4, size=4096, only_with_layers=64)),
+    nextn="required",
+    full_rope=True,
+    conversion=[],
+    rope=Rope(1_000_000, context=8192),
+    untied_from=4096,
+    model_types=["exaone4_5"],
 )
 _EXAONE_FFN = p.after_dense(p.EXPERTS, p.ANY_ROUTER_BIAS, either("has_n_ff_shexp", p.SHARED, p.ONE_SHARED))
 EXAONE_MOE = Architecture(
     "exaone-moe",
-    stack(f"{p.UNTIED}, rope_freqs? n_rot/2", p.NORMS, p.ATTENTION, p.QK_NORMS, _EXAONE_FFN),
+    stack(
+        f"{p.UNTIED}, rope_freqs? n_rot/2",
+        p.NORMS,
+        p.ATTENTION,
+        p.QK_NORMS,
+        either("nextn", p.DENSE, _EXAONE_FFN),
+        p.NEXTN,
+    ),
     keys=[k.RMS_EPSILON, k.N_SWA, k.N_FF_EXP, k.GATING],
     cache=Cache(window=Window(every=4, size=128)),
-    nextn="cached",
+    nextn="required",
     full_rope=True,
     gating="by key",
+    rope=Rope(1_000_000),
 )
 
 _ERNIE = stack(p.OUTPUT, p.NORMS, p.ATTENTION, p.ANY_OUTPUT_BIAS, p.DENSE)
 _ERNIE_FFN = p.after_dense(p.gate_optional("n_ff_exp"), p.ANY_ROUTER_BIAS, when("has_n_ff_shexp", p.SHARED))
-ERNIE4_5 = Architecture("ernie4_5", _ERNIE, full_rope=True, conversion=[])
-PADDLEOCR = Architecture("paddleocr", _ERNIE)
+ERNIE4_5 = Architecture("ernie4_5", _ERNIE, full_rope=True, conversion=[], rope=Rope(500_000))
+PADDLEOCR = Architecture("paddleocr", _ERNIE, rope=Rope(500_000), model_types=["paddleocr_vl"])
 ERNIE4_5_MOE = Architecture(
     "ernie4_5-moe",
     stack(p.OUTPUT, p.NORMS, p.ATTENTION, p.ANY_OUTPUT_BIAS, _ERNIE_FFN),
     keys=[k.RMS_EPSILON, k.N_FF_EXP, k.MOE_STEP],
     constraints=[positive(k.MOE_STEP)],
+    rope=Rope(500_000),
 )
 
-_QK_NORMED = stack(p.OUTPUT, p.NORMS, p.ATTENTION, p.QK_NORMS, p.DENSE)
-HUNYUAN_DENSE = Architecture(
-    "hunyuan-dense", _QK_NORMED, one_expert_is_dense=True, conversion=[], rewrites=[k.ROPE_BASE]
+_MUSE_ATTENTION = joined(p.NORMS, p.ATTENTION, p.QK_NORMS, p.GATE)
+MUSE_GLIMMER = Architecture(
+    "muse-glimmer",
+    stack(p.UNTIED, _MUSE_ATTENTION, p.POST_NORMS, p.DENSE),
+    keys=[k.RMS_EPSILON, k.N_SWA, k.LOGIT_SCALE],
+    cache=Cache(window=Window(every=4)),
+    recent=NEW,
 )
-HUNYUAN_VL = Architecture("hunyuan_vl", _QK_NORMED, full_rope=True, one_expert_is_dense=True)
-HUNYUAN_MOE = Architecture(
-    "hunyuan-moe",
-    stack(p.OUTPUT, p.NORMS, p.ATTENTION, p.QK_NORMS, p.WIDE_EXPERTS, p.SHARED),
-    keys=[k.RMS_EPSILON, k.N_FF_EXP],
-    full_rope=True,
-    one_expert_is_dense=True,
-    rewrites=[k.ROPE_BASE],
+MUSE_SPARK = Architecture(
+    "muse-spark",
+    stack(
+        p.UNTIED,
+        joined(_MUSE_ATTENTION, each("post_ffw_norm attn_resid_alpha attn_resid_beta ffn_resid_alpha ffn_resid_beta")),
+        joined(p.LATENT_EXPERTS, p.ROUTER_BIAS, each("ffn_pre_exp_norm ffn_post_exp_norm", "moe_n_embd")),
+    ),
+    keys=[
+        *(k.RMS_EPSILON, "post_norm_epsilon", *k.WINDOW, k.ROPE_BASE_SWA, "final_logit_softcapping", k.LOGIT_SCALE),
+        *(k.MOE_LATENT, k.WEIGHTS_SCALE, k.WEIGHTS_NORM, k.GATING),
+    ],
+    cache=Cache(window=Window(every=None)),
+    gating="by key",
+    recent=NEW,
 )
 
 LLADA = Architecture(
@@ -116,28 +175,36 @@ LLADA = Architecture(
     task="diffuse",
     full_rope=True,
     conversion=[PERMUTE_QK],
+    rope=Rope(500_000),
+    untied_from=4096,
 )
 LLADA_MOE = Architecture(
     "llada-moe", stack(p.UNTIED, p.NORMS, p.NARROW, p.QK_NORMS, p.EXPERTS), task="diffuse", full_rope=True
 )
 
-MAINCODER = Architecture("maincoder", _QK_NORMED, full_rope=True)
+MAINCODER = Architecture("maincoder", stack(p.OUTPUT, p.NORMS, p.ATTENTION, p.QK_NORMS, p.DENSE), full_rope=True)
 REFACT = Architecture("refact", p.LLAMA)
 OPENELM = Architecture("openelm", stack(p.TIED, p.NORMS, p.FUSED_ATTENTION, p.QK_NORMS, p.DENSE))
 PANGU = Architecture("pangu-embedded", stack(p.ANY_ROPE, p.NORMS, p.ATTENTION, p.OUTPUT_BIAS, p.DENSE), full_rope=True)
 SEED_OSS = Architecture(
-    "seed_oss", stack(p.OUTPUT, p.ATTENTION_NORMS, p.ATTENTION, p.DENSE), full_rope=True, conversion=[]
+    "seed_oss",
+    stack(p.OUTPUT, p.ATTENTION_NORMS, p.ATTENTION, p.DENSE),
+    full_rope=True,
+    conversion=[],
+    rope=Rope(10_000_000),
+    untied_from=4096,
 )
 APERTUS = Architecture(
     "apertus",
     stack(
-        f"{p.UNTIED}, rope_freqs? n_rot/2, {p.LONG_ROPE}",
+        joined(p.UNTIED, p.ROPE_FACTORS),
         joined(p.NORMS, p.ATTENTION, p.ANY_OUTPUT_BIAS, p.QK_NORMS, p.UNGATED),
         each("attn_q_norm.bias? attn_k_norm.bias?", "n_embd_head_k"),
     ),
     keys=[k.RMS_EPSILON, *k.XIELU],
     full_rope=True,
     conversion=[],
+    rope=Rope(12_000_000, context=8192),
 )
 _TERNARY = "attn_q n_embd n_embd, attn_k n_embd n_embd_k_gqa, attn_v n_embd n_embd_v_gqa, attn_output n_embd n_embd"
 BITNET = Architecture("bitnet", stack(p.TIED, p.NORMS, "attn_sub_norm n_embd, ffn_sub_norm n_ff", _TERNARY, p.DENSE))
@@ -155,4 +222,53 @@ COGVLM = Architecture(
     ),
     full_rope=True,
     constraints=[positive(k.N_HEAD_KV)],
+)
+DOMYNEDGE = Architecture(
+    "domynedge",
+    stack(p.OUTPUT, p.NORMS, p.POST_NORMS, p.ATTENTION, "attn_k_norm n_embd_head_k", p.DENSE),
+    keys=[k.RMS_EPSILON, *k.WINDOW, k.ROPE_PATTERN, "rope.dimension_count_swa"],
+    cache=Cache(window=Window(every=None)),
+    recent=NEW,
+)
+LIMITE = Architecture(
+    "limite",
+    stack(
+        "value_embd n_embd_v_gqa n_vocab, output? n_embd n_vocab",
+        joined(p.ATTENTION, p.DENSE, each("attn_resid_scale ffn_resid_scale", "1")),
+        optional(f"{p.HEAD_GATE}, attn_ve_gate n_embd n_head_kv, attn_xsa_alpha n_head"),
+        when("taps", "mudd_down n_embd n_mudd_ff", with_biases("mudd_up n_mudd_ff 2*n_mudd_taps")),
+        taps=lambda w: w["n_mudd_taps"] and w.hparams.number("mudd.tap_indices", w.layer * w["n_mudd_taps"], -1) >= 0,
+    ),
+    keys=[k.RMS_EPSILON, k.N_SWA, "attention.scale"],
+    more_keys=lambda hparams: ["mudd.feed_forward_length", "mudd.tap_indices"] if hparams.get("mudd.tap_count") else [],
+    cache=Cache(window=Window(every=4)),
+    recent=NEW,
+)
+RICURSIVE = Architecture(
+    "ricursive",
+    stack(
+        p.OUTPUT,
+        joined(p.NORMS, p.POST_NORMS, p.SPLIT_ATTENTION, p.QK_NORMS, p.DENSE),
+        # Each layer has these, or none does.
+        when("@blk.0.attn_gate+@blk.1.attn_gate", p.GATE),
+        when("@blk.0.attn_vres_lambda+@blk.1.attn_vres_lambda", "attn_vres_lambda 1"),
+    ),
+    keys=[k.RMS_EPSILON, k.N_SWA],
+    cache=Cache(window=Window(every=5)),
+    constraints=[positive(k.N_SWA), each_layer(k.SWA_PATTERN)],
+    recent=NEW,
+)
+SPARK2_5 = Architecture(
+    "spark2_5",
+    stack(p.OUTPUT, p.NORMS, p.ATTENTION, p.HEAD_GATE, p.DENSE),
+    keys=[k.RMS_EPSILON, *k.WINDOW],
+    cache=Cache(window=Window(every=None)),
+    recent=NEW,
+)
+TALKIE = Architecture(
+    "talkie",
+    stack("output n_embd n_vocab", p.ATTENTION, "attn_q_norm 1 n_head, layer_output_scale 1", p.DENSE),
+    keys=[k.RMS_EPSILON, k.LOGIT_SCALE],
+    full_rope=True,
+    recent=NEW,
 )

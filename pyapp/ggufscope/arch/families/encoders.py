@@ -9,11 +9,11 @@ from ggufscope.arch import parts as p
 from ggufscope.arch.constraints import limitation, positive
 from ggufscope.arch.hparams import HParams
 from ggufscope.arch.parts import Tensors, biased, each, either, joined, optional, stack, when
-from ggufscope.arch.record import Architecture
+from ggufscope.arch.record import Architecture, Rope
 from ggufscope.model import Finding
 
 _EMBEDDING = f"token_types? n_embd n_token_types, {biased('token_embd_norm')}"
-_HEAD = f"cls? n_embd n_embd, {p.CLASSIFIER}, cls.output.bias? _"
+_HEAD = f"cls? n_embd n_embd, {p.CLASSIFIER}, cls.output.bias? n_cls_out"
 _NORMS = biased("attn_output_norm layer_output_norm")
 _LAYER = joined(p.NARROW, p.ANY_OUTPUT_BIAS, _NORMS)
 _EXPERTS = "ffn_gate_inp n_embd n_expert, ffn_up_exps n_embd n_ff n_expert, ffn_down_exps n_ff n_embd n_expert"
@@ -36,31 +36,37 @@ BERT = replace(
     rewrites=[k.N_CTX_TRAIN],
 )
 NOMIC_BERT = replace(
-    _bert("nomic-bert", stack(_EMBEDDING, _LAYER, p.BIASABLE_FFN, "ffn_gate n_embd n_ff")), rewrites=[k.ROPE_SCALING]
+    _bert("nomic-bert", stack(_EMBEDDING, _LAYER, p.BIASABLE_FFN, "ffn_gate n_embd n_ff")),
+    rope=Rope(1000),
+    rewrites=[k.ROPE_SCALING],
 )
 NOMIC_BERT_MOE = _bert("nomic-bert-moe", stack(_EMBEDDING, _LAYER, either("moe_period", _EXPERTS, p.BIASABLE_FFN)))
-JINA_BERT_V3 = _bert("jina-bert-v3", stack(_EMBEDDING, _LAYER, p.BIASABLE_FFN))
+JINA_BERT_V3 = replace(_bert("jina-bert-v3", stack(_EMBEDDING, _LAYER, p.BIASABLE_FFN)), rope=Rope(20_000))
 JINA_BERT_V2 = _bert(
     "jina-bert-v2",
     stack(
         f"token_types n_embd n_token_types, {biased('token_embd_norm')}, cls? n_embd 1, cls.bias? 1",
         joined(p.NARROW, p.OUTPUT_BIAS, _NORMS, optional(biased("attn_norm_2 attn_q_norm attn_k_norm"))),
-        when("@ffn_gate", "ffn_gate n_embd n_ff, ffn_up n_embd n_ff, ffn_up.bias? n_ff"),
-        when("!@ffn_gate", "ffn_up n_embd _, ffn_up.bias? _"),  # which may then hold the gate
+        either("@ffn_gate", "ffn_gate n_embd n_ff, ffn_up n_embd n_ff", "ffn_up n_embd n_ff|2*n_ff"),
+        "ffn_up.bias? ffn_up:1",
         "ffn_down n_ff n_embd, ffn_down.bias n_embd",
     ),
 )
 MODERN_BERT = Architecture(
     "modern-bert",
     stack(
-        f"token_embd_norm n_embd, {p.TIED}, {_HEAD}, cls.norm.weight? n_embd",
-        either("first", optional(p.NORM), p.NORM),
-        f"attn_qkv n_embd 3*n_embd, attn_output n_embd n_embd, ffn_norm n_embd, {p.FUSED_FFN}",
+        joined(
+            f"token_embd_norm n_embd, {p.TIED}",
+            either("n_layer_decision", p.DECISION_HEAD, f"{_HEAD}, cls.norm.weight? n_embd"),
+        ),
+        when("!decides", either("first", optional(p.NORM), p.NORM), "ffn_norm n_embd", p.FUSED_FFN),
+        either("decides", p.DECISION_LAYER, "attn_qkv n_embd 3*n_embd, attn_output n_embd n_embd"),
     ),
     keys=[k.NORM_EPSILON],
     task="embed",
     constraints=[positive(k.N_HEAD_KV)],
-    later=["modern-bert.decision.block_count"],
+    recent=["cls.norm.bias"],
+    rope=Rope(160_000, base_swa=10_000),
 )
 _ENCODER_NORM = "enc.output_norm.weight n_embd"
 NEO_BERT = Architecture(
@@ -77,9 +83,9 @@ def _t5_attention(prefix: str) -> str:
 
 
 def _deeper_decoder(hparams: HParams) -> Iterator[Finding]:
-    if hparams.number("decoder_block_count") > hparams.n_layer > 0:
+    if hparams.number(k.N_LAYER_DECODER) > hparams.n_layer > 0:
         said = "a t5 model whose decoder has more layers than its encoder"
-        yield from limitation(said, key=hparams.full("decoder_block_count"))
+        yield from limitation(said, key=hparams.full(k.N_LAYER_DECODER))
 
 
 _POSITIONS = "attn_rel_b n_head n_rel_attn_bkts"  # a layer without its own takes the first layer's
@@ -91,17 +97,14 @@ _T5_KEYS = [k.RMS_EPSILON, "attention.relative_buckets_count"]
 T5ENCODER = Architecture("t5encoder", Tensors(_T5_OUTSIDE, {"enc.blk": _T5_LAYER}), _T5_KEYS, cache=None)
 T5 = Architecture(
     "t5",
-    Tensors(joined(_T5_OUTSIDE, "dec.output_norm.weight n_embd"), {"enc.blk": _T5_LAYER, "dec.blk": _T5_DECODER}),
+    Tensors(
+        joined(_T5_OUTSIDE, "dec.output_norm.weight n_embd"),
+        {"enc.blk": _T5_LAYER, "dec.blk": _T5_DECODER},
+        {"dec.blk": "n_layer_decoder"},
+        {"n_layer_decoder": lambda w: w.number(k.N_LAYER_DECODER, w["n_main_layer"])},
+    ),
     keys=_T5_KEYS,
     cache=None,
     limitation=_deeper_decoder,
     rewrites=[k.N_CTX_TRAIN],
-)
-
-WAVTOKENIZER = Architecture(
-    "wavtokenizer-dec",
-    Tensors([], {}, complete=False),
-    keys=["attention.group_norm_epsilon", "attention.group_norm_groups", k.NORM_EPSILON],
-    cache=None,
-    heads="unused",
 )

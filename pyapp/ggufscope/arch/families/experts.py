@@ -3,13 +3,13 @@
 from ggufscope.arch import conversion
 from ggufscope.arch import keys as k
 from ggufscope.arch import parts as p
-from ggufscope.arch.constraints import equal, positive
+from ggufscope.arch.caches import Cache, Window
+from ggufscope.arch.constraints import each_layer, equal, one_of, positive
 from ggufscope.arch.conversion import PERMUTE_QK
-from ggufscope.arch.parts import each, either, gated, joined, optional, stack, when
-from ggufscope.arch.record import Architecture, Cache, Window
+from ggufscope.arch.parts import biased, each, either, gated, joined, optional, stack, when, with_biases
+from ggufscope.arch.record import NEW, Architecture, Rope
 
-_EXPERT_KEYS = [k.RMS_EPSILON, k.N_FF_EXP, k.N_EXPERT_SHARED]
-_WINDOW_KEYS = [k.RMS_EPSILON, k.N_SWA, k.SWA_PATTERN, k.N_FF_EXP]
+_WINDOW_KEYS = [k.RMS_EPSILON, *k.WINDOW, k.N_FF_EXP]
 _UNEVEN_ATTENTION = p.attention(out="n_head*n_embd_head_v")
 _ANY_FFN = either(
     "router", joined(p.gate_optional("n_ff_exp"), optional(p.DENSE)), f"{p.UNGATED}, ffn_gate? n_embd n_ff"
@@ -19,7 +19,7 @@ GPT_OSS = Architecture(
     "gpt-oss",
     stack(
         p.UNTIED,
-        joined(p.ATTENTION_NORMS, p.ATTENTION, p.OUTPUT_BIAS, "attn_sinks n_head", p.EXPERTS),
+        joined(p.ATTENTION_NORMS, p.ATTENTION, p.OUTPUT_BIAS, p.SINKS, p.EXPERTS),
         "ffn_gate_inp.bias n_expert, ffn_down_exps.bias n_embd n_expert",
         each("ffn_gate_exps.bias ffn_up_exps.bias", "n_ff_exp n_expert"),
     ),
@@ -28,12 +28,14 @@ GPT_OSS = Architecture(
     checkpoint="plain",
     conversion=[conversion.TRANSPOSE_EXPERTS],
     interleaved={"ffn_gate_up_exps": 0},
+    rope=Rope(150_000, context=4096),
 )
 DBRX = Architecture(
     "dbrx",
     stack(p.UNTIED, each("attn_norm attn_output_norm"), p.FUSED_ATTENTION, p.WIDE_EXPERTS),
     keys=["attention.clamp_kqv", k.NORM_EPSILON],
     full_rope=True,
+    rope=Rope(500_000),
 )
 ARCTIC = Architecture(
     "arctic",
@@ -49,7 +51,7 @@ GROK = Architecture(
         either("@layer_output_norm", "layer_output_norm n_embd", "post_ffw_norm n_embd"),
         either("has_n_ff_exp", p.gate_optional("n_ff_exp"), p.gate_optional("n_ff")),
     ),
-    cache=None,
+    cache=Cache(flash_attention=False),
     full_rope=True,
     rewrites=[k.ROPE_SCALING],
 )
@@ -60,30 +62,6 @@ SMALLTHINKER = Architecture(
     full_rope=True,
     gating="by key",
 )
-MINIMAX_M2 = Architecture(
-    "minimax-m2",
-    stack(
-        p.UNTIED, p.NORMS, p.ATTENTION, "attn_q_norm n_embd_q, attn_k_norm n_embd_k_gqa", p.ROUTER_BIAS, p.WIDE_EXPERTS
-    ),
-    keys=[k.RMS_EPSILON, k.N_FF_EXP],
-    gating="by key",
-    rewrites=[k.N_FF],
-)
-_ROTATED_HEADS = p.attention("n_head*n_rot", "n_head*n_rot", "n_head_kv*n_rot", "n_head_kv*n_rot")
-BAILINGMOE = Architecture(
-    "bailingmoe",
-    stack(p.UNTIED, p.NORMS, _ROTATED_HEADS, p.EXPERTS, p.COUNTED_SHARED),
-    _EXPERT_KEYS,
-    conversion=[PERMUTE_QK],
-)
-_SIZED_SHARED = either("has_n_ff_shexp", gated("_shexp", "n_ff_shexp*n_expert_shared"), p.COUNTED_SHARED)
-BAILINGMOE2 = Architecture(
-    "bailingmoe2",
-    stack(p.UNTIED, p.NORMS, p.FUSED_ATTENTION, p.QK_NORMS, p.after_dense(p.EXPERTS, p.ANY_ROUTER_BIAS, _SIZED_SHARED)),
-    keys=[*_EXPERT_KEYS, k.GATING],
-    nextn="skipped",
-    gating="by key",
-)
 DOTS1 = Architecture(
     "dots1",
     stack(
@@ -91,7 +69,7 @@ DOTS1 = Architecture(
         joined(p.NORMS, p.attention(k="n_embd_q", v="n_embd_q"), p.QK_NORMS),
         p.after_dense(p.EXPERTS, p.ANY_ROUTER_BIAS, p.COUNTED_SHARED),
     ),
-    keys=_EXPERT_KEYS,
+    keys=k.EXPERTS,
     full_rope=True,
     gating="by key",
     constraints=[equal(k.N_HEAD_KV, k.N_HEAD)],
@@ -101,21 +79,31 @@ AFMOE = Architecture(
     "afmoe",
     stack(
         p.OUTPUT,
-        joined(p.NORMS, p.POST_NORMS, p.ATTENTION, p.QK_NORMS, "attn_gate n_embd n_embd_q"),
+        joined(p.NORMS, p.POST_NORMS, p.ATTENTION, p.QK_NORMS, p.GATE),
         p.after_dense(p.EXPERTS, p.ROUTER_BIAS, when("n_expert_shared", p.COUNTED_SHARED)),
     ),
-    keys=[*_EXPERT_KEYS, k.N_SWA],
+    keys=k.EXPERTS,
     cache=Cache(window=Window(every=4)),
     gating="by default",
-    constraints=[positive(k.N_SWA)],
 )
 MIMO2 = Architecture(
     "mimo2",
-    stack(p.UNTIED, p.NORMS, _UNEVEN_ATTENTION, "attn_sinks? n_head", _ANY_FFN, p.ANY_ROUTER_BIAS),
+    stack(
+        p.UNTIED,
+        p.NORMS,
+        _UNEVEN_ATTENTION,
+        "attn_sinks? n_head",
+        _ANY_FFN,
+        p.ANY_ROUTER_BIAS,
+        p.NEXTN,
+        when("nextn", "layer_output_norm? n_embd"),
+    ),
     keys=_WINDOW_KEYS,
     cache=Cache(window=Window(every=None)),
-    nextn="skipped",
+    nextn="optional",
     uneven_heads=True,
+    rope=Rope(5_000_000, partial=True),
+    model_types=["mimo_v2_flash"],
 )
 STEP35 = Architecture(
     "step35",
@@ -123,12 +111,131 @@ STEP35 = Architecture(
         # A file with only the layers that predict further tokens needs no output.
         joined(either("@attn_norm", p.UNTIED, p.OUTPUT), each("freqs? factors_long? factors_short?", "_", "rope_")),
         joined(p.NORMS, _UNEVEN_ATTENTION, _ANY_FFN),
-        optional(f"{p.QK_NORMS}, attn_gate n_embd n_head, {p.SHARED}, {p.ROUTER_BIAS}"),
+        optional(f"{p.QK_NORMS}, {p.HEAD_GATE}, {p.SHARED}, {p.ROUTER_BIAS}"),
+        p.NEXTN,
     ),
     keys=_WINDOW_KEYS,
     cache=Cache(window=Window(every=None)),
-    nextn="skipped",
+    nextn="optional",
     uneven_heads=True,
     gating="by default",
     rewrites=[k.N_ROT],
+    model_types=["step3p5", "step3p7"],
+)
+
+_LISTED = Cache(window=Window(every=None))
+_NORMED_ATTENTION = joined(p.NORMS, p.ATTENTION, p.QK_NORMS)
+BEAM = Architecture(
+    "beam",
+    stack(
+        p.OUTPUT,
+        _NORMED_ATTENTION,
+        p.POST_NORMS,
+        p.GATE,
+        "attn_gate.bias n_head",
+        p.after_dense(p.EXPERTS, p.ROUTER_BIAS),
+    ),
+    keys=[*_WINDOW_KEYS, k.N_LAYER_DENSE, k.WEIGHTS_SCALE, k.WEIGHTS_NORM],
+    cache=_LISTED,
+    gating="by default",
+    constraints=[positive(k.N_SWA), each_layer(k.SWA_PATTERN)],
+    recent=NEW,
+)
+FLINT = Architecture(
+    "flint",
+    stack(p.UNTIED, _NORMED_ATTENTION, p.SINKS, p.after_dense(p.EXPERTS, p.ANY_ROUTER_BIAS, p.SHARED)),
+    keys=[*_WINDOW_KEYS, k.ROPE_PATTERN, k.N_LAYER_DENSE, k.N_EXPERT_SHARED, k.N_FF_SHEXP, k.WEIGHTS_NORM, k.GATING],
+    cache=_LISTED,
+    full_rope=True,
+    gating="by key",
+    recent=NEW,
+)
+KOLIBRI1 = Architecture(
+    "kolibri1",
+    stack(p.UNTIED, _NORMED_ATTENTION, p.POST_NORMS, p.EXPERTS, p.ROUTER_BIAS, p.SHARED),
+    keys=[*_WINDOW_KEYS, k.N_EXPERT_SHARED, k.N_FF_SHEXP, k.WEIGHTS_NORM, k.GATING],
+    cache=_LISTED,
+    gating="by key",
+    constraints=[positive(k.N_SWA), equal(k.N_EXPERT_SHARED)],
+    recent=NEW,
+)
+LAGUNA = Architecture(
+    "laguna",
+    stack(
+        p.OUTPUT,
+        joined(_NORMED_ATTENTION, "attn_gate n_embd n_head|n_embd_q"),
+        p.after_dense(p.EXPERTS, p.ROUTER_BIAS, p.SIZED_OR_COUNTED_SHARED),
+        n_expert_shared=lambda w: w.number(k.N_EXPERT_SHARED, 1),
+    ),
+    keys=[k.RMS_EPSILON, k.N_FF_EXP, k.N_LAYER_DENSE],
+    cache=Cache(window=Window(every=4, full_first=True)),
+    gating="by default",
+    recent=NEW,
+)
+MAION_CODER = Architecture(
+    "maion-coder",
+    stack(p.UNTIED, _NORMED_ATTENTION, p.POST_NORMS, either("moe_step", p.LATENT_EXPERTS, p.DENSE)),
+    keys=[*_WINDOW_KEYS, k.MOE_STEP, k.MOE_LATENT],
+    cache=_LISTED,
+    full_rope=True,
+    constraints=[*map(positive, (k.MOE_STEP, k.MOE_LATENT, k.N_SWA)), each_layer(k.SWA_PATTERN)],
+    recent=NEW,
+)
+MAPLE = Architecture(
+    "maple",
+    stack(p.UNTIED, _NORMED_ATTENTION, p.EXPERTS),
+    keys=[*_WINDOW_KEYS, k.SWIGLU_CLAMP],
+    cache=_LISTED,
+    recent=NEW,
+)
+MELLUM = Architecture(
+    "mellum",
+    stack(p.UNTIED, _NORMED_ATTENTION, p.EXPERTS, when("nextn", p.NEXTN_INPUT, p.NEXTN_NORM)),
+    keys=[k.RMS_EPSILON, k.N_FF_EXP],
+    cache=Cache(window=Window(every=4)),
+    nextn="optional",
+    full_rope=True,
+    recent=NEW,
+)
+_VALUE_EXPERTS = (
+    "attn_v_gate n_embd n_value_expert, attn_v_gate.bias? n_value_expert, "
+    "attn_v_exps n_embd n_embd_v_gqa n_value_expert"
+)
+K2_HORIZON = Architecture(
+    "k2-horizon",
+    stack(
+        p.OUTPUT,
+        joined(p.NORMS, p.HEAD_NORMS.replace("_norm", "_norm?~"), optional(p.GATE)),
+        "attn_q n_embd n_embd_q, attn_k n_embd n_embd_k_gqa, attn_output n_embd_q n_embd",
+        either("routed*n_value_expert", _VALUE_EXPERTS, "attn_v n_embd n_embd_v_gqa"),
+        either(
+            "routed", joined(p.EXPERTS, p.ANY_ROUTER_BIAS, when("n_expert_shared", p.SIZED_OR_COUNTED_SHARED)), p.DENSE
+        ),
+        routed=lambda w: w.holds("n_expert !leading_dense"),
+    ),
+    more_keys=lambda hparams: [k.N_FF_EXP] if hparams.number(k.N_EXPERT) else [],
+    gating="by default",
+    recent=NEW,
+)
+ZAYA1 = Architecture(
+    "zaya1",
+    stack(
+        f"{p.OUTPUT}, {biased('res_scale_in')}",
+        joined(
+            p.NORMS, p.ATTENTION, biased("attn_resid_scale ffn_resid_scale"), each("attn_res_scale_hs ffn_res_scale_hs")
+        ),
+        with_biases("ssm_conv1d d_conv n_embd_q+n_embd_k_gqa"),
+        "cca_conv_grp n_embd_head_k n_embd_head_k n_head+n_head_kv d_conv, cca_conv_grp.bias n_embd_q+n_embd_k_gqa",
+        "cca_temp n_head_kv",
+        # The router is a small network, whose last choice skips the experts.
+        with_biases("ffn_gate_inp n_embd n_router, ffn_router_fc1 n_router n_router, ffn_router_fc2 n_router n_router"),
+        either("first", "ffn_router_eda? n_router", "ffn_router_eda n_router"),
+        "ffn_router_norm n_router, ffn_router_out n_router n_expert+1, exp_probs_b.bias n_expert+1",
+        p.fused_experts("n_ff_exp"),
+    ),
+    keys=[k.RMS_EPSILON, k.D_CONV, k.N_FF_EXP, "router_hidden_size"],
+    cache=Cache("beside", state_of="convolved Q and K", from_config=False),
+    constraints=[one_of(k.D_CONV, 2), one_of(k.N_HEAD_KV, 2), one_of(k.N_EXPERT_USED, 1)],
+    recent=NEW,
+    model_types=["zaya"],
 )

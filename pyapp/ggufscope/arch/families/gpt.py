@@ -7,8 +7,8 @@ from ggufscope.arch import parts as p
 from ggufscope.arch.constraints import limitation
 from ggufscope.arch.conversion import GATHER_QKV, transpose
 from ggufscope.arch.hparams import HParams
-from ggufscope.arch.parts import Tensors, biased, each, joined, optional, stack, when
-from ggufscope.arch.record import Architecture
+from ggufscope.arch.parts import Tensors, biased, each, joined, optional, stack
+from ggufscope.arch.record import Architecture, Rope
 from ggufscope.model import Finding
 
 _KEYS = [k.NORM_EPSILON]
@@ -20,15 +20,20 @@ _STARCODER2 = joined(p.BIASED_NORMS, p.NARROW, p.OUTPUT_BIAS, p.BIASED_FFN)
 
 GPT2 = Architecture(
     "gpt2",
-    stack(_POSITIONS, _GPT2),
+    stack(f"{_POSITIONS}, output.bias? n_vocab", _GPT2),
     keys=_KEYS,
-    later=["output.bias"],
+    recent=["output.bias"],
     checkpoint="plain",
     conversion=[transpose(r"\.(attn_qkv|attn_output|ffn_up|ffn_down)\.weight$")],  # its Conv1D matrices
     rewrites=[k.N_FF],
 )
 GPTNEOX = Architecture(
-    "gptneox", stack(p.BIASED_UNTIED, _GPT2), [*_KEYS, k.PARALLEL_RESIDUAL], checkpoint="plain", conversion=[GATHER_QKV]
+    "gptneox",
+    stack(p.BIASED_UNTIED, _GPT2),
+    [*_KEYS, k.PARALLEL_RESIDUAL],
+    checkpoint="plain",
+    conversion=[GATHER_QKV],
+    rope=Rope(partial=True),
 )
 BLOOM = Architecture(
     "bloom",
@@ -48,7 +53,13 @@ FALCON = Architecture(
 )
 STARCODER = Architecture("starcoder", stack(_POSITIONS, _GPT2), _KEYS)
 STARCODER2 = Architecture(
-    "starcoder2", stack(p.BIASED_OUTPUT, _STARCODER2), _KEYS, full_rope=True, checkpoint="plain", conversion=[]
+    "starcoder2",
+    stack(p.BIASED_OUTPUT, _STARCODER2),
+    _KEYS,
+    full_rope=True,
+    checkpoint="plain",
+    conversion=[],
+    rope=Rope(100_000),
 )
 CODESHELL = Architecture(
     "codeshell",
@@ -57,10 +68,9 @@ CODESHELL = Architecture(
     full_rope=True,
 )
 JAIS = Architecture("jais", stack(p.BIASED_UNTIED, _GPT2, "ffn_gate n_embd n_ff, ffn_gate.bias n_ff"), _KEYS)
-_QKV_BIASES = when("!fused_qkv", "attn_q.bias n_embd_q, attn_k.bias n_embd_k_gqa, attn_v.bias n_embd_v_gqa")
 JAIS2 = Architecture(
     "jais2",
-    stack(p.BIASED_OUTPUT, p.BIASED_NORMS, p.ATTENTION, _QKV_BIASES, p.OUTPUT_BIAS, p.BIASED_FFN),
+    stack(p.BIASED_OUTPUT, p.BIASED_NORMS, p.ATTENTION, p.OUTPUT_BIAS, p.BIASED_FFN),
     _KEYS,
     full_rope=True,
 )
@@ -70,6 +80,7 @@ STABLELM = Architecture(
     stack(p.BIASED_UNTIED, biased("attn_norm"), optional(f"{biased('ffn_norm')}, {p.HEAD_NORMS}"), p.NARROW, p.DENSE),
     keys=_KEYS,
     checkpoint="plain",
+    rope=Rope(partial=True),
 )
 
 

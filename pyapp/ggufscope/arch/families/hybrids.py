@@ -1,23 +1,13 @@
 """Mamba, and the families that mix attention with layers that carry a state."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 from ggufscope.arch import keys as k
 from ggufscope.arch import parts as p
-from ggufscope.arch.constraints import limitation
-from ggufscope.arch.conversion import NEGATIVE_EXP, PERMUTE_QK, add_one
-from ggufscope.arch.hparams import HParams
-from ggufscope.arch.parts import each, either, joined, stack, when
-from ggufscope.arch.record import Architecture, Cache, Window
-from ggufscope.model import Finding
-
-
-def _time_step_heads(hparams: HParams) -> Iterator[Finding]:
-    if (heads := hparams.number(k.DT_RANK)) != hparams.number(k.N_HEAD):
-        said = f"a mamba2 model unless {hparams.full(k.N_HEAD)} is {heads}"
-        yield from limitation(said, "Later builds do not need that.", fix=hparams.fix(k.N_HEAD, heads))
-
+from ggufscope.arch.caches import Cache, Window
+from ggufscope.arch.conversion import NEGATIVE_EXP, add_one
+from ggufscope.arch.parts import each, either, joined, optional, stack, when
+from ggufscope.arch.record import NEW, Architecture, Rope
 
 MAMBA = Architecture(
     "mamba",
@@ -34,7 +24,6 @@ MAMBA2 = replace(
     name="mamba2",
     tensors=stack(p.OUTPUT, p.NORM, p.MAMBA2),
     keys=k.MAMBA2,
-    limitation=_time_step_heads,
     model_types=[],
 )
 JAMBA = Architecture(
@@ -60,29 +49,8 @@ FALCON_H1 = Architecture(
     ),
     keys=k.MAMBA2,
     cache=Cache("beside"),
+    rope=Rope(100_000_000_000),
 )
-
-_SCALED = [k.RMS_EPSILON, k.LOGIT_SCALE]
-GRANITE = Architecture("granite", p.LLAMA, _SCALED, full_rope=True, checkpoint="plain", conversion=[PERMUTE_QK])
-GRANITEMOE = Architecture("granitemoe", p.LLAMA, _SCALED, checkpoint="plain", conversion=[PERMUTE_QK])
-GRANITEHYBRID = Architecture(
-    "granitehybrid",
-    stack(p.ROPED, p.NORMS, p.ATTENTION_OR_MAMBA2, p.LLAMA_FFN),
-    keys=k.MAMBA2,
-    cache=Cache("without KV heads"),
-    heads="optional",
-    model_types=["granitemoehybrid"],
-    conversion=[PERMUTE_QK, NEGATIVE_EXP],
-    rewrites=[k.N_CTX_TRAIN, k.N_FF],
-)
-
-
-def _pruned_experts(hparams: HParams) -> Iterator[Finding]:
-    routers = (tensor for name, tensor in hparams.model.tensors.items() if name.endswith(".ffn_gate_inp.weight"))
-    if short := next((router for router in routers if router.rows < hparams.number(k.N_EXPERT)), None):
-        said = f"a layer with fewer experts than {hparams.full(k.N_EXPERT)}"
-        yield from limitation(said, "Check the number, or use a later build.", tensor=short.name)
-
 
 NEMOTRON = Architecture(
     "nemotron",
@@ -90,30 +58,33 @@ NEMOTRON = Architecture(
     keys=[k.NORM_EPSILON],
     conversion=[add_one()],
     rewrites=[k.ROPE_SCALING],
+    rope=Rope(partial=True),
 )
 NEMOTRON_H = Architecture(
     "nemotron_h",
     stack(
         p.OUTPUT,
         p.NORM,
-        when("!n_ff", p.ATTENTION_OR_MAMBA2),
-        when("n_ff !n_expert", p.BIASABLE_FFN),
+        when("!nextn !n_ff", p.ATTENTION_OR_MAMBA2),
+        when("!nextn n_ff !n_expert", p.BIASABLE_FFN),
+        when("nextn", p.ATTENTION, p.ANY_OUTPUT_BIAS, "post_attention_norm n_embd", p.NEXTN_INPUT, p.NEXTN_NORM),
         when(
-            "n_ff n_expert",
+            "n_ff*n_expert+nextn",
             "ffn_gate_inp n_embd n_expert_kept, exp_probs_b.bias n_expert_kept",
             "ffn_up_exps moe_n_embd n_ff_exp n_expert_kept, ffn_down_exps n_ff_exp moe_n_embd n_expert_kept",
             "ffn_up_shexp n_embd n_ff_shexp, ffn_down_shexp n_ff_shexp n_embd",
-            "ffn_latent_down? n_embd moe_n_embd, ffn_latent_up? moe_n_embd n_embd",
+            optional(p.LATENT_PROJECTIONS),
         ),
+        n_expert_kept=lambda w: min(w["ffn_gate_inp:1"], w["n_expert"]) or w["n_expert"],  # a layer may be pruned
     ),
-    keys=k.MAMBA2,
+    keys=[k.NORM_EPSILON, k.D_CONV, k.D_INNER, k.D_STATE, k.DT_RANK, k.N_GROUP],
     cache=Cache("without KV heads or FFN", from_config=False),
-    nextn="skipped",
+    nextn="optional",
     heads="optional",
-    experts_differ_by_layer=True,
+    untied_from=2048,
     rewrites=[k.N_CTX_TRAIN],
 )
-NEMOTRON_H_MOE = replace(NEMOTRON_H, name="nemotron_h_moe", limitation=_pruned_experts, rewrites=[])
+NEMOTRON_H_MOE = replace(NEMOTRON_H, name="nemotron_h_moe", rewrites=[])
 
 _PLAMO_LAYER = joined(p.NORMS, each("post_attention_norm. post_ffw_norm."), p.FUSED_FFN)
 PLAMO = Architecture("plamo", stack(p.UNTIED, p.NORM, p.NARROW, p.DENSE), full_rope=True)
@@ -135,29 +106,42 @@ PLAMO2 = Architecture(
     uneven_heads=True,
 )
 PLAMO3 = Architecture(
-    "plamo3", stack(p.OUTPUT, _PLAMO_LAYER, p.FUSED_ATTENTION, p.QK_NORMS), cache=Cache(window=Window(every=8))
+    "plamo3",
+    stack(p.OUTPUT, _PLAMO_LAYER, p.FUSED_ATTENTION, p.QK_NORMS),
+    cache=Cache(window=Window(every=8)),
+    rope=Rope(1_000_000, base_swa=10_000),
 )
 
-_LFM2_OUTPUT = "token_embd_norm n_embd, output? n_embd n_vocab, dense_2? n_embd _, dense_2.bias? _"
-_CONVOLUTION = "shortconv.conv.weight l_cache n_embd, shortconv.in_proj.weight n_embd 3*n_embd"
-_LFM2_MIXER = either(
-    "n_head_kv", joined(p.NARROW, p.QK_NORMS), f"{_CONVOLUTION}, shortconv.out_proj.weight n_embd n_embd"
+_LFM2_OUTPUT = f"token_embd_norm n_embd, {p.PROJECTION}"
+_CONVOLUTION = (
+    "shortconv.conv.weight l_cache n_embd, shortconv.in_proj.weight n_embd 3*n_embd, "
+    "shortconv.out_proj.weight n_embd n_embd"
 )
+_LFM2_MIXER = either("n_head_kv", joined(p.NARROW, p.QK_NORMS), _CONVOLUTION)
 LFM2 = Architecture(
     "lfm2",
-    stack(_LFM2_OUTPUT, p.NORMS, _LFM2_MIXER, p.DENSE),
-    keys=[k.RMS_EPSILON, "shortconv.l_cache"],
-    cache=Cache("without KV heads", Window(every=0)),
+    stack(
+        joined(_LFM2_OUTPUT, either("n_layer_decision", p.DECISION_HEAD, "output? n_embd n_vocab")),
+        either("decides", p.DECISION_LAYER, joined(p.NORMS, _LFM2_MIXER, p.DENSE)),
+    ),
+    keys=[k.RMS_EPSILON, k.L_CACHE],
+    more_keys=lambda hparams: [k.NORM_EPSILON, k.N_TOKEN_TYPES] if hparams.number(k.N_LAYER_DECISION) else [],
+    cache=Cache(
+        "without KV heads",
+        Window(every=0, forced_layers=True),
+        unless=lambda hparams: hparams.number(k.N_LAYER_DECISION) > 0,
+    ),
     output_norm="token_embd_norm",
     heads="optional",
-    later=["lfm2.decision.block_count"],
+    recent=["cls.norm.bias"],
+    rope=Rope(1_000_000),
     checkpoint="plain",
     conversion=[],
     rewrites=[k.N_FF],
 )
 LFM2MOE = Architecture(
     "lfm2moe",
-    stack(_LFM2_OUTPUT, p.NORMS, _LFM2_MIXER, p.after_dense(p.EXPERTS, p.ROUTER_BIAS)),
+    stack(f"{_LFM2_OUTPUT}, output? n_embd n_vocab", p.NORMS, _LFM2_MIXER, p.after_dense(p.EXPERTS, p.ROUTER_BIAS)),
     keys=[*LFM2.keys, k.N_FF_EXP, k.GATING],
     cache=Cache("without KV heads"),
     output_norm="token_embd_norm",
@@ -165,4 +149,20 @@ LFM2MOE = Architecture(
     gating="by key",
     conversion=[],
     rewrites=[k.N_FF],
+    rope=Rope(1_000_000),
+)
+LFM3 = Architecture(
+    "lfm3",
+    stack(
+        joined(p.OUTPUT, when("has_full_attention", "rope_freqs n_embd_head_k/2")),
+        joined(p.NORMS, when("@post_attention_norm+@post_ffw_norm", p.POST_NORMS), p.DENSE),
+        either("n_head_kv", joined(p.ATTENTION, p.QK_NORMS, p.HEAD_GATE), _CONVOLUTION),
+        has_full_attention=lambda w: any(layer.holds("n_head_kv !sliding") for layer in w.in_each_layer()),
+    ),
+    keys=[k.RMS_EPSILON, k.L_CACHE, *k.WINDOW, k.ROPE_BASE_SWA],
+    cache=Cache("without KV heads", Window(every=None), unless=lambda hparams: hparams.get(k.CAUSAL) is False),
+    heads="optional",
+    recent=NEW,
+    rope=Rope(1_000_000),
+    model_types=["lfm3_vl"],
 )

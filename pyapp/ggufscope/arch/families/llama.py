@@ -3,14 +3,22 @@
 from ggufscope.arch import conversion
 from ggufscope.arch import keys as k
 from ggufscope.arch import parts as p
+from ggufscope.arch.caches import Cache, Indexer, Window
 from ggufscope.arch.conversion import PERMUTE_QK
-from ggufscope.arch.parts import either, joined, stack, when
-from ggufscope.arch.record import Architecture, Cache, Window
+from ggufscope.arch.parts import either, joined, stack, when, with_biases
+from ggufscope.arch.record import NEW, Architecture, Rope
 
 LLAMA = Architecture(
-    "llama", p.LLAMA, full_rope=True, model_types=["mistral", "mixtral"], checkpoint="uniform", conversion=[PERMUTE_QK]
+    "llama",
+    p.LLAMA,
+    full_rope=True,
+    model_types=["mistral", "mixtral"],
+    checkpoint="uniform",
+    conversion=[PERMUTE_QK],
+    rope=Rope(500_000, context=8192, pre="llama-bpe"),
+    untied_from=4096,
 )
-LLAMA_EMBED = Architecture("llama-embed", p.LLAMA, cache=None, full_rope=True, conversion=[PERMUTE_QK])
+LLAMA_EMBED = Architecture("llama-embed", p.LLAMA, full_rope=True, conversion=[PERMUTE_QK])
 LLAMA4 = Architecture(
     "llama4",
     stack(p.ROPED, p.NORMS, p.ATTENTION, either("moe_step", joined(p.EXPERTS, p.ONE_SHARED), p.DENSE)),
@@ -19,14 +27,44 @@ LLAMA4 = Architecture(
     full_rope=True,
     conversion=[conversion.TRANSPOSE_EXPERTS],
     rewrites=[k.N_CTX_TRAIN, k.N_FF],
+    rope=Rope(500_000),
+    untied_from=4096,
 )
 MISTRAL3 = Architecture(
     "mistral3",
-    p.LLAMA,
+    stack(
+        p.ANY_ROPE,
+        joined(p.LLAMA_LAYER, p.LLAMA_FFN),
+        when("@ffn_norm_ada_down", "ffn_norm_ada_down n_embd _, ffn_norm_ada_up ffn_norm_ada_down:1 n_embd"),
+    ),
     full_rope=True,
-    later=["blk.0.ffn_norm_ada_down.weight"],
+    recent=["blk.*.ffn_norm_ada_down.weight"],
+    rope=Rope(1_000_000),
+    untied_from=4096,
+    model_types=["ministral3"],
     checkpoint="plain",
     conversion=[PERMUTE_QK],
+)
+MISTRAL_LARGE4 = Architecture(
+    "mistral-large4",
+    stack(
+        f"{p.UNTIED}, rope_freqs n_rot/2",
+        joined(
+            p.NORMS, p.LATENT_QUERY, with_biases("attn_ssmax n_head"), "attn_output n_head*n_embd_head_v_mla n_embd"
+        ),
+        "attn_k_b n_embd_head_k_mla-rotated*n_rot n_lora_kv n_head, attn_v_b n_lora_kv n_embd_head_v_mla n_head",
+        when("has_kv", "attn_kv_a_mqa n_embd n_lora_kv+rotated*n_rot, attn_kv_a_norm n_lora_kv"),
+        when("indexed", p.INDEXER.replace("n_lora_q", "n_embd")),
+        when("indexed", with_biases("indexer.q_norm n_embd, indexer.ssmax indexer_n_head")),
+        p.after_dense(p.EXPERTS, p.COUNTED_SHARED),
+        rotated=lambda w: bool(w.number(k.ROPE_PATTERN, 1)),
+        has_kv=lambda w: w.number(k.KV_SOURCES, w.layer) == w.layer,
+    ),
+    keys=[*k.EXPERTS, k.NORM_EPSILON, k.GATING, *k.MLA, *k.INDEXER],
+    cache=Cache(indexer=Indexer(rotated=True), from_config=False),
+    uneven_heads=True,
+    gating="by key",
+    recent=NEW,
 )
 DECI = Architecture(
     "deci",
@@ -48,6 +86,7 @@ SMOLLM3 = Architecture(
     full_rope=True,
     checkpoint="uniform",
     conversion=[PERMUTE_QK],
+    rope=Rope(5_000_000),
 )
 ARCEE = Architecture("arcee", stack(p.ROPED, p.NORMS, p.ATTENTION, p.UNGATED), full_rope=True, conversion=[PERMUTE_QK])
 MINICPM = Architecture("minicpm", p.LLAMA, conversion=[PERMUTE_QK])
@@ -56,5 +95,10 @@ _UNTIED = stack(p.UNTIED, p.NORMS, p.NARROW, p.DENSE)
 BAICHUAN = Architecture("baichuan", _UNTIED, full_rope=True, conversion=[PERMUTE_QK])
 XVERSE = Architecture("xverse", _UNTIED, full_rope=True, conversion=[PERMUTE_QK])
 INTERNLM2 = Architecture(
-    "internlm2", _UNTIED, full_rope=True, conversion=[PERMUTE_QK], interleaved={"attn_qkv": k.N_HEAD_KV}
+    "internlm2",
+    _UNTIED,
+    full_rope=True,
+    conversion=[PERMUTE_QK],
+    interleaved={"attn_qkv": k.N_HEAD_KV},
+    rope=Rope(1_000_000),
 )

@@ -1,0 +1,167 @@
+"""Qwen3-Next and its successors, most of whose layers use the gated delta rule."""
+
+from dataclasses import replace
+
+from ggufscope.arch import conversion
+from ggufscope.arch import keys as k
+from ggufscope.arch import parts as p
+from ggufscope.arch.caches import NO_CACHE, Cache, Indexer
+from ggufscope.arch.constraints import equal, positive
+from ggufscope.arch.conversion import NEGATIVE_EXP, add_one
+from ggufscope.arch.parts import Parts, Tensors, each, either, joined, optional, stack, when, with_biases
+from ggufscope.arch.record import NEW, Architecture, Rope
+
+_INPUT, _RATES = (
+    "attn_qkv n_embd 2*key_dim+value_dim, attn_gate n_embd value_dim",
+    each("ssm_beta ssm_alpha", "n_embd dt_rank"),
+)
+_FUSABLE_INPUT = joined(
+    either("@attn_qkv_gate", "attn_qkv_gate n_embd 2*key_dim+2*value_dim", _INPUT),
+    either("@ssm_beta_alpha", "ssm_beta_alpha n_embd 2*dt_rank", _RATES),
+)
+_MIXER = either(
+    "recurrent",
+    "ssm_conv1d d_conv 2*key_dim+value_dim, ssm_dt.bias dt_rank, ssm_a. dt_rank, ssm_norm d_state, "
+    "ssm_out value_dim n_embd",
+    joined(p.attention("2*n_embd_q"), p.QK_NORMS),
+)
+_EXPERTS = joined(p.FUSABLE_EXPERTS, p.GATED_SHARED)
+_ADD_ONE = add_one(r"(?<!ssm_)norm\.weight$")
+_VALUE_WIDTH = equal(k.D_INNER, k.D_STATE, k.DT_RANK)
+_ROPE = Rope(10_000_000, partial=True)
+
+QWEN3NEXT = Architecture(
+    "qwen3next",
+    stack(
+        p.OUTPUT,
+        joined(p.ATTENTION_NORMS, _MIXER, when("recurrent", "ssm_ba n_embd 2*dt_rank")),
+        when("recurrent @ssm_in", "ssm_in n_embd 2*key_dim+2*value_dim", optional(_INPUT)),
+        when("recurrent !@ssm_in", _INPUT),
+        _EXPERTS,
+        p.NEXTN,
+    ),
+    keys=k.MAMBA2,
+    cache=Cache("interval"),
+    nextn="optional",
+    constraints=[_VALUE_WIDTH],
+    rope=_ROPE,
+    untied_from=2048,
+    checkpoint="plain",
+    conversion=[_ADD_ONE, NEGATIVE_EXP],
+)
+_QWEN35_OUTPUT = f"{p.OUTPUT}, cls.output.weight? n_embd n_embd_out, cls.output.bias? n_embd_out"
+_QWEN35 = joined(p.ATTENTION_NORMS, _MIXER, when("recurrent", _FUSABLE_INPUT), p.DENSE, p.NEXTN)
+QWEN35 = Architecture(
+    "qwen35",
+    stack(_QWEN35_OUTPUT, _QWEN35),
+    keys=[*k.MAMBA2, k.ROPE_SECTIONS],
+    cache=Cache("interval"),
+    nextn="optional",
+    constraints=[_VALUE_WIDTH],
+    recent=["blk.*.attn_qkv_gate.weight", "blk.*.ssm_beta_alpha.weight", "cls.output.weight"],
+    rope=_ROPE,
+    untied_from=4096,
+    checkpoint="plain",
+    conversion=[_ADD_ONE, conversion.TILE_VALUE_HEADS, NEGATIVE_EXP],
+)
+QWEN35MOE = replace(
+    QWEN35,
+    name="qwen35moe",
+    tensors=stack(p.OUTPUT, p.ATTENTION_NORMS, _MIXER, when("recurrent", _INPUT, _RATES), _EXPERTS, p.NEXTN),
+    recent=[],
+    untied_from=2048,
+    checkpoint=None,
+)
+CLOVER_MOE = Architecture(
+    "clover_moe",
+    stack(
+        p.OUTPUT,
+        joined(p.ATTENTION_NORMS, _MIXER, when("recurrent", _INPUT, _RATES)),
+        joined(p.FUSABLE_EXPERTS, when("n_expert_shared", p.GATED_SHARED)),
+    ),
+    keys=[*k.MAMBA2, k.N_FF_EXP, k.N_EXPERT_SHARED],
+    more_keys=lambda hparams: [
+        *([k.N_FF_SHEXP] if hparams.number(k.N_EXPERT_SHARED) else []),
+        *([] if hparams.has(k.RECURRENT_LAYERS) else [k.INTERVAL]),
+    ],
+    cache=Cache("interval"),
+    constraints=[_VALUE_WIDTH],
+    recent=NEW,
+)
+
+# Qwen3.5 with a small decoder that picks among options. Only its tensors give that decoder's sizes.
+_WIDTH, _INNER = "decision.proj_memory:1", "dec.blk.0.ffn_up:1"
+
+
+def _attention(name: str) -> str:
+    return with_biases(f"{name}_norm {_WIDTH}, {each('q k v o', f'{_WIDTH} {_WIDTH}', f'{name}_')}")
+
+
+_DECISION_HEAD = joined(
+    with_biases(f"decision.hidden_norm n_embd, decision.scorer 4*{_WIDTH} {_WIDTH}, decision.scorer_out {_WIDTH} 1"),
+    with_biases(each("option_summary_norm field_norm option_norm", _WIDTH, "decision.")),
+    *(
+        f"decision.proj_{name}.weight n_embd {_WIDTH}"
+        for name in ("memory", "question", "option_question", "global", "option_context", "option_lexical")
+    ),
+    f"decision.scales. 3, token_types {_WIDTH} 3",
+)
+_DECISION_LAYER = joined(
+    either("routes", with_biases(f"cross_attn_norm_kv {_WIDTH}"), _attention("attn")),
+    _attention("cross_attn"),
+    with_biases(f"ffn_norm {_WIDTH}, ffn_up {_WIDTH} {_INNER}, ffn_down {_INNER} {_WIDTH}"),
+)
+CLEF = Architecture(
+    "clef",
+    Tensors(
+        joined("token_embd n_embd n_vocab", _QWEN35_OUTPUT, _DECISION_HEAD),
+        {"blk": _QWEN35, "dec.blk": _DECISION_LAYER},
+        depths={"dec.blk": "n_layer_routing+n_layer_decision"},
+        words={"routes": lambda w: w.layer < w["n_layer_routing"], "n_embd_out": lambda _: 1},
+    ),
+    keys=[*QWEN35.keys, k.NORM_EPSILON, k.N_LAYER_DECISION, "decision.routing_block_count", "decision.head_count"],
+    task="decide",
+    cache=NO_CACHE,
+    nextn="optional",
+    constraints=[_VALUE_WIDTH, positive("decision.head_count")],
+    recent=NEW,
+    rope=_ROPE,
+)
+
+
+def _stream_gate(name: str) -> str:
+    return f"{name}_norm.weight~ n_embd hc, {name}_up.weight hc_low_rank hc_dim"
+
+
+def _streams(name: str) -> Parts:
+    apart = f"{name}_down hc_dim hc_low_rank, {name}_inject hc_dim hc"
+    return joined(
+        _stream_gate(name), either(f"@{name}_down_inject", f"{name}_down_inject hc_dim hc_low_rank+hc", apart)
+    )
+
+
+QWEN4EXP = Architecture(
+    "qwen4exp",
+    stack(
+        joined(
+            "output? n_embd n_vocab",
+            when("!nextn_only", _stream_gate("output_hc"), "output_hc_down hc_dim hc_low_rank"),
+            when("nextn_only", optional(f"{_stream_gate('output_hc')}, output_hc_down hc_dim hc_low_rank")),
+            when("n_ple_layers", "per_layer_token_embd n_embd_per_layer n_ple_rows, per_layer_token_embd.scale? 1"),
+        ),
+        joined(_streams("hc_attn"), _streams("hc_ffn"), _MIXER, either("recurrent", _FUSABLE_INPUT, p.BLOCK_INDEXER)),
+        when("ple", "ple_key n_embd hc_dim, ple_value n_embd n_embd, ple_conv1d ple_conv_kernel hc_dim"),
+        when("ple", each("key~ query~ conv~", "n_embd hc", "ple_norm_")),
+        _EXPERTS,
+        when("nextn", p.NEXTN_INPUT, "nextn.hnorm.weight~ n_embd hc", _stream_gate("nextn.hc_head")),
+        when("nextn", "nextn.hc_head_down.weight hc_dim hc_low_rank"),
+        nextn_only=lambda w: w.holds("n_layer_nextn !@hc_attn_norm"),
+    ),
+    keys=[*QWEN35.keys, k.N_STREAM, "hyper_connection.low_rank", *k.INDEXER],
+    more_keys=lambda hparams: [*k.PLE, "ple.conv_kernel", "ple.eos_token_id"] if hparams.get(k.PLE_LAYERS) else [],
+    cache=Cache("interval", indexer=Indexer(forced_layers=True, pooled_rows=2), from_config=False),
+    nextn="optional",
+    constraints=[_VALUE_WIDTH, *map(positive, k.INDEXER)],
+    recent=NEW,
+    rope=_ROPE,
+)

@@ -1,0 +1,145 @@
+"""Small models that draft tokens for a larger one from its hidden states, and may borrow its tables."""
+
+from collections.abc import Iterator
+
+from ggufscope.arch import constraints
+from ggufscope.arch import keys as k
+from ggufscope.arch import parts as p
+from ggufscope.arch.families.deepseek import V4_KEYS, V4_LAYER
+from ggufscope.arch.hparams import HParams
+from ggufscope.arch.parts import Parts, Tensors, each, either, joined, optional, when, with_biases
+from ggufscope.arch.record import NEW, Architecture
+from ggufscope.arch.words import Words
+
+# With d2t, a draft scores only some of the tokens.
+_OUTPUT = joined(p.TIED, either("@d2t", "d2t. _, output? n_embd d2t:0", "output? n_embd n_vocab"))
+
+
+def _n_target_layers(words: Words) -> int:
+    return len(words.items_of(k.TARGET_LAYERS))
+
+
+def _three_targets(hparams: HParams) -> Iterator[constraints.Violation]:
+    if _n_target_layers(Words(hparams)) != 3:
+        yield constraints.Violation(k.TARGET_LAYERS, "but must list three layers")
+
+
+EAGLE3 = Architecture(
+    "eagle3",
+    Tensors(
+        joined(
+            _OUTPUT,
+            "token_embd? n_embd _, rope_freqs? n_rot/2, fc 3*n_embd_target n_embd",
+            when("norm_before_fc", "enc.output_norm.weight 3*n_embd_target"),
+        ),
+        {
+            "blk": joined(
+                f"{p.NORMS}, attn_norm_2 n_embd, attn_output n_embd_q n_embd, {p.DENSE}",
+                "attn_q 2*n_embd n_embd_q, attn_k 2*n_embd n_embd_k_gqa, attn_v 2*n_embd n_embd_v_gqa",
+            )
+        },
+    ),
+    keys=[k.RMS_EPSILON, k.TARGET_LAYERS, "target_hidden_size"],
+    spec_type="draft-eagle3",
+    cache=None,
+    constraints=[_three_targets],
+    recent=NEW,
+)
+
+# DFlash drafts a block of tokens at once. One of three heads may then make them fit together.
+_RANK = "markov_w1:0"
+_MARKOV_HEAD = joined(
+    "markov_w1 _ n_vocab, markov_w2.scale? 1",
+    either("@d2t", f"markov_w2 {_RANK} d2t:0", f"markov_w2 {_RANK} n_vocab"),
+    optional(with_biases(f"conf_proj n_embd+{_RANK} 1")),
+    when("@joint_proj", with_biases(f"joint_proj n_embd+2*{_RANK} 3*{_RANK}")),
+)
+_SELECTOR = (
+    f"{each('predecessor successor', 'selector_rank n_vocab', 'selector_')}, selector_hidden n_embd selector_rank"
+)
+_CONVOLUTIONS = [
+    f"{name}_conv_base. n_embd conv_kernel_size 2, {name}_conv_proj n_embd 2*conv_kernel_size*n_embd/conv_group_size"
+    for name in ("attn", "ffn")
+]
+_HIDDEN, _MLP = "lilicorr_hidden_size", "lilicorr_mlp_hidden_size"
+_CANDIDATES = "block_size*lilicorr_candidate_topk-lilicorr_candidate_topk"
+
+
+def _scalable(part: str) -> Parts:
+    return joined(with_biases(part), *(f"{entry.split()[0]}.scale? 1" for entry in part.split(",")))
+
+
+_LILICORR = joined(
+    when(f"n_embd-{_HIDDEN}", _scalable(f"lilicorr.token_proj n_embd {_HIDDEN}")),
+    _scalable(each("pass_hidden_proj context_proj", f"n_embd {_HIDDEN}", "lilicorr.")),
+    f"lilicorr.slot_embedding.weight {_HIDDEN} block_size-1",
+    f"lilicorr.rank_embedding.weight {_HIDDEN} lilicorr_candidate_topk",
+    f"lilicorr.attention_bias.bias {_CANDIDATES} {_CANDIDATES} lilicorr_num_heads",
+    each("output_norm.weight anchor_norm.weight", _HIDDEN, "lilicorr."),
+    with_biases(f"lilicorr.factor_input_proj 3*{_HIDDEN} {_HIDDEN}"),
+    with_biases(each("out_head in_head anchor_out_head", f"{_HIDDEN} lilicorr_factor_dim", "lilicorr.")),
+)
+# Its layers are numbered on from the draft's own, and then comes one that reads five features.
+_LILICORR_LAYER = either(
+    "features",
+    with_biases(f"ffn_norm 5, ffn_up 5 {_HIDDEN}, ffn_down {_HIDDEN} {_HIDDEN}"),
+    joined(
+        each("attn_norm ffn_norm", _HIDDEN),
+        with_biases(f"attn_output {_HIDDEN} {_HIDDEN}, ffn_up {_HIDDEN} {_MLP}, ffn_down {_MLP} {_HIDDEN}"),
+    ),
+)
+_BACKBONE = joined(
+    when("hc", V4_LAYER, p.ROUTER_BIAS),
+    when("!hc n_lora_kv", p.NORMS, p.LATENT, p.LATENT_QUERY, p.ABSORBED, p.DENSE),
+    when(
+        "!hc !n_lora_kv",
+        joined(p.NORMS, p.SPLIT_ATTENTION, p.QK_NORMS, p.DENSE),
+        optional(f"attn_v n_embd n_embd_v_gqa, {p.POST_NORMS}, {p.SINKS}, layer_output_scale 1"),
+    ),
+    when("@selector_hidden+lilicorr conv_kernel_size conv_group_size", *_CONVOLUTIONS),
+)
+
+
+def _dflash_keys(hparams: HParams) -> list[str]:
+    words = Words(hparams)
+    backbone = (
+        V4_KEYS if words["hc"] else [*k.MLA, k.N_SWA] if words["n_lora_kv"] else k.WINDOW if words["n_swa"] else []
+    )
+    return [*backbone, *(k.LILICORR if words["lilicorr"] else ())]
+
+
+DFLASH = Architecture(
+    "dflash",
+    Tensors(
+        joined(
+            _OUTPUT,
+            "token_embd? n_embd n_vocab, enc.output_norm.weight n_embd",
+            "fc n_target_layers*n_embd n_embd, fc.scale? 1, fc.input_scale? 1",
+            either("@markov_w1", _MARKOV_HEAD, when("@selector_hidden", _SELECTOR)),
+            when("lilicorr", _LILICORR),
+            when("hc !hc_single_pass", p.STREAMS_OUTPUT),
+            when("!hc", either("n_lora_kv", "mask_embd n_embd block_size-1", "rope_freqs? n_embd_head_k/2")),
+        ),
+        {
+            "blk": either("corrects", _LILICORR_LAYER, _BACKBONE),
+            "lilicorr.layers": joined(with_biases(f"attn.in_proj {_HIDDEN} 3*{_HIDDEN}")),
+        },
+        depths={
+            "blk": "n_layer+lilicorr*lilicorr_num_layers+lilicorr",
+            "lilicorr.layers": "lilicorr*lilicorr_num_layers",
+        },
+        words={
+            "n_target_layers": _n_target_layers,
+            "lilicorr": lambda w: w.holds(f"{_HIDDEN} !@markov_w1 !@selector_hidden"),
+            "corrects": lambda w: w.layer >= w["n_layer"],
+            "features": lambda w: w.layer == w["n_layer"] + w["lilicorr_num_layers"],
+        },
+    ),
+    keys=[k.RMS_EPSILON, k.TARGET_LAYERS],
+    more_keys=_dflash_keys,
+    spec_type="draft-dflash",
+    cache=None,
+    uneven_heads=True,
+    recent=NEW,
+    model_types=["muse_glimmer_assistant"],
+)

@@ -1,0 +1,60 @@
+"""Hunyuan."""
+
+from ggufscope.arch import constraints
+from ggufscope.arch import keys as k
+from ggufscope.arch import parts as p
+from ggufscope.arch.caches import Cache, Indexer
+from ggufscope.arch.parts import either, joined, optional, stack, when
+from ggufscope.arch.record import NEW, Architecture, Rope
+
+_QK_NORMED = stack(p.OUTPUT, p.NORMS, p.ATTENTION, p.QK_NORMS, p.DENSE)
+HUNYUAN_DENSE = Architecture(
+    "hunyuan-dense",
+    _QK_NORMED,
+    one_expert_is_dense=True,
+    conversion=[],
+    rewrites=[k.ROPE_BASE],
+    model_types=["hunyuan_v1_dense"],
+)
+HUNYUAN_VL = Architecture("hunyuan_vl", _QK_NORMED, full_rope=True, one_expert_is_dense=True)
+HUNYUAN_MOE = Architecture(
+    "hunyuan-moe",
+    stack(p.OUTPUT, p.NORMS, p.ATTENTION, p.QK_NORMS, p.WIDE_EXPERTS, p.SHARED),
+    keys=[k.RMS_EPSILON, k.N_FF_EXP],
+    full_rope=True,
+    one_expert_is_dense=True,
+    rewrites=[k.ROPE_BASE],
+    model_types=["hunyuan_v1_moe"],
+)
+HY_V3 = Architecture(
+    "hy_v3",
+    stack(
+        p.OUTPUT,
+        joined(p.NORMS, p.ATTENTION, p.QK_NORMS, "exp_probs_b.? n_expert"),
+        either("router", joined(p.FUSABLE_EXPERTS, p.SHARED, optional(p.DENSE)), joined(p.DENSE, optional(p.SHARED))),
+        p.NEXTN,
+        n_ff_shexp=lambda w: w["has_n_ff_shexp"] or w["n_ff_exp"],
+    ),
+    keys=[k.RMS_EPSILON, k.N_FF_EXP],
+    nextn="optional",
+    full_rope=True,
+    gating="by default",
+    recent=NEW,
+    rope=Rope(11_158_840),
+)
+HY_V4 = Architecture(
+    "hy_v4",
+    stack(
+        f"{p.UNTIED}, {p.STREAMS_OUTPUT}",
+        joined(p.NORMS, p.LATENT, p.LOW_RANK_QUERY, p.ABSORBED, p.SINKS, "attn_gate n_embd n_head*n_embd_head_v_mla"),
+        when("indexer_top_k indexed", p.INDEXER),
+        *(f"hc_{block}_fn hc_dim 2*hc, hc_{block}_base 2*hc, hc_{block}_scale 2" for block in ("attn", "ffn")),
+        p.after_dense(p.EXPERTS, p.ANY_ROUTER_BIAS, p.COUNTED_SHARED),
+    ),
+    keys=[*k.EXPERTS, k.N_LORA_Q, *k.MLA, k.N_STREAM, "hyper_connection.epsilon", "hyper_connection.magnitude"],
+    cache=Cache(indexer=Indexer(lambda _hparams, _layer: False), from_config=False),
+    uneven_heads=True,
+    gating="by key",
+    constraints=[constraints.latent],
+    recent=NEW,
+)

@@ -1,0 +1,106 @@
+"""Models that make speech, and the parts of such systems."""
+
+from ggufscope.arch import keys as k
+from ggufscope.arch import parts as p
+from ggufscope.arch.caches import NO_CACHE, Cache
+from ggufscope.arch.parts import Tensors, biased, each, joined, stack, when, with_biases
+from ggufscope.arch.record import NEW, Architecture
+
+_LAYER_NORMS = [k.NORM_EPSILON]
+_BIASED_TIED = biased("output_norm")
+
+POCKETTTS = Architecture(
+    "pockettts",
+    stack(_BIASED_TIED, p.BIASED_NORMS, p.NARROW, p.UNGATED),
+    _LAYER_NORMS,
+    task="speak",
+    full_rope=True,
+    recent=NEW,
+)
+MOSHI = Architecture(
+    "moshi",
+    stack(f"{p.TIED}, output n_embd n_vocab_out", p.NORMS, p.NARROW, p.DENSE),
+    keys=[k.RMS_EPSILON, k.N_SWA],
+    task="speak",
+    full_rope=True,
+    recent=NEW,
+)
+ZONOS3 = Architecture(
+    "zonos3",
+    stack(
+        f"{p.TIED}, output_res_score n_embd",
+        each("attn_norm ffn_norm attn_res_score ffn_res_score"),
+        when(
+            "recurrent",
+            "attn_qkv n_embd 3*d_inner, attn_gate n_embd d_inner, ssm_conv1d d_conv 3*d_inner, ssm_out d_inner n_embd",
+            each("ssm_alpha ssm_beta", "n_embd dt_rank"),
+            "ssm_dt.bias dt_rank, ssm_a. dt_rank, ssm_norm d_state",
+        ),
+        when("!recurrent", p.ATTENTION, p.HEAD_GATE, "attn_q_norm n_embd_head_k n_head"),
+        p.after_dense(p.LATENT_EXPERTS, p.ROUTER_BIAS),
+    ),
+    keys=[*k.MAMBA2, k.N_LAYER_DENSE, k.N_FF_EXP, k.MOE_LATENT],
+    more_keys=lambda hparams: [] if hparams.has(k.RECURRENT_LAYERS) else [k.INTERVAL],
+    task="speak",
+    cache=Cache("interval", interval=None, from_config=False),
+    recent=NEW,
+)
+TINY_VOCA = Architecture(
+    "tiny-voca",
+    stack(_BIASED_TIED, p.BIASED_NORMS, p.NARROW, p.OUTPUT_BIAS, with_biases("ssm_conv1d 7 n_embd"), p.BIASED_FFN),
+    _LAYER_NORMS,
+    task="speak",
+    cache=NO_CACHE,
+    recent=NEW,
+)
+KOKORO = Architecture(
+    "kokoro",
+    stack(
+        joined(
+            "position_embd _ n_ctx_train",
+            with_biases("token_embd_norm position_embd:0, token_embd_proj position_embd:0 n_embd"),
+        ),
+        joined(p.NARROW, p.OUTPUT_BIAS, biased("attn_output_norm layer_output_norm"), p.BIASED_FFN),
+        depth="1",  # which runs block_count times
+    ),
+    _LAYER_NORMS,
+    task="speak",
+    cache=NO_CACHE,
+    recent=NEW,
+)
+
+
+def _posnet(names: str, sizes: str) -> str:
+    return f"{each(names, sizes)}, {each(' '.join(f'{name}.bias' for name in names.split()), '1 n_embd_posnet')}"
+
+
+WAVTOKENIZER = Architecture(
+    "wavtokenizer-dec",
+    Tensors(
+        joined(
+            "token_embd n_features n_vocab",
+            _posnet("conv1d", "7 n_features n_embd_posnet"),
+            with_biases("token_embd_norm n_embd_posnet, output_norm n_embd_convnext, output n_embd_convnext n_embd"),
+        ),
+        {
+            "posnet": joined(
+                when("!attends !last", _posnet("norm1 norm2", "1 n_embd_posnet")),
+                when("!attends !last", _posnet("conv1 conv2", "3 n_embd_posnet n_embd_posnet")),
+                when("attends", _posnet("attn_q attn_k attn_v attn_output", "1 n_embd_posnet n_embd_posnet")),
+                when("attends+last", _posnet("attn_norm", "1 n_embd_posnet")),
+            ),
+            "convnext": joined(
+                "dw 7 1 n_embd_convnext, dw.bias 1 n_embd_convnext, gamma n_embd_convnext",
+                with_biases("norm n_embd_convnext, pw1 n_embd_convnext n_ff, pw2 n_ff n_embd_convnext"),
+            ),
+        },
+        depths={"posnet": "n_layer_posnet", "convnext": "n_layer_convnext"},
+        words={"attends": lambda w: w.layer == 2, "last": lambda w: w.layer == 5},
+    ),
+    keys=[
+        *("attention.group_norm_epsilon", "attention.group_norm_groups", k.NORM_EPSILON, "features_length"),
+        *(f"{name}.{key}" for name in ("posnet", "convnext") for key in (k.N_EMBD, k.N_LAYER)),
+    ],
+    cache=None,
+    heads="unused",
+)
