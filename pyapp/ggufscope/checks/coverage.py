@@ -1,7 +1,7 @@
 """How much of each part of a model the rules and the scans have covered."""
 
 from ggufscope.arch.registry import architecture_name
-from ggufscope.checks import checkpoint, expected, template
+from ggufscope.checks import checkpoint, expected, projector, template
 from ggufscope.checks.examined import Coverage, FileHash, HashCoverage, State, WeightsCoverage
 from ggufscope.checks.expected import is_foreign
 from ggufscope.checks.rule import Subject, gguf_base
@@ -12,7 +12,7 @@ from ggufscope.model import Model
 from ggufscope.text import plural, printable, quoted, size_text, some
 from ggufscope.tokenizer.checkpoint import files
 
-_ADD_ONS = ("projector", "adapter", "control vector", "imatrix")
+_ADD_ONS = ("adapter", "control vector", "imatrix")
 
 
 def _unread_headers(model: Model) -> str:
@@ -26,6 +26,8 @@ def _unread_headers(model: Model) -> str:
 def _held_against(subject: Subject) -> tuple[State, str]:
     """What the header was held against, apart from its format."""
     model, name = subject.model, architecture_name(subject.model)
+    if subject.kind == "projector" and model.format == "gguf":
+        return projector.held_against(subject)
     if subject.kind in _ADD_ONS and model.format != "safetensors":
         if base := gguf_base(subject):
             return "checked", f" and {base.name}."
