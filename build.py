@@ -5,6 +5,7 @@ python build.py serve [MODEL...]     build, then open it; takes the options of `
 python build.py space [OWNER/NAME]   build, lay out a static Space in dist/space, and upload it if it is named
 python build.py test [ARGS...]       lint, type checks, unit tests and browser tests; ARGS go to pytest
 python build.py bench [PART...]      the benchmarks; they need llama.cpp to make their files
+python build.py upstream SOURCE      list what a llama.cpp source tree has that we lack; exits 1 if there is any
 python build.py lint                 lint and type checks alone
 python build.py format               format all code
 """
@@ -28,7 +29,8 @@ def main() -> int:
         print(__doc__)
         return 0 if name in ("-h", "--help") else 2
     try:
-        environment.require_node()
+        if name != "upstream":
+            environment.require_node()
         if not environment.is_active():
             command = [str(environment.prepare()), str(Path(__file__).resolve()), name, *arguments]
             if os.name == "posix":

@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Callable
+from pathlib import Path
 
 from sitebuild.environment import NODE_MODULES, ROOT, SCRIPTS, WEB, BuildError, install_npm_packages, note, run
 
@@ -41,6 +42,16 @@ def space(arguments: list[str]) -> None:
     note(
         f"The Space is at {space.upload(folder, arguments[0])}" if arguments else "The Space is laid out in dist/space"
     )
+
+
+def upstream(arguments: list[str]) -> None:
+    from sitebuild import upstream
+
+    if len(arguments) != 1:
+        raise BuildError("Name the folder of llama.cpp's source, as in: python build.py upstream ../llama.cpp")
+    tables = upstream.tables_of(Path(arguments[0]))
+    print(*upstream.report(tables), sep="\n")
+    sys.exit(any(table.lacking for table in tables))
 
 
 def lint(_: list[str]) -> None:
@@ -91,6 +102,7 @@ TASKS: dict[str, Callable[[list[str]], None]] = {
     "space": space,
     "test": test,
     "bench": bench,
+    "upstream": upstream,
     "lint": lint,
     "format": format_code,
 }
