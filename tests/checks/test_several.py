@@ -1,6 +1,7 @@
 """`check` of several models, a folder or a repo, and where the quants of one model disagree."""
 
 import gc
+import re
 import shutil
 import signal
 import subprocess
@@ -47,7 +48,11 @@ def made(path, keys=None, change=None, *tensors):
 
 def disagreements(*models, status=0):
     found = run_json("check", *models, status=status)["findings"]
-    return [(each["model"], each["code"], each["message"]) for each in found if each["code"].startswith("quants-")]
+    return [
+        (each["model"], re.findall("differs in its (.*?) from", each["message"])[0], each["message"])
+        for each in found
+        if each["code"] == "quants-differ"
+    ]
 
 
 def test_each_model_has_the_findings_that_it_has_alone(cases, tiny):
@@ -105,7 +110,7 @@ def test_shards_count_once_and_namesakes_are_told_apart(tmp_path):
 
 def test_a_repo_stands_for_all_its_models_and_a_quant_for_its_own(hub, tmp_path):
     hub.add("o/r", made(tmp_path / "m-Q4_0.gguf"), made(tmp_path / "m-Q5_0.gguf", CHAT), made(tmp_path / "m-Q8_0.gguf"))
-    assert [each[:2] for each in disagreements("o/r", "--strict", status=1)] == [("m-Q5_0.gguf", "quants-template")]
+    assert [each[:2] for each in disagreements("o/r", "--strict", status=1)] == [("m-Q5_0.gguf", "chat template")]
     assert [model["name"] for model in run_json("check", "o/r:Q5_0", "--strict")["models"]] == ["m-Q5_0.gguf"]
 
 
@@ -130,13 +135,13 @@ def retyped(metadata):
 
 
 @pytest.mark.parametrize(
-    ("keys", "change", "code", "says"),
+    ("keys", "change", "aspect", "says"),
     [
-        (CHAT, None, "template", "Mended"),
-        ({"tokenizer.chat_template": None}, None, "template", "it has none"),
-        ({"tokenizer.chat_template.tool_use": (STR, TEMPLATE)}, None, "template", "tool_use"),
-        ({"tokenizer.ggml.eos_token_id": (U32, TURN_END)}, None, "stop-tokens", f"EOS is token {TURN_END} against 2"),
-        ({"tokenizer.ggml.eom_token_id": (U32, 0)}, None, "stop-tokens", "also stops at"),
+        (CHAT, None, "chat template", "Mended"),
+        ({"tokenizer.chat_template": None}, None, "chat template", "it has none"),
+        ({"tokenizer.chat_template.tool_use": (STR, TEMPLATE)}, None, "chat template", "tool_use"),
+        ({"tokenizer.ggml.eos_token_id": (U32, TURN_END)}, None, "stop tokens", f"EOS is token {TURN_END} against 2"),
+        ({"tokenizer.ggml.eom_token_id": (U32, 0)}, None, "stop tokens", "also stops at"),
         ({}, respelt, "vocabulary", "text of 1 token differs, first of token 0"),
         ({}, retyped, "vocabulary", "type of 1 token differs, first of token 40"),
         ({}, lambda metadata: items(metadata, "tokenizer.ggml.merges").reverse(), "vocabulary", "merges"),
@@ -144,12 +149,12 @@ def retyped(metadata):
         ({"tokenizer.ggml.add_bos_token": (BOOL, False)}, None, "vocabulary", "tokens [] around"),
     ],
 )
-def test_the_odd_one_out_is_named(tmp_path, keys, change, code, says):
+def test_the_odd_one_out_is_named(tmp_path, keys, change, aspect, says):
     made(tmp_path / "m-F16.gguf", keys, change)
     made(tmp_path / "m-Q4_K_M.gguf", {"general.file_type": (U32, 15)})
     made(tmp_path / "Q8_0" / "m.i1-Q8_0.gguf")
     ((name, found, message),) = disagreements(tmp_path)
-    assert (name, found) == ("m-F16.gguf", f"quants-{code}") and says in message and "m-Q4_K_M.gguf" in message
+    assert (name, found) == ("m-F16.gguf", aspect) and says in message and "m-Q4_K_M.gguf" in message
 
 
 def test_two_that_disagree_both_get_the_finding_and_line_ends_are_no_difference(tmp_path):
@@ -184,7 +189,7 @@ def test_checkpoints_of_one_model_are_held_against_each_other(tmp_path):
     save(tmp_path / "m-8bit", files, tensors)
     save(tmp_path / "other", files | {"generation_config.json": {"eos_token_id": [TURN_END, 1]}}, tensors)
     shutil.copytree(tmp_path / "other", tmp_path / "m-AWQ")
-    assert [each[:2] for each in disagreements(tmp_path)] == [("m-AWQ/model.safetensors", "quants-stop-tokens")]
+    assert [each[:2] for each in disagreements(tmp_path)] == [("m-AWQ/model.safetensors", "stop tokens")]
 
 
 def test_a_sound_folder_of_all_kinds_passes_strictly(samples, tmp_path):

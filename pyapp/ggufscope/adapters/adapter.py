@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from ggufscope import jobs
 from ggufscope.adapters import lora
 from ggufscope.adapters.lora import Change, LoraPair
-from ggufscope.adapters.lora_scaling import Scaling, has_own_alpha, scalings_of, setting
+from ggufscope.adapters.lora_scaling import Scaling, has_own_alpha, scalings_of
+from ggufscope.adapters.peft_config import setting
 from ggufscope.compare.verdict import reading_place
 from ggufscope.model import Model
 from ggufscope.text import some

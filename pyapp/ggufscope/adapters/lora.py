@@ -60,6 +60,15 @@ def is_half(name: str) -> bool:
     return bool(_half(name))
 
 
+def other_half(name: str) -> str | None:
+    """The name of a half's partner."""
+    if not (match := _half(name)):
+        return None
+    module, infix, half, ending = match.groups()
+    partners = _SECOND_HALF | {second: first for first, second in _SECOND_HALF.items()}
+    return f"{module}{infix}{partners[half]}{ending}"
+
+
 def _layout(model: Model, a: Tensor) -> Layout:
     if a.name.endswith("token_embd.weight.lora_a"):
         return "llama.cpp embedding"

@@ -1,23 +1,26 @@
 """What each pair's B·A is multiplied by, as the software that reads such a file works it out."""
 
-import re
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from math import sqrt
-from typing import Any
 
-from ggufscope import deadline, jobs
+from ggufscope import jobs
 from ggufscope.adapters.lora import LoraPair
+from ggufscope.adapters.peft_config import (
+    KEYS,
+    Pattern,
+    Targets,
+    has_config,
+    in_time,
+    module_path,
+    other_product,
+    setting,
+)
 from ggufscope.errors import Error
 from ggufscope.model import Model
 from ggufscope.text import quoted
 from ggufscope.weights.matrix import UnreadableError
 from ggufscope.weights.parameters import matrix_of
-
-_CONFIG = "adapter_config."
-_PEFT_DEFAULTS = {"peft_type": "LORA", "r": 8, "lora_alpha": 8, "init_r": 12}
-_OTHER_PRODUCTS = {"use_qalora": "QALoRA pools its inputs", "use_bdlora": "BD-LoRA stores a half in blocks"}
-_TOO_SLOW = "A pattern in adapter_config.json takes too long to match."
 
 
 @dataclass(frozen=True)
@@ -27,12 +30,7 @@ class Scaling:
     scale: float | None = None  # None if it is not known, and then `caveat` says why
     caveat: str | None = None
     experts: int | None = 1  # that PEFT packed into the pair; None if not even an unscaled B·A would be right
-
-
-def setting(model: Model, name: str) -> Any:
-    """A field of PEFT's adapter_config.json."""
-    value = model.metadata.get(_CONFIG + name)
-    return _PEFT_DEFAULTS.get(name) if value is None else value.plain()
+    stated_rank: float | None = None  # where adapter_config.json contradicts the tensors
 
 
 def is_rank_stabilized(model: Model) -> bool:
@@ -50,32 +48,20 @@ def _number(value: object, name: str) -> float:
     return float(value)
 
 
-def _compiled(source: str, form: str = "{}") -> re.Pattern[str]:
-    try:
-        return re.compile(form.format(source))
-    except (re.error, RecursionError, OverflowError):
-        raise Error(f"{quoted(source)} in adapter_config.json is not a regular expression.") from None
-
-
-def _module_path(pair: LoraPair) -> str:
-    """In the base model. A LoRA layer that lies inside another has the outer one's settings."""
-    return pair.module.removeprefix("base_model.model.").partition(".base_layer")[0]
-
-
 class _Patterned:
     """A setting with exceptions, each a regular expression for the end of a module's path. The first match counts."""
 
     def __init__(self, model: Model, name: str, patterns: str) -> None:
-        prefix = f"{_CONFIG}{patterns}."
+        prefix = f"{KEYS}{patterns}."
         self._usual, self._name = setting(model, name), f"{name} or {patterns} in adapter_config.json"
         self._exceptions = [
-            (_compiled(key.removeprefix(prefix), r"(.*\.)?({})$"), model.get(key))
+            (Pattern(key.removeprefix(prefix), r"\A(.*\.)?({})$"), model.get(key))
             for key in model.metadata
             if key.startswith(prefix)
         ]
 
     def of(self, path: str) -> float:
-        return _number(next((value for key, value in self._exceptions if key.match(path)), self._usual), self._name)
+        return _number(next((value for key, value in self._exceptions if key.matches(path)), self._usual), self._name)
 
 
 class _Peft:
@@ -85,19 +71,14 @@ class _Peft:
         self._alphas = _Patterned(model, "lora_alpha", "alpha_pattern")
         parameters = setting(model, "target_parameters")
         self._parameters = [str(each).rpartition(".") for each in parameters] if isinstance(parameters, list) else []
-        self._modules = setting(model, "target_modules")
-
-    def _is_target_module(self, path: str) -> bool:
-        if isinstance(self._modules, str):
-            return bool(_compiled(self._modules).fullmatch(path))
-        return isinstance(self._modules, list) and any(f".{path}".endswith(f".{each}") for each in self._modules)
+        self._modules = Targets(model).modules
 
     def _parameter_paths(self, path: str) -> set[str]:
         """Those of `target_parameters` that may lie in this module."""
         named = {f"{path}.{name}" for module, _, name in self._parameters if f".{path}".endswith(f".{module}")}
         bare = {f"{path}.{name}" for module, _, name in self._parameters if not module}
         is_experts = path.endswith("experts")  # which the bare names are usually meant for
-        return named | bare if is_experts else named or (bare if bare and not self._is_target_module(path) else set())
+        return named | bare if is_experts else named or (bare if bare and path not in self._modules else set())
 
     def scalings(self, path: str, pairs: list[LoraPair]) -> list[Scaling]:
         """Of the pairs of one module."""
@@ -106,7 +87,9 @@ class _Peft:
         rank, alpha = self._ranks.of(path), self._alphas.of(path)
         differs = "adapter_config.json gives another rank than the tensors have, so PEFT cannot load them."
         return [
-            _by_alpha(self._model, pair.rank, alpha) if pair.rank == rank else Scaling(pair.rank, caveat=differs)
+            _by_alpha(self._model, pair.rank, alpha)
+            if pair.rank == rank
+            else Scaling(pair.rank, caveat=differs, stated_rank=rank)
             for pair in pairs
         ]
 
@@ -116,11 +99,14 @@ class _Peft:
         mean_rank = sum(rank for rank, _ in stated) / len(stated)
         experts = round(sum(pair.rank for pair in pairs) / len(pairs) / mean_rank) if mean_rank >= 1 else 0
 
+        ranks = sorted(rank * experts for rank, _ in stated)
+        is_misfit = len(pairs) == len(stated) and ranks != sorted(pair.rank for pair in pairs)
+
         def scaling(pair: LoraPair) -> Scaling:
             fitting = {(rank, alpha) for rank, alpha in stated if experts and rank * experts == pair.rank}
-            if not fitting or pair.rank % experts:
+            if is_misfit or not fitting or pair.rank % experts:
                 caveat = "The ranks in adapter_config.json do not fit the tensors of its target_parameters."
-                return Scaling(pair.rank, caveat=caveat, experts=None)
+                return Scaling(pair.rank, caveat=caveat, experts=None, stated_rank=mean_rank)
             if len(fitting) > 1:
                 caveat = "Two target_parameters of a module differ in alpha, and only the base model tells them apart."
                 return Scaling(pair.rank // experts, caveat=caveat, experts=experts)
@@ -130,7 +116,7 @@ class _Peft:
 
 
 def _unknown(pair: LoraPair, caveat: str) -> Scaling:
-    is_packed = pair.has_peft_names and _module_path(pair).endswith("experts")
+    is_packed = pair.has_peft_names and module_path(pair.module).endswith("experts")
     return Scaling(pair.rank, caveat=caveat, experts=None if is_packed else 1)
 
 
@@ -140,24 +126,24 @@ def _of_adalora(model: Model, pair: LoraPair) -> Scaling:
     return Scaling(pair.rank, alpha, (alpha if alpha > 0 else pair.rank) / (abs(rank) + 1e-5))
 
 
-async def _from_config(model: Model, pairs: list[LoraPair]) -> dict[str, Scaling]:
-    if not any(key.startswith(_CONFIG) for key in model.metadata):
+async def from_config(model: Model, pairs: list[LoraPair]) -> dict[str, Scaling]:
+    """Raises an Error if adapter_config.json is absent or unusable."""
+    if not has_config(model):
         raise Error("PEFT keeps alpha in adapter_config.json, which was not read.")
     if (kind := setting(model, "peft_type")) == "ADALORA":
         return {pair.name: _of_adalora(model, pair) for pair in pairs}
     if kind != "LORA":
         raise Error(f"adapter_config.json is for {quoted(str(kind))}, not LoRA.")
-    for name, how in _OTHER_PRODUCTS.items():
-        if setting(model, name) or any(key.startswith(f"{_CONFIG}{name}.") for key in model.metadata):
-            caveat = f"{how}, so B·A is not the change."
-            return {pair.name: Scaling(pair.rank, caveat=caveat, experts=None) for pair in pairs}
+    if how := other_product(model):
+        caveat = f"{how}, so B·A is not the change."
+        return {pair.name: Scaling(pair.rank, caveat=caveat, experts=None) for pair in pairs}
     by_module, found = defaultdict(list), dict[str, Scaling]()
     for pair in pairs:
-        by_module[_module_path(pair)].append(pair)
-    with deadline.within(deadline.PATTERN_SECONDS, _TOO_SLOW):
+        by_module[module_path(pair.module)].append(pair)
+    with in_time():
         peft = _Peft(model)
     for path, each in by_module.items():
-        with deadline.within(deadline.PATTERN_SECONDS, _TOO_SLOW):
+        with in_time():
             found.update(zip((pair.name for pair in each), peft.scalings(path, each), strict=True))
         await jobs.progress("Reading adapter_config.json", len(found), len(pairs))
     return found
@@ -195,7 +181,7 @@ async def scalings_of(model: Model, pairs: list[LoraPair]) -> dict[str, Scaling]
     """By each pair's name. Pass all the pairs of a module together."""
     configured = [pair for pair in pairs if pair.has_peft_names and not has_own_alpha(model, pair)]
     try:
-        found = await _from_config(model, configured) if configured else {}
+        found = await from_config(model, configured) if configured else {}
     except Error as error:
         found = {pair.name: _unknown(pair, str(error)) for pair in configured}
     for pair in pairs:

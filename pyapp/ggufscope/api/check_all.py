@@ -22,7 +22,6 @@ from ggufscope.sources.base import Folder, Location
 from ggufscope.text import plural
 
 Name = str | PathLike[str]
-NOT_CHECKED = "not-checked"
 
 
 @dataclass(frozen=True)
@@ -74,7 +73,7 @@ class _Entry:
 def _not_checked(names: tuple[str, ...], why: Error) -> _Entry:
     if isinstance(why, NotAModelError):
         return _Entry(names, Outcome(result_of(names[0], [Finding("error", "not-a-model", str(why))], Examined())))
-    check = result_of(names[0], [Finding("error", NOT_CHECKED, f"It was not checked. {why}")], Examined())
+    check = result_of(names[0], [Finding("error", "not-checked", f"It was not checked. {why}")], Examined())
     return _Entry(names, Outcome(replace(check, unfinished=str(why))))
 
 

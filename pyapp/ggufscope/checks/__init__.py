@@ -11,6 +11,8 @@ from ggufscope.checks import (
     folder,
     hparams,
     odd_layers,
+    peft_adapter,
+    peft_base,
     projector,
     template,
     tensors,
@@ -31,6 +33,8 @@ HEADER_RULES: list[Rule[Subject]] = [
     *checkpoint.rules,
     *folder.rules,
     *add_ons.rules,
+    *peft_adapter.rules,
+    *peft_base.rules,
     *projector.rules,
 ]
 TOKENIZER_RULES: list[Rule[Tokenized]] = [*vocabulary.rules, *template.rules, *turns.rules, *checkpoint.tokenizer_rules]

@@ -1,7 +1,8 @@
 """How much of each part of a model the rules and the scans have covered."""
 
+from ggufscope.adapters.peft_config import is_peft
 from ggufscope.arch.registry import architecture_name
-from ggufscope.checks import checkpoint, expected, projector, template
+from ggufscope.checks import checkpoint, expected, peft_base, projector, template
 from ggufscope.checks.examined import Coverage, FileHash, HashCoverage, State, WeightsCoverage
 from ggufscope.checks.expected import is_foreign
 from ggufscope.checks.rule import Subject, gguf_base
@@ -28,6 +29,8 @@ def _held_against(subject: Subject) -> tuple[State, str]:
     model, name = subject.model, architecture_name(subject.model)
     if subject.kind == "projector" and model.format == "gguf":
         return projector.held_against(subject)
+    if subject.kind in ("adapter", "tensors") and is_peft(model):
+        return peft_base.held_against(subject)
     if subject.kind in _ADD_ONS and model.format != "safetensors":
         if base := gguf_base(subject):
             return "checked", f" and {base.name}."

@@ -158,7 +158,6 @@ def _of_vocabulary(own: Traits, other: Traits) -> tuple[str, str]:
 
 @dataclass(frozen=True)
 class _Aspect:
-    code: str
     noun: str
     effect: str
     of: Callable[[Traits], Hashable]  # None where it is not known
@@ -166,9 +165,9 @@ class _Aspect:
 
 
 _ASPECTS = (
-    _Aspect("quants-template", "chat template", "gets other prompts", lambda t: t.templates, _of_templates),
-    _Aspect("quants-stop-tokens", "stop tokens", "ends replies elsewhere", lambda t: t.stops, _of_stops),
-    _Aspect("quants-vocabulary", "vocabulary", "gets other tokens", lambda t: t.vocabulary, _of_vocabulary),
+    _Aspect("chat template", "gets other prompts", lambda t: t.templates, _of_templates),
+    _Aspect("stop tokens", "ends replies elsewhere", lambda t: t.stops, _of_stops),
+    _Aspect("vocabulary", "gets other tokens", lambda t: t.vocabulary, _of_vocabulary),
 )
 
 
@@ -193,4 +192,7 @@ def disagreements(quants: Mapping[str, Traits]) -> Iterator[tuple[str, Finding]]
                     f"({listed(others, most=3)}): {how}. So it {aspect.effect}, as when a fix has reached only some "
                     f"of the files. {advice}"
                 )
-                yield name, Finding("warning", aspect.code, message, key=key if key and quants[name].is_gguf else None)
+                yield (
+                    name,
+                    Finding("warning", "quants-differ", message, key=key if key and quants[name].is_gguf else None),
+                )

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 
 from ggufscope.api.check import Checker, Outcome, ScanOptions
-from ggufscope.api.check_all import NOT_CHECKED, Check, check_all, together
+from ggufscope.api.check_all import Check, check_all, together
 from ggufscope.cli.output import print_lines
 from ggufscope.cli.runner import run_job
 from ggufscope.native.host import hosted
@@ -31,7 +31,7 @@ def run(models: list[str], base: str | None, options: ScanOptions | None, *, str
         which = f"{model.name}: " * (len(result.models) > 1)
         print(f"ggufscope: {printable(f'{which}{model.unfinished}')}", file=sys.stderr)
     failing = ("error", "warning") if strict else ("error",)
-    if any(finding.severity in failing and finding.code != NOT_CHECKED for finding in result.findings):
+    if any(finding.severity in failing and finding.code != "not-checked" for finding in result.findings):
         return 1
     return 2 if unfinished else 0
 
