@@ -5,6 +5,7 @@ from playwright.sync_api import expect
 
 from tests.support.command import run_json
 from tests.support.gguf_bytes import STR, U32, U64, write
+from tests.support.tiny_checkpoints import save, tiny_adapter
 from tests.support.tiny_models import TEMPLATE, TYPE_F32, VOCAB, WIDTH, tiny_llama, weights
 
 
@@ -66,3 +67,22 @@ def test_a_control_vector_is_held_against_the_model_that_is_open(app, tiny, tmp_
     app.expect_text("The filter matches 0 of 3 findings")
     box.fill("")
     expect(finding(app, "Error")).to_have_count(3)
+
+
+def test_a_peft_adapter_is_held_against_the_gguf_that_is_open(app, tiny, tmp_path):
+    save(folder := tmp_path / "lora", *tiny_adapter(), stem="adapter_model")
+    (expected, *_) = run_json("check", folder, "--base", tiny, status=1)["findings"]
+    app.open(tiny).open(*folder.iterdir()).go("view=checks")
+    expect(finding(app, "adapter-base").first).to_contain_text(expected["message"])
+
+
+def test_open_quants_that_disagree_say_so_until_one_is_closed(app, tmp_path):
+    metadata, tensors = tiny_llama()
+    write(first := tmp_path / "m-Q4_0.gguf", metadata, tensors)
+    write(second := tmp_path / "m-Q8_0.gguf", metadata | {"tokenizer.chat_template": (STR, TEMPLATE + " ")}, tensors)
+    expected = run_json("check", first, second)["models"][1]["findings"]
+    app.open(first).open(second).go("view=checks")
+    expect(finding(app, "").locator("b + p")).to_have_text([each["message"] for each in expected])
+    expect(finding(app, "quants-differ")).to_have_count(1)
+    app.button("Close m-Q4_0.gguf").click()
+    expect(finding(app, "quants-differ")).to_have_count(0)

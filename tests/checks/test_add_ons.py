@@ -1,4 +1,4 @@
-"""Adapters, control vectors, importance matrices and projectors, alone and beside a model."""
+"""GGUF adapters, control vectors and importance matrices, alone and beside a model."""
 
 import subprocess
 
@@ -6,7 +6,7 @@ import pytest
 
 from tests.support import ggml
 from tests.support.changes import MODELS, alarms, complete, refusal, zeros
-from tests.support.gguf_bytes import ARR, BOOL, F32, STR, U32, Tensor, write
+from tests.support.gguf_bytes import ARR, F32, STR, U32, Tensor, write
 from tests.support.tiny_models import VOCAB, WIDTH
 
 UP = "blk.0.ffn_up.weight"
@@ -105,26 +105,3 @@ def test_an_imatrix_gets_a_finding_just_when_llama_quantize_refuses_it(has_llama
 def test_side_files_fit_their_model_and_no_other(samples, base, name):
     assert codes(samples.side_file(name), samples.gguf("Q8_0")) == []
     assert [finding.severity for finding in alarms(samples.side_file(name), base)] == ["error"]
-
-
-@pytest.mark.parametrize(
-    ("keys", "width", "expected"),
-    [
-        ({}, WIDTH, []),
-        ({}, 2 * WIDTH, ["projector-base"]),
-        ({"clip.vision.patch_size": None}, WIDTH, ["projector-key"]),
-        ({"clip.vision.patch_size": (F32, 14)}, WIDTH, ["projector-key"]),
-        ({"clip.projector_type": None}, WIDTH, ["projector-key"]),
-        ({"clip.has_vision_encoder": None}, WIDTH, ["projector-key"]),
-        ({"clip.vision.block_count": (U32, 2)}, WIDTH, ["projector-layers"]),
-    ],
-)
-def test_a_projector_needs_its_keys_its_layers_and_the_width_of_the_model(base, keys, width, expected):
-    sizes = {"embedding_length": 32, "feed_forward_length": 64, "block_count": 1, "attention.head_count": 2}
-    sizes |= {"image_size": 28, "patch_size": 14, "projection_dim": 768}  # LLaVA keeps CLIP's own projection_dim
-    vision = {key: (U32, size) for key, size in sizes.items()} | {"attention.layer_norm_epsilon": (F32, 1e-5)}
-    vision |= dict.fromkeys(("image_mean", "image_std"), (ARR, (F32, [0.5] * 3)))
-    healthy = {"general.architecture": (STR, "clip"), "clip.has_vision_encoder": (BOOL, True)}
-    healthy |= {"clip.projector_type": (STR, "mlp")} | {f"clip.vision.{key}": value for key, value in vision.items()}
-    tensors = [zeros("v.blk.0.attn_q.weight", (32, 32)), zeros("mm.2.weight", (64, width))]
-    assert codes(made(base, healthy | keys, tensors), base) == expected

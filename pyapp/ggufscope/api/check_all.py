@@ -3,16 +3,25 @@
 import asyncio
 import posixpath
 from collections import Counter
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from os import PathLike, fspath
 
 from ggufscope import jobs
-from ggufscope.api.check import STOPPED, Checker, ModelCheck, Outcome, ScanExtent, ScannedTensor, result_of
+from ggufscope.api.check import (
+    STOPPED,
+    Checker,
+    ModelCheck,
+    Outcome,
+    ScanExtent,
+    ScannedTensor,
+    examination_of,
+    result_of,
+)
 from ggufscope.api.host import Hosted
 from ggufscope.checks import quants
-from ggufscope.checks.disagreement import disagreements
+from ggufscope.checks.disagreement import Traits, digest_apart_from_quant, disagreements
 from ggufscope.checks.examined import Examined, FileHash, combined, headline
 from ggufscope.errors import Error, NotAModelError
 from ggufscope.formats import catalogue, shards
@@ -154,6 +163,21 @@ def _with_disagreements(entries: list[_Entry]) -> list[Outcome]:
         check = replace(check, name=name, findings=findings, headline=headline(findings, check.examined))
         outcomes.append(replace(entry.outcome, check=check))
     return outcomes
+
+
+async def against_other_quants(name: str, models: Mapping[str, Hosted]) -> list[Finding]:
+    """For one of several models that stay open."""
+    design = quants.design_of(models[name].model)
+    alike = {key: each for key, each in models.items() if design and quants.design_of(each.model) == design}
+    identities = {key: await quants.identity_of(each.model) for key, each in alike.items() if len(alike) > 1}
+    families = quants.families({key: identity for key, identity in identities.items() if identity})
+    traits, shared = {}, dict[object, Traits | None]()
+    for key in next((family for family in families if name in family), []):
+        if (digest := digest_apart_from_quant(models[key].model) or key) not in shared:
+            shared[digest] = await (await examination_of(models[key])).traits()
+        if found := shared[digest]:
+            traits[key] = found
+    return [finding for key, finding in disagreements(traits) if key == name]
 
 
 async def check_all(

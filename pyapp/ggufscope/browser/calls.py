@@ -11,7 +11,7 @@ _CALLS = {
     "upgrade": "upgrade_gguf",
     "overview": "overview",
     "grid": "layer_grid grid_tensor",
-    "checks": "check_header check_tokenizer report",
+    "checks": "check_header check_tokenizer check_quants report",
     "scan": "scan_costs run_scan scan_progress scan_outcome pass_on_scans scan_grid scan_hashes",
     "metadata": "metadata_rows array_rows value_text",
     "tree": "tree_rows tree_place tree_members",

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from ggufscope.api import report as reporting
 from ggufscope.api.check import examination_of
+from ggufscope.api.check_all import against_other_quants
 from ggufscope.browser.engine import Engine
 from ggufscope.browser.hosting import hosted
 from ggufscope.checks.examination import Examination
@@ -50,6 +51,14 @@ async def check_header(engine: Engine, model: int, base: int | None) -> Checked:
 async def check_tokenizer(engine: Engine, model: int) -> Checked:
     exam = await examination(engine, model)
     await engine.once(model, "tokenizer findings", exam.check_tokenizer)
+    return checked(exam)
+
+
+async def check_quants(engine: Engine, model: int, models: list[int], names: list[str]) -> Checked:
+    """Against those of the open `models`, which include this one, that are its other quants."""
+    exam = await examination(engine, model)
+    named = {name: hosted(engine, each) for each, name in zip(models, names, strict=True) if each in engine.models}
+    exam.stages["quants"] = await against_other_quants(names[models.index(model)], named) if model in models else []
     return checked(exam)
 
 

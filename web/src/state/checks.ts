@@ -3,7 +3,7 @@
 import { computed, effect, signal, untracked } from "@preact/signals";
 import type { Checked, ModelInfo } from "../engine/calls.gen";
 import { type CallOptions, call, messageOf, type Progress, untilIdle, wasInterrupted } from "../engine/client";
-import { current, openModels } from "./tabs";
+import { current, nameOf, openModels } from "./tabs";
 
 const ADD_ONS: ModelInfo["kind"][] = ["projector", "adapter", "control vector", "imatrix"];
 
@@ -16,7 +16,7 @@ export class Checking {
   readonly failure = signal<string | null>(null);
   /** For a file that goes with a model: the id of the open one that the user has chosen. */
   readonly chosenBase = signal<number | null>(null);
-  private checkedAgainst: number | null | undefined;
+  private checkedAgainst: string | undefined;
   private abort = new AbortController();
 
   constructor(private readonly model: ModelInfo) {}
@@ -41,10 +41,15 @@ export class Checking {
     return bases.find(({ id }) => id === this.chosenBase.value) ?? (bases.length === 1 ? (bases[0] ?? null) : null);
   }
 
+  /** The open models, of which some may be its other quants. */
+  private get peers(): ModelInfo[] {
+    return this.model.kind === "model" ? openModels().filter((other) => other.kind === "model") : [];
+  }
+
   keepUpToDate(): void {
-    const base = this.base?.id ?? null;
-    if (base !== this.checkedAgainst) untracked(() => this.run());
-    this.checkedAgainst = base;
+    const against = [this.base, ...this.peers].map((other) => other?.id).join();
+    if (against !== this.checkedAgainst) untracked(() => this.run());
+    this.checkedAgainst = against;
   }
 
   cancel(): void {
@@ -66,6 +71,8 @@ export class Checking {
       this.checked.value = await call("check_header", { model, base: this.base?.id ?? null }, options);
       await untilIdle(300);
       this.checked.value = await call("check_tokenizer", { model }, options);
+      const [models, names] = [this.peers.map(({ id }) => id), this.peers.map(nameOf)];
+      this.checked.value = await call("check_quants", { model, models, names }, options);
     } catch (error) {
       if (!wasInterrupted(error)) this.failure.value = messageOf(error);
     }
