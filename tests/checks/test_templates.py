@@ -4,8 +4,10 @@ import pytest
 
 import ggufscope
 from ggufscope.reports.strict_json import strict
+from tests.support.chat_templates import SHORT
 from tests.support.command import run
 from tests.support.gguf_bytes import BOOL, STR, U32, write
+from tests.support.llama_server import llama_server
 from tests.support.tiny_models import NORMAL, TEMPLATE, TURN_END, TURN_START, items, tiny_llama
 
 EACH = "{% for m in messages %}BODY{% endfor %}".replace
@@ -54,6 +56,17 @@ def check(tmp_path, template, change=None):
 )
 def test_sound_templates_raise_no_alarm(tmp_path, template):
     assert {finding["severity"] for finding in check(tmp_path, template)} <= {"info"}
+
+
+@pytest.mark.parametrize(
+    "start", ["{{ 'Functions: ' + functions }}", "{% set seen = [] %}{% set _ = seen.append(1) %}"]
+)
+def test_what_only_llama_cpp_allows_is_a_note(has_llama_cpp, tmp_path, start):
+    [found] = check(tmp_path, start + TEMPLATE)
+    assert (found["severity"], found["code"]) == ("info", "template-fails")
+    if has_llama_cpp:
+        with llama_server(tmp_path / "m.gguf") as apply_template:
+            assert "Hello" in apply_template(messages=SHORT)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,13 @@
 """Templates and conversations that between them use what transformers adds to Jinja."""
 
+from ggufscope.tokenizer.chat import sandbox
+
+
+async def in_this_process(request):
+    """For many templates that are known to be harmless: a process for each takes far longer."""
+    return sandbox.answer(request)
+
+
 WEATHER = {
     "type": "function",
     "function": {

@@ -6,40 +6,42 @@ import re
 import jinja2.defaults
 import pytest
 
-from ggufscope.tokenizer.chat import built_in, engine, sandbox
+from ggufscope.tokenizer.chat import built_in, engine
 from ggufscope.tokenizer.chat.conversation import Conversation
 from ggufscope.tokenizer.chat.rendering import render
 from tests.support import ggml
-from tests.support.chat_templates import SHORT
+from tests.support.chat_templates import SHORT, in_this_process
 from tests.support.gguf_bytes import STR, write
 from tests.support.llama_server import llama_server
 from tests.support.tiny_models import TEMPLATE, tiny_llama
 
 VALUES = {"s": "ab. cd. ab", "n": 7, "ns": [3, 1, 2, 1], "d": {"b": 1, "a": 2}, "ds": [{"k": {"j": 1}, "v": 2}]}
 # Expressions: one for each of Jinja's filters and tests, and then some.
-FILTERS = """n|abs; s|attr('upper') is defined; ns|batch(2)|list|length; s|capitalize; s|center(20); ns|count; u|d(1);
-    u|default(1); d|dictsort|length; '<'|e; '<'|escape; n|filesizeformat; ns|first; n|float; '<'|forceescape;
+FILTERS = """n|abs; s|attr('upper') is defined; ns|batch(2)|list|length; s|capitalize; s|center(20); ns|count;
+    u|d(1); u|default(1); d|dictsort|length; '<'|e; '<'|escape; n|filesizeformat; ns|first; n|float; '<'|forceescape;
     '%s!'|format(s); ds|groupby('v')|length; 'a\\nb'|indent(2); '3'|int; d|items|list|length; ns|join('-'); ns|last;
-    s|length; ns|list|length; 'A'|lower; ns|map('string')|join; ns|max; ns|min; n|pprint; [1]|random; ns|reject('odd')|join;
-    ds|rejectattr('v')|list|length; s|replace('a','b'); ns|reverse|join; 1.26|round(1); s|safe; ns|select('odd')|join;
-    ds|selectattr('v','eq',2)|list|length; ns|slice(2)|list|length; ns|sort|join; n|string; '<b>a'|striptags; ns|sum; s|title;
-    d|tojson(indent=1); ' a '|trim; s|truncate(4); ns|unique|join; s|upper; s|urlencode; s|urlize; s|wordcount; s|wordwrap(3);
-    d|xmlattr"""
-TESTS = """n is boolean; n is callable; n is defined; n is divisibleby(7); n is eq(7); n is equalto(7); s is escaped; n is even;
-    n is false; 'trim' is filter; n is float; n is ge(7); n is greaterthan(1); n is gt(1); n is in(ns); n is integer;
-    s is iterable; n is le(7); n is lessthan(9); 'a' is lower; n is lt(9); d is mapping; n is ne(1); n is none; n is number;
-    n is odd; n is sameas(7); ns is sequence; s is string; 'odd' is test; n is true; u is undefined; 'A' is upper"""
-OTHERS = """s.capitalize(); s.endswith('b'); '{}!'.format(s); d.get('c',1); d.items()|length; d.keys()|join; s.lower();
-    s.lstrip('a'); s.replace('a','b'); s.rsplit('.',1)|join('+'); s.rstrip('b'); s.split('.',1)|join('+'); s.startswith('a');
-    s.strip('ab'); s.title(); s.upper(); d.values()|join; s.count('a'); s.find('c'); s.index('c'); s.isdigit(); '-'.join(['a']);
-    s.partition('.')[0]; s.removeprefix('a'); s.splitlines()|length; s.zfill(20); d.copy()|length; dict.fromkeys('a')|length;
-    s.replace('a','b',1); s.replace('a','b',-1); s|replace('a','b',1); s|replace('a','b',count=1); s|replace(old='a',new='b');
-    s.startswith(('x','a')); s.startswith('b',1); s.endswith(('x','b')); s.split(none,1)|join('+');
-    s.split('.',maxsplit=1)|join('+'); s.split(sep='.')|join('+'); '{0}'.format(s); '{x}'.format(x=s); '{:3}'.format(n);
-    '%d' % n; n % 2; n // 2; ([1] * 2)|length; 'a' * 2; u|default; u|default(default_value=1); ns|map('round')|join;
-    ns|select('le',2)|join; ns|select('==',1)|join; ds|selectattr('v','>',1)|list|length; ds|selectattr('k.j')|list|length;
-    ds|map(attribute='k.j')|join; ds|map(attribute='v')|join; ds|sum(attribute='k.j'); joiner()(); cycler(1).next(); unk_token;
-    range(1,7,2)|join; dict(a=1)|tojson; strftime_now('%%'); s[::-1]; 1 < n < 9; 'a' 'b'; '\\x41\\t'; (1,2)|length; [1,]|length"""
+    s|length; ns|list|length; 'A'|lower; ns|map('string')|join; ns|max; ns|min; n|pprint; [1]|random;
+    ns|reject('odd')|join; ds|rejectattr('v')|list|length; s|replace('a','b'); ns|reverse|join; 1.26|round(1);
+    s|safe; ns|select('odd')|join; ds|selectattr('v','eq',2)|list|length; ns|slice(2)|list|length; ns|sort|join;
+    n|string; '<b>a'|striptags; ns|sum; s|title; d|tojson(indent=1); ' a '|trim; s|truncate(4); ns|unique|join;
+    s|upper; s|urlencode; s|urlize; s|wordcount; s|wordwrap(3); d|xmlattr"""
+TESTS = """n is boolean; n is callable; n is defined; n is divisibleby(7); n is eq(7); n is equalto(7); s is escaped;
+    n is even; n is false; 'trim' is filter; n is float; n is ge(7); n is greaterthan(1); n is gt(1); n is in(ns);
+    n is integer; s is iterable; n is le(7); n is lessthan(9); 'a' is lower; n is lt(9); d is mapping; n is ne(1);
+    n is none; n is number; n is odd; n is sameas(7); ns is sequence; s is string; 'odd' is test; n is true;
+    u is undefined; 'A' is upper"""
+OTHERS = """s.capitalize(); s.endswith('b'); '{}!'.format(s); d.get('c',1); d.items()|length; d.keys()|join;
+    s.lower(); s.lstrip('a'); s.replace('a','b'); s.rsplit('.',1)|join('+'); s.rstrip('b'); s.split('.',1)|join('+');
+    s.startswith('a'); s.strip('ab'); s.title(); s.upper(); d.values()|join; s.count('a'); s.find('c'); s.index('c');
+    s.isdigit(); '-'.join(['a']); s.partition('.')[0]; s.removeprefix('a'); s.splitlines()|length; s.zfill(20);
+    d.copy()|length; dict.fromkeys('a')|length; s.replace('a','b',1); s.replace('a','b',-1); s|replace('a','b',1);
+    s|replace('a','b',count=1); s|replace(old='a',new='b'); s.startswith(('x','a')); s.startswith('b',1);
+    s.endswith(('x','b')); s.split(none,1)|join('+'); s.split('.',maxsplit=1)|join('+'); s.split(sep='.')|join('+');
+    '{0}'.format(s); '{x}'.format(x=s); '{:3}'.format(n); '%d' % n; n % 2; n // 2; ([1] * 2)|length; 'a' * 2;
+    u|default; u|default(default_value=1); ns|map('round')|join; ns|select('le',2)|join; ns|select('==',1)|join;
+    ds|selectattr('v','>',1)|list|length; ds|selectattr('k.j')|list|length; ds|map(attribute='k.j')|join;
+    ds|map(attribute='v')|join; ds|sum(attribute='k.j'); joiner()(); cycler(1).next(); unk_token; range(1,7,2)|join;
+    dict(a=1)|tojson; strftime_now('%%'); s[::-1]; 1 < n < 9; 'a' 'b'; '\\x41\\t'; (1,2)|length; [1,]|length"""
 EXPRESSIONS = [each.strip() for each in f"{FILTERS};{TESTS};{OTHERS}".split(";")]
 MACRO = "{% macro m(a, b=2, c=3) %}{{ a }}{{ b }}{{ c }}{% endmacro %}"
 RUN = [
@@ -79,10 +81,6 @@ UNPARSED = [
 
 def in_jinja(source):
     """Its text and its gaps."""
-
-    async def in_this_process(request):
-        return sandbox.answer(request)
-
     gaps, talk = [], Conversation(SHORT, extras=VALUES)
     return asyncio.run(render(in_this_process, source, talk, {"unk_token": "<unk>"}, gaps.extend)), gaps
 

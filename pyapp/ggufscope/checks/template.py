@@ -11,9 +11,11 @@ from ggufscope.errors import Error
 from ggufscope.model import Finding, Severity
 from ggufscope.text import quoted, some
 from ggufscope.tokenizer.chat import markers
+from ggufscope.tokenizer.chat.conversation import Json
 from ggufscope.tokenizer.chat.engine import gaps_text
 from ggufscope.tokenizer.chat.rendering import TemplateError
 from ggufscope.tokenizer.llama_cpp.metadata import PREFIX
+from ggufscope.tokenizer.llama_cpp.roles import STOP_NAMES
 from ggufscope.tokenizer.loading import template_keys
 from ggufscope.tokenizer.vocabulary import Kind, Tokenizer
 
@@ -23,6 +25,7 @@ FORMATS = ("gguf", "safetensors")
 _MEND = "Mend it in the Tokenizer view or with ggufscope chat, and give llama.cpp the result with --chat-template-file."
 _OTHER_INPUT = "It may be made for another kind of input, as a reranker's or a translator's is."
 MOST_TEMPLATES = 8
+_MOST_UNSET = 3  # variables, each of which costs a rendering
 _LONGEST_CHECKED = 100_000  # characters of a rendered conversation
 # Llama 2, Mistral and Zephyr were trained on these as ordinary text.
 _TRAINED_AS_TEXT = {"[INST]", "[/INST]", "<|user|>", "<|assistant|>", "<|system|>"}
@@ -78,6 +81,21 @@ async def templates_parse(given: Tokenized) -> AsyncIterator[Finding]:
             yield finding("error" if name == "default" else "warning", message, key=template_key(given, name))
 
 
+async def _runs_in_llama_cpp(given: Tokenized, failure: TemplateError) -> bool:
+    """It lets a template change a list, and takes an undefined variable for an empty string."""
+    if given.files:
+        return False
+    unset: Json = {}
+    for _ in range(_MOST_UNSET):
+        if not (name := re.search(r"'(\w+)' is undefined", str(failure))) or name[1] in unset:
+            break
+        unset[name[1]] = ""
+        if isinstance(result := await given.render("default", 1, extras=unset), Rendering):
+            return True
+        failure = result
+    return bool(re.search("'(append|pop)' of 'list'", str(failure)))
+
+
 @rules.rule("template-fails", WITH_TOKENS, FORMATS)
 async def template_renders(given: Tokenized) -> AsyncIterator[Finding]:
     if not given.templates.sources.get("default"):
@@ -99,6 +117,8 @@ async def template_renders(given: Tokenized) -> AsyncIterator[Finding]:
             f"{result} That was for a short conversation, so llama.cpp may hang or crash. {_MEND}",
             key=template_key(given),
         )
+    elif result.kind != "syntax" and await _runs_in_llama_cpp(given, result):
+        yield info(f"{result} llama.cpp's engine allows that, but others do not.", key=template_key(given))
     elif result.kind != "syntax":
         yield warning(
             f"{result} That was for one plain question, so a chat is likely to fail. {_MEND}", key=template_key(given)
@@ -150,13 +170,16 @@ async def a_reply_is_opened(given: Tokenized) -> AsyncIterator[Finding]:
     if replier := _REPLIER.search(opening):
         is_opened = replier[0].lower() in tail.lower()
     else:  # it must go past what ends any turn
-        shared = commonprefix([opening, tail])
-        is_opened = shared == opening or not joints.after_answer.lstrip().startswith(shared)
+        shared = commonprefix([opening, tail])  # noqa: RUF071  (these are no paths)
+        is_opened = shared == opening or tail.endswith(opening) or not joints.after_answer.lstrip().startswith(shared)
     if not is_opened and await given.generates_text():
-        yield warning(
-            f"The chat template writes {quoted(opening)} before a reply, but with add_generation_prompt the prompt ends "
-            f"in {quoted(tail) if tail else 'the question'}. Without that generation prompt the model is not told that "
-            f"it is its turn, and may go on as the user. {_MEND}",
+        # Where a marker of its own ends a whole reply, that is several messages, and the model opens each itself.
+        further = re.match(rf"{re.escape(tail)}(<[^<>]*end[^<>]*>)", joints.after_answer.lstrip())
+        yield finding(
+            "info" if tail and further and further[1] not in STOP_NAMES else "warning",
+            f"The chat template writes {quoted(opening)} before a reply, but with add_generation_prompt the prompt "
+            f"ends in {quoted(tail) if tail else 'the question'}. Without that generation prompt the model is not told "
+            f"that it is its turn, and may go on as the user. {_MEND}",
             key=template_key(given),
         )
 
@@ -169,7 +192,7 @@ async def placeholders_are_filled_in(given: Tokenized) -> AsyncIterator[Finding]
     joints, text = rendering.joints, rendering.text
     found = _PLACEHOLDER.findall(joints.before_answer + joints.after_answer + joints.tail) if joints else []
     if re.search(rf"(?<!\{{)\{{{_FIELD}\}}", given.templates.sources["default"]):
-        with_system = await given.render("default", 1, with_system=True)
+        with_system = await given.render("default", 1, "system")
         text += with_system.text[:_LONGEST_CHECKED] if isinstance(with_system, Rendering) else ""
     found += filter(_CONVERSATIONS_FIELD.search, _PLACEHOLDER.findall(text))
     if found:
@@ -194,7 +217,7 @@ async def markers_are_special_tokens(given: Tokenized) -> AsyncIterator[Finding]
     wanted = {marker.text for marker in written if marker.special} | split
     listed = {text: token for token, text in enumerate(vocabulary.stored) if text in wanted}
     for text, token in listed.items():
-        if vocabulary.kinds[token] == Kind.NORMAL or text in split:
+        if (vocabulary.kinds[token] == Kind.NORMAL and text[0] in "<[") or text in split:
             effect = (
                 "llama.cpp splits it up"
                 if text in split

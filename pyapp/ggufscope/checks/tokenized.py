@@ -70,20 +70,23 @@ class Tokenized:
         """A plain conversation of one to three turns. Some need text in parts, tools or a system turn."""
         if (name, turns) not in self._rendered:
             result = await self.render(name, turns)
-            for otherwise in ({"in_parts": True}, {"with_tools": True}, {"with_system": True}):
+            for otherwise in ("parts", "tools", "system"):
                 failed = isinstance(result, TemplateError) and result.kind in ("failure", "refusal")
                 if failed or (isinstance(result, Rendering) and QUESTION not in result.text):
-                    again = await self.render(name, turns, **otherwise)
+                    again = await self.render(name, turns, otherwise)
                     result = again if isinstance(again, Rendering) else result
             self._rendered[name, turns] = result
         return self._rendered[name, turns]
 
     async def render(
-        self, name: str, turns: int, in_parts: bool = False, with_tools: bool = False, with_system: bool = False
+        self, name: str, turns: int, having: str = "", extras: Json | None = None
     ) -> Rendering | TemplateError:
+        """`having` is "parts", "tools" or "system"."""
         said = [("user", QUESTION), ("assistant", ANSWER), ("user", FOLLOW_UP)][:turns]
-        messages = [_message(*turn, in_parts) for turn in [("system", "Be brief.")] * with_system + said]
-        talk = Conversation(messages, [] if with_tools else None, add_generation_prompt=turns % 2 == 1)
+        messages = [
+            _message(*turn, having == "parts") for turn in [("system", "Be brief.")] * (having == "system") + said
+        ]
+        talk = Conversation(messages, [] if having == "tools" else None, turns % 2 == 1, extras or {})
         try:
             source, _ = jinja_for(self.templates.sources, name, self.model.format)
             keep = None if name in self.gaps else lambda gaps: self.gaps.update({name: gaps})

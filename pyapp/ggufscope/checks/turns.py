@@ -225,11 +225,11 @@ async def a_turn_ends_with_a_stop_token(given: Tokenized) -> AsyncIterator[Findi
         advice = f"Take token {meant} out of {PREFIX}suppress_tokens."
     elif meant is not None:
         fix = override(f"{PREFIX}eos_token_id", meant)
+    names = some([vocabulary.stored[token] for token in stops]) or "no token"
     yield finding(
         severity,
-        f"The chat template ends a reply with {quoted(text) if text else 'nothing'}, but {f'by {source} ' * bool(source)}"
-        f"generation stops only at {some([vocabulary.stored[token] for token in stops]) or 'no token'}. So a reply may "
-        f"run on until the context is full. {advice}",
+        f"The chat template ends a reply with {quoted(text) if text else 'nothing'}, but generation stops only at "
+        f"{names}{f', by {source}' * bool(source)}. So a reply may run on until the context is full. {advice}",
         key=template_key(given),
         token=meant,
         fix=fix,
@@ -252,8 +252,8 @@ async def control_tokens_are_no_words(given: Tokenized) -> AsyncIterator[Finding
     if words := {token: text for token, text in texts if _is_word(text) and token not in meant and text not in written}:
         effect = "skip_special_tokens and llama.cpp leave" if given.files else "llama.cpp leaves"
         yield warning(
-            f"{plural(len(words), 'control token')} {'is an ordinary word' if len(words) == 1 else 'are ordinary words'}"
-            f": {some(list(map(quoted, words.values())))}. {effect} such special tokens out of replies. Add words to "
+            f"Ordinary words are typed as control tokens, {len(words):,} in all: "
+            f"{some(list(map(quoted, words.values())))}. {effect} such special tokens out of replies. Add words to "
             f"the tokenizer with add_tokens, not as special tokens{'' if given.files else ', then convert again'}.",
             token=min(words),
         )

@@ -14,12 +14,12 @@ Node = dict[str, Any]  # Jinja's fields, with "type" and "line"
 Token = tuple[int, str, str]  # line, kind, and the text in the source
 
 _STATEMENTS = "set if elif else for break continue macro call filter generation"
-_FILTERS = """abs capitalize count d default dictsort first float indent int items join last length list lower map max min
-    reject rejectattr replace reverse safe select selectattr sort string sum title tojson trim unique upper"""
-_TESTS = """boolean callable defined divisibleby eq equalto even false float ge greaterthan gt in integer iterable lessthan
-    lower lt mapping ne none number odd sameas sequence string test true undefined upper"""
-_METHODS = """append capitalize endswith format get items keys lower lstrip pop replace reverse rsplit rstrip sort split
-    startswith strip title upper values"""
+_FILTERS = """abs capitalize count d default dictsort first float indent int items join last length list lower map
+    max min reject rejectattr replace reverse safe select selectattr sort string sum title tojson trim unique upper"""
+_TESTS = """boolean callable defined divisibleby eq equalto even false float ge greaterthan gt in integer iterable
+    lessthan lower lt mapping ne none number odd sameas sequence string test true undefined upper"""
+_METHODS = """append capitalize endswith format get items keys lower lstrip pop replace reverse rsplit rstrip sort
+    split startswith strip title upper values"""
 STATEMENTS, FILTERS, TESTS, METHODS = (frozenset(names.split()) for names in (_STATEMENTS, _FILTERS, _TESTS, _METHODS))
 
 _PYTHONS_METHODS = frozenset([*dir(str), *dir(list), *dir(dict), *dir(int), *dir(float)])
@@ -53,7 +53,8 @@ def gaps_in(tokens: list[Token], nodes: list[Node]) -> list[Gap]:
     own = {node["name"] for node in nodes if node["type"] == "Name" and node["ctx"] != "load"}
     macros = {node["name"]: node for node in nodes if node["type"] == "Macro"}
     gaps = [Gap(what, line, stops_parsing=True) for line, what in _unread(tokens)]
-    for node in nodes:
+    unreached = _readers_of_json(nodes)
+    for node in (node for node in nodes if id(node) not in unreached):
         gaps += [Gap(what, node["line"], stops_parsing=True) for what in _unparsed(node)]
         gaps += [Gap(what, node["line"]) for what in _not_run(node, own, macros)]
     first = {gap.what: gap for gap in sorted(gaps, key=lambda gap: -gap.line)}
@@ -62,6 +63,13 @@ def gaps_in(tokens: list[Token], nodes: list[Node]) -> list[Gap]:
 
 def _linked(item: Any, nodes: list[Node]) -> Any:
     return nodes[item["at"]] if isinstance(item, dict) else item
+
+
+def _readers_of_json(nodes: list[Node]) -> set[int]:
+    """The `from_json` filters under `if … is string`. No engine has one, and each gives arguments as an object."""
+    guarded = (node["body"] for node in nodes if node["type"] == "If" and node["test"].get("name") == "string")
+    values = (each["node"] for body in guarded for each in body if each["type"] == "Assign")
+    return {id(value) for value in values if value.get("name") in ("from_json", "fromjson")}
 
 
 def _unread(tokens: list[Token]) -> Iterator[tuple[int, str]]:

@@ -64,7 +64,7 @@ async def render(
     special_tokens: Mapping[str, str],
     on_gaps: Callable[[list[Gap]], None] | None = None,
 ) -> str:
-    """`on_gaps` is told what llama.cpp's engine lacks, also if rendering then fails, unless the template is too long."""
+    """`on_gaps` is told what llama.cpp's engine lacks, also if rendering fails, unless the template is too long."""
     limits.CHAT_INPUT_BYTES.check(len(source.encode(errors="replace")), "The template")
     variables = {**special_tokens, **conversation.variables()}
     request = {"source": source, "variables": variables, "most_bytes": limits.TEMPLATE_OUTPUT_BYTES.most}
