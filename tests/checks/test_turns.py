@@ -112,6 +112,7 @@ def test_syntax_that_llama_cpp_lacks_is_an_error_only_in_a_gguf(tmp_path):
         (gguf, {"bos_token_id": LETTER}, "wrong-bos", "bos_token_id=int:1"),
         (gguf, {"bos_token_id": 2}, "wrong-bos", "another marker"),
         (gguf, {"bos_token_id": TURN_START}, "wrong-bos", "<|im_start|>"),
+        (gguf, {"bos_token_id": TURN_END, "special": {1: "<pad>"}}, "wrong-bos", "<|im_end|>"),
         (gguf, {"eos_token_id": LETTER}, "wrong-eos", f"eos_token_id=int:{TURN_END}"),
         (gguf, {"eos_token_id": TURN_START}, "wrong-eos", "starts a turn"),
         (gguf, {"eos_token_id": 1, "chat": None}, "wrong-eos", "eos_token_id=int:2"),
@@ -140,6 +141,7 @@ def test_syntax_that_llama_cpp_lacks_is_an_error_only_in_a_gguf(tmp_path):
         (checkpoint, {"tokenizer_config": {"add_eos_token": True}}, "eos-after-prompt", "add_eos_token"),
         (checkpoint, {"generation_config": {"eos_token_id": 2}}, "no-stop-token", "generation_config.json"),
         (checkpoint, {"generation_config": None, "config": {"eos_token_id": 2}}, "no-stop-token", "in config.json"),
+        (checkpoint, {"generation_config": {"eos_token_id": TURN_START}}, "no-stop-token", "only at <|im_start|>"),
         (checkpoint, stopping_at(2, "</s>"), "no-stop-token", f"Add {TURN_END} to"),
         (
             checkpoint,

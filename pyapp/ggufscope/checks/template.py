@@ -29,7 +29,7 @@ _MOST_UNSET = 3  # variables, each of which costs a rendering
 _LONGEST_CHECKED = 100_000  # characters of a rendered conversation
 # Llama 2, Mistral and Zephyr were trained on these as ordinary text.
 _TRAINED_AS_TEXT = {"[INST]", "[/INST]", "<|user|>", "<|assistant|>", "<|system|>"}
-_ENDS_A_TURN = ("<|im_end|>", "<|eot_id|>", "<end_of_turn>", "<|END_OF_TURN_TOKEN|>", "<turn|>")
+ENDS_A_TURN = ("<|im_end|>", "<|eot_id|>", "<end_of_turn>", "<|END_OF_TURN_TOKEN|>", "<turn|>")
 _REPLIER = re.compile(r"assistant|model|bot|response|(?<![a-z])(ai|gpt)(?![a-z])", re.IGNORECASE)
 _FIELD = r"[A-Za-z_.][\w.\[\]'\"]{0,40}"
 _PLACEHOLDER = re.compile(rf"\{{\{{-? ?{_FIELD} ?-?\}}\}}|\$?\{{ ?{_FIELD} ?\}}|%\({_FIELD}\)s")
@@ -149,8 +149,8 @@ async def llama_cpp_runs_the_templates(given: Tokenized) -> AsyncIterator[Findin
 async def a_chat_model_has_a_template(given: Tokenized) -> AsyncIterator[Finding]:
     if any(given.templates.sources.values()) or not given.tokenizer or not await given.generates_text():
         return
-    sign, eos = purpose.named_as_chat(given.model), given.templates.special_tokens.get("eos_token")
-    if sign := sign or (eos in _ENDS_A_TURN and f"Its EOS is {eos}"):
+    eos = given.templates.special_tokens.get("eos_token")
+    if sign := purpose.named_as_chat(given.model) or (eos in ENDS_A_TURN and f"Its EOS is {eos}"):
         effect = "transformers cannot chat with it and " * bool(given.files)
         yield finding(
             "info" if given.files and given.files.refused else "warning",

@@ -10,7 +10,7 @@ from ggufscope.arch.hparams import override
 from ggufscope.arch.registry import hparams_of
 from ggufscope.checks import purpose
 from ggufscope.checks.rule import Rules, finding, warning
-from ggufscope.checks.template import FORMATS, default_rendering, ids_of, template_key
+from ggufscope.checks.template import ENDS_A_TURN, FORMATS, default_rendering, ids_of, template_key
 from ggufscope.checks.tokenized import ANSWER, FOLLOW_UP, WITH_TOKENS, Tokenized
 from ggufscope.errors import Error
 from ggufscope.model import Finding, Severity
@@ -25,7 +25,7 @@ rules = Rules[Tokenized]()
 
 _SPECIAL = (Kind.CONTROL, Kind.USER_DEFINED)
 _BRACKETED = re.compile(r"▁?[<\[].+[>\]\[]")
-_STARTS_TEXT = re.compile(r"^<s>$|(?<![a-z])bos(?![a-z])|(begin|start).?of.?(text|sentence|sequence)", re.IGNORECASE)
+_STARTS_TEXT = re.compile(r"^<s>$|(?<![a-z_])bos(?![a-z])|(begin|start).?of.?(text|sentence|sequence)", re.IGNORECASE)
 _ENDS_SOMETHING = re.compile("end|eo[stmd]|stop|done", re.IGNORECASE)
 _ENDS_DOCUMENT = ("<|endoftext|>", "<|end_of_text|>", "<eos>")
 _NO_WORDS = re.compile(r"sop|eop|(madeupword|unused|reserved|extra|pad|token)\d+", re.IGNORECASE)  # GLM's, and fillers
@@ -41,20 +41,22 @@ class _Markers:
 
 
 async def _markers(given: Tokenized, tokenizer: Tokenizer) -> _Markers:
-    rendering, kinds = await default_rendering(given), tokenizer.vocabulary.kinds
-    joints = rendering and rendering.joints
+    rendering, stored, kinds = await default_rendering(given), tokenizer.vocabulary.stored, tokenizer.vocabulary.kinds
+    joints = rendering.joints if rendering else None
     ending = (await ids_of(tokenizer, joints.after_answer) if joints else None) or []
-    special = [token for token in ending if kinds[token] in _SPECIAL]
+    special = [token for token in ending if kinds[token] == Kind.CONTROL or stored[token] in STOP_NAMES]
+    special = special or [token for token in ending if kinds[token] == Kind.USER_DEFINED]
     if not joints or not special:
         return _Markers(ending, None, set())
-    head = await ids_of(tokenizer, joints.head.rpartition(tokenizer.vocabulary.stored[special[0]])[2]) or []
-    return _Markers(ending, special[0], set(special[1:]).intersection(head) - {special[0]})
+    head = await ids_of(tokenizer, joints.head.rpartition(stored[special[0]])[2]) or []
+    openers = {token for token in special if token in head and stored[token] not in STOP_NAMES}
+    return _Markers(ending, special[0], openers - {special[0]})
 
 
 async def _added(tokenizer: Tokenizer) -> tuple[list[int], list[int]]:
     """The tokens that it puts before and after every text."""
     try:
-        bare, framed = await tokenizer.encode("a", add_special=False), await tokenizer.encode("a")
+        bare, framed = await tokenizer.encode("Hello", add_special=False), await tokenizer.encode("Hello")
     except Error:
         return [], []  # a fault of the vocabulary, which has its own rules
     start = next((at for at in range(len(framed)) if bare and framed[at : at + len(bare)] == bare), len(framed))
@@ -111,7 +113,7 @@ async def bos_starts_a_text(given: Tokenized) -> AsyncIterator[Finding]:
     parts_documents = vocabulary.stored[bos] == "<|endoftext|>" or (bos == vocabulary.roles.get("eos") and not template)
     if _is_ordinary(vocabulary, bos):
         yield _misplaced(given, "bos", bos, f"which is ordinary text and no BOS marker, {effect}", better, is_used)
-    elif is_used and better is not None and not parts_documents:
+    elif is_used and not parts_documents and (better is not None or vocabulary.stored[bos] in ENDS_A_TURN):
         yield _misplaced(given, "bos", bos, f"which is another marker than BOS, {effect}", better)
 
 
@@ -163,7 +165,11 @@ async def a_prompt_is_left_open(given: Tokenized) -> AsyncIterator[Finding]:
             advice = "llama-completion aborts. The switch is for training: set it to false."
             yield warning(f"{said}, {effect}, and {advice}", key=key, fix=override(key, False))
     elif ends or given.files.config.values.get("add_eos_token") is True:
-        source = "The post_processor in tokenizer.json" if ends else "add_eos_token in tokenizer_config.json"
+        source = (
+            "The post_processor in tokenizer.json"
+            if ends
+            else "Where it is read, add_eos_token in tokenizer_config.json"
+        )
         yield warning(
             f"{source} puts EOS after every prompt, {effect}. That is for training: load the tokenizer with "
             "add_eos_token=False and save it again."
@@ -194,18 +200,19 @@ async def a_turn_ends_with_a_stop_token(given: Tokenized) -> AsyncIterator[Findi
         return
     vocabulary, endings = given.tokenizer.vocabulary, []
     source, stops = _stop_list(given, vocabulary)
+    stopping = set(stops) - (await _markers(given, given.tokenizer)).openers
     for turns in (3, 2):  # some end only their last turn with it, and some stop at the next turn's marker
         rendering = await default_rendering(given, turns)
         if rendering and ANSWER in rendering.text:
             ids = await ids_of(given.tokenizer, rendering.text.rpartition(ANSWER)[2].partition(FOLLOW_UP)[0])
-            if ids is None or set(stops).intersection(ids):
+            if ids is None or stopping.intersection(ids):
                 return
             endings.append(ids)
     if not endings:
         return
     ending, severity = endings[-1] or endings[0], _if_it_runs_on(given, vocabulary, stops)
     text = from_utf8(b"".join(map(vocabulary.piece, ending))).strip()
-    if split := [token for token in stops if vocabulary.stored[token] in text]:
+    if split := [token for token in sorted(stopping) if vocabulary.stored[token] in text]:
         yield finding(
             severity,
             f"The chat template ends a reply with the stop token {quoted(vocabulary.stored[split[0]])}, but that "
