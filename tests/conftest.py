@@ -93,11 +93,31 @@ def large(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def peft_adapters(tmp_path_factory):
+def made_with_torch(tmp_path_factory):
+    """Gives the folder that a script of tests/support writes, which is the script's first argument."""
     if not (python := os.environ.get("TORCH_PYTHON")):
-        pytest.skip("needs PEFT: set TORCH_PYTHON to a Python that has torch, peft and transformers")
-    command = [python, "-I", ROOT / "tests" / "support" / "peft_adapters.py"]
-    return made_once(tmp_path_factory, "peft", lambda folder: subprocess.run([*command, folder], check=True))
+        pytest.skip("needs torch: set TORCH_PYTHON to a Python with the packages that .ci/run lists")
+
+    def made(script, *more):
+        command = [python, "-I", ROOT / "tests" / "support" / f"{script}.py"]
+        return made_once(tmp_path_factory, script, lambda out: subprocess.run([*command, out, *more], check=True))
+
+    return made
+
+
+@pytest.fixture(scope="session")
+def peft_adapters(made_with_torch):
+    return made_with_torch("peft_adapters")
+
+
+@pytest.fixture(scope="session")
+def converted_models(made_with_torch, llama_cpp, network):
+    return made_with_torch("converted_models", ggml.prefix() / "source")
+
+
+@pytest.fixture(scope="session")
+def packed_checkpoints(made_with_torch):
+    return made_with_torch("packed_checkpoints")
 
 
 @pytest.fixture(scope="session")
