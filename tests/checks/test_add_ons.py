@@ -40,6 +40,7 @@ def lora(name=UP, a=(WIDTH, 4), b=(4, 512)):
         ({"adapter.type": (STR, "dora")}, lora(), ["adapter-key"]),
         ({"general.type": None}, lora(), ["adapter-key"]),
         ({"adapter.lora.alpha": (U32, 8)}, lora(), ["adapter-key"]),
+        ({"adapter.alora.invocation_tokens": (ARR, (F32, [1]))}, lora(), ["adapter-key"]),
         ({}, lora()[:1], ["adapter-tensor"]),
         ({}, lora(b=(8, 512)), ["adapter-tensor"]),
         ({}, [*lora(), zeros("blk.0.ffn_up.bias", (512,))], ["adapter-tensor"]),
@@ -65,7 +66,8 @@ def test_an_adapter_gets_a_finding_just_when_llama_cpp_refuses_it(has_llama_cpp,
         ([zeros("direction.1", (WIDTH, 2))], ["control-vector"], True),
         ([zeros("direction.1", (WIDTH,)), zeros("direction.2", (8,))], ["control-vector"], True),
         ([zeros("direction.1", (128,))], ["control-vector-base"], True),
-        ([zeros("direction.9", (WIDTH,))], ["control-vector-base"], False),
+        ([zeros("direction.2", (WIDTH,))], [], False),
+        ([zeros("direction.3", (WIDTH,))], ["control-vector-base"], True),
     ],
 )
 def test_a_control_vector_gets_an_error_just_when_llama_cpp_refuses_it(has_llama_cpp, base, tensors, expected, refused):

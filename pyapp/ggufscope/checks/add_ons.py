@@ -17,6 +17,7 @@ rules = Rules[Subject]()
 _DIRECTION = re.compile(r"direction\.(\d{1,9})", re.ASCII)
 _LORA, _IMATRIX = (".lora_a", ".lora_b"), (".in_sum2", ".counts")
 _ADAPTER_KEYS = {"general.type": "string", "general.architecture": "string", "adapter.type": "string"}
+_OPTIONAL_KEYS = {"adapter.lora.alpha": "float32", "adapter.alora.invocation_tokens": "uint32[]"}
 _IMATRIX_KEYS = {"imatrix.datasets": "string[]", "imatrix.chunk_count": "uint32", "imatrix.chunk_size": "uint32"}
 _CONVERT = "Convert it again with convert_lora_to_gguf.py."
 _DROPS = "logs an error and runs without the control vector"
@@ -54,8 +55,7 @@ def adapter_says_what_it_is(subject: Subject) -> Iterator[Finding]:
     model = subject.model
     if not _is_for_llama_cpp(model):
         return
-    alpha = "adapter.lora.alpha"
-    types = _ADAPTER_KEYS | ({alpha: "float32"} if alpha in model.metadata else {})
+    types = _ADAPTER_KEYS | {key: wanted for key, wanted in _OPTIONAL_KEYS.items() if key in model.metadata}
     yield from key_faults(model, types, f"llama.cpp refuses the adapter. {_CONVERT}")
     for key, wanted in (("general.type", "adapter"), ("adapter.type", "lora")):
         if isinstance(value := model.get(key), str) and value != wanted:
@@ -141,7 +141,8 @@ def directions_fit_the_model(subject: Subject) -> Iterator[Finding]:
     model, base, key = subject.model, gguf_base(subject), "controlvector.model_hint"
     if not base or not (first := next(iter(model.tensors.values()), None)):
         return
-    width, layers, hint = hparams_of(base).count(k.N_EMBD), hparams_of(base).count(k.N_LAYER), model.get(key)
+    hparams, hint = hparams_of(base), model.get(key)
+    width, layers = hparams.count(k.N_EMBD), hparams.number(k.N_LAYER) - hparams.number(k.N_NEXTN)
     numbers = {name: int(match[1]) for name in model.tensors if (match := _DIRECTION.match(name))}
     if isinstance(width, int) and first.cols != width:
         yield error(
@@ -149,9 +150,9 @@ def directions_fit_the_model(subject: Subject) -> Iterator[Finding]:
             f"{_DROPS}. {_OTHER_BASE}",
             tensor=first.name,
         )
-    elif isinstance(layers, int) and (past := [name for name, number in numbers.items() if number > layers]):
-        said = f"{base.name} has only {plural(layers, 'layer')}"
-        yield warning(f"{said}, so llama.cpp ignores {some(past)}. {_OTHER_BASE}", tensor=past[0])
+    elif layers > 0 and (past := [name for name, number in numbers.items() if number > layers]):
+        said = f"{some(past)} is past the {plural(layers, 'layer')} of {base.name}"
+        yield error(f"{said}, so llama.cpp {_DROPS}. {_OTHER_BASE}", tensor=past[0])
     elif isinstance(hint, str) and (name := architecture_name(base)) and hint != name:
         said = f"The control vector was made for {quoted(hint)} but {base.name} is {quoted(name)}"
         yield warning(f"{said}. llama.cpp applies it all the same, to no good effect. {_OTHER_BASE}", key=key)

@@ -9,7 +9,7 @@ _HEAD_BYTES = 64
 
 async def _second_header(part: Part) -> int | None:
     """Where it starts. A GGUF may end with or without the padding of its last tensor."""
-    end = max([part.header_bytes, *((tensor.offset or 0) + tensor.bytes for tensor in part.tensors)])
+    end = max([part.header_bytes, *((tensor.offset or 0) + tensor.bytes for tensor in part.tensors if tensor.bytes)])
     alignment = gguf.alignment_of(part) if part.format == "gguf" else 1
     for start in dict.fromkeys([-(-end // alignment) * alignment, end]):
         head = await part.source.read(start, min(_HEAD_BYTES, part.source.size - start))
