@@ -142,6 +142,7 @@ def test_syntax_that_llama_cpp_lacks_is_an_error_only_in_a_gguf(tmp_path):
         (checkpoint, {"generation_config": {"eos_token_id": 2}}, "no-stop-token", "generation_config.json"),
         (checkpoint, {"generation_config": None, "config": {"eos_token_id": 2}}, "no-stop-token", "in config.json"),
         (checkpoint, {"generation_config": {"eos_token_id": TURN_START}}, "no-stop-token", "only at <|im_start|>"),
+        (checkpoint, {"generation_config": {"eos_token_id": None}}, "no-stop-token", "has no eos_token_id"),
         (checkpoint, stopping_at(2, "</s>"), "no-stop-token", f"Add {TURN_END} to"),
         (
             checkpoint,

@@ -181,6 +181,8 @@ def _stop_list(given: Tokenized, vocabulary: Vocabulary) -> tuple[str, list[int]
     if not given.files:
         suppressed = Keys(given.model).numbers("suppress_tokens", "int32")
         return "", sorted(vocabulary.stops.difference([] if suppressed is None else suppressed.tolist()))
+    if given.files.generation.values and not given.files.generation.ids("eos_token_id"):
+        return "generation_config.json, which has no eos_token_id", []  # and config.json is then not asked
     key, stops = stated_stops(given.model, given.files)
     source = f"eos_token_id in {key.partition('.')[0]}.json" if key else "the tokenizer's eos_token"
     return source, [token for token in stops or sorted(vocabulary.stops) if 0 <= token < len(vocabulary)]
@@ -232,11 +234,11 @@ async def a_turn_ends_with_a_stop_token(given: Tokenized) -> AsyncIterator[Findi
         advice = f"Take token {meant} out of {PREFIX}suppress_tokens."
     elif meant is not None:
         fix = override(f"{PREFIX}eos_token_id", meant)
-    names = some([vocabulary.stored[token] for token in stops]) or "no token"
+    where = f"only at {some([vocabulary.stored[token] for token in stops])}" if stops else "at no token"
     yield finding(
         severity,
-        f"The chat template ends a reply with {quoted(text) if text else 'nothing'}, but generation stops only at "
-        f"{names}{f', by {source}' * bool(source)}. So a reply may run on until the context is full. {advice}",
+        f"The chat template ends a reply with {quoted(text) if text else 'nothing'}, but generation stops "
+        f"{where}{f', by {source}' * bool(source)}. So a reply may run on until the context is full. {advice}",
         key=template_key(given),
         token=meant,
         fix=fix,
