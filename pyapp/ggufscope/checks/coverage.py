@@ -84,6 +84,8 @@ async def of_template(given: Tokenized) -> Coverage:
     if not given.tokenizer or await template.ids_of(given.tokenizer, rendering.text) is None:
         return Coverage("partial", "It renders a conversation. Its markers and stop token need the tokenizer.")
     text = "A conversation was rendered, and its markers and stop token looked up."
+    if "default" not in given.gaps:
+        return Coverage("partial", f"{text} It is too long to be searched for Jinja that llama.cpp lacks.")
     if len(sources) > template.MOST_TEMPLATES:
         return Coverage("partial", f"{text} Only {template.MOST_TEMPLATES} of {len(sources)} variants were parsed.")
     return Coverage("checked", text + f" {plural(len(sources) - 1, 'other variant')} only parsed." * (len(sources) > 1))
