@@ -1,6 +1,8 @@
-"""Each record, built into a file, must be what llama.cpp loads."""
+"""Each record, built into a file, must be what llama.cpp loads.
 
-import asyncio
+The keys are those of test-llama-archs' model, or come from `KEYS` for an architecture of which it writes none.
+"""
+
 import re
 from pathlib import Path
 
@@ -8,73 +10,36 @@ import pytest
 
 import ggufscope
 from ggufscope.arch import keys as k
-from ggufscope.arch.layers import layout_of
-from ggufscope.arch.registry import ARCHITECTURES, hparams_of
-from ggufscope.checks.expected import expected_tensors
+from ggufscope.arch.registry import ARCHITECTURES
 from tests.support import sparse_models as s
-from tests.support.changes import alarms, findings
-from tests.support.inner import model_of
+from tests.support.arch_models import contradiction, hollow, loader_complaint, refitted
+from tests.support.changes import alarms, findings, zeros
+from tests.support.gguf_bytes import ARR, STR, write
 from tests.support.sparse_designs import ssm_keys
 
 WIDTH, FFN, VOCAB, LAYERS = 128, 192, 352, 6
 EXPERTS = s.expert_keys(4, 2, 64) | {"expert_shared_count": 3, "leading_dense_block_count": 1, "expert_gating_func": 1}
 SHARED = {"expert_shared_feed_forward_length": 96}
-LATENT = EXPERTS | s.latent_keys(split=True) | {"attention.q_lora_rank": 96, "attention.head_count_kv": 1}
-UNABSORBED = s.latent_keys(split=False) | s.each("attention.key_length_mla attention.value_length_mla", 0)
-HYBRID = {"attention.head_count_kv": [0, 2] * 3}
 SLIDING = {"attention.sliding_window_pattern": [True, False] * 3}
-GEMMA4 = s.head_size(64) | SLIDING | {
-    "attention.key_length_swa": 32, "attention.value_length_swa": 32, "rope.dimension_count_swa": 32,
-    "attention.shared_kv_layers": 2, "embedding_length_per_layer_input": 32,
-}  # fmt: skip
+SLIDING_HEADS = s.head_size(64) | s.each(
+    "attention.key_length_swa attention.value_length_swa rope.dimension_count_swa", 32
+)
 RWKV = {"wkv.head_size": 64, "attention.head_count": 0, "attention.head_count_kv": 0}
 RANKS = {"decay": 8, "iclr": 16, "value_residual_mix": 24, "gate": 40}
+DECISION = {"decision.block_count": 1, "tokenizer.ggml.token_type_count": 3, "attention.causal": False}
 KEYS = {
-    """
-    afmoe arctic bailingmoe bailingmoe2 dbrx deepseek deepseek2-ocr dots1 ernie4_5-moe exaone-moe glm4moe gpt-oss
-    granitemoe grok grovemoe hunyuan-moe lfm2moe llada-moe llama4 mimo2 minimax-m2 nemotron_h_moe nomic-bert-moe olmoe
-    phimoe qwen2moe qwen35moe qwen3moe qwen3next qwen3vlmoe rnd1 smallthinker step35
-    """: EXPERTS,
+    "deepseek2-ocr nomic-bert-moe": EXPERTS,
     # Heads that together are wider than the model, so that n_embd_q and n_embd cannot be taken for each other.
-    """
-    afmoe apertus bailingmoe cogvlm deci dots1 ernie4_5-moe exaone-moe falcon-h1 gemma-embedding gemma3n granitehybrid
-    grovemoe hunyuan-moe llada maincoder nemotron_h openelm pangu-embedded plamo2 plamo3 qwen3next refact rnd1
-    smallthinker step35 t5 t5encoder
-    """: s.head_size(64),
-    "deepseek2 mistral4 glm-dsa kimi-linear": LATENT,
-    "minicpm3 plm": s.latent_keys(split=False) | {"attention.q_lora_rank": 96},
-    "glm-dsa": {
-        f"attention.indexer.{key}": size for key, size in (("head_count", 2), ("key_length", 80), ("top_k", 8))
-    },
-    "kimi-linear": {"attention.head_count_kv": [0, 1] * 3, "ssm.conv_kernel": 4, "kda.head_dim": 64},
-    "qwen35 qwen35moe qwen3next": ssm_keys(128, 32, 4, 2),
-    "qwen2vl qwen3vl qwen3vlmoe qwen35 qwen35moe paddleocr": {"rope.dimension_sections": [8, 4, 4, 0]},
-    "lfm2 lfm2moe": HYBRID | {"shortconv.l_cache": 3},
-    "gemma4": GEMMA4,
+    "apertus clef dflash eagle3 gemma-embedding gemma3n graniteswitch llama-embed t5 t5encoder vllm-decision2": s.head_size(64),
+    "plm": s.latent_keys(split=False),
     "gemma3n": {"block_count": 22},  # the layers after the twentieth share the cache of earlier ones
-    "llama4 ernie4_5-moe": {"interleave_moe_layer_step": 2},
-    "olmoe deepseek2-ocr dots1 qwen cogvlm jais jais2 modern-bert minicpm3 plm mpt jina-bert-v2 t5 t5encoder": {
-        "attention.head_count_kv": 4
-    },
-    "gptneox": {"use_parallel_residual": True},
+    "gemma-embedding": {"dense_2_feat_out": VOCAB, "dense_3_feat_in": VOCAB},
+    "gemma-embedding2 gemma4-assistant": SLIDING_HEADS | {"embedding_length_out": 96},
+    "gemma-embedding2": {"embedding_length_per_layer_input": 32},
+    "gemma4-assistant": SLIDING | {"nextn_predict_layers": LAYERS},
+    "deepseek2-ocr modern-bert plm jina-bert-v2 t5 t5encoder": {"attention.head_count_kv": 4},
     "chameleon": {"vocab_size": 8200},  # llama.cpp masks image tokens up to 8196
-    "dbrx": {"attention.clamp_kqv": 8.0},
     "apertus": {f"xielu.{key}": 0.5 for key in ("alpha_n", "alpha_p", "beta", "eps")},
-    "grovemoe": {"experts_per_group": 2, "expert_group_scale": 0.05},
-    "deci": {
-        "attention.head_count": [4, 4, 0, 4, 4, 4],
-        "attention.head_count_kv": [2, 0, 0, 1, 2, 2],
-        "feed_forward_length": [FFN, 64, FFN, 0, FFN, FFN],
-    },
-    "openelm": {"attention.head_count": [4, 8] * 3, "feed_forward_length": [FFN, 64] * 3},
-    "mimo2": SLIDING | {"attention.key_length": 64, "attention.head_count_kv": [2, 1] * 3},
-    "step35": SLIDING | SHARED | {"attention.head_count": [4, 8] * 3},
-    "mamba jamba": ssm_keys(2 * WIDTH, 16, 8),
-    "mamba2 granitehybrid falcon-h1 nemotron_h nemotron_h_moe plamo2": ssm_keys(2 * WIDTH, 16, 4, 2),
-    "jamba granitehybrid plamo2": HYBRID,
-    "plamo2": {"ssm.group_count": 0},
-    "nemotron_h nemotron_h_moe": {"attention.head_count_kv": [0, 2, 0] * 2, "feed_forward_length": [0, 0, FFN] * 2},
-    "nemotron_h_moe": SHARED,
     "rwkv6 rwkv6qwen2": RWKV | {"time_mix_extra_dim": 8, "time_decay_extra_dim": 16},
     "rwkv7 arwkv7": RWKV | {f"attention.{name}_lora_rank": rank for name, rank in RANKS.items()},
     "rwkv6qwen2 arwkv7": {"token_shift_count": 1},
@@ -85,85 +50,168 @@ KEYS = {
     "nomic-bert-moe": {"moe_every_n_layers": 2},
     "t5 t5encoder": {"attention.relative_buckets_count": 8},
     "t5": {"decoder_block_count": 4},
-    "gemma-embedding": {"dense_2_feat_out": VOCAB, "dense_3_feat_in": VOCAB},
-}
-# Where a record takes any size. Any other is the vocabulary.
-FREE_SIZES = {"rope_freqs": 32, "ffn_up": 2 * FFN, "cls.output": 1}
-FREE_SIZES_IN = {"lfm2": {"dense_2": WIDTH}, "lfm2moe": {"dense_2": WIDTH}}
-# Optional tensors that only later builds load, or for mpt, that the reference build loads and then aborts on.
-UNPROVEN = s.each("llada deepseek2-ocr", ("attn_q.bias", "attn_k.bias", "attn_v.bias")) | {"mpt": ("q_norm", "k_norm")}
-# Weights that choose between a record's forms: the reference build loads glm-dsa only with its indexer.
-CHOSEN = {"glm-dsa": "indexer.proj", "step35": "attn_norm"}
+    "clef": ssm_keys(128, 32, 4, 2) | {"rope.dimension_sections": [8, 4, 4, 0], "decision.head_count": 2}
+    | {"decision.block_count": 2, "decision.routing_block_count": 1},
+    "graniteswitch": {"adapters.count": 2, "adapters.lora_rank": 8}
+    | s.each("adapters.token_ids_activate adapters.token_ids_substitute", [1, 2]),
+    "dflash eagle3": {"target_layers": [1, 2, 3], "target_hidden_size": 96, "block_size": 4},
+    "dflash": SLIDING,
+    "eagle3": {"block_count": 1},
+    "wavtokenizer-dec": {"features_length": 48, "attention.group_norm_epsilon": 1e-6, "attention.group_norm_groups": 32}
+    | {"posnet.embedding_length": 96, "posnet.block_count": 6, "convnext.embedding_length": 96, "convnext.block_count": 2},
+    "inkling2_loop": {"attn_res.block_size": 1, "loop.start": 1, "loop.end": 2, "loop.count": 2, "loop.gate_rank": 8},
+}  # fmt: skip
+BORROWS_KEYS = {"inkling2_loop": "inkling2"}
+
+LATENT = s.latent_keys(split=True) | {"attention.head_count_kv": 1}
+V4 = EXPERTS | {
+    "expert_gating_func": 4, "expert_weights_scale": 1.0, "expert_weights_norm": True, "swiglu_clamp_exp": 7.0,
+    "attention.q_lora_rank": 96, "attention.output_group_count": 2, "attention.output_lora_rank": 40,
+    "hyper_connection.count": 4, "hyper_connection.sinkhorn_iterations": 2, "hyper_connection.epsilon": 1e-6,
+}  # fmt: skip
+SELECTOR = {"conv_kernel_size": 2, "conv_group_size": 16, "selector_rank": 24, "selector_top_k": 4}
+LILICORR = {"hidden_size": 48, "candidate_topk": 2, "num_heads": 3, "num_layers": 2, "factor_dim": 24}
+LILICORR |= {"mlp_hidden_size": 80, "vector_eps": 1e-6, "logit_scale": 1.0}
 # An architecture, its other keys, and the weights that choose another form.
 FORMS = [
     ("chatglm", {}, "attn_qkv"),
+    ("gemma4", {}, "attn_qkv"),
+    ("gemma4", EXPERTS, "ffn_down_exps"),
     ("nomic-bert", {}, "attn_qkv"),
     ("jina-bert-v2", {}, "ffn_gate"),
     ("command-r", {"block_count": 64}, ""),
+    ("llama", {"rope.scaling.type": "longrope"}, ""),
     ("granitehybrid", EXPERTS | SHARED, ""),
+    ("granite_swa", EXPERTS | SHARED, "ffn_gate_up_exps"),
     ("jamba", EXPERTS, "ffn_down_exps"),
-    ("mimo2", {}, "ffn_down_exps"),
-    ("step35", {}, "ffn_down_exps"),
-    ("nemotron_h_moe", {"moe_latent_size": 32}, ""),
+    *((name, {}, "ffn_down_exps") for name in ("mimo2", "hy_v3")),
+    ("step35", SHARED, "ffn_down_exps"),
+    ("nemotron_h_moe", EXPERTS | SHARED | {"moe_latent_size": 32}, ""),
     ("qwen3next", SHARED, "ssm_in ffn_gate_up_exps"),
-    ("kimi-linear", UNABSORBED | {"attention.head_count_kv": [0, 4] * 3}, "attn_kv_b"),
+    ("qwen35", {}, "attn_qkv_gate ssm_beta_alpha"),
+    ("qwen4exp", {}, "attn_qkv_gate ssm_beta_alpha hc_attn_down_inject hc_ffn_down_inject"),
+    *((name, {}, "attn_kv_b") for name in ("kimi-linear", "kimi-k3")),
+    ("kimi-k3", {"expert_latent_length": 96, "attention.q_lora_rank": 48}, "attn_q_a_norm"),
+    ("mistral3", {}, "ffn_norm_ada_down"),
     ("grok", {"expert_feed_forward_length": 0}, "layer_output_norm"),
     ("grovemoe", {"expert_chunk_feed_forward_length": 96}, ""),
+    ("lfm3", {}, "post_attention_norm"),
+    ("ricursive", {}, "attn_gate attn_vres_lambda"),
+    *((name, DECISION, "") for name in ("lfm2", "modern-bert")),
     ("arwkv7", {}, "time_mix_g1"),
     ("rwkv6", {}, "time_mix_lerp_fused"),
     ("rwkv6qwen2", {"attention.head_count_kv": 1}, ""),
     *((name, SHARED, "") for name in ("bailingmoe2", "ernie4_5-moe", "exaone-moe", "hunyuan-moe")),
+    ("eagle3", {"norm_before_fc": True}, "d2t"),
+    ("dflash", V4, "markov_w1 joint_proj d2t"),
+    ("dflash", LATENT, "markov_w1"),
+    ("dflash", SELECTOR, "selector_hidden"),
+    ("dflash", {f"lilicorr.{key}": value for key, value in LILICORR.items()}, ""),
 ]
-COMPLETE = [name for name, record in ARCHITECTURES.items() if record.tensors.complete]
 
 
-def built(path, name, more=(), chosen="", *, optional=False):
-    """A model with just the tensors that the record lists for it."""
-    keys = s.window(32) | {"logit_scale": 1.0, "context_length": 256}
-    for names, own in KEYS.items():
-        keys |= own if name in names.split() else {}
-    model = s.start(name, LAYERS, WIDTH, FFN, 4, 2, VOCAB, keys | dict(more))
-    model.type, model.tensors = "F32", {}
-    for layer in range(model.keys["block_count"]):
-        model.add(layer, {f"{each}.weight": 4 for each in f"placeholder {CHOSEN.get(name, '')} {chosen}".split()})
-    opened = model_of(model.write(path))
-    wanted = list(expected_tensors(hparams_of(opened), asyncio.run(layout_of(opened))))
-    model.tensors, free = {}, FREE_SIZES | FREE_SIZES_IN.get(name, {})
-    # Most loaders take LongRoPE's factors in place of rope_freqs, and only if the keys name that scaling.
-    left_out = ("rope_factors", *UNPROVEN.get(name, ()))
-    for each in wanted:
-        if each.required or (optional and not any(part in each.name for part in left_out)):
-            size = next((size for role, size in free.items() if role in each.name), model.keys["vocab_size"])
-            model.tensors[each.name] = tuple(size if own is None else own for own in each.ne)
-    return model
+@pytest.fixture(scope="session")
+def keys_of(arch_models):
+    """The metadata for an architecture, with other values for some keys. None drops one."""
+
+    def metadata(name, changed=()):
+        lender = BORROWS_KEYS.get(name, name)
+        own = {key: value for names, keys in KEYS.items() if name in names.split() for key, value in keys.items()}
+        if path := max(
+            (each for each in arch_models.iterdir() if each.stem.rpartition("-")[0] == lender), default=None
+        ):
+            found = {key.replace(lender, name, 1): value for key, value in hollow(path)[0].items()}
+        else:
+            found = {"tokenizer.ggml.model": (STR, "none")}
+            usual = s.window(32) | {"logit_scale": 1.0, "context_length": 256}
+            own = s.start(name, LAYERS, WIDTH, FFN, 4, 2, VOCAB, usual | own).keys
+        for key, value in (own | dict(changed)).items():
+            found[key if key in k.UNPREFIXED else f"{name}.{key}"] = None if value is None else s.typed(value)
+        return {key: value for key, value in found.items() if value} | {"general.architecture": (STR, name)}
+
+    return metadata
 
 
-@pytest.mark.parametrize("optional", [False, True], ids=["required", "all"])
-@pytest.mark.parametrize("name", COMPLETE)
-def test_llama_cpp_takes_the_tensors_of_a_record(has_llama_cpp, tmp_path, name, optional):
-    path = tmp_path / "model.gguf"
-    flags = ("-fa", "off") if name == "plm" else ()  # the reference build aborts on it with flash attention
-    built(path, name, optional=optional).write(path)
-    assert not has_llama_cpp or s.measured(path, 64, *flags)
-    assert alarms(path) == []
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.gguf"
+
+
+def told_apart(name, metadata):
+    """In test-llama-archs' models many sizes are equal, so that a record could take one for another."""
+
+    def scaled(key, change):
+        kind, value = metadata.get(f"{name}.{key}", (None, 0))
+        if kind == ARR:
+            return {key: [item and change(item) for item in value[1]]}
+        return {key: change(value)} if value else {}
+
+    if metadata["tokenizer.ggml.model"] != (STR, "test"):
+        return {}
+    width, inner = (metadata[f"{name}.{key}"][1] for key in (k.N_EMBD, k.D_INNER))
+    changed = {} if inner else {k.N_EMBD: width + 64}
+    if name not in ("deepseek2", "dots1", "minicpm3", "mistral4", "zaya1"):
+        changed |= scaled(k.N_HEAD, lambda heads: 2 * heads)
+    for step, key in enumerate((k.N_FF, k.N_FF_EXP, k.N_FF_SHEXP, k.N_LORA_Q, k.MOE_LATENT, *k.INDEXER[:2]), 1):
+        changed |= scaled(key, lambda size, step=step: size + 8 * step)
+    return (
+        changed
+        | scaled(k.N_EXPERT, lambda count: count + 6)
+        | scaled(k.N_EXPERT_SHARED, lambda _: 1 if name == "kolibri1" else 3)
+    )
+
+
+@pytest.mark.parametrize("name", ARCHITECTURES)
+def test_llama_cpp_loads_the_tensors_of_a_record(keys_of, path, name):
+    metadata = keys_of(name)
+    is_own = metadata["tokenizer.ggml.model"] == (STR, "none")
+    for optional in (True, False) if is_own else (True,):
+        refitted(path, keys_of(name, told_apart(name, metadata)), optional=optional)
+        assert loader_complaint(path) is None
+        assert [found.message for found in alarms(path) if is_own or found.code != "key-value"] == []
+        assert not is_own or ARCHITECTURES[name].spec_type or s.measured(path, 64)
 
 
 @pytest.mark.parametrize(("name", "keys", "chosen"), FORMS, ids=[form[0] for form in FORMS])
-def test_llama_cpp_takes_the_other_forms_of_a_record(has_llama_cpp, tmp_path, name, keys, chosen):
-    path = tmp_path / "model.gguf"
-    built(path, name, keys, chosen, optional=True).write(path)
-    assert not has_llama_cpp or s.measured(path, 64)
+def test_llama_cpp_loads_the_other_forms_of_a_record(keys_of, path, name, keys, chosen):
+    names = [each.name for each in refitted(path, keys_of(name, keys), chosen.split())]
+    assert [each for each in chosen.split() if each not in str(names)] == []
+    assert loader_complaint(path) is None
     assert alarms(path) == []
 
 
-@pytest.mark.parametrize("name", [*(name for name in COMPLETE if ARCHITECTURES[name].gating), "qwen3moe"])
-@pytest.mark.parametrize("function", [0, 5])
-def test_a_gating_function_is_an_error_just_where_llama_cpp_aborts_on_it(has_llama_cpp, tmp_path, name, function):
-    path = tmp_path / "model.gguf"
-    built(path, name, {"expert_gating_func": function}, "ffn_down_exps").write(path)
-    found = [(each.severity, each.code) for each in alarms(path)]
-    assert found in ([], [("error", "key-value")])
-    assert not has_llama_cpp or bool(s.fit(path, 64).returncode) == bool(found)
+def predicting(name, metadata):
+    """The keys that add a layer to predict a further token, which is like the last one with attention."""
+    layers = metadata[f"{name}.block_count"][1]
+    lists = {key: value[1] for key, (kind, value) in metadata.items() if kind == ARR and len(value[1]) == layers}
+    grown = {key.removeprefix(f"{name}."): [*items, max(items)] for key, items in lists.items()}
+    grown = {key: items for key, items in grown.items() if key not in (k.ROPE_SECTIONS, k.INDEXER_TYPES)}
+    grown |= {k.RECURRENT_LAYERS: [*grown[k.RECURRENT_LAYERS][:-1], 0]} if k.RECURRENT_LAYERS in grown else {}
+    return grown | {k.N_LAYER: layers + 1, k.N_NEXTN: 1} | (EXPERTS | SHARED if "nemotron" in name else {})
+
+
+@pytest.mark.parametrize("name", [name for name, record in ARCHITECTURES.items() if record.nextn])
+def test_a_prediction_layer_is_checked_as_llama_cpp_loads_it(keys_of, path, name):
+    metadata = keys_of(name, predicting(name, keys_of(name)))
+    tensors = refitted(path, metadata, ["nextn.eh_proj"])
+    assert (s.fit(path, 64).returncode, alarms(path)) == (0, [])
+    last = f"blk.{metadata[f'{name}.block_count'][1] - 1}."
+
+    wide = zeros(f"{last}nextn.enorm.weight", (5,))
+    write(path, metadata, [wide if each.name == wide.name else each for each in tensors])
+    assert (contradiction(path), [found.code for found in alarms(path)]) == (None, ["tensor-shape"])
+
+    write(path, metadata, [each for each in tensors if not each.name.startswith(last)])
+    assert (contradiction(path), [found.code for found in alarms(path)]) == (None, ["prediction-layers"])
+
+
+@pytest.mark.parametrize("name", ["qwen35", "step35", "qwen4exp"])
+def test_a_file_may_hold_the_prediction_layer_alone(keys_of, path, name):
+    metadata = keys_of(name, predicting(name, keys_of(name)))
+    last = f"blk.{metadata[f'{name}.block_count'][1] - 1}."
+    tensors = refitted(path, metadata, ["nextn.eh_proj"])
+    write(path, metadata, [each for each in tensors if each.name.startswith(last) or not each.name.startswith("blk.")])
+    assert (loader_complaint(path), alarms(path)) == (None, [])
 
 
 @pytest.mark.parametrize(
@@ -173,24 +221,34 @@ def test_a_gating_function_is_an_error_just_where_llama_cpp_aborts_on_it(has_lla
         ("t5", {"decoder_block_count": 3}, "extra-tensor"),
         ("t5encoder", {"attention.relative_buckets_count": 16}, "tensor-shape"),
         ("rwkv7", {"attention.decay_lora_rank": 32}, "tensor-shape"),
-        ("nemotron_h_moe", {"expert_count": 3}, "tensor-shape"),
+        ("hrm_text", {"hrm.layers_per_stack": 2}, "layer-count"),
+        ("deepseek4", {"hyper_connection.count": 2}, "tensor-shape"),
     ],
 )
-def test_a_key_that_contradicts_the_tensors_is_one_finding(has_llama_cpp, tmp_path, name, keys, code):
-    model = built(path := tmp_path / "model.gguf", name)
-    model.keys |= keys
-    model.write(path)
-    assert not has_llama_cpp or s.fit(path, 64).returncode
+def test_a_key_that_contradicts_the_tensors_is_one_finding(keys_of, path, name, keys, code):
+    write(path, keys_of(name, keys), refitted(path, keys_of(name), optional=False))
+    assert s.fit(path, 64).returncode
     assert [found.code for found in alarms(path)] == [code]
 
 
-@pytest.mark.parametrize("name", [name for name in COMPLETE if name not in ("mamba2", "plm")])  # those have notes
-def test_head_sizes_are_an_error_just_where_llama_cpp_aborts_on_them(has_llama_cpp, tmp_path, name):
-    path = tmp_path / "model.gguf"
-    for keys in ({"attention.value_length": 16}, {"attention.head_count": 0, "attention.head_count_kv": 0}):
-        found = {(each.severity, each.code) for each in alarms(built(path, name, keys).write(path))}
-        assert found <= {("error", "key-value")}
-        assert not has_llama_cpp or bool(s.fit(path, 64).returncode) == bool(found)
+@pytest.mark.parametrize(
+    ("name", "keys"),
+    [
+        *((name, {k.GATING: function}) for name in ("dots1", "glm4moe", "qwen3moe", "flint") for function in (0, 4, 5)),
+        *((name, {k.N_EMBD_HEAD_V: 16}) for name in ("qwen3", "gemma3n", "mimo2", "bert", "rwkv7", "maple")),
+        *((name, {k.N_ROT: 16}) for name in ("granitemoe", "gpt-oss", "phi2", "apertus", "bailingmoe3", "laguna")),
+        *((name, {k.N_HEAD: 0, k.N_HEAD_KV: 0}) for name in ("bitnet", "jamba", "mamba2")),
+        *(("qwen3moe", {k.N_EXPERT: count}) for count in (1024, 1025)),
+        ("qwen3moe", {k.N_EXPERT_USED: [1, 2]}),
+        ("qwen3moe", {k.N_EXPERT_USED: [1, 200]}),
+        ("deepseek4", {k.GATING: 2}),
+        ("xing4_0", {k.N_STREAM: 2}),
+    ],
+)
+def test_a_value_is_an_error_just_where_llama_cpp_aborts_on_it(keys_of, path, name, keys):
+    refitted(path, keys_of(name, keys), ["ffn_down_exps"], optional=False)
+    assert {found.code for found in alarms(path)} <= {"key-value"}
+    assert contradiction(path) is None
 
 
 @pytest.mark.parametrize(
@@ -201,25 +259,27 @@ def test_head_sizes_are_an_error_just_where_llama_cpp_aborts_on_them(has_llama_c
         ("apertus", "xielu.eps", [1] * LAYERS, "key-type"),
         ("apertus", "xielu.eps", [0.5] * (LAYERS - 1), "key-array-length"),
         ("apertus", "xielu.eps", [0.5] * LAYERS, None),
-        ("afmoe", "attention.sliding_window", None, "missing-key"),
+        ("afmoe", "attention.sliding_window", None, None),
+        ("afmoe", "attention.sliding_window", 0, None),
         ("arwkv7", "token_shift_count", None, "missing-key"),
         ("rwkv6qwen2", "token_shift_count", None, "missing-key"),
         ("rwkv7", "attention.gate_lora_rank", 40.0, "key-type"),
         ("gemma-embedding", "dense_2_feat_out", float(VOCAB), "key-type"),
         ("paddleocr", "rope.dimension_sections", "8", "key-type"),
-        ("glm-dsa", "attention.head_count_kv", None, "key-value"),
-        ("gemma4", "attention.value_length", None, "key-value"),
-        ("gemma4", "attention.value_length_swa", 64, "key-value"),
-        *((name, "attention.head_count_kv", 2, "key-value") for name in ("deepseek2-ocr", "dots1", "minicpm3")),
+        ("maple", "attention.sliding_window_pattern", 2, "key-type"),
+        ("maple", "swiglu_clamp_exp", [7.0] * 3, "key-array-length"),
+        ("qwen3moe", "expert_feed_forward_length", [384] * 3, "key-array-length"),
+        ("glm-dsa", "attention.head_count_kv", 2, "key-value"),
+        ("gemma4", "attention.value_length_swa", 32, "key-value"),
+        *((name, "attention.head_count_kv", 1, "key-value") for name in ("deepseek2-ocr", "dots1", "minicpm3")),
         *((name, "attention.head_count_kv", 0, "key-value") for name in ("cogvlm", "modern-bert", "qwen")),
         ("kimi-linear", "attention.key_length", 1152, "key-value"),
-        ("afmoe", "attention.sliding_window", 0, "key-value"),
-        ("grovemoe", "expert_used_count", 3, "key-value"),
         ("ernie4_5-moe", "interleave_moe_layer_step", 0, "key-value"),
-        ("qwen35", "ssm.inner_size", 256, "key-value"),
+        ("qwen35", "ssm.inner_size", 64, "key-value"),
         ("arwkv7", "token_shift_count", 2, "key-value"),
         ("rwkv7", "wkv.head_size", 0, "key-value"),
         ("bert", "tokenizer.ggml.token_type_count", 0, "key-value"),
+        ("inkling2", "vocab_size_unpadded", 100, "key-value"),
         ("jamba", "block_count", 0, "key-array-length"),
         *(
             (name, "tokenizer.ggml.token_type_count", None, "missing-key")
@@ -229,39 +289,25 @@ def test_head_sizes_are_an_error_just_where_llama_cpp_aborts_on_them(has_llama_c
         ("modern-bert", "tokenizer.ggml.token_type_count", None, None),
     ],
 )
-def test_a_key_that_few_architectures_read_is_checked_as_llama_cpp_reads_it(
-    has_llama_cpp, tmp_path, name, key, value, code
-):
-    model = built(path := tmp_path / "model.gguf", name)
-    model.keys = {each: held for each, held in (model.keys | {key: value}).items() if held is not None}
-    model.write(path)
-    assert not has_llama_cpp or bool(s.fit(path, 64).returncode) == bool(code)
+def test_a_key_that_few_architectures_read_is_checked_as_llama_cpp_reads_it(keys_of, path, name, key, value, code):
+    write(path, keys_of(name, {key: value}), refitted(path, keys_of(name), optional=False))
+    assert bool(s.fit(path, 64).returncode) == bool(code)
     assert [found.code for found in alarms(path)] == [code] * bool(code)
 
 
 @pytest.mark.parametrize(
-    ("name", "keys", "stated", "tensors"),
+    ("name", "keys", "added"),
     [
-        ("plm", {}, {}, {}),
-        ("mamba2", {}, {}, {}),
-        ("mamba2", {}, {"attention.head_count": 0}, {}),
-        ("t5", {"decoder_block_count": LAYERS}, {}, {}),
-        ("t5", {"decoder_block_count": LAYERS + 1}, {}, {}),
-        ("nemotron_h_moe", {}, {}, {}),
-        ("nemotron_h_moe", {}, {"expert_count": 8}, {}),
-        ("mpt", {}, {}, {}),
-        ("mpt", {}, {}, {"attn_q_norm": WIDTH, "attn_k_norm": WIDTH}),
+        ("t5", {"decoder_block_count": LAYERS}, ""),
+        ("t5", {"decoder_block_count": LAYERS + 1}, ""),
+        ("mpt", {}, ""),
+        ("mpt", {}, "attn_q_norm attn_k_norm"),
     ],
 )
-def test_a_sound_design_gets_a_note_just_where_llama_cpp_stops_on_it(
-    has_llama_cpp, tmp_path, name, keys, stated, tensors
-):
-    model = built(path := tmp_path / "model.gguf", name, keys)
-    model.keys |= stated
-    model.add(0, tensors)
-    is_noted = any(found.code == "llama-cpp-limit" for found in findings(model.write(path)))
-    assert not has_llama_cpp or bool(s.fit(path, 64).returncode) == is_noted
-    assert alarms(path) == []
+def test_a_sound_design_gets_a_note_just_where_llama_cpp_stops_on_it(keys_of, path, name, keys, added):
+    refitted(path, keys_of(name, keys), added.split(), optional=False)
+    is_noted = any(found.code == "llama-cpp-limit" for found in findings(path))
+    assert (bool(s.fit(path, 64).returncode), alarms(path)) == (is_noted, [])
 
 
 @pytest.mark.parametrize("name", [name for name, record in ARCHITECTURES.items() if record.config_defaults])

@@ -1,5 +1,10 @@
 """The models of test-llama-archs with one change each, written with holes for weights, and both verdicts on them."""
 
+import asyncio
+
+from ggufscope.arch.layers import layout_of
+from ggufscope.arch.registry import hparams_of
+from ggufscope.checks.expected import expected_tensors
 from tests.support import gguf_bytes as raw
 from tests.support import sparse_models
 from tests.support.changes import findings, zeros
@@ -7,6 +12,8 @@ from tests.support.inner import model_of
 
 _TYPES = "uint8 int8 uint16 int16 uint32 int32 float32 bool string array uint64 int64 float64".split()  # noqa: SIM905
 _TYPE_IDS = {"F32": 0, "F16": 1, "I32": 26}
+_FREE_SIZE = 32  # where a record takes any
+_FURTHER_LAYERS = 3  # that a record may number on from block_count
 
 
 def hollow(path):
@@ -59,3 +66,32 @@ def contradiction(path):
     if done.returncode and not errors:
         return f"no error, but llama.cpp says {done.returncode}: {done.stderr[-300:]}"
     return f"llama.cpp loads it, but we say {errors[0]}" if errors and not done.returncode else None
+
+
+def refitted(path, metadata, chosen=(), *, optional=True):
+    """Write just the tensors that our record lists for these keys. `chosen` names weights that select a form."""
+    architecture = metadata["general.architecture"][1]
+    layers = range(metadata[f"{architecture}.block_count"][1] + _FURTHER_LAYERS)
+    names = [*(f"blk.{layer}.{name}" for layer in layers for name in ("placeholder", *chosen)), *chosen]
+    tensors = [zeros(name if name == "d2t" else f"{name}.weight", (_FREE_SIZE,) * 2) for name in names]
+    for _ in range(2):  # some sizes are those of another tensor
+        raw.write(path, metadata, tensors)
+        hparams = hparams_of(model := model_of(path))
+        tensors = [
+            zeros(each.name, ne, _TYPE_IDS["I32" if "tid2eid" in each.name else "F32"])
+            for each in expected_tensors(hparams, asyncio.run(layout_of(model)))
+            if all(ne := _sizes(each, hparams)) and (each.required or optional or each.name in model.tensors)
+        ]
+    raw.write(path, metadata, tensors)
+    return tensors
+
+
+def _sizes(expected, hparams):
+    *inner, last = (_FREE_SIZE if size is None else size for size in expected.ne)
+    return (*inner, hparams.n_vocab if expected.by_token else last)
+
+
+def loader_complaint(path):
+    """What llama.cpp says if it cannot load the model. Whether it can then compute with it is another matter."""
+    said = sparse_models.fit(path, 64, "-v").stderr
+    return None if "llama_context:" in said or "llama_init_from_model:" in said else said[-700:]

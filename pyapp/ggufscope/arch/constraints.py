@@ -64,6 +64,12 @@ def latent(hparams: HParams, *, counts_heads: bool = True) -> Iterator[Violation
                 yield Violation(key, f"but must be {right} for latent attention", right)
 
 
+def latent_in_some_layers(hparams: HParams) -> Iterator[Violation]:
+    """The counts of KV heads then mark the kinds of layer."""
+    if any(name.endswith(".attn_k_b.weight") for name in hparams.model.tensors):
+        yield from latent(hparams, counts_heads=False)
+
+
 def limitation(
     what: str,
     advice: str = "Try another build.",

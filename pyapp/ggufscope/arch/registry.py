@@ -1,5 +1,6 @@
 """Finding a model's record, and the little that we know of architectures without one."""
 
+from ggufscope.arch.converter_classes import ARCHITECTURE_BY_CLASS, text_class
 from ggufscope.arch.families import FAMILIES
 from ggufscope.arch.hparams import HParams, config_key
 from ggufscope.arch.record import Architecture
@@ -33,7 +34,10 @@ def architecture_of(model: Model) -> Architecture | None:
     """Of a checkpoint with several towers, that of its text model."""
     if model.format == "gguf":
         return ARCHITECTURES.get(architecture_name(model) or "")
-    return for_model_type(model.get(config_key(model, "model_type") or "")) or for_model_type(architecture_name(model))
+    by_type = for_model_type(model.get(config_key(model, "model_type") or "")) or for_model_type(
+        architecture_name(model)
+    )
+    return by_type or ARCHITECTURES.get(ARCHITECTURE_BY_CLASS.get(text_class(model) or "", ""))
 
 
 def hparams_of(model: Model) -> HParams:

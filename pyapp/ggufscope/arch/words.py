@@ -24,7 +24,9 @@ class Words(dict[str, int]):
     """A word is worked out when it is first asked for: by the record, by `_DERIVED`, or as its key's value."""
 
     def __init__(self, hparams: HParams, layer: int = 0, prefix: str = "") -> None:
-        self.hparams, self.layer, self._prefix = hparams, layer, prefix or f"blk.{layer}."
+        self.hparams: HParams = hparams
+        self.layer: int = layer
+        self._prefix = prefix or f"blk.{layer}."
         self.cache = (hparams.architecture and hparams.architecture.cache) or Cache()
         self._own = hparams.architecture.tensors.words if hparams.architecture else {}
 

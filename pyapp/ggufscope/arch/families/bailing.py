@@ -1,5 +1,6 @@
 """Bailing, whose models are called Ling and Ring."""
 
+from ggufscope.arch import constraints
 from ggufscope.arch import keys as k
 from ggufscope.arch import parts as p
 from ggufscope.arch.caches import Cache
@@ -12,6 +13,7 @@ BAILINGMOE = Architecture(
     "bailingmoe",
     stack(p.UNTIED, p.NORMS, _ROTATED_HEADS, p.EXPERTS, p.COUNTED_SHARED),
     k.EXPERTS,
+    full_rope=True,
     conversion=[PERMUTE_QK],
 )
 _SIZED_SHARED = either("has_n_ff_shexp", gated("_shexp", "n_ff_shexp*n_expert_shared"), p.COUNTED_SHARED)
@@ -50,5 +52,6 @@ BAILINGMOE3 = Architecture(
     nextn="optional",
     uneven_heads=True,
     gating="by key",
+    constraints=[constraints.latent_in_some_layers],
     recent=NEW,
 )

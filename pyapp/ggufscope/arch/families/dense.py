@@ -136,11 +136,12 @@ EXAONE_MOE = Architecture(
 _ERNIE = stack(p.OUTPUT, p.NORMS, p.ATTENTION, p.ANY_OUTPUT_BIAS, p.DENSE)
 _ERNIE_FFN = p.after_dense(p.gate_optional("n_ff_exp"), p.ANY_ROUTER_BIAS, when("has_n_ff_shexp", p.SHARED))
 ERNIE4_5 = Architecture("ernie4_5", _ERNIE, full_rope=True, conversion=[], rope=Rope(500_000))
-PADDLEOCR = Architecture("paddleocr", _ERNIE, rope=Rope(500_000), model_types=["paddleocr_vl"])
+PADDLEOCR = Architecture("paddleocr", _ERNIE, full_rope=True, rope=Rope(500_000), model_types=["paddleocr_vl"])
 ERNIE4_5_MOE = Architecture(
     "ernie4_5-moe",
     stack(p.OUTPUT, p.NORMS, p.ATTENTION, p.ANY_OUTPUT_BIAS, _ERNIE_FFN),
     keys=[k.RMS_EPSILON, k.N_FF_EXP, k.MOE_STEP],
+    full_rope=True,
     constraints=[positive(k.MOE_STEP)],
     rope=Rope(500_000),
 )

@@ -25,6 +25,7 @@ GPT_OSS = Architecture(
     ),
     keys=[k.RMS_EPSILON, k.N_SWA, k.N_FF_EXP],
     cache=Cache(window=Window(every=2)),
+    full_rope=True,
     checkpoint="plain",
     conversion=[conversion.TRANSPOSE_EXPERTS],
     interleaved={"ffn_gate_up_exps": 0},
@@ -195,6 +196,7 @@ MELLUM = Architecture(
     cache=Cache(window=Window(every=4)),
     nextn="optional",
     full_rope=True,
+    gating="by default",
     recent=NEW,
 )
 _VALUE_EXPERTS = (
@@ -213,7 +215,10 @@ K2_HORIZON = Architecture(
         ),
         routed=lambda w: w.holds("n_expert !leading_dense"),
     ),
-    more_keys=lambda hparams: [k.N_FF_EXP] if hparams.number(k.N_EXPERT) else [],
+    more_keys=lambda hparams: [
+        *([k.N_FF_EXP] if hparams.number(k.N_EXPERT) else []),
+        *(["attention.value_expert_used_count"] if hparams.number("attention.value_expert_count") else []),
+    ],
     gating="by default",
     recent=NEW,
 )

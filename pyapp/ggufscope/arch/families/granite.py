@@ -11,7 +11,7 @@ _FFN = joined(p.LLAMA_FFN, when("n_expert has_n_ff_shexp", p.SHARED))
 _GRANITE = stack(p.ANY_ROPE, p.LLAMA_LAYER, _FFN)
 _SCALED = [k.RMS_EPSILON, k.LOGIT_SCALE]
 GRANITE = Architecture("granite", _GRANITE, _SCALED, full_rope=True, checkpoint="plain", conversion=[PERMUTE_QK])
-GRANITEMOE = Architecture("granitemoe", _GRANITE, _SCALED, checkpoint="plain", conversion=[PERMUTE_QK])
+GRANITEMOE = Architecture("granitemoe", _GRANITE, _SCALED, full_rope=True, checkpoint="plain", conversion=[PERMUTE_QK])
 GRANITEHYBRID = Architecture(
     "granitehybrid",
     stack(p.ROPED, p.NORMS, p.ATTENTION_OR_MAMBA2, _FFN),

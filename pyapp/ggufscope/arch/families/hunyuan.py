@@ -11,6 +11,7 @@ _QK_NORMED = stack(p.OUTPUT, p.NORMS, p.ATTENTION, p.QK_NORMS, p.DENSE)
 HUNYUAN_DENSE = Architecture(
     "hunyuan-dense",
     _QK_NORMED,
+    full_rope=True,
     one_expert_is_dense=True,
     conversion=[],
     rewrites=[k.ROPE_BASE],

@@ -1,21 +1,13 @@
 """Kimi: layers of delta attention between those of latent attention."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 from ggufscope.arch import constraints
 from ggufscope.arch import keys as k
 from ggufscope.arch import parts as p
 from ggufscope.arch.caches import Cache, Indexer
-from ggufscope.arch.hparams import HParams
 from ggufscope.arch.parts import each, either, joined, optional, stack, when
 from ggufscope.arch.record import NEW, Architecture
-
-
-def _latent_if_absorbed(hparams: HParams) -> Iterator[constraints.Violation]:
-    if any(name.endswith(".attn_k_b.weight") for name in hparams.model.tensors):
-        yield from constraints.latent(hparams, counts_heads=False)  # which it gives by layer
-
 
 _LATENT = joined(p.LATENT, either("@attn_kv_b", p.UNABSORBED, p.ABSORBED))
 _SHARED = either("n_expert_shared", optional(p.COUNTED_SHARED), optional(p.ONE_SHARED))
@@ -33,7 +25,7 @@ KIMI_LINEAR = Architecture(
     cache=Cache("without KV heads", from_config=False),
     uneven_heads=True,
     gating="by key",
-    constraints=[_latent_if_absorbed],
+    constraints=[constraints.latent_in_some_layers],
     rewrites=[k.N_HEAD_KV, k.N_EMBD_HEAD_K],
 )
 
@@ -59,7 +51,7 @@ KIMI_K3 = Architecture(
     cache=Cache("without KV heads", from_config=False),
     uneven_heads=True,
     gating="by key",
-    constraints=[_latent_if_absorbed],
+    constraints=[constraints.latent_in_some_layers],
     recent=NEW,
 )
 KIMI_K31 = replace(

@@ -1,6 +1,6 @@
 """Llama and Mistral, and the dense models that keep Llama's order of Q and K rows."""
 
-from ggufscope.arch import conversion
+from ggufscope.arch import constraints, conversion
 from ggufscope.arch import keys as k
 from ggufscope.arch import parts as p
 from ggufscope.arch.caches import Cache, Indexer, Window
@@ -64,6 +64,7 @@ MISTRAL_LARGE4 = Architecture(
     cache=Cache(indexer=Indexer(rotated=True), from_config=False),
     uneven_heads=True,
     gating="by key",
+    constraints=[constraints.latent],
     recent=NEW,
 )
 DECI = Architecture(
@@ -89,7 +90,7 @@ SMOLLM3 = Architecture(
     rope=Rope(5_000_000),
 )
 ARCEE = Architecture("arcee", stack(p.ROPED, p.NORMS, p.ATTENTION, p.UNGATED), full_rope=True, conversion=[PERMUTE_QK])
-MINICPM = Architecture("minicpm", p.LLAMA, conversion=[PERMUTE_QK])
+MINICPM = Architecture("minicpm", p.LLAMA, full_rope=True, conversion=[PERMUTE_QK])
 
 _UNTIED = stack(p.UNTIED, p.NORMS, p.NARROW, p.DENSE)
 BAICHUAN = Architecture("baichuan", _UNTIED, full_rope=True, conversion=[PERMUTE_QK])
