@@ -56,6 +56,14 @@ def test_llama_cpp_loads_a_file_made_from_each_record_and_we_find_no_fault(llama
     assert {path.stem: found for path, _ in cases if (found := alarms(path, base))} == {}
 
 
+def test_what_the_converter_writes_gets_an_alarm_only_if_llama_cpp_refuses_it(converter_outputs, base):
+    paths = sorted(converter_outputs.glob("projectors/*.gguf"))
+    theirs = mtmd.refusals(ggml.prefix(), base, [(path, True) for path in paths])
+    assert theirs.count(None) >= 16
+    ours = {path.stem: [found.severity for found in alarms(path, base)] for path in paths}
+    assert ours == {path.stem: ["error"] * bool(said) for path, said in zip(paths, theirs, strict=True)}
+
+
 def test_without_one_key_or_tensor_our_verdict_is_llama_cpps(llama_cpp, base):
     rng, cases = random.Random(0), []
     for name, record in PROJECTORS.items():

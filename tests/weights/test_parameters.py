@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
+import ggufscope
 from ggufscope.formats.opening import open_model
 from ggufscope.formats.packing import is_packed, weight_counter
 from ggufscope.sources.local import LocalFolder
@@ -16,6 +17,7 @@ from ggufscope.weights.parameters import parameter
 from ggufscope.weights.selection import select_values
 from ggufscope.weights.statistics import statistics
 from ggufscope.weights.views import Transposed
+from tests.support.gguf_bytes import Tensor, write
 
 
 def saved(folder, tensors, config="{}"):
@@ -50,6 +52,18 @@ def test_scaled_weights_are_measured_explained_and_exported_after_crossing_to_a_
     assert np.array_equal(np.load(io.BytesIO(file.getvalue())), expected[100:300, 7:200])
     anatomy = asyncio.run(explain(matrix, 300, 5))
     assert (anatomy.tensor, anatomy.index, anatomy.value) == ("w.weight", [5, 300], float(codes[5, 300]))
+
+
+@pytest.mark.parametrize(("shape", "scales"), [((4, 8), [0.25]), ((3, 4, 8), [0.5, 2, 8])])
+def test_a_ggufs_fp8_matrix_is_scaled_as_a_whole_or_by_expert(tmp_path, shape, scales):
+    codes, scales = np.random.default_rng(0).normal(size=shape).astype(ml_dtypes.float8_e4m3fn), np.float32(scales)
+    tensors = [
+        Tensor("w.weight", shape[::-1], 43, codes.tobytes()),
+        Tensor("w.scale", scales.shape, 0, scales.tobytes()),
+    ]
+    write(tmp_path / "m.gguf", {}, tensors)
+    with ggufscope.open(tmp_path / "m.gguf") as model:
+        assert model.stats("w.weight").mean == pytest.approx((codes.astype(np.float32).T * scales).mean())
 
 
 @pytest.mark.parametrize(

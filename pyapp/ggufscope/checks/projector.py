@@ -17,6 +17,7 @@ from ggufscope.version import LLAMA_CPP
 rules = Rules[Subject]()
 
 _AGAIN = "Convert it again with convert_hf_to_gguf.py --mmproj."
+_OTHER = "Convert it again, with another build's converter if this one leaves it out."
 _REFUSES = f"llama.cpp refuses the projector. {_AGAIN}"
 _SHARED_KEYS = dict.fromkeys([*FLAGS.values(), "clip.use_gelu", "clip.use_silu"], "bool")
 _SHARED_KEYS |= {"clip.minicpmv_version": "int32", "clip.minicpmv_query_num": "uint32"}
@@ -125,7 +126,7 @@ def projector_has_its_tensors(subject: Subject) -> Iterator[Finding]:
             yield error(f"{said}, so llama.cpp refuses it or crashes on it. {_AGAIN}")
         if forgotten := _forgotten(model, found.slots):
             said = f"The file lacks {some(forgotten)}, which this {record.name} projector should have"
-            yield warning(f"{said}. llama.cpp loads it regardless, and then computes wrong values or crashes. {_AGAIN}")
+            yield warning(f"{said}. llama.cpp loads it regardless, and then computes wrong values or crashes. {_OTHER}")
 
 
 @rules.rule("projector-shape", ("projector",))

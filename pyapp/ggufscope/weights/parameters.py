@@ -70,6 +70,8 @@ def _times(stored: Array, factor: Array) -> Array:
 def _scaled(model: Model, param: Parameter) -> Parameter:
     module = param.key.removesuffix("weight")
     names = [f"{param.key}_scale_inv", *(module + name for name in _SCALES)]
+    if model.format == "gguf":
+        names = [f"{module}scale"]
     if not (scale := next((model.tensors[name] for name in names if name in model.tensors), None)):
         return param
     if not (spread := _spread(model, matrix_of(model, scale), param.matrix.shape)):
@@ -106,7 +108,7 @@ def _parameter(model: Model, key: str, tensor: Tensor) -> tuple[str, Parameter]:
         means = mean_squares(model, key)
         return key, replace(param, matrix=means, said=("divided by counts",), rounds=model.format == "imatrix")
     if model.format != "safetensors":
-        return key, param
+        return key, _scaled(model, param) if tensor.type == "F8_E4M3" and key.endswith(".weight") else param
     if is_packed(model, tensor):
         return unpacked_name(key), replace(param, packed=True)
     return key, _scaled(model, param) if tensor.type.startswith("F8_") or tensor.type == "I8" else param
@@ -132,6 +134,6 @@ def is_bookkeeping(name: str, params: dict[str, Parameter]) -> bool:
     """Whether it is a scale, zero point or count that belongs to another parameter."""
     if name.endswith(COUNTS):
         return name.removesuffix(COUNTS) + SUMS in params
-    module = module_served(name)
+    module = name.removesuffix(".scale") if name.endswith(".scale") else module_served(name)
     owner = (params.get(f"{module}.weight") or params.get(module)) if module else None
     return bool(owner and (owner.packed or owner.said))

@@ -77,21 +77,21 @@ def unsized(names: str) -> str:
     return each(names, "")
 
 
-def _with_biases(part: str, mark: str | None) -> str:
+def _with_biases(part: str, is_optional: bool) -> str:
     biases = []
     for written, *sizes in (entry.split() for entry in part.split(",")):
-        name = written.rstrip("?!")
-        biases.append(f"{written} {' '.join(sizes)}, {name}.bias{mark or written[len(name) :]} {''.join(sizes[-1:])}")
+        bias = f"{written.rstrip('?!')}.bias{'?' * is_optional}"
+        biases.append(f"{written} {' '.join(sizes)}, {bias} {''.join(sizes[-1:])}")
     return ", ".join(biases)
 
 
 def biased(part: str) -> str:
     """Each with a bias as long as its last size."""
-    return _with_biases(part, None)
+    return _with_biases(part, is_optional=False)
 
 
 def biasable(part: str) -> str:
-    return _with_biases(part, "?")
+    return _with_biases(part, is_optional=True)
 
 
 def with_biases(names: str) -> str:

@@ -147,7 +147,7 @@ MOSHI_GEN = _generator(
 # Zonos
 ZONOS3_SPKENC = _encoder(
     "zonos3_spkenc",
-    tensors=[under("a.spk", "proj _ n_out, proj.bias!, linear", both("fe.head.conv! pool.l1! pool.l2!"))],
+    tensors=[under("a.spk", "proj _ n_out, proj.bias!, linear", unsized("fe.head.conv! pool.l1! pool.l2!"))],
 )
 _ZONOS_LAYER = both("norm1 norm2"), unsized("qkv! wo attn_scale. ffn1 ffn2 ffn_scale.")
 _ZONOS_CODEC = under(
@@ -319,7 +319,7 @@ SOPRANO = _generator(
 )
 # Its loader takes whatever there is. These are the tensors outside its blocks that making speech reads.
 _KOKORO = (
-    both("bert_enc! pred.duration_proj.linear_layer! dec.generator.m_source.l_linear!"),
+    unsized("bert_enc! pred.duration_proj.linear_layer! dec.generator.m_source.l_linear!"),
     unsized("text.embedding! pred.F0_proj! pred.N_proj! dec.asr_res.0! dec.generator.conv_post!"),
 )
 KOKORO = replace(SOPRANO, name="kokoro", tensors=[under("a.gen", *_KOKORO)])
