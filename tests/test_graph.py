@@ -123,6 +123,7 @@ FUSED = {"attn_qkv": (192, H), "attn_output": (H, H)}
 LATENT = {"attn_q_a": (24, H), "attn_q_a_norm": (24,), "attn_q_b": (96, 24), "attn_kv_a_mqa": (40, H)}
 LATENT |= {"attn_kv_a_norm": (32,), "attn_kv_b": (128, 32), "attn_output": (H, H)}
 DELTA = {"attn_qkv": (192, H), "attn_gate": (H, H), "ssm_conv1d": (192, 4), "ssm_beta": (4, H), "ssm_out": (H, H)}
+FUSED_DELTA = {"attn_qkv_gate": (256, H), "ssm_conv1d": (192, 4), "ssm_beta_alpha": (8, H), "ssm_out": (H, H)}
 RWKV = {f"time_mix_{part}": (H, H) for part in ("key", "value", "receptance", "gate", "output")}
 RWKV |= {"channel_mix_key": (96, H), "channel_mix_value": (H, 96)} | norms("time_mix_ln", "attn_norm", "attn_norm_2")
 SHORT = {"shortconv.in_proj": (192, H), "shortconv.conv": (H, 3), "shortconv.out_proj": (H, H)}
@@ -162,6 +163,12 @@ LAYERS = {
         norms("attn_norm", "post_attention_norm", "ssm_norm") | DELTA | GATED,
         "attn_qkv > ssm_conv1d > Linear attention > ssm_norm > × > ssm_out > + > post_attention_norm > ffn_up",
         "attn_norm > attn_gate > ×",
+    ),
+    "qwen4exp": (
+        norms("attn_norm", "post_attention_norm", "ssm_norm") | FUSED_DELTA | GATED,
+        "attn_norm > attn_qkv_gate > ssm_conv1d > Linear attention > ssm_norm > × > ssm_out > + > post_attention_norm",
+        "attn_norm > ssm_beta_alpha > Linear attention",
+        "attn_qkv_gate > ×",
     ),
     "rwkv6": (
         RWKV,

@@ -289,3 +289,21 @@ def test_the_stack_beside_the_embedding_is_the_model_even_if_another_is_deeper(t
     tower = {f"ears.blocks.{i}.w.weight": [2] for i in range(9)}
     shapes = tower | layers(3, lambda i: ATTENTION) | {"model.embed_tokens.weight": [10, 8]}
     assert facts(overview(write_hollow(tmp_path / "m", shapes)))["Layers"] == "3"
+
+
+@pytest.mark.parametrize(
+    "linear",
+    [
+        {"attn_qkv": 96, "attn_gate": 32, "ssm_beta": 4, "ssm_alpha": 4},
+        {"attn_qkv_gate": 128, "ssm_beta_alpha": 8},
+    ],
+    ids=["apart", "fused"],
+)
+def test_the_projections_of_linear_attention_count_as_state_space(tmp_path, linear):
+    tensors = [
+        weights(f"blk.{number}.{name}.weight", (64, rows), TYPE_F16)
+        for number, layer in enumerate([linear, {"attn_q": 64}])
+        for name, rows in layer.items()
+    ]
+    write(path := tmp_path / "model.gguf", {"general.architecture": (STR, "qwen35")}, tensors)
+    assert components(overview(path)) == {"state space": 64 * 136, "attention": 64 * 64}

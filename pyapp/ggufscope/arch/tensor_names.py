@@ -11,6 +11,8 @@ from typing import Any, Literal
 
 Tower = Literal["text", "encoder", "decoder", "vision", "audio", "projector"]
 
+DELTA_RATES = ("ssm_alpha", "ssm_beta", "ssm_ba", "ssm_beta_alpha")  # any of these marks a layer of linear attention
+
 _LAYER = re.compile(r"(?:^|\.)\d{1,9}(?=\.|$)", re.ASCII)
 _EMBEDDINGS = tuple(
     f".{module}.weight"
@@ -84,6 +86,7 @@ _SAME = {
 }
 # What the tables lack, or list under two GGUF names.
 _IN_LAYERS = {
+    **{name: name for name in ("attn_qkv_gate", "ssm_beta_alpha")},
     "attn": "attn_mask",
     "attn.masked_bias": "attn_mask",
     "self_attn_layer_norm": "attn_norm",

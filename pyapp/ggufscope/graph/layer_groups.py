@@ -6,15 +6,14 @@ from functools import cached_property
 
 from ggufscope import jobs
 from ggufscope.arch.layers import Stack
-from ggufscope.arch.tensor_names import module_of
+from ggufscope.arch.tensor_names import DELTA_RATES, module_of
 from ggufscope.text import some
 
 MOST_LAYER_GROUPS = 16  # of one stack
 
 # The first that a layer has, in each table, goes into its title.
 _MIXERS = {
-    "ssm_ba": "linear attention",
-    "ssm_beta": "linear attention",
+    **dict.fromkeys(DELTA_RATES, "linear attention"),
     "ssm_in": "state space",
     "time_mix_key": "RWKV",
     "shortconv.conv": "convolution",

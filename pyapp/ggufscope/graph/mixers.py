@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from ggufscope.arch.tensor_names import DELTA_RATES
 from ggufscope.graph.flow import Flow, Node
 
 _IN_ATTENTION = ("attn_sinks", "attn_rel_b", "attn_rot_embd", "attn_mask")
@@ -72,9 +73,9 @@ def cross_attention(flow: Flow, x: Node) -> Node:
 def _linear_attention(flow: Flow, x: Node) -> Node:
     """The gated delta rule, as in Qwen3-Next and Kimi Linear."""
     inputs = [flow.branch(x, f"attn_{part}", f"ssm_conv1d_{part}") for part in "qkv"]
-    fused = flow.step("attn_qkv", x) or flow.step("ssm_in", x)
+    fused = flow.step("attn_qkv", x) or flow.step("attn_qkv_gate", x) or flow.step("ssm_in", x)
     inputs.append(fused and flow.chain(fused, "ssm_conv1d"))
-    inputs += [flow.branch(x, "ssm_f_a", "ssm_f_b"), *(flow.step(f"ssm_{name}", x) for name in ("alpha", "beta", "ba"))]
+    inputs += [flow.branch(x, "ssm_f_a", "ssm_f_b"), *(flow.step(name, x) for name in DELTA_RATES)]
     core = flow.holder("Linear attention", "state space", flow.pool.take("ssm_a", "ssm_dt"), *inputs)
     normed = flow.chain(core, "ssm_norm")
     gate = flow.step("attn_gate", x) or flow.branch(x, "ssm_g_a", "ssm_g_b") or fused
@@ -117,7 +118,7 @@ def _short_convolution(flow: Flow, x: Node) -> Node:
 
 # A block is recognised by any of these GGUF names. The first that matches decides.
 _RECURRENT = [
-    (("ssm_ba", "ssm_beta", "ssm_alpha"), _linear_attention),
+    (DELTA_RATES, _linear_attention),
     (("ssm_in",), _mamba),
     (("time_mix_key",), _rwkv),
     (("shortconv.in_proj",), _short_convolution),

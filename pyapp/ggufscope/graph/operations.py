@@ -29,6 +29,7 @@ _OPERATIONS: list[tuple[str, str, Rule]] = [
     (r"(cross_)?attn_k|(time|channel)_mix_key", "Key", "matrix"),
     (r"(cross_)?attn_v|time_mix_value", "Value", "matrix"),
     (r"attn_qkv", "Fused Q, K, V", "matrix"),
+    (r"attn_qkv_gate", "Fused Q, K, V, gate", "matrix"),
     (r"attn_q_a", "Compress Q", "matrix"),
     (r"attn_q_b", "Expand Q", "matrix"),
     (r"attn_kv_a_mqa", "Compress K, V", "matrix"),

@@ -8,7 +8,7 @@ from ggufscope import jobs
 from ggufscope.arch import keys as k
 from ggufscope.arch.layers import Layout, Stack
 from ggufscope.arch.registry import hparams_of
-from ggufscope.arch.tensor_names import Tower, component_of
+from ggufscope.arch.tensor_names import DELTA_RATES, Tower, component_of
 from ggufscope.formats.packing import weight_counter
 from ggufscope.model import Model, Tensor
 
@@ -27,7 +27,8 @@ class Portion:
 def components_of(stack: Stack, names: Iterable[str], tower: Tower = "text") -> dict[str, str]:
     """Linear attention keeps its projections under attention's names, beside layers whose Q stands alone."""
     gguf_names = set(stack.gguf_names.values())
-    linear = ("attn_qkv", "attn_gate") if "attn_q" in gguf_names and gguf_names & {"ssm_ba", "ssm_beta"} else ()
+    is_mixed = "attn_q" in gguf_names and not gguf_names.isdisjoint(DELTA_RATES)
+    linear = ("attn_qkv", "attn_gate", "attn_qkv_gate") if is_mixed else ()
     return {
         role: "state space" if stack.gguf_names[role] in linear else component_of(role, stack.gguf_names[role], tower)
         for role in names
