@@ -47,7 +47,7 @@ def test_a_scale_is_found_just_where_llama_cpp_refuses_it(has_llama_cpp, tmp_pat
     assert [(found.code, found.tensor) for found in alarms(path)] == ([(code, name)] if code else [])
 
 
-@pytest.mark.parametrize(("function", "severity"), [(0, None), (2, None), (3, None), (4, "warning"), (7, "error")])
+@pytest.mark.parametrize(("function", "severity"), [(0, None), (2, None), (3, None), (4, None), (7, "error")])
 def test_a_gating_function_is_found_just_where_llama_cpp_aborts_on_it(has_llama_cpp, tmp_path, function, severity):
     metadata, tensors = MODELS["deepseek2"]()
     write(path := tmp_path / "model.gguf", metadata | {"deepseek2.expert_gating_func": (U32, function)}, tensors)
@@ -55,15 +55,11 @@ def test_a_gating_function_is_found_just_where_llama_cpp_aborts_on_it(has_llama_
     assert [(found.severity, found.code) for found in alarms(path)] == ([(severity, "key-value")] if severity else [])
 
 
-def test_the_last_layer_is_checked_where_llama_cpp_has_none_that_predict_further_tokens(has_llama_cpp, tmp_path):
+def test_a_layer_announced_for_prediction_is_surplus_where_llama_cpp_has_no_such_layers(has_llama_cpp, tmp_path):
     metadata, tensors = MODELS["qwen2"]()
-    metadata["qwen2.nextn_predict_layers"] = (U32, 1)
-    write(path := tmp_path / "model.gguf", metadata, tensors)
-    assert alarms(path) == []
-    assert not has_llama_cpp or refusal(path) is None
-    write(path, metadata, [tensor for tensor in tensors if tensor.name != "blk.1.ffn_up.weight"])
-    assert not has_llama_cpp or refusal(path)
-    assert [found.code for found in alarms(path)] == ["missing-tensor"]
+    write(path := tmp_path / "model.gguf", metadata | {"qwen2.nextn_predict_layers": (U32, 1)}, tensors)
+    assert not has_llama_cpp or "wrong number of tensors" in refusal(path)
+    assert [found.code for found in alarms(path)] == ["layer-count"]
 
 
 def _with_keys(extra, **options):

@@ -104,18 +104,26 @@ def test_an_unknown_architecture_gets_a_suggestion_and_nothing_above_a_note(path
     assert "Did you mean qwen3moe" in found[0].message
 
 
+def test_a_file_for_another_runtime_gets_a_note(path):
+    write(path, {"general.architecture": (STR, "flux")}, [zeros("double_blocks.0.img_attn.proj.weight", (8,))])
+    assert alarms(path) == []
+    assert "image or video" in findings(path)[0].message
+
+
 @pytest.mark.parametrize(
     ("name", "tensor", "said"),
     [
-        ("flux", "double_blocks.0.img_attn.proj.weight", "image or video"),
-        ("deepseek4", "blk.0.attn_norm.weight", "later than build"),
-        ("qwen3", "dense_2.weight", "with dense_2.weight needs a llama.cpp later"),
+        ("deepseek4", "blk.0.attn_norm.weight", ["deepseek4 needs a recent llama.cpp"]),
+        ("qwen3", "dense_2.weight", ["with dense_2.weight needs a recent llama.cpp"]),
+        ("qwen35", "blk.1.ssm_beta_alpha.weight", ["with blk.1.ssm_beta_alpha.weight needs a recent llama.cpp"]),
+        ("qwen35", "blk.1.ssm_beta.weight", []),
     ],
 )
-def test_a_file_for_another_runtime_or_build_gets_a_note(path, name, tensor, said):
+def test_what_older_builds_lack_gets_a_note(path, name, tensor, said):
     write(path, {"general.architecture": (STR, name)}, [zeros(tensor, (8,))])
-    assert alarms(path) == []
-    assert said in findings(path)[0].message
+    notes = [found for found in findings(path) if found.code == "recent-architecture"]
+    assert [found.severity for found in notes] == ["info"] * len(said)
+    assert all(words in found.message for words, found in zip(said, notes, strict=True))
 
 
 @pytest.mark.parametrize(

@@ -54,7 +54,8 @@ def _plain(make):
 def _small(make):
     model = make()
     tokenizer = {key: value for key, value in _plain(tiny_models.tiny_llama)[0].items() if "ggml" in key}
-    keys = {f"{model.architecture}.{key}": s.typed(value) for key, value in model.keys.items()}
+    own = model.keys | {"context_length": 4096, "rope.freq_base": 1e6}
+    keys = {f"{model.architecture}.{key}": s.typed(value) for key, value in own.items()}
     metadata = {"general.architecture": (STR, model.architecture)} | keys | tokenizer
     return metadata, [zeros(name, ne) for name, ne in model.tensors.items()]
 

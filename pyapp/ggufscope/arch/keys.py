@@ -124,12 +124,14 @@ KEYS: dict[str, Key] = {
         "", _rope("original_max_position_embeddings"), read="always"
     ),
     **{f"rope.scaling.yarn_{name}": Key("", _rope(name), "float32") for name in ("beta_fast", "beta_slow")},
-    **dict.fromkeys(["rope.scaling.attn_factor", "rope.scaling.alpha"], Key(type="float32", read="always")),
+    **dict.fromkeys(
+        [ROPE_ATTENTION := "rope.scaling.attn_factor", "rope.scaling.alpha"], Key(type="float32", read="always")
+    ),
     "rope.section_order": Key(type="string", read="always"),
     "rope.freq_base_spatial": _FLOAT,
     "rope.scaling.finetuned": Key(type="bool", read="always"),
     **dict.fromkeys(["rope.scale_linear", "rope.scaling.yarn_log_multiplier"], _USUAL_FLOAT),
-    "rope.dimension_count_swa": _ALWAYS,
+    (N_ROT_SWA := "rope.dimension_count_swa"): _ALWAYS,
     (ROPE_SECTIONS := "rope.dimension_sections"): _USUALLY,
     # Experts
     (N_EXPERT := "expert_count"): Key(

@@ -28,7 +28,9 @@ class Rope:
     base_swa: float | None = None  # where the layers with a window have their own
     context: int | None = None  # the longest that they reach with that base, without scaling or factors
     partial: bool = False  # only part of each head is rotated
-    pre: str | None = None  # where other families share the architecture, the pre-tokenizer of this one
+    swa_keys: Sequence[str] = ()  # those without which the layers with a window get the values of the others
+    sections: Literal["required", "for images"] | None = None  # of M-RoPE. Without the second, text is still right
+    by_pre: Mapping[str, Rope] = field(default_factory=dict)  # families that share the architecture, by pre-tokenizer
 
 
 @dataclass(frozen=True)

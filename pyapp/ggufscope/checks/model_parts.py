@@ -4,7 +4,7 @@ import re
 from collections.abc import AsyncIterator, Iterator
 
 from ggufscope.arch import keys as k
-from ggufscope.arch.hparams import HParams
+from ggufscope.arch.hparams import MOST_LAYERS, HParams
 from ggufscope.arch.tensor_names import tower_of
 from ggufscope.checks import expected
 from ggufscope.checks.rule import Rules, Subject, error, tensors_of, warning
@@ -26,7 +26,9 @@ def _is_described_as(model: Model, pattern: str) -> bool:
 @rules.rule("prediction-layers")
 def has_the_prediction_layers_that_it_counts(subject: Subject) -> Iterator[Finding]:
     hparams, blocks = expected.usable_hparams(subject.model), expected.blocks_of(subject.layout)
-    if not hparams or not blocks or not subject.model.is_whole or not (layers := expected.prediction_layers(hparams)):
+    if not hparams or not blocks or not subject.model.is_whole or hparams.record.spec_type:
+        return
+    if not (layers := range(max(hparams.n_main_layer, 0), min(hparams.n_layer, MOST_LAYERS))):
         return
     key, absent = hparams.full(k.N_NEXTN), [layer for layer in layers if layer not in blocks.layers]
     lacking = f"blk.{spans_text(absent)}" if absent else f"blk.{layers[0]}.nextn.eh_proj.weight"
@@ -34,25 +36,31 @@ def has_the_prediction_layers_that_it_counts(subject: Subject) -> Iterator[Findi
     advice = f"Convert it again from a checkpoint that has them, or count them neither there nor in {k.N_LAYER}."
     if expected.goes_without_prediction(hparams):
         effect = "llama.cpp runs the model but cannot draft with it, and older builds refuse the file"
+        if not absent:
+            effect = f"If blk.{layers[0]} is an ordinary layer, llama.cpp silently skips it and the model degrades"
         yield warning(f"{said}. {effect}. {advice}", key=key)
+    elif absent and not hparams.record.nextn:
+        yield warning(f"{said}. llama.cpp runs the model, and has no such layers for {hparams.name}. {advice}", key=key)
     elif absent:
         yield error(f"{said}, so llama.cpp refuses it. {advice}", key=key)
 
 
 def _scoring_head(hparams: HParams, places: set[str]) -> Iterator[Finding]:
     model, pooling = hparams.model, hparams.full(k.POOLING)
-    if any(name in model.tensors for name in (*_CLASSIFIERS, "dense_2.weight")):
+    head = next((name for name in _CLASSIFIERS if name in places), None)  # the last matrix, which gives the scores
+    if head in model.tensors or "dense_2.weight" in model.tensors or (not head and _CLASSIFIERS[0] in model.tensors):
         return
-    heads = [name for name in _CLASSIFIERS if name in places]
     if hparams.number(k.POOLING) == k.RANK_POOLING:
         reason, key = f"{pooling} asks for rank pooling, as a reranker does", pooling
-    elif heads and hparams.get(k.LABELS):
+    elif head and (bias := head.replace(".weight", ".bias")) in model.tensors:
+        reason, key = f"There is a {bias}, as in a classifier or reranker", None
+    elif head and hparams.get(k.LABELS):
         reason, key = f"{hparams.full(k.LABELS)} names the outputs of a classifier or reranker", hparams.full(k.LABELS)
-    elif heads and _is_described_as(model, _RANKS):
+    elif head and _is_described_as(model, _RANKS):
         reason, key = "Its name or tags call the model a reranker", None
     else:
         return
-    lacks = f"the file lacks {listed(heads, 'and')}" if heads else f"llama.cpp's {hparams.name} has no scoring head"
+    lacks = f"the file lacks {head}" if head else f"llama.cpp's {hparams.name} has no scoring head"
     yield warning(
         f"{reason}, but {lacks}. llama.cpp loads it, and gives scores that mean nothing. Convert it again, with a "
         "converter that knows it for a reranker.",

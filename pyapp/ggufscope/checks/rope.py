@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from ggufscope.arch import keys as k
 from ggufscope.arch.hparams import HParams
-from ggufscope.arch.record import DEFAULT_ROPE_BASE
+from ggufscope.arch.record import DEFAULT_ROPE_BASE, Rope
 from ggufscope.checks.expected import usable_hparams
-from ggufscope.checks.rule import AGAIN, Rules, Subject, warning
+from ggufscope.checks.rule import AGAIN, Rules, Subject, error, warning
 from ggufscope.model import Finding
 from ggufscope.text import listed
 
@@ -14,6 +14,7 @@ rules = Rules[Subject]()
 
 _LONG_ROPE = ("rope_factors_long.weight", "rope_factors_short.weight")
 _FREQUENCIES = "rope_freqs.weight"
+_DEFAULT_REACH = 8192  # tokens: Gemma 2 gets so far with the default base, which its files do not state
 _MEND = f"{AGAIN} Or give the value from its config.json with --override-kv."
 
 
@@ -22,8 +23,9 @@ def _of_a_trained_model(subject: Subject) -> HParams | None:
     return usable_hparams(subject.model) if "tokenizer.ggml.tokens" in subject.model.metadata else None
 
 
-def _is_of_the_family(hparams: HParams) -> bool:
-    return hparams.record.rope.pre in (None, hparams.model.get("tokenizer.ggml.pre"))
+def _family_rope(hparams: HParams) -> Rope:
+    rope = hparams.record.rope
+    return rope.by_pre.get(str(hparams.model.get("tokenizer.ggml.pre")), rope)
 
 
 def _factor(hparams: HParams) -> float:
@@ -35,17 +37,24 @@ def _is_stretched(hparams: HParams) -> bool:
     return _factor(hparams) > 1 or any(name in hparams.model.tensors for name in (_FREQUENCIES, *_LONG_ROPE))
 
 
-@rules.rule("rope-default")
-def states_how_it_rotates(subject: Subject) -> Iterator[Finding]:
-    if not (hparams := _of_a_trained_model(subject)):
-        return
-    rope, base = hparams.record.rope, hparams.get(k.ROPE_BASE)
-    # Whatever its family, no model reaches so far with the default base alone.
-    is_long = rope.context and hparams.number(k.N_CTX_TRAIN) > rope.context and not _is_stretched(hparams)
-    if base is None and rope.base != DEFAULT_ROPE_BASE and (_is_of_the_family(hparams) or is_long):
+def _outreaches_the_default(hparams: HParams) -> bool:
+    """Granite's files switch RoPE off with the key that others use for a fine-tune's scaling."""
+    record = hparams.record
+    rotates = (record.full_rope or record.rope != Rope()) and hparams.get("rope.scaling.finetuned") is not False
+    return rotates and hparams.number(k.N_CTX_TRAIN) > _DEFAULT_REACH and not _is_stretched(hparams)
+
+
+def _bases(hparams: HParams, rope: Rope) -> Iterator[Finding]:
+    base, is_known = hparams.get(k.ROPE_BASE), rope.base != DEFAULT_ROPE_BASE
+    if base is None and (is_known or _outreaches_the_default(hparams)):
+        usual = (
+            f"Such models are trained with another base, often {rope.base:,.0f}"
+            if is_known
+            else f"Nearly all models for {hparams.number(k.N_CTX_TRAIN):,} tokens are trained with a greater base"
+        )
         yield warning(
-            f"There is no {hparams.full(k.ROPE_BASE)}, so llama.cpp silently takes {DEFAULT_ROPE_BASE:,}. Such models "
-            f"are trained with another base, often {rope.base:,.0f}, and lose their way as the text grows. {_MEND}"
+            f"There is no {hparams.full(k.ROPE_BASE)}, so llama.cpp's RoPE silently takes {DEFAULT_ROPE_BASE:,}. "
+            f"{usual}, and then lose their way as the text grows. {_MEND}"
         )
     if rope.base_swa and base == hparams.get(k.ROPE_BASE_SWA) == rope.base:
         key = hparams.full(k.ROPE_BASE_SWA)
@@ -55,11 +64,40 @@ def states_how_it_rotates(subject: Subject) -> Iterator[Finding]:
             key=key,
             fix=hparams.fix(k.ROPE_BASE_SWA, float(rope.base_swa)),
         )
+
+
+@rules.rule("rope-default")
+def states_how_it_rotates(subject: Subject) -> Iterator[Finding]:
+    if not (hparams := _of_a_trained_model(subject)):
+        return
+    yield from _bases(hparams, rope := _family_rope(hparams))
     if rope.partial and not hparams.has(k.N_ROT):
         yield warning(
             f"There is no {hparams.full(k.N_ROT)}, so llama.cpp's RoPE silently rotates the whole of each head. Such "
             f"models rotate only a part, and then give garbage. {_MEND}"
         )
+    if hparams.number(k.N_SWA) and (lacking := [hparams.full(key) for key in rope.swa_keys if not hparams.has(key)]):
+        yield warning(
+            f"There is no {listed(lacking, 'or')}, so llama.cpp's RoPE silently turns the layers with a sliding "
+            f"window like the others. In this family they are trained differently. {_MEND}"
+        )
+
+
+@rules.rule("rope-sections")
+def has_the_sections_of_mrope(subject: Subject) -> Iterator[Finding]:
+    hparams = usable_hparams(subject.model)
+    if not hparams or not (need := hparams.record.rope.sections):
+        return
+    key, stated = hparams.full(k.ROPE_SECTIONS), hparams.has(k.ROPE_SECTIONS)
+    sections = [hparams.number(k.ROPE_SECTIONS, axis) for axis in range(4)]
+    said, place = (f"{key} is {sections}", key) if stated else (f"There is no {key}", None)
+    if need == "for images" and not all(sections[:2]):
+        yield warning(
+            f"{said}, so llama.cpp silently takes plain RoPE for M-RoPE, and misplaces the parts of an image. {AGAIN}",
+            key=place,
+        )
+    elif not any(sections[:3]):
+        yield error(f"{said}, so llama.cpp loads the model and aborts in M-RoPE at the first token. {AGAIN}", key=place)
 
 
 def _half_stated(hparams: HParams) -> Iterator[Finding]:
@@ -72,8 +110,8 @@ def _half_stated(hparams: HParams) -> Iterator[Finding]:
         )
     elif scaling in ("yarn", "linear") and not (hparams.has(k.ROPE_FACTOR) or hparams.has("rope.scale_linear")):
         yield warning(
-            f"{key} is {scaling}, but there is no {hparams.full(k.ROPE_FACTOR)}, so llama.cpp silently does not scale, "
-            f"and the model degrades on long texts. {_MEND}",
+            f"{key} is {scaling}, but there is no {hparams.full(k.ROPE_FACTOR)}, so llama.cpp silently does not scale "
+            f"RoPE, and the model degrades on long texts. {_MEND}",
             key=key,
         )
     elif scaling == "yarn" and _factor(hparams) > 1 and not hparams.has(k.N_CTX_ORIGINAL):
@@ -88,18 +126,34 @@ def _half_stated(hparams: HParams) -> Iterator[Finding]:
             f"positions are wrong. {AGAIN}",
             fix=hparams.fix(k.ROPE_SCALING, "yarn"),
         )
-    elif not lacking and not hparams.has(k.N_CTX_ORIGINAL):
+    elif not lacking:
+        yield from _long_rope_keys(hparams)
+
+
+def _long_rope_keys(hparams: HParams) -> Iterator[Finding]:
+    """The converter writes neither key for MiniCPM, whose record states no limit."""
+    reach, context = _family_rope(hparams).context, hparams.number(k.N_CTX_TRAIN)
+    if not reach or context <= hparams.number(k.N_CTX_ORIGINAL, default=reach):
+        return
+    if not hparams.has(k.N_CTX_ORIGINAL):
         yield warning(
             f"There is no {hparams.full(k.N_CTX_ORIGINAL)}, so llama.cpp never turns from LongRoPE's short factors to "
             f"its long ones, and the model degrades on long texts. {_MEND}"
+        )
+    elif not hparams.has(k.ROPE_ATTENTION):
+        yield warning(
+            f"There is no {hparams.full(k.ROPE_ATTENTION)}, so llama.cpp silently takes 1, and attention is flatter "
+            f"than LongRoPE was trained with. {AGAIN}"
         )
 
 
 def _unstretched(hparams: HParams) -> Iterator[Finding]:
     """Raising the base is the other way to a longer context, so the family's limit holds only with its base."""
-    rope, context = hparams.record.rope, hparams.number(k.N_CTX_TRAIN)
-    is_usual = _is_of_the_family(hparams) and (hparams.get(k.ROPE_BASE) or DEFAULT_ROPE_BASE) == rope.base
-    reach = hparams.number(k.N_CTX_ORIGINAL) or (is_usual and rope.context)
+    rope, context = _family_rope(hparams), hparams.number(k.N_CTX_TRAIN)
+    is_usual = (hparams.get(k.ROPE_BASE) or DEFAULT_ROPE_BASE) == rope.base
+    if rope.context and not is_usual:
+        return
+    reach = hparams.number(k.N_CTX_ORIGINAL) or rope.context
     if reach and context > reach and hparams.model.is_whole and not _is_stretched(hparams):
         yield warning(
             f"{hparams.full(k.N_CTX_TRAIN)} is {context:,}, but nothing stretches RoPE beyond {reach:,} tokens: there "

@@ -6,7 +6,7 @@ from ggufscope.arch import parts as p
 from ggufscope.arch.caches import Cache
 from ggufscope.arch.conversion import PERMUTE_QK
 from ggufscope.arch.parts import each, either, gated, joined, stack, when
-from ggufscope.arch.record import NEW, Architecture
+from ggufscope.arch.record import NEW, Architecture, Rope
 
 _ROTATED_HEADS = p.attention("n_head*n_rot", "n_head*n_rot", "n_head_kv*n_rot", "n_head_kv*n_rot")
 BAILINGMOE = Architecture(
@@ -15,6 +15,7 @@ BAILINGMOE = Architecture(
     k.EXPERTS,
     full_rope=True,
     conversion=[PERMUTE_QK],
+    rope=Rope(600_000),
 )
 _SIZED_SHARED = either("has_n_ff_shexp", gated("_shexp", "n_ff_shexp*n_expert_shared"), p.COUNTED_SHARED)
 _NEXTN_NORM = when("nextn", "layer_output_norm n_embd")
@@ -32,6 +33,7 @@ BAILINGMOE2 = Architecture(
     keys=[*k.EXPERTS, k.GATING],
     nextn="required",
     gating="by key",
+    rope=Rope(600_000, partial=True),
 )
 BAILINGMOE3 = Architecture(
     "bailingmoe3",

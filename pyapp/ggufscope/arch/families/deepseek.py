@@ -13,6 +13,7 @@ from ggufscope.arch.parts import each, either, joined, optional, stack, when
 from ggufscope.arch.record import NEW, Architecture, Rope
 
 _FFN = p.after_dense(p.FUSABLE_EXPERTS, p.ANY_ROUTER_BIAS, p.COUNTED_SHARED)
+_YARN = Rope(context=8192)
 _ALL_HEADS = equal(k.N_HEAD_KV, k.N_HEAD)
 
 
@@ -28,6 +29,7 @@ DEEPSEEK = Architecture(
     keys=k.EXPERTS,
     full_rope=True,
     conversion=[PERMUTE_QK],
+    untied_from=2048,
 )
 MISTRAL4 = Architecture(
     "mistral4",
@@ -39,6 +41,7 @@ MISTRAL4 = Architecture(
     constraints=[constraints.latent],
     rewrites=[k.N_HEAD_KV, k.N_EMBD_HEAD_K],
     untied_from=4096,
+    rope=_YARN,
 )
 DEEPSEEK2 = replace(
     MISTRAL4,
@@ -66,6 +69,7 @@ DEEPSEEK32 = Architecture(
     recent=NEW,
     untied_from=4096,
     model_types=["deepseek_v32"],
+    rope=_YARN,
 )
 XING4_0 = Architecture(
     "xing4_0",
@@ -174,6 +178,7 @@ DEEPSEEK4 = Architecture(
     constraints=[one_of(k.GATING, 4), one_of(k.COMPRESS_RATIOS, 0, 4, 128), each_layer(k.COMPRESS_RATIOS)],
     recent=NEW,
     model_types=["deepseek_v4"],
+    rope=Rope(context=2**16),
 )
 DEEPSEEK41 = Architecture(
     "deepseek41",

@@ -28,7 +28,7 @@ _MIXER = either(
 _EXPERTS = joined(p.FUSABLE_EXPERTS, p.GATED_SHARED)
 _ADD_ONE = add_one(r"(?<!ssm_)norm\.weight$")
 _VALUE_WIDTH = equal(k.D_INNER, k.D_STATE, k.DT_RANK)
-_ROPE = Rope(10_000_000, partial=True)
+_ROPE = Rope(10_000_000, partial=True, sections="required")
 
 QWEN3NEXT = Architecture(
     "qwen3next",
@@ -44,7 +44,7 @@ QWEN3NEXT = Architecture(
     cache=Cache("interval"),
     nextn="optional",
     constraints=[_VALUE_WIDTH],
-    rope=_ROPE,
+    rope=replace(_ROPE, sections=None),
     untied_from=2048,
     checkpoint="plain",
     conversion=[_ADD_ONE, NEGATIVE_EXP],
@@ -87,6 +87,7 @@ CLOVER_MOE = Architecture(
     cache=Cache("interval"),
     constraints=[_VALUE_WIDTH],
     recent=NEW,
+    rope=Rope(partial=True),
 )
 
 # Qwen3.5 with a small decoder that picks among options. Only its tensors give that decoder's sizes.

@@ -40,6 +40,7 @@ OLMO = Architecture(
     full_rope=True,
     checkpoint="plain",
     conversion=[PERMUTE_QK],
+    untied_from=4096,
 )
 OLMO2 = Architecture(
     "olmo2",
@@ -100,7 +101,7 @@ EXAONE = Architecture(
     stack(p.ROPED, p.NORMS, p.ATTENTION, p.DENSE),
     full_rope=True,
     conversion=[],
-    rope=Rope(500_000),
+    rope=Rope(1_000_000, context=8192),
     untied_from=4096,
 )
 EXAONE4 = Architecture(
@@ -136,7 +137,9 @@ EXAONE_MOE = Architecture(
 _ERNIE = stack(p.OUTPUT, p.NORMS, p.ATTENTION, p.ANY_OUTPUT_BIAS, p.DENSE)
 _ERNIE_FFN = p.after_dense(p.gate_optional("n_ff_exp"), p.ANY_ROUTER_BIAS, when("has_n_ff_shexp", p.SHARED))
 ERNIE4_5 = Architecture("ernie4_5", _ERNIE, full_rope=True, conversion=[], rope=Rope(500_000))
-PADDLEOCR = Architecture("paddleocr", _ERNIE, full_rope=True, rope=Rope(500_000), model_types=["paddleocr_vl"])
+PADDLEOCR = Architecture(
+    "paddleocr", _ERNIE, full_rope=True, rope=Rope(500_000, sections="required"), model_types=["paddleocr_vl"]
+)
 ERNIE4_5_MOE = Architecture(
     "ernie4_5-moe",
     stack(p.OUTPUT, p.NORMS, p.ATTENTION, p.ANY_OUTPUT_BIAS, _ERNIE_FFN),
@@ -211,7 +214,10 @@ _TERNARY = "attn_q n_embd n_embd, attn_k n_embd n_embd_k_gqa, attn_v n_embd n_em
 BITNET = Architecture("bitnet", stack(p.TIED, p.NORMS, "attn_sub_norm n_embd, ffn_sub_norm n_ff", _TERNARY, p.DENSE))
 _HEAD_NORM_BIASES = p.HEAD_NORMS.replace("_norm", "_norm.bias?")
 CHAMELEON = Architecture(
-    "chameleon", stack(p.OUTPUT, p.NORMS, p.NARROW, p.HEAD_NORMS, _HEAD_NORM_BIASES, p.DENSE), full_rope=True
+    "chameleon",
+    stack(p.OUTPUT, p.NORMS, p.NARROW, p.HEAD_NORMS, _HEAD_NORM_BIASES, p.DENSE),
+    full_rope=True,
+    untied_from=4096,
 )
 COGVLM = Architecture(
     "cogvlm",
@@ -265,6 +271,7 @@ SPARK2_5 = Architecture(
     keys=[k.RMS_EPSILON, *k.WINDOW],
     cache=Cache(window=Window(every=None)),
     recent=NEW,
+    rope=Rope(partial=True, swa_keys=[k.ROPE_BASE_SWA, k.N_ROT_SWA]),
 )
 TALKIE = Architecture(
     "talkie",

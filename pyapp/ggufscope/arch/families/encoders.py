@@ -66,7 +66,7 @@ MODERN_BERT = Architecture(
     task="embed",
     constraints=[positive(k.N_HEAD_KV)],
     recent=["cls.norm.bias"],
-    rope=Rope(160_000, base_swa=10_000),
+    rope=Rope(160_000),
 )
 _ENCODER_NORM = "enc.output_norm.weight n_embd"
 NEO_BERT = Architecture(

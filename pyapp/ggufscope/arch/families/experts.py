@@ -43,6 +43,7 @@ ARCTIC = Architecture(
     stack(p.OUTPUT, p.NORMS, p.NARROW, gated("", "n_embd"), "ffn_norm_exps n_embd", p.WIDE_EXPERTS),
     full_rope=True,
     conversion=[PERMUTE_QK],
+    untied_from=4096,
 )
 GROK = Architecture(
     "grok",
@@ -75,6 +76,7 @@ DOTS1 = Architecture(
     gating="by key",
     constraints=[equal(k.N_HEAD_KV, k.N_HEAD)],
     conversion=[],
+    rope=Rope(10_000_000),
 )
 AFMOE = Architecture(
     "afmoe",
@@ -86,6 +88,7 @@ AFMOE = Architecture(
     keys=k.EXPERTS,
     cache=Cache(window=Window(every=4)),
     gating="by default",
+    untied_from=2048,
 )
 MIMO2 = Architecture(
     "mimo2",
@@ -103,7 +106,7 @@ MIMO2 = Architecture(
     cache=Cache(window=Window(every=None)),
     nextn="optional",
     uneven_heads=True,
-    rope=Rope(5_000_000, partial=True),
+    rope=Rope(5_000_000, base_swa=10_000, partial=True),
     model_types=["mimo_v2_flash"],
 )
 STEP35 = Architecture(
@@ -122,6 +125,7 @@ STEP35 = Architecture(
     gating="by default",
     rewrites=[k.N_ROT],
     model_types=["step3p5", "step3p7"],
+    rope=Rope(5_000_000, base_swa=10_000),
 )
 
 _LISTED = Cache(window=Window(every=None))
@@ -172,6 +176,8 @@ LAGUNA = Architecture(
     cache=Cache(window=Window(every=4, full_first=True)),
     gating="by default",
     recent=NEW,
+    rope=Rope(500_000, base_swa=10_000, partial=True, swa_keys=[k.ROPE_BASE_SWA, k.N_ROT_SWA]),
+    untied_from=2048,
 )
 MAION_CODER = Architecture(
     "maion-coder",
@@ -198,6 +204,7 @@ MELLUM = Architecture(
     full_rope=True,
     gating="by default",
     recent=NEW,
+    rope=Rope(500_000),
 )
 _VALUE_EXPERTS = (
     "attn_v_gate n_embd n_value_expert, attn_v_gate.bias? n_value_expert, "
@@ -243,4 +250,5 @@ ZAYA1 = Architecture(
     constraints=[one_of(k.D_CONV, 2), one_of(k.N_HEAD_KV, 2), one_of(k.N_EXPERT_USED, 1)],
     recent=NEW,
     model_types=["zaya"],
+    rope=Rope(5_000_000, partial=True),
 )

@@ -101,7 +101,7 @@ GEMMA4 = Architecture(
     checkpoint="plain",
     conversion=[],
     rewrites=[k.N_ROT, k.N_EMBD_HEAD_K],
-    rope=_ROPE,
+    rope=replace(_ROPE, swa_keys=[k.N_ROT_SWA]),
     model_types=["gemma4_unified"],
 )
 GEMMA4_ASSISTANT = Architecture(

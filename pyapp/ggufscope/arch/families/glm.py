@@ -9,7 +9,9 @@ from ggufscope.arch.hparams import HParams
 from ggufscope.arch.parts import either, joined, optional, stack, when
 from ggufscope.arch.record import NEW, Architecture, Rope
 
-CHATGLM = Architecture("chatglm", stack(p.OUTPUT, p.NORMS, p.NARROW, p.FUSED_FFN))
+CHATGLM = Architecture(
+    "chatglm", stack(p.OUTPUT, p.NORMS, p.NARROW, p.FUSED_FFN), rope=Rope(partial=True), untied_from=4096
+)
 GLM4 = Architecture(
     "glm4",
     stack(p.OUTPUT, p.NORMS, p.POST_NORMS, p.ATTENTION, p.FUSED_FFN, p.NEXTN),

@@ -60,6 +60,7 @@ STARCODER2 = Architecture(
     checkpoint="plain",
     conversion=[],
     rope=Rope(100_000),
+    untied_from=6144,
 )
 CODESHELL = Architecture(
     "codeshell",

@@ -7,6 +7,7 @@ from ggufscope.arch.caches import Cache, Indexer
 from ggufscope.arch.parts import either, joined, optional, stack, when
 from ggufscope.arch.record import NEW, Architecture, Rope
 
+_ROPE = Rope(11_158_840)
 _QK_NORMED = stack(p.OUTPUT, p.NORMS, p.ATTENTION, p.QK_NORMS, p.DENSE)
 HUNYUAN_DENSE = Architecture(
     "hunyuan-dense",
@@ -16,8 +17,11 @@ HUNYUAN_DENSE = Architecture(
     conversion=[],
     rewrites=[k.ROPE_BASE],
     model_types=["hunyuan_v1_dense"],
+    rope=_ROPE,
 )
-HUNYUAN_VL = Architecture("hunyuan_vl", _QK_NORMED, full_rope=True, one_expert_is_dense=True)
+HUNYUAN_VL = Architecture(
+    "hunyuan_vl", _QK_NORMED, full_rope=True, one_expert_is_dense=True, rope=Rope(sections="for images")
+)
 HUNYUAN_MOE = Architecture(
     "hunyuan-moe",
     stack(p.OUTPUT, p.NORMS, p.ATTENTION, p.QK_NORMS, p.WIDE_EXPERTS, p.SHARED),
@@ -26,6 +30,7 @@ HUNYUAN_MOE = Architecture(
     one_expert_is_dense=True,
     rewrites=[k.ROPE_BASE],
     model_types=["hunyuan_v1_moe"],
+    rope=_ROPE,
 )
 HY_V3 = Architecture(
     "hy_v3",
@@ -41,7 +46,8 @@ HY_V3 = Architecture(
     full_rope=True,
     gating="by default",
     recent=NEW,
-    rope=Rope(11_158_840),
+    rope=_ROPE,
+    untied_from=4096,
 )
 HY_V4 = Architecture(
     "hy_v4",

@@ -39,6 +39,7 @@ JAMBA = Architecture(
     heads="optional",
     conversion=[NEGATIVE_EXP],
     rewrites=[k.N_FF],
+    untied_from=4096,
 )
 FALCON_H1 = Architecture(
     "falcon-h1",

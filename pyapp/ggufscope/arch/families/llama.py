@@ -8,6 +8,9 @@ from ggufscope.arch.conversion import PERMUTE_QK
 from ggufscope.arch.parts import either, joined, stack, when, with_biases
 from ggufscope.arch.record import NEW, Architecture, Rope
 
+_LLAMA3 = Rope(500_000, context=8192)
+_ROPE = Rope(by_pre={"llama-bpe": _LLAMA3, "tekken": Rope(1_000_000), "smollm": Rope(100_000)})
+
 LLAMA = Architecture(
     "llama",
     p.LLAMA,
@@ -15,10 +18,10 @@ LLAMA = Architecture(
     model_types=["mistral", "mixtral"],
     checkpoint="uniform",
     conversion=[PERMUTE_QK],
-    rope=Rope(500_000, context=8192, pre="llama-bpe"),
+    rope=_ROPE,
     untied_from=4096,
 )
-LLAMA_EMBED = Architecture("llama-embed", p.LLAMA, full_rope=True, conversion=[PERMUTE_QK])
+LLAMA_EMBED = Architecture("llama-embed", p.LLAMA, full_rope=True, conversion=[PERMUTE_QK], rope=_ROPE)
 LLAMA4 = Architecture(
     "llama4",
     stack(p.ROPED, p.NORMS, p.ATTENTION, either("moe_step", joined(p.EXPERTS, p.ONE_SHARED), p.DENSE)),
@@ -27,7 +30,7 @@ LLAMA4 = Architecture(
     full_rope=True,
     conversion=[conversion.TRANSPOSE_EXPERTS],
     rewrites=[k.N_CTX_TRAIN, k.N_FF],
-    rope=Rope(500_000),
+    rope=Rope(500_000, context=2**20),
     untied_from=4096,
 )
 MISTRAL3 = Architecture(
@@ -39,7 +42,7 @@ MISTRAL3 = Architecture(
     ),
     full_rope=True,
     recent=["blk.*.ffn_norm_ada_down.weight"],
-    rope=Rope(1_000_000),
+    rope=Rope(1_000_000, context=2**17),
     untied_from=4096,
     model_types=["ministral3"],
     checkpoint="plain",
@@ -80,6 +83,8 @@ DECI = Architecture(
     full_rope=True,
     empty_layers=True,
     conversion=[PERMUTE_QK],
+    rope=_ROPE,
+    untied_from=4096,
 )
 SMOLLM3 = Architecture(
     "smollm3",

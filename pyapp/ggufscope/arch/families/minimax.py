@@ -50,6 +50,6 @@ MINIMAX_M3 = Architecture(
     gating="by key",
     constraints=[positive("attention.indexer.block_size")],
     recent=NEW,
-    rope=Rope(5_000_000),
+    rope=Rope(5_000_000, partial=True),
     model_types=["minimax_m3_vl"],
 )

@@ -14,7 +14,8 @@ _QWEN2 = stack(f"{p.OUTPUT}, output.bias? n_vocab", p.NORMS, p.NARROW, p.DENSE)
 _QWEN3 = joined(p.NORMS, p.ATTENTION, p.QK_NORMS, p.DENSE)
 _QWEN3_OUTPUT = f"{p.OUTPUT}, {p.CLASSIFIER}, {p.PROJECTION}"
 _QWEN3VL = stack(f"{p.TIED}, output? n_embd n_vocab_out, {p.CLASSIFIER}", _QWEN3)
-_ROPE, _VL_ROPE = Rope(1_000_000), Rope(5_000_000)
+_ROPE, _VL_ROPE = Rope(1_000_000), Rope(5_000_000, sections="required")
+_MROPE = Rope(1_000_000, sections="required")
 _QWEN3_MOE = stack(p.OUTPUT, p.NORMS, p.ATTENTION, p.QK_NORMS, p.EXPERTS)
 _MROPE_KEYS = [k.RMS_EPSILON, k.ROPE_SECTIONS]
 
@@ -38,7 +39,7 @@ QWEN2VL = Architecture(
     model_types=["qwen2_5_vl"],
     checkpoint="plain",
     conversion=[],
-    rope=_ROPE,
+    rope=_MROPE,
     untied_from=3584,
 )
 QWEN2MOE = Architecture(
@@ -67,7 +68,7 @@ QWEN3MOE = Architecture(
     "qwen3moe", _QWEN3_MOE, full_rope=True, checkpoint="plain", conversion=[], rope=_ROPE, untied_from=2048
 )
 QWEN3VLMOE = Architecture("qwen3vlmoe", _QWEN3_MOE, _MROPE_KEYS, full_rope=True, rope=_VL_ROPE, untied_from=2048)
-QWEN3TTS = Architecture("qwen3tts", _QWEN3VL, _MROPE_KEYS, task="speak", full_rope=True, recent=NEW, rope=_ROPE)
+QWEN3TTS = Architecture("qwen3tts", _QWEN3VL, _MROPE_KEYS, task="speak", full_rope=True, recent=NEW, rope=_MROPE)
 SENSENOVA_U1 = Architecture(
     "sensenova_u1", stack(p.OUTPUT, _QWEN3), [k.RMS_EPSILON, "rope.freq_base_spatial"], recent=NEW, rope=_ROPE
 )
@@ -85,8 +86,8 @@ VLLM_DECISION2 = Architecture(
     recent=NEW,
     rope=_ROPE,
 )
-DREAM = Architecture("dream", _QWEN2, task="diffuse", full_rope=True, rope=_ROPE)
-RND1 = Architecture("rnd1", _QWEN3_MOE, task="diffuse", full_rope=True, rope=_ROPE)
+DREAM = Architecture("dream", _QWEN2, task="diffuse", full_rope=True, rope=_ROPE, untied_from=3584)
+RND1 = Architecture("rnd1", _QWEN3_MOE, task="diffuse", full_rope=True, rope=_ROPE, untied_from=2048)
 
 
 def _enough_groups(hparams: HParams) -> Iterator[constraints.Violation]:
@@ -104,4 +105,5 @@ GROVEMOE = Architecture(
     full_rope=True,
     constraints=[_enough_groups],
     rope=_ROPE,
+    untied_from=2048,
 )
