@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from ggufscope.api.stats import ImatrixStats, TensorStats
     from ggufscope.api.tokens import Tokens
     from ggufscope.arch.summary import Summary
-    from ggufscope.checks.examined import Coverage, Examined, FileHash, HashCoverage, WeightsCoverage
+    from ggufscope.checks.examined import Coverage, Examined, FileHash, HashCoverage, HeaderCoverage, WeightsCoverage
     from ggufscope.compare.changes import Change, TextChange
     from ggufscope.library.checking import check
     from ggufscope.library.comparing import diff
@@ -47,6 +47,7 @@ __all__ = [
     "Findings",
     "Fit",
     "HashCoverage",
+    "HeaderCoverage",
     "Histogram",
     "ImatrixStats",
     "KeyDiff",
@@ -84,7 +85,7 @@ _MODULES = {
     "api.stats": "ImatrixStats TensorStats",
     "api.tokens": "Tokens",
     "arch.summary": "Summary",
-    "checks.examined": "Coverage Examined FileHash HashCoverage WeightsCoverage",
+    "checks.examined": "Coverage Examined FileHash HashCoverage HeaderCoverage WeightsCoverage",
     "compare.changes": "Change TextChange",
     "library.checking": "check",
     "library.comparing": "diff",

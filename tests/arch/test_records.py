@@ -235,15 +235,6 @@ def test_a_sound_design_gets_a_note_just_where_llama_cpp_stops_on_it(keys_of, pa
     assert (bool(s.fit(path, 64).returncode), alarms(path)) == (is_noted, [])
 
 
-@pytest.mark.parametrize("name", [name for name, record in ARCHITECTURES.items() if record.config_defaults])
-def test_a_default_is_that_of_transformers(name):
-    from transformers import AutoConfig
-
-    config = AutoConfig.for_model(name).get_text_config()
-    for key, value in ARCHITECTURES[name].config_defaults.items():
-        assert getattr(config, k.KEYS[key].fields.split()[0]) == value
-
-
 @pytest.mark.parametrize("name", ["deepseek2", "jamba", "qwen3next", "gemma3n", "nemotron_h", "rwkv6", "gptneox"])
 def test_an_architecture_is_named_in_at_most_two_source_files(name):
     sources = Path(ggufscope.__file__).parent.rglob("*.py")

@@ -10,9 +10,9 @@ import pytest
 from tokenizers import Tokenizer
 from tokenizers.models import BPE
 
-from tests.support.checkpoint_shapes import write_hollow
 from tests.support.command import COMMAND, run, run_json
 from tests.support.gguf_bytes import STR, Tensor, write
+from tests.support.tiny_checkpoints import save, tiny_checkpoint
 from tests.support.tiny_models import TYPE_F16, TYPE_F32, tiny_llama, write_shards
 
 pytestmark = pytest.mark.usefixtures("render_once")
@@ -67,8 +67,8 @@ def test_what_is_missing_or_unreadable_is_not_called_checked(tmp_path, cases):
     assert states(run_json("check", cases / "truncated.gguf", "--deep", status=1)).endswith("partial skipped")
     assert set(states(run_json("check", cases / "pointer.gguf", status=1)).split()) == {"skipped"}
 
-    shapes = {"model.embed_tokens.weight": [2, 8], "model.layers.0.mlp.up_proj.weight": [8, 8]}
-    folder = write_hollow(tmp_path / "model", shapes, {"model_type": "llama"})
+    files, tensors = tiny_checkpoint()
+    save(folder := tmp_path / "model", {"config.json": files["config.json"]}, tensors)
     assert states(run_json("check", folder)).startswith("checked skipped skipped")
     Tokenizer(BPE({"a": 0, "b": 1}, [])).save(str(folder / "tokenizer.json"))
     assert states(run_json("check", folder)).startswith("checked checked absent")

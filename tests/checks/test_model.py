@@ -6,16 +6,12 @@ import random
 from pathlib import Path
 
 import pytest
-from tokenizers import Tokenizer
-from tokenizers.models import BPE
 
 from ggufscope.arch.layers import layout_of
 from ggufscope.arch.registry import hparams_of
 from ggufscope.checks.expected import culprits
 from tests.support import sparse_designs
 from tests.support.changes import MODELS, alarms, changes, findings, zeros
-from tests.support.checkpoint_shapes import write_gemma4, write_hollow
-from tests.support.command import run_json
 from tests.support.gguf_bytes import ARR, F32, I32, STR, U32, U64, write
 from tests.support.inner import model_of
 from tests.support.tiny_models import VOCAB, WIDTH, swapped, weights, write_shards
@@ -201,60 +197,6 @@ def test_a_vocabulary_alone_is_not_taken_for_a_model_without_tensors(path):
     assert [(finding.severity, finding.code) for finding in findings(path)] == [("info", "no-tensors")]
     for file in Path(os.environ["GGUFSCOPE_VOCAB"]).glob("*.gguf") if os.environ.get("GGUFSCOPE_VOCAB") else ():
         assert [finding for finding in findings(file) if finding.severity == "error"] == [], file.name
-
-
-def test_a_checkpoint_with_a_tower_and_shared_kv_raises_no_alarm(tmp_path):
-    assert alarms(write_gemma4(tmp_path / "gemma")) == []
-
-
-@pytest.mark.parametrize(
-    ("config", "expected"),
-    [
-        ({}, []),
-        ({"num_hidden_layers": 3}, [("error", "config-layer-count")]),
-        ({"num_hidden_layers": 1}, [("warning", "config-layer-count")]),
-        ({"num_hidden_layers": 1, "num_nextn_predict_layers": 1}, []),
-        ({"vocab_size": 102}, [("error", "config-embedding")]),
-        ({"hidden_size": 16}, [("error", "config-embedding")]),
-        ({"tie_word_embeddings": False}, [("error", "missing-output")]),
-        ({"tie_word_embeddings": False, "architectures": ["LlamaModel"]}, []),
-        ({"model_type": "albert", "num_hidden_layers": 12, "hidden_size": 16}, []),
-    ],
-)
-def test_a_checkpoint_is_held_against_its_configuration(tmp_path, config, expected):
-    shapes = {"model.embed_tokens.weight": [100, 8], "model.norm.weight": [8]}
-    shapes |= {f"model.layers.{layer}.mlp.up_proj.weight": [8, 8] for layer in range(2)}
-    healthy = {"model_type": "llama", "architectures": ["LlamaForCausalLM"], "tie_word_embeddings": True}
-    healthy |= {"num_hidden_layers": 2, "hidden_size": 8, "vocab_size": 100}
-    folder = write_hollow(tmp_path / "model", shapes, healthy | config)
-    assert [(finding.severity, finding.code) for finding in alarms(folder)] == expected
-
-
-@pytest.mark.parametrize(
-    ("name", "shape", "expected"),
-    [
-        ("model.layers.2.mlp.up_proj.weight", None, [("warning", "odd-layer")]),
-        ("model.layers.2.mlp.up_proj.weight", [4, 8], [("warning", "odd-layer")]),
-        ("model.layers.2.self_attn.rotary_emb.inv_freq", [4], []),
-        ("lm_head.weight", [99, 8], [("error", "config-embedding")]),
-    ],
-)
-def test_one_wrong_tensor_in_a_checkpoint(tmp_path, name, shape, expected):
-    shapes = {"model.embed_tokens.weight": [100, 8]}
-    shapes |= {f"model.layers.{n}.mlp.{role}_proj.weight": [8, 8] for n in range(4) for role in ("up", "down")}
-    shapes = {key: value for key, value in (shapes | {name: shape}).items() if value}
-    folder = write_hollow(tmp_path / "model", shapes, {"model_type": "llama", "vocab_size": 100})
-    assert [(finding.severity, finding.code) for finding in alarms(folder)] == expected
-
-
-@pytest.mark.parametrize(
-    ("design", "rows", "expected"),
-    [("llama", 8, []), ("llama", 9, []), ("llama", 7, ["tokens-without-rows"]), ("gemma3_text", 7, [])],
-)
-def test_each_token_of_a_checkpoint_needs_a_row(tmp_path, design, rows, expected):
-    folder = write_hollow(tmp_path / "model", {"model.embed_tokens.weight": [rows, 8]}, {"model_type": design})
-    Tokenizer(BPE({letter: token for token, letter in enumerate("abcdefgh")}, [])).save(str(folder / "tokenizer.json"))
-    assert [f["code"] for f in run_json("check", folder)["findings"] if f["severity"] != "info"] == expected
 
 
 @pytest.mark.parametrize("merge", ["Ġa", "Ġa ", "Ġ  a", "Ġ z z", " Ġa", "x y"])

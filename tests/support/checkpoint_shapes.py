@@ -67,6 +67,7 @@ def write_gemma4(folder):
         "text_config": {
             "num_hidden_layers": 42,
             "hidden_size": hidden,
+            "intermediate_size": ffn,
             "num_attention_heads": 8,
             "num_key_value_heads": 2,
             "num_kv_shared_layers": 18,

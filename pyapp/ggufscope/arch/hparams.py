@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
 from ggufscope.arch import keys as k
 from ggufscope.arch.record import Architecture
@@ -80,14 +80,17 @@ class HParams:
         return list(self._read)
 
     def _stated(self, key: str) -> Any:
-        value = self.model.get(source) if (source := self.source(key)) else None
+        value = self.model.get(source) if (source := self.source(key)) else self._unstated(key)
         if self.model.format == "gguf" or key not in k.KEYS or k.KEYS[key].type != "uint32" or key == k.N_ROT:
             return value
         if key == k.N_HEAD_KV and self.config("multi_query") and not self.config("new_decoder_architecture"):
             return 1  # whatever else Falcon's configuration says
         return value if (count := as_count(value)) is None else count  # JSON has many ways to write a number
 
-    def suppose(self, values: dict[str, Any]) -> "HParams":
+    def _unstated(self, key: str) -> Any:
+        return None
+
+    def suppose(self, values: dict[str, Any]) -> Self:
         return replace(self, supposed=self.supposed | values)
 
     def count(self, key: str) -> PerLayer:
@@ -154,9 +157,8 @@ class HParams:
 
     @property
     def n_embd_head(self) -> int:
-        heads, defaults = self.number(k.N_HEAD), self.architecture.config_defaults if self.architecture else {}
-        usual = (self.model.format != "gguf" and defaults.get(k.N_EMBD_HEAD_K)) or self.number(k.N_EMBD) // (heads or 1)
-        return self.number(k.N_EMBD_HEAD_K, default=usual) if heads else 0
+        heads = self.number(k.N_HEAD)
+        return self.number(k.N_EMBD_HEAD_K, default=self.number(k.N_EMBD) // heads) if heads else 0
 
     @property
     def n_vocab(self) -> int | None:

@@ -36,10 +36,14 @@ KEYS: dict[str, Key] = {
         "n_ctx_train", "max_position_embeddings n_positions max_target_positions max_seq_len seq_length n_ctx"
     ),
     (N_VOCAB := "vocab_size"): Key("n_vocab_padded", "vocab_size", read="usually", exact=False),
-    (N_FF := "feed_forward_length"): Key("n_ff", "intermediate_size n_inner d_ff", read="always", form="per layer"),
+    (N_FF := "feed_forward_length"): Key(
+        "n_ff", "intermediate_size n_inner d_ff ffn_hidden_size hidden_dim", read="always", form="per layer"
+    ),
     (N_NEXTN := "nextn_predict_layers"): Key("n_layer_nextn", "num_nextn_predict_layers", read="always", exact=False),
-    (N_TOKEN_TYPES := "tokenizer.ggml.token_type_count"): Key("n_token_types"),
-    (N_EMBD_PER_LAYER := "embedding_length_per_layer_input"): Key("n_embd_per_layer"),
+    (N_TOKEN_TYPES := "tokenizer.ggml.token_type_count"): Key("n_token_types", "type_vocab_size", exact=False),
+    (N_EMBD_PER_LAYER := "embedding_length_per_layer_input"): Key(
+        "n_embd_per_layer", "hidden_size_per_layer_input", exact=False
+    ),
     (PARALLEL_RESIDUAL := "use_parallel_residual"): Key("", "use_parallel_residual", "bool", "usually", exact=False),
     (N_EMBD_OUT := "embedding_length_out"): Key("n_embd_out", read="always"),
     **dict.fromkeys([POOLING := "pooling_type", "classifier.pooling_type"], _ALWAYS),
@@ -71,7 +75,7 @@ KEYS: dict[str, Key] = {
     (N_EMBD_HEAD_V := "attention.value_length"): Key("n_embd_head_v", "head_dim d_kv", read="always", exact=False),
     **dict.fromkeys(SWA_HEAD_SIZES := ("attention.key_length_swa", "attention.value_length_swa"), _ALWAYS),
     **dict.fromkeys(MLA_HEAD_SIZES := ("attention.key_length_mla", "attention.value_length_mla"), _USUALLY),
-    (N_LORA_Q := "attention.q_lora_rank"): Key("n_lora_q", read="usually"),
+    (N_LORA_Q := "attention.q_lora_rank"): Key("n_lora_q", "q_lora_rank", read="usually", exact=False),
     (N_LORA_KV := "attention.kv_lora_rank"): Key("n_lora_kv", "kv_lora_rank", exact=False),
     (N_SWA := "attention.sliding_window"): Key("n_swa", "sliding_window", read="usually"),
     (SWA_PATTERN := "attention.sliding_window_pattern"): Key(read="usually", form="pattern"),
@@ -99,12 +103,12 @@ KEYS: dict[str, Key] = {
     (NORM_EPSILON := "attention.layer_norm_epsilon"): Key(
         "", "layer_norm_eps layer_norm_epsilon", "float32", "usually"
     ),
-    "attention.indexer.head_count": Key("indexer_n_head"),
+    "attention.indexer.head_count": Key("indexer_n_head", "index_n_heads", exact=False),
     "attention.indexer.key_length": Key("indexer_head_size", "index_head_dim", exact=False),
     "attention.indexer.top_k": Key("indexer_top_k"),
     "attention.indexer.kpool": Key("indexer_kpool"),
     (INDEXER_TYPES := "attention.indexer.types"): Key(read="usually", form="pattern"),
-    "attention.relative_buckets_count": Key("n_rel_attn_bkts"),
+    "attention.relative_buckets_count": Key("n_rel_attn_bkts", "relative_attention_num_buckets", exact=False),
     "attention.temperature_length": _USUALLY,
     **{
         f"attention.{name}": _USUAL_FLOAT
@@ -145,27 +149,41 @@ KEYS: dict[str, Key] = {
         read="always",
         form="per layer",
     ),
-    (N_EXPERT_SHARED := "expert_shared_count"): Key("n_expert_shared", read="usually"),
+    (N_EXPERT_SHARED := "expert_shared_count"): Key(
+        "n_expert_shared", "n_shared_experts num_shared_experts moe_num_shared_experts", read="usually", exact=False
+    ),
     (N_FF_EXP := "expert_feed_forward_length"): Key(
         "n_ff_exp", "moe_intermediate_size", read="usually", form="per layer"
     ),
-    (N_FF_SHEXP := "expert_shared_feed_forward_length"): Key("n_ff_shexp", read="usually"),
+    (N_FF_SHEXP := "expert_shared_feed_forward_length"): Key(
+        "n_ff_shexp",
+        "shared_expert_intermediate_size shared_intermediate_size moe_shared_expert_intermediate_size",
+        read="usually",
+        exact=False,
+    ),
     "expert_chunk_feed_forward_length": Key("n_ff_chexp"),
     "experts_per_group": Key("n_group_experts"),
-    (MOE_LATENT := "moe_latent_size"): Key("moe_n_embd"),
+    (MOE_LATENT := "moe_latent_size"): Key("moe_n_embd", "moe_latent_size", exact=False),
     "expert_latent_length": Key("n_expert_latent", read="usually"),
     "router_hidden_size": Key("n_router"),
     "hash_layer_count": Key(),
     (MOE_STEP := "interleave_moe_layer_step"): Key(),
     (WEIGHTS_NORM := "expert_weights_norm"): Key(type="bool", read="usually"),
     **dict.fromkeys(["expert_group_count", "expert_group_used_count"], _ALWAYS),
-    **dict.fromkeys([GATING := "expert_gating_func", N_LAYER_DENSE := "leading_dense_block_count"], _USUALLY),
+    (GATING := "expert_gating_func"): _USUALLY,
+    (N_LAYER_DENSE := "leading_dense_block_count"): Key(
+        "", "first_k_dense_replace num_dense_layers", read="usually", exact=False
+    ),
     **dict.fromkeys([WEIGHTS_SCALE := "expert_weights_scale", "expert_group_scale"], _USUAL_FLOAT),
     # Layers that carry a state
     (D_CONV := "ssm.conv_kernel"): Key("d_conv", "conv_kernel mamba_d_conv linear_conv_kernel_dim", exact=False),
     (D_INNER := "ssm.inner_size"): Key("d_inner"),
-    (D_STATE := "ssm.state_size"): Key("d_state", "state_size mamba_d_state linear_key_head_dim", exact=False),
-    (DT_RANK := "ssm.time_step_rank"): Key("dt_rank", "linear_num_value_heads", exact=False),
+    (D_STATE := "ssm.state_size"): Key(
+        "d_state", "state_size mamba_d_state ssm_state_size linear_key_head_dim", exact=False
+    ),
+    (DT_RANK := "ssm.time_step_rank"): Key(
+        "dt_rank", "linear_num_value_heads time_step_rank mamba_dt_rank mamba_n_heads mamba_num_heads", exact=False
+    ),
     (N_GROUP := "ssm.group_count"): Key("n_group", "n_groups mamba_n_groups linear_num_key_heads", exact=False),
     (INTERVAL := "full_attention_interval"): Key("", "full_attention_interval", read="usually", exact=False),
     (RECURRENT_LAYERS := "attention.recurrent_layers"): Key(read="usually", form="per layer"),

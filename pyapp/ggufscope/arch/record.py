@@ -10,6 +10,7 @@ from ggufscope.arch.caches import Cache, Window  # noqa: F401
 from ggufscope.arch.keys import N_SWA, RMS_EPSILON
 
 if TYPE_CHECKING:
+    from ggufscope.arch.checkpoint.model_type import ModelType
     from ggufscope.arch.constraints import Constraint
     from ggufscope.arch.conversion import Step
     from ggufscope.arch.hparams import HParams
@@ -62,10 +63,7 @@ class Architecture:
     untied_from: int | None = None  # the n_embd from which they have an output of their own
 
     # Its checkpoints
-    model_types: Sequence[str] = ()  # in config.json; the name itself counts too, without -, _ and _text
-    # "plain": one stack of text layers and one embedding, sized by the usual fields. "uniform": the layers are alike.
-    checkpoint: Literal["plain", "uniform"] | None = None
-    config_defaults: Mapping[str, int] = field(default_factory=dict)  # transformers', by GGUF key
+    model_types: Sequence[ModelType] = ()  # of config.json; the name itself is one too, without -, _ and _text
     tokens_without_rows: int = 0  # past the end of the embedding
     conversion: Sequence[Step] | None = None  # beside stacking, splitting and fusing; None if it is not known
     # By fused tensor: how many runs of rows each hold a share of every part, as a key or a number. 0: rows alternate.

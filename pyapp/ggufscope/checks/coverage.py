@@ -3,7 +3,7 @@
 from ggufscope.adapters.peft_config import is_peft
 from ggufscope.arch.registry import architecture_name
 from ggufscope.checks import checkpoint, expected, peft_base, projector, template
-from ggufscope.checks.examined import Coverage, FileHash, HashCoverage, State, WeightsCoverage
+from ggufscope.checks.examined import Coverage, FileHash, HashCoverage, HeaderCoverage, State, WeightsCoverage
 from ggufscope.checks.expected import is_foreign
 from ggufscope.checks.rule import Subject, gguf_base
 from ggufscope.checks.tokenized import Tokenized
@@ -25,7 +25,7 @@ def _unread_headers(model: Model) -> str:
 
 
 def _held_against(subject: Subject) -> tuple[State, str]:
-    """What the header was held against, apart from its format."""
+    """What the header was held against, apart from its format. It is "skipped" if a model's shapes were."""
     model, name = subject.model, architecture_name(subject.model)
     if subject.kind == "projector" and model.format == "gguf":
         return projector.held_against(subject)
@@ -40,22 +40,20 @@ def _held_against(subject: Subject) -> tuple[State, str]:
     if subject.kind != "model":
         return "partial", ". There are no rules for the names and shapes in this kind of file."
     if model.format != "gguf":
-        if checkpoint.is_known(model):
-            return "checked", " and config.json."
-        reason = f"there are no rules for {quoted(name)}" if name else "no config.json names the model's type"
-        return "partial", f". Names and shapes were not, since {reason}."
+        return checkpoint.held_against(model)
     if expected.usable_hparams(model):
         return "checked", f" and llama.cpp's {name} architecture."
     reason = f"there are no rules for {quoted(name)}" if name and is_foreign(model) else "the keys do not give them"
-    return "partial", f". The tensors' shapes were not checked, since {reason}."
+    return "skipped", f". The tensors' shapes were not checked, since {reason}."
 
 
-def of_header(subject: Subject) -> Coverage:
+def of_header(subject: Subject) -> HeaderCoverage:
     model, (state, against) = subject.model, _held_against(subject)
     listed = f"{plural(len(model.metadata), 'key')} and {plural(len(model.tensors), 'tensor')}"
     unread = _unread_headers(model)
     text = f"{listed} were held against the file format{against} {unread}"
-    return Coverage("partial" if unread else state, printable(text.strip()))
+    is_skipped = state == "skipped"
+    return HeaderCoverage("partial" if unread or is_skipped else state, printable(text.strip()), is_skipped)
 
 
 async def of_tokenizer(given: Tokenized) -> Coverage:

@@ -27,6 +27,11 @@ class Coverage:
 
 
 @dataclass(frozen=True)
+class HeaderCoverage(Coverage):
+    shapes_skipped: bool = False  # of a model whose tensors were held against nothing
+
+
+@dataclass(frozen=True)
 class WeightsCoverage(Coverage):
     tensors: int = 0  # that the headers list
     tensors_read: int = 0  # to their end
@@ -49,7 +54,7 @@ class HashCoverage(Coverage):
 class Examined:
     """By default, nothing was."""
 
-    header: Coverage = Coverage()
+    header: HeaderCoverage = HeaderCoverage()
     tokenizer: Coverage = Coverage()
     template: Coverage = Coverage()
     weights: WeightsCoverage = WeightsCoverage()
@@ -81,7 +86,7 @@ def combined(models: list[Examined]) -> Examined:
     header, tokenizer, template, weights, hashes = map(state, Examined().parts)
     tensors, read = sum(each.weights.tensors for each in models), sum(each.weights.tensors_read for each in models)
     return Examined(
-        Coverage(header),
+        HeaderCoverage(header, "", any(each.header.shapes_skipped for each in models)),
         Coverage(tokenizer),
         Coverage(template),
         WeightsCoverage(weights, "", tensors, read),
@@ -103,6 +108,8 @@ def headline(findings: list[Finding], examined: Examined) -> str:
         sound = f"Nothing is wrong in the {listed(named('checked'), 'or')}" if named("checked") else "No fault so far"
         sentences = [f"{sound} ({found})." if found else f"{sound}."]
     weights, extent = examined.weights, {}
+    if examined.header.shapes_skipped:
+        extent["header"] = "header (shapes were not checked)"
     if weights.tensors_read < weights.tensors:  # or else the rest is in a header that could not be read
         extent["weights"] = f"weights ({weights.tensors_read:,} of {plural(weights.tensors, 'tensor')} read whole)"
     gaps: dict[State, str] = {"running": "Still scanning", "partial": "Checked in part", "skipped": "Not checked"}

@@ -14,11 +14,11 @@ from ggufscope.text import shape_text
 
 rules = Rules[Subject]()
 
-FEWEST_PEERS = 3
+_FEWEST_PEERS = 3
 _LAYER_KEYS = (*k.PER_LAYER, "attention.sliding_window_pattern")
 
 
-def one_difference(prefix: str, layer: Layer, peer: Layer) -> Finding | None:
+def _one_difference(prefix: str, layer: Layer, peer: Layer) -> Finding | None:
     """Only a difference of one tensor: a layer of another kind differs in more."""
     lacking, extra = peer.keys() - layer.keys(), layer.keys() - peer.keys()
     reshaped = [role for role in layer.keys() & peer.keys() if layer[role].form != peer[role].form]
@@ -39,12 +39,12 @@ def _odd_layers(stack: Stack, hparams: HParams) -> Iterator[Finding]:
     def stated(number: int) -> list[int]:
         return [hparams.number(key, number) for key in _LAYER_KEYS]
 
-    usual = [group for group in stack.alike if len(group) >= FEWEST_PEERS]
+    usual = [group for group in stack.alike if len(group) >= _FEWEST_PEERS]
     for number in (group[0] for group in stack.alike if len(group) == 1):
         if 0 < hparams.n_main_layer <= number:
             continue
         alike = (stack.layers[group[0]] for group in usual if stated(group[0]) == stated(number))
-        differences = (one_difference(f"{stack.prefix}.{number}", stack.layers[number], peer) for peer in alike)
+        differences = (_one_difference(f"{stack.prefix}.{number}", stack.layers[number], peer) for peer in alike)
         if found := next(filter(None, differences), None):
             yield found
 

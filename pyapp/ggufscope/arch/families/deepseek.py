@@ -6,6 +6,8 @@ from ggufscope.arch import constraints, conversion
 from ggufscope.arch import keys as k
 from ggufscope.arch import parts as p
 from ggufscope.arch.caches import Cache, Indexer, Window
+from ggufscope.arch.checkpoint import model_type as m
+from ggufscope.arch.checkpoint.model_type import ModelType, usual
 from ggufscope.arch.constraints import each_layer, equal, one_of
 from ggufscope.arch.conversion import PERMUTE_QK
 from ggufscope.arch.hparams import HParams
@@ -42,15 +44,55 @@ MISTRAL4 = Architecture(
     rewrites=[k.N_HEAD_KV, k.N_EMBD_HEAD_K],
     untied_from=4096,
     rope=_YARN,
+    model_types=[
+        ModelType(
+            "mistral4",
+            usual(131072, 4096, 12288, 36, 32, 32) | m.latent(1024, 256, nope=64) | m.shared_experts(128, 2048, 1, 0),
+            biases=m.LATENT_BIASES,
+        )
+    ],
 )
+_V3_FIELDS = usual(129280, 7168, 18432, 61, 128, 128) | m.latent(1536, 512) | m.shared_experts(256, 2048, 1, 3)
 DEEPSEEK2 = replace(
     MISTRAL4,
     name="deepseek2",
     more_keys=_low_rank_query,
-    model_types=["deepseek_v2", "deepseek_v3", "kimi_k2", "glm4_moe_lite", "sarvam_mla", "youtu"],
-    checkpoint="plain",
     conversion=[conversion.TRANSPOSE_K_B],
     rewrites=[k.N_HEAD_KV, k.N_EMBD_HEAD_K, k.N_ROT],
+    model_types=[
+        ModelType(
+            "deepseek_v2",
+            usual(102400, 4096, 11008, 32, 32, None, mlp_bias=False)
+            | m.latent(1536, 512)
+            | m.shared_experts(64, 1407, 2, 0),
+            biases=m.LATENT_BIASES,
+        ),
+        ModelType(
+            "deepseek_v3",
+            _V3_FIELDS,
+            layer=m.ROUTER_BIAS,
+            biases=m.LATENT_BIASES,
+            wrappers={"kimi_k25": True},
+            converts_without_mtp=True,
+        ),
+        ModelType(
+            "glm4_moe_lite",
+            usual(154880, 2048, 10240, 47, 20, 20, mlp_layer_types=None)
+            | m.latent(768, 512, nope=192, value=256)
+            | m.shared_experts(64, 1536, 1),
+            layer=m.ROUTER_BIAS,
+            words={"n_layer_dense": "1"},
+            biases=m.LATENT_BIASES,
+        ),
+        ModelType(
+            "youtu",
+            usual(128256, 2048, 6144, 32, 16, 16, tie_word_embeddings=True) | m.latent(1536, 512),
+            words={"n_layer_dense": "n_layer"},
+            biases=m.LATENT_BIASES,
+        ),
+        ModelType("kimi_k2"),
+        ModelType("sarvam_mla"),
+    ],
 )
 DEEPSEEK32 = Architecture(
     "deepseek32",
@@ -68,8 +110,15 @@ DEEPSEEK32 = Architecture(
     constraints=[constraints.latent],
     recent=NEW,
     untied_from=4096,
-    model_types=["deepseek_v32"],
     rope=_YARN,
+    model_types=[
+        ModelType(
+            "deepseek_v32",
+            _V3_FIELDS | {"index_head_dim": 128, "index_n_heads": 64, "mlp_layer_types": None},
+            layer=joined(p.UNABSORBED, m.ROUTER_BIAS),
+            biases=m.LATENT_BIASES,
+        )
+    ],
 )
 XING4_0 = Architecture(
     "xing4_0",
@@ -94,6 +143,14 @@ MINICPM3 = Architecture(
     keys=[k.N_LORA_KV, k.RMS_EPSILON, k.N_LORA_Q],
     uneven_heads=True,
     constraints=[_ALL_HEADS],
+    model_types=[
+        ModelType(
+            "minicpm3",
+            usual(73448, 2560, 6400, 62, 40, 40, tie_word_embeddings=True, mlp_bias=False)
+            | m.latent(768, 256, nope=64, rope=32, value=None),
+            biases=m.LATENT_BIASES,
+        )
+    ],
 )
 PLM = Architecture(
     "plm",
@@ -130,7 +187,6 @@ DOTS3NOTE = Architecture(
     constraints=[constraints.latent_in_some_layers],
     recent=NEW,
     rope=Rope(80_000_000),
-    model_types=["dots3_note"],
 )
 
 # From V4 on, one head holds both keys and values, and most layers also attend to a compressed history.
@@ -177,8 +233,8 @@ DEEPSEEK4 = Architecture(
     nextn="optional",
     constraints=[one_of(k.GATING, 4), one_of(k.COMPRESS_RATIOS, 0, 4, 128), each_layer(k.COMPRESS_RATIOS)],
     recent=NEW,
-    model_types=["deepseek_v4"],
     rope=Rope(context=2**16),
+    model_types=[ModelType("deepseek_v4")],
 )
 DEEPSEEK41 = Architecture(
     "deepseek41",
@@ -203,5 +259,5 @@ DEEPSEEK41 = Architecture(
     uneven_heads=True,
     constraints=[one_of(k.GATING, 4), one_of(k.COMPRESS_RATIOS, 0, 1, 2), each_layer(k.COMPRESS_RATIOS)],
     recent=NEW,
-    model_types=["deepseek_v41"],
+    model_types=[ModelType("deepseek_v41")],
 )

@@ -6,6 +6,9 @@ from ggufscope.arch import conversion
 from ggufscope.arch import keys as k
 from ggufscope.arch import parts as p
 from ggufscope.arch.caches import NO_CACHE, Cache, Indexer
+from ggufscope.arch.checkpoint import model_type as m
+from ggufscope.arch.checkpoint import names as n
+from ggufscope.arch.checkpoint.model_type import ModelType, usual
 from ggufscope.arch.constraints import equal, positive
 from ggufscope.arch.conversion import NEGATIVE_EXP, add_one
 from ggufscope.arch.parts import Parts, Tensors, each, either, joined, optional, stack, when, with_biases
@@ -30,6 +33,20 @@ _ADD_ONE = add_one(r"(?<!ssm_)norm\.weight$")
 _VALUE_WIDTH = equal(k.D_INNER, k.D_STATE, k.DT_RANK)
 _ROPE = Rope(10_000_000, partial=True, sections="required")
 
+_DELTA_FIELDS = {"linear_conv_kernel_dim": 4, "linear_key_head_dim": 128, "linear_value_head_dim": 128}
+_DELTA_FIELDS |= {"linear_num_key_heads": 16, "linear_num_value_heads": 32, "head_dim": 256, "attention_bias": False}
+_EXPERT_FIELDS = {"moe_intermediate_size": 512, "shared_expert_intermediate_size": 512}
+_DELTA_NAMES = (
+    n.mamba("linear_attn")
+    + ", "
+    + n.under("linear_attn", "attn_qkv in_proj_qkv, attn_gate in_proj_z, ssm_alpha in_proj_a, ssm_beta in_proj_b")
+)
+_DELTA_WORDS: m.OwnWords = {
+    "recurrent": m.recurrent(lambda w: (w.layer + 1) % (w.stated("full_attention_interval") or 4)),
+    "value_dim": "linear_value_head_dim*dt_rank",
+}
+_DELTA_BIASES = {"attention_bias": "attn_q attn_k attn_v attn_output"}
+_VALUE_NORM = when("recurrent", "ssm_norm linear_value_head_dim")
 QWEN3NEXT = Architecture(
     "qwen3next",
     stack(
@@ -46,8 +63,17 @@ QWEN3NEXT = Architecture(
     constraints=[_VALUE_WIDTH],
     rope=replace(_ROPE, sections=None),
     untied_from=2048,
-    checkpoint="plain",
     conversion=[_ADD_ONE, NEGATIVE_EXP],
+    model_types=[
+        ModelType(
+            "qwen3_next",
+            usual(151936, 2048, 5632, 48, 16, 2, **_DELTA_FIELDS, **_EXPERT_FIELDS) | m.stepped_experts(512, 512),
+            names=[_DELTA_NAMES, n.GATED_SHARED, "attn_qkvz linear_attn.in_proj_qkvz, ssm_ba linear_attn.in_proj_ba"],
+            layer=joined(m.DENSE_UNLESS_ROUTED, _VALUE_NORM),
+            words=_DELTA_WORDS,
+            biases=_DELTA_BIASES,
+        )
+    ],
 )
 _QWEN35_OUTPUT = f"{p.OUTPUT}, cls.output.weight? n_embd n_embd_out, cls.output.bias? n_embd_out"
 _QWEN35 = joined(p.ATTENTION_NORMS, _MIXER, when("recurrent", _FUSABLE_INPUT), p.DENSE, p.NEXTN)
@@ -61,8 +87,19 @@ QWEN35 = Architecture(
     recent=["blk.*.attn_qkv_gate.weight", "blk.*.ssm_beta_alpha.weight", "cls.output.weight"],
     rope=_ROPE,
     untied_from=4096,
-    checkpoint="plain",
     conversion=[_ADD_ONE, conversion.TILE_VALUE_HEADS, NEGATIVE_EXP],
+    model_types=[
+        ModelType(
+            "qwen3_5_text",
+            usual(248320, 4096, 12288, 32, 16, 4, **_DELTA_FIELDS),
+            names=[_DELTA_NAMES],
+            layer=_VALUE_NORM,
+            words=_DELTA_WORDS,
+            biases=_DELTA_BIASES,
+            wrappers={"qwen3_5": False},
+            loads_wrapped=True,
+        )
+    ],
 )
 QWEN35MOE = replace(
     QWEN35,
@@ -70,7 +107,18 @@ QWEN35MOE = replace(
     tensors=stack(p.OUTPUT, p.ATTENTION_NORMS, _MIXER, when("recurrent", _INPUT, _RATES), _EXPERTS, p.NEXTN),
     recent=[],
     untied_from=2048,
-    checkpoint=None,
+    model_types=[
+        ModelType(
+            "qwen3_5_moe_text",
+            usual(248320, 2048, None, 40, 16, 2, num_experts=256, **_DELTA_FIELDS, **_EXPERT_FIELDS),
+            names=[_DELTA_NAMES, n.GATED_SHARED],
+            layer=_VALUE_NORM,
+            words=_DELTA_WORDS,
+            biases=_DELTA_BIASES,
+            wrappers={"qwen3_5_moe": False},
+            loads_wrapped=True,
+        )
+    ],
 )
 CLOVER_MOE = Architecture(
     "clover_moe",

@@ -3,6 +3,10 @@
 from ggufscope.arch import keys as k
 from ggufscope.arch import parts as p
 from ggufscope.arch.caches import Cache, Window
+from ggufscope.arch.checkpoint import model_type as m
+from ggufscope.arch.checkpoint import names as n
+from ggufscope.arch.checkpoint.config import ConfigWords
+from ggufscope.arch.checkpoint.model_type import ModelType, usual
 from ggufscope.arch.constraints import each_layer, positive
 from ggufscope.arch.conversion import PERMUTE_QK
 from ggufscope.arch.parts import biased, each, either, joined, optional, stack, when, with_biases
@@ -12,18 +16,30 @@ PHI2 = Architecture(
     "phi2",
     stack(f"{p.BIASED_UNTIED}, output.bias n_vocab", biased("attn_norm"), p.NARROW, p.OUTPUT_BIAS, p.BIASED_FFN),
     keys=[k.NORM_EPSILON],
-    model_types=["phi"],
-    checkpoint="plain",
     conversion=[],
     rope=Rope(partial=True),
+    model_types=[
+        ModelType(
+            "phi",
+            usual(51200, 2048, 8192, 24, 32, None, qk_layernorm=False),
+            names=[
+                n.HEAD_NORMS,
+                "output_norm final_layernorm, attn_output self_attn.dense, ffn_up mlp.fc1, ffn_down mlp.fc2",
+            ],
+            layer=when("qk_layernorm", each("q_norm q_norm.bias k_norm k_norm.bias", "n_embd/n_head", "attn_")),
+            biases={"1": f"{m.QKV} output"},
+        )
+    ],
 )
 PHI3 = Architecture(
     "phi3",
     stack(f"{p.OUTPUT}, {p.LONG_ROPE}", p.NORMS, p.NARROW, p.FUSED_FFN),
-    checkpoint="uniform",
     conversion=[],
     rope=Rope(context=4096),
     untied_from=5120,
+    model_types=[
+        ModelType("phi3", usual(32064, 3072, 8192, 32, 32, None), names=[n.FUSED_FFN, "attn_qkv self_attn.qkv_proj"])
+    ],
 )
 _PHIMOE_OUTPUT = f"{p.BIASED_UNTIED}, output.bias n_vocab, {p.LONG_ROPE.replace('n_rot', 'n_embd_head_k')}"
 PHIMOE = Architecture(
@@ -31,52 +47,72 @@ PHIMOE = Architecture(
     stack(_PHIMOE_OUTPUT, p.BIASED_NORMS, p.NARROW, p.OUTPUT_BIAS, p.WIDE_EXPERTS),
     conversion=[],
     rope=Rope(context=4096),
+    model_types=[
+        ModelType(
+            "phimoe",
+            usual(32064, 4096, 6400, 32, 32, 8, num_local_experts=16, attention_bias=False, lm_head_bias=False),
+            names=[n.SPARSE_BLOCK, "ffn_gate_inp block_sparse_moe.gate|mlp.router"],
+            biases={"lm_head_bias": "output"},
+        )
+    ],
 )
 
+_OLMO_FIELDS = usual(50304, 4096, 11008, 32, 32, None, attention_bias=False)
 OLMO = Architecture(
     "olmo",
     stack("output? n_embd n_vocab", p.NARROW, p.DENSE),
     keys=[k.NORM_EPSILON],
     full_rope=True,
-    checkpoint="plain",
     conversion=[PERMUTE_QK],
     untied_from=4096,
+    model_types=[ModelType("olmo", _OLMO_FIELDS)],
 )
 OLMO2 = Architecture(
     "olmo2",
     stack(p.UNTIED, p.POST_NORMS, p.NARROW, "attn_q_norm n_embd, attn_k_norm n_embd_k_gqa", p.DENSE),
     cache=Cache(window=Window(every=4)),
     full_rope=True,
-    model_types=["olmo3"],
-    checkpoint="uniform",
     conversion=[],
     rope=Rope(500_000, context=8192),
+    model_types=[ModelType(name, _OLMO_FIELDS, layer="attn_q_norm n_embd_q") for name in ("olmo2", "olmo3")],
 )
 OLMOE = Architecture(
     "olmoe",
     stack(p.UNTIED, p.NORMS, p.NARROW, each("attn_q_norm attn_k_norm"), p.WIDE_EXPERTS),
     full_rope=True,
-    checkpoint="plain",
     conversion=[],
+    model_types=[
+        ModelType(
+            "olmoe",
+            usual(50304, 2048, 2048, 16, 16, None, attention_bias=False, num_experts=64),
+            layer="attn_k_norm n_embd*n_head_kv/n_head",
+        )
+    ],
 )
 
+_COHERE_FIELDS = usual(256000, 8192, 22528, 40, 64, None, tie_word_embeddings=True, attention_bias=False)
 COMMAND_R = Architecture(
     "command-r",
     stack(p.TIED, p.NORM, p.NARROW, when("n_layer/64", p.HEAD_NORMS), p.DENSE),  # Command R+ is told by its depth
     keys=[k.NORM_EPSILON],
-    model_types=["cohere"],
-    checkpoint="plain",
     conversion=[],
     rope=Rope(8_000_000),
+    model_types=[
+        ModelType(
+            "cohere",
+            _COHERE_FIELDS | {"use_qk_norm": False},
+            layer=either("use_qk_norm", p.HEAD_NORMS, m.without("attn_q_norm attn_k_norm")),
+        )
+    ],
 )
 COHERE2 = Architecture(
     "cohere2",
     stack(p.TIED, p.NORM, p.NARROW, p.DENSE),
     keys=[k.NORM_EPSILON, k.N_SWA, k.LOGIT_SCALE],
     cache=Cache(window=Window(every=4)),
-    checkpoint="plain",
     conversion=[],
     rope=Rope(50_000),
+    model_types=[ModelType("cohere2", _COHERE_FIELDS, wrappers={"aya_vision": True, "cohere2_vision": True})],
 )
 COHERE2MOE = Architecture(
     "cohere2moe",
@@ -94,6 +130,19 @@ COHERE2MOE = Architecture(
     full_rope=True,
     gating="by default",
     recent=NEW,
+    model_types=[
+        ModelType(
+            "cohere2_moe",
+            _COHERE_FIELDS
+            | {"head_dim": 128, "num_experts": 8, "num_shared_experts": 0, "prefix_dense_intermediate_size": None}
+            | {"mlp_layer_types": None},
+            words={
+                "n_ff_exp": "intermediate_size",
+                "n_ff": lambda w: w["prefix_dense_intermediate_size"] or w["intermediate_size"],
+                "n_layer_dense": lambda w: w.stated("first_k_dense_replace"),
+            },
+        )
+    ],
 )
 
 EXAONE = Architecture(
@@ -104,6 +153,7 @@ EXAONE = Architecture(
     rope=Rope(1_000_000, context=8192),
     untied_from=4096,
 )
+_EXAONE_FIELDS = usual(102400, 4096, 16384, 32, 32, 32)
 EXAONE4 = Architecture(
     "exaone4",
     stack(p.ROPED, p.POST_NORMS, p.NARROW, p.QK_NORMS, p.DENSE, when("nextn", p.NEXTN_INPUT, optional(p.NEXTN_NORM))),
@@ -113,7 +163,7 @@ EXAONE4 = Architecture(
     conversion=[],
     rope=Rope(1_000_000, context=8192),
     untied_from=4096,
-    model_types=["exaone4_5"],
+    model_types=[ModelType("exaone4", _EXAONE_FIELDS), ModelType("exaone4_5")],
 )
 _EXAONE_FFN = p.after_dense(p.EXPERTS, p.ANY_ROUTER_BIAS, either("has_n_ff_shexp", p.SHARED, p.ONE_SHARED))
 EXAONE_MOE = Architecture(
@@ -132,14 +182,46 @@ EXAONE_MOE = Architecture(
     full_rope=True,
     gating="by key",
     rope=Rope(1_000_000),
+    model_types=[
+        ModelType(
+            "exaone_moe",
+            _EXAONE_FIELDS | m.shared_experts(64, 1024, 1, 1) | {"mlp_layer_types": None},
+            names=[n.under("mlp|mlp.gate", "exp_probs_b.bias e_score_correction_bias")],
+            layer=when("router", p.ROUTER_BIAS, p.COUNTED_SHARED),
+        )
+    ],
 )
 
 _ERNIE = stack(p.OUTPUT, p.NORMS, p.ATTENTION, p.ANY_OUTPUT_BIAS, p.DENSE)
 _ERNIE_FFN = p.after_dense(p.gate_optional("n_ff_exp"), p.ANY_ROUTER_BIAS, when("has_n_ff_shexp", p.SHARED))
-ERNIE4_5 = Architecture("ernie4_5", _ERNIE, full_rope=True, conversion=[], rope=Rope(500_000))
-PADDLEOCR = Architecture(
-    "paddleocr", _ERNIE, full_rope=True, rope=Rope(500_000, sections="required"), model_types=["paddleocr_vl"]
+ERNIE4_5 = Architecture(
+    "ernie4_5",
+    _ERNIE,
+    full_rope=True,
+    conversion=[],
+    rope=Rope(500_000),
+    model_types=[
+        ModelType(
+            "ernie4_5",
+            usual(103424, 1024, 3072, 18, 16, 2, head_dim=128, tie_word_embeddings=True, use_bias=False),
+            biases={"use_bias": f"{m.ATTENTION} {m.FFN}"},
+        )
+    ],
 )
+PADDLEOCR = Architecture(
+    "paddleocr",
+    _ERNIE,
+    full_rope=True,
+    rope=Rope(500_000, sections="required"),
+    model_types=[ModelType("paddleocr_vl")],
+)
+
+
+def _ernie_is_dense(w: ConfigWords) -> int:
+    last = w["moe_layer_end_index"] % (w["n_layer"] or 1) if w["moe_layer_end_index"] < 0 else w["moe_layer_end_index"]
+    return not w["moe_layer_start_index"] <= w.layer <= last or (w.layer + 1) % (w["moe_layer_interval"] or 1)
+
+
 ERNIE4_5_MOE = Architecture(
     "ernie4_5-moe",
     stack(p.OUTPUT, p.NORMS, p.ATTENTION, p.ANY_OUTPUT_BIAS, _ERNIE_FFN),
@@ -147,6 +229,18 @@ ERNIE4_5_MOE = Architecture(
     full_rope=True,
     constraints=[positive(k.MOE_STEP)],
     rope=Rope(500_000),
+    model_types=[
+        ModelType(
+            "ernie4_5_moe",
+            usual(103424, 2560, 12288, 28, 20, 4, tie_word_embeddings=True, use_bias=False)
+            | {"moe_num_experts": 64, "moe_intermediate_size": 1536, "moe_num_shared_experts": 2}
+            | {"moe_layer_start_index": 1, "moe_layer_end_index": -1, "moe_layer_interval": 1},
+            names=[n.under("mlp|mlp.gate", "exp_probs_b.bias moe_statics.e_score_correction_bias")],
+            layer=when("router", p.EXPERTS, "exp_probs_b.bias n_expert 1", when("n_expert_shared", p.COUNTED_SHARED)),
+            words={"leading_dense": _ernie_is_dense},
+            biases={"use_bias": f"{m.ATTENTION} {m.BIASES['mlp_bias']} output"},
+        )
+    ],
 )
 
 _MUSE_ATTENTION = joined(p.NORMS, p.ATTENTION, p.QK_NORMS, p.GATE)
@@ -197,6 +291,14 @@ SEED_OSS = Architecture(
     conversion=[],
     rope=Rope(10_000_000),
     untied_from=4096,
+    model_types=[
+        ModelType(
+            "seed_oss",
+            usual(155136, 4096, 27648, 64, 80, 8, head_dim=128, attention_bias=True, mlp_bias=False)
+            | {"attention_out_bias": False},
+            biases={"attention_bias": m.QKV, "attention_out_bias": "attn_output"},
+        )
+    ],
 )
 APERTUS = Architecture(
     "apertus",
@@ -209,9 +311,28 @@ APERTUS = Architecture(
     full_rope=True,
     conversion=[],
     rope=Rope(12_000_000, context=8192),
+    model_types=[
+        ModelType(
+            "apertus",
+            usual(131072, 4096, 14336, 32, 32, None, attention_bias=False),
+            names=["attn_norm attention_layernorm, ffn_norm feedforward_layernorm"],
+            layer=f"{each('alpha_p alpha_n', '1', 'mlp.act_fn.')}, mlp.act_fn.beta, mlp.act_fn.eps",
+        )
+    ],
 )
 _TERNARY = "attn_q n_embd n_embd, attn_k n_embd n_embd_k_gqa, attn_v n_embd n_embd_v_gqa, attn_output n_embd n_embd"
-BITNET = Architecture("bitnet", stack(p.TIED, p.NORMS, "attn_sub_norm n_embd, ffn_sub_norm n_ff", _TERNARY, p.DENSE))
+BITNET = Architecture(
+    "bitnet",
+    stack(p.TIED, p.NORMS, "attn_sub_norm n_embd, ffn_sub_norm n_ff", _TERNARY, p.DENSE),
+    model_types=[
+        ModelType(
+            "bitnet",
+            usual(128256, 2560, 6912, 30, 20, 5, attention_bias=False),
+            names=["attn_sub_norm self_attn.attn_sub_norm, ffn_sub_norm mlp.ffn_sub_norm"],
+            layer="attn_q n_embd n_embd_q",
+        )
+    ],
+)
 _HEAD_NORM_BIASES = p.HEAD_NORMS.replace("_norm", "_norm.bias?")
 CHAMELEON = Architecture(
     "chameleon",

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from ggufscope.arch import constraints
 from ggufscope.arch import keys as k
 from ggufscope.arch import parts as p
+from ggufscope.arch.checkpoint.model_type import ModelType
 from ggufscope.arch.families.deepseek import V4_KEYS, V4_LAYER
 from ggufscope.arch.hparams import HParams
 from ggufscope.arch.parts import Parts, Tensors, each, either, joined, optional, when, with_biases
@@ -141,5 +142,5 @@ DFLASH = Architecture(
     cache=None,
     uneven_heads=True,
     recent=NEW,
-    model_types=["muse_glimmer_assistant"],
+    model_types=[ModelType("muse_glimmer_assistant")],
 )

@@ -6,6 +6,9 @@ from dataclasses import replace
 from ggufscope.arch import conversion
 from ggufscope.arch import keys as k
 from ggufscope.arch import parts as p
+from ggufscope.arch.checkpoint import model_type as m
+from ggufscope.arch.checkpoint import names as n
+from ggufscope.arch.checkpoint.model_type import ModelType, usual
 from ggufscope.arch.constraints import limitation, positive
 from ggufscope.arch.hparams import HParams
 from ggufscope.arch.parts import Tensors, biased, each, either, joined, optional, stack, when
@@ -25,13 +28,27 @@ def _bert(name: str, tensors: Tensors) -> Architecture:
     )
 
 
+_BERT_FIELDS = {"vocab_size": 30522, "hidden_size": 768, "intermediate_size": 3072, "num_hidden_layers": 12}
+_BERT_FIELDS |= {"num_attention_heads": 12, "max_position_embeddings": 512, "type_vocab_size": 2}
+_BERT_FIELDS |= {"tie_word_embeddings": True}
+_BERT = ModelType("bert", _BERT_FIELDS, n.BERT, biases={"1": f"{m.ATTENTION} {m.FFN}"})
 BERT = replace(
     _bert(
         "bert",
         stack(f"{_EMBEDDING}, position_embd n_embd n_ctx_train, {_HEAD}, cls.bias? n_embd", _LAYER, p.BIASABLE_FFN),
     ),
-    model_types=["roberta", "xlm-roberta", "distilbert"],
-    checkpoint="plain",
+    model_types=[
+        _BERT,
+        replace(_BERT, name="roberta", defaults=_BERT_FIELDS | {"vocab_size": 50265}, naming=n.ROBERTA),
+        *(replace(_BERT, name=name, naming=n.ROBERTA) for name in ("xlm-roberta", "camembert")),
+        replace(
+            _BERT,
+            name="distilbert",
+            defaults={"vocab_size": 30522, "dim": 768, "hidden_dim": 3072, "n_layers": 6, "n_heads": 12}
+            | {"max_position_embeddings": 512, "tie_word_embeddings": True},
+            naming=n.DISTILBERT,
+        ),
+    ],
     conversion=[conversion.DROP_FIRST_POSITIONS],
     rewrites=[k.N_CTX_TRAIN],
 )
@@ -67,6 +84,19 @@ MODERN_BERT = Architecture(
     constraints=[positive(k.N_HEAD_KV)],
     recent=["cls.norm.bias"],
     rope=Rope(160_000),
+    model_types=[
+        ModelType(
+            "modernbert",
+            usual(50368, 768, 1152, 22, 12, None, tie_word_embeddings=True, **m.UNBIASED)
+            | {"norm_bias": False, "decoder_bias": True, "classifier_bias": False},
+            n.MODERN_BERT,
+            biases={
+                "norm_bias": "token_embd_norm output_norm attn_norm ffn_norm transform_norm",
+                "decoder_bias": "output",
+                "classifier_bias": "transform",
+            },
+        )
+    ],
 )
 _ENCODER_NORM = "enc.output_norm.weight n_embd"
 NEO_BERT = Architecture(
@@ -74,7 +104,12 @@ NEO_BERT = Architecture(
     stack(f"{_ENCODER_NORM}, {_HEAD}, cls.bias? n_embd", p.NORMS, p.FUSED_ATTENTION, p.FUSED_FFN),
     task="embed",
 )
-EUROBERT = Architecture("eurobert", stack(p.TIED, p.NORMS, p.NARROW, p.DENSE), task="embed")
+EUROBERT = Architecture(
+    "eurobert",
+    stack(p.TIED, p.NORMS, p.NARROW, p.DENSE),
+    task="embed",
+    model_types=[ModelType("eurobert", usual(128256, 768, 3072, 12, 12, None, **m.UNBIASED), n.EUROBERT)],
+)
 
 
 def _t5_attention(prefix: str) -> str:
@@ -95,6 +130,21 @@ _T5_LAYER = joined(_t5_attention("attn"), either("first", _POSITIONS, optional(_
 _T5_DECODER = joined(_T5_LAYER, _t5_attention("cross_attn"), optional(f"cross_{_POSITIONS}"))
 _T5_KEYS = [k.RMS_EPSILON, "attention.relative_buckets_count"]
 T5ENCODER = Architecture("t5encoder", Tensors(_T5_OUTSIDE, {"enc.blk": _T5_LAYER}), _T5_KEYS, cache=None)
+_T5 = ModelType(
+    "t5",
+    {"vocab_size": 32128, "d_model": 512, "d_kv": 64, "d_ff": 2048, "num_layers": 6, "num_decoder_layers": None}
+    | {"num_heads": 8, "relative_attention_num_buckets": 32, "feed_forward_proj": "relu", "tie_word_embeddings": True},
+    n.T5,
+    layer=when("gated", "ffn_gate n_embd n_ff"),
+    words={
+        "gated": lambda w: str(w.config.field("feed_forward_proj")).startswith("gated"),
+        "n_decoder_layer": lambda w: w["has_decoder"] and (w["num_decoder_layers"] or w["n_layer"]),
+        "has_decoder": lambda w: "Encoder" not in w.config.class_name,
+    },
+    outside=when("!has_decoder", m.without("dec.output_norm.weight")),
+)
+_MT5_FIELDS = {**_T5.defaults, "vocab_size": 250112, "d_ff": 1024, "num_layers": 8, "num_heads": 6}
+_MT5_FIELDS |= {"feed_forward_proj": "gated-gelu"}
 T5 = Architecture(
     "t5",
     Tensors(
@@ -107,4 +157,9 @@ T5 = Architecture(
     cache=None,
     limitation=_deeper_decoder,
     rewrites=[k.N_CTX_TRAIN],
+    model_types=[
+        _T5,
+        replace(_T5, name="mt5", defaults=_MT5_FIELDS),
+        replace(_T5, name="umt5", defaults=_MT5_FIELDS, layer=joined(_T5.layer, "attn_rel_b n_head n_rel_attn_bkts")),
+    ],
 )

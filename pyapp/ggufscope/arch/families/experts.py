@@ -4,6 +4,9 @@ from ggufscope.arch import conversion
 from ggufscope.arch import keys as k
 from ggufscope.arch import parts as p
 from ggufscope.arch.caches import Cache, Window
+from ggufscope.arch.checkpoint import model_type as m
+from ggufscope.arch.checkpoint import names as n
+from ggufscope.arch.checkpoint.model_type import ModelType, usual
 from ggufscope.arch.constraints import each_layer, equal, one_of, positive
 from ggufscope.arch.conversion import PERMUTE_QK
 from ggufscope.arch.parts import biased, each, either, gated, joined, optional, stack, when, with_biases
@@ -26,10 +29,17 @@ GPT_OSS = Architecture(
     keys=[k.RMS_EPSILON, k.N_SWA, k.N_FF_EXP],
     cache=Cache(window=Window(every=2)),
     full_rope=True,
-    checkpoint="plain",
     conversion=[conversion.TRANSPOSE_EXPERTS],
     interleaved={"ffn_gate_up_exps": 0},
     rope=Rope(150_000, context=4096),
+    model_types=[
+        ModelType(
+            "gpt_oss",
+            usual(201088, 2880, 2880, 36, 64, 8, head_dim=64, attention_bias=True, num_local_experts=128),
+            names=["ffn_gate_inp mlp.router"],
+            words={"n_ff_exp": "n_ff"},
+        )
+    ],
 )
 DBRX = Architecture(
     "dbrx",
@@ -77,6 +87,13 @@ DOTS1 = Architecture(
     constraints=[equal(k.N_HEAD_KV, k.N_HEAD)],
     conversion=[],
     rope=Rope(10_000_000),
+    model_types=[
+        ModelType(
+            "dots1",
+            usual(152064, 4608, 10944, 62, 32, 32, attention_bias=False) | m.shared_experts(None, 1408, None, 0),
+            layer=joined(p.ATTENTION, m.ROUTER_BIAS),
+        )
+    ],
 )
 AFMOE = Architecture(
     "afmoe",
@@ -89,6 +106,17 @@ AFMOE = Architecture(
     cache=Cache(window=Window(every=4)),
     gating="by default",
     untied_from=2048,
+    model_types=[
+        ModelType(
+            "afmoe",
+            usual(200192, 2048, 6144, 32, 16, None, head_dim=128, attention_bias=False, num_dense_layers=1)
+            | m.shared_experts(64, 1408, 2),
+            names=[
+                "ffn_norm pre_mlp_layernorm, post_ffw_norm post_mlp_layernorm, attn_gate self_attn.gate_proj",
+                "ffn_gate_inp mlp.router.gate, exp_probs_b.bias mlp.expert_bias",
+            ],
+        )
+    ],
 )
 MIMO2 = Architecture(
     "mimo2",
@@ -107,7 +135,7 @@ MIMO2 = Architecture(
     nextn="optional",
     uneven_heads=True,
     rope=Rope(5_000_000, base_swa=10_000, partial=True),
-    model_types=["mimo_v2_flash"],
+    model_types=[ModelType("mimo_v2_flash")],
 )
 STEP35 = Architecture(
     "step35",
@@ -124,8 +152,8 @@ STEP35 = Architecture(
     uneven_heads=True,
     gating="by default",
     rewrites=[k.N_ROT],
-    model_types=["step3p5", "step3p7"],
     rope=Rope(5_000_000, base_swa=10_000),
+    model_types=[ModelType("step3p5"), ModelType("step3p7")],
 )
 
 _LISTED = Cache(window=Window(every=None))
@@ -178,6 +206,24 @@ LAGUNA = Architecture(
     recent=NEW,
     rope=Rope(500_000, base_swa=10_000, partial=True, swa_keys=[k.ROPE_BASE_SWA, k.N_ROT_SWA]),
     untied_from=2048,
+    model_types=[
+        ModelType(
+            "laguna",
+            usual(100352, 2048, 8192, 40, 48, 8, head_dim=128, attention_bias=False, mlp_layer_types=None)
+            | {"num_experts": 256, "moe_intermediate_size": 512, "shared_expert_intermediate_size": 512},
+            names=[
+                n.gated("mlp.shared_expert|mlp.shared_experts", "_shexp"),
+                n.under("mlp.experts|mlp.gate", "exp_probs_b.bias e_score_correction_bias"),
+                "attn_gate self_attn.g_proj",
+            ],
+            layer=either("gates_heads", p.HEAD_GATE, p.GATE),
+            words={
+                "n_layer_dense": "1",
+                "n_head": lambda w: w.stated("num_attention_heads_per_layer", w["num_attention_heads"]),
+                "gates_heads": lambda w: w.config.field("gating") in (None, True, "per-head"),
+            },
+        )
+    ],
 )
 MAION_CODER = Architecture(
     "maion-coder",
@@ -205,6 +251,14 @@ MELLUM = Architecture(
     gating="by default",
     recent=NEW,
     rope=Rope(500_000),
+    model_types=[
+        ModelType(
+            "mellum",
+            usual(98304, 2304, 7168, 28, 32, 4, head_dim=128, attention_bias=False, mlp_layer_types=None)
+            | {"num_local_experts": 64, "moe_intermediate_size": 896},
+            layer=m.DENSE_UNLESS_ROUTED,
+        )
+    ],
 )
 _VALUE_EXPERTS = (
     "attn_v_gate n_embd n_value_expert, attn_v_gate.bias? n_value_expert, "
@@ -249,6 +303,6 @@ ZAYA1 = Architecture(
     cache=Cache("beside", state_of="convolved Q and K", from_config=False),
     constraints=[one_of(k.D_CONV, 2), one_of(k.N_HEAD_KV, 2), one_of(k.N_EXPERT_USED, 1)],
     recent=NEW,
-    model_types=["zaya"],
     rope=Rope(5_000_000, partial=True),
+    model_types=[ModelType("zaya")],
 )

@@ -4,41 +4,97 @@ from ggufscope.arch import constraints
 from ggufscope.arch import keys as k
 from ggufscope.arch import parts as p
 from ggufscope.arch.caches import Cache, Indexer
+from ggufscope.arch.checkpoint import model_type as m
+from ggufscope.arch.checkpoint import names as n
+from ggufscope.arch.checkpoint.config import ConfigWords
+from ggufscope.arch.checkpoint.model_type import ModelType, usual
 from ggufscope.arch.constraints import one_of
 from ggufscope.arch.hparams import HParams
 from ggufscope.arch.parts import either, joined, optional, stack, when
 from ggufscope.arch.record import NEW, Architecture, Rope
 
+_GLM_FIELDS = usual(151552, 4096, 13696, 40, 32, 2)
 CHATGLM = Architecture(
-    "chatglm", stack(p.OUTPUT, p.NORMS, p.NARROW, p.FUSED_FFN), rope=Rope(partial=True), untied_from=4096
+    "chatglm",
+    stack(p.OUTPUT, p.NORMS, p.NARROW, p.FUSED_FFN),
+    rope=Rope(partial=True),
+    untied_from=4096,
+    model_types=[
+        ModelType(
+            "glm",
+            _GLM_FIELDS | {"head_dim": 128, "attention_bias": True},
+            names=[n.FUSED_FFN],
+            biases={"attention_bias": m.QKV},
+        )
+    ],
 )
+_GLM4_NAMES = [n.FUSED_FFN, "post_attention_norm post_self_attn_layernorm, post_ffw_norm post_mlp_layernorm"]
 GLM4 = Architecture(
     "glm4",
     stack(p.OUTPUT, p.NORMS, p.POST_NORMS, p.ATTENTION, p.FUSED_FFN, p.NEXTN),
     nextn="required",
     rope=Rope(partial=True),
     untied_from=4096,
-    model_types=["glm4v", "glm_ocr"],
-    checkpoint="plain",
+    model_types=[
+        ModelType(
+            "glm4",
+            _GLM_FIELDS | {"head_dim": 128, "attention_bias": True},
+            names=_GLM4_NAMES,
+            biases={"attention_bias": m.QKV},
+        ),
+        ModelType(
+            "glm4v_text",
+            _GLM_FIELDS,
+            names=_GLM4_NAMES,
+            biases={"1": m.QKV},
+            wrappers={"glm4v": False, "glm46v": False},
+        ),
+        ModelType("glm_ocr"),
+    ],
 )
 _FFN = p.after_dense(p.EXPERTS, p.ROUTER_BIAS, when("n_expert_shared", p.COUNTED_SHARED))
+_GLM4_MOE_FIELDS = usual(151552, 4096, 10944, 46, 96, 8) | m.shared_experts(128, 1408, 1, 1)
 GLM4MOE = Architecture(
     "glm4moe",
     stack(p.OUTPUT, p.ATTENTION_NORMS, p.ATTENTION, optional(p.QK_NORMS), _FFN, p.NEXTN),
     keys=k.EXPERTS,
     nextn="optional",
     gating="by default",
-    checkpoint="plain",
     conversion=[],
     rope=Rope(1_000_000, partial=True),
     untied_from=4096,
-    model_types=["glm4v_moe", "solar_open"],
+    model_types=[
+        ModelType(
+            "glm4_moe",
+            _GLM4_MOE_FIELDS | {"attention_bias": False, "use_qk_norm": False},
+            layer=when("use_qk_norm", p.QK_NORMS),
+            biases={"attention_bias": m.QKV},
+        ),
+        ModelType(
+            "glm4v_moe_text",
+            _GLM4_MOE_FIELDS | {"vocab_size": 151424, "attention_bias": True},
+            biases={"attention_bias": m.QKV},
+            wrappers={"glm4v_moe": False},
+        ),
+        ModelType(
+            "solar_open",
+            usual(196608, 4096, None, 48, 64, 8, head_dim=128, attention_bias=False) | m.shared_experts(128, 1280, 1),
+            biases={"attention_bias": m.QKV},
+        ),
+    ],
 )
 
 
 def _usually_indexed(hparams: HParams, layer: int) -> bool:
     """GLM 5.2, the first with a context of 1M, shares each indexer among four layers."""
     return hparams.number(k.N_CTX_TRAIN) < 2**20 or layer < 2 or (layer % 4 == 2 and layer < 78)
+
+
+def _has_indexer(w: ConfigWords) -> int:
+    kinds = w.config.field("indexer_types") or w.config.field("index_topk_pattern")
+    if isinstance(kinds, list | str):
+        return w.layer < len(kinds) and kinds[w.layer] in ("full", "F")
+    return max(w.layer - w.stated("index_skip_topk_offset", 2) + 1, 0) % max(w.stated("index_topk_freq"), 1) == 0
 
 
 GLM_DSA = Architecture(
@@ -59,7 +115,17 @@ GLM_DSA = Architecture(
     rewrites=[k.N_HEAD_KV, k.N_EMBD_HEAD_K],
     rope=Rope(1_000_000),
     untied_from=4096,
-    model_types=["glm_moe_dsa"],
+    model_types=[
+        ModelType(
+            "glm_moe_dsa",
+            usual(154880, 6144, 12288, 78, 64, 64, index_head_dim=128, index_n_heads=32, mlp_layer_types=None)
+            | m.latent(2048, 512, nope=192, value=256)
+            | m.shared_experts(256, 2048, 1, 3),
+            layer=joined(p.UNABSORBED, m.ROUTER_BIAS),
+            words={"indexed": _has_indexer},
+            biases=m.LATENT_BIASES,
+        )
+    ],
 )
 _POOLING_INDEXER = (
     f"{p.INDEXER}, indexer_compressor_gate n_embd indexer_head_size, "

@@ -4,10 +4,14 @@ from collections.abc import Iterator
 
 from ggufscope.arch import keys as k
 from ggufscope.arch import parts as p
+from ggufscope.arch.checkpoint import model_type as m
+from ggufscope.arch.checkpoint import names as n
+from ggufscope.arch.checkpoint.config import ConfigWords
+from ggufscope.arch.checkpoint.model_type import ModelType, usual
 from ggufscope.arch.constraints import limitation
 from ggufscope.arch.conversion import GATHER_QKV, transpose
 from ggufscope.arch.hparams import HParams
-from ggufscope.arch.parts import Tensors, biased, each, joined, optional, stack
+from ggufscope.arch.parts import Tensors, biased, each, joined, optional, stack, when
 from ggufscope.arch.record import Architecture, Rope
 from ggufscope.model import Finding
 
@@ -18,22 +22,32 @@ _GPT2 = joined(p.NORMS, _FUSED, _BIASES)
 _POSITIONS = f"{p.BIASED_OUTPUT}, position_embd n_embd n_ctx_train"
 _STARCODER2 = joined(p.BIASED_NORMS, p.NARROW, p.OUTPUT_BIAS, p.BIASED_FFN)
 
+_GPT2_FIELDS = {"vocab_size": 50257, "n_positions": 1024, "n_embd": 768, "n_layer": 12, "n_head": 12, "n_inner": None}
+_GPT2_FIELDS |= {"tie_word_embeddings": True}
+_INNER: m.OwnWords = {"n_ff": lambda w: w.number("feed_forward_length", 4 * w["n_embd"])}
 GPT2 = Architecture(
     "gpt2",
     stack(f"{_POSITIONS}, output.bias? n_vocab", _GPT2),
     keys=_KEYS,
     recent=["output.bias"],
-    checkpoint="plain",
     conversion=[transpose(r"\.(attn_qkv|attn_output|ffn_up|ffn_down)\.weight$")],  # its Conv1D matrices
     rewrites=[k.N_FF],
+    model_types=[ModelType("gpt2", _GPT2_FIELDS, n.GPT2, words=_INNER)],
 )
 GPTNEOX = Architecture(
     "gptneox",
     stack(p.BIASED_UNTIED, _GPT2),
     [*_KEYS, k.PARALLEL_RESIDUAL],
-    checkpoint="plain",
     conversion=[GATHER_QKV],
     rope=Rope(partial=True),
+    model_types=[
+        ModelType(
+            "gpt_neox",
+            usual(50432, 6144, 24576, 44, 64, None, attention_bias=True),
+            n.NEOX,
+            words={"n_head_kv": "n_head"},
+        )
+    ],
 )
 BLOOM = Architecture(
     "bloom",
@@ -41,26 +55,78 @@ BLOOM = Architecture(
     keys=_KEYS,
     conversion=[GATHER_QKV],
     rewrites=[k.N_CTX_TRAIN, k.N_FF],
+    model_types=[
+        ModelType(
+            "bloom",
+            {"vocab_size": 250880, "hidden_size": 64, "n_layer": 2, "n_head": 8, "tie_word_embeddings": True},
+            n.BLOOM,
+            words=_INNER,
+        )
+    ],
 )
+
+
+def _falcon_kv_heads(w: ConfigWords) -> int:
+    return w["num_kv_heads"] or w["n_head"] if w["new_decoder_architecture"] else w["multi_query"] or w["n_head"]
+
+
+def _falcon_has_two_norms(w: ConfigWords) -> int:
+    return w["parallel_attn"] and (w["num_ln_in_parallel_attn"] or 2 * w["new_decoder_architecture"]) == 2
+
+
 FALCON = Architecture(
     "falcon",
     stack(p.BIASED_OUTPUT, biased("attn_norm"), optional(biased("attn_norm_2")), _FUSED),
     keys=_KEYS,
     full_rope=True,
-    checkpoint="plain",
     conversion=[GATHER_QKV],
     rewrites=[k.N_CTX_TRAIN, k.N_FF],
+    model_types=[
+        ModelType(
+            "falcon",
+            {"vocab_size": 65024, "hidden_size": 4544, "num_hidden_layers": 32, "num_attention_heads": 71}
+            | {"num_kv_heads": None, "ffn_hidden_size": None, "num_ln_in_parallel_attn": None, "bias": False}
+            | {"new_decoder_architecture": False, "multi_query": True, "parallel_attn": True}
+            | {"tie_word_embeddings": True},
+            n.BLOOM,
+            layer=joined(
+                when("two_norms", m.without("attn_norm attn_norm.bias"), biased("ln_attn ln_mlp")),
+                when("!parallel_attn", biased("ffn_norm")),
+            ),
+            words={**_INNER, "n_head_kv": _falcon_kv_heads, "two_norms": _falcon_has_two_norms},
+            biases={"bias": f"{m.ATTENTION} {m.FFN}"},
+        )
+    ],
 )
-STARCODER = Architecture("starcoder", stack(_POSITIONS, _GPT2), _KEYS)
+STARCODER = Architecture(
+    "starcoder",
+    stack(_POSITIONS, _GPT2),
+    _KEYS,
+    model_types=[
+        ModelType(
+            "gpt_bigcode",
+            _GPT2_FIELDS | {"multi_query": True},
+            n.GPT2,
+            words={**_INNER, "n_head_kv": lambda w: w["multi_query"] or w["n_head"]},
+        )
+    ],
+)
 STARCODER2 = Architecture(
     "starcoder2",
     stack(p.BIASED_OUTPUT, _STARCODER2),
     _KEYS,
     full_rope=True,
-    checkpoint="plain",
     conversion=[],
     rope=Rope(100_000),
     untied_from=6144,
+    model_types=[
+        ModelType(
+            "starcoder2",
+            usual(49152, 3072, 12288, 30, 24, 2, use_bias=True, tie_word_embeddings=True),
+            names=["ffn_up mlp.c_fc, ffn_down mlp.c_proj"],
+            biases={"use_bias": f"{m.ATTENTION} {m.FFN}"},
+        )
+    ],
 )
 CODESHELL = Architecture(
     "codeshell",
@@ -74,14 +140,22 @@ JAIS2 = Architecture(
     stack(p.BIASED_OUTPUT, p.BIASED_NORMS, p.ATTENTION, p.OUTPUT_BIAS, p.BIASED_FFN),
     _KEYS,
     full_rope=True,
+    model_types=[ModelType("jais2", usual(150272, 3328, 26624, 32, 26, None, attention_bias=True, mlp_bias=True))],
 )
 ORION = Architecture("orion", stack(p.BIASED_UNTIED, p.BIASED_NORMS, p.NARROW, p.DENSE), _KEYS, full_rope=True)
 STABLELM = Architecture(
     "stablelm",
     stack(p.BIASED_UNTIED, biased("attn_norm"), optional(f"{biased('ffn_norm')}, {p.HEAD_NORMS}"), p.NARROW, p.DENSE),
     keys=_KEYS,
-    checkpoint="plain",
     rope=Rope(partial=True),
+    model_types=[
+        ModelType(
+            "stablelm",
+            usual(50304, 2560, 6912, 32, 32, 32, use_qkv_bias=False, qk_layernorm=False, use_parallel_residual=False),
+            names=[n.under("self_attn", "attn_q_norm q_layernorm.norms.*, attn_k_norm k_layernorm.norms.*")],
+            layer=joined(when("!use_parallel_residual", biased("ffn_norm")), when("qk_layernorm", p.HEAD_NORMS)),
+        )
+    ],
 )
 
 

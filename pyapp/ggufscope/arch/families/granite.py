@@ -3,6 +3,9 @@
 from ggufscope.arch import keys as k
 from ggufscope.arch import parts as p
 from ggufscope.arch.caches import Cache, Window
+from ggufscope.arch.checkpoint import model_type as m
+from ggufscope.arch.checkpoint import names as n
+from ggufscope.arch.checkpoint.model_type import ModelType, usual
 from ggufscope.arch.conversion import NEGATIVE_EXP, PERMUTE_QK
 from ggufscope.arch.parts import either, joined, stack, when
 from ggufscope.arch.record import NEW, Architecture
@@ -10,17 +13,57 @@ from ggufscope.arch.record import NEW, Architecture
 _FFN = joined(p.LLAMA_FFN, when("n_expert has_n_ff_shexp", p.SHARED))
 _GRANITE = stack(p.ANY_ROPE, p.LLAMA_LAYER, _FFN)
 _SCALED = [k.RMS_EPSILON, k.LOGIT_SCALE]
-GRANITE = Architecture("granite", _GRANITE, _SCALED, full_rope=True, checkpoint="plain", conversion=[PERMUTE_QK])
-GRANITEMOE = Architecture("granitemoe", _GRANITE, _SCALED, full_rope=True, checkpoint="plain", conversion=[PERMUTE_QK])
+_GRANITE_FIELDS = usual(32000, 4096, 11008, 32, 32, None, attention_bias=False)
+GRANITE = Architecture(
+    "granite",
+    _GRANITE,
+    _SCALED,
+    full_rope=True,
+    conversion=[PERMUTE_QK],
+    model_types=[ModelType("granite", _GRANITE_FIELDS | m.UNBIASED)],
+)
+_GRANITE_NAMES = [
+    n.experts("block_sparse_moe"),
+    n.under(
+        "block_sparse_moe", "ffn_gate_inp router.layer|router, ffn_gate_up_exps input_linear|experts.gate_up_proj."
+    ),
+    n.under("block_sparse_moe", "ffn_down_exps output_linear|experts.down_proj.|switch_mlp.down_proj"),
+    "ffn_gate_up_shexp shared_mlp.input_linear, ffn_down_shexp shared_mlp.output_linear",
+]
+GRANITEMOE = Architecture(
+    "granitemoe",
+    _GRANITE,
+    _SCALED,
+    full_rope=True,
+    conversion=[PERMUTE_QK],
+    model_types=[
+        ModelType(name, _GRANITE_FIELDS | {"num_local_experts": 8} | more, names=_GRANITE_NAMES, layer=p.WIDE_EXPERTS)
+        for name, more in (("granitemoe", {}), ("granitemoeshared", {"shared_intermediate_size": 0}))
+    ],
+)
 GRANITEHYBRID = Architecture(
     "granitehybrid",
     stack(p.ROPED, p.NORMS, p.ATTENTION_OR_MAMBA2, _FFN),
     keys=k.MAMBA2,
     cache=Cache("without KV heads"),
     heads="optional",
-    model_types=["granitemoehybrid", "bamba"],
     conversion=[PERMUTE_QK, NEGATIVE_EXP],
     rewrites=[k.N_CTX_TRAIN, k.N_FF],
+    model_types=[
+        ModelType(
+            "granitemoehybrid",
+            _GRANITE_FIELDS | m.mamba(256, heads=128) | {"num_local_experts": 8, "shared_intermediate_size": 1024},
+            names=[*_GRANITE_NAMES, n.mamba("mamba")],
+            layer=joined(m.without("ffn_gate ffn_up ffn_down"), p.SHARED, when("n_expert", p.WIDE_EXPERTS)),
+            words={"recurrent": m.recurrent(lambda _: True)},
+        ),
+        ModelType(
+            "bamba",
+            usual(128000, 4096, 14336, 32, 32, 8, **m.UNBIASED, **m.mamba(256, heads=128)),
+            names=n.JAMBA,
+            words={"recurrent": lambda w: not w.is_listed("attn_layer_indices")},
+        ),
+    ],
 )
 _FUSED_SHARED = "ffn_up_shexp n_embd 2*n_ff_shexp, ffn_down_shexp n_ff_shexp n_embd"
 GRANITE_SWA = Architecture(
@@ -34,7 +77,7 @@ GRANITE_SWA = Architecture(
     cache=Cache(window=Window(every=None)),
     full_rope=True,
     recent=NEW,
-    model_types=["granitemoe_swa"],
+    model_types=[ModelType("granitemoe_swa")],
 )
 # Each matrix has a LoRA for each adapter, and an empty one. A token switches between them.
 _LORAS = [

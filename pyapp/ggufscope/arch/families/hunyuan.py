@@ -4,11 +4,16 @@ from ggufscope.arch import constraints
 from ggufscope.arch import keys as k
 from ggufscope.arch import parts as p
 from ggufscope.arch.caches import Cache, Indexer
+from ggufscope.arch.checkpoint import model_type as m
+from ggufscope.arch.checkpoint import names as n
+from ggufscope.arch.checkpoint.model_type import ModelType, usual
 from ggufscope.arch.parts import either, joined, optional, stack, when
 from ggufscope.arch.record import NEW, Architecture, Rope
 
 _ROPE = Rope(11_158_840)
 _QK_NORMED = stack(p.OUTPUT, p.NORMS, p.ATTENTION, p.QK_NORMS, p.DENSE)
+_HUNYUAN_FIELDS = usual(290943, 4096, 11008, 32, 32, None, attention_bias=False)
+_QK_NAMES = n.under("self_attn", "attn_q_norm query_layernorm, attn_k_norm key_layernorm")
 HUNYUAN_DENSE = Architecture(
     "hunyuan-dense",
     _QK_NORMED,
@@ -16,8 +21,8 @@ HUNYUAN_DENSE = Architecture(
     one_expert_is_dense=True,
     conversion=[],
     rewrites=[k.ROPE_BASE],
-    model_types=["hunyuan_v1_dense"],
     rope=_ROPE,
+    model_types=[ModelType("hunyuan_v1_dense", _HUNYUAN_FIELDS, names=[_QK_NAMES])],
 )
 HUNYUAN_VL = Architecture(
     "hunyuan_vl", _QK_NORMED, full_rope=True, one_expert_is_dense=True, rope=Rope(sections="for images")
@@ -29,8 +34,14 @@ HUNYUAN_MOE = Architecture(
     full_rope=True,
     one_expert_is_dense=True,
     rewrites=[k.ROPE_BASE],
-    model_types=["hunyuan_v1_moe"],
     rope=_ROPE,
+    model_types=[
+        ModelType(
+            "hunyuan_v1_moe",
+            _HUNYUAN_FIELDS | {"num_experts": 1},
+            names=[_QK_NAMES, n.gated("mlp.shared_mlp", "_shexp"), "ffn_gate_inp mlp.gate.wg"],
+        )
+    ],
 )
 HY_V3 = Architecture(
     "hy_v3",
@@ -48,6 +59,19 @@ HY_V3 = Architecture(
     recent=NEW,
     rope=_ROPE,
     untied_from=4096,
+    model_types=[
+        ModelType(
+            "hy_v3",
+            usual(120832, 4096, 13312, 80, 64, 8, head_dim=128, mlp_layer_types=None, **m.UNBIASED)
+            | m.shared_experts(192, 1536, 1),
+            names=[
+                n.gated("mlp.shared_mlp|mlp.shared_experts", "_shexp"),
+                "ffn_gate_inp mlp.router.gate|mlp.gate, exp_probs_b.bias mlp.expert_bias|mlp.e_score_correction_bias",
+            ],
+            layer=when("router", p.ROUTER_BIAS, p.COUNTED_SHARED),
+            words={"n_layer_dense": "1"},
+        )
+    ],
 )
 HY_V4 = Architecture(
     "hy_v4",

@@ -5,26 +5,50 @@ from dataclasses import replace
 from ggufscope.arch import keys as k
 from ggufscope.arch import parts as p
 from ggufscope.arch.caches import Cache, Window
+from ggufscope.arch.checkpoint import model_type as m
+from ggufscope.arch.checkpoint import names as n
+from ggufscope.arch.checkpoint.config import ConfigWords
+from ggufscope.arch.checkpoint.model_type import ModelType, usual
 from ggufscope.arch.conversion import NEGATIVE_EXP, add_one
 from ggufscope.arch.parts import each, either, joined, optional, stack, when
 from ggufscope.arch.record import NEW, Architecture, Rope
 
+_MAMBA_FIELDS: dict[str, m.Default] = {"expand": 2, "conv_kernel": 4, "use_bias": False, "use_conv_bias": True}
+_MAMBA_BIASES = {"use_bias": "ssm_in ssm_out"}
+_MAMBA = ModelType(
+    "mamba",
+    _MAMBA_FIELDS
+    | {"vocab_size": 50280, "hidden_size": 768, "num_hidden_layers": 32, "state_size": 16}
+    | {"time_step_rank": "auto", "tie_word_embeddings": True},
+    n.MAMBA,
+    words={"dt_rank": m.time_step_rank, "d_inner": lambda w: w.stated("intermediate_size", w.size("expand*n_embd"))},
+    biases=_MAMBA_BIASES,
+)
 MAMBA = Architecture(
     "mamba",
     stack(p.OUTPUT, p.NORM, p.MAMBA),
     keys=k.MAMBA,
     cache=Cache("all"),
     heads="unused",
-    model_types=["falcon_mamba"],
     conversion=[NEGATIVE_EXP],
     rewrites=[k.N_CTX_TRAIN, k.N_FF, k.N_HEAD],
+    model_types=[_MAMBA, replace(_MAMBA, name="falcon_mamba")],
 )
 MAMBA2 = replace(
     MAMBA,
     name="mamba2",
     tensors=stack(p.OUTPUT, p.NORM, p.MAMBA2),
     keys=k.MAMBA2,
-    model_types=[],
+    model_types=[
+        ModelType(
+            "mamba2",
+            {"vocab_size": 32768, "hidden_size": 4096, "num_hidden_layers": 64, "state_size": 128, "num_heads": 128}
+            | {"n_groups": 8, "tie_word_embeddings": False, **_MAMBA_FIELDS},
+            n.MAMBA,
+            words={"dt_rank": "num_heads"},
+            biases=_MAMBA_BIASES,
+        )
+    ],
 )
 JAMBA = Architecture(
     "jamba",
@@ -40,6 +64,26 @@ JAMBA = Architecture(
     conversion=[NEGATIVE_EXP],
     rewrites=[k.N_FF],
     untied_from=4096,
+    model_types=[
+        ModelType(
+            "jamba",
+            usual(65536, 4096, 14336, 32, 32, 8, num_experts=16, mamba_dt_rank="auto", **m.mamba(16))
+            | {"expert_layer_period": 2, "expert_layer_offset": 1, "attn_layer_period": 8, "attn_layer_offset": 4},
+            names=[
+                *n.JAMBA,
+                n.experts("feed_forward"),
+                n.under("mamba", "ssm_dt_norm dt_layernorm, ssm_b_norm b_layernorm, ssm_c_norm c_layernorm"),
+                "ffn_gate_inp feed_forward.router",
+            ],
+            words={
+                "dt_rank": m.time_step_rank,
+                "recurrent": lambda w: w.layer % (w["attn_layer_period"] or 1) != w["attn_layer_offset"],
+                "router": lambda w: (
+                    w["n_expert"] > 1 and w.layer % (w["expert_layer_period"] or 1) == w["expert_layer_offset"]
+                ),
+            },
+        )
+    ],
 )
 FALCON_H1 = Architecture(
     "falcon-h1",
@@ -51,6 +95,16 @@ FALCON_H1 = Architecture(
     keys=k.MAMBA2,
     cache=Cache("beside"),
     rope=Rope(100_000_000_000),
+    model_types=[
+        ModelType(
+            "falcon_h1",
+            usual(128000, 4096, 14336, 32, 32, 8, **m.UNBIASED, **m.mamba(256, heads=128))
+            | {"mamba_d_ssm": 1024, "mamba_rms_norm": False, "projectors_bias": False},
+            names=[*n.JAMBA, "ffn_norm pre_ff_layernorm.weight"],
+            layer=when("mamba_rms_norm", "ssm_norm d_inner"),
+            biases={"mamba_proj_bias": "ssm_in", "projectors_bias": "ssm_out"},
+        )
+    ],
 )
 
 NEMOTRON = Architecture(
@@ -60,7 +114,20 @@ NEMOTRON = Architecture(
     conversion=[add_one()],
     rewrites=[k.ROPE_SCALING],
     rope=Rope(partial=True),
+    model_types=[ModelType("nemotron", usual(256000, 6144, 24576, 32, 48, None, **m.UNBIASED))],
 )
+
+
+def _nemotron_kinds(w: ConfigWords) -> list[object]:
+    """Of each layer. A string has a letter for each."""
+    listed = map(w.config.field, ("layers_block_type", "layer_types", "hybrid_override_pattern"))
+    return list(next((kinds for kinds in listed if isinstance(kinds, list | str)), "ME*-")[:1024])
+
+
+def _nemotron_is(*kinds: str) -> m.OwnWord:
+    return lambda w: any(kind in kinds for kind in _nemotron_kinds(w)[w.layer : w.layer + 1])
+
+
 NEMOTRON_H = Architecture(
     "nemotron_h",
     stack(
@@ -84,8 +151,37 @@ NEMOTRON_H = Architecture(
     heads="optional",
     untied_from=2048,
     rewrites=[k.N_CTX_TRAIN],
+    model_types=[
+        ModelType(
+            "nemotron_h",
+            usual(131072, 4096, 21504, None, 32, 8, head_dim=128, mlp_bias=False, use_bias=False, use_conv_bias=True)
+            | {"ssm_state_size": 128, "mamba_num_heads": 128, "mamba_head_dim": 64, "n_groups": 8, "conv_kernel": 4}
+            | {"n_routed_experts": 8, "moe_intermediate_size": 7688, "moe_shared_expert_intermediate_size": 7688}
+            | {"moe_latent_size": None},
+            replace(n.MAMBA, roots=("backbone.", "model.")),
+            names=[
+                n.attention("mixer"),
+                n.gated("mixer"),
+                n.gated("mixer.shared_experts", "_shexp"),
+                n.under("mixer.experts", "ffn_up_exps up_proj.|*.up_proj, ffn_down_exps down_proj.|*.down_proj"),
+                n.under("mixer", "ffn_gate_inp gate, exp_probs_b.bias gate.e_score_correction_bias"),
+                n.under("mixer", "ffn_latent_down fc1_latent_proj, ffn_latent_up fc2_latent_proj"),
+            ],
+            layer=when("n_expert moe_latent_size", p.LATENT_PROJECTIONS),
+            words={
+                "n_layer": lambda w: len(_nemotron_kinds(w)),
+                "recurrent": _nemotron_is("M", "mamba", "linear_attention"),
+                "router": _nemotron_is("E", "moe"),
+                "dense": _nemotron_is("-", "mlp"),
+                "n_ff": "intermediate_size*dense+router",
+                "n_expert": "n_routed_experts*router",
+                "d_inner": "mamba_num_heads*mamba_head_dim",
+            },
+            biases={**_MAMBA_BIASES, "mlp_bias": f"{m.BIASES['mlp_bias']} ffn_latent_down ffn_latent_up"},
+        )
+    ],
 )
-NEMOTRON_H_MOE = replace(NEMOTRON_H, name="nemotron_h_moe", rewrites=[])
+NEMOTRON_H_MOE = replace(NEMOTRON_H, name="nemotron_h_moe", rewrites=[], model_types=[])
 
 _PLAMO_LAYER = joined(p.NORMS, each("post_attention_norm. post_ffw_norm."), p.FUSED_FFN)
 PLAMO = Architecture("plamo", stack(p.UNTIED, p.NORM, p.NARROW, p.DENSE), full_rope=True)
@@ -119,6 +215,31 @@ _CONVOLUTION = (
     "shortconv.out_proj.weight n_embd n_embd"
 )
 _LFM2_MIXER = either("n_head_kv", joined(p.NARROW, p.QK_NORMS), _CONVOLUTION)
+
+
+def _lfm2_ffn(w: ConfigWords) -> int:
+    size, step = w.stated("block_ff_dim", w["intermediate_size"]), w["block_multiple_of"] or 1
+    if not w["block_auto_adjust_ff_dim"]:
+        return size
+    factor, size = w.config.field("block_ffn_dim_multiplier"), 2 * size // 3
+    return -(-int(factor * size) // step) * step if isinstance(factor, int | float) and 0 < factor < 1e3 else size
+
+
+_LFM2_FIELDS = {"tie_word_embeddings": True, "conv_bias": False, "conv_L_cache": 3}
+_LFM2_NAMES = [
+    n.HEAD_NORMS,
+    n.gated("feed_forward", own=n.NUMBERED),
+    n.experts("feed_forward", n.NUMBERED),
+    "token_embd_norm embedding_norm, attn_norm operator_norm, ffn_norm ffn_norm, attn_output self_attn.out_proj",
+    "shortconv.conv conv.conv, shortconv.in_proj conv.in_proj, shortconv.out_proj conv.out_proj",
+    "exp_probs_b.bias feed_forward.expert_bias",
+]
+_LFM2_BIASES = {"conv_bias": "shortconv.conv shortconv.in_proj shortconv.out_proj"}
+_LFM2_WORDS = {
+    "recurrent": m.recurrent(
+        lambda w: w.config.field("full_attn_idxs") is not None and not w.is_listed("full_attn_idxs")
+    )
+}
 LFM2 = Architecture(
     "lfm2",
     stack(
@@ -136,9 +257,19 @@ LFM2 = Architecture(
     heads="optional",
     recent=["cls.norm.bias"],
     rope=Rope(1_000_000),
-    checkpoint="plain",
     conversion=[],
     rewrites=[k.N_FF],
+    model_types=[
+        ModelType(
+            "lfm2",
+            usual(65536, 2560, 12288, 32, 32, 8, **_LFM2_FIELDS)
+            | {"block_multiple_of": 256, "block_auto_adjust_ff_dim": True, "block_ffn_dim_multiplier": 1.0},
+            names=_LFM2_NAMES,
+            words={**_LFM2_WORDS, "n_ff": _lfm2_ffn},
+            biases=_LFM2_BIASES,
+            wrappers={"lfm2_vl": True},
+        )
+    ],
 )
 LFM2MOE = Architecture(
     "lfm2moe",
@@ -151,6 +282,17 @@ LFM2MOE = Architecture(
     conversion=[],
     rewrites=[k.N_FF],
     rope=Rope(1_000_000),
+    model_types=[
+        ModelType(
+            "lfm2_moe",
+            usual(65536, 2048, 7168, 32, 32, 8, **_LFM2_FIELDS, use_expert_bias=True, num_dense_layers=2)
+            | {"num_experts": 32, "moe_intermediate_size": 1792},
+            names=_LFM2_NAMES,
+            layer=when("!use_expert_bias", m.without("exp_probs_b.bias")),
+            words=_LFM2_WORDS,
+            biases=_LFM2_BIASES,
+        )
+    ],
 )
 LFM3 = Architecture(
     "lfm3",
@@ -165,5 +307,5 @@ LFM3 = Architecture(
     heads="optional",
     recent=NEW,
     rope=Rope(1_000_000),
-    model_types=["lfm3_vl"],
+    model_types=[ModelType("lfm3_vl")],
 )

@@ -60,4 +60,5 @@ KIMI_K31 = replace(
     tensors=stack(_K3_OUTPUT, _K3_LAYER, when("n_head_kv indexer_top_k indexed", p.INDEXER)),
     keys=[*KIMI_K3.keys, *k.INDEXER],
     cache=Cache("without KV heads", indexer=Indexer(), from_config=False),
+    model_types=[],
 )

@@ -4,6 +4,10 @@ from ggufscope.arch import constraints, conversion
 from ggufscope.arch import keys as k
 from ggufscope.arch import parts as p
 from ggufscope.arch.caches import Cache, Indexer, Window
+from ggufscope.arch.checkpoint import model_type as m
+from ggufscope.arch.checkpoint import names as n
+from ggufscope.arch.checkpoint.config import ConfigWords
+from ggufscope.arch.checkpoint.model_type import ModelType, usual
 from ggufscope.arch.conversion import PERMUTE_QK
 from ggufscope.arch.parts import either, joined, stack, when, with_biases
 from ggufscope.arch.record import NEW, Architecture, Rope
@@ -11,17 +15,34 @@ from ggufscope.arch.record import NEW, Architecture, Rope
 _LLAMA3 = Rope(500_000, context=8192)
 _ROPE = Rope(by_pre={"llama-bpe": _LLAMA3, "tekken": Rope(1_000_000), "smollm": Rope(100_000)})
 
+_MISTRAL = usual(32000, 4096, 14336, 32, 32, 8)
 LLAMA = Architecture(
     "llama",
     p.LLAMA,
     full_rope=True,
-    model_types=["mistral", "mixtral"],
-    checkpoint="uniform",
     conversion=[PERMUTE_QK],
     rope=_ROPE,
     untied_from=4096,
+    model_types=[
+        ModelType(
+            "llama",
+            usual(32000, 4096, 11008, 32, 32, None, **m.UNBIASED),
+            wrappers=dict.fromkeys(("llava", "llava_next", "idefics3", "smolvlm"), False),
+        ),
+        ModelType("mistral", _MISTRAL, wrappers={"mistral3": True}),
+        ModelType("ministral", _MISTRAL),
+        ModelType("mixtral", _MISTRAL | {"num_local_experts": 8}, names=[n.SPARSE_BLOCK], layer=p.WIDE_EXPERTS),
+    ],
 )
 LLAMA_EMBED = Architecture("llama-embed", p.LLAMA, full_rope=True, conversion=[PERMUTE_QK], rope=_ROPE)
+
+
+def _llama4_routes(w: ConfigWords) -> int:
+    if w.config.field("moe_layers") is not None:
+        return w.is_listed("moe_layers")
+    return (w.layer + 1) % (w["interleave_moe_layer_step"] or 1) == 0
+
+
 LLAMA4 = Architecture(
     "llama4",
     stack(p.ROPED, p.NORMS, p.ATTENTION, either("moe_step", joined(p.EXPERTS, p.ONE_SHARED), p.DENSE)),
@@ -32,6 +53,26 @@ LLAMA4 = Architecture(
     rewrites=[k.N_CTX_TRAIN, k.N_FF],
     rope=Rope(500_000, context=2**20),
     untied_from=4096,
+    model_types=[
+        ModelType(
+            "llama4_text",
+            usual(202048, 5120, 8192, 48, 40, 8, head_dim=128, attention_bias=False, intermediate_size_mlp=16384)
+            | {"num_local_experts": 16, "interleave_moe_layer_step": 1},
+            names=[
+                n.gated("feed_forward"),
+                n.experts("feed_forward"),
+                n.gated("feed_forward.shared_expert", "_shexp"),
+                "ffn_gate_inp feed_forward.router",
+            ],
+            words={
+                "n_ff": "intermediate_size_mlp",
+                "n_ff_exp": "intermediate_size",
+                "moe_step": "router",
+                "router": _llama4_routes,
+            },
+            wrappers={"llama4": False},
+        )
+    ],
 )
 MISTRAL3 = Architecture(
     "mistral3",
@@ -44,9 +85,8 @@ MISTRAL3 = Architecture(
     recent=["blk.*.ffn_norm_ada_down.weight"],
     rope=Rope(1_000_000, context=2**17),
     untied_from=4096,
-    model_types=["ministral3"],
-    checkpoint="plain",
     conversion=[PERMUTE_QK],
+    model_types=[ModelType("ministral3", usual(131072, 4096, 14336, 34, 32, 8, head_dim=128))],
 )
 MISTRAL_LARGE4 = Architecture(
     "mistral-large4",
@@ -90,11 +130,17 @@ SMOLLM3 = Architecture(
     "smollm3",
     stack(p.OUTPUT, p.NORMS, p.ATTENTION, p.DENSE),
     full_rope=True,
-    checkpoint="uniform",
     conversion=[PERMUTE_QK],
     rope=Rope(5_000_000),
+    model_types=[ModelType("smollm3", usual(128256, 2048, 11008, 36, 16, 4, tie_word_embeddings=True, **m.UNBIASED))],
 )
-ARCEE = Architecture("arcee", stack(p.ROPED, p.NORMS, p.ATTENTION, p.UNGATED), full_rope=True, conversion=[PERMUTE_QK])
+ARCEE = Architecture(
+    "arcee",
+    stack(p.ROPED, p.NORMS, p.ATTENTION, p.UNGATED),
+    full_rope=True,
+    conversion=[PERMUTE_QK],
+    model_types=[ModelType("arcee", usual(32000, 2560, 18432, 32, 32, None, **m.UNBIASED))],
+)
 MINICPM = Architecture("minicpm", p.LLAMA, full_rope=True, conversion=[PERMUTE_QK])
 
 _UNTIED = stack(p.UNTIED, p.NORMS, p.NARROW, p.DENSE)

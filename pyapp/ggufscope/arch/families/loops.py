@@ -121,4 +121,5 @@ INKLING2_LOOP = replace(
     ),
     keys=[*INKLING2.keys, *(f"loop.{key}" for key in ("start", "end", "count", "gate_rank"))],
     cache=replace(_INKLING_CACHE, loops="layers"),
+    model_types=[],
 )

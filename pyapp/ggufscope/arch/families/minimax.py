@@ -3,6 +3,8 @@
 from ggufscope.arch import keys as k
 from ggufscope.arch import parts as p
 from ggufscope.arch.caches import Cache, Indexer
+from ggufscope.arch.checkpoint import names as n
+from ggufscope.arch.checkpoint.model_type import ModelType, usual
 from ggufscope.arch.constraints import positive
 from ggufscope.arch.parts import either, joined, stack, when
 from ggufscope.arch.record import NEW, Architecture, Rope
@@ -23,7 +25,7 @@ MINIMAX_01 = Architecture(
     recent=NEW,
     rope=Rope(10_000_000, partial=True),
     untied_from=4096,
-    model_types=["minimax", "minimax_m1", "minimax_text_01"],
+    model_types=[ModelType("minimax"), ModelType("minimax_m1"), ModelType("minimax_text_01")],
 )
 MINIMAX_M2 = Architecture(
     "minimax-m2",
@@ -34,6 +36,13 @@ MINIMAX_M2 = Architecture(
     gating="by key",
     rope=Rope(5_000_000, partial=True),
     rewrites=[k.N_FF],
+    model_types=[
+        ModelType(
+            "minimax_m2",
+            usual(200064, 3072, 1536, 62, 48, 8, head_dim=128, num_local_experts=256),
+            names=[n.SPARSE_BLOCK, n.under("block_sparse_moe|mlp", "exp_probs_b.bias e_score_correction_bias")],
+        )
+    ],
 )
 MINIMAX_M3 = Architecture(
     "minimax-m3",
@@ -51,5 +60,5 @@ MINIMAX_M3 = Architecture(
     constraints=[positive("attention.indexer.block_size")],
     recent=NEW,
     rope=Rope(5_000_000, partial=True),
-    model_types=["minimax_m3_vl"],
+    model_types=[ModelType("minimax_m3_vl")],
 )

@@ -5,6 +5,9 @@ from collections.abc import Iterator
 from ggufscope.arch import constraints
 from ggufscope.arch import keys as k
 from ggufscope.arch import parts as p
+from ggufscope.arch.checkpoint import model_type as m
+from ggufscope.arch.checkpoint import names as n
+from ggufscope.arch.checkpoint.model_type import ModelType, usual
 from ggufscope.arch.constraints import positive
 from ggufscope.arch.hparams import HParams
 from ggufscope.arch.parts import each, either, gated, joined, stack, with_biases
@@ -30,44 +33,106 @@ QWEN = Architecture(
     constraints=[positive(k.N_HEAD_KV)],
     rewrites=[k.N_FF],
 )
-QWEN2 = Architecture("qwen2", _QWEN2, full_rope=True, checkpoint="uniform", conversion=[], rope=_ROPE, untied_from=3584)
+QWEN2 = Architecture(
+    "qwen2",
+    _QWEN2,
+    full_rope=True,
+    conversion=[],
+    rope=_ROPE,
+    untied_from=3584,
+    model_types=[
+        ModelType(
+            "qwen2",
+            usual(151936, 4096, 22016, 32, 32, 32),
+            biases={"1": m.QKV},
+            wrappers={"llava_onevision": False, "internvl": True},
+        )
+    ],
+)
+_VL_FIELDS = usual(152064, 8192, 29568, 80, 64, 8)
 QWEN2VL = Architecture(
     "qwen2vl",
     _QWEN2,
     [k.ROPE_SECTIONS],
     full_rope=True,
-    model_types=["qwen2_5_vl"],
-    checkpoint="plain",
     conversion=[],
     rope=_MROPE,
     untied_from=3584,
+    model_types=[
+        ModelType(f"{name}_text", _VL_FIELDS, biases={"1": m.QKV}, wrappers={name: False})
+        for name in ("qwen2_vl", "qwen2_5_vl")
+    ],
 )
 QWEN2MOE = Architecture(
     "qwen2moe",
     stack(p.UNTIED, p.NORMS, p.NARROW, p.EXPERTS, p.GATED_SHARED),
     full_rope=True,
-    checkpoint="plain",
     conversion=[],
     rope=_ROPE,
+    model_types=[
+        ModelType(
+            "qwen2_moe",
+            usual(151936, 2048, 5632, 24, 16, 16, qkv_bias=True, shared_expert_intermediate_size=5632)
+            | m.stepped_experts(60, 1408),
+            names=[n.GATED_SHARED],
+            layer=m.DENSE_UNLESS_ROUTED,
+        )
+    ],
 )
+_QWEN3_FIELDS = usual(151936, 4096, 22016, 32, 32, 32, head_dim=128, attention_bias=False)
 QWEN3 = Architecture(
     "qwen3",
     stack(_QWEN3_OUTPUT, _QWEN3),
     full_rope=True,
     recent=["dense_2.weight"],
-    checkpoint="uniform",
-    config_defaults={k.N_EMBD_HEAD_K: 128},
     conversion=[],
     rope=_ROPE,
     untied_from=4096,
+    model_types=[ModelType("qwen3", _QWEN3_FIELDS, wrappers={"lighton_ocr": True})],
 )
 QWEN3VL = Architecture(
-    "qwen3vl", _QWEN3VL, _MROPE_KEYS, full_rope=True, checkpoint="plain", conversion=[], rope=_VL_ROPE, untied_from=4096
+    "qwen3vl",
+    _QWEN3VL,
+    _MROPE_KEYS,
+    full_rope=True,
+    conversion=[],
+    rope=_VL_ROPE,
+    untied_from=4096,
+    model_types=[ModelType("qwen3_vl_text", _QWEN3_FIELDS, wrappers={"qwen3_vl": False})],
 )
 QWEN3MOE = Architecture(
-    "qwen3moe", _QWEN3_MOE, full_rope=True, checkpoint="plain", conversion=[], rope=_ROPE, untied_from=2048
+    "qwen3moe",
+    _QWEN3_MOE,
+    full_rope=True,
+    conversion=[],
+    rope=_ROPE,
+    untied_from=2048,
+    model_types=[
+        ModelType(
+            "qwen3_moe",
+            usual(151936, 2048, 6144, 24, 32, 4, attention_bias=False) | m.stepped_experts(128, 768),
+            layer=m.DENSE_UNLESS_ROUTED,
+        )
+    ],
 )
-QWEN3VLMOE = Architecture("qwen3vlmoe", _QWEN3_MOE, _MROPE_KEYS, full_rope=True, rope=_VL_ROPE, untied_from=2048)
+QWEN3VLMOE = Architecture(
+    "qwen3vlmoe",
+    _QWEN3_MOE,
+    _MROPE_KEYS,
+    full_rope=True,
+    rope=_VL_ROPE,
+    untied_from=2048,
+    model_types=[
+        ModelType(
+            "qwen3_vl_moe_text",
+            usual(151936, 2048, 5632, 24, 16, 16, attention_bias=False, tie_word_embeddings=True)
+            | m.stepped_experts(60, 1408),
+            layer=m.DENSE_UNLESS_ROUTED,
+            wrappers={"qwen3_vl_moe": False},
+            either_way=True,
+        )
+    ],
+)
 QWEN3TTS = Architecture("qwen3tts", _QWEN3VL, _MROPE_KEYS, task="speak", full_rope=True, recent=NEW, rope=_MROPE)
 SENSENOVA_U1 = Architecture(
     "sensenova_u1", stack(p.OUTPUT, _QWEN3), [k.RMS_EPSILON, "rope.freq_base_spatial"], recent=NEW, rope=_ROPE

@@ -1,0 +1,68 @@
+"""Rules on a config.json by itself."""
+
+from collections.abc import Iterator
+
+from ggufscope.arch import keys as k
+from ggufscope.arch.checkpoint.config import Config
+from ggufscope.arch.hparams import config_key
+from ggufscope.arch.registry import config_of, hparams_of
+from ggufscope.checks.checkpoint.stored import SAFETENSORS, has_own_code
+from ggufscope.checks.rule import Rules, Subject, error, warning
+from ggufscope.model import Finding
+from ggufscope.text import plural, shorten
+
+rules = Rules[Subject]()
+
+# Fields with an item for each layer, and whether transformers also refuses one that is too long.
+_PER_LAYER = {
+    **dict.fromkeys(("layer_types", "mlp_layer_types", "intermediate_size", "activation_sparsity_pattern"), True),
+    **dict.fromkeys(("no_rope_layers", "indexer_types", "num_attention_heads_per_layer"), False),
+    **dict.fromkeys(("layers_block_type", "hybrid_override_pattern", "moe_intermediate_size", "moe_topk"), False),
+}
+_LISTS = ("intermediate_size", "moe_intermediate_size", "num_shared_experts", "num_experts")
+
+
+def mistyped_fields(config: Config) -> Iterator[str]:
+    """The keys of the sizes that are no whole numbers. Null and "auto" ask transformers for its own."""
+    for name, default in config.type.defaults.items():
+        value = config.field(name)
+        if isinstance(default, bool | float) or (isinstance(default, str) and default != "auto") or "types" in name:
+            continue
+        items = value if isinstance(value, list) and name in _LISTS else [value]
+        if not all(item in (None, "auto") or (type(item) is int and -1 <= item < 2**32) for item in items):
+            yield config.field_source(name) or name
+
+
+@rules.rule("config-value", formats=SAFETENSORS)
+def sizes_are_whole_numbers(subject: Subject) -> Iterator[Finding]:
+    config = config_of(subject.model)
+    if config and (key := next(mistyped_fields(config), None)):
+        yield error(
+            f"{key.removeprefix('config.')} in config.json is {shorten(repr(subject.model.get(key)), 40)}, which is no "
+            "size, so transformers refuses config.json. Write a whole number, without quotes or a decimal point.",
+            key=key,
+        )
+
+
+@rules.rule("config-list-length", formats=SAFETENSORS)
+def lists_have_an_item_for_each_layer(subject: Subject) -> Iterator[Finding]:
+    model, hparams, config = subject.model, hparams_of(subject.model), config_of(subject.model)
+    source = hparams.source(k.N_LAYER)
+    stated = hparams.count(k.N_LAYER) if source else config and config.field("num_hidden_layers")
+    if not isinstance(stated, int) or (not config and (has_own_code(model) or not hparams.architecture)):
+        return
+    for name, is_exact in _PER_LAYER.items():
+        key = config_key(model, name) or ""
+        items = model.metadata[key].content if key else None
+        is_list = isinstance(items, list) or (isinstance(items, str) and "pattern" in name)
+        if not is_list or not items or (source and source.rpartition(".")[0] != key.rpartition(".")[0]):
+            continue
+        # Own code may list the layers that predict further tokens.
+        if len(items) == stated or (has_own_code(model) and len(items) == stated + hparams.number(k.N_NEXTN)):
+            continue
+        said = f"{name} in config.json has {plural(len(items), 'item')} for {plural(stated, 'layer')}"
+        mend = "After pruning or stacking layers, keep the item of each layer that is left."
+        if is_exact or len(items) < stated:
+            yield error(f"{said}, so transformers refuses config.json. {mend}", key=key)
+        else:
+            yield warning(f"{said}, so a layer may get the item of another. {mend}", key=key)
