@@ -32,7 +32,8 @@ def kind_of(model: Model) -> Kind:
         return "projector" if name == "clip" else "control vector"
     if "adapter_config.peft_type" in model.metadata:
         return "adapter"
-    if names and 2 * len(list(filter(_ADAPTER_TENSORS.search, names))) > len(names):
+    is_mostly_lora = 2 * len(list(filter(_ADAPTER_TENSORS.search, names))) > len(names)
+    if is_mostly_lora and "token_embd.weight" not in model.tensors:  # a model may have its adapters built in
         return "adapter"
     if names and all(key.endswith((".in_sum2", ".counts")) for key in names):
         return "imatrix"
