@@ -88,7 +88,7 @@ def _slides(w: Words) -> int:
         return k.SWA_PATTERN in w.hparams.required and w.number(k.SWA_PATTERN)
     if isinstance(w.hparams.get(k.SWA_PATTERN), list) and not window.forced_layers:
         return w.number(k.SWA_PATTERN)
-    period = w.number(k.SWA_PATTERN, window.every or 0)
+    period = window.every if window.forced_layers else w.number(k.SWA_PATTERN, window.every or 0)
     return not period or w.layer % period != (0 if window.full_first else period - 1)
 
 
