@@ -17,7 +17,7 @@ RWKV = {"wkv.head_size": 64, "attention.head_count": 0, "attention.head_count_kv
 RANKS = {"decay": 8, "iclr": 16, "value_residual_mix": 24, "gate": 40}
 DECISION = {"decision.block_count": 1, "tokenizer.ggml.token_type_count": 3, "attention.causal": False}
 KEYS = {
-    "deepseek2-ocr nomic-bert-moe": EXPERTS,
+    "deepseek2-ocr nomic-bert-moe step35": EXPERTS,
     # Heads that together are wider than the model, so that n_embd_q and n_embd cannot be taken for each other.
     "apertus clef dflash eagle3 gemma-embedding gemma3n graniteswitch llama-embed": s.head_size(64),
     "t5 t5encoder vllm-decision2": s.head_size(64),
@@ -45,7 +45,8 @@ KEYS = {
     "graniteswitch": {"adapters.count": 2, "adapters.lora_rank": 8}
     | s.each("adapters.token_ids_activate adapters.token_ids_substitute", [1, 2]),
     "dflash eagle3": {"target_layers": [1, 2, 3], "target_hidden_size": 96, "block_size": 4},
-    "dflash": SLIDING,
+    "dflash step35": SLIDING,
+    "sensenova_u1": {"rope.freq_base_spatial": 1e4},
     "eagle3": {"block_count": 1},
     "wavtokenizer-dec": {"features_length": 48, "attention.group_norm_epsilon": 1e-6, "attention.group_norm_groups": 32}
     | {"posnet.embedding_length": 96, "posnet.block_count": 6}

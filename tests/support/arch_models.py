@@ -23,7 +23,7 @@ def hollow(path):
     def typed(value):
         if value.item_type:
             return raw.ARR, (_TYPES.index(value.item_type), value.plain(len(value.content)))
-        return _TYPES.index(value.type), value.content
+        return _TYPES.index(value.type), value.plain()
 
     tensors = [zeros(each.name, each.shape[::-1], _TYPE_IDS[each.type]) for each in model.tensors.values()]
     return {key: typed(value) for key, value in model.metadata.items()}, tensors
