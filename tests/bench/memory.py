@@ -1,32 +1,38 @@
 """The error of the memory estimate against llama-fit-params: `python -m tests.bench.memory`."""
 
 import statistics
+import subprocess
 import tempfile
 from pathlib import Path
 
-from tests.support.commands_of import commands, estimator_for, memory_flags
+from tests.support import ggml
+from tests.support.estimates import compared
+from tests.support.recorded_designs import RECORDED
 from tests.support.sparse_designs import DESIGNS
-from tests.support.sparse_models import measured
 
-CONTEXTS = (1000, 8192, 32768, 131072)
+SETTINGS = [(1000, "f16"), (8192, "f16"), (32768, "q8_0"), (32768, "f8_e4m3"), (131072, "f16")]
+
+
+def report(paths):
+    cases = []
+    for path in paths:
+        cases += (found := list(compared(path, SETTINGS)))
+        print(f"{path.stem:28}", *(f"{ours[2] / theirs[2] - 1:+6.0%}" for ours, theirs in found))
+    weights, cache = (max(abs(int(ours[part]) - theirs[part]) for ours, theirs in cases) for part in (0, 1))
+    print(f"{len(paths)} models, {len(cases)} cases. Largest error in whole MiB: weights {weights}, cache {cache}")
+    errors = [ours[2] / theirs[2] - 1 for ours, theirs in cases]
+    sizes = sorted(map(abs, errors))
+    print(f"Compute: median {statistics.median(sizes):.1%}, nine in ten within {sizes[len(sizes) * 9 // 10]:.0%},")
+    print(f"from {min(errors):+.0%} to {max(errors):+.0%}\n")
 
 
 def main():
-    weights, cache, compute = [], [], []
     with tempfile.TemporaryDirectory() as folder:
-        for name, make in DESIGNS.items():
-            path = make().write(Path(folder, f"{name}.gguf"))
-            for context in CONTEXTS:
-                ours = estimator_for(path).memory(context, "f16")
-                theirs = measured(path, *memory_flags(commands(path, context)["server"]))
-                weights.append(abs(ours.weights // 2**20 - theirs[0]))
-                cache.append(abs(ours.cache // 2**20 - theirs[1]))
-                compute.append(ours.compute / 2**20 / theirs[2] - 1)
-            print(f"{name:16}", *(f"{error:+6.0%}" for error in compute[-len(CONTEXTS) :]))
-    sizes = sorted(map(abs, compute))
-    print(f"{len(sizes)} cases. Largest error in whole MiB: weights {max(weights)}, cache {max(cache)}")
-    print(f"Compute: median {statistics.median(sizes):.1%}, nine in ten within {sizes[len(sizes) * 9 // 10]:.0%},")
-    print(f"from {min(compute):+.0%} to {max(compute):+.0%}")
+        report([make().write(Path(folder, f"{name}.gguf")) for name, make in (DESIGNS | RECORDED).items()])
+    with tempfile.TemporaryDirectory() as folder:
+        command = [ggml.prefix() / "bin" / "test-llama-archs", "-s", "1", "-o", folder]
+        subprocess.run(command, check=True, capture_output=True)
+        report(sorted(Path(folder).iterdir()))
 
 
 if __name__ == "__main__":

@@ -7,8 +7,10 @@ import pytest
 
 from ggufscope.errors import Error
 from ggufscope.memory.offload import MARGIN, Machine, Placement, parse_size, place
-from tests.support.commands_of import commands, estimator_for, memory_flags
+from tests.support.commands_of import commands, estimator_for
+from tests.support.estimates import compared
 from tests.support.gguf_bytes import ARR, F32, I32, STR, U32, U64, write
+from tests.support.recorded_designs import RECORDED
 from tests.support.reference import reader
 from tests.support.sparse_designs import DESIGNS
 from tests.support.sparse_models import measured
@@ -20,13 +22,11 @@ MIB, GIB = 2**20, 2**30
 @pytest.fixture
 def assert_agrees(has_llama_cpp):
     def check(path, context, cache_type="f16"):
-        flags, estimate = memory_flags(commands(path, context, cache_type)["server"]), estimator_for(path)
-        memory = estimate.memory(context, cache_type)
-        assert not estimate.caveats
-        if has_llama_cpp:
-            weights, cache, compute = measured(path, *flags)
-            assert (memory.weights / MIB, memory.cache / MIB) == pytest.approx((weights, cache), abs=1)
-            assert 0.55 < memory.compute / MIB / compute < 1.12
+        assert not estimator_for(path).caveats
+        for ours, theirs in compared(path, [(context, cache_type)] if has_llama_cpp else []):
+            assert ours[:2] == pytest.approx(theirs[:2], abs=1)
+            mask = 2 * 512 * context / MIB  # whose room ggml's allocator sometimes uses again
+            assert 0.7 * theirs[2] < ours[2] < 1.2 * theirs[2] + mask
 
     return check
 
@@ -34,6 +34,13 @@ def assert_agrees(has_llama_cpp):
 @pytest.mark.parametrize("design", DESIGNS)
 def test_each_design_agrees_with_llama_cpp(assert_agrees, tmp_path, design):
     assert_agrees(DESIGNS[design]().write(tmp_path / "m.gguf"), 20_000)
+
+
+@pytest.mark.parametrize("design", RECORDED)
+def test_sparse_compressed_and_looped_caches_agree(assert_agrees, tmp_path, design):
+    path = RECORDED[design]().write(tmp_path / "m.gguf")
+    assert_agrees(path, 131_072)
+    assert_agrees(path, 5000, "q8_0")
 
 
 @pytest.mark.parametrize(
@@ -45,6 +52,8 @@ def test_each_design_agrees_with_llama_cpp(assert_agrees, tmp_path, design):
         ("latent", 8193, "q4_0"),
         ("lfm2", 32768, "q5_1"),
         ("tied", 257, "iq4_nl"),
+        ("gemma4", 32768, "f8_e4m3"),
+        ("latent-old", 8192, "f8_e4m3"),
     ],
 )
 def test_cache_types_and_padding_agree(assert_agrees, tmp_path, design, context, cache_type):
@@ -228,13 +237,13 @@ def test_the_output_goes_first_and_then_layers_with_their_cache(tmp_path):
     layer = q8(2 * 4096 * 4096, 2 * 4096 * 1024, 3 * 4096 * 14336) + 2 * 4096 * 4 + 8192 * 2 * 1024 * 2
     ten = MARGIN + memory.compute + table + 4096 * 4 + 10 * layer
 
-    inputs = 4 * 512 * (2 * 4096 + 8192)  # a batch's embeddings and its mask
+    inputs = 512 * (4 * 2 * 4096 + 2 * 8192)  # a batch's embeddings and its float16 mask
 
     def placed(vram, ram=None):
         return place(estimate, 8192, "f16", Machine(vram, ram))
 
     assert [placed(vram).gpu_layers for vram in (0, ten - 1, ten, 24 * GIB)] == [0, 10, 11, 33]
-    assert (placed(ten).fits, placed(ten).ram_bytes) == (False, memory.compute // 2 + table + 22 * layer)
+    assert (placed(ten).fits, placed(ten).ram_bytes) == (False, memory.compute + table + 22 * layer)
     assert (placed(24 * GIB).fits, placed(24 * GIB).ram_bytes) == (True, inputs + table)
     assert [placed(ten, ram).runs for ram in (4 * GIB, 8 * GIB)] == [False, True]
     assert placed(24 * GIB, table // 2).fits is False
@@ -244,7 +253,7 @@ def test_a_tied_embedding_is_on_both_sides(tmp_path):
     estimate = estimator_for(DESIGNS["tied"]().write(tmp_path / "m.gguf"))
     placement = place(estimate, 512, "f16", Machine(8 * GIB, None))
     assert placement.vram_bytes == estimate.memory(512, "f16").total
-    assert placement.ram_bytes == q8(1024 * 151936) + 4 * 512 * (2 * 1024 + 512)
+    assert placement.ram_bytes == q8(1024 * 151936) + 512 * (4 * 2 * 1024 + 2 * 512)
 
 
 def test_experts_leave_the_gpu_before_layers_do(tmp_path):

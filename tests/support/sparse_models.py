@@ -14,10 +14,16 @@ from tests.support import ggml
 from tests.support import gguf_bytes as raw
 
 _KINDS = {bool: raw.BOOL, int: raw.U32, float: raw.F32, str: raw.STR}
-_NEVER_QUANTIZED = ("conv", "norm", "bias", "ssm_a", "gate_inp", "lerp", "_coef", "token_types", "position")
+_NEVER_QUANTIZED = "conv norm bias ssm_a gate_inp lerp _coef token_types position _clip _query".split()  # noqa: SIM905
+
+
+class Wide(list):
+    """Of 64-bit numbers."""
 
 
 def typed(plain):
+    if isinstance(plain, Wide):
+        return raw.ARR, (raw.U64, plain)
     return (raw.ARR, (_KINDS[type(plain[0])], plain)) if isinstance(plain, list) else (_KINDS[type(plain)], plain)
 
 
@@ -62,7 +68,7 @@ def fit(path, context, *flags):
 
 def measured(path, context, *flags):
     """MiB of weights, cache and compute, as llama.cpp reckons them."""
-    done = fit(path, context, *flags)
+    done = fit(path, context, *flags, "--no-repack")  # it leaves out weights that are repacked for the processor
     assert done.returncode == 0, done.stderr[-600:]
     rows = [map(int, line.split()[1:]) for line in done.stdout.splitlines() if line.strip()]
     return [sum(column) for column in zip(*rows, strict=True)]

@@ -31,6 +31,7 @@ class Indexer:
     forced_layers: bool = False  # the file's list is not read
     pooled_rows: int = 1  # keys for each token, where the file has it pool them
     with_value: bool = False  # room for one head's value is kept too
+    scores_by_head: bool = False  # its heads' scores are all in memory at once
     rotated: bool = False  # by a Hadamard matrix, whatever the cache type
 
 
@@ -52,7 +53,8 @@ class Cache:
     # Layers that run several times have a cache for each pass. block_count counts the "layers" or the "passes".
     loops: Literal["layers", "passes"] | None = None
     router: bool = False  # one more layer, with one head, attends to choose each token's adapter
-    flash_attention: bool = True
+    # Where it is "unused", for a bias on the scores, a quantized cache is still taken.
+    flash_attention: Literal["used", "unused", "refused"] = "used"
     unless: Callable[[HParams], bool] = lambda _: False  # true of models that keep nothing
     from_config: bool = True  # False where config.json lays out the layers by fields that we do not read
 

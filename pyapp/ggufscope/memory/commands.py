@@ -57,7 +57,7 @@ def commands_for(model: Model, estimator: Estimator, where: ModelAddress, settin
         return [*found, *(_converting(where, kind) if is_for_text else ())]
     if estimator.task is None:
         return [*found, *_beside_a_model(where.path, kind)]
-    if settings and estimator.takes(settings.cache_type):
+    if settings and not estimator.refusal(settings.cache_type):
         found += _running(model, estimator, estimator.task, where, settings)
     return [*found, *_rewriting(model, estimator, where)]
 
@@ -78,7 +78,7 @@ def _running(
         yield Command("cli", "Generate text by diffusion", ["llama-diffusion-cli", *common, "-p", "Hello"])
         return
     # Each sequence gets a window and a state of its own. The server has four, and llama-embedding cannot have one.
-    per_sequence = any(layer.window or layer.state for layer in estimator.caches or ())
+    per_sequence = any(layer.is_per_sequence for layer in estimator.caches or ())
     alone = ["--no-mmproj"] * where.brings_projector
     text_only = "; for images, drop --no-mmproj and allow for the projector's memory" * where.brings_projector
     server = ["llama-server", *common, *["-np", "1"] * per_sequence, *alone, *_prompt_cache(settings.placement)]

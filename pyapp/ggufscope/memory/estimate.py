@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from ggufscope.arch import keys as k
 from ggufscope.arch.hparams import UnusableKeyError
 from ggufscope.arch.kinds import kind_of
-from ggufscope.arch.registry import hparams_of
+from ggufscope.arch.registry import architecture_of, hparams_of
 from ggufscope.errors import Error
-from ggufscope.formats.packing import is_quantized
+from ggufscope.formats import packing
 from ggufscope.memory import gaps
-from ggufscope.memory.cache import BATCH, CacheType, LayerCache, cells, is_cached, layer_caches, require_layers
+from ggufscope.memory.cache import BATCH, CacheType, LayerCache, cells, is_quantized
 from ggufscope.memory.compute import Widths, widths_of
+from ggufscope.memory.layout import is_cached, layer_caches, loaded_layers, require_layers
 from ggufscope.memory.tasks import Task, task_of
 from ggufscope.memory.weights import Weights, weights_of
 from ggufscope.model import Model
@@ -45,6 +46,7 @@ class Estimator:
     widths: Widths | None = None
     trained_context: int | None = None
     batch_masks: int = 0  # masks of one batch by itself, which a model without a cache attends with
+    flash_attention: bool = True
     is_checkpoint: bool = False
 
     @property
@@ -56,8 +58,12 @@ class Estimator:
         return context if self.task and self.task.whole_text else min(BATCH, context)
 
     def masks(self, context: int) -> list[int]:
-        attends = self.caches is None or any(layer.heads for layer in self.caches)
-        return [cells(context)] if attends else [self.batch(context)] * self.batch_masks
+        """The length of each. Layers with the same window, or the same compression, share one."""
+        if self.caches is None:
+            return [cells(context)]
+        batch = self.batch(context)
+        shared = {(rows.window, rows.ratio): rows for layer in self.caches for rows in layer.rows}
+        return [rows.length(context, batch) for rows in shared.values()] + [batch] * self.batch_masks
 
     def layer_bytes(self, context: int, cache_type: CacheType) -> list[int]:
         return [layer.bytes(context, self.batch(context), cache_type) for layer in self.caches or ()]
@@ -67,9 +73,10 @@ class Estimator:
             raise Error(f"The context must be from 1 to {LONGEST_CONTEXT:,} tokens.")
         batch = self.batch(context)
         cache = None if self.caches is None else sum(self.layer_bytes(context, cache_type))
-        # Flash attention takes a float16 copy of one layer's float32 cache.
+        # Flash attention takes a float16 copy of one layer's float32 K and V. A latent key serves as both.
         converted = self.caches if self.caches and cache_type == "f32" else []
-        copied = 2 * max((layer.numbers(context, batch) for layer in converted), default=0)
+        sizes = (rows.numbers(context, batch) * (2 if rows.value else 4) for layer in converted for rows in layer.rows)
+        copied = max(sizes, default=0)
         compute = self.widths.bytes(batch, self.masks(context), copied) if self.widths else None
         return Memory(context, self.weights.total, cache, compute, self.weights.total + (cache or 0) + (compute or 0))
 
@@ -83,8 +90,15 @@ class Estimator:
         contexts = {context, longest, *(length for length in spaced if length < longest)}
         return [self.memory(length, cache_type) for length in sorted(contexts)]
 
-    def takes(self, cache_type: CacheType) -> bool:
-        return all(layer.takes(cache_type) for layer in self.caches or ())
+    def refusal(self, cache_type: CacheType) -> str | None:
+        """A clause on why llama.cpp does not take this type of cache."""
+        layers = self.caches or ()
+        if not all(rows.is_in_blocks(cache_type) for layer in layers for rows in layer.rows):
+            return "its blocks do not divide the size of a head"
+        if is_quantized(cache_type) and not self.flash_attention:
+            return "that takes flash attention, which this architecture cannot use"
+        is_plain = all(rows is layer.attention and rows.value for layer in layers for rows in layer.rows)
+        return "latent and sparse attention cannot read one" if cache_type == "f8_e4m3" and not is_plain else None
 
     def remarks(self, context: int, cache_type: CacheType) -> list[str]:
         """What to know of the estimate at these settings."""
@@ -93,8 +107,8 @@ class Estimator:
             found.append("For a checkpoint, weights are as stored and the rest is as llama.cpp needs once converted.")
         if self.trained_context and context > self.trained_context:
             found.append(f"The model was trained for a context of {self.trained_context:,} tokens.")
-        if not self.takes(cache_type):
-            found.append(f"llama.cpp refuses a {cache_type} cache here: its blocks do not divide the size of a head.")
+        if reason := self.refusal(cache_type):
+            found.append(f"llama.cpp refuses a cache of type {cache_type} here: {reason}.")
         if self.task and self.task.whole_text and context > BATCH:
             found.append("This model takes a text in one batch, so a shorter context also needs less compute memory.")
         return found
@@ -104,9 +118,13 @@ async def estimator_of(model: Model) -> Estimator:
     if unreadable := next((finding for finding in model.findings if finding.code == "bad-config"), None):
         raise Error(unreadable.message)
     gap = gaps.in_files(model)
-    if (kind := kind_of(model)) == "model":
+    kind, record = kind_of(model), architecture_of(model)
+    if kind != "model":
+        caveat = f"This file is no language model (its kind is {kind}), so only its weights are counted."
+    elif record and record.spec_type:
+        caveat = "This model drafts tokens for another, so only its weights are counted."
+    else:
         return await _of_language_model(model, gap)
-    caveat = f"This file is no language model (its kind is {kind}), so only its weights are counted."
     weights = await weights_of(model, 0, 0, predicts=False)
     if gap:
         return Estimator(weights, [gap.explanation, caveat], gap.clause)
@@ -115,15 +133,15 @@ async def estimator_of(model: Model) -> Estimator:
 
 async def _of_language_model(model: Model, gap: gaps.Gap | None) -> Estimator:
     caveats, guess, is_checkpoint = [], None, model.format != "gguf"
-    if is_checkpoint and any(is_quantized(model, tensor) for tensor in model.tensors.values()):
+    if is_checkpoint and any(packing.is_quantized(model, tensor) for tensor in model.tensors.values()):
         guess = "size"
         caveats.append("The checkpoint is quantized, so the size of its conversion is a guess.")
     hparams = hparams_of(model).converted()
-    record, layers, unloaded, caches = hparams.architecture, 0, 0, None
+    record, layers, loaded, caches = hparams.architecture, 0, 0, None
     try:
-        layers = require_layers(hparams)
+        layers = loaded = require_layers(hparams)
         caches = layer_caches(hparams)
-        unloaded = hparams.require(k.N_NEXTN, 0)
+        layers, loaded = len(caches), loaded_layers(hparams)
         if not (record and record.cache):
             guess = "cache"
             caveats.append(
@@ -135,11 +153,11 @@ async def _of_language_model(model: Model, gap: gaps.Gap | None) -> Estimator:
     cached = is_cached(hparams)
     task = task_of(hparams, cached=cached)
     predicts = cached or task.name == "diffuse"
-    widths = widths_of(model, hparams.number(k.N_EXPERT_USED), predicts=predicts)
+    widths = widths_of(hparams, caches or [], predicts=predicts)
     if widths is None:
         caveats.append("The compute buffer is left out, because there is no token embedding to size it by.")
-    weights = await weights_of(model, layers, unloaded, predicts=predicts)
-    gap = gap or gaps.in_layers(weights, caches or [], unloaded)
+    weights = await weights_of(model, layers, loaded, predicts=predicts)
+    gap = gap or gaps.in_layers(weights, caches or [], loaded)
     return Estimator(
         weights=weights,
         caveats=[gap.explanation, *caveats] if gap else caveats,
@@ -150,5 +168,6 @@ async def _of_language_model(model: Model, gap: gaps.Gap | None) -> Estimator:
         widths=widths,
         trained_context=hparams.number(k.N_CTX_TRAIN) or None,
         batch_masks=0 if cached else 1 + bool(hparams.number(k.N_SWA)),
+        flash_attention=not (record and record.cache) or record.cache.flash_attention != "refused",
         is_checkpoint=is_checkpoint,
     )

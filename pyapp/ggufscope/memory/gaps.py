@@ -36,12 +36,12 @@ def in_files(model: Model) -> Gap | None:
     return Gap(clause, fault.message + " The weights are undercounted." * (not model.is_whole))
 
 
-def in_layers(weights: Weights, caches: list[LayerCache], unloaded: int) -> Gap | None:
+def in_layers(weights: Weights, caches: list[LayerCache], loaded: int) -> Gap | None:
     """As in a shard that was renamed, or a draft head. A layer that attends to nothing may be empty on purpose."""
     is_cached = any(cache != LayerCache() for cache in caches)
     empty = [
         str(i)
-        for i, cache in enumerate(caches[: len(caches) - unloaded])
+        for i, cache in enumerate(caches[:loaded])
         if not weights.layers[i] and (cache != LayerCache() or not is_cached)
     ]
     if not empty:

@@ -55,8 +55,8 @@ def place(estimator: Estimator, context: int, cache_type: CacheType, machine: Ma
     weights, memory, usable = estimator.weights, estimator.memory(context, cache_type), machine.vram - MARGIN
     if estimator.gap:
         return Placement(f"No verdict: {estimator.gap}")
-    if not estimator.takes(cache_type):
-        return Placement(f"Does not run with a {cache_type} cache", fits=False, runs=False)
+    if estimator.refusal(cache_type):
+        return Placement(f"Does not run with a cache of type {cache_type}", fits=False, runs=False)
     may_fit = weights.total - weights.inputs + weights.tied <= usable
     if memory.cache is None or memory.compute is None or estimator.widths is None:
         unknown = f"the {'cache' if memory.cache is None else 'compute buffer'} is unknown"
@@ -80,9 +80,9 @@ def place(estimator: Estimator, context: int, cache_type: CacheType, machine: Ma
     gpu_layers, cpu_moe = next((option for option in options if on_gpu(*option) <= usable), (0, 0))
 
     vram = on_gpu(gpu_layers, cpu_moe)
-    # Beside a GPU, the CPU keeps a batch's inputs, and one buffer of the two in `compute` if it has layers to work on.
+    # Beside a GPU, the CPU keeps a batch's inputs, and a compute buffer of its own if it has layers to work on.
     inputs = estimator.widths.input_bytes(estimator.batch(context), estimator.masks(context))
-    on_both = weights.tied + (inputs if gpu_layers > count else compute // 2)
+    on_both = weights.tied + (inputs if gpu_layers > count else compute)
     ram = memory.total - vram + (on_both if gpu_layers else 0)
     spare = None if machine.ram is None else machine.ram - ram
     runs = spare is None or spare >= 0

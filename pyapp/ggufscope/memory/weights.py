@@ -8,7 +8,7 @@ from ggufscope.arch.tensor_names import is_output, is_token_embedding, layer_num
 from ggufscope.model import Model
 
 # Tables that are only looked up stay with the CPU.
-_LOOKED_UP = re.compile(r"(token_embd|position_embd|token_types|embed_tokens_per_layer)\.weight$")
+_LOOKED_UP = re.compile(r"(token_embd|position_embd|value_embd|token_types|embed_tokens_per_layer)\.weight$")
 _EXPERTS = re.compile(r"\.ffn_(up|down|gate|gate_up)_(ch)?exps|\.experts\.|_moe\.(in|out)put_linear")
 _TOWER = re.compile(r"vision|visual|audio|^mtp\.")
 
@@ -31,14 +31,14 @@ class Weights:
         return Weights(inputs, layers, experts, output, tied)
 
 
-async def weights_of(model: Model, layer_count: int, unloaded: int, *, predicts: bool) -> Weights:
-    """The last `unloaded` layers are left in the file. A model that `predicts` tokens has an output matrix."""
+async def weights_of(model: Model, layer_count: int, loaded: int, *, predicts: bool) -> Weights:
+    """Layers after the `loaded` ones are left in the file. A model that `predicts` tokens has an output matrix."""
     layers, experts = [0] * layer_count, [0] * layer_count
     inputs = output = embedding = 0
     for i, tensor in enumerate(model.tensors.values()):
         name, layer = tensor.name, layer_number(tensor.name)
         if layer is not None and layer < layer_count and not _TOWER.search(name):
-            if layer < layer_count - unloaded:
+            if layer < loaded:
                 (experts if _EXPERTS.search(name) else layers)[layer] += tensor.bytes
         elif is_token_embedding(name):
             embedding += tensor.bytes

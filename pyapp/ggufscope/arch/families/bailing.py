@@ -50,7 +50,7 @@ BAILINGMOE3 = Architecture(
         n_expert_shared=lambda w: w.number(k.N_EXPERT_SHARED) or 1,
     ),
     keys=[*k.KDA, "kda.gate_lower_bound", *k.EXPERTS, k.N_LAYER_DENSE, k.GATING],
-    cache=Cache("without KV heads", from_config=False),
+    cache=Cache("without KV heads", with_nextn=True, from_config=False),
     nextn="optional",
     uneven_heads=True,
     gating="by key",

@@ -63,7 +63,7 @@ GROK = Architecture(
         either("@layer_output_norm", "layer_output_norm n_embd", "post_ffw_norm n_embd"),
         either("has_n_ff_exp", p.gate_optional("n_ff_exp"), p.gate_optional("n_ff")),
     ),
-    cache=Cache(flash_attention=False),
+    cache=Cache(flash_attention="refused"),
     full_rope=True,
     rewrites=[k.ROPE_SCALING],
 )

@@ -94,7 +94,9 @@ def _unpadded_vocabulary(hparams: HParams) -> Iterator[constraints.Violation]:
         yield constraints.Violation(k.N_VOCAB_UNPADDED, f"but the vocabulary has {tokens} tokens", tokens)
 
 
-_INKLING_CACHE = Cache("beside", Window(every=None), state_of="convolved K, V and outputs", from_config=False)
+_INKLING_CACHE = Cache(
+    "beside", Window(every=None), state_of="convolved K, V and outputs", flash_attention="unused", from_config=False
+)
 INKLING2 = Architecture(
     "inkling2",
     Tensors(_INKLING_OUTSIDE, {"blk": _INKLING_LAYER}),

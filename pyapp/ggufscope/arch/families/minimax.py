@@ -53,7 +53,9 @@ MINIMAX_M3 = Architecture(
     ),
     keys=[*k.EXPERTS, k.GATING, *k.INDEXER, "attention.indexer.block_size", "attention.indexer.local_blocks"],
     cache=Cache(
-        indexer=Indexer(lambda hparams, layer: layer >= hparams.number(k.N_LAYER_DENSE), with_value=True),
+        indexer=Indexer(
+            lambda hparams, layer: layer >= hparams.number(k.N_LAYER_DENSE), with_value=True, scores_by_head=True
+        ),
         from_config=False,
     ),
     gating="by key",
