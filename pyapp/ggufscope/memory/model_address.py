@@ -17,6 +17,9 @@ from ggufscope.sources.local import LocalFolder
 _MOST_NAMED = 4
 _SHARD_NUMBER = re.compile(r"-\d{5,6}(?=-of-\d{5,6}[^/]*$)")
 _FOR_CONVERTING = re.compile(r"\.(json|model|jinja|tiktoken)$|(merges|vocab)\.txt$")
+_PRESET = "preset.ini"  # -hf loads this in place of any file that is asked for
+_NOT_IN_ADDRESS = re.compile(r"[#?%]")  # -hf puts a path into its address without escaping these
+_NO_MODEL = re.compile("mmproj|imatrix|mtp-|dflash-|eagle3-|dspark-")  # what no tag picks
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,7 @@ async def _on_hub(model: Model, folder: HubFolder, paths: list[str]) -> ModelAdd
     reachable = link.kind == "models" and link.revision == "main" and "/" in link.repo  # all that -hf takes
     downloads = [Download(path, folder.download_url(path)) for path in paths]
     on_hub = _hf(link.repo, paths[0], files) if reachable else None
-    brings_projector = reachable and (not files or any("mmproj" in path for path in files))
+    brings_projector = on_hub is not None and (not files or any("mmproj" in path for path in files))
     return ModelAddress(f"{target}/{paths[0]}", downloads, fetch, on_hub, brings_projector)
 
 
@@ -74,16 +77,18 @@ def _selection(paths: list[str]) -> list[str]:
     return [word for pattern in patterns for word in ("--include", pattern)]
 
 
-def _hf(repo: str, path: str, files: list[str]) -> list[str]:
-    """llama.cpp takes the first model whose path has the tag before a dot or dash, so F16 also finds BF16."""
+def _hf(repo: str, path: str, files: list[str]) -> list[str] | None:
+    """llama.cpp takes the first model whose path has the tag after a dash, dot or slash and before a dot or dash."""
+    if _PRESET in files or _NOT_IN_ADDRESS.search(path):
+        return None
     tag = catalogue.quant_in(path)
     found = [
         other
         for other in files
         if tag
-        and re.search(f"{tag}[.-]", other, re.IGNORECASE)
+        and re.search(f"(^|[-./]){tag}[.-]", other, re.IGNORECASE)
         and other.endswith(".gguf")
-        and not re.search("mmproj|imatrix|mtp-", posixpath.basename(other))
+        and not _NO_MODEL.search(posixpath.basename(other))
         and not re.search(r"-(?!00001)\d{5}-of-\d{5}\.gguf$", other)
     ]
     return ["-hf", f"{repo}:{tag}"] if found == [path] else ["-hf", repo, "--hf-file", path]
