@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ggufscope.api.check import ModelCheck, ScanExtent, ScannedTensor
     from ggufscope.api.check_all import ModelFinding
     from ggufscope.api.explain import Block, Explanation
-    from ggufscope.api.fit import Fit, PlacedFit
+    from ggufscope.api.fit import CommandLine, Fit, PlacedFit
     from ggufscope.api.stats import ImatrixStats, TensorStats
     from ggufscope.api.tokens import Tokens
     from ggufscope.arch.summary import Summary
@@ -36,6 +36,7 @@ __all__ = [
     "Block",
     "Change",
     "Chat",
+    "CommandLine",
     "ContainerFindings",
     "Coverage",
     "Diff",
@@ -81,7 +82,7 @@ _MODULES = {
     "api.check": "ModelCheck ScanExtent ScannedTensor",
     "api.check_all": "ModelFinding",
     "api.explain": "Block Explanation",
-    "api.fit": "Fit PlacedFit",
+    "api.fit": "CommandLine Fit PlacedFit",
     "api.stats": "ImatrixStats TensorStats",
     "api.tokens": "Tokens",
     "arch.summary": "Summary",

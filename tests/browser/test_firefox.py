@@ -62,7 +62,7 @@ def test_open_explore_compare_diagnose_and_report(firefox, site_url, tiny, cases
         "explore": "attn_q.weight",
         "tokenizer&pane=chat": r"<\|im_start\|>assistant",
         "graph": "token_embd",
-        "run": "llama-server",
+        "run": "llama serve",
         "compare&pane=slice&tensor=blk.0.ffn_down.weight": r"32 of [\d,]+ weights differ, first at \[48, 288\]",
     }.items():
         go(f"view={place}")

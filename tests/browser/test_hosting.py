@@ -51,7 +51,7 @@ def test_after_one_visit_every_view_works_offline_until_a_new_release_replaces_i
             "graph": "token_embd",
             "compare&pane=values": "Identical: 21 pairs",
             "checks": "Nothing is wrong",
-            "run": "llama-server",
+            "run": "llama serve",
         }.items():
             app.go(f"view={place}")
             app.expect_text(text)

@@ -14,12 +14,15 @@ def test_the_figures_verdict_and_commands_follow_the_inputs(app, tmp_path):
     cache = page.get_by_role("row").filter(has_text="cache")
     expect(cache).to_contain_text("1.0 GiB")  # 8,192 tokens × 32 layers × 2 × 1,024 × 2 bytes
     page.get_by_label("Context", exact=True).fill("16384")
+    page.get_by_label("Cache type").select_option("f8_e4m3")
+    expect(page.get_by_role("listitem", name="server")).to_contain_text("-c 16384 -ctk f8_e4m3 -ctv f8_e4m3")
+    expect(cache).to_contain_text("1.0 GiB")
     page.get_by_label("Cache type").select_option("f32")
     expect(cache).to_contain_text("4.0 GiB")
     server, verdict = page.get_by_role("listitem", name="server"), page.get_by_role("region", name="Memory")
     page.get_by_label("VRAM").fill("24,5")
     app.expect_text("which is not a size")
-    expect(server.locator("code")).to_have_text(re.compile("-c 16384 -ctk f32 -ctv f32$"))
+    expect(server.locator("code")).to_have_text(re.compile("-c 16384 -ctk f32 -ctv f32 --port 8080$"))
     expect(cache).to_contain_text("4.0 GiB")
     page.get_by_label("VRAM").fill("24G")
     page.get_by_label("RAM", exact=True).fill("x")
@@ -35,7 +38,9 @@ def test_the_figures_verdict_and_commands_follow_the_inputs(app, tmp_path):
     assert page.url.endswith("#view=run&ctx=16,384&cache=f32&vram=24G")
 
     app.button("PowerShell").click()
-    line = "llama-server -m '<b>it''s.gguf' -c 16384 -ctk f32 -ctv f32 -ngl 33"
+    expect(server).to_contain_text("llama serve -m '<b>it''s.gguf' -c 16384")
+    app.button("llama-cli").click()
+    line = "llama-server -m '<b>it''s.gguf' -c 16384 -ctk f32 -ctv f32 -ngl 33 --port 8080"
     expect(server).to_contain_text(line)
     server.get_by_role("button").click()
     expect(server).to_contain_text("Copied")
@@ -94,7 +99,7 @@ def test_a_repo_gets_verdicts_from_one_header_for_each_model(hub_app, hub, tmp_p
 
     hub_app.until("model-open", row("big-F16").click)
     hub_app.go("view=run")
-    hub_app.expect_text("llama-server -hf o/r:F16 -c 16384 -ngl 21 --no-mmproj")
+    hub_app.expect_text("llama serve -hf o/r:F16 -c 16384 -ngl 21 --no-mmproj")
     link = hub_app.page.get_by_role("link", name="big-F16.gguf")
     expect(link).to_have_attribute("href", re.compile(f"{hub.url}/o/r/resolve/\\w+/big-F16.gguf"))
 
@@ -102,4 +107,4 @@ def test_a_repo_gets_verdicts_from_one_header_for_each_model(hub_app, hub, tmp_p
     hub_app.page.get_by_label("Filter models").wait_for()
     hub_app.page.get_by_label("Context").fill("2K")
     row("big-F16").click()
-    hub_app.expect_text("llama-server -hf o/r:F16 -c 2048")
+    hub_app.expect_text("llama serve -hf o/r:F16 -c 2048")

@@ -10,15 +10,33 @@ from tests.support.tiny_models import tiny_llama, write_safetensors, write_shard
 def test_json_holds_the_sizes_and_the_verdict(tiny):
     facts = run_json("fit", tiny, "--ctx", 1000, "--cache-type", "Q8_0", "--vram", "2gb")
     assert facts["weights_bytes"] == sum(len(tensor.data) for tensor in tiny_llama()[1])
-    assert facts["cache_bytes"] == 1024 * 2 * 2 * 128 * 34 // 32  # cells, layers, K and V, their width
+    # In two layers, for K and for V: 1,024 cells of 128 numbers, and the float32 matrix that rotates a head.
+    assert facts["cache_bytes"] == 2 * 2 * (1024 * 128 * 34 // 32 + 64 * 64 * 4)
     assert (facts["fits"], facts["gpu_layers"], facts["guess"]) == (True, 3, False)
 
 
 def test_text_carries_the_offloading_into_the_commands(tmp_path):
     path = DESIGNS["experts"]().write(tmp_path / "m.gguf")
     text = run("fit", path, "--ctx", 4096, "--vram", "12G", "--ram", "64G").stdout
-    assert "Experts of 34 of 48 layers in RAM" in text
-    assert f"llama-server -m {path} -c 4096 -ngl 49 --n-cpu-moe 34\n" in text
+    assert "Experts of 33 of 48 layers in RAM" in text
+    flags = f"-m {path} -c 4096 -ngl 49 --n-cpu-moe 33 --port 8080"
+    assert f"\nllama serve {flags}\nllama-server {flags}\n" in text
+
+
+def test_json_holds_both_spellings_of_the_commands(tiny):
+    facts = run_json("fit", tiny, "--ctx", 1000, "--cache-type", "F8_E4M3")
+    assert facts["cache_bytes"] == 1024 * 2 * 2 * 128  # a byte for each number
+    found, flags = {each["name"]: each for each in facts["commands"]}, f"-m {tiny} -c 1000 -ctk f8_e4m3 -ctv f8_e4m3"
+    assert (found["cli"]["app_line"], found["cli"]["line"]) == (f"llama cli {flags}", f"llama-cli {flags}")
+    assert found["imatrix"]["app_line"] is None
+
+
+def test_a_refused_cache_type_is_explained(tmp_path):
+    path = DESIGNS["latent"]().write(tmp_path / "m.gguf")
+    done = run("fit", path, "--cache-type", "f8_e4m3", "--vram", "80G")
+    assert "llama.cpp refuses a cache of type f8_e4m3 here: latent" in done.stderr
+    assert "Does not run" in done.stdout
+    assert "-ctk" not in done.stdout
 
 
 def test_what_is_unknown_is_null_and_explained(tmp_path):

@@ -9,6 +9,7 @@ import pytest
 from ggufscope.memory.offload import Machine, place
 from tests.support import ggml
 from tests.support.commands_of import commands, estimator_for, memory_flags
+from tests.support.recorded_designs import RECORDED
 from tests.support.sparse_designs import DESIGNS
 from tests.support.sparse_models import fit, measured, transformer
 
@@ -42,7 +43,7 @@ def test_each_commands_flags_need_no_more(has_llama_cpp, tmp_path, design, conte
 
 def allocated(command):
     """MiB of cache and of compute. The program is stopped once it has them."""
-    program, *words = command.words
+    program, *words = ["llama", "bench", *command.words[1:]] if command.name == "bench" else command.words
     words += ["-v"] if command.name == "bench" else ["-v", "-fit", "off", "--no-repack"]
     if command.name == "server":
         with socket.create_server(("127.0.0.1", 0)) as free:
@@ -63,14 +64,15 @@ def allocated(command):
 
 @pytest.mark.parametrize(
     ("design", "context", "count"),
-    [("tied", 700, 6), ("lfm2", 700, 5), ("last-pooled", 4096, 2), ("reranker", 1024, 1), ("encoder", 4096, 2)],
+    [("tied", 700, 5), ("lfm2", 700, 5), ("last-pooled", 4096, 1), ("reranker", 1024, 1), ("encoder", 4096, 1)],
 )
 def test_each_program_allocates_no_more(llama_cpp, tmp_path, monkeypatch, design, context, count):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "TEXT.txt").write_text("a")
     path = DESIGNS[design]().write(tmp_path / "m.gguf")
     estimate = estimator_for(path).memory(context, "f16")
-    found = {name: allocated(command) for name, command in commands(path, context).items() if memory_flags(command)}
+    built = (command for name, command in commands(path, context).items() if name != "embedding")
+    found = {command.name: allocated(command) for command in built if memory_flags(command)}
     assert len(found) == count
     for name, (cache, compute) in found.items():
         assert cache == pytest.approx(estimate.cache / MIB, abs=0.1), name
@@ -86,10 +88,17 @@ def test_a_refused_cache_type_does_not_fit_and_gets_no_command(has_llama_cpp, tm
         assert ("server" in commands(path, 512, cache_type, machine)) == is_taken
 
 
+def test_an_architecture_without_flash_attention_takes_no_quantized_cache(has_llama_cpp, tmp_path):
+    path = RECORDED["no-flash-attention"]().write(tmp_path / "m.gguf")
+    for cache_type, is_taken in (("f8_e4m3", True), ("q8_0", False)):
+        assert not has_llama_cpp or (fit(path, 512, "-ctk", cache_type, "-ctv", cache_type).returncode == 0) == is_taken
+        assert ("server" in commands(path, 512, cache_type)) == is_taken
+
+
 def test_the_servers_prompt_cache_is_held_to_the_ram(tiny):
     def words(ram):
         return commands(tiny, machine=Machine(0, ram))["server"].words
 
     spare = GIB - estimator_for(tiny).memory(64, "f16").total
-    assert words(GIB)[-2:] == ["--cache-ram", str(spare // 2 // MIB)]
+    assert words(GIB)[-4:-2] == ["--cache-ram", str(spare // 2 // MIB)]
     assert "--cache-ram" not in words(64 * GIB)

@@ -42,6 +42,7 @@ def _restore_shared_controls(app, used):
     if "machine" in used:
         app.go("view=run&vram=&ram=")
         app.button("POSIX shell").click()
+        app.button("llama cli").click()
     if "text" in used:
         app.go("view=tokenizer&pane=tokenize")
         for direction, box, text in (

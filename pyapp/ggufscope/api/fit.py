@@ -1,12 +1,26 @@
 """The memory that llama.cpp needs for a model, and what to offload."""
 
+import os
 from dataclasses import dataclass
 
 from ggufscope.api.host import Hosted
 from ggufscope.memory.cache import CacheType
-from ggufscope.memory.commands import Settings
+from ggufscope.memory.commands import Settings, commands_for
 from ggufscope.memory.estimate import Estimator, Memory, estimator_of
+from ggufscope.memory.model_address import ModelAddress, address_of
 from ggufscope.memory.offload import Machine, place
+from ggufscope.memory.quoting import Shell
+from ggufscope.model import Model
+
+
+@dataclass(frozen=True)
+class CommandLine:
+    """`line` runs a program such as `llama-server`. `app_line` does the same as `llama serve`, where `llama` can."""
+
+    name: str
+    purpose: str
+    line: str
+    app_line: str | None
 
 
 @dataclass(frozen=True)
@@ -18,6 +32,7 @@ class Fit:
     compute_bytes: int | None
     guess: bool
     notes: list[str]
+    commands: list[CommandLine]
 
 
 @dataclass(frozen=True)
@@ -36,7 +51,6 @@ class PlacedFit(Fit):
 class Estimate:
     settings: Settings
     memory: Memory
-    fit: Fit
 
 
 async def estimator(hosted: Hosted) -> Estimator:
@@ -45,10 +59,29 @@ async def estimator(hosted: Hosted) -> Estimator:
 
 def estimate(of: Estimator, context: int | None, cache_type: CacheType, machine: Machine | None) -> Estimate:
     context = of.usual_context if context is None else context
-    memory, notes = of.memory(context, cache_type), [*of.caveats, *of.remarks(context, cache_type)]
-    needs = memory.weights, memory.cache, memory.compute, bool(of.caveats), notes
-    if not machine:
-        return Estimate(Settings(context, cache_type, None), memory, Fit(*needs))
-    at = place(of, context, cache_type, machine)
-    fit = PlacedFit(*needs, at.fits, at.verdict, at.gpu_layers, at.cpu_moe, at.vram_bytes, at.ram_bytes)
-    return Estimate(Settings(context, cache_type, at), memory, fit)
+    memory = of.memory(context, cache_type)
+    placement = place(of, context, cache_type, machine) if machine else None
+    return Estimate(Settings(context, cache_type, placement), memory)
+
+
+def command_lines(
+    model: Model, of: Estimator, where: ModelAddress, settings: Settings | None, shell: Shell
+) -> list[CommandLine]:
+    return [
+        CommandLine(command.name, command.purpose, command.line(shell), command.app_line(shell))
+        for command in commands_for(model, of, where, settings)
+    ]
+
+
+async def fit(hosted: Hosted, context: int | None, cache_type: CacheType, machine: Machine | None) -> Fit:
+    """With commands for this computer's usual shell."""
+    of = await estimator(hosted)
+    found = estimate(of, context, cache_type, machine)
+    memory, at = found.memory, found.settings.placement
+    shell: Shell = "powershell" if os.name == "nt" else "posix"
+    commands = command_lines(hosted.model, of, await address_of(hosted.model), found.settings, shell)
+    notes = [*of.caveats, *of.remarks(memory.context, cache_type)]
+    needs = memory.weights, memory.cache, memory.compute, bool(of.caveats), notes, commands
+    if not at:
+        return Fit(*needs)
+    return PlacedFit(*needs, at.fits, at.verdict, at.gpu_layers, at.cpu_moe, at.vram_bytes, at.ram_bytes)

@@ -12,20 +12,12 @@ from ggufscope.browser.hosting import hosted
 from ggufscope.errors import Error
 from ggufscope.memory import offload
 from ggufscope.memory.cache import CacheType, cache_type_of, describe
-from ggufscope.memory.commands import commands_for
 from ggufscope.memory.estimate import LONGEST_CONTEXT, Estimator, Memory
 from ggufscope.memory.model_address import Download, address_of
 from ggufscope.memory.offload import Placement, parse_size
 from ggufscope.memory.quoting import Shell
 
 T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class CommandLine:
-    name: str
-    purpose: str
-    line: str
 
 
 @dataclass(frozen=True)
@@ -43,7 +35,7 @@ class RunPlan:
     problems: list[str]  # with what was typed. What depends on such a field is left out
     usable_vram: int | None
     placement: Placement | None
-    commands: list[CommandLine]
+    commands: list[fit.CommandLine]
     downloads: list[Download]
 
 
@@ -87,7 +79,6 @@ async def run_plan(
     # A wrong VRAM is not a machine without a GPU.
     machine = None if vram.strip() and gpu is None else offload.machine_of(gpu, host)
     found = fit.estimate(estimator, tokens, kind, machine) if tokens and kind else None
-    commands = commands_for(opened, estimator, where, found.settings if found else None)
     return RunPlan(
         weights=estimator.weights.total,
         memory=found.memory if found else None,
@@ -102,7 +93,7 @@ async def run_plan(
         problems=problems,
         usable_vram=gpu - offload.MARGIN if gpu and gpu > offload.MARGIN else None,
         placement=found.settings.placement if found and not problems else None,
-        commands=[CommandLine(command.name, command.purpose, command.line(shell)) for command in commands],
+        commands=fit.command_lines(opened, estimator, where, found.settings if found else None, shell),
         downloads=where.downloads,
     )
 

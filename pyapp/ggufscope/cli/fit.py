@@ -1,15 +1,12 @@
 """`ggufscope fit`."""
 
-import os
 import sys
 from collections.abc import Iterator
 
 from ggufscope.api import fit
 from ggufscope.api.host import Hosted
 from ggufscope.memory.cache import CacheType, describe
-from ggufscope.memory.commands import commands_for
 from ggufscope.memory.estimate import Memory
-from ggufscope.memory.model_address import address_of
 from ggufscope.memory.offload import Machine, Placement
 from ggufscope.reports.strict_json import to_json
 from ggufscope.text import printable, size_text
@@ -37,17 +34,21 @@ def _table(memory: Memory, design: str) -> Iterator[str]:
 async def run(
     hosted: Hosted, context: int | None, cache_type: CacheType, machine: Machine | None, *, as_json: bool
 ) -> list[str]:
-    model, estimator = hosted.model, await fit.estimator(hosted)
-    found = fit.estimate(estimator, context, cache_type, machine)
-    for sentence in found.fit.notes:
+    result = await fit.fit(hosted, context, cache_type, machine)
+    for sentence in result.notes:
         print("Note:", printable(sentence), file=sys.stderr)
     if as_json:
-        return [to_json(found.fit)]
+        return [to_json(result)]
+    estimator = await fit.estimator(hosted)
+    found = fit.estimate(estimator, context, cache_type, machine)
     memory, placement = found.memory, found.settings.placement
     assumed = [f"context {memory.context:,}", f"{cache_type} cache"] if estimator.task else []
     caution = [estimator.gap or "a guess"] if estimator.caveats else []
-    lines = [printable(" · ".join([model.name, *assumed, *caution])), *_table(memory, describe(estimator.caches or []))]
+    lines = [printable(" · ".join([hosted.model.name, *assumed, *caution]))]
+    lines += _table(memory, describe(estimator.caches or []))
     lines += ["", _verdict(placement)] if placement else []
-    for command in commands_for(model, estimator, await address_of(model), found.settings):
-        lines += ["", f"# {command.purpose}", command.line("powershell" if os.name == "nt" else "posix")]
+    if any(command.app_line for command in result.commands):
+        lines += ["", "# Of two lines, the first is for the one program `llama`, and the second for separate programs."]
+    for command in result.commands:
+        lines += ["", f"# {command.purpose}", *filter(None, (command.app_line, command.line))]
     return lines

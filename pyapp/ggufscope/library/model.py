@@ -230,7 +230,7 @@ class OpenModel:
             raise Error(f"ctx must be a whole number of tokens, not {ctx!r}.")
         machine = machine_of(parse_size(size_option(vram) or "", "vram"), parse_size(size_option(ram) or "", "ram"))
         context = None if ctx is None else operator.index(ctx)
-        return fit.estimate(wait(fit.estimator(self._hosted)), context, cache_type_of(cache_type), machine).fit
+        return wait(fit.fit(self._hosted, context, cache_type_of(cache_type), machine))
 
     def report(self, format: Format = "text", *, full: bool = False) -> str:
         """All that the header says, as `text`, `md`, `html`, `xml` or `json`. `full` keeps long arrays whole."""

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ggufscope.arch.kinds import kind_of
+from ggufscope.arch.registry import architecture_of
 from ggufscope.arch.summary import totals
 from ggufscope.formats import catalogue, shards
 from ggufscope.memory.cache import BATCH, CacheType
@@ -20,7 +21,17 @@ from ggufscope.memory.tasks import Task
 from ggufscope.model import Model
 from ggufscope.text import size_text
 
-_BASE, _TEXT = "MODEL.gguf", "TEXT.txt"  # for the user to replace
+_BASE, _PROJECTOR, _TEXT = "MODEL.gguf", "MMPROJ.gguf", "TEXT.txt"  # for the user to replace
+_PORT = "8080"  # given outright, since builds differ in their default
+# The programs that are also subcommands of `llama`, the one program of the recommended install.
+_SUBCOMMANDS = {
+    "llama-cli": "cli",
+    "llama-server": "serve",
+    "llama-completion": "completion",
+    "llama-bench": "bench",
+    "llama-perplexity": "perplexity",
+    "llama-quantize": "quantize",
+}
 _UNQUANTIZED = ("F32", "F16", "BF16", "I32")
 _FOR_TEXT = re.compile(r"embed_tokens|embeddings?\.weight$|wte|embed_in|^shared|(^|\.)(layers|h)\.\d+\..*lora_")
 _PROMPT_CACHE = 8 * 2**30  # of RAM, which llama-server fills with earlier prompts
@@ -40,6 +51,10 @@ class Command:
     def line(self, shell: Shell) -> str:
         return command_line(self.words, shell, self.creates)
 
+    def app_line(self, shell: Shell) -> str | None:
+        subcommand = _SUBCOMMANDS.get(self.words[0])
+        return command_line(["llama", subcommand, *self.words[1:]], shell, self.creates) if subcommand else None
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -56,7 +71,7 @@ def commands_for(model: Model, estimator: Estimator, where: ModelAddress, settin
         is_for_text = any(map(_FOR_TEXT.search, model.tensors))
         return [*found, *(_converting(where, kind) if is_for_text else ())]
     if estimator.task is None:
-        return [*found, *_beside_a_model(where.path, kind)]
+        return [*found, *_beside_a_model(model, where.path, kind)]
     if settings and not estimator.refusal(settings.cache_type):
         found += _running(model, estimator, estimator.task, where, settings)
     return [*found, *_rewriting(model, estimator, where)]
@@ -77,29 +92,41 @@ def _running(
     if task.name == "diffuse":
         yield Command("cli", "Generate text by diffusion", ["llama-diffusion-cli", *common, "-p", "Hello"])
         return
-    # Each sequence gets a window and a state of its own. The server has four, and llama-embedding cannot have one.
-    per_sequence = any(layer.is_per_sequence for layer in estimator.caches or ())
+    if task.name == "speak":
+        projector = [] if where.brings_projector else ["--mmproj", _PROJECTOR]
+        out = f"{_stem(where.path)}.wav"
+        purpose = (
+            f"Speak a text with {'its projector' if where.brings_projector else _PROJECTOR}, whose memory comes on top"
+        )
+        yield Command("tts", purpose, ["llama-tts", *common, *projector, "-p", "Hello", "-o", out], out)
+        return
+    # Each sequence gets a window and a state of its own, and some indexers serve only one sequence.
+    # The server has four, and llama-embedding cannot have one.
+    per_sequence = any(layer.is_per_sequence or layer.indexer for layer in estimator.caches or ())
     alone = ["--no-mmproj"] * where.brings_projector
     text_only = "; for images, drop --no-mmproj and allow for the projector's memory" * where.brings_projector
     server = ["llama-server", *common, *["-np", "1"] * per_sequence, *alone, *_prompt_cache(settings.placement)]
+    port = ["--port", _PORT]
     pooling = [] if task.states_pooling else ["--pooling", "mean" if task.whole_text else "last"]
     whole = ["-b", context, "-ub", context] * task.whole_text
     words = ["llama-embedding", *common, *(whole or ["--attention", "causal"]), *pooling, "-p", "Hello"]
-    embedding = [] if per_sequence or task.name == "rerank" else [Command("embedding", "Embed a text", words)]
+    embedding = (
+        [] if per_sequence or task.name in ("rerank", "decide") else [Command("embedding", "Embed a text", words)]
+    )
     if task.name != "generate":
-        mode = ["--reranking"] if task.name == "rerank" else ["--embeddings", *pooling]
-        yield Command("server", f"Serve it on port 8080{text_only}", [*server, *whole, *mode])
+        mode = {"rerank": ["--reranking"], "embed": ["--embeddings", *pooling], "decide": []}[task.name]
+        yield Command("server", f"Serve it on port {_PORT}{text_only}", [*server, *whole, *mode, *port])
         yield from embedding
         return
     if "tokenizer.chat_template" in model.metadata or not model.has_metadata:
         yield Command("cli", f"Chat in the terminal{text_only}", ["llama-cli", *common, *alone])
     else:
         yield Command("cli", "Continue a text: it has no chat template", ["llama-completion", *common, "-p", "Hello"])
-    yield Command("server", f"Serve a chat page and an API on port 8080{text_only}", server)
+    yield Command("server", f"Serve a chat page and an API on port {_PORT}{text_only}", [*server, *port])
     batch = min(BATCH, settings.context)
     if not any("," in word for word in source):  # llama-bench splits at commas, and has no escape
         lengths = ["-p", str(batch), "-d", str(settings.context - batch)]
-        words = ["llama-bench", *source, *lengths, "-fa", "1", *cache, *offload]
+        words = ["llama-bench", *source, *lengths, *cache, *offload]
         yield Command("bench", "Measure its speed at the end of the context", words)
     yield from embedding
     # With a batch longer than the context, these two would run several contexts side by side.
@@ -150,16 +177,19 @@ def _rewriting(model: Model, estimator: Estimator, where: ModelAddress) -> Itera
         yield Command("split", f"Split it into {count} shards", words, f"{stem}-00001-of-{count:05}.gguf")
 
 
-def _beside_a_model(path: str, kind: str) -> Iterator[Command]:
+def _beside_a_model(model: Model, path: str, kind: str) -> Iterator[Command]:
     options = {
         "projector": ["--mmproj", path],
         "adapter": ["--lora", as_list_item(path)],
         "control vector": ["--control-vector", as_list_item(path)],
     }
+    if kind == "model" and (record := architecture_of(model)) and record.spec_type:
+        kind = "draft model"
+        options[kind] = ["-md", path, "--spec-type", record.spec_type]
     if kind in options:
-        for name, verb in (("cli", "Chat with"), ("server", "Serve")):
+        for name, verb, port in (("cli", "Chat with", []), ("server", "Serve", ["--port", _PORT])):
             purpose = f"{verb} {_BASE}, the model that this {kind} was made for. That model's memory comes on top"
-            yield Command(name, purpose, [f"llama-{name}", "-m", _BASE, *options[kind]])
+            yield Command(name, purpose, [f"llama-{name}", "-m", _BASE, *options[kind], *port])
     elif kind == "imatrix":
         target = _IMATRIX_TARGETS[0][0]
         out = _BASE.replace(".", f"-{target}.")

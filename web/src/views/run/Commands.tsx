@@ -1,5 +1,5 @@
 import { signal } from "@preact/signals";
-import type { Calls, RunPlan } from "../../engine/calls.gen";
+import type { Calls, CommandLine, RunPlan } from "../../engine/calls.gen";
 import { bound, Choices, CopyButton } from "../../ui/controls";
 
 type Shell = Calls["run_plan"]["args"]["shell"];
@@ -10,6 +10,12 @@ const SHELLS: [Shell, string][] = [
   ["powershell", "PowerShell"],
 ];
 
+const program = signal<"app" | "separate">("app");
+const PROGRAMS: [typeof program.value, string][] = [
+  ["app", "llama cli"],
+  ["separate", "llama-cli"],
+];
+
 export function Commands({ plan, local }: { plan: RunPlan; local: boolean }) {
   return (
     <section class="commands" aria-label="Commands">
@@ -17,17 +23,14 @@ export function Commands({ plan, local }: { plan: RunPlan; local: boolean }) {
         <h2>Commands</h2>
         <span class="muted clip">{local && "for the folder that holds what you opened"}</span>
         <span class="spacer" />
+        {plan.commands.some((command) => command.app_line) && (
+          <Choices label="Spelling" options={PROGRAMS} {...bound(program)} />
+        )}
         <Choices label="Shell" options={SHELLS} {...bound(shell)} />
       </div>
       <ul>
-        {plan.commands.map(({ name, purpose, line }) => (
-          <li key={name} aria-label={name}>
-            <p>
-              <b>{name}</b> <span class="muted">{purpose}</span>
-            </p>
-            <CopyButton text={async () => line}>Copy</CopyButton>
-            <code>{line.split(/( )/).map((word) => (word === " " ? word : <span>{word}</span>))}</code>
-          </li>
+        {plan.commands.map((command) => (
+          <Command key={command.name} command={command} />
         ))}
         {plan.downloads.length > 0 && (
           <li class="downloads">
@@ -41,5 +44,18 @@ export function Commands({ plan, local }: { plan: RunPlan; local: boolean }) {
         )}
       </ul>
     </section>
+  );
+}
+
+function Command({ command: { name, purpose, line, app_line } }: { command: CommandLine }) {
+  const shown = (program.value === "app" && app_line) || line;
+  return (
+    <li aria-label={name}>
+      <p>
+        <b>{name}</b> <span class="muted">{purpose}</span>
+      </p>
+      <CopyButton text={async () => shown}>Copy</CopyButton>
+      <code>{shown.split(/( )/).map((word) => (word === " " ? word : <span>{word}</span>))}</code>
+    </li>
   );
 }
