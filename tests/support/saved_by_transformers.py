@@ -1,8 +1,8 @@
 """Tiny checkpoints that transformers writes, each whole and with faults, and its loading report on each.
 
-Run by TORCH_PYTHON, with the folder to write, a seed, the number of faults for each, and the model types. A type may be
-followed by a colon and the end of a class's name. `reports.json` then has, by folder, what was changed and what
-transformers found missing or misshapen.
+Run by TORCH_PYTHON, with the folder to write, a seed, the number of faulty tensors for each, and the model types. A
+type may be followed by a colon and the end of a class's name. `reports.json` then has, by folder, what was changed and
+what transformers found missing, misshapen or unexpected; for a whole one, nothing.
 """
 
 import copy
@@ -30,12 +30,13 @@ SIZES = {
     "num_key_value_heads num_kv_heads": 2,
     "head_dim d_kv": 10,
     "intermediate_size n_inner d_ff hidden_dim ffn_hidden_size": 56,
-    "intermediate_size_mlp prefix_dense_intermediate_size": 44,
+    "intermediate_size_mlp prefix_dense_intermediate_size dense_intermediate_size": 44,
     "max_position_embeddings n_positions": 37,
     "type_vocab_size altup_num_inputs": 3,
     "relative_attention_num_buckets laurel_rank": 11,
     "num_experts num_local_experts n_routed_experts moe_num_experts": 5,
-    "num_experts_per_tok top_k_experts moe_k n_group topk_group num_dense_layers first_k_dense_replace": 1,
+    "num_experts_per_tok top_k_experts moe_k n_group num_expert_group topk_group": 1,
+    "num_dense_layers first_k_dense_replace": 1,
     "n_shared_experts num_shared_experts moe_num_shared_experts": 3,
     "moe_intermediate_size": 14,
     "shared_expert_intermediate_size shared_intermediate_size moe_shared_expert_intermediate_size": 22,
@@ -46,6 +47,8 @@ SIZES = {
     "qk_nope_head_dim linear_key_head_dim": 7,
     "qk_rope_head_dim": 4,
     "v_head_dim linear_value_head_dim": 9,
+    "linear_head_dim": 11,
+    "linear_num_heads": 8,
     "index_head_dim state_size mamba_d_state ssm_state_size": 13,
     "index_n_heads linear_num_key_heads conv_kernel mamba_d_conv": 3,
     "linear_num_value_heads mamba_n_heads mamba_num_heads": 12,
@@ -73,16 +76,37 @@ OWN = {
     "glm_moe_dsa": {"index_topk_freq": 2},
     "laguna": {"num_attention_heads_per_layer": [6, 4, 6, 8]},
     "qwen3_moe": {"mlp_only_layers": [3], "head_dim": 10},
+    "kimi_linear": _MIXED,
+    "glm5_next_text": {"qk_rope_head_dim": 0},
+    "lfm3": {"layer_types": ["conv", "full_attention", "conv", "sliding_attention"]},
+    "mimo_v2_flash": _WINDOWS,
+    "minimax_m3_vl_text": {
+        "mlp_layer_types": ["dense", "sparse"] * 2,
+        "layer_types": ["full_attention", "minimax_m3_sparse"] * 2,
+    },
+    "dbrx": {
+        "tie_word_embeddings": False,
+        "attn_config": {"kv_n_heads": 2, "clip_qkv": 8.0, "rope_theta": 1e4},
+        "ffn_config": {"ffn_hidden_size": 56, "moe_num_experts": 5},
+    },
     "qwen2": {"head_dim": 10},
     "nemotron_h": {"layers_block_type": ["linear_attention", "moe", "full_attention", "mlp"]},
 }
 TOWER = {"hidden_size": 16, "embed_dim": 16, "intermediate_size": 20, "num_hidden_layers": 1, "depth": 1}
 TOWER |= {"num_attention_heads": 2, "num_heads": 2, "out_hidden_size": 48, "deepstack_visual_indexes": []}
+TOWER |= {"layer_types": ["full_attention"]}
+TOWER_NAMES = ("vis", "vit.", "modal", "connector", "projector", "mlp_AR", "patch_merge")
 SWITCHES = """
     tie_word_embeddings attention_bias attention_out_bias mlp_bias use_bias bias qkv_bias use_qkv_bias lm_head_bias
     use_conv_bias mamba_conv_bias mamba_proj_bias projectors_bias conv_bias norm_bias decoder_bias classifier_bias
     use_expert_bias use_qk_norm qk_layernorm use_parallel_residual multi_query new_decoder_architecture parallel_attn
     mamba_rms_norm attention_k_eq_v enable_moe_block use_double_wide_mlp block_auto_adjust_ff_dim
+    use_sandwich_norm use_attention_gate
+"""
+LEFT_OUT = """
+    head_dim num_key_value_heads n_inner intermediate_size moe_intermediate_size q_lora_rank n_shared_experts
+    layer_types mlp_layer_types indexer_types mlp_only_layers first_k_dense_replace decoder_sparse_step moe_layers
+    time_step_rank mamba_dt_rank num_decoder_layers type_vocab_size per_layer_config num_kv_shared_layers
 """
 CLASSES = (
     auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES,
@@ -98,7 +122,7 @@ def tiny_fields(name, rng):
     usual = AutoConfig.for_model(name).to_dict()
     if "text_config" in usual:
         inner = tiny_fields(usual["text_config"]["model_type"], rng)
-        tower = usual["vision_config"] | {
+        tower = usual["vision_config"] and usual["vision_config"] | {
             field: size for field, size in TOWER.items() if field in usual["vision_config"]
         }
         tied = {"tie_word_embeddings": inner.get("tie_word_embeddings", False)}
@@ -120,14 +144,23 @@ def class_of(name, head):
 def report(kind, folder):
     try:
         _, info = kind.from_pretrained(folder, output_loading_info=True, ignore_mismatched_sizes=True)
-    except RuntimeError as error:  # as when experts of different shapes cannot be stacked
-        return [str(error)[:100]]
-    return sorted([*info["missing_keys"], *(each[0] for each in info["mismatched_keys"])])
+    except Exception as error:  # as when experts cannot be stacked, or the configuration contradicts itself
+        return {"faults": [str(error)[:200]], "unexpected": []}
+    faults = [*info["missing_keys"], *(each[0] for each in info["mismatched_keys"])]
+    return {"faults": sorted(faults), "unexpected": sorted(info["unexpected_keys"])}
+
+
+def with_field_left_out(config, rng):
+    """So that transformers takes its default. Those of the sizes that all tensors share would take too much memory."""
+    text = (config := copy.deepcopy(config)).get("text_config", config)
+    optional = {*SWITCHES.split(), *LEFT_OUT.split()}
+    del text[name := rng.choice(sorted(optional & text.keys()))]
+    return f"without {name} in config.json", config
 
 
 def with_fault(tensors, rng):
     """Only in the text model, and as likely in a rare role as in a common one."""
-    names = [name for name in sorted(tensors) if not any(part in name for part in ("vis", "modal", "connector"))]
+    names = [name for name in sorted(tensors) if not any(part in name for part in TOWER_NAMES)]
     names = [name for name in names if ".experts." not in name or rng.random() < 0.2]
     name = rng.choice(names)
     shape, rest = list(tensors[name].shape), {own: tensor for own, tensor in tensors.items() if own != name}
@@ -144,16 +177,21 @@ def write(folder, design, rng, faults):
     kind, fields = class_of(name, head), tiny_fields(name, rng)
     labels = {"num_labels": 7} if "Classification" in head else {}
     model = kind(AutoConfig.for_model(**fields, **labels))
-    whole = folder / design.replace(":", "-")
-    model.save_pretrained(whole, save_original_format=rng.random() < 0.7)  # or with the experts fused
-    yield whole, "", report(kind, whole)
-    tensors = load_file(whole / "model.safetensors")
-    for number in range(faults):
-        change, changed = with_fault(tensors, rng)
+    # As published, and as transformers holds it: with the experts fused, and some names changed.
+    forms = {folder / f"{design.replace(':', '-')}-{form}": form == "original" for form in ("original", "held")}
+    for whole, is_original in forms.items():
+        model.save_pretrained(whole, save_original_format=is_original)
+        yield whole, {}
+    whole = rng.choice(list(forms))
+    tensors, config = load_file(whole / "model.safetensors"), json.loads((whole / "config.json").read_text())
+    changes = [(*with_fault(tensors, rng), config) for _ in range(faults)]
+    shortened = (with_field_left_out(config, rng) for _ in range(faults // 2))
+    changes += [(change, tensors, own) for change, own in shortened]
+    for number, (change, own_tensors, own_config) in enumerate(changes):
         (own := whole.with_name(f"{whole.name}.{number}")).mkdir()
-        (own / "config.json").write_bytes((whole / "config.json").read_bytes())
-        save_file(changed, own / "model.safetensors", {"format": "pt"})
-        yield own, change, report(kind, own)
+        (own / "config.json").write_text(json.dumps(own_config))
+        save_file(own_tensors, own / "model.safetensors", {"format": "pt"})
+        yield own, {"change": change} | report(kind, own)
 
 
 if __name__ == "__main__":
@@ -163,5 +201,5 @@ if __name__ == "__main__":
     torch.set_num_threads(1)
     out, seed, count, *designs = sys.argv[1:]
     made = (each for own in designs for each in write(Path(out), own, random.Random(seed + own), int(count)))
-    reports = {path.name: {"change": change, "faults": faults} for path, change, faults in made}
+    reports = {path.name: found for path, found in made}
     (Path(out) / "reports.json").write_text(json.dumps(reports))

@@ -18,7 +18,7 @@ _ALIASES += [pair.split() for pair in (
     "conv_kernel mamba_d_conv", "use_conv_bias mamba_conv_bias", "n_positions max_position_embeddings",
 )]  # fmt: skip
 # The ends of classes' names.
-_PREDICTING = ("ForCausalLM", "LMHeadModel", "ForMaskedLM", "ForConditionalGeneration")
+_PREDICTING = ("ForCausalLM", "LMHeadModel", "ForMaskedLM", "ForConditionalGeneration", "ForPreTraining")
 _HEADS = (*_PREDICTING, "ForSequenceClassification", "ForTokenClassification", "ForQuestionAnswering", "Model")
 
 
@@ -73,7 +73,7 @@ class Config(HParams):
     def head(self) -> str | None:
         """None unless the class is named as those of transformers are."""
         is_its_own = self.class_name[:3].lower() == (self.wrapper or self.type.name).replace("_", "")[:3].lower()
-        is_its_own |= self.class_name.lower().startswith(self.type.name)
+        is_its_own |= self.class_name.lower().startswith(self.type.class_prefix.lower() or self.type.name)
         return next((head for head in _HEADS if is_its_own and self.class_name.endswith(head)), None)
 
     @property
@@ -93,7 +93,7 @@ class Config(HParams):
     @property
     def is_tied(self) -> bool:
         if not self.wrapper:
-            return bool(self.field("tie_word_embeddings"))
+            return bool(self.field("tie_word_embeddings")) and not self.type.never_tied
         outer, inner = (self.model.get(f"{section}.tie_word_embeddings") for section in ("config", self.section))
         return bool(inner or (self.wrapper_ties if outer is None else outer))
 
@@ -165,6 +165,7 @@ _DERIVED: OwnWords = {
     "n_vocab": "vocab_size",
     "n_cls_out": lambda w: w.config.labels,
     "predicts": lambda w: w.config.head in _PREDICTING,
+    "unnamed_class": lambda w: not w.config.class_name,
     "leading_dense": _is_dense,
     "router": lambda w: w.holds("n_expert !leading_dense"),
     "recurrent": "0",

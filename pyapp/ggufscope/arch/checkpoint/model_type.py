@@ -38,6 +38,8 @@ class ModelType:
     defaults: Mapping[str, Default] = field(default_factory=dict)
     naming: Naming = LLAMA
     names: Sequence[str] = ()  # tables, over those of the naming
+    other_naming: Naming | None = None  # that loads too, and has its layers elsewhere
+    class_prefix: str = ""  # where it borrows the classes of another type
     layer: str | p.Parts = ""  # beside or in place of the record's tensors; an optional one is then allowed
     outside: str | p.Parts = ""
     words: OwnWords = field(default_factory=dict)
@@ -46,6 +48,7 @@ class ModelType:
     wrappers: Mapping[str, bool] = field(default_factory=dict)
     loads_wrapped: bool = False  # its class also takes the names that a wrapper has saved
     converts_without_mtp: bool = False  # llama.cpp's converter never counts its prediction layers
+    never_tied: bool = False  # whatever tie_word_embeddings says
     either_way: bool = False  # fused experts load transposed as well
 
 
@@ -57,7 +60,9 @@ def usual(
     return {**sizes, "tie_word_embeddings": False, **others}
 
 
-def latent(query: int, rank: int, nope: int = 128, rope: int = 64, value: int | None = 128) -> dict[str, Default]:
+def latent(
+    query: int | None, rank: int, nope: int = 128, rope: int = 64, value: int | None = 128
+) -> dict[str, Default]:
     ranks = {"q_lora_rank": query, "kv_lora_rank": rank, "attention_bias": False}
     return {**ranks, "qk_nope_head_dim": nope, "qk_rope_head_dim": rope, "v_head_dim": value}
 
@@ -65,6 +70,10 @@ def latent(query: int, rank: int, nope: int = 128, rope: int = 64, value: int | 
 def shared_experts(count: int | None, size: int, shared: int | None, dense: int | None = None) -> dict[str, Default]:
     fields = {"n_routed_experts": count, "moe_intermediate_size": size, "n_shared_experts": shared}
     return {**fields} if dense is None else {**fields, "first_k_dense_replace": dense}
+
+
+def counted_experts(count: int, size: int, shared: int) -> dict[str, Default]:
+    return {"num_experts": count, "moe_intermediate_size": size, "num_shared_experts": shared}
 
 
 def stepped_experts(count: int, size: int) -> dict[str, Default]:
@@ -86,6 +95,31 @@ def recurrent(otherwise: OwnWord) -> OwnWord:
     return lambda w: kind in _RECURRENT if (kind := w.item("layer_types")) else otherwise(w)
 
 
+def overridden(name: str, older: str) -> OwnWord:
+    """A field, unless the configuration has an older one for it."""
+    return lambda w: w.stated(older) or w.stated(name)
+
+
+def indexed(otherwise: OwnWord) -> OwnWord:
+    """Whether the layer has an indexer of its own."""
+
+    def has_one(w: ConfigWords) -> int:
+        kinds = w.config.field("indexer_types") or w.config.field("index_topk_pattern")
+        if isinstance(kinds, list | str):
+            return w.layer < len(kinds) and kinds[w.layer] in ("full", "F")
+        return otherwise(w)
+
+    return has_one
+
+
+def at_index_frequency(w: ConfigWords) -> int:
+    return max(w.layer - w.stated("index_skip_topk_offset", 2) + 1, 0) % max(w.stated("index_topk_freq"), 1) == 0
+
+
+def delta_attention(heads: int) -> dict[str, Default]:
+    return {"linear_num_heads": heads, "linear_head_dim": 128, "linear_conv_kernel_dim": 4}
+
+
 def without(names: str) -> str:
     return p.each(names, NONE)
 
@@ -96,3 +130,9 @@ UNBIASED = {"attention_bias": False, "mlp_bias": False}
 LATENT_BIASES = {"attention_bias": "attn_q_a attn_kv_a_mqa attn_output"}
 ROUTER_BIAS = p.when("router", p.ROUTER_BIAS)
 DENSE_UNLESS_ROUTED = p.when("!router", p.DENSE)
+KDA_WORDS: OwnWords = {
+    "n_head_kda": overridden("linear_num_heads", "linear_attn_config.num_heads"),
+    "n_embd_head_kda": overridden("linear_head_dim", "linear_attn_config.head_dim"),
+    "d_conv": overridden("linear_conv_kernel_dim", "linear_attn_config.short_conv_kernel_size"),
+}
+LATENT_OUTPUT_BIAS = p.when("attention_bias n_head_kv", p.OUTPUT_BIAS)

@@ -8,7 +8,7 @@ no table lists stays as it is.
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from ggufscope.arch.parts import Parts, each, joined, when
+from ggufscope.arch.parts import Parts, each, joined, optional, when
 
 
 def table(*parts: str) -> dict[str, str]:
@@ -59,6 +59,7 @@ OUTPUT = "output n_embd n_vocab"
 ANSWERS = when("ForQuestionAnswering", linear("/qa_outputs", "_"))
 _DECODER_HEADS = joined(
     when("predicts", OUTPUT),
+    when("unnamed_class", optional(OUTPUT)),
     when("ForSequenceClassification", "/score n_embd n_cls_out"),
     when("ForTokenClassification", "token_head n_embd n_cls_out, token_head.bias n_cls_out"),
     ANSWERS,
@@ -101,6 +102,17 @@ GATED_SHARED = f"{gated('mlp.shared_expert', '_shexp')}, ffn_gate_inp_shexp mlp.
 JAMBA = [mamba("mamba"), gated("feed_forward"), "ffn_norm pre_ff_layernorm, output_norm final_layernorm"]
 FUSED_FFN = "ffn_up mlp.gate_up_proj"
 HEAD_NORMS = under("self_attn", "attn_q_norm q_layernorm, attn_k_norm k_layernorm")
+KDA = (
+    under(
+        "self_attn",
+        "ssm_conv1d_q q_conv1d, ssm_conv1d_k k_conv1d, ssm_conv1d_v v_conv1d, ssm_conv1d_qkv conv1d, ssm_beta b_proj, "
+        "ssm_norm o_norm, ssm_g_a g_a_proj, ssm_g_b g_b_proj",
+    )
+    + ", "
+    + under("self_attn|self_attn.forget_gate", "ssm_f_a f_a_proj, ssm_f_b f_b_proj, ssm_dt.bias dt_bias, ssm_a A_log")
+)
+STREAM_PARTS = ("fn", "base", "scale")
+PRE_FFN_NORM = "ffn_norm pre_feedforward_layernorm"
 
 # Of consolidated.safetensors, for any type that otherwise has Llama's names.
 CONSOLIDATED = Naming(
@@ -122,6 +134,26 @@ GPT2 = Naming(
         _COMMON,
         "token_embd wte, position_embd wpe, output_norm ln_f, attn_norm ln_1, ffn_norm ln_2",
         "attn_qkv attn.c_attn, attn_output attn.c_proj, ffn_up mlp.c_fc, ffn_down mlp.c_proj",
+    ),
+)
+EXAONE = Naming(
+    GPT2.roots,
+    GPT2.stacks,
+    table(
+        _COMMON,
+        "token_embd wte, output_norm ln_f, attn_norm ln_1, ffn_norm ln_2",
+        attention("attn.attention"),
+        "attn_output attn.attention.out_proj",
+        gated("mlp", own="c_fc_0 c_fc_1 c_proj"),
+    ),
+)
+MPT = Naming(
+    GPT2.roots,
+    {"blk": "blocks"},
+    table(
+        _COMMON,
+        "token_embd wte, position_embd wpe, output_norm norm_f, attn_norm norm_1, ffn_norm norm_2",
+        "attn_qkv attn.Wqkv, attn_output attn.out_proj, ffn_up ffn.up_proj, ffn_down ffn.down_proj",
     ),
 )
 _MEGATRON = (
@@ -161,6 +193,7 @@ _EMBEDDINGS = under(
 _CLASSIFIER = linear("/classifier", "n_cls_out")
 _POOLER = "pooler.dense.weight? n_embd n_embd, pooler.dense.bias? n_embd"  # which few embedding models use
 _ENCODER_HEADS = joined(
+    "token_types n_embd n_token_types",
     when("predicts", OUTPUT, "output.bias n_vocab", linear("transform"), each("transform_norm transform_norm.bias")),
     when("ForTokenClassification", _CLASSIFIER),
     ANSWERS,
@@ -179,7 +212,12 @@ BERT = Naming(
             "transform_norm transform.LayerNorm",
         ),
     ),
-    joined(_ENCODER_HEADS, _POOLER, when("ForSequenceClassification", _CLASSIFIER, linear("pooler.dense"))),
+    joined(
+        _ENCODER_HEADS,
+        _POOLER,
+        when("ForSequenceClassification", _CLASSIFIER, linear("pooler.dense")),
+        when("ForPreTraining", linear("/cls.seq_relationship", "2"), linear("pooler.dense")),
+    ),
 )
 ROBERTA = Naming(
     ("roberta.",),
@@ -197,6 +235,23 @@ ROBERTA = Naming(
         when("ForSequenceClassification", linear("/classifier.dense"), linear("/classifier.out_proj", "n_cls_out")),
     ),
 )
+_FLASH = "token_embd_norm emb_ln, attn_output_norm norm1, layer_output_norm norm2, ffn_down mlp.fc2, " + under(
+    "attn|mixer", "attn_qkv Wqkv, attn_output out_proj"
+)
+_RENAMED_FLASH = (
+    f"{attention('self_attn')}, attn_output_norm post_attention_layernorm, layer_output_norm post_mlp_layernorm"
+)
+
+
+def flash_encoder(heads: Naming, root: str, ffn: str, renamed_ffn: str) -> tuple[Naming, Naming]:
+    """As published, and as transformers holds it."""
+    names = {**heads.names, **table("transform_norm /cls.predictions.transform.layer_norm" * (heads is BERT))}
+    return (
+        Naming((root,), {"blk": "encoder.layers"}, names | table(_FLASH, ffn), heads.heads),
+        Naming((root,), LLAMA.stacks, names | table(_RENAMED_FLASH, renamed_ffn), heads.heads),
+    )
+
+
 DISTILBERT = Naming(
     ("distilbert.",),
     {"blk": "transformer.layer"},
@@ -229,7 +284,10 @@ MODERN_BERT = Naming(
     ),
     joined(
         when("predicts", OUTPUT, _TRANSFORM),
-        *(when(f"For{unit}Classification", _TRANSFORM, _CLASSIFIER) for unit in ("Sequence", "Token")),
+        *(
+            when(f"For{task}", _TRANSFORM, _CLASSIFIER)
+            for task in ("SequenceClassification", "TokenClassification", "QuestionAnswering")
+        ),
     ),
 )
 
@@ -243,8 +301,18 @@ T5 = Naming(
         "attn_norm layer.0.layer_norm, cross_attn_norm layer.1.layer_norm",
         under("layer.0.SelfAttention", "attn_q q, attn_k k, attn_v v, attn_o o, attn_rel_b relative_attention_bias"),
         under("layer.1.EncDecAttention", "cross_attn_q q, cross_attn_k k, cross_attn_v v, cross_attn_o o"),
+        "cross_attn_rel_b layer.1.EncDecAttention.relative_attention_bias",
         under("layer.1", _T5_FFN),
         ", ".join(f"dec.blk.{name} {own}" for name, own in table(under("layer.2", _T5_FFN)).items()),
     ),
-    when("predicts", OUTPUT),
+    joined(
+        when("predicts", OUTPUT),
+        when("ForTokenClassification", _CLASSIFIER),
+        ANSWERS,
+        when(
+            "ForSequenceClassification",
+            linear("/classification_head.dense"),
+            linear("/classification_head.out_proj", "n_cls_out"),
+        ),
+    ),
 )

@@ -14,6 +14,7 @@ from ggufscope.arch.shapes import entries
 from ggufscope.arch.transforms import TRANSPOSE
 
 Shape = tuple[int | None, ...]  # in numpy's order; None for any size
+_FUSED = FUSED | {"ssm_conv1d_qkv": ("ssm_conv1d_q", "ssm_conv1d_k", "ssm_conv1d_v")}
 _OF_HEADS = ("output.weight", "output.bias")
 _OF_EXPERTS = re.compile("_exps|_shexp|gate_inp|exp_probs")
 
@@ -64,12 +65,12 @@ class Tensors:
     def wanted(self, words: ConfigWords, stack: str | None, has: Callable[[str], bool]) -> Iterator[Wanted]:
         """In a layer, or outside them. Of two forms that load alike, `has` tells by a name which was saved."""
         found = {role: each for role, each in self._unfused(words, stack) if each.names}
-        for fused, parts in FUSED.items():
+        for fused, parts in _FUSED.items():
             roles, names = [f"{part}.weight" for part in parts], self._names(f"{fused}.weight", stack, listed=True)
             if not names or not all(role in found for role in roles):
                 continue
             if any(map(has, names)) or not any(has(name) for role in roles for name in found[role].names):
-                for end, axis in (("weight", -2), ("bias", -1)):
+                for end, axis in (("weight", 0 if "conv" in fused else -2), ("bias", -1)):
                     if pieces := [found.pop(f"{part}.{end}") for part in parts if f"{part}.{end}" in found]:
                         shape = list(pieces[0].shape)
                         shape[axis] = sum(piece.shape[axis] or 0 for piece in pieces)

@@ -7,6 +7,7 @@ from ggufscope.arch import keys as k
 from ggufscope.arch import parts as p
 from ggufscope.arch.caches import Cache, Indexer, Window
 from ggufscope.arch.checkpoint import model_type as m
+from ggufscope.arch.checkpoint import names as n
 from ggufscope.arch.checkpoint.model_type import ModelType, usual
 from ggufscope.arch.constraints import each_layer, equal, one_of
 from ggufscope.arch.conversion import PERMUTE_QK
@@ -73,6 +74,7 @@ DEEPSEEK2 = replace(
             layer=m.ROUTER_BIAS,
             biases=m.LATENT_BIASES,
             wrappers={"kimi_k25": True},
+            other_naming=replace(n.LLAMA, stacks={"blk": "blocks"}),  # as transformers saves it in that wrapper
             converts_without_mtp=True,
         ),
         ModelType(
@@ -90,8 +92,14 @@ DEEPSEEK2 = replace(
             words={"n_layer_dense": "n_layer"},
             biases=m.LATENT_BIASES,
         ),
-        ModelType("kimi_k2"),
-        ModelType("sarvam_mla"),
+        ModelType("kimi_k2", _V3_FIELDS, layer=m.ROUTER_BIAS, biases=m.LATENT_BIASES, class_prefix="DeepseekV3"),
+        ModelType(
+            "sarvam_mla",
+            usual(262144, 4096, 16384, 32, 64, None) | m.latent(None, 512) | m.shared_experts(128, 2048, 1, 1),
+            layer=m.ROUTER_BIAS,
+            biases=m.LATENT_BIASES,
+            class_prefix="DeepseekV3",
+        ),
     ],
 )
 DEEPSEEK32 = Architecture(

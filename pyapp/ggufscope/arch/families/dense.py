@@ -152,6 +152,15 @@ EXAONE = Architecture(
     conversion=[],
     rope=Rope(1_000_000, context=8192),
     untied_from=4096,
+    model_types=[
+        ModelType(
+            "exaone",
+            usual(102400, 4096, 14336, 32, 32, 8, **m.UNBIASED),
+            n.EXAONE,
+            other_naming=n.LLAMA,
+            class_prefix="Llama",
+        )
+    ],
 )
 _EXAONE_FIELDS = usual(102400, 4096, 16384, 32, 32, 32)
 EXAONE4 = Architecture(
@@ -163,7 +172,7 @@ EXAONE4 = Architecture(
     conversion=[],
     rope=Rope(1_000_000, context=8192),
     untied_from=4096,
-    model_types=[ModelType("exaone4", _EXAONE_FIELDS), ModelType("exaone4_5")],
+    model_types=[ModelType("exaone4", _EXAONE_FIELDS, wrappers={"exaone4_5": False})],
 )
 _EXAONE_FFN = p.after_dense(p.EXPERTS, p.ANY_ROUTER_BIAS, either("has_n_ff_shexp", p.SHARED, p.ONE_SHARED))
 EXAONE_MOE = Architecture(
@@ -185,7 +194,7 @@ EXAONE_MOE = Architecture(
     model_types=[
         ModelType(
             "exaone_moe",
-            _EXAONE_FIELDS | m.shared_experts(64, 1024, 1, 1) | {"mlp_layer_types": None},
+            _EXAONE_FIELDS | m.counted_experts(64, 1024, 1) | {"first_k_dense_replace": 1, "mlp_layer_types": None},
             names=[n.under("mlp|mlp.gate", "exp_probs_b.bias e_score_correction_bias")],
             layer=when("router", p.ROUTER_BIAS, p.COUNTED_SHARED),
         )
@@ -213,7 +222,14 @@ PADDLEOCR = Architecture(
     _ERNIE,
     full_rope=True,
     rope=Rope(500_000, sections="required"),
-    model_types=[ModelType("paddleocr_vl")],
+    model_types=[
+        ModelType(
+            "paddleocr_vl_text",
+            usual(103424, 1024, 3072, 18, 16, 2, head_dim=128, tie_word_embeddings=True, use_bias=False),
+            biases={"use_bias": f"{m.ATTENTION} {m.FFN}"},
+            wrappers={"paddleocr_vl": True},
+        )
+    ],
 )
 
 
@@ -250,6 +266,15 @@ MUSE_GLIMMER = Architecture(
     keys=[k.RMS_EPSILON, k.N_SWA, k.LOGIT_SCALE],
     cache=Cache(window=Window(every=4)),
     recent=NEW,
+    model_types=[
+        ModelType(
+            "muse_glimmer_text",
+            usual(202048, 6656, 19968, 52, 32, 2, head_dim=128, attention_bias=False),
+            names=[n.PRE_FFN_NORM, "attn_gate self_attn.gate_proj"],
+            layer=m.without("attn_q_norm attn_k_norm"),
+            wrappers={"muse_glimmer": False},
+        )
+    ],
 )
 MUSE_SPARK = Architecture(
     "muse-spark",

@@ -52,13 +52,42 @@ BERT = replace(
     conversion=[conversion.DROP_FIRST_POSITIONS],
     rewrites=[k.N_CTX_TRAIN],
 )
+_NOMIC = n.flash_encoder(n.BERT, "nomic_bert.", "ffn_up mlp.fc11, ffn_gate mlp.fc12", n.gated("mlp"))
 NOMIC_BERT = replace(
     _bert("nomic-bert", stack(_EMBEDDING, _LAYER, p.BIASABLE_FFN, "ffn_gate n_embd n_ff")),
     rope=Rope(1000),
     rewrites=[k.ROPE_SCALING],
+    model_types=[
+        ModelType(
+            "nomic_bert",
+            _BERT_FIELDS | {"vocab_size": 30528, "max_position_embeddings": 2048, "head_dim": None},
+            _NOMIC[0],
+            other_naming=_NOMIC[1],
+        )
+    ],
 )
 NOMIC_BERT_MOE = _bert("nomic-bert-moe", stack(_EMBEDDING, _LAYER, either("moe_period", _EXPERTS, p.BIASABLE_FFN)))
-JINA_BERT_V3 = replace(_bert("jina-bert-v3", stack(_EMBEDDING, _LAYER, p.BIASABLE_FFN)), rope=Rope(20_000))
+_JINA = n.flash_encoder(n.ROBERTA, "roberta.", "ffn_up mlp.fc1", "ffn_up mlp.fc1, ffn_down mlp.fc2")
+JINA_BERT_V3 = replace(
+    _bert("jina-bert-v3", stack(_EMBEDDING, _LAYER, p.BIASABLE_FFN)),
+    rope=Rope(20_000),
+    model_types=[
+        ModelType(
+            "jina_embeddings_v3",
+            _BERT_FIELDS
+            | {"vocab_size": 250002, "hidden_size": 1024, "intermediate_size": 4096}
+            | {
+                "num_hidden_layers": 24,
+                "num_attention_heads": 16,
+                "type_vocab_size": 1,
+                "max_position_embeddings": 8194,
+            },
+            _JINA[0],
+            other_naming=_JINA[1],
+            biases=_BERT.biases,
+        )
+    ],
+)
 JINA_BERT_V2 = _bert(
     "jina-bert-v2",
     stack(
@@ -135,11 +164,12 @@ _T5 = ModelType(
     {"vocab_size": 32128, "d_model": 512, "d_kv": 64, "d_ff": 2048, "num_layers": 6, "num_decoder_layers": None}
     | {"num_heads": 8, "relative_attention_num_buckets": 32, "feed_forward_proj": "relu", "tie_word_embeddings": True},
     n.T5,
-    layer=when("gated", "ffn_gate n_embd n_ff"),
+    # The first published checkpoints have a bias in cross-attention, which transformers ignores.
+    layer=joined(when("gated", "ffn_gate n_embd n_ff"), when("first", "cross_attn_rel_b? _ _")),
     words={
         "gated": lambda w: str(w.config.field("feed_forward_proj")).startswith("gated"),
         "n_decoder_layer": lambda w: w["has_decoder"] and (w["num_decoder_layers"] or w["n_layer"]),
-        "has_decoder": lambda w: "Encoder" not in w.config.class_name,
+        "has_decoder": lambda w: "Encoder" not in w.config.class_name and not w["ForTokenClassification"],
     },
     outside=when("!has_decoder", m.without("dec.output_norm.weight")),
 )

@@ -6,6 +6,7 @@ from ggufscope.arch import parts as p
 from ggufscope.arch.caches import Cache, Window
 from ggufscope.arch.checkpoint import model_type as m
 from ggufscope.arch.checkpoint import names as n
+from ggufscope.arch.checkpoint.config import ConfigWords
 from ggufscope.arch.checkpoint.model_type import ModelType, usual
 from ggufscope.arch.constraints import each_layer, equal, one_of, positive
 from ggufscope.arch.conversion import PERMUTE_QK
@@ -47,6 +48,22 @@ DBRX = Architecture(
     keys=["attention.clamp_kqv", k.NORM_EPSILON],
     full_rope=True,
     rope=Rope(500_000),
+    model_types=[
+        ModelType(
+            "dbrx",
+            {"vocab_size": 32000, "d_model": 2048, "n_layers": 24, "n_heads": 16, "tie_word_embeddings": False}
+            | {"attn_config.kv_n_heads": 1, "ffn_config.moe_num_experts": 4, "ffn_config.ffn_hidden_size": 3584},
+            n.MPT,
+            names=[
+                n.under("norm_attn_norm", "attn_norm norm_1, attn_output_norm norm_2"),
+                n.under("norm_attn_norm.attn", "attn_qkv Wqkv, attn_output out_proj"),
+                n.gated("ffn.experts.mlp", "_exps", "w1. v1. w2."),
+                "ffn_gate_inp ffn.router.layer",
+            ],
+            layer=each("ffn_gate_exps ffn_up_exps ffn_down_exps", "n_embd n_ff*n_expert"),
+            words={"n_ff": "ffn_config.ffn_hidden_size"},
+        )
+    ],
 )
 ARCTIC = Architecture(
     "arctic",
@@ -110,7 +127,7 @@ AFMOE = Architecture(
         ModelType(
             "afmoe",
             usual(200192, 2048, 6144, 32, 16, None, head_dim=128, attention_bias=False, num_dense_layers=1)
-            | m.shared_experts(64, 1408, 2),
+            | m.counted_experts(64, 1408, 2),
             names=[
                 "ffn_norm pre_mlp_layernorm, post_ffw_norm post_mlp_layernorm, attn_gate self_attn.gate_proj",
                 "ffn_gate_inp mlp.router.gate, exp_probs_b.bias mlp.expert_bias",
@@ -118,6 +135,12 @@ AFMOE = Architecture(
         )
     ],
 )
+
+
+def _mimo_slides(w: ConfigWords) -> int:
+    return kind == "sliding_attention" if (kind := w.item("layer_types")) else bool(w.layer and (w.layer + 1) % 6)
+
+
 MIMO2 = Architecture(
     "mimo2",
     stack(
@@ -135,7 +158,22 @@ MIMO2 = Architecture(
     nextn="optional",
     uneven_heads=True,
     rope=Rope(5_000_000, base_swa=10_000, partial=True),
-    model_types=[ModelType("mimo_v2_flash")],
+    model_types=[
+        ModelType(
+            "mimo_v2_flash",
+            usual(152576, 4096, 16384, 48, 64, 4, head_dim=192, v_head_dim=128, attention_bias=False)
+            | {"n_routed_experts": 256, "moe_intermediate_size": 2048, "mlp_layer_types": None},
+            names=["attn_sinks self_attn.attention_sink_bias.|self_attn.sinks."],
+            layer=joined(when("sliding", p.SINKS), either("router", joined(p.EXPERTS, p.ROUTER_BIAS), p.DENSE)),
+            words={
+                "sliding": _mimo_slides,
+                "n_head_kv": "num_key_value_heads+sliding*num_key_value_heads",
+                "n_embd_head_v": "v_head_dim",
+                "n_layer_dense": "1",
+            },
+            biases={"attention_bias": m.QKV},
+        )
+    ],
 )
 STEP35 = Architecture(
     "step35",
@@ -173,7 +211,23 @@ BEAM = Architecture(
     gating="by default",
     constraints=[positive(k.N_SWA), each_layer(k.SWA_PATTERN)],
     recent=NEW,
+    model_types=[
+        ModelType(
+            "beam",
+            usual(151936, 5120, 20480, 52, 48, 8, head_dim=128, attention_bias=False, mlp_layer_types=None)
+            | {"num_experts": 256, "moe_intermediate_size": 2560},
+            names=[n.PRE_FFN_NORM, "attn_gate self_attn.gate_proj, attn_gate.bias self_attn.gate_bias"],
+            words={"n_layer_dense": "3"},
+        )
+    ],
 )
+
+
+def _flint_is_dense(w: ConfigWords) -> int:
+    is_listed = w.layer < 2 if w.config.field("mlp_only_layers") is None else w.is_listed("mlp_only_layers")
+    return is_listed or (w.layer + 1) % (w["decoder_sparse_step"] or 1)
+
+
 FLINT = Architecture(
     "flint",
     stack(p.UNTIED, _NORMED_ATTENTION, p.SINKS, p.after_dense(p.EXPERTS, p.ANY_ROUTER_BIAS, p.SHARED)),
@@ -182,6 +236,17 @@ FLINT = Architecture(
     full_rope=True,
     gating="by key",
     recent=NEW,
+    model_types=[
+        ModelType(
+            "flint",
+            usual(
+                150144, 2048, 6144, 49, 32, 4, head_dim=128, attention_bias=False, shared_expert_intermediate_size=1024
+            )
+            | m.stepped_experts(256, 512),
+            names=[n.GATED_SHARED, "attn_sinks self_attn.sinks.|self_attn.softmax_offset."],
+            words={"leading_dense": _flint_is_dense},
+        )
+    ],
 )
 KOLIBRI1 = Architecture(
     "kolibri1",
@@ -191,6 +256,18 @@ KOLIBRI1 = Architecture(
     gating="by key",
     constraints=[positive(k.N_SWA), equal(k.N_EXPERT_SHARED)],
     recent=NEW,
+    model_types=[
+        ModelType(
+            "kolibri1",
+            usual(128000, 2560, None, 50, 48, 4, head_dim=128, shared_expert_intermediate_size=512)
+            | {"num_local_experts": 384, "moe_intermediate_size": 512},
+            names=[
+                "post_attention_norm post_attn_norm|post_self_attn_layernorm",
+                "post_ffw_norm post_ffn_norm|post_mlp_layernorm",
+                "exp_probs_b.bias moe.router.expert_bias|mlp.gate.e_score_correction_bias",
+            ],
+        )
+    ],
 )
 LAGUNA = Architecture(
     "laguna",

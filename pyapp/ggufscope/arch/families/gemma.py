@@ -27,13 +27,12 @@ GEMMA = Architecture(
         ModelType("gemma", usual(256000, 3072, 24576, 28, 16, 16, **_GEMMA_FIELDS), wrappers={"paligemma": True})
     ],
 )
-_NORM_NAMES = "ffn_norm pre_feedforward_layernorm"
 GEMMA2 = Architecture(
     "gemma2",
     stack(p.TIED, p.NORMS, p.POST_NORMS, p.ATTENTION, p.DENSE),
     cache=Cache(window=Window(every=2, size=4096)),
     conversion=[add_one()],
-    model_types=[ModelType("gemma2", usual(256000, 2304, 9216, 26, 8, 4, **_GEMMA_FIELDS), names=[_NORM_NAMES])],
+    model_types=[ModelType("gemma2", usual(256000, 2304, 9216, 26, 8, 4, **_GEMMA_FIELDS), names=[n.PRE_FFN_NORM])],
 )
 GEMMA3 = Architecture(
     "gemma3",
@@ -46,7 +45,7 @@ GEMMA3 = Architecture(
         ModelType(
             "gemma3_text",
             usual(262208, 2304, 9216, 26, 8, 4, **_GEMMA_FIELDS),
-            names=[_NORM_NAMES],
+            names=[n.PRE_FFN_NORM],
             wrappers={"gemma3": True},
         )
     ],
@@ -89,7 +88,7 @@ GEMMA3N = Architecture(
             usual(262400, 2048, 16384, 35, 8, 2, **_GEMMA_FIELDS, **_PER_LAYER_FIELDS)
             | {"num_kv_shared_layers": 15, "laurel_rank": 64, "altup_num_inputs": 4},
             names=[
-                _NORM_NAMES,
+                n.PRE_FFN_NORM,
                 _PER_LAYER_NAMES,
                 "altup_proj altup_projections.*, altup_unembd_proj altup_unembed_projections.*",
                 n.under("laurel", "laurel_l linear_left, laurel_r linear_right, laurel_post_norm post_laurel_norm"),
@@ -145,7 +144,7 @@ _GEMMA4_TEXT = ModelType(
     usual(262144, 2304, 9216, 30, 8, 4, **_GEMMA_FIELDS)
     | {"num_kv_shared_layers": 0, "attention_k_eq_v": False, "use_double_wide_mlp": False},
     names=[
-        _NORM_NAMES,
+        n.PRE_FFN_NORM,
         _PER_LAYER_NAMES,
         "layer_output_scale layer_scalar., ffn_gate_inp router.proj, ffn_gate_inp.scale router.scale",
         "ffn_gate_up_exps experts.gate_up_proj., ffn_gate_exps experts.*.gate_proj, ffn_up_exps experts.*.up_proj",

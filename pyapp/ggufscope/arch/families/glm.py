@@ -6,7 +6,6 @@ from ggufscope.arch import parts as p
 from ggufscope.arch.caches import Cache, Indexer
 from ggufscope.arch.checkpoint import model_type as m
 from ggufscope.arch.checkpoint import names as n
-from ggufscope.arch.checkpoint.config import ConfigWords
 from ggufscope.arch.checkpoint.model_type import ModelType, usual
 from ggufscope.arch.constraints import one_of
 from ggufscope.arch.hparams import HParams
@@ -49,7 +48,7 @@ GLM4 = Architecture(
             biases={"1": m.QKV},
             wrappers={"glm4v": False, "glm46v": False},
         ),
-        ModelType("glm_ocr"),
+        ModelType("glm_ocr_text", usual(59392, 1024, 4096, 16, 16, 8), names=_GLM4_NAMES, wrappers={"glm_ocr": False}),
     ],
 )
 _FFN = p.after_dense(p.EXPERTS, p.ROUTER_BIAS, when("n_expert_shared", p.COUNTED_SHARED))
@@ -90,13 +89,6 @@ def _usually_indexed(hparams: HParams, layer: int) -> bool:
     return hparams.number(k.N_CTX_TRAIN) < 2**20 or layer < 2 or (layer % 4 == 2 and layer < 78)
 
 
-def _has_indexer(w: ConfigWords) -> int:
-    kinds = w.config.field("indexer_types") or w.config.field("index_topk_pattern")
-    if isinstance(kinds, list | str):
-        return w.layer < len(kinds) and kinds[w.layer] in ("full", "F")
-    return max(w.layer - w.stated("index_skip_topk_offset", 2) + 1, 0) % max(w.stated("index_topk_freq"), 1) == 0
-
-
 GLM_DSA = Architecture(
     "glm-dsa",
     stack(
@@ -122,7 +114,7 @@ GLM_DSA = Architecture(
             | m.latent(2048, 512, nope=192, value=256)
             | m.shared_experts(256, 2048, 1, 3),
             layer=joined(p.UNABSORBED, m.ROUTER_BIAS),
-            words={"indexed": _has_indexer},
+            words={"indexed": m.indexed(m.at_index_frequency)},
             biases=m.LATENT_BIASES,
         )
     ],
@@ -149,4 +141,34 @@ GLM5_NEXT = Architecture(
     gating="by default",
     constraints=[one_of(k.N_STREAM, 4), one_of(k.N_ROT, 0)],
     recent=NEW,
+    model_types=[
+        ModelType(
+            "glm5_next_text",
+            usual(154880, 4096, 12288, 45, 64, 64, index_head_dim=128, index_n_heads=32, index_kpool=16, hc_mult=4)
+            | m.latent(1536, 512, nope=256, rope=0, value=256)
+            | m.shared_experts(288, 2048, 1)
+            | m.delta_attention(64)
+            | {"mlp_layer_types": None},
+            names=[
+                n.KDA,
+                *(f"hc_{b}_{own} hc_{b}_{own}.|{b}_hc.{own}." for b in ("attn", "ffn") for own in n.STREAM_PARTS),
+                n.under(
+                    "self_attn.indexer",
+                    "indexer_compressor_gate index_kpool_compress_gate., "
+                    "indexer_compressor_ape index_kpool_compress_ape.",
+                ),
+            ],
+            layer=joined(when("n_head_kv", p.UNABSORBED), m.LATENT_OUTPUT_BIAS),
+            words={
+                **m.KDA_WORDS,
+                "recurrent": m.recurrent(lambda w: w.layer % 4 != 3),
+                "indexed": m.indexed(m.at_index_frequency),
+                "n_layer_dense": "3",
+                "indexer_kpool": "index_kpool",
+                "hc": "hc_mult",
+            },
+            biases={"attention_bias": "attn_q_a attn_kv_a_mqa"},
+            wrappers={"glm5_next": False},
+        )
+    ],
 )

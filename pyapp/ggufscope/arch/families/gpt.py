@@ -164,6 +164,11 @@ def _qk_norms(hparams: HParams) -> Iterator[Finding]:
         yield from limitation("an mpt model that has norms for Q and K", tensor=norm)
 
 
+def _mpt_ffn(w: ConfigWords) -> int:
+    """transformers ignores the ratio, which the model's own code applies."""
+    return w["n_embd"] * (w.stated("expansion_ratio", 4) if w.config.field("auto_map.AutoModelForCausalLM") else 4)
+
+
 MPT = Architecture(
     "mpt",
     stack(
@@ -172,4 +177,12 @@ MPT = Architecture(
     ),
     keys=_KEYS,
     limitation=_qk_norms,
+    model_types=[
+        ModelType(
+            "mpt",
+            {"vocab_size": 50368, "d_model": 2048, "n_layers": 24, "n_heads": 16, "tie_word_embeddings": True},
+            n.MPT,
+            words={"n_ff": _mpt_ffn},
+        )
+    ],
 )

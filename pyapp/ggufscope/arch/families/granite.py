@@ -77,7 +77,14 @@ GRANITE_SWA = Architecture(
     cache=Cache(window=Window(every=None)),
     full_rope=True,
     recent=NEW,
-    model_types=[ModelType("granitemoe_swa")],
+    model_types=[
+        ModelType("granite_swa", usual(100352, 2560, 8192, 24, 20, 4, tie_word_embeddings=True, **m.UNBIASED)),
+        ModelType(
+            "granitemoe_swa",
+            _GRANITE_FIELDS | {"num_local_experts": 8, "shared_intermediate_size": 0},
+            names=[*_GRANITE_NAMES, "ffn_up_shexp shared_mlp.input_linear"],
+        ),
+    ],
 )
 # Each matrix has a LoRA for each adapter, and an empty one. A token switches between them.
 _LORAS = [

@@ -25,7 +25,19 @@ HUNYUAN_DENSE = Architecture(
     model_types=[ModelType("hunyuan_v1_dense", _HUNYUAN_FIELDS, names=[_QK_NAMES])],
 )
 HUNYUAN_VL = Architecture(
-    "hunyuan_vl", _QK_NORMED, full_rope=True, one_expert_is_dense=True, rope=Rope(sections="for images")
+    "hunyuan_vl",
+    _QK_NORMED,
+    full_rope=True,
+    one_expert_is_dense=True,
+    rope=Rope(sections="for images"),
+    model_types=[
+        ModelType(
+            "hunyuan_vl_text",
+            _HUNYUAN_FIELDS | {"tie_word_embeddings": True},
+            names=[_QK_NAMES],
+            wrappers={"hunyuan_vl": True},
+        )
+    ],
 )
 HUNYUAN_MOE = Architecture(
     "hunyuan-moe",
@@ -63,7 +75,7 @@ HY_V3 = Architecture(
         ModelType(
             "hy_v3",
             usual(120832, 4096, 13312, 80, 64, 8, head_dim=128, mlp_layer_types=None, **m.UNBIASED)
-            | m.shared_experts(192, 1536, 1),
+            | m.counted_experts(192, 1536, 1),
             names=[
                 n.gated("mlp.shared_mlp|mlp.shared_experts", "_shexp"),
                 "ffn_gate_inp mlp.router.gate|mlp.gate, exp_probs_b.bias mlp.expert_bias|mlp.e_score_correction_bias",
@@ -73,6 +85,19 @@ HY_V3 = Architecture(
         )
     ],
 )
+
+
+def _stream_names(part: str) -> str:
+    """As published, as transformers holds them, and as it saves them."""
+    layer = (
+        f"hc_{block}_{part} hc_{own}_layer.hc_pre.hc_{part}.|{block}_hc.{part}.|hc_pre.hc_{own}_layer.hc_{part}."
+        for block, own in (("attn", "attn"), ("ffn", "mlp"))
+    )
+    head = f"hc_head.hc_head_{part}.|hc_head.hc_{part}.|hc_pre.hc_head.hc_head_{part}."
+    return ", ".join([*layer, f"output_hc_{part} {head}"])
+
+
+_GATED = "gate_proj|linear_gate up_proj down_proj"
 HY_V4 = Architecture(
     "hy_v4",
     stack(
@@ -88,4 +113,26 @@ HY_V4 = Architecture(
     gating="by key",
     constraints=[constraints.latent],
     recent=NEW,
+    model_types=[
+        ModelType(
+            "hy_v4",
+            usual(120832, 2816, 6912, 34, 32, 32, index_head_dim=128, index_n_heads=16, hc_mult=4, mlp_layer_types=None)
+            | m.latent(1536, 512, nope=192, value=256)
+            | m.shared_experts(256, 768, 1),
+            names=[
+                n.gated("mlp", own=_GATED),
+                n.gated("mlp.shared_experts", "_shexp", _GATED),
+                n.under("self_attn", "attn_gate gate_proj|linear_gate, attn_sinks sinks.|learnable_sink_param."),
+                *map(_stream_names, n.STREAM_PARTS),
+            ],
+            layer=joined(p.UNABSORBED, m.ROUTER_BIAS),
+            words={
+                "indexed": m.indexed(lambda w: not w.layer or w.layer % 4 == 1),
+                "indexer_top_k": "1",
+                "n_layer_dense": "1",
+                "hc": "hc_mult",
+            },
+            biases=m.LATENT_BIASES,
+        )
+    ],
 )

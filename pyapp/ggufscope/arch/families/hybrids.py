@@ -307,5 +307,21 @@ LFM3 = Architecture(
     heads="optional",
     recent=NEW,
     rope=Rope(1_000_000),
-    model_types=[ModelType("lfm3_vl")],
+    model_types=[
+        ModelType(
+            "lfm3",
+            usual(128000, 2048, 7680, 24, 16, 4, **_LFM2_FIELDS, head_dim=128, attention_bias=False)
+            | {"conv_L_cache": 7, "use_sandwich_norm": True, "use_attention_gate": True},
+            names=[
+                *_LFM2_NAMES,
+                n.attention("self_attn"),
+                n.under("self_attn", "attn_q_norm q_norm, attn_k_norm k_norm, attn_gate gate_proj|g_proj"),
+                "output_norm embedding_norm, post_attention_norm post_operator_norm, post_ffw_norm post_ffn_norm",
+            ],
+            layer=joined(when("use_sandwich_norm", p.POST_NORMS), when("!use_attention_gate", m.without("attn_gate"))),
+            words={"recurrent": m.recurrent(lambda w: w.layer % 2 or not w.layer), "has_full_attention": "0"},
+            biases=_LFM2_BIASES,
+            wrappers={"lfm3_vl": True},
+        )
+    ],
 )

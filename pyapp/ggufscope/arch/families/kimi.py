@@ -6,11 +6,22 @@ from ggufscope.arch import constraints
 from ggufscope.arch import keys as k
 from ggufscope.arch import parts as p
 from ggufscope.arch.caches import Cache, Indexer
+from ggufscope.arch.checkpoint import model_type as m
+from ggufscope.arch.checkpoint import names as n
+from ggufscope.arch.checkpoint.config import ConfigWords
+from ggufscope.arch.checkpoint.model_type import ModelType, usual
 from ggufscope.arch.parts import each, either, joined, optional, stack, when
 from ggufscope.arch.record import NEW, Architecture
 
 _LATENT = joined(p.LATENT, either("@attn_kv_b", p.UNABSORBED, p.ABSORBED))
 _SHARED = either("n_expert_shared", optional(p.COUNTED_SHARED), optional(p.ONE_SHARED))
+
+
+def _is_kda(w: ConfigWords) -> int:
+    listed = w.config.field("linear_attn_config.kda_layers")  # counted from 1
+    return w.layer + 1 in listed if isinstance(listed, list) else w.layer % 4 or not w.layer
+
+
 KIMI_LINEAR = Architecture(
     "kimi-linear",
     stack(
@@ -27,6 +38,38 @@ KIMI_LINEAR = Architecture(
     gating="by key",
     constraints=[constraints.latent_in_some_layers],
     rewrites=[k.N_HEAD_KV, k.N_EMBD_HEAD_K],
+    model_types=[
+        ModelType(
+            "kimi_linear",
+            usual(163840, 2304, 9216, 27, 32, 32, mlp_layer_types=None)
+            | m.latent(None, 512)
+            | m.delta_attention(32)
+            | m.counted_experts(256, 1024, 1),
+            names=[
+                n.KDA,
+                n.SPARSE_BLOCK,
+                n.gated("mlp|block_sparse_moe"),
+                n.gated("block_sparse_moe.shared_experts|mlp.shared_experts", "_shexp"),
+                n.under("block_sparse_moe.gate|mlp.gate", "exp_probs_b.bias e_score_correction_bias"),
+            ],
+            layer=joined(
+                either(
+                    "recurrent",
+                    "ssm_a. 1 n_head_kda 1 1",
+                    joined(p.UNABSORBED, when("n_lora_q", p.LOW_RANK_QUERY, m.without("attn_q"))),
+                ),
+                when("router", p.COUNTED_SHARED),
+                m.LATENT_OUTPUT_BIAS,
+            ),
+            words={
+                **m.KDA_WORDS,
+                "recurrent": m.recurrent(_is_kda),
+                "n_layer_dense": lambda w: w.stated("first_k_dense_replace", 1),
+            },
+            biases={"attention_bias": "attn_q_a attn_kv_a_mqa"},
+            never_tied=True,
+        )
+    ],
 )
 
 _K3_OUTPUT = joined(p.UNTIED, when("attn_res_block_size", "output_res_score n_embd"))

@@ -3,12 +3,15 @@
 from ggufscope.arch import keys as k
 from ggufscope.arch import parts as p
 from ggufscope.arch.caches import Cache, Indexer
+from ggufscope.arch.checkpoint import model_type as m
 from ggufscope.arch.checkpoint import names as n
+from ggufscope.arch.checkpoint.config import ConfigWords
 from ggufscope.arch.checkpoint.model_type import ModelType, usual
 from ggufscope.arch.constraints import positive
-from ggufscope.arch.parts import either, joined, stack, when
+from ggufscope.arch.parts import each, either, joined, stack, when
 from ggufscope.arch.record import NEW, Architecture, Rope
 
+_DECAYS = f"slopes 1 1 n_head, {each('q_decay k_decay', '1 block_size n_head')}, decay block_size block_size n_head 1"
 MINIMAX_01 = Architecture(
     "minimax-01",
     stack(
@@ -25,7 +28,26 @@ MINIMAX_01 = Architecture(
     recent=NEW,
     rope=Rope(10_000_000, partial=True),
     untied_from=4096,
-    model_types=[ModelType("minimax"), ModelType("minimax_m1"), ModelType("minimax_text_01")],
+    model_types=[
+        ModelType("minimax_m1"),
+        ModelType("minimax_text_01"),
+        ModelType(
+            "minimax",
+            usual(32000, 4096, 14336, 32, 32, 8, num_local_experts=8, block_size=256),
+            names=[
+                n.SPARSE_BLOCK,
+                n.under(
+                    "self_attn",
+                    "attn_norm_2 norm, attn_qkv qkv_proj, attn_gate output_gate, attn_output o_proj|out_proj",
+                ),
+                n.under(
+                    "self_attn", "slopes slope_rate., q_decay query_decay., k_decay key_decay., decay diagonal_decay."
+                ),
+            ],
+            layer=joined(p.WIDE_EXPERTS, when("recurrent", _DECAYS)),
+            words={"recurrent": m.recurrent(lambda w: w.layer % 2)},
+        ),
+    ],
 )
 MINIMAX_M2 = Architecture(
     "minimax-m2",
@@ -44,6 +66,17 @@ MINIMAX_M2 = Architecture(
         )
     ],
 )
+
+
+def _is_dense(w: ConfigWords) -> int:
+    return kind == "dense" if (kind := w.item("mlp_layer_types")) else not w.stated("moe_layer_freq", 1)
+
+
+def _is_indexed(w: ConfigWords) -> int:
+    kind = w.item("layer_types")
+    return kind != "full_attention" if kind else w.stated("sparse_attention_config.sparse_attention_freq")
+
+
 MINIMAX_M3 = Architecture(
     "minimax-m3",
     stack(
@@ -62,5 +95,32 @@ MINIMAX_M3 = Architecture(
     constraints=[positive("attention.indexer.block_size")],
     recent=NEW,
     rope=Rope(5_000_000, partial=True),
-    model_types=[ModelType("minimax_m3_vl")],
+    model_types=[
+        ModelType(
+            "minimax_m3_vl_text",
+            usual(200064, 6144, 3072, 60, 64, 4, head_dim=128, num_local_experts=128, mlp_layer_types=None)
+            | {"dense_intermediate_size": 12288, "shared_intermediate_size": 3072}
+            | {"index_n_heads": 4, "index_head_dim": 128},
+            names=[
+                n.SPARSE_BLOCK,
+                n.gated("block_sparse_moe.shared_experts|mlp.shared_experts", "_shexp"),
+                n.under("block_sparse_moe|mlp.gate", "exp_probs_b.bias e_score_correction_bias"),
+                "ffn_gate_up mlp.gate_up_proj, ffn_gate_up_shexp mlp.shared_experts.gate_up_proj",
+                *(
+                    f"indexer.{own} self_attn.index_{own}|self_attn.indexer.{own}"
+                    for own in ("q_proj", "k_proj", "q_norm", "k_norm")
+                ),
+            ],
+            layer=when("router", p.SHARED),
+            words={
+                "n_ff": "dense_intermediate_size",
+                "n_ff_exp": "intermediate_size",
+                "leading_dense": _is_dense,
+                "indexed": _is_indexed,
+                "indexer_n_head": m.overridden("index_n_heads", "sparse_attention_config.sparse_num_index_heads"),
+                "indexer_head_size": m.overridden("index_head_dim", "sparse_attention_config.sparse_index_dim"),
+            },
+            wrappers={"minimax_m3_vl": False},
+        )
+    ],
 )

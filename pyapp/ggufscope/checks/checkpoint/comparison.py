@@ -1,6 +1,7 @@
 """A whole checkpoint against its config.json: where its text model lies, and how much of it can be judged."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
@@ -53,6 +54,11 @@ def _roots(config: Config, naming: names.Naming) -> list[str]:
     return [*wrapped, *naming.roots, *(["transformer."] if config.head == "ForQuestionAnswering" else []), ""]
 
 
+def _root_of(config: Config, naming: names.Naming, stacks: Collection[str]) -> str | None:
+    first = next(iter(naming.stacks.values()))
+    return next((root for root in _roots(config, naming) if root + first in stacks), None)
+
+
 async def _compare(model: Model, layout: Layout) -> Comparison:
     config, stored, name = config_of(model), await stored_in(model), architecture_name(model)
     if not name or not config:
@@ -61,16 +67,16 @@ async def _compare(model: Model, layout: Layout) -> Comparison:
         return Comparison(reason="config.json does not give them")
     if stored.wrapped or not model.tensors:
         return Comparison(reason="no tensor has a name that its loader takes")
-    is_mistrals = is_consolidated(model) and config.type.naming is names.LLAMA
-    tensors = Tensors(config, names.CONSOLIDATED if is_mistrals else config.type.naming)
-    roots, first = _roots(config, tensors.naming), next(iter(tensors.naming.stacks.values()))
     stacks = {stack.prefix: list(stack.layers) for stack in layout.stacks}
-    root = next((root for root in roots if root + first in stacks), None)
+    is_mistrals = is_consolidated(model) and config.type.naming is names.LLAMA
+    naming = names.CONSOLIDATED if is_mistrals else config.type.naming
+    if (other := config.type.other_naming) and _root_of(config, other, stacks) is not None:
+        naming = other
+    tensors, root = Tensors(config, naming), _root_of(config, naming, stacks)
+    roots, first = _roots(config, naming), next(iter(naming.stacks.values()))
     # Any of these may arrange the tensors otherwise than transformers does.
     is_own = has_own_code(model) or is_for_mlx(model) or is_mistrals or config.is_foreign
-    # transformers may save a wrapper's layers under the name that it has for the tower's.
-    is_renamed = config.wrapper and any(prefix.startswith(_WRAPPED_ROOTS) for prefix in stacks)
-    if root is None and (is_own or is_renamed):
+    if root is None and is_own:
         return Comparison(reason="its layers are not where transformers has them")
     if root is None and (prefix := next((p.removesuffix(first) for p in stacks if p.endswith(f".{first}")), "")):
         own = next((own for own in tensors.naming.roots if f".{prefix}".endswith(f".{own}")), "")
@@ -88,6 +94,9 @@ async def _compare(model: Model, layout: Layout) -> Comparison:
     await _match(found, matching)
     if is_own and (strays := [name for name in found.strays if name.endswith((".weight", ".bias"))]):
         return Comparison(reason=f"{shorten(strays[0], 120)} shows a layout other than that of transformers")
+    defaulted = (name for name, usual in config.type.defaults.items() if type(usual) is int)
+    if has_own_code(model) and matching.misfits and not all(map(config.field_source, defaulted)):
+        return Comparison(reason="config.json leaves some sizes to the model's own code")
     return found
 
 
@@ -102,7 +111,8 @@ async def _match(found: Comparison, matching: Matching) -> None:
             matching.match((stack, layer))
             judged.add(f"{matching.prefix(stack)}.{layer}")
     async for tensor in tensors_of(tensors.config.model):
-        if tensor.name not in matching.taken and not _UNTRAINED.search(tensor.name) and not is_output(tensor.name):
+        is_unused = _UNTRAINED.search(tensor.name) or (tensors.config.head and is_output(tensor.name))
+        if tensor.name not in matching.taken and not is_unused:
             (found.strays if split_layer(tensor.name)[0] in judged else found.others).append(tensor.name)
 
 

@@ -57,8 +57,9 @@ def lists_have_an_item_for_each_layer(subject: Subject) -> Iterator[Finding]:
         is_list = isinstance(items, list) or (isinstance(items, str) and "pattern" in name)
         if not is_list or not items or (source and source.rpartition(".")[0] != key.rpartition(".")[0]):
             continue
-        # Own code may list the layers that predict further tokens.
-        if len(items) == stated or (has_own_code(model) and len(items) == stated + hparams.number(k.N_NEXTN)):
+        # Code that we have not read may list the layers that predict further tokens.
+        further = hparams.number(k.N_NEXTN) if has_own_code(model) or not config else 0
+        if len(items) in (stated, stated + further):
             continue
         said = f"{name} in config.json has {plural(len(items), 'item')} for {plural(stated, 'layer')}"
         mend = "After pruning or stacking layers, keep the item of each layer that is left."

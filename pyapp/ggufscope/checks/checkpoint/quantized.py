@@ -89,10 +89,13 @@ async def quantization_is_as_declared(subject: Subject) -> AsyncIterator[Finding
                 "that they look for. Restore the config.json that the quantizer wrote.",
                 tensor=_a_tensor(stored, module),
             )
-        elif model.is_whole and (await comparison_of(subject)).is_whole and declared.method != "mlx":
-            yield error(
-                f"{said}, but no weight is stored so, as after merging an adapter or dequantizing. The model fails "
-                f"when it is loaded or run. Remove {declared.name} from config.json."
+        elif model.is_whole and (await comparison_of(subject)).is_whole:
+            is_mlx = declared.method == "mlx"  # mlx-lm goes by the tensors
+            effect = "Loaders other than mlx-lm may refuse it" if is_mlx else "The model fails when it is loaded or run"
+            yield finding(
+                "warning" if is_mlx else "error",
+                f"{said}, but no weight is stored so, as after merging an adapter or dequantizing. {effect}. Remove "
+                f"{declared.name} from config.json.",
             )
         return
     if model.is_whole:
