@@ -12,7 +12,8 @@ pytestmark = pytest.mark.usefixtures("render_once")
 
 # Types that come with their own code, that have no class of their own, and whose tower needs timm.
 NOT_IN_TRANSFORMERS = {"kimi_k2"}
-NOT_BUILT = NOT_IN_TRANSFORMERS | {"paddleocr_vl_text", "gemma3n"}
+NOT_BUILT = NOT_IN_TRANSFORMERS | {"paddleocr_vl_text", "step3p5", "muse_spark_text", "gemma3n"}
+WITH_TOWERS = {*WRAPPERS, "chameleon"}
 HEADS = ["Model", "ForSequenceClassification", "ForTokenClassification", "ForQuestionAnswering"]
 DESIGNS = [name for name in (*MODEL_TYPES, *WRAPPERS) if name not in NOT_BUILT]
 DESIGNS += [f"{name}:{head}" for name in ("llama", "bert", "roberta", "t5") for head in HEADS]
@@ -31,7 +32,7 @@ def test_what_transformers_saves_gets_no_warning_and_is_checked_but_for_a_tower(
             found = model.check()
         header = found.examined.header
         assert ([each for each in found if each.severity != "info"], header.shapes_skipped) == ([], False), path.name
-        assert header.state == "checked" or path.name.partition("-")[0] in WRAPPERS, (path.name, header.text)
+        assert header.state == "checked" or path.name.partition("-")[0] in WITH_TOWERS, (path.name, header.text)
     assert len(whole) == 2 * len(DESIGNS)
 
 

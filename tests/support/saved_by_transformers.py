@@ -42,6 +42,7 @@ SIZES = {
     "shared_expert_intermediate_size shared_intermediate_size moe_shared_expert_intermediate_size": 22,
     "moe_latent_size hidden_size_per_layer_input": 18,
     "decoder_sparse_step interleave_moe_layer_step attn_layer_period": 2,
+    "share_expert_dim moe_hidden_size router_hidden_size": 17,
     "q_lora_rank": 26,
     "kv_lora_rank": 19,
     "qk_nope_head_dim linear_key_head_dim": 7,
@@ -80,6 +81,8 @@ OWN = {
     "glm5_next_text": {"qk_rope_head_dim": 0},
     "lfm3": {"layer_types": ["conv", "full_attention", "conv", "sliding_attention"]},
     "mimo_v2_flash": _WINDOWS,
+    "step3p5": _WINDOWS | {"num_sliding_attention_heads": 8},
+    "chameleon": {"vocabulary_map": {"<image>": 3}, "vq_config": {"base_channels": 32, "channel_multiplier": [1]}},
     "minimax_m3_vl_text": {
         "mlp_layer_types": ["dense", "sparse"] * 2,
         "layer_types": ["full_attention", "minimax_m3_sparse"] * 2,
@@ -95,7 +98,8 @@ OWN = {
 TOWER = {"hidden_size": 16, "embed_dim": 16, "intermediate_size": 20, "num_hidden_layers": 1, "depth": 1}
 TOWER |= {"num_attention_heads": 2, "num_heads": 2, "out_hidden_size": 48, "deepstack_visual_indexes": []}
 TOWER |= {"layer_types": ["full_attention"]}
-TOWER_NAMES = ("vis", "vit.", "modal", "connector", "projector", "mlp_AR", "patch_merge")
+SOUND = {"patch_sizes": [4], "hidden_sizes": [8], "depths": [1], "num_hidden_layers": 1, "out_hidden_size": 48}
+TOWER_NAMES = ("vis", "vit.", "modal", "connector", "projector", "mlp_AR", "merge", "vqmodel", "audio")
 SWITCHES = """
     tie_word_embeddings attention_bias attention_out_bias mlp_bias use_bias bias qkv_bias use_qkv_bias lm_head_bias
     use_conv_bias mamba_conv_bias mamba_proj_bias projectors_bias conv_bias norm_bias decoder_bias classifier_bias
@@ -126,7 +130,8 @@ def tiny_fields(name, rng):
             field: size for field, size in TOWER.items() if field in usual["vision_config"]
         }
         tied = {"tie_word_embeddings": inner.get("tie_word_embeddings", False)}
-        return {"model_type": name, "text_config": inner, "vision_config": tower, "audio_config": None} | tied
+        audio = {"audio_config": SOUND if name == "muse_spark" else None}  # which cannot do without
+        return {"model_type": name, "text_config": inner, "vision_config": tower} | audio | tied
     fields = {field: size for names, size in SIZES.items() for field in names.split() if field in usual}
     if "kv_lora_rank" in usual:
         fields |= {"num_key_value_heads": 6}

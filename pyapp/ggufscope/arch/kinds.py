@@ -4,7 +4,7 @@ import re
 from itertools import islice
 from typing import Literal
 
-from ggufscope.arch.registry import architecture_name
+from ggufscope.arch.registry import architecture_name, config_of
 from ggufscope.formats.image_models import makes_images
 from ggufscope.model import Model
 
@@ -37,7 +37,7 @@ def kind_of(model: Model) -> Kind:
         return "adapter"
     if names and all(key.endswith((".in_sum2", ".counts")) for key in names):
         return "imatrix"
-    if "config._diffusers_version" in model.metadata or makes_images(name, names):
+    if "config._diffusers_version" in model.metadata or (makes_images(name, names) and not config_of(model)):
         return "diffusion"
     if not names and "tokenizer.ggml.tokens" in model.metadata and model.is_whole:
         return "vocabulary"

@@ -49,6 +49,7 @@ class ModelType:
     loads_wrapped: bool = False  # its class also takes the names that a wrapper has saved
     converts_without_mtp: bool = False  # llama.cpp's converter never counts its prediction layers
     never_tied: bool = False  # whatever tie_word_embeddings says
+    lists_prediction_layers: bool = False  # its per-layer lists may go on for them
     either_way: bool = False  # fused experts load transposed as well
 
 

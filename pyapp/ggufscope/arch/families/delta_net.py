@@ -96,7 +96,7 @@ QWEN35 = Architecture(
             layer=_VALUE_NORM,
             words=_DELTA_WORDS,
             biases=_DELTA_BIASES,
-            wrappers={"qwen3_5": False},
+            wrappers={"qwen3_5": False, "minicpmv4_6": False, "minicpmv4_7": False, "minicpm_ocr": True},
             loads_wrapped=True,
         )
     ],

@@ -290,6 +290,24 @@ MUSE_SPARK = Architecture(
     cache=Cache(window=Window(every=None)),
     gating="by key",
     recent=NEW,
+    model_types=[
+        ModelType(
+            "muse_spark_text",
+            usual(202048, 8192, 16384, 62, 128, 16, head_dim=64, attention_bias=False)
+            | {"num_local_experts": 256, "moe_intermediate_size": 4096, "moe_hidden_size": 4096},
+            names=[
+                n.PRE_FFN_NORM,
+                "attn_gate self_attn.gate_proj, ffn_latent_down mlp.pre_expert_proj",
+                "ffn_latent_up mlp.post_expert_proj",
+                "ffn_pre_exp_norm mlp.pre_expert_norm, ffn_post_exp_norm mlp.experts.post_expert_norm",
+                "attn_resid_alpha post_attention_residual_gate.gate.",
+                "ffn_resid_alpha post_feedforward_residual_gate.gate.",
+            ],
+            layer=m.without("attn_q_norm attn_k_norm attn_resid_beta ffn_resid_beta"),
+            words={"moe_n_embd": "moe_hidden_size"},
+            wrappers={"muse_spark": False},
+        )
+    ],
 )
 
 LLADA = Architecture(
@@ -364,6 +382,13 @@ CHAMELEON = Architecture(
     stack(p.OUTPUT, p.NORMS, p.NARROW, p.HEAD_NORMS, _HEAD_NORM_BIASES, p.DENSE),
     full_rope=True,
     untied_from=4096,
+    model_types=[
+        ModelType(
+            "chameleon",
+            usual(65536, 4096, 11008, 32, 32, 32, **m.UNBIASED),
+            layer=f"{p.HEAD_NORMS}, {_HEAD_NORM_BIASES.replace('?', '')}",
+        )
+    ],
 )
 COGVLM = Architecture(
     "cogvlm",

@@ -1,5 +1,7 @@
 """Mixtures of experts that have no dense relatives."""
 
+import re
+
 from ggufscope.arch import conversion
 from ggufscope.arch import keys as k
 from ggufscope.arch import parts as p
@@ -175,6 +177,21 @@ MIMO2 = Architecture(
         )
     ],
 )
+
+
+def _step_heads(w: ConfigWords) -> int:
+    sliding = w.stated("num_sliding_attention_heads") or w.stated("attention_other_setting.num_attention_heads")
+    return (w.item("layer_types") == "sliding_attention" and sliding) or w["num_attention_heads"]
+
+
+def _step_is_dense(w: ConfigWords) -> int:
+    if kind := w.item("mlp_layer_types"):
+        return bool(kind == "dense")
+    if (routed := w.config.field("moe_layers_enum")) is not None:  # a list, or a text with commas
+        return str(w.layer) not in re.findall("[0-9]+", str(routed))
+    return not w.stated("moe_layer_freq", w.layer >= 3)
+
+
 STEP35 = Architecture(
     "step35",
     stack(
@@ -191,7 +208,31 @@ STEP35 = Architecture(
     gating="by default",
     rewrites=[k.N_ROT],
     rope=Rope(5_000_000, base_swa=10_000),
-    model_types=[ModelType("step3p5"), ModelType("step3p7")],
+    model_types=[
+        ModelType(
+            "step3p5",
+            usual(128815, 4096, 11264, 45, 64, 8, head_dim=128, mlp_layer_types=None, **m.UNBIASED)
+            | {"n_routed_experts": 288, "moe_intermediate_size": 1280, "share_expert_dim": 1280},
+            names=[
+                "attn_gate self_attn.g_proj, ffn_gate_inp moe.gate|mlp.gate",
+                "ffn_gate_exps moe.gate_proj, ffn_up_exps moe.up_proj",
+                "ffn_down_exps moe.down_proj|mlp.experts.down_proj.",
+                "exp_probs_b.bias moe.router_bias|mlp.gate.e_score_correction_bias",
+                n.gated("share_expert|mlp.shared_experts", "_shexp"),
+            ],
+            layer=joined(
+                p.QK_NORMS, p.HEAD_GATE, either("router", joined(p.EXPERTS, p.ROUTER_BIAS, p.SHARED), p.DENSE)
+            ),
+            words={
+                "n_head": _step_heads,
+                "num_key_value_heads": m.overridden("num_key_value_heads", "num_attention_groups"),
+                "n_ff_shexp": m.overridden("share_expert_dim", "share_expert_dims"),
+                "leading_dense": _step_is_dense,
+            },
+            wrappers={"step3p7": False},
+            lists_prediction_layers=True,
+        )
+    ],
 )
 
 _LISTED = Cache(window=Window(every=None))
@@ -360,6 +401,26 @@ K2_HORIZON = Architecture(
     gating="by default",
     recent=NEW,
 )
+_ZAYA_NAMES = [
+    "res_scale_in.weight input_hidden_states_scale, res_scale_in.bias input_hidden_states_bias",
+    *(
+        n.under(
+            f"post_{own}_residual_scale",
+            f"{block}_resid_scale.weight residual_scale, {block}_resid_scale.bias residual_bias, "
+            f"{block}_res_scale_hs.weight hidden_states_scale, {block}_res_scale_hs.bias hidden_states_bias",
+        )
+        for block, own in (("attn", "attention"), ("ffn", "mlp"))
+    ),
+    n.under("self_attn.qkv_proj", "attn_q q_proj, attn_k k_proj, v_current v_proj_current, v_delayed v_proj_delayed"),
+    n.under("self_attn.qkv_proj", "ssm_conv1d conv_qk_depthwise, cca_conv_grp conv_qk_grouped"),
+    n.under(
+        "mlp.gate", "ffn_gate_inp down_proj, ffn_router_eda router_states_scale., exp_probs_b.bias balancing_biases"
+    ),
+    n.under(
+        "mlp.gate.router_mlp", "ffn_router_fc1 fc1, ffn_router_fc2 fc2, ffn_router_norm norm, ffn_router_out out_proj"
+    ),
+    "cca_temp self_attn.qk_norm.temp.",
+]
 ZAYA1 = Architecture(
     "zaya1",
     stack(
@@ -381,5 +442,21 @@ ZAYA1 = Architecture(
     constraints=[one_of(k.D_CONV, 2), one_of(k.N_HEAD_KV, 2), one_of(k.N_EXPERT_USED, 1)],
     recent=NEW,
     rope=Rope(5_000_000, partial=True),
-    model_types=[ModelType("zaya")],
+    model_types=[
+        ModelType(
+            "zaya",
+            usual(262272, 2048, None, 40, 8, 2, head_dim=128, tie_word_embeddings=True, attention_bias=False)
+            | {"num_experts": 16, "moe_intermediate_size": 2048, "router_hidden_size": 256, "lm_head_bias": False}
+            | {"cca_time0": 2, "cca_time1": 2},
+            names=_ZAYA_NAMES,
+            layer=joined(
+                m.without("attn_v"),
+                each("v_current v_delayed", "n_embd n_embd_v_gqa/2"),
+                each("attn_res_scale_hs.bias ffn_res_scale_hs.bias"),
+                "cca_conv_grp cca_time1 n_embd_head_k n_embd_q+n_embd_k_gqa",
+            ),
+            words={"d_conv": "cca_time0", "n_router": "router_hidden_size"},
+            biases={"attention_bias": f"{m.ATTENTION} v_current v_delayed", "lm_head_bias": "output"},
+        )
+    ],
 )

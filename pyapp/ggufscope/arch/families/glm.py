@@ -1,5 +1,7 @@
 """GLM."""
 
+from dataclasses import replace
+
 from ggufscope.arch import constraints
 from ggufscope.arch import keys as k
 from ggufscope.arch import parts as p
@@ -53,6 +55,23 @@ GLM4 = Architecture(
 )
 _FFN = p.after_dense(p.EXPERTS, p.ROUTER_BIAS, when("n_expert_shared", p.COUNTED_SHARED))
 _GLM4_MOE_FIELDS = usual(151552, 4096, 10944, 46, 96, 8) | m.shared_experts(128, 1408, 1, 1)
+_SARVAM = ModelType(
+    "sarvam_moe",
+    usual(262144, 4096, 8192, 19, 64, 4, head_dim=64, attention_bias=False, use_qk_norm=True)
+    | m.shared_experts(128, 1024, 1, 1),
+    names=[
+        "token_embd word_embeddings|embed_tokens, attn_qkv attention.query_key_value",
+        "attn_output attention.dense|self_attn.o_proj, attn_q_norm attention.query_layernorm|self_attn.q_norm",
+        "attn_k_norm attention.key_layernorm|self_attn.k_norm",
+        n.under("mlp.gate", "exp_probs_b.bias expert_bias|e_score_correction_bias"),
+    ],
+    layer=when("use_qk_norm", p.QK_NORMS),
+    words={"attention_bias": m.overridden("attention_bias", "use_qkv_bias")},
+    biases={"attention_bias": m.QKV},
+    class_prefix="Glm4Moe",
+)
+_PARAM2_FIELDS = usual(128000, 2048, 9216, 21, 32, 8, head_dim=64, tie_word_embeddings=True)
+_PARAM2_FIELDS |= m.shared_experts(64, 2048, 2)
 GLM4MOE = Architecture(
     "glm4moe",
     stack(p.OUTPUT, p.ATTENTION_NORMS, p.ATTENTION, optional(p.QK_NORMS), _FFN, p.NEXTN),
@@ -80,6 +99,8 @@ GLM4MOE = Architecture(
             usual(196608, 4096, None, 48, 64, 8, head_dim=128, attention_bias=False) | m.shared_experts(128, 1280, 1),
             biases={"attention_bias": m.QKV},
         ),
+        replace(_SARVAM, name="param2moe", defaults={**_SARVAM.defaults, **_PARAM2_FIELDS}),
+        _SARVAM,
     ],
 )
 

@@ -32,6 +32,18 @@ LLAMA = Architecture(
         ModelType("mistral", _MISTRAL, wrappers={"mistral3": True}),
         ModelType("ministral", _MISTRAL),
         ModelType("mixtral", _MISTRAL | {"num_local_experts": 8}, names=[n.SPARSE_BLOCK], layer=p.WIDE_EXPERTS),
+        ModelType(
+            "internlm3",
+            usual(128512, 4096, 10240, 48, 32, 2, **m.UNBIASED),
+            words={
+                "attention_bias": m.overridden("attention_bias", "qkv_bias"),
+                "mlp_bias": m.overridden("mlp_bias", "bias"),
+            },
+            class_prefix="Llama",
+        ),
+        ModelType(
+            "iquestcoder", usual(76800, 5120, 27648, 80, 40, 8, head_dim=128, **m.UNBIASED), class_prefix="Llama"
+        ),
     ],
 )
 LLAMA_EMBED = Architecture("llama-embed", p.LLAMA, full_rope=True, conversion=[PERMUTE_QK], rope=_ROPE)

@@ -58,7 +58,8 @@ def lists_have_an_item_for_each_layer(subject: Subject) -> Iterator[Finding]:
         if not is_list or not items or (source and source.rpartition(".")[0] != key.rpartition(".")[0]):
             continue
         # Code that we have not read may list the layers that predict further tokens.
-        further = hparams.number(k.N_NEXTN) if has_own_code(model) or not config else 0
+        may_go_on = has_own_code(model) or not config or config.type.lists_prediction_layers
+        further = hparams.number(k.N_NEXTN) if may_go_on else 0
         if len(items) in (stated, stated + further):
             continue
         said = f"{name} in config.json has {plural(len(items), 'item')} for {plural(stated, 'layer')}"
