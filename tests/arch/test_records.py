@@ -84,14 +84,15 @@ def told_apart(name, metadata):
     if metadata["tokenizer.ggml.model"] != (STR, "test"):
         return {}
     width, inner = (metadata[f"{name}.{key}"][1] for key in (k.N_EMBD, k.D_INNER))
-    changed = {} if inner else {k.N_EMBD: width + 64}
-    if name not in ("deepseek2", "dots1", "minicpm3", "mistral4", "zaya1"):
+    is_narrow = "attn_output n_embd n_embd" in str(ARCHITECTURES[name].tensors)  # its heads are as wide as the model
+    changed = {} if inner else {k.N_EMBD: 2 * width if is_narrow else width + 64}
+    if name not in ("deepseek2", "dots1", "minicpm3", "mistral4", "zaya1") and not (inner and is_narrow):
         changed |= scaled(k.N_HEAD, lambda heads: 2 * heads)
     for step, key in enumerate((k.N_FF, k.N_FF_EXP, k.N_FF_SHEXP, k.N_LORA_Q, k.MOE_LATENT, *k.INDEXER[:2]), 1):
         changed |= scaled(key, lambda size, step=step: size + 8 * step)
     return (
         changed
-        | scaled(k.N_EXPERT, lambda count: count + 6)
+        | scaled(k.N_EXPERT, lambda count: count * 4)
         | scaled(k.N_EXPERT_SHARED, lambda _: 1 if name == "kolibri1" else 3)
     )
 

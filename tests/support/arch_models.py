@@ -78,7 +78,7 @@ def refitted(path, metadata, chosen=(), *, optional=True):
         raw.write(path, metadata, tensors)
         hparams = hparams_of(model := model_of(path))
         tensors = [
-            zeros(each.name, ne, _TYPE_IDS["I32" if "tid2eid" in each.name else "F32"])
+            zeros(each.name, ne, _TYPE_IDS["I32" if "tid2eid" in each.name or each.name == "d2t" else "F32"])
             for each in expected_tensors(hparams, asyncio.run(layout_of(model)))
             if all(ne := _sizes(each, hparams)) and (each.required or optional or each.name in model.tensors)
         ]
@@ -92,6 +92,7 @@ def _sizes(expected, hparams):
 
 
 def loader_complaint(path):
-    """What llama.cpp says if it cannot load the model. Whether it can then compute with it is another matter."""
-    said = sparse_models.fit(path, 64, "-v").stderr
-    return None if "llama_context:" in said or "llama_init_from_model:" in said else said[-700:]
+    """What llama.cpp says if it cannot load the model or build its graph. A draft gets no context by itself."""
+    done = sparse_models.fit(path, 64)
+    said = done.stderr.partition("\n")[2]
+    return said[-700:] or str(done.returncode) if done.returncode and "create llama_context" not in said else None
