@@ -9,6 +9,7 @@ import gguf
 import pytest
 
 from ggufscope.arch.layers import layout_of
+from ggufscope.arch.tensor_names import split_layer
 from ggufscope.browser.graph import describe
 from ggufscope.graph.layer import layer_flow
 from ggufscope.graph.layer_groups import MOST_LAYER_GROUPS
@@ -124,6 +125,8 @@ LATENT = {"attn_q_a": (24, H), "attn_q_a_norm": (24,), "attn_q_b": (96, 24), "at
 LATENT |= {"attn_kv_a_norm": (32,), "attn_kv_b": (128, 32), "attn_output": (H, H)}
 DELTA = {"attn_qkv": (192, H), "attn_gate": (H, H), "ssm_conv1d": (192, 4), "ssm_beta": (4, H), "ssm_out": (H, H)}
 FUSED_DELTA = {"attn_qkv_gate": (256, H), "ssm_conv1d": (192, 4), "ssm_beta_alpha": (8, H), "ssm_out": (H, H)}
+ONE_HEAD = {"attn_q_a": (24, H), "attn_q_b": (96, 24), "attn_kv": (24, H)}
+ONE_HEAD |= {"attn_output_a": (32, 48), "attn_output_b": (H, 32)}
 RWKV = {f"time_mix_{part}": (H, H) for part in ("key", "value", "receptance", "gate", "output")}
 RWKV |= {"channel_mix_key": (96, H), "channel_mix_value": (H, 96)} | norms("time_mix_ln", "attn_norm", "attn_norm_2")
 SHORT = {"shortconv.in_proj": (192, H), "shortconv.conv": (H, 3), "shortconv.out_proj": (H, H)}
@@ -169,6 +172,11 @@ LAYERS = {
         "attn_norm > attn_qkv_gate > ssm_conv1d > Linear attention > ssm_norm > × > ssm_out > + > post_attention_norm",
         "attn_norm > ssm_beta_alpha > Linear attention",
         "attn_qkv_gate > ×",
+    ),
+    "deepseek4": (
+        norms("attn_norm", "ffn_norm") | ONE_HEAD | EXPERTS,
+        "attn_norm > attn_q_a > attn_q_b > Attention > attn_output_a > attn_output_b > + > ffn_norm",
+        "attn_norm > attn_kv > Attention",
     ),
     "rwkv6": (
         RWKV,
@@ -320,3 +328,9 @@ def test_thousands_of_unlike_tensors_are_summarised(pattern):
     page = Drawn(model_of({pattern.format(n): (1,) for n in range(3000)})).page
     diagrams = [page.top, *(layer_group.diagram for layer_group in page.opened)]
     assert sum(1 + len(node.rows) for diagram in diagrams for node in diagram.nodes) < 150
+
+
+def test_each_of_llama_cpps_own_models_is_drawn_with_its_attention_in_place(arch_models):
+    for path in sorted(arch_models.glob("*.gguf")):
+        unplaced = Drawn(inner.model_of(path)).unplaced
+        assert [key for key in unplaced if split_layer(key)[1] in ("attn_q.weight", "attn_q_b.weight")] == [], path.name

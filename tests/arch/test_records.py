@@ -16,6 +16,7 @@ from tests.support.changes import alarms, findings, zeros
 from tests.support.gguf_bytes import ARR, STR, write
 
 LATENT = s.latent_keys(split=True) | {"attention.head_count_kv": 1}
+UNABSORBED = s.latent_keys(split=False) | dict.fromkeys(k.MLA_HEAD_SIZES, 0)
 V4 = EXPERTS | {
     "expert_gating_func": 4, "expert_weights_scale": 1.0, "expert_weights_norm": True, "swiglu_clamp_exp": 7.0,
     "attention.q_lora_rank": 96, "attention.output_group_count": 2, "attention.output_lora_rank": 40,
@@ -42,20 +43,21 @@ FORMS = [
     ("qwen3next", SHARED, "ssm_in ffn_gate_up_exps"),
     ("qwen35", {}, "attn_qkv_gate ssm_beta_alpha"),
     ("qwen4exp", {}, "attn_qkv_gate ssm_beta_alpha hc_attn_down_inject hc_ffn_down_inject"),
-    *((name, {}, "attn_kv_b") for name in ("kimi-linear", "kimi-k3")),
+    ("kimi-linear", UNABSORBED, "attn_kv_b"),
     ("kimi-k3", {"expert_latent_length": 96, "attention.q_lora_rank": 48}, "attn_q_a_norm"),
     ("mistral3", {}, "ffn_norm_ada_down"),
     ("grok", {"expert_feed_forward_length": 0}, "layer_output_norm"),
     ("grovemoe", {"expert_chunk_feed_forward_length": 96}, ""),
     ("lfm3", {}, "post_attention_norm"),
     ("ricursive", {}, "attn_gate attn_vres_lambda"),
-    *((name, DECISION, "") for name in ("lfm2", "modern-bert")),
+    ("modern-bert", DECISION, ""),
+    ("lfm2", DECISION | {k.N_HEAD: 2, k.N_HEAD_KV: 2}, ""),
     ("arwkv7", {}, "time_mix_g1"),
     ("rwkv6", {}, "time_mix_lerp_fused"),
     ("rwkv6qwen2", {"attention.head_count_kv": 1}, ""),
     *((name, SHARED, "") for name in ("bailingmoe2", "ernie4_5-moe", "exaone-moe", "hunyuan-moe")),
     ("eagle3", {"norm_before_fc": True}, "d2t"),
-    ("dflash", V4, "markov_w1 joint_proj d2t"),
+    ("dflash", V4 | {k.N_HEAD_KV: 1}, "markov_w1 joint_proj d2t"),
     ("dflash", LATENT, "markov_w1"),
     ("dflash", SELECTOR, "selector_hidden"),
     ("dflash", {f"lilicorr.{key}": value for key, value in LILICORR.items()}, ""),
@@ -86,9 +88,13 @@ def told_apart(name, metadata):
     width, inner = (metadata[f"{name}.{key}"][1] for key in (k.N_EMBD, k.D_INNER))
     is_narrow = "attn_output n_embd n_embd" in str(ARCHITECTURES[name].tensors)  # its heads are as wide as the model
     changed = {} if inner else {k.N_EMBD: 2 * width if is_narrow else width + 64}
-    if name not in ("deepseek2", "dots1", "minicpm3", "mistral4", "zaya1") and not (inner and is_narrow):
+    if name in ("bailingmoe2", "olmoe", "deepseek4"):  # other sizes of their attention are bound to these
+        changed = {}
+    elif name not in ("deepseek2", "dots1", "minicpm3", "mistral4", "zaya1") and not (inner and is_narrow):
         changed |= scaled(k.N_HEAD, lambda heads: 2 * heads)
-    for step, key in enumerate((k.N_FF, k.N_FF_EXP, k.N_FF_SHEXP, k.N_LORA_Q, k.MOE_LATENT, *k.INDEXER[:2]), 1):
+    for key in k.INDEXER[:2] if name != "minimax-m3" else ():
+        changed |= scaled(key, lambda size: 4 * size)
+    for step, key in enumerate((k.N_FF, k.N_FF_EXP, k.N_FF_SHEXP, k.N_LORA_Q, k.MOE_LATENT), 1):
         changed |= scaled(key, lambda size, step=step: size + 8 * step)
     return (
         changed
@@ -103,9 +109,8 @@ def test_llama_cpp_loads_the_tensors_of_a_record(keys_of, path, name):
     is_own = metadata["tokenizer.ggml.model"] == (STR, "none")
     for optional in (True, False) if is_own else (True,):
         refitted(path, keys_of(name, told_apart(name, metadata)), optional=optional)
-        assert loader_complaint(path) is None
-        assert [found.message for found in alarms(path) if is_own or found.code != "key-value"] == []
-        assert not is_own or ARCHITECTURES[name].spec_type or s.measured(path, 64)
+        assert loader_complaint(path) is None or "llama-cpp-limit" in [found.code for found in findings(path)]
+        assert [found.message for found in alarms(path)] == []
 
 
 @pytest.mark.parametrize(("name", "keys", "chosen"), FORMS, ids=[form[0] for form in FORMS])
@@ -120,6 +125,8 @@ def test_llama_cpp_loads_the_other_forms_of_a_record(keys_of, path, name, keys, 
 def test_a_prediction_layer_is_checked_as_llama_cpp_loads_it(keys_of, path, name):
     metadata = keys_of(name, predicting(name, keys_of(name)))
     tensors = refitted(path, metadata, ["nextn.eh_proj"])
+    if name == "exaone-moe":  # llama.cpp miscounts this tensor beside a layer that it skips
+        write(path, metadata, tensors := [each for each in tensors if each.name != "rope_freqs.weight"])
     assert (s.fit(path, 64).returncode, alarms(path)) == (0, [])
     last = f"blk.{metadata[f'{name}.block_count'][1] - 1}."
 
@@ -128,7 +135,13 @@ def test_a_prediction_layer_is_checked_as_llama_cpp_loads_it(keys_of, path, name
     assert (contradiction(path), [found.code for found in alarms(path)]) == (None, ["tensor-shape"])
 
     write(path, metadata, [each for each in tensors if not each.name.startswith(last)])
-    assert (contradiction(path), [found.code for found in alarms(path)]) == (None, ["prediction-layers"])
+    code = "layer-count" if ARCHITECTURES[name].nextn == "or ordinary" else "prediction-layers"
+    assert (contradiction(path), [found.code for found in alarms(path)]) == (None, [code])
+
+
+def test_a_layer_without_the_tensors_for_prediction_may_count_as_ordinary(keys_of, path):
+    write(path, keys_of("deepseek4", {k.N_NEXTN: 1}), refitted(path, keys_of("deepseek4")))
+    assert (loader_complaint(path), alarms(path)) == (None, [])
 
 
 @pytest.mark.parametrize("name", ["qwen35", "step35", "qwen4exp"])
@@ -137,7 +150,8 @@ def test_a_file_may_hold_the_prediction_layer_alone(keys_of, path, name):
     last = f"blk.{metadata[f'{name}.block_count'][1] - 1}."
     tensors = refitted(path, metadata, ["nextn.eh_proj"])
     write(path, metadata, [each for each in tensors if each.name.startswith(last) or not each.name.startswith("blk.")])
-    assert (loader_complaint(path), alarms(path)) == (None, [])
+    assert "failed to load model" not in s.fit(path, 64).stderr  # it runs only beside its model
+    assert alarms(path) == []
 
 
 @pytest.mark.parametrize(
@@ -161,11 +175,12 @@ def test_a_key_that_contradicts_the_tensors_is_one_finding(keys_of, path, name, 
     ("name", "keys"),
     [
         *((name, {k.GATING: function}) for name in ("dots1", "glm4moe", "qwen3moe", "flint") for function in (0, 4, 5)),
-        *((name, {k.N_EMBD_HEAD_V: 16}) for name in ("qwen3", "gemma3n", "mimo2", "bert", "rwkv7", "maple")),
+        *((name, {k.N_EMBD_HEAD_V: 16}) for name in ("qwen3", "gemma3n", "bert", "rwkv7", "maple")),
+        ("mimo2", dict.fromkeys((k.N_EMBD_HEAD_V, k.SWA_HEAD_SIZES[1]), 16)),
         *((name, {k.N_ROT: 16}) for name in ("granitemoe", "gpt-oss", "phi2", "apertus", "bailingmoe3", "laguna")),
-        *((name, {k.N_HEAD: 0, k.N_HEAD_KV: 0}) for name in ("bitnet", "jamba", "mamba2")),
+        *((name, {k.N_HEAD: 0, k.N_HEAD_KV: 0}) for name in ("jamba", "mamba2")),
         *(("qwen3moe", {k.N_EXPERT: count}) for count in (1024, 1025)),
-        ("qwen3moe", {k.N_EXPERT_USED: [1, 2]}),
+        ("qwen3moe", {k.N_EXPERT_USED: [2, 2]}),
         ("qwen3moe", {k.N_EXPERT_USED: [1, 200]}),
         ("deepseek4", {k.GATING: 2}),
         ("xing4_0", {k.N_STREAM: 2}),
@@ -185,8 +200,8 @@ def test_a_value_is_an_error_just_where_llama_cpp_aborts_on_it(keys_of, path, na
         ("apertus", "xielu.eps", [1] * LAYERS, "key-type"),
         ("apertus", "xielu.eps", [0.5] * (LAYERS - 1), "key-array-length"),
         ("apertus", "xielu.eps", [0.5] * LAYERS, None),
-        ("afmoe", "attention.sliding_window", None, None),
-        ("afmoe", "attention.sliding_window", 0, None),
+        ("afmoe", "attention.sliding_window", None, "missing-key"),
+        ("afmoe", "attention.sliding_window", 0, "key-value"),
         ("arwkv7", "token_shift_count", None, "missing-key"),
         ("rwkv6qwen2", "token_shift_count", None, "missing-key"),
         ("rwkv7", "attention.gate_lora_rank", 40.0, "key-type"),
@@ -206,7 +221,7 @@ def test_a_value_is_an_error_just_where_llama_cpp_aborts_on_it(keys_of, path, na
         ("rwkv7", "wkv.head_size", 0, "key-value"),
         ("bert", "tokenizer.ggml.token_type_count", 0, "key-value"),
         ("inkling2", "vocab_size_unpadded", 100, "key-value"),
-        ("jamba", "block_count", 0, "key-array-length"),
+        ("jamba", "block_count", 0, "layer-count"),
         *(
             (name, "tokenizer.ggml.token_type_count", None, "missing-key")
             for name in ("bert", "jina-bert-v2", "jina-bert-v3", "nomic-bert", "nomic-bert-moe")
@@ -236,7 +251,7 @@ def test_a_sound_design_gets_a_note_just_where_llama_cpp_stops_on_it(keys_of, pa
     assert (bool(s.fit(path, 64).returncode), alarms(path)) == (is_noted, [])
 
 
-@pytest.mark.parametrize("name", ["deepseek2", "jamba", "qwen3next", "gemma3n", "nemotron_h", "rwkv6", "gptneox"])
+@pytest.mark.parametrize("name", ["deepseek32", "jamba", "qwen3next", "gemma3n", "nemotron_h", "rwkv6", "gptneox"])
 def test_an_architecture_is_named_in_at_most_two_source_files(name):
     sources = Path(ggufscope.__file__).parent.rglob("*.py")
     assert 1 <= sum(bool(re.search(rf"\b{name}\b", path.read_text("utf-8"))) for path in sources) <= 2

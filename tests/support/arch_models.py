@@ -11,7 +11,7 @@ from tests.support.changes import findings, zeros
 from tests.support.inner import model_of
 
 _TYPES = "uint8 int8 uint16 int16 uint32 int32 float32 bool string array uint64 int64 float64".split()  # noqa: SIM905
-_TYPE_IDS = {"F32": 0, "F16": 1, "I32": 26}
+_TYPE_IDS = {"F32": 0, "F16": 1, "I32": 26, "I64": 27}
 _FREE_SIZE = 32  # where a record takes any
 _FURTHER_LAYERS = 3  # that a record may number on from block_count
 
@@ -78,7 +78,7 @@ def refitted(path, metadata, chosen=(), *, optional=True):
         raw.write(path, metadata, tensors)
         hparams = hparams_of(model := model_of(path))
         tensors = [
-            zeros(each.name, ne, _TYPE_IDS["I32" if "tid2eid" in each.name or each.name == "d2t" else "F32"])
+            zeros(each.name, ne, _TYPE_IDS["I32" if "tid2eid" in each.name else "I64" if each.name == "d2t" else "F32"])
             for each in expected_tensors(hparams, asyncio.run(layout_of(model)))
             if all(ne := _sizes(each, hparams)) and (each.required or optional or each.name in model.tensors)
         ]
@@ -92,7 +92,9 @@ def _sizes(expected, hparams):
 
 
 def loader_complaint(path):
-    """What llama.cpp says if it cannot load the model or build its graph. A draft gets no context by itself."""
+    """What llama.cpp says if it cannot load the model or build its graph. A draft has no graph by itself."""
     done = sparse_models.fit(path, 64)
     said = done.stderr.partition("\n")[2]
-    return said[-700:] or str(done.returncode) if done.returncode and "create llama_context" not in said else None
+    is_draft = hparams_of(model_of(path)).record.spec_type
+    has_failed = "failed to load model" in said if is_draft else done.returncode
+    return f"{done.returncode}: {said[-700:]}" if has_failed else None

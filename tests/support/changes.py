@@ -12,7 +12,7 @@ from tests.support import sparse_models as s
 from tests.support.gguf_bytes import ARR, BOOL, F32, F64, I32, STR, U8, U32, U64, Tensor
 
 _W, _SIZES = 64, (2, 64, 96, 4, 2, tiny_models.VOCAB)
-_ITEM_BYTES = {0: 4, 1: 2, 26: 4, 30: 2}  # F32, F16, I32, BF16
+_ITEM_BYTES = {0: 4, 1: 2, 26: 4, 27: 8, 30: 2}  # F32, F16, I32, I64, BF16
 
 
 def findings(path, base=None):

@@ -21,6 +21,11 @@ class Violation:
 Constraint = Callable[[HParams], Iterator[Violation]]
 
 
+def _number(hparams: HParams, key: str, layer: int = 0) -> int:
+    """Unless it is stated, there are as many KV heads as heads."""
+    return hparams.number(key, layer, hparams.number(k.N_HEAD, layer) if key == k.N_HEAD_KV else 0)
+
+
 def positive(key: str) -> Constraint:
     return lambda hparams: iter([Violation(key, "but must be 1 or more")] * (hparams.get(key) == 0))
 
@@ -39,7 +44,7 @@ def equal(key: str, *factors: str) -> Constraint:
 
 def one_of(key: str, *values: int) -> Constraint:
     def check(hparams: HParams) -> Iterator[Violation]:
-        if any(hparams.number(key, layer) not in values for layer in range(min(hparams.n_layer, MOST_LAYERS))):
+        if any(_number(hparams, key, layer) not in values for layer in range(min(hparams.n_layer, MOST_LAYERS))):
             yield Violation(key, f"but must be {listed(list(map(str, values)), 'or')}")
 
     return check
@@ -60,7 +65,7 @@ def latent(hparams: HParams, *, counts_heads: bool = True) -> Iterator[Violation
     if hparams.number(k.MLA_HEAD_SIZES[0]) and (rotated := hparams.number(k.N_ROT)):
         wanted = {k.N_HEAD_KV: 1} if counts_heads else {}
         for key, right in (wanted | {k.N_EMBD_HEAD_K: hparams.number(k.N_LORA_KV) + rotated}).items():
-            if hparams.number(key) != right:
+            if _number(hparams, key) != right:
                 yield Violation(key, f"but must be {right} for latent attention", right)
 
 

@@ -153,7 +153,13 @@ class HParams:
     @property
     def n_main_layer(self) -> int:
         """Without those that predict further tokens, which a converter may keep, leave out or keep alone."""
-        return self.n_layer - (self.number(k.N_NEXTN) if self.model.format == "gguf" else 0)
+        main = self.n_layer - (self.number(k.N_NEXTN) if self.model.format == "gguf" else 0)
+        may_be_ordinary = self.architecture and self.architecture.nextn == "or ordinary"
+        return self.n_layer if may_be_ordinary and not self.predicts_from(main) else main
+
+    def predicts_from(self, layer: int) -> bool:
+        """llama.cpp tells by one tensor."""
+        return f"blk.{layer}.nextn.eh_proj.weight" in self.model.tensors
 
     @property
     def n_embd_head(self) -> int:

@@ -123,6 +123,7 @@ SPLIT_ATTENTION = (
 )
 GATE, HEAD_GATE, SINKS = "attn_gate n_embd n_embd_q", "attn_gate n_embd n_head", "attn_sinks n_head"
 FUSED_ATTENTION = "attn_qkv n_embd n_embd_qkv, attn_output n_embd_q n_embd"
+NARROW_FUSED = "attn_qkv n_embd n_embd_qkv, attn_output n_embd n_embd"
 LATENT = "attn_kv_a_norm n_lora_kv, attn_kv_a_mqa n_embd n_lora_kv+n_rot, attn_output n_head*n_embd_head_v_mla n_embd"
 LOW_RANK_QUERY = "attn_q_a_norm n_lora_q, attn_q_a n_embd n_lora_q, attn_q_b n_lora_q n_head*n_embd_head_k_mla"
 LATENT_QUERY = "attn_q n_embd n_head*n_embd_head_k_mla"

@@ -44,7 +44,8 @@ class Architecture:
     spec_type: str | None = None  # llama.cpp's --spec-type, if it only drafts tokens for another model
     cache: Cache | None = field(default_factory=Cache)  # None if the estimate has to guess
     # The last nextn_predict_layers, which a plain run checks and then skips. None if there is no place for them.
-    nextn: Literal["optional", "required"] | None = None
+    # "or ordinary": without their first tensor they count as ordinary layers.
+    nextn: Literal["optional", "required", "or ordinary"] | None = None
     output_norm: str = "output_norm"
 
     # What llama.cpp accepts

@@ -62,7 +62,7 @@ _TOWERS: dict[Tower, re.Pattern[str]] = {
 }
 # What a module holds: its weight and bias, and what quantizers, adapters and importance matrices keep for it.
 _PARAMETER = re.compile(
-    r"(\.linear|\.base_layer)?(\.(weight|bias|gamma|beta|scale|scales|qweight|qzeros|g_idx|biases|(in|out)put_(min|max)"
+    r"(\.linear|\.base_layer)?(\.(weight|bias|gamma|beta|([kv]_)?scale|scales|qweight|qzeros|g_idx|biases|(in|out)put_(min|max)"
     r"|weight_[a-z_0-9]+|input_(global_)?(scale|zero_point)|lora_[AaBb](\.default)?|in_sum2|counts))+$"
     r"|(?<=_proj)_(blocks|scales|bias)$"
 )
@@ -86,7 +86,7 @@ _SAME = {
 }
 # What the tables lack, or list under two GGUF names.
 _IN_LAYERS = {
-    **{name: name for name in ("attn_qkv_gate", "ssm_beta_alpha")},
+    **{name: name for name in ("attn_qkv_gate", "ssm_beta_alpha", "attn_kv", "attn_output_a", "attn_output_b")},
     "attn": "attn_mask",
     "attn.masked_bias": "attn_mask",
     "self_attn_layer_norm": "attn_norm",
@@ -260,6 +260,8 @@ def _tables() -> dict[tuple[bool, bool], dict[str, str]]:
 def _by_ending(module: str) -> str | None:
     ending = module.rpartition(".")[2]
     gguf_name = next((name for name, endings in _BY_ENDING.items() if ending in endings.split("|")), None)
+    if "indexer" in module:  # its Q and K are not the attention's
+        return None
     if gguf_name and gguf_name.startswith("attn"):
         return f"cross_{gguf_name}" if re.search("cross|attn2", module) else gguf_name
     if gguf_name and "expert" in module:

@@ -44,7 +44,7 @@ def usable_hparams(model: Model) -> HParams | None:
     for key in filter(hparams.has, (k.N_LAYER, *_SHAPING_KEYS)):
         value, form = hparams.get(key), k.KEYS[key].form
         is_per_layer = isinstance(value, list) and (
-            form == "pattern" or (form == "per layer" and len(value) == hparams.n_layer)
+            form == "pattern" or (form == "per layer" and hparams.n_layer in (0, len(value)))
         )
         if any(as_count(item) is None for item in (value if is_per_layer else [value])):
             return None
@@ -68,9 +68,8 @@ def prediction_layers(hparams: HParams) -> range:
 
 
 def goes_without_prediction(hparams: HParams) -> bool:
-    """llama.cpp looks for one tensor, and without it asks for none of those layers."""
-    probe = f"blk.{hparams.n_main_layer}.nextn.eh_proj.weight"
-    return hparams.record.nextn == "optional" and probe not in hparams.model.tensors
+    """llama.cpp then asks for none of those layers."""
+    return hparams.record.nextn == "optional" and not hparams.predicts_from(hparams.n_main_layer)
 
 
 def _expected_in(hparams: HParams, layer: int | None) -> Iterator[Expected]:

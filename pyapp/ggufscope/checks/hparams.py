@@ -169,7 +169,7 @@ def _array_lengths(hparams: HParams) -> Iterator[tuple[str, int, int]]:
 @rules.rule("key-array-length")
 def arrays_have_an_item_for_each_layer(subject: Subject) -> Iterator[Finding]:
     hparams = known_hparams(subject.model)
-    if not hparams or as_count(hparams.get(k.N_LAYER)) is None:
+    if not hparams or not hparams.n_layer:  # which has its own finding
         return
     for key, length, wanted in _array_lengths(hparams):
         if length != wanted:

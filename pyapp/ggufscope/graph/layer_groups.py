@@ -19,6 +19,7 @@ _MIXERS = {
     "shortconv.conv": "convolution",
     "attn_kv_a_mqa": "latent attention",
     "attn_qkv": "attention",
+    "attn_kv": "attention",
     "attn_k": "attention",
     "attn_v": "attention",
     "attn_q": "attention without K, V",

@@ -31,6 +31,8 @@ def _heads_note(heads: Heads, query: Node | None, key: Node | None) -> str:
 def attention(flow: Flow, x: Node, heads: Heads) -> Node | None:
     if flow.pool.has("attn_kv_a_mqa"):
         return _latent_attention(flow, x)
+    if flow.pool.has("attn_kv"):
+        return _one_head_attention(flow, x)
     if not flow.pool.has("attn_q", "attn_qkv"):
         return None
     value: Node | None
@@ -61,6 +63,13 @@ def _latent_attention(flow: Flow, x: Node) -> Node:
     if latent is not compressed:
         flow.link(compressed, core, "side")  # the rotary part of K
     return flow.chain(flow.combine("×", flow.chain(core, "attn_v_b"), flow.step("attn_gate", x)), "attn_output")
+
+
+def _one_head_attention(flow: Flow, x: Node) -> Node:
+    """As in DeepSeek V4, where one head holds both keys and values."""
+    inputs = flow.chain(x, "attn_q_a", "attn_q_a_norm", "attn_q_b"), flow.chain(x, "attn_kv", "attn_kv_a_norm")
+    core = flow.holder("Attention", "attention", flow.pool.take(*_IN_ATTENTION), *inputs)
+    return flow.chain(core, "attn_output_a", "attn_output_b")
 
 
 def cross_attention(flow: Flow, x: Node) -> Node:
@@ -123,7 +132,7 @@ _RECURRENT = [
     (("time_mix_key",), _rwkv),
     (("shortconv.in_proj",), _short_convolution),
 ]
-GGUF_NAMES = ("attn_q", "attn_qkv", "attn_kv_a_mqa", *(sign for signs, _ in _RECURRENT for sign in signs))
+GGUF_NAMES = ("attn_q", "attn_qkv", "attn_kv", "attn_kv_a_mqa", *(sign for signs, _ in _RECURRENT for sign in signs))
 
 
 def mixers(flow: Flow, x: Node, heads: Heads) -> list[Node]:

@@ -24,7 +24,7 @@ BAILINGMOE2 = Architecture(
     stack(
         p.UNTIED,
         p.NORMS,
-        p.FUSED_ATTENTION,
+        "attn_qkv n_embd n_embd+n_embd_k_gqa+n_embd_v_gqa, attn_output n_embd_q n_embd",
         p.QK_NORMS,
         p.after_dense(p.EXPERTS, p.ANY_ROUTER_BIAS, _SIZED_SHARED),
         p.NEXTN,

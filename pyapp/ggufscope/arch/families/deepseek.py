@@ -9,7 +9,7 @@ from ggufscope.arch.caches import Cache, Indexer, Window
 from ggufscope.arch.checkpoint import model_type as m
 from ggufscope.arch.checkpoint import names as n
 from ggufscope.arch.checkpoint.model_type import ModelType, usual
-from ggufscope.arch.constraints import each_layer, equal, one_of
+from ggufscope.arch.constraints import each_layer, equal, limitation, one_of
 from ggufscope.arch.conversion import PERMUTE_QK
 from ggufscope.arch.hparams import HParams
 from ggufscope.arch.parts import each, either, joined, optional, stack, when
@@ -166,6 +166,7 @@ PLM = Architecture(
     keys=[k.N_LORA_KV, k.RMS_EPSILON],
     uneven_heads=True,
     constraints=[_ALL_HEADS],
+    limitation=lambda _: limitation("a plm model with flash attention", "Run it with -fa off."),
 )
 
 
@@ -238,7 +239,7 @@ DEEPSEEK4 = Architecture(
     ),
     keys=[*V4_KEYS, *k.INDEXER, k.COMPRESS_RATIOS, "attention.compress_rope_freq_base", "hash_layer_count"],
     cache=Cache(window=Window(every=0, forced_layers=True), compressed="own", from_config=False),
-    nextn="optional",
+    nextn="or ordinary",
     constraints=[one_of(k.GATING, 4), one_of(k.COMPRESS_RATIOS, 0, 4, 128), each_layer(k.COMPRESS_RATIOS)],
     recent=NEW,
     rope=Rope(context=2**16),

@@ -14,6 +14,7 @@ from ggufscope.arch.constraints import each_layer, equal, one_of, positive
 from ggufscope.arch.conversion import PERMUTE_QK
 from ggufscope.arch.parts import biased, each, either, gated, joined, optional, stack, when, with_biases
 from ggufscope.arch.record import NEW, Architecture, Rope
+from ggufscope.arch.words import Words
 
 _WINDOW_KEYS = [k.RMS_EPSILON, *k.WINDOW, k.N_FF_EXP]
 _UNEVEN_ATTENTION = p.attention(out="n_head*n_embd_head_v")
@@ -31,7 +32,6 @@ GPT_OSS = Architecture(
     ),
     keys=[k.RMS_EPSILON, k.N_SWA, k.N_FF_EXP],
     cache=Cache(window=Window(every=2)),
-    full_rope=True,
     conversion=[conversion.TRANSPOSE_EXPERTS],
     interleaved={"ffn_gate_up_exps": 0},
     rope=Rope(150_000, context=4096),
@@ -46,7 +46,7 @@ GPT_OSS = Architecture(
 )
 DBRX = Architecture(
     "dbrx",
-    stack(p.UNTIED, each("attn_norm attn_output_norm"), p.FUSED_ATTENTION, p.WIDE_EXPERTS),
+    stack(p.UNTIED, each("attn_norm attn_output_norm"), p.NARROW_FUSED, p.WIDE_EXPERTS),
     keys=["attention.clamp_kqv", k.NORM_EPSILON],
     full_rope=True,
     rope=Rope(500_000),
@@ -121,9 +121,10 @@ AFMOE = Architecture(
         joined(p.NORMS, p.POST_NORMS, p.ATTENTION, p.QK_NORMS, p.GATE),
         p.after_dense(p.EXPERTS, p.ROUTER_BIAS, when("n_expert_shared", p.COUNTED_SHARED)),
     ),
-    keys=k.EXPERTS,
+    keys=[*k.EXPERTS, k.N_SWA],
     cache=Cache(window=Window(every=4)),
     gating="by default",
+    constraints=[positive(k.N_SWA)],
     untied_from=2048,
     model_types=[
         ModelType(
@@ -192,14 +193,25 @@ def _step_is_dense(w: ConfigWords) -> int:
     return not w.stated("moe_layer_freq", w.layer >= 3)
 
 
+_STEP_ROPE = either("longrope", p.LONG_ROPE.replace("n_rot", "n_rot_max"), "rope_freqs? n_rot_max/2")
+
+
+def _widest_rotation(words: Words) -> int:
+    """llama.cpp halves n_rot in the layers that see everything."""
+    slides = any(layer["sliding"] for layer in words.in_each_layer())
+    return max(words["n_rot"] // 2, slides * words.number(k.N_ROT_SWA, words["n_rot"]))
+
+
 STEP35 = Architecture(
     "step35",
     stack(
         # A file with only the layers that predict further tokens needs no output.
-        joined(either("@attn_norm", p.UNTIED, p.OUTPUT), each("freqs? factors_long? factors_short?", "_", "rope_")),
+        joined(either("@attn_norm", p.UNTIED, p.OUTPUT), _STEP_ROPE),
         joined(p.NORMS, _UNEVEN_ATTENTION, _ANY_FFN),
-        optional(f"{p.QK_NORMS}, {p.HEAD_GATE}, {p.SHARED}, {p.ROUTER_BIAS}"),
+        optional(f"{p.QK_NORMS}, {p.HEAD_GATE}, {p.ROUTER_BIAS}"),
+        when("has_n_ff_shexp", optional(p.SHARED)),
         p.NEXTN,
+        n_rot_max=_widest_rotation,
     ),
     keys=_WINDOW_KEYS,
     cache=Cache(window=Window(every=None)),

@@ -209,7 +209,7 @@ GEMMA4_ASSISTANT = Architecture(
     # It drafts tokens for Gemma 4 from that model's cache, so all its layers count as predicting further tokens.
     stack(
         joined(
-            f"{p.TIED}, masked_embd_centroids? _ _, masked_embd_ordering.? _",
+            p.TIED,
             "nextn.pre_projection.weight 2*n_embd_out n_embd, nextn.post_projection.weight n_embd n_embd_out",
             _FULL_ROPE,
         ),

@@ -16,7 +16,7 @@ from ggufscope.arch.record import Architecture, Rope
 from ggufscope.model import Finding
 
 _KEYS = [k.NORM_EPSILON]
-_FUSED = f"attn_qkv n_embd n_embd_qkv, attn_output n_embd n_embd, {p.UNGATED}"
+_FUSED = f"{p.NARROW_FUSED}, {p.UNGATED}"
 _BIASES = f"{each('attn_norm.bias ffn_norm.bias attn_output.bias')}, attn_qkv.bias n_embd_qkv, {p.FFN_BIASES}"
 _GPT2 = joined(p.NORMS, _FUSED, _BIASES)
 _POSITIONS = f"{p.BIASED_OUTPUT}, position_embd n_embd n_ctx_train"

@@ -209,7 +209,7 @@ PLAMO3 = Architecture(
     rope=Rope(1_000_000, base_swa=10_000),
 )
 
-_LFM2_OUTPUT = f"token_embd_norm n_embd, {p.PROJECTION}"
+_LFM2_OUTPUT = f"output? n_embd n_vocab, {p.PROJECTION}"
 _CONVOLUTION = (
     "shortconv.conv.weight l_cache n_embd, shortconv.in_proj.weight n_embd 3*n_embd, "
     "shortconv.out_proj.weight n_embd n_embd"
@@ -243,7 +243,7 @@ _LFM2_WORDS = {
 LFM2 = Architecture(
     "lfm2",
     stack(
-        joined(_LFM2_OUTPUT, either("n_layer_decision", p.DECISION_HEAD, "output? n_embd n_vocab")),
+        joined("token_embd_norm n_embd", either("n_layer_decision", p.DECISION_HEAD, _LFM2_OUTPUT)),
         either("decides", p.DECISION_LAYER, joined(p.NORMS, _LFM2_MIXER, p.DENSE)),
     ),
     keys=[k.RMS_EPSILON, k.L_CACHE],
@@ -273,7 +273,7 @@ LFM2 = Architecture(
 )
 LFM2MOE = Architecture(
     "lfm2moe",
-    stack(f"{_LFM2_OUTPUT}, output? n_embd n_vocab", p.NORMS, _LFM2_MIXER, p.after_dense(p.EXPERTS, p.ROUTER_BIAS)),
+    stack(f"token_embd_norm n_embd, {_LFM2_OUTPUT}", p.NORMS, _LFM2_MIXER, p.after_dense(p.EXPERTS, p.ROUTER_BIAS)),
     keys=[*LFM2.keys, k.N_FF_EXP, k.GATING],
     cache=Cache("without KV heads"),
     output_norm="token_embd_norm",

@@ -13,7 +13,7 @@ from ggufscope.arch.checkpoint.model_type import ModelType, usual
 from ggufscope.arch.parts import each, either, joined, optional, stack, when
 from ggufscope.arch.record import NEW, Architecture
 
-_LATENT = joined(p.LATENT, either("@attn_kv_b", p.UNABSORBED, p.ABSORBED))
+_LATENT = joined(p.LATENT, either("is_mla", p.ABSORBED, p.UNABSORBED))
 _SHARED = either("n_expert_shared", optional(p.COUNTED_SHARED), optional(p.ONE_SHARED))
 
 
@@ -100,7 +100,9 @@ KIMI_K3 = Architecture(
 KIMI_K31 = replace(
     KIMI_K3,
     name="kimi-k31",
-    tensors=stack(_K3_OUTPUT, _K3_LAYER, when("n_head_kv indexer_top_k indexed", p.INDEXER)),
+    tensors=stack(
+        _K3_OUTPUT, _K3_LAYER, when("n_head_kv", p.LOW_RANK_QUERY), when("n_head_kv indexer_top_k indexed", p.INDEXER)
+    ),
     keys=[*KIMI_K3.keys, *k.INDEXER],
     cache=Cache("without KV heads", indexer=Indexer(), from_config=False),
     model_types=[],

@@ -144,7 +144,7 @@ _DECISION_HEAD = joined(
 )
 VLLM_DECISION2 = Architecture(
     "vllm-decision2",
-    stack(joined(_QWEN3_OUTPUT, _DECISION_HEAD), _QWEN3),
+    stack(joined(_QWEN3_OUTPUT, _DECISION_HEAD), _QWEN3, n_embd_out=lambda _: 1),
     keys=[k.RMS_EPSILON, k.NORM_EPSILON],
     task="decide",
     full_rope=True,

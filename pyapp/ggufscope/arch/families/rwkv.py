@@ -64,7 +64,6 @@ RWKV6QWEN2 = _rwkv(
     stack(
         f"{p.UNTIED}, output_norm.bias? n_embd",
         joined(p.NORMS, _V6, _FUSED_LERPS, "time_mix_receptance.bias? n_embd", p.DENSE),
-        "time_mix_first? wkv_head_size n_embd/wkv_head_size",
         when("n_head_kv", _time_mix("key value", f"n_embd {_KV}"), _time_mix("key.bias? value.bias?", _KV)),
         when("!n_head_kv", _time_mix("key value", "n_embd n_embd"), _time_mix("key.bias? value.bias?")),
     ),
