@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
-from ggufscope.arch.caches import Cache, Window  # noqa: F401
+from ggufscope.arch.caches import Cache
 from ggufscope.arch.keys import N_SWA, RMS_EPSILON
 
 if TYPE_CHECKING:
