@@ -116,8 +116,8 @@ def converted_models(made_with_torch, llama_cpp, network):
 
 
 @pytest.fixture(scope="session")
-def packed_checkpoints(made_with_torch):
-    return made_with_torch("packed_checkpoints")
+def packed_checkpoints(made_with_torch, llama_cpp):
+    return made_with_torch("packed_checkpoints", ggml.prefix() / "source")
 
 
 @pytest.fixture(scope="session")

@@ -27,9 +27,10 @@ if TYPE_CHECKING:
     from ggufscope.library.lists import ContainerFindings, Findings, StatsList
     from ggufscope.library.model import OpenModel
     from ggufscope.library.plot import Plot
-    from ggufscope.model import Finding, Tensor
+    from ggufscope.model import Finding, PackedTensor, Packing, Tensor
     from ggufscope.reports.diff import Diff, KeyDiff, SetAside, TensorDiff
     from ggufscope.tokenizer.chat.markers import Remark
+    from ggufscope.weights.explain import Member
     from ggufscope.weights.histogram import Histogram
 
 __all__ = [
@@ -52,9 +53,12 @@ __all__ = [
     "Histogram",
     "ImatrixStats",
     "KeyDiff",
+    "Member",
     "ModelCheck",
     "ModelFinding",
     "OpenModel",
+    "PackedTensor",
+    "Packing",
     "PlacedFit",
     "Plot",
     "Remark",
@@ -93,7 +97,8 @@ _MODULES = {
     "library.lists": "ContainerFindings Findings StatsList",
     "library.model": "OpenModel",
     "library.plot": "Plot",
-    "model": "Finding Tensor",
+    "model": "Finding PackedTensor Packing Tensor",
+    "weights.explain": "Member",
     "reports.diff": "Diff KeyDiff SetAside TensorDiff",
     "tokenizer.chat.markers": "Remark",
     "weights.histogram": "Histogram",

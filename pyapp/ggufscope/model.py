@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from math import prod
 from typing import Any, Literal, get_args
 
@@ -13,7 +14,7 @@ from ggufscope.errors import Error
 from ggufscope.quants import registry
 from ggufscope.quants.block import Array, BlockType
 from ggufscope.sources.base import Location, Source
-from ggufscope.text import from_utf8, printable, suggestion
+from ggufscope.text import from_utf8, plural, printable, suggestion
 
 Severity = Literal["error", "warning", "info"]
 Format = Literal["gguf", "safetensors", "npy", "imatrix"]  # the last is the older .dat form
@@ -62,6 +63,52 @@ class Tensor:
     @property
     def cols(self) -> int:
         return self.shape[-1] if self.shape else 1
+
+
+@dataclass(frozen=True, slots=True)
+class Packing:
+    """A scheme's settings for one matrix."""
+
+    bits: int
+    group: int | None = None  # columns that share a scale: 0 for all, None if it is not stated
+    group_rows: int = 1
+    symmetric: bool = True  # or else it must have zero points
+    zero_offset: int = 0  # what was taken from each zero point before it was stored
+
+    def scales(self, rows: int, cols: int) -> tuple[int, int | None]:
+        return -(-rows // self.group_rows), None if self.group is None else -(-cols // (self.group or cols or 1))
+
+    def words(self, count: int, width: int = 32) -> int:
+        """That so many weights fill."""
+        return -(-count * self.bits // width)
+
+    def __str__(self) -> str:
+        groups = "" if self.group is None else f" in groups of {self.group or 'a whole row'}"
+        blocks = f" in blocks of {self.group_rows} × {self.group}"
+        return plural(self.bits, "bit") + (blocks if self.group_rows > 1 else groups)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class PackedTensor(Tensor):
+    """A matrix that several tensors hold together, under the name and shape that it had before packing.
+
+    `bytes` counts them all, and its place is that of its codes. With a `problem`, so are its type and shape.
+    """
+
+    members: Mapping[str, Tensor]  # by the end of their names
+    codes: str  # the member that has something of each weight
+    scheme: int | None  # its place in the registry of schemes
+    packing: Packing
+    problem: str | None = None  # why its weights cannot be told, as a clause
+
+    @property
+    def stored(self) -> Tensor:
+        return self.members[self.codes]
+
+    @property
+    def size(self) -> int:
+        """With a `problem`, an estimate."""
+        return 8 * self.stored.bytes // self.packing.bits if self.problem else prod(self.shape)
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,6 +198,24 @@ class Model:
     location: Location  # of the file that was opened
     wanted: list[str] = field(default_factory=list)  # names of files that would complete it
     side_files: list[Source] = field(default_factory=list)  # the index, configuration, and tokenizer files once read
+    packed: dict[str, PackedTensor] = field(default_factory=dict)  # by name
+
+    @cached_property
+    def _owners(self) -> dict[str, PackedTensor]:
+        return {member.name: tensor for tensor in self.packed.values() for member in tensor.members.values()}
+
+    def owner(self, tensor: Tensor) -> PackedTensor | None:
+        """The packed matrix that a stored tensor is a member of."""
+        return None if isinstance(tensor, PackedTensor) else self._owners.get(tensor.name)
+
+    @cached_property
+    def unpacked(self) -> Model:
+        """The same model, with each packed matrix listed in place of its members."""
+        owners = self._owners
+        tensors = {
+            owners[key].name if key in owners else key: owners.get(key, own) for key, own in self.tensors.items()
+        }
+        return replace(self, tensors=tensors, packed={}) if owners else self
 
     @property
     def parts(self) -> list[Part]:
@@ -184,8 +249,17 @@ class Model:
     def tensor(self, name: str) -> Tensor:
         if name not in self.tensors:
             elsewhere = " It may be in a missing shard." if None in self.files.values() else ""
-            raise Error(f"{self.name} has no tensor {name}.{elsewhere or suggestion(name, self.tensors)}")
+            names = self.tensors | self.packed
+            raise Error(f"{self.name} has no tensor {name}.{elsewhere or suggestion(name, names)}")
         return self.tensors[name]
+
+    def weight(self, name: str) -> Tensor:
+        """A packed matrix, or else a stored tensor."""
+        return self.packed.get(name) or self.tensor(name)
+
+    def stored(self, name: str) -> Tensor:
+        """A stored tensor, or else the codes of a packed matrix."""
+        return self.packed[name].stored if name in self.packed else self.tensor(name)
 
     def part_of(self, tensor: Tensor) -> Part:
         part = self.files[tensor.file]
@@ -194,12 +268,16 @@ class Model:
 
     def bytes_present(self, tensor: Tensor) -> int:
         """How much of the tensor its file holds: less than all of it in a partial download."""
+        if isinstance(tensor, PackedTensor):
+            return sum(map(self.bytes_present, tensor.members.values()))
         if tensor.offset is None:
             return 0
         return max(0, min(tensor.bytes, self.part_of(tensor).source.size - tensor.offset))
 
     def block_type(self, tensor: Tensor) -> BlockType:
         """How to decode the tensor, or an Error that says why it cannot be."""
+        if isinstance(tensor, PackedTensor):
+            raise Error(f"{tensor.name} has no blocks of its own: it is packed into {tensor.stored.name} and others.")
         part, kind = self.part_of(tensor), registry.by_name(tensor.type)
         if reason := part.unreadable.get(id(tensor)):
             raise Error(f"{tensor.name} cannot be decoded: {reason}.")

@@ -15,7 +15,7 @@ def alarms_in(folder):
     return found
 
 
-@pytest.mark.parametrize(("made", "count"), [("converted_models", 37), ("packed_checkpoints", 10)])
+@pytest.mark.parametrize(("made", "count"), [("converted_models", 37), ("packed_checkpoints", 46)])
 def test_no_sound_file_gets_a_warning(request, made, count):
     found = alarms_in(request.getfixturevalue(made))
     assert {name: said for name, said in found.items() if said} == {}

@@ -16,8 +16,8 @@ def test_it_is_sound_and_labelled_and_keeps_the_checkpoints_numbers(converter_ou
         assert [found for found in model.check(deep=True) if found.severity != "info"] == []
         tensor = model.tensors[UP]
         stored = np.fromfile(path, ml_dtypes.float8_e4m3fn, tensor.bytes, offset=tensor.offset).astype(np.float32)
-        assert_same_bits(model.values(UP).reshape(-1), stored)
-        assert model.explain(UP, (0, 5)).value == stored[5]
+        assert_same_bits(model.values(UP, stored=True).reshape(-1), stored)
+        assert model.explain(UP, (0, 5), stored=True).value == stored[5]
         assert model.stats(UP).rms == checkpoint.stats(THEIR_UP).rms < 0.1
     assert run_json("report", path)["metadata"]["general.file_type"]["name"] == tensor.type == "F8_E4M3"
 

@@ -4,8 +4,8 @@ import asyncio
 import json
 from pathlib import Path
 
-from ggufscope.formats.opening import open_model
 from ggufscope.model import Model
+from ggufscope.opening import open_model
 from ggufscope.sources.local import LocalFolder
 from ggufscope.tokenizer.checkpoint import tokenizer
 from ggufscope.tokenizer.checkpoint.files import read_files

@@ -8,8 +8,7 @@ import pytest
 from safetensors.numpy import save_file
 
 import ggufscope
-from ggufscope.formats.opening import open_model
-from ggufscope.formats.packing import is_packed, weight_counter
+from ggufscope.opening import open_model
 from ggufscope.sources.local import LocalFolder
 from ggufscope.weights.explain import explain
 from ggufscope.weights.exports import write_npy
@@ -51,7 +50,7 @@ def test_scaled_weights_are_measured_explained_and_exported_after_crossing_to_a_
     asyncio.run(write_npy(select_values(matrix, slice(100, 300), slice(7, 200)), file := io.BytesIO()))
     assert np.array_equal(np.load(io.BytesIO(file.getvalue())), expected[100:300, 7:200])
     anatomy = asyncio.run(explain(matrix, 300, 5))
-    assert (anatomy.tensor, anatomy.index, anatomy.value) == ("w.weight", [5, 300], float(codes[5, 300]))
+    assert (anatomy.tensor, anatomy.index, anatomy.value) == ("w.weight", [5, 300], expected[300, 5])
 
 
 @pytest.mark.parametrize(("shape", "scales"), [((4, 8), [0.25]), ((3, 4, 8), [0.5, 2, 8])])
@@ -64,22 +63,3 @@ def test_a_ggufs_fp8_matrix_is_scaled_as_a_whole_or_by_expert(tmp_path, shape, s
     write(tmp_path / "m.gguf", {}, tensors)
     with ggufscope.open(tmp_path / "m.gguf") as model:
         assert model.stats("w.weight").mean == pytest.approx((codes.astype(np.float32).T * scales).mean())
-
-
-@pytest.mark.parametrize(
-    ("name", "dtype", "beside", "settings"),
-    [
-        ("m.qweight", "int32", "m.scales", '"bits": 4'),
-        ("m.weight", "uint32", "m.biases", '"bits": 4'),
-        ("m.weight", "uint8", "m.weight.absmax", '"load_in_4bit": true'),
-        ("m.weight", "uint8", "m.weight_scale_2", '"bits": 4'),
-        ("m.down_proj_blocks", "uint8", "m.down_proj_scales", '"quant_method": "mxfp4"'),
-    ],
-)
-def test_the_finding_the_count_and_the_comparison_agree_on_what_is_packed(tmp_path, name, dtype, beside, settings):
-    tensors = {name: np.zeros((4, 8), dtype), beside: np.zeros(4, "float16"), "n.weight": np.zeros(8, "float16")}
-    model = saved(tmp_path, tensors, f'{{"quantization_config": {{{settings}}}}}')
-    assert [key for key, tensor in model.tensors.items() if is_packed(model, tensor)] == [name]
-    assert [(found.code, found.tensor) for found in model.findings] == [("packed-weights", name)]
-    assert [key for key in tensors if parameter(model, key).packed] == [name]
-    assert sum(map(weight_counter(model), model.tensors.values())) == tensors[name].nbytes * 2 + 8

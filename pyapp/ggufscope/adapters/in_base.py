@@ -19,8 +19,7 @@ from ggufscope.arch import tensor_names as names
 from ggufscope.arch.conversion import FUSED
 from ggufscope.arch.registry import architecture_name, hparams_of
 from ggufscope.arch.summary import token_embedding
-from ggufscope.formats.packing import is_packed, unpacked_name
-from ggufscope.model import Model, Tensor
+from ggufscope.model import Model, PackedTensor, Tensor
 
 How = Literal[
     "name",
@@ -83,10 +82,14 @@ def _role(tower: names.Tower, tail: str, roles: dict[str, str | None] | None = N
     return role and f"{role}.{'bias' if tail.endswith('.bias') else 'weight'}"
 
 
+def _is_still_packed(tensor: Tensor) -> bool:
+    return isinstance(tensor, PackedTensor) and bool(tensor.problem)
+
+
 class Base:
     def __init__(self, model: Model, adapter: Model) -> None:
         self.model, self._adapter = model, adapter
-        self.tensors = {unpacked_name(name): tensor for name, tensor in model.tensors.items()}
+        self.tensors = model.unpacked.tensors
         self._tops = {name.partition(".")[0] for name in self.tensors}
         self._prefixes = ["", *sorted(f"{top}." for top in self._tops if _is_for_backbone(adapter))[:16]]
 
@@ -160,7 +163,6 @@ class Base:
             return False
         if "language_model." in name and str(architecture_name(self.model)).endswith("_text"):
             return False  # PEFT drops that for the text model of several families
-        stored = unpacked_name(stored)
         return bool(_NEVER_RENAMED.match(stored)) or stored.endswith(f".{name}") or name.endswith(f".{stored}")
 
     def _among_experts(self, tail: str, layer: dict[str, list[Tensor]]) -> Place:
@@ -169,7 +171,7 @@ class Base:
         if (number := names.expert_number(tail)) and 0 < hparams_of(self.model).number(k.N_EXPERT) <= number:
             return Place("absent")
         matrices = tuple(tensor for tensors in routed.values() for tensor in tensors if len(tensor.shape) > 1)
-        if any(is_packed(self.model, tensor) for tensor in matrices):
+        if any(map(_is_still_packed, matrices)):
             return Place("unknown")
         return Place("fused", matrices) if matrices else Place("absent")
 
@@ -177,8 +179,8 @@ class Base:
         return any(self._fits(wanted, place.how, tensor) for tensor in place.tensors)
 
     def _fits(self, wanted: Wanted, how: How, tensor: Tensor) -> bool:
-        if is_packed(self.model, tensor):
-            return any(prod(wanted.shape) * bits == 8 * tensor.bytes for bits in _PACKED_BITS)
+        if isinstance(tensor, PackedTensor) and tensor.problem:
+            return any(prod(wanted.shape) * bits == 8 * tensor.stored.bytes for bits in _PACKED_BITS)
         own, stored = (tuple(size for size in shape if size != 1) for shape in (wanted.shape, tensor.shape))
         if how == "fused" and _ROUTED.search(wanted.name):
             return len(own) < 2 or any(form in _with_gate(stored[-2:]) for form in (own[-2:], own[:-3:-1]))

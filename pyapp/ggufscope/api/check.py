@@ -97,7 +97,7 @@ def scan_options(
 async def examination_of(hosted: Hosted) -> Examination:
     kind = kind_of(hosted.model)
     is_part = kind == "model" and await is_further_part(hosted.model)
-    subject = Subject(hosted.model, await hosted.layout(), "tensors" if is_part else kind)
+    subject = Subject(hosted.model, await hosted.stored_layout(), "tensors" if is_part else kind)
     return Examination(subject, hosted.tokenizer, hosted.host.render)
 
 

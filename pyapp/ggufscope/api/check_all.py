@@ -25,8 +25,8 @@ from ggufscope.checks.disagreement import Traits, digest_apart_from_quant, disag
 from ggufscope.checks.examined import Examined, FileHash, combined, headline
 from ggufscope.errors import Error, NotAModelError
 from ggufscope.formats import catalogue, shards
-from ggufscope.formats.opening import open_model
 from ggufscope.model import Finding, Model, by_severity
+from ggufscope.opening import open_model
 from ggufscope.sources.base import Folder, Location
 from ggufscope.text import plural
 

@@ -28,11 +28,17 @@ class Hosted:
     host: Host
 
     async def layout(self) -> Layout:
-        return await self.host.once("layout", lambda: layout_of(self.model))
+        return await self.host.once("layout", lambda: layout_of(self.model.unpacked))
+
+    async def stored_layout(self) -> Layout:
+        """With the members of each packed matrix in its place."""
+        if not self.model.packed:
+            return await self.layout()
+        return await self.host.once("stored layout", lambda: layout_of(self.model))
 
     async def overview(self) -> Overview:
         layout = await self.layout()
-        return await self.host.once("overview", lambda: overview_of(self.model, layout))
+        return await self.host.once("overview", lambda: overview_of(self.model.unpacked, layout))
 
     async def tokenizer(self) -> "Tokenizer":
         from ggufscope.tokenizer.loading import tokenizer_of  # the page's first view does not wait for it

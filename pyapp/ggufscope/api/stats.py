@@ -11,12 +11,13 @@ from ggufscope.arch.kinds import kind_of
 from ggufscope.arch.tensor_names import layer_number, role_of, split_layer
 from ggufscope.compare.importance import ImatrixEntry, imatrix_entries, importance_of
 from ggufscope.errors import ChangedError, Error
-from ggufscope.model import Model
+from ggufscope.model import Model, Tensor
 from ggufscope.text import size_text
 from ggufscope.weights.histogram import Histogram
 from ggufscope.weights.matrix import InMemory, Matrix, UnreadableError
 from ggufscope.weights.parameters import COUNTS, SUMS, parameter
-from ggufscope.weights.selection import matching
+from ggufscope.weights.schemes.reading import not_unpacked
+from ggufscope.weights.selection import matches, matching
 from ggufscope.weights.statistics import statistics
 
 _UNANNOUNCED_BYTES = 2**30
@@ -66,13 +67,17 @@ class Stats:
     tensors: list[TensorStats]
 
 
-def _blank(model: Model, name: str, error: str | None = None) -> TensorStats:
-    """Without figures. A name that no tensor has is an imatrix entry's."""
-    tensor = model.tensors.get(name) or model.tensors.get(name + SUMS) or model.tensor(name + COUNTS)
+def _row(kind: type[TensorStats], name: str, tensor: Tensor) -> TensorStats:
+    """Without figures."""
     known = name, layer_number(name), role_of(split_layer(name)[1]), tensor.type, tensor.shape
-    kind = TensorStats if name in model.tensors else ImatrixStats
     unknown: list[Any] = [None] * (len(fields(kind)) - len(known))
-    return replace(kind(*known, *unknown), error=error)
+    return kind(*known, *unknown)
+
+
+def _blank(model: Model, name: str, error: str | None = None) -> TensorStats:
+    """A name that no tensor has is an imatrix entry's."""
+    tensor = model.tensors.get(name) or model.tensors.get(name + SUMS) or model.tensor(name + COUNTS)
+    return replace(_row(TensorStats if name in model.tensors else ImatrixStats, name, tensor), error=error)
 
 
 async def _measured(row: TensorStats, matrix: Matrix) -> tuple[TensorStats, Histogram | None]:
@@ -96,7 +101,7 @@ async def _entries(hosted: Hosted) -> dict[str, ImatrixEntry]:
     return await hosted.host.once("imatrix entries", make)
 
 
-async def measure(hosted: Hosted, name: str) -> tuple[TensorStats, Histogram | None, Matrix]:
+async def measure(hosted: Hosted, name: str, *, stored: bool = False) -> tuple[TensorStats, Histogram | None, Matrix]:
     """Of a tensor's real values, or of an imatrix entry, with the matrix that holds them."""
     model = hosted.model
     if name not in model.tensors and (entry := (await _entries(hosted)).get(name)):
@@ -108,18 +113,21 @@ async def measure(hosted: Hosted, name: str) -> tuple[TensorStats, Histogram | N
             row = replace(row, total=figures.total, top_share=figures.top_share, max_at=figures.greatest_at)
         row = replace(row, transform="divided by counts")
         return *await _measured(row, InMemory(found.means[found.reached])), InMemory(found.means)
-    param = parameter(model, name)
-    if param.packed:
-        raise UnreadableError(f"{name} holds several weights in each stored number, which ggufscope does not unpack.")
+    param = parameter(model, name, stored=stored)
+    if param.problem:
+        raise UnreadableError(not_unpacked(name, param.problem))
     matrix = param.matrix
     matrix.require(range(matrix.rows), range(matrix.cols))
-    row = replace(_blank(model, name), shape=matrix.shape, transform=", ".join(param.said) or None)
+    row = replace(
+        _row(TensorStats, param.key, param.tensor), shape=matrix.shape, transform=", ".join(param.said) or None
+    )
     return *await _measured(row, matrix), matrix
 
 
-async def stats(hosted: Hosted, pattern: str | None) -> Stats:
+async def stats(hosted: Hosted, pattern: str | None, *, stored: bool = False) -> Stats:
     """If it is cancelled or a read fails, the tensors that are left get an `error`."""
-    model, entries = hosted.model, await _entries(hosted)
+    only_members_match = not any(matches(name, pattern) for name in hosted.model.unpacked.tensors)
+    model, entries = hosted.model if stored or only_members_match else hosted.model.unpacked, await _entries(hosted)
     is_stored = not entries or (pattern or "").endswith((SUMS, COUNTS))
     names = matching(model.name, model.tensors if is_stored else entries, pattern)
     size = sum(model.tensors[name].bytes for name in names if name in model.tensors)
@@ -132,7 +140,7 @@ async def stats(hosted: Hosted, pattern: str | None) -> Stats:
         for name in names:
             await jobs.progress("Measuring")
             try:
-                rows.append((await measure(hosted, name))[0])
+                rows.append((await measure(hosted, name, stored=stored))[0])
             except UnreadableError as error:
                 rows.append(_blank(model, name, str(error)))
     except ChangedError:

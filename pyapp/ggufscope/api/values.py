@@ -5,14 +5,30 @@ from typing import SupportsIndex
 
 import numpy as np
 
+from ggufscope import notes
 from ggufscope.errors import Error
-from ggufscope.model import Model, Tensor
+from ggufscope.model import Model, PackedTensor, Tensor
 from ggufscope.quants.block import Array
 from ggufscope.weights.matrix import Matrix, Stored
 from ggufscope.weights.region import Weights
+from ggufscope.weights.schemes.reading import not_unpacked, packed_matrix
 from ggufscope.weights.selection import select_values
 
 Choice = slice | SupportsIndex | Sequence[int] | Array | None
+
+
+def tensor_of(model: Model, name: str, *, stored: bool) -> Tensor:
+    """A packed matrix, unless the numbers in the file are wanted or are all that can be had. That is then told."""
+    tensor = model.stored(name) if stored else model.weight(name)
+    if isinstance(tensor, PackedTensor) and tensor.problem:
+        notes.tell(f"{not_unpacked(name, tensor.problem)} These are the stored numbers of {tensor.stored.name}.")
+        return tensor.stored
+    return tensor
+
+
+def numbers_of(model: Model, tensor: Tensor) -> Matrix:
+    """Of a tensor that its file cuts short, the first rows can still be read."""
+    return packed_matrix(model, tensor) if isinstance(tensor, PackedTensor) else Stored(Weights(model, tensor))
 
 
 def _indices(chosen: Choice, count: int, axis: str, tensor: Tensor) -> Array:
@@ -48,10 +64,10 @@ async def _gathered(matrix: Matrix, rows: Array, cols: Array) -> Array:
     return result if np.array_equal(wanted, rows) else result[order]
 
 
-async def values(model: Model, name: str, rows: Choice, cols: Choice) -> Array:
+async def values(model: Model, name: str, rows: Choice, cols: Choice, *, stored: bool = False) -> Array:
     """Choosing rows merges the leading axes into one, and a single index takes its axis away."""
-    tensor = model.tensor(name)
-    matrix = Stored(Weights(model, tensor))
+    tensor = tensor_of(model, name, stored=stored)
+    matrix = numbers_of(model, tensor)
     if isinstance(rows, slice | None) and isinstance(cols, slice | None):
         return await select_values(matrix, rows, cols).array()
     down, across = _indices(rows, tensor.rows, "rows", tensor), _indices(cols, tensor.cols, "cols", tensor)

@@ -7,7 +7,6 @@ from ggufscope.arch import keys as k
 from ggufscope.arch.hparams import HParams, PerLayer
 from ggufscope.arch.registry import architecture_name, hparams_of
 from ggufscope.arch.tensor_names import is_output, is_token_embedding
-from ggufscope.formats.packing import weight_counter
 from ggufscope.model import Model, Tensor
 from ggufscope.text import count_text, plural, printable, shorten
 
@@ -31,7 +30,7 @@ class Summary:
 
 def token_embedding(model: Model) -> Tensor | None:
     """Of a model that also speaks, that of the part which writes."""
-    found = (tensor for tensor in model.tensors.values() if is_token_embedding(tensor.name))
+    found = (tensor for tensor in model.unpacked.tensors.values() if is_token_embedding(tensor.name))
     return next((tensor for tensor in found if not tensor.name.startswith("talker.")), None)
 
 
@@ -64,7 +63,7 @@ def _tied(hparams: HParams, embedding: Tensor | None) -> bool | None:
         (hparams.model.get("config.tie_word_embeddings"), hparams.config("tie_word_embeddings")),
     )
     configured = next((value for value in stated if isinstance(value, bool)), None)  # the whole model's comes first
-    if any(map(is_output, model.tensors)):
+    if any(map(is_output, model.unpacked.tensors)):
         return configured is True
     classes = model.get("config.architectures")
     if classes and not re.search("LM|Generation|Transformer", str(classes)):
@@ -84,7 +83,7 @@ def _is_encoder(hparams: HParams) -> bool:
 
 def totals(model: Model) -> tuple[int, float | None]:
     """Parameters, and the bits that they take on average."""
-    parameters = sum(map(weight_counter(model), model.tensors.values()))
+    parameters = sum(tensor.size for tensor in model.unpacked.tensors.values())
     return parameters, 8 * sum(tensor.bytes for tensor in model.tensors.values()) / parameters if parameters else None
 
 

@@ -143,7 +143,7 @@ async def change_rows(engine: Engine, which: Which, with_tokens: bool, query: st
 
 
 async def tensor_names(engine: Engine, model: int, query: str) -> list[str]:
-    return list(islice((name for name in engine.model(model).tensors if query in name), _MOST_NAMES))
+    return list(islice((name for name in engine.model(model).unpacked.tensors if query in name), _MOST_NAMES))
 
 
 async def compare_values(engine: Engine, which: Which, sample: bool, imatrix: int | None) -> None:
@@ -198,7 +198,7 @@ def _unpaired_row(compared: Comparison, which: Which, each: Unpaired) -> ResultR
     return ResultRow(
         tensor=each.key,
         label=printable(each.key),
-        types=printable((compared.a if in_a else compared.b).tensors[each.key].type),
+        types=printable((compared.a if in_a else compared.b).weight(each.key).type),
         verdict="no partner",
         figures=[],
         at="",

@@ -159,6 +159,6 @@ async def model_graph(engine: Engine, model: int, opened: list[LayerGroupChoice]
     """Without `opened`, a model's only layer group is open."""
 
     async def make() -> Network:
-        return await network_of(engine.model(model), await overview.layout(engine, model))
+        return await network_of(engine.model(model).unpacked, await overview.layout(engine, model))
 
-    return await describe(engine.model(model), await engine.once(model, "network", make), opened)
+    return await describe(engine.model(model).unpacked, await engine.once(model, "network", make), opened)

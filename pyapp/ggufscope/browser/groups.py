@@ -8,9 +8,10 @@ from functools import cached_property
 
 from ggufscope.browser.host import BrowserFile, FileSource, Host, PickedFolder
 from ggufscope.errors import Error
-from ggufscope.formats import catalogue, opening, recognise, shards, versions
+from ggufscope.formats import catalogue, recognise, shards, versions
 from ggufscope.formats.versions import Relation, Version, plain_name, unmarked
 from ggufscope.model import Model
+from ggufscope.opening import open_model
 from ggufscope.tokenizer.checkpoint import files as tokenizer_files
 
 SIDE_FILES = frozenset((shards.CONFIG, shards.ADAPTER_CONFIG, *tokenizer_files.NAMES))
@@ -98,7 +99,7 @@ class Group:
         return self.with_members(self.weights, self.side_files | side_files, self.listed)
 
     async def opened(self) -> Model:
-        return await opening.open_model(folder_of(self.files[0].host, self.files), self.entry)
+        return await open_model(folder_of(self.files[0].host, self.files), self.entry)
 
 
 async def groups_in(host: Host, pieces: list[Piece], is_folder: bool) -> list[Group]:

@@ -13,6 +13,7 @@ from ggufscope.formats import opening, shards
 from ggufscope.formats.catalogue import Listed, SeveralModelsError
 from ggufscope.memory.listing import Listing
 from ggufscope.model import Finding, Model
+from ggufscope.opening import open_model
 from ggufscope.sources.base import Location
 from ggufscope.sources.client import Client
 from ggufscope.sources.hub import locate_link
@@ -90,7 +91,7 @@ async def _open(engine: Engine, key: int, location: Location, previous: int | No
     except SeveralModelsError as several:
         engine.listings[key] = Listing(location.folder, several.models)
         return Choice(key, several.place, several.models)
-    model = engine.models[key] = await opening.open_model(location.folder, path)
+    model = engine.models[key] = await open_model(location.folder, path)
     old = None if previous is None else engine.models.get(previous)
     kind = kinds.kind_of(model)
     return ModelInfo(

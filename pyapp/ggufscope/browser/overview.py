@@ -100,7 +100,7 @@ def _fallback_row(fallback: Fallback) -> FallbackRow:
 
 
 async def overview(engine: Engine, model: int) -> OverviewInfo:
-    opened, found = engine.model(model), await described(engine, model)
+    opened, found = engine.model(model).unpacked, await described(engine, model)
 
     def sliced(portion: Portion, colour: str) -> Slice:
         share = portion.parameters / (found.parameters or 1)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from ggufscope.api import explain
+from ggufscope.api.values import tensor_of
 from ggufscope.model import Model, Tensor
 from ggufscope.reports.strict_json import to_json
 from ggufscope.reports.table import table
@@ -12,8 +13,8 @@ from ggufscope.weights.explain import Anatomy, parse_index
 _BYTES_PER_LINE = 16
 
 
-async def run(model: Model, name: str, index: str, *, as_json: bool) -> list[str]:
-    tensor = model.tensor(name)
+async def run(model: Model, name: str, index: str, *, stored: bool, as_json: bool) -> list[str]:
+    tensor = tensor_of(model, name, stored=stored)
     anatomy = await explain.anatomy(model, tensor, parse_index(index))
     return [to_json(explain.explanation_of(tensor, anatomy))] if as_json else list(_lines(tensor, anatomy))
 

@@ -25,6 +25,7 @@ app = typer.Typer(
 
 _MODEL = "A file, any one shard, a folder, an http(s) URL or a Hub link such as owner/repo:Q4_K_M."
 ModelName = Annotated[str, typer.Argument(metavar="MODEL", help=_MODEL)]
+Stored = Annotated[bool, typer.Option("--stored", help="The numbers in the file, not unpacked or scaled.")]
 TensorName = Annotated[str, typer.Argument(metavar="TENSOR", help="A tensor's name, as `report` lists it.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one strict JSON value.")]
 
@@ -150,13 +151,14 @@ def _stats(
         str | None, typer.Option(metavar="PATTERN", help="Only these: a shell pattern, or part of a name.")
     ] = None,
     form: Annotated[StatsFormat, typer.Option("--format", case_sensitive=False)] = StatsFormat.text,
+    stored: Stored = False,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the statistics to this file.")] = None,
     as_json: Json = False,
 ) -> None:
     """Measure every weight of each tensor, or each entry of an imatrix."""
     from ggufscope.cli import stats
 
-    stats.run(model, tensors, "json" if as_json else form.value, out)
+    stats.run(model, tensors, "json" if as_json else form.value, out, stored=stored)
 
 
 @app.command("values")
@@ -168,13 +170,14 @@ def _values(
     ] = None,
     cols: Annotated[str | None, typer.Option(metavar="A:B", help="As a Python slice. A vector is one row.")] = None,
     raw: Annotated[bool, typer.Option("--raw", help="The stored blocks, not their values.")] = False,
+    stored: Stored = False,
     out: Annotated[Path | None, typer.Option(metavar="FILE.npy", help="Write the whole selection here.")] = None,
     as_json: Json = False,
 ) -> None:
     """Print a tensor's decoded values: a corner, unless rows or columns are chosen."""
     from ggufscope.cli import values
 
-    request = values.Request(tensor, values.parse_span(rows, "--rows"), values.parse_span(cols, "--cols"), raw)
+    request = values.Request(tensor, values.parse_span(rows, "--rows"), values.parse_span(cols, "--cols"), raw, stored)
     run_on_model(model, lambda opened: values.run(opened.model, request, as_json=as_json, out=out))
 
 
@@ -183,12 +186,13 @@ def _explain(
     model: ModelName,
     tensor: TensorName,
     index: Annotated[str, typer.Argument(metavar="I,J[,...]", help="One index for each axis, or a row and a column.")],
+    stored: Stored = False,
     as_json: Json = False,
 ) -> None:
     """Show how one weight is stored: its formula, its block's bytes, and the bits behind each term."""
     from ggufscope.cli import explain
 
-    run_on_model(model, lambda opened: explain.run(opened.model, tensor, index, as_json=as_json))
+    run_on_model(model, lambda opened: explain.run(opened.model, tensor, index, stored=stored, as_json=as_json))
 
 
 @app.command("tokenize")

@@ -49,10 +49,10 @@ def _text(found: Stats, form: str) -> str:
     return to_json(found) if form == "json" else "\n".join(_lines(found))
 
 
-def run(name: str, pattern: str | None, form: str, out: Path | None) -> None:
+def run(name: str, pattern: str | None, form: str, out: Path | None, *, stored: bool) -> None:
     async def job(host: NativeHost) -> tuple[Model, Stats]:
         model = await open_on(host, name)
-        return model, await stats(hosted(model), pattern)
+        return model, await stats(hosted(model), pattern, stored=stored)
 
     model, found = run_job(job)
     print_lines(send(_text(found, form), out, model))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from ggufscope.api.values import numbers_of, tensor_of
 from ggufscope.cli.output import writing
 from ggufscope.errors import Error
 from ggufscope.model import Model, Tensor
@@ -13,8 +14,6 @@ from ggufscope.reports.strict_json import to_json
 from ggufscope.reports.table import table
 from ggufscope.text import number_text, printable, shape_text
 from ggufscope.weights.exports import write_npy
-from ggufscope.weights.matrix import Stored
-from ggufscope.weights.region import Weights
 from ggufscope.weights.selection import Selection, has_block_rows, select_blocks, select_bytes, select_values
 
 _CORNER, _CORNER_BYTES = 8, 256
@@ -26,6 +25,7 @@ class Request:
     rows: slice | None
     cols: slice | None
     raw: bool
+    stored: bool
 
 
 def parse_span(text: str | None, flag: str) -> slice | None:
@@ -56,11 +56,12 @@ def _select(model: Model, tensor: Tensor, request: Request, *, corner: bool) -> 
         cols = cols or slice(_CORNER)
     if request.raw:
         return select_blocks(model, tensor, rows, cols)
-    return select_values(Stored(Weights(model, tensor)), rows, cols)
+    return select_values(numbers_of(model, tensor), rows, cols)
 
 
 async def run(model: Model, request: Request, *, as_json: bool, out: Path | None) -> list[str]:
-    tensor = model.tensor(request.tensor)
+    tensor = tensor_of(model, request.tensor, stored=request.stored or request.raw)
+    owner = model.owner(tensor)
     chosen = bool(request.rows or request.cols)
     selection = _select(model, tensor, request, corner=out is None and not (as_json and chosen))
     rows, cols = selection.rows, selection.cols
@@ -71,12 +72,13 @@ async def run(model: Model, request: Request, *, as_json: bool, out: Path | None
         "rows": [rows.start, rows.stop],
         "cols": [cols.start, cols.stop],
         "shape": selection.shape,
-    }
-    heading = f"{tensor.name}  {tensor.type}  {shape_text(tensor.shape)}"
+    } | ({"stored_for": owner.name} if owner else {})
+    caveat = "  (stored numbers, not weights)" * bool(owner and not request.raw)
+    heading = f"{tensor.name}  {tensor.type}  {shape_text(tensor.shape)}{caveat}"
     if out:
         with writing(out, model) as file:
             await write_npy(selection, file)
-        written = f"Wrote {shape_text(selection.shape)} {selection.dtype} to {out}"
+        written = f"Wrote {shape_text(selection.shape)} {selection.dtype} to {out}{caveat}"
         return [to_json(facts | {"out": str(out)}) if as_json else printable(written)]
     array = await selection.array()
     if as_json:

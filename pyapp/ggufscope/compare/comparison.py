@@ -53,7 +53,7 @@ class Result:
         """None until that is known."""
         if self.errors:
             return False if self.errors.differing else None if self.is_sample else True
-        is_packed = self.pair.own.packed or self.pair.other.packed
+        is_packed = self.pair.own.problem or self.pair.other.problem
         return None if (is_packed or self.pair.aligned) and not self.bytes_differ else False
 
 
@@ -85,7 +85,9 @@ class Comparison:
         self._assembler, self._rivals = pairing.assembler, pairing.rivals
         self._done = 0
         if pattern is not None and not (self.results or self.unpaired):
-            raise Error(f"No tensor matches {quoted(pattern)}.{suggestion(pattern, a.tensors | b.tensors)}")
+            raise Error(
+                f"No tensor matches {quoted(pattern)}.{suggestion(pattern, a.unpacked.tensors | b.unpacked.tensors)}"
+            )
 
     @classmethod
     async def of(cls, a: Model, b: Model, rules: Sequence[str] = (), pattern: str | None = None) -> Comparison:

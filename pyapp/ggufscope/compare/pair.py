@@ -41,7 +41,7 @@ class Pair:
     @cached_property
     def aligned(self) -> Aligned | None:
         """None if the shapes cannot be made to agree."""
-        if self.own.packed != self.other.packed:
+        if bool(self.own.problem) != bool(self.other.problem):
             return None
         other, said, rounds = (
             self.other.matrix,
@@ -97,8 +97,8 @@ class Pair:
     @property
     def problem(self) -> str | None:
         """Why the values cannot be compared."""
-        if packed := next((param for param in (self.own, self.other) if param.packed), None):
-            return f"Not comparable: {packed.key} is packed (GPTQ, AWQ or the like), with several weights in a number."
+        if packed := next((param for param in (self.own, self.other) if param.problem), None):
+            return f"Not comparable: {packed.key} is packed, and {packed.problem}."
         if self.aligned:
             return None
         if isinstance(self.other.matrix, Unreadable) and self.other.keys[1:]:

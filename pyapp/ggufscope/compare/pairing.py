@@ -18,7 +18,7 @@ from ggufscope.compare.pair_rules import Rule
 from ggufscope.errors import Error
 from ggufscope.model import Format, Model
 from ggufscope.text import quoted
-from ggufscope.weights.parameters import Parameter, is_bookkeeping, named_parameters
+from ggufscope.weights.parameters import Parameter, named_parameters
 
 _LEADS: list[Format] = ["gguf", "imatrix", "safetensors", "npy"]  # the first of these sets the layout
 _NAMES_PER_YIELD = 256
@@ -157,8 +157,11 @@ class _Matcher:
 
 
 def _as_bookkeeping(name: str, params: dict[str, Parameter], others: dict[str, Parameter]) -> str | None:
-    """A scale needs no partner where the other model has those weights unscaled."""
-    return _BOOKKEEPING if is_bookkeeping(name, params) and not is_bookkeeping(name, others) else None
+    """A scale needs no partner where the other model stores those weights in another way."""
+    if not (owner := params.get(params[name].serves or "")):
+        return None
+    other = others.get(owner.key)
+    return None if other and other.tensor.type == owner.tensor.type else _BOOKKEEPING
 
 
 def _is_text(name: str) -> bool:
@@ -171,7 +174,7 @@ async def _roles(model: Model) -> dict[str, tuple[str, int | None, str]]:
     def named(key: str, gguf_name: str) -> str:
         return f"{gguf_name}.{'bias' if key.endswith(('bias', '.beta')) else 'weight'}"
 
-    layout = await layout_of(model)
+    layout = await layout_of(model.unpacked)
     found: dict[str, tuple[str, int | None, str]] = {}
     for stack in layout.stacks:
         for number, layer in stack.layers.items():
@@ -201,7 +204,7 @@ async def pair_up(a: Model, b: Model, rules: Sequence[Rule], wanted: Callable[[s
     else:
         if a.format != b.format:  # the same scales or counts need not be stored alike
             for params, names in ((own, own), (others, matcher.free)):
-                for name in [name for name in names if is_bookkeeping(name, params)]:
+                for name in [name for name in names if params[name].serves in params]:
                     unpaired.append(Unpaired(names.pop(name).key, params is own, _BOOKKEEPING))
         same_names = await matcher.claim("name", lambda name: [name])
         fewer = min(len(own), len(others))

@@ -86,7 +86,7 @@ def _form(tensor: Tensor) -> str:
 def _header_change(comparison: Comparison, result: Result) -> str | None:
     """Across formats, one plain type for another is none, and neither is what the converter does."""
     pair, own, other = result.pair, result.pair.own.tensor, result.pair.other.tensor
-    if pair.own.packed != pair.other.packed:
+    if bool(pair.own.problem) != bool(pair.other.problem):
         return "type"
     if comparison.a.format != comparison.b.format:
         is_quantized = _block_weights(own) > 1 and pair.context.models[0].format != "npy"
@@ -99,7 +99,7 @@ def tensor_changes(comparison: Comparison) -> Iterator[Change]:
     """What the headers say: by name, shape and type."""
     for each in comparison.unpaired:
         in_a = each.is_own != comparison.flipped
-        form = _form((comparison.a if in_a else comparison.b).tensors[each.key])
+        form = _form((comparison.a if in_a else comparison.b).weight(each.key))
         if each.why is None:
             yield Change(printable(each.key), form if in_a else None, None if in_a else form)
     for result in comparison.results:

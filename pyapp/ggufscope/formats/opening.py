@@ -7,7 +7,7 @@ from itertools import islice
 
 from ggufscope import jobs, limits
 from ggufscope.errors import Error, LimitError, NotAModelError, NotFoundError
-from ggufscope.formats import catalogue, gguf, imatrix, npy, packing, recognise, safetensors, shard_faults, shards
+from ggufscope.formats import catalogue, gguf, imatrix, npy, recognise, safetensors, shard_faults, shards
 from ggufscope.formats.joined_files import explain_trailing_data
 from ggufscope.formats.json_values import flatten
 from ggufscope.model import Finding, Model, Part, Tensor, Value, by_severity, unique_key
@@ -22,7 +22,7 @@ async def entry_of(location: Location) -> str:
     return await catalogue.choose(location) if location.is_folder else location.path
 
 
-async def open_model(folder: Folder, path: str) -> Model:
+async def read_model(folder: Folder, path: str) -> Model:
     source = await folder.open(path)
     head = await source.head()
     findings: list[Finding] = []
@@ -158,12 +158,6 @@ def _list_tensors(model: Model) -> Iterator[Finding]:
     for part in model.parts:
         for tensor in part.tensors:
             tensors[unique_key(tensor.name, repeats, tensors)] = tensor
-    if packed := [name for name, tensor in tensors.items() if packing.is_packed(model, tensor)]:
-        message = (
-            f"Several weights are packed into each stored number of {some(packed, 1)}. Shapes and values are those of "
-            "the stored numbers. So is the count of parameters, unless config.json gives the bits of a weight."
-        )
-        yield Finding("info", "packed-weights", message, tensor=packed[0])
     if names := list(repeats):
         yield Finding(
             "error",

@@ -68,6 +68,9 @@ class OpenModel:
     metadata: Mapping[str, Any]
     """Plain Python values; arrays are lists."""
     tensors: Mapping[str, Tensor]
+    """As the files list them."""
+    weights: Mapping[str, Tensor]
+    """The same, with a `PackedTensor` in place of the tensors that hold one matrix together."""
     files: Mapping[str, Mapping[str, Any] | None]
     """Each file's own metadata, or None for a missing shard."""
 
@@ -82,6 +85,7 @@ class OpenModel:
         self.format = self._model.format
         self.metadata = _Metadata(self._model.metadata)
         self.tensors = MappingProxyType(self._model.tensors)
+        self.weights = MappingProxyType(self._model.unpacked.tensors)
         self.files = MappingProxyType(
             {name: _Metadata(part.metadata) if part else None for name, part in self._model.files.items()}
         )
@@ -98,13 +102,16 @@ class OpenModel:
 
         return summarise(self._model)
 
-    def values(self, tensor: str, rows: values.Choice = None, cols: values.Choice = None) -> Array:
-        """Decode a tensor's stored numbers, or some rows and columns of them. Leading axes count as rows.
+    def values(
+        self, tensor: str, rows: values.Choice = None, cols: values.Choice = None, *, stored: bool = False
+    ) -> Array:
+        """Decode a tensor, or some rows and columns of it. Leading axes count as rows.
 
         Each choice is a slice, a list of indices, a mask, or one index, which takes its axis away.
+        A packed or scaled matrix gives its real weights, and with `stored` the numbers in the file.
         """
         self._require_open()
-        return wait(values.values(self._model, tensor, rows, cols))
+        return wait(values.values(self._model, tensor, rows, cols, stored=stored))
 
     def check(
         self,
@@ -134,10 +141,12 @@ class OpenModel:
         return Findings(together([outcome.check]))
 
     @overload
-    def stats(self, name: str) -> TensorStats: ...
+    def stats(self, name: str, *, stored: bool = False) -> TensorStats: ...
     @overload
-    def stats(self, *, tensors: str | None = None) -> StatsList: ...
-    def stats(self, name: str | None = None, *, tensors: str | None = None) -> TensorStats | StatsList:
+    def stats(self, *, tensors: str | None = None, stored: bool = False) -> StatsList: ...
+    def stats(
+        self, name: str | None = None, *, tensors: str | None = None, stored: bool = False
+    ) -> TensorStats | StatsList:
         """Exact statistics of a tensor or an imatrix entry; without a name, a list of all that match `tensors`.
 
         One that cannot be read raises `Error` if it is named, and in a list has its `error` set.
@@ -147,8 +156,8 @@ class OpenModel:
         if name is not None:
             if tensors is not None:
                 raise Error("Give a name or tensors, not both.")
-            return wait(stats.measure(self._hosted, name))[0]
-        found = StatsList(wait(stats.stats(self._hosted, tensors)))
+            return wait(stats.measure(self._hosted, name, stored=stored))[0]
+        found = StatsList(wait(stats.stats(self._hosted, tensors, stored=stored)))
         if not found.complete:
             notes.tell(f"The statistics are not complete. {found.not_read[0]}")
         return found
@@ -159,12 +168,14 @@ class OpenModel:
 
         return wait(plot(self._hosted, name))
 
-    def explain(self, name: str, index: SupportsIndex | Iterable[SupportsIndex]) -> Explanation:
+    def explain(
+        self, name: str, index: SupportsIndex | Iterable[SupportsIndex], *, stored: bool = False
+    ) -> Explanation:
         """How one weight is stored. Give one index for each axis, or a row and a column."""
         from ggufscope.api import explain
 
         self._require_open()
-        tensor, numbers = self._model.tensor(name), _whole_numbers(index, "An index")
+        tensor, numbers = values.tensor_of(self._model, name, stored=stored), _whole_numbers(index, "An index")
         return explain.explanation_of(tensor, wait(explain.anatomy(self._model, tensor, numbers)))
 
     def tokenize(self, text: str | bytes, *, add_special: bool = True, parse_special: bool = True) -> Tokens:

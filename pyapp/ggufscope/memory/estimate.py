@@ -7,7 +7,6 @@ from ggufscope.arch.hparams import UnusableKeyError
 from ggufscope.arch.kinds import kind_of
 from ggufscope.arch.registry import architecture_of, hparams_of
 from ggufscope.errors import Error
-from ggufscope.formats import packing
 from ggufscope.memory import gaps
 from ggufscope.memory.cache import BATCH, CacheType, LayerCache, cells, is_quantized
 from ggufscope.memory.compute import Widths, widths_of
@@ -133,7 +132,7 @@ async def estimator_of(model: Model) -> Estimator:
 
 async def _of_language_model(model: Model, gap: gaps.Gap | None) -> Estimator:
     caveats, guess, is_checkpoint = [], None, model.format != "gguf"
-    if is_checkpoint and any(packing.is_quantized(model, tensor) for tensor in model.tensors.values()):
+    if is_checkpoint and (model.packed or any(tensor.type.startswith("F8") for tensor in model.tensors.values())):
         guess = "size"
         caveats.append("The checkpoint is quantized, so the size of its conversion is a guess.")
     hparams = hparams_of(model).converted()

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from ggufscope import jobs
 from ggufscope.errors import Error
 from ggufscope.formats.catalogue import Listed, without_quant
-from ggufscope.formats.opening import open_model
 from ggufscope.memory.estimate import Estimator, estimator_of
 from ggufscope.memory.gaps import files_text
+from ggufscope.opening import open_model
 from ggufscope.sources.base import Folder
 
 _MOST_FAILURES = 2  # one broken quant should not cost the others their estimate

@@ -2,8 +2,9 @@
 
 import os
 
-from ggufscope.formats.opening import entry_of, open_model
+from ggufscope.formats.opening import entry_of
 from ggufscope.model import Model
+from ggufscope.opening import open_model
 from ggufscope.sources.native import NativeHost
 
 

@@ -35,7 +35,7 @@ class Overview:
 
 async def overview_of(model: Model, layout: Layout) -> Overview:
     kind, stated = kinds.kind_of(model), summary.summarise(model)
-    types, components = await shares.by_type(model), await shares.by_component(model, layout)
+    types, components = await shares.by_type(model), await shares.by_component(layout)
     parameters = sum(portion.parameters for portion in types)
     active = shares.active_parameters(model, layout, parameters) if kind == "model" else None
     fell_back = await fallbacks.find(model, types)

@@ -6,7 +6,6 @@ from ggufscope.arch import summary
 from ggufscope.arch.layers import Layout
 from ggufscope.arch.summary import Summary
 from ggufscope.arch.tensor_names import is_output
-from ggufscope.formats.packing import weight_counter
 from ggufscope.model import Model, Tensor
 from ggufscope.text import plural, printable, shape_text, shorten
 
@@ -22,7 +21,7 @@ def _axes(model: Model, embedding: Tensor, stated: Summary, tokens: int | None) 
     if rows != cols and rows != tokens and (rows == stated.hidden or (cols == tokens and not stated.hidden)):
         yield f"{_name(embedding)} is transposed: it has a column for each token, where loaders expect a row. {orders}."
         return
-    width = weight_counter(model)(embedding) // (rows or 1)
+    width = embedding.size // (rows or 1)
     yield f"{_name(embedding)} has {plural(rows, 'row')} of {plural(width, 'weight')}: one row for each token."
     yield f"That is the normal layout: {orders}."
     source = "the vocabulary has" if "tokenizer.ggml.tokens" in model.metadata else "the configuration states"

@@ -12,7 +12,6 @@ from ggufscope.arch import enums, summary
 from ggufscope.arch import keys as k
 from ggufscope.arch.registry import hparams_of
 from ggufscope.arch.tensor_names import is_output
-from ggufscope.formats.packing import stated_bits
 from ggufscope.model import Model, Tensor
 from ggufscope.overview.shares import Portion
 from ggufscope.quants import registry
@@ -42,7 +41,7 @@ class Fallback:
 
 def label_of(model: Model) -> str | None:
     if model.format == "safetensors":
-        if "config.quantization.bits" in model.metadata and (bits := stated_bits(model)):
+        if type(bits := model.get("config.quantization.bits")) is int:
             return f"{bits}-bit"
         keys = ("quantization_config.quant_method", "dtype", "torch_dtype", "text_config.dtype")
         stated = next((value for key in keys if isinstance(value := model.get(f"config.{key}"), str)), None)

@@ -9,7 +9,6 @@ from ggufscope.arch import keys as k
 from ggufscope.arch.layers import Layout, Stack
 from ggufscope.arch.registry import hparams_of
 from ggufscope.arch.tensor_names import DELTA_RATES, Tower, component_of
-from ggufscope.formats.packing import weight_counter
 from ggufscope.model import Model, Tensor
 
 _TENSORS_PER_YIELD = 2048
@@ -35,13 +34,12 @@ def components_of(stack: Stack, names: Iterable[str], tower: Tower = "text") -> 
     }
 
 
-async def _portions(model: Model, labelled: Iterable[tuple[str, Tensor]]) -> list[Portion]:
+async def _portions(labelled: Iterable[tuple[str, Tensor]]) -> list[Portion]:
     sums: defaultdict[str, list[int]] = defaultdict(lambda: [0, 0, 0])
-    weights_in = weight_counter(model)
     for count, (label, tensor) in enumerate(labelled):
         found = sums[label]
         found[0] += 1
-        found[1] += weights_in(tensor)
+        found[1] += tensor.size
         found[2] += tensor.bytes
         if count % _TENSORS_PER_YIELD == 0:
             await jobs.progress("Counting parameters")
@@ -49,10 +47,10 @@ async def _portions(model: Model, labelled: Iterable[tuple[str, Tensor]]) -> lis
 
 
 async def by_type(model: Model) -> list[Portion]:
-    return await _portions(model, ((tensor.type, tensor) for tensor in model.tensors.values()))
+    return await _portions((tensor.type, tensor) for tensor in model.tensors.values())
 
 
-async def by_component(model: Model, layout: Layout) -> list[Portion]:
+async def by_component(layout: Layout) -> list[Portion]:
     def labelled() -> Iterable[tuple[str, Tensor]]:
         for stack in layout.stacks:
             labels: dict[str, str] = {}
@@ -64,7 +62,7 @@ async def by_component(model: Model, layout: Layout) -> list[Portion]:
         few = len(layout.loose) <= _MOST_NAMED_LOOSE
         yield from ((component_of(i.key, i.gguf_name if few else None, i.tower), i.tensor) for i in layout.loose)
 
-    return await _portions(model, labelled())
+    return await _portions(labelled())
 
 
 def active_parameters(model: Model, layout: Layout, parameters: int) -> int | None:
@@ -72,9 +70,8 @@ def active_parameters(model: Model, layout: Layout, parameters: int) -> int | No
     experts, used = hparams_of(model).count(k.N_EXPERT), hparams_of(model).count(k.N_EXPERT_USED)
     if not isinstance(experts, int) or not isinstance(used, int) or not 0 < used < experts:
         return None
-    weights_in = weight_counter(model)
     routed = sum(
-        weights_in(slot.tensors[0]) * len(slot.tensors)
+        slot.tensors[0].size * len(slot.tensors)
         for stack in layout.stacks
         for layer in stack.layers.values()
         for role, slot in layer.items()

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from ggufscope.arch import summary
 from ggufscope.arch.tensor_names import layer_number, role_of
 from ggufscope.checks.examined import Examined, headline
-from ggufscope.model import Finding, Model, Tensor, Value
+from ggufscope.model import Finding, Model, PackedTensor, Tensor, Value
 from ggufscope.overview import Overview
 from ggufscope.overview.shares import Portion
 from ggufscope.reports.structure import Report, versions
@@ -150,23 +150,21 @@ def _shards(report: Report, for_an_issue: bool) -> Iterator[Section]:
 
 def _tensors(model: Model) -> Table:
     shard = {name: [str(number)] * (len(model.files) > 1) for number, name in enumerate(model.files, 1)}
-    rows = [
-        [
-            key,
-            t.type,
-            shape_text(t.shape),
-            size_text(t.bytes),
-            "" if t.offset is None else f"{t.offset:#x}",
-            *shard[t.file],
-        ]
-        for key, t in model.tensors.items()
-    ]
+
+    def row(name: str, tensor: Tensor) -> list[str]:
+        offset = "" if tensor.offset is None or isinstance(tensor, PackedTensor) else f"{tensor.offset:#x}"
+        return [name, tensor.type, shape_text(tensor.shape), size_text(tensor.bytes), offset, *shard[tensor.file]]
+
+    rows = []
+    for key, tensor in model.unpacked.tensors.items():
+        members = tensor.members.values() if isinstance(tensor, PackedTensor) else ()
+        rows += [row(key, tensor), *(row(f"└ {member.name}", member) for member in members)]
     return Table(["Name", "Type", "Shape", "Size", "Offset", *["Shard"] * (len(model.files) > 1)], rows, right=[3, 4])
 
 
 def _by_role(model: Model) -> Table:
     alike: defaultdict[tuple[str, str, tuple[int, ...]], list[Tensor]] = defaultdict(list)
-    for tensor in model.tensors.values():
+    for tensor in model.unpacked.tensors.values():
         alike[role_of(tensor.name), tensor.type, tensor.shape].append(tensor)
     rows = []
     for (role, kind, shape), tensors in alike.items():

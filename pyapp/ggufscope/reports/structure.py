@@ -9,7 +9,7 @@ import numpy as np
 
 from ggufscope.arch import summary
 from ggufscope.checks.examined import Examined, headline
-from ggufscope.model import Finding, Model, Part, Value
+from ggufscope.model import Finding, Model, PackedTensor, Part, Value
 from ggufscope.overview import Overview
 from ggufscope.reports.wording import enum_name
 from ggufscope.version import __version__
@@ -50,8 +50,14 @@ def build(report: Report) -> dict[str, Any]:
         "files": [_file(name, part, most, sharded=len(model.files) > 1) for name, part in model.files.items()],
         "metadata": _metadata(model.metadata, most),
         "tensors": list(model.tensors.values()),
+        "packed": [_packed(tensor) for tensor in model.packed.values()],
         "versions": versions(),
     }
+
+
+def _packed(tensor: PackedTensor) -> dict[str, Any]:
+    facts = {"name": tensor.name, "type": tensor.type, "shape": tensor.shape, "bytes": tensor.bytes}
+    return facts | {"members": [member.name for member in tensor.members.values()], "problem": tensor.problem}
 
 
 def _overview(overview: Overview) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 import numpy as np
@@ -11,8 +11,11 @@ from ggufscope.errors import Error
 from ggufscope.model import Tensor
 from ggufscope.quants.block import BlockType
 from ggufscope.quants.probe import probe
-from ggufscope.text import number_text, shape_text, shorten
-from ggufscope.weights.matrix import Matrix
+from ggufscope.text import number_text, printable, shape_text, shorten
+from ggufscope.weights.codes import Codes
+from ggufscope.weights.matrix import Matrix, Stored
+from ggufscope.weights.packed import Packed
+from ggufscope.weights.region import Weights
 
 _MEANINGS = {
     "d": "scale",
@@ -33,13 +36,26 @@ _MEANINGS = {
 
 
 @dataclass(frozen=True)
+class Member:
+    """The stored number, in one of a packed matrix's tensors, that holds a term or a part of it."""
+
+    tensor: str
+    index: list[int]
+    file: str
+    offset: int
+    hex: str
+    bits: list[int]  # 8 × byte + bit
+
+
+@dataclass(frozen=True)
 class Term:
     name: str
     meaning: str
     value: complex
     text: str
-    bits: list[int]  # 8 × byte + bit, within the block
+    bits: list[int]  # 8 × byte + bit, within the block, or within its members end to end
     where: str  # the same in words
+    members: list[Member]  # empty for a term of the block
 
 
 @dataclass(frozen=True)
@@ -94,11 +110,18 @@ def full_index(tensor: Tensor, row: int, col: int) -> list[int]:
 
 
 async def explain(matrix: Matrix, row: int, col: int) -> Anatomy:
-    """The stored weight that this value comes from, as it was before anything moved or scaled it."""
+    """The weight that this value comes from, as it was before anything moved or changed it."""
     if not (origin := matrix.origin(row, col)):
         matrix.require(range(row, row + 1), range(col, col + 1))
         raise Error("That value comes from no single stored weight.")
-    weights, row, col = origin
+    source, row, col = origin
+    if isinstance(source, Packed):
+        return await _of_packed(source, row, col)
+    assert isinstance(source, Stored)
+    return await _of_block(source.weights, row, col)
+
+
+async def _of_block(weights: Weights, row: int, col: int) -> Anatomy:
     kind, rows, cols = weights.kind, range(row, row + 1), range(col, col + 1)
     weights.require(rows, cols)
     offset = weights.byte_range(rows, cols).start
@@ -111,7 +134,7 @@ async def explain(matrix: Matrix, row: int, col: int) -> Anatomy:
     for name, term in kind.all_terms(raw).items():
         number = term[0][found.place(name, within)]
         bits = found.bits(name, within)
-        terms[name] = Term(name, meaning(name), number.item(), number_text(number), bits, _where(bits))
+        terms[name] = Term(name, meaning(name), number.item(), number_text(number), bits, _where(bits), [])
 
     formula = _float_formula(kind, terms) if kind.float_layout and np.isfinite(value) else kind.formula
     return Anatomy(
@@ -123,13 +146,70 @@ async def explain(matrix: Matrix, row: int, col: int) -> Anatomy:
         text=number_text(value),
         code=_code(kind, terms, block, within),
         formula=formula,
-        filled=re.sub(r"[a-z]+", lambda name: _operand(terms[name[0]].text), formula),
+        filled=_filled(formula, terms),
         terms=list(terms.values()),
         block_index=block_index,
         block_offset=offset,
         block_hex=block.hex(),
         block_weights=kind.weights,
     )
+
+
+async def _member(weights: Weights, row: int, col: int, bits: list[int] | None = None) -> Member:
+    """`bits` are those of the number there, which may be a part of the one that the header lists."""
+    stored, size = weights.stored, max(weights.stored.bytes // weights.stored.size, weights.kind.block_bytes)
+    number, skip = divmod(weights.byte_range(range(row, row + 1), range(col, col + 1)).start - weights.offset, size)
+    offset, index = weights.offset + number * size, full_index(stored, *divmod(number, stored.cols))
+    own = [8 * skip + bit for bit in bits or range(8 * weights.kind.block_bytes)]
+    return Member(stored.name, index, stored.file, offset, (await weights.source.read(offset, size)).hex(), own)
+
+
+async def _members(matrix: Matrix, row: int, col: int, bits: list[int] | None = None) -> list[Member]:
+    match matrix.origin(row, col):
+        case Codes() as codes, row, col:
+            words = codes.bits_of(col).items()
+            found = [member for word, own in words for member in await _members(codes.words, row, word, own)]
+            if len({member.offset for member in found}) < len(found):
+                return [replace(found[0], bits=[bit for member in found for bit in member.bits])]
+            return found
+        case Stored() as stored, row, col:
+            return [await _member(stored.weights, row, col, bits)]
+    return []
+
+
+async def _of_packed(matrix: Packed, row: int, col: int) -> Anatomy:
+    """Its block is the stored number that holds the code. A term that is of a block type brings its own formula."""
+    recipe, formula, inner = await matrix.recipe(), matrix.outline.formula, None
+    terms: dict[str, Term] = {}
+    rows, cols = range(row, row + 1), range(col, col + 1)
+    for name, operand in recipe.terms.items():
+        grid, down, across = recipe.need(name, rows, cols)
+        if isinstance(grid, Stored) and grid.weights.kind.weights > 1:
+            inner = await _of_block(grid.weights, row, col)
+            terms |= {term.name: term for term in inner.terms}
+            formula = re.sub(rf"\b{name}\b", f"({inner.formula})", formula)
+            continue
+        number, members = (await grid.values(down, across))[0, 0], await _members(grid, down.start, across.start)
+        bits = [4 * len(members[0].hex) * at + bit for at, member in enumerate(members) for bit in member.bits]
+        where = "; ".join(f"{each.tensor}{each.index} {_where(each.bits)}" for each in members) or operand.stated_in
+        terms[name] = Term(name, operand.meaning, number.item(), number_text(number), bits, printable(where), members)
+    value = (await matrix.showing(None).values(rows, cols))[0, 0]
+    index = full_index(Tensor(matrix.name, "", matrix.shape, "", None, 0), row, col)
+    told = matrix.name, index, row, col, value.item(), number_text(value)
+    shown = formula, _filled(formula, terms), list(terms.values())
+    if inner:
+        return Anatomy(
+            *told, inner.code, *shown, inner.block_index, inner.block_offset, inner.block_hex, inner.block_weights
+        )
+    code = terms.get("q") or terms["x"]
+    word = code.members[0]
+    stored = next(leaf.stored for leaf in matrix.leaves if leaf.stored.name == word.tensor)
+    number, count = (word.offset - (stored.offset or 0)) // (len(word.hex) // 2), 4 * len(word.hex) // len(code.bits)
+    return Anatomy(*told, f"{code.name} = {code.text}", *shown, number, word.offset, word.hex, count)
+
+
+def _filled(formula: str, terms: dict[str, Term]) -> str:
+    return re.sub(r"[a-z]+", lambda name: _operand(terms[name[0]].text), formula)
 
 
 def _runs(numbers: list[int]) -> str:

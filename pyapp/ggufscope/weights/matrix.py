@@ -19,6 +19,7 @@ from ggufscope.weights.region import Weights, extent, power_of_two_within, split
 Show = Callable[[BlockType, Array], Array]  # stored blocks to one number for each weight
 Rectangle = tuple[range, range]
 Piece = tuple[range, range, Array]
+Origin = tuple["Matrix", int, int]  # one whose numbers are stored, with a row and a column of it
 
 READ_WEIGHTS = 2**20
 
@@ -55,7 +56,7 @@ class Matrix(ABC):
         """How many bytes reading this rectangle would download."""
         return 0
 
-    def origin(self, row: int, col: int) -> tuple[Weights, int, int] | None:
+    def origin(self, row: int, col: int) -> Origin | None:
         """The stored weight that a value comes from."""
         return None
 
@@ -82,6 +83,8 @@ class Stored(Matrix):
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        if self._show is BlockType.decode:
+            return self.weights.kind.dtype
         return self._show(self.weights.kind, np.zeros(self.weights.kind.block_bytes, np.uint8)).dtype
 
     async def values(self, rows: range, cols: range) -> Array:
@@ -93,8 +96,8 @@ class Stored(Matrix):
     def cost(self, rows: range, cols: range) -> int:
         return self.weights.cost(rows, cols)
 
-    def origin(self, row: int, col: int) -> tuple[Weights, int, int]:
-        return self.weights, row, col
+    def origin(self, row: int, col: int) -> Origin:
+        return self, row, col
 
     async def peaks(
         self, bands: list[range], cols: range, steps: tuple[int, int], doing: str, ahead: int = jobs.AT_ONCE

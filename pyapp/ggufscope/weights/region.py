@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import AsyncGenerator, Iterable, Iterator
 from contextlib import aclosing
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -12,6 +13,7 @@ from numpy.lib.stride_tricks import as_strided
 from ggufscope import jobs
 from ggufscope.errors import Error
 from ggufscope.model import Model, Tensor
+from ggufscope.quants import registry
 from ggufscope.quants.block import CHUNK_WEIGHTS, Array, BlockType
 
 READ_BYTES = 2 * 2**20
@@ -56,14 +58,26 @@ class Weights:
     """A tensor as a matrix, with its leading axes counted as rows."""
 
     def __init__(self, model: Model, tensor: Tensor) -> None:
-        self.tensor = tensor
-        self.kind: BlockType = model.block_type(tensor)
         self.source = model.part_of(tensor).source
+        self.stored = tensor  # as the header lists it
+        self._lay_out(tensor, model.block_type(tensor))
+
+    def _lay_out(self, tensor: Tensor, kind: BlockType) -> None:
+        self.tensor, self.kind = tensor, kind
         self.rows, self.cols = tensor.rows, tensor.cols
         self.offset = tensor.offset or 0
         self.row_bytes = -(-self.cols * self.kind.block_bytes // self.kind.weights)
         # Only safetensors' 4- and 6-bit floats let a block run on into the next row.
         self.rows_fill_blocks = self.cols % self.kind.weights == 0
+
+    def viewed(self, type: str, shape: tuple[int, ...]) -> Weights:
+        """The same bytes, as another type or shape."""
+        if (type, shape) == (self.tensor.type, self.tensor.shape):
+            return self
+        other, kind = copy(self), self.kind if type == self.tensor.type else registry.by_name(type)
+        assert kind
+        other._lay_out(replace(self.tensor, type=type, shape=shape), kind)
+        return other
 
     def byte_range(self, rows: range, cols: range) -> range:
         """In the file: from the block of the first weight to the end of the block of the last."""

@@ -9,14 +9,16 @@ from itertools import accumulate
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ggufscope.quants.block import Array
-from ggufscope.weights.matrix import READ_WEIGHTS, Matrix, read_all
-from ggufscope.weights.region import Weights, extent
+from ggufscope.weights.matrix import READ_WEIGHTS, Matrix, Origin, read_all
+from ggufscope.weights.region import extent
 
 Need = tuple[Matrix, range, range]
 
 _GAP_WEIGHTS = 2**14  # between two wanted rows, this many are cheaper to read than to skip
+_STRIP_ROWS, _STRIP_WEIGHTS = 64, 2**14
 _TURNED_WEIGHTS = 8 * READ_WEIGHTS  # each read of a transposed matrix passes over the whole of its slice
 
 
@@ -26,12 +28,11 @@ class View(Matrix):
     def __init__(self, shape: Sequence[int], inner: Sequence[Matrix]) -> None:
         super().__init__(shape, [leaf for matrix in inner for leaf in matrix.leaves])
         self.read_weights = max(matrix.read_weights for matrix in inner)
-        self._first = inner[0]
+        self._dtype = inner[0].dtype
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        """One that is computed has float32."""
-        return super().dtype if isinstance(self, Computed | Product) else self._first.dtype
+        return self._dtype
 
     @abstractmethod
     def needs(self, rows: range, cols: range) -> list[Need]: ...
@@ -47,13 +48,21 @@ class View(Matrix):
     def cost(self, rows: range, cols: range) -> int:
         return 0 if self.local else sum(matrix.cost(down, across) for matrix, down, across in self.needs(rows, cols))
 
-    def origin(self, row: int, col: int) -> tuple[Weights, int, int] | None:
+    def origin(self, row: int, col: int) -> Origin | None:
         matrix, rows, cols = self.needs(range(row, row + 1), range(col, col + 1))[0]
         return matrix.origin(rows.start, cols.start)
 
 
 def _stacked(got: list[Array]) -> Array:
     return got[0] if len(got) == 1 else np.concatenate(got)
+
+
+def _turned(array: Array) -> Array:
+    """A strip at a time, which stays in the processor's cache."""
+    result = np.empty(array.shape[::-1], array.dtype)
+    for start in range(0, len(array), step := max(_STRIP_WEIGHTS // array.shape[1], _STRIP_ROWS)):
+        result[:, start : start + step] = array[start : start + step].T
+    return result
 
 
 def by_slice(rows: range, size: int) -> Iterator[tuple[int, range]]:
@@ -144,7 +153,7 @@ class Transposed(View):
         ]
 
     def build(self, rows: range, cols: range, got: list[Array]) -> Array:
-        return _stacked([np.ascontiguousarray(part.T) for part in got])
+        return _stacked([_turned(part) for part in got])
 
 
 class Joined(View):
@@ -168,9 +177,9 @@ class Joined(View):
 class Computed(View):
     """A function of the values at the same place of one or more matrices. To pickle, it must have a name."""
 
-    def __init__(self, function: Callable[..., Array], *inner: Matrix) -> None:
+    def __init__(self, function: Callable[..., Array], *inner: Matrix, dtype: DTypeLike = np.float32) -> None:
         super().__init__(inner[0].shape, inner)
-        self._function, self._inner = function, inner
+        self._function, self._inner, self._dtype = function, inner, np.dtype(dtype)
 
     def needs(self, rows: range, cols: range) -> list[Need]:
         return [(matrix, rows, cols) for matrix in self._inner]
@@ -207,6 +216,7 @@ class Product(View):
     def __init__(self, left: Matrix, right: Matrix, factor: float) -> None:
         super().__init__((*left.shape[:-1], right.cols), [left, right])
         self._left, self._right, self._factor = left, right, np.float32(factor)
+        self._dtype = np.dtype(np.float32)
         self.read_weights = max(READ_WEIGHTS >> max(left.cols.bit_length() - 4, 0), 2**14)  # one product cannot yield
 
     def needs(self, rows: range, cols: range) -> list[Need]:

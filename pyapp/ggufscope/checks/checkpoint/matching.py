@@ -1,13 +1,12 @@
 """A checkpoint's tensors, matched a layer at a time with those that its config.json calls for."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from ggufscope.arch.checkpoint.config import ConfigWords
 from ggufscope.arch.checkpoint.tensors import Shape, Tensors, Wanted
 from ggufscope.checks.checkpoint.stored import FLOATS, Stored, is_for_mlx
-from ggufscope.formats.schemes import Members, Scheme, Settings, member_of
-from ggufscope.model import Tensor
+from ggufscope.model import Packing, Tensor
+from ggufscope.weights.schemes.scheme import Scheme, fits, member_of
 
 Place = tuple[str | None, int]  # one of the record's stacks and a layer of it; None outside the layers
 OUTSIDE: Place = (None, 0)
@@ -34,7 +33,7 @@ class PackedMisfit:
     module: str
     matrix: Shape  # before packing
     scheme: Scheme
-    settings: Settings
+    settings: Packing
 
 
 @dataclass(frozen=True)
@@ -44,23 +43,6 @@ class Miscount:
     name: str  # with a * for the number
     stated: int
     numbers: list[int]
-
-
-def fits(shape: tuple[int, ...], wanted: Shape) -> bool:
-    return len(shape) == len(wanted) and all(size in (own, None) for own, size in zip(shape, wanted, strict=True))
-
-
-def packed_faults(
-    members: Members, matrix: Shape, scheme: Scheme, settings: Settings
-) -> Iterator[tuple[str, Shape | None]]:
-    """Each member of another shape with the right one, and each that is missing with None."""
-    *experts, rows, cols = (size or 0 for size in matrix)
-    for names, shape in scheme.shapes(rows, cols, settings, members).items():
-        name = next((name for name in names.split("|") if name in members), None)
-        if not name:
-            yield names.partition("|")[0], None
-        elif shape and not fits(members[name].shape, (*experts, *shape)):
-            yield name, (*experts, *shape)
 
 
 @dataclass
@@ -143,7 +125,7 @@ class Matching:
         declared, tensor = self.stored.quantization, members.get(member)
         self.taken.update(each.name for each in members.values())
         if scheme and declared and declared.method in scheme.methods and len(wanted.shape) > 1:
-            self._match_packed(module, wanted.shape, scheme, declared.settings(module))
+            self._match_packed(module, wanted.shape, scheme, scheme.packing_for(declared.settings(module)))
         elif tensor and (tensor.type.startswith("F8") or not (scheme or (declared and tensor.type not in FLOATS))):
             self._match_plain(tensor, wanted, place)
         else:
@@ -158,13 +140,13 @@ class Matching:
         if not any(fits(tensor.shape, each) for each in shapes):
             self.misfits.append(Misfit(tensor, shapes[0], wanted.role, place))
 
-    def _match_packed(self, module: str, matrix: Shape, scheme: Scheme, settings: Settings | None) -> None:
+    def _match_packed(self, module: str, matrix: Shape, scheme: Scheme, settings: Packing | None) -> None:
         members = self.stored.modules[module]
         self.taken.update(tensor.name for tensor in members.values())  # some quantizers add a bias of zeros
         if not settings:
             self.unchecked.append(module)
             return
-        for member, shape in packed_faults(members, matrix, scheme, settings):
+        for member, shape in scheme.faults(members, matrix, settings):
             if shape:
                 self.packed_misfits.append(PackedMisfit(members[member], shape, module, matrix, scheme, settings))
             else:

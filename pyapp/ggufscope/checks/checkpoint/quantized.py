@@ -7,13 +7,14 @@ from ggufscope import jobs
 from ggufscope.arch.registry import architecture_name
 from ggufscope.arch.tensor_names import role_of, split_layer
 from ggufscope.checks.checkpoint.comparison import comparison_of
-from ggufscope.checks.checkpoint.matching import PackedMisfit, packed_faults
+from ggufscope.checks.checkpoint.matching import PackedMisfit
 from ggufscope.checks.checkpoint.stored import FLOATS, SAFETENSORS, Stored, is_beside, is_consolidated, stored_in
 from ggufscope.checks.rule import Rules, Subject, error, finding
-from ggufscope.formats.quantization import Quantization
-from ggufscope.formats.schemes import SCHEMES, Members, Settings
-from ggufscope.model import Finding, Model
+from ggufscope.model import Finding, Model, Packing
 from ggufscope.text import listed, plural, quoted, shape_text, some
+from ggufscope.weights.schemes.config import Quantization
+from ggufscope.weights.schemes.registry import SCHEMES
+from ggufscope.weights.schemes.scheme import Members
 
 rules = Rules[Subject]()
 
@@ -34,7 +35,7 @@ async def _undeclared(model: Model, stored: Stored) -> AsyncIterator[Finding]:
     if not (modules := [module for module in stored.schemes if not _is_only_narrow(stored.modules[module])]):
         return
     members = stored.modules[modules[0]]
-    schemes = listed([scheme.name for scheme in SCHEMES if scheme.is_stored(members)], "or")
+    schemes = listed(list(dict.fromkeys(scheme.name for scheme in SCHEMES if scheme.is_stored(members))), "or")
     said = f"{some(modules, 1)} are stored as {schemes}, but config.json has no quantization_config"
     for name in _SIDE_FILES:
         if await is_beside(model, name):
@@ -103,19 +104,13 @@ async def quantization_is_as_declared(subject: Subject) -> AsyncIterator[Finding
             yield found
 
 
-def _worded(settings: Settings) -> str:
-    groups = "" if settings.group is None else f" in groups of {settings.group or 'a whole row'}"
-    blocks = f" in blocks of {settings.group_rows} × {settings.group}"
-    return plural(settings.bits, "bit") + (blocks if settings.group_rows > 1 else groups)
-
-
-def _as_stored(misfit: PackedMisfit, members: Members) -> Settings | None:
+def _as_stored(misfit: PackedMisfit, members: Members) -> Packing | None:
     own = misfit.settings
     for bits in (own.bits, *_BITS):
         for group in (own.group, *_GROUPS):
             rows = group or 1 if own.group_rows > 1 else 1
             other = replace(own, bits=bits, group=group, group_rows=rows)
-            if not any(packed_faults(members, misfit.matrix, misfit.scheme, other)):
+            if not any(misfit.scheme.faults(members, misfit.matrix, other)):
                 return other
     return None
 
@@ -127,11 +122,11 @@ async def packed_tensors_have_their_shapes(subject: Subject) -> AsyncIterator[Fi
         return
     first, modules = matching.packed_misfits[0], {each.module for each in matching.packed_misfits}
     stored = _as_stored(first, matching.stored.modules[first.module])
-    mend = f"It is stored with {_worded(stored)}: correct {declared.name}." if stored else ""
+    mend = f"It is stored with {stored}: correct {declared.name}." if stored else ""
     yield error(
         f"{first.tensor.name} is {shape_text(first.tensor.shape)}, but config.json calls for "
         f"{shape_text([size or 0 for size in first.shape])}: a matrix of {shape_text([s or 0 for s in first.matrix])} "
-        f"with {_worded(first.settings)}, by its {declared.name}. {first.scheme.loader} refuses the checkpoint."
+        f"with {first.settings}, by its {declared.name}. {first.scheme.loader} refuses the checkpoint."
         + f" So it is with {plural(len(modules) - 1, 'more module')}." * (len(modules) > 1)
         + f" {mend or 'Use the config.json that the quantizer wrote.'}",
         tensor=first.tensor.name,

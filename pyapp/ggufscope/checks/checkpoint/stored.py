@@ -8,9 +8,10 @@ from weakref import WeakKeyDictionary
 from ggufscope.checks.rule import tensors_of
 from ggufscope.errors import Error
 from ggufscope.formats import shards
-from ggufscope.formats.quantization import Quantization, quantization_of
-from ggufscope.formats.schemes import Scheme, member_of, scheme_of
 from ggufscope.model import Model, Tensor
+from ggufscope.weights.schemes.config import Quantization, quantization_of
+from ggufscope.weights.schemes.registry import scheme_of
+from ggufscope.weights.schemes.scheme import Scheme, member_of
 
 SAFETENSORS = ("safetensors",)
 FLOATS = ("F64", "F32", "F16", "BF16")

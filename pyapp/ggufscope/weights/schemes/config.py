@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any
 
-from ggufscope.formats.schemes import METHODS, Settings
-from ggufscope.model import Model
+from ggufscope.model import Model, Packing
+from ggufscope.weights.schemes.registry import METHODS
 
 _SECTIONS = ("quantization", "quantization_config", "text_config.quantization_config", "compression_config")
 _SKIP_LISTS = ("ignore", "modules_to_not_convert", "llm_int8_skip_modules", "ignored_layers")
@@ -45,13 +45,13 @@ def _may_name(entry: str, module: str) -> bool:
     return all(piece in module for piece in entry[max(entry.find("layers."), 0) :].replace(".*", "*").split("*"))
 
 
-def _settings(bits: object, group: object = None, rows: object = 1) -> Settings | None:
+def _settings(bits: object, group: object = None, rows: object = 1) -> Packing | None:
     if type(bits) is not int or not 0 < bits <= 16 or type(rows) is not int or rows < 1:
         return None
-    return Settings(bits, max(group, 0) if type(group) is int else None, rows)
+    return Packing(bits, max(group, 0) if type(group) is int else None, rows)
 
 
-def _blocks(bits: object, block: object) -> Settings | None:
+def _blocks(bits: object, block: object) -> Packing | None:
     return _settings(bits, block[1], block[0]) if isinstance(block, list) and len(block) == 2 else _settings(bits)
 
 
@@ -80,9 +80,18 @@ class Quantization:
             return f"bitsandbytes {4 if self.get('load_in_4bit') else 8}-bit"
         if self.name == "quantization" or (not stated and self.model.get("format") == "mlx"):
             return "mlx"
-        form = str(self.get("version" if stated == "awq" else "checkpoint_format", "")).lower()
+        if stated.startswith("modelopt") or (not stated and self.get("quant_algo")):
+            algorithm = str(self.get("quant_algo", "")).lower()
+            is_float = algorithm.startswith(("fp8", "mxfp8", "nvfp4", "w4a16_nvfp4", "mixed"))
+            return "modelopt" if is_float else f"modelopt {algorithm or 'without quant_algo'}"
+        form = str(self.get("version", "")).lower() if stated == "awq" else self._format if stated == "gptq" else ""
         is_usual = form in ("", "gemm", "gptq", "gptq_v2") and not self.get("sparsity_config.format")
         return stated if is_usual else f"{stated} {form}".strip()
+
+    @property
+    def _format(self) -> str:
+        """GPTQ's, under either of its names."""
+        return str(self.get("checkpoint_format", self.get("format", ""))).lower()
 
     @property
     def is_known(self) -> bool:
@@ -147,30 +156,32 @@ class Quantization:
         except PatternError:
             return False
 
-    def settings(self, module: str) -> Settings | None:
+    def settings(self, module: str) -> Packing | None:
         """None if they cannot be told."""
         try:
             return self._compressed(module) if self.method == "compressed-tensors" else self._uniform(module)
         except PatternError:
             return None
 
-    def _uniform(self, module: str) -> Settings | None:
+    def _uniform(self, module: str) -> Packing | None:
         if self.method.startswith(("bitsandbytes", "mxfp4")):
-            return Settings(8 if "8" in self.method else 4)
+            return Packing(8 if "8" in self.method else 4)
         if "fp8" in self.method:
             return _blocks(8, self.get("weight_block_size"))
         own = self._dynamic.get(_first_match(self._dynamic, module) or "", module)
         bits = self.get(f"{own}.bits", self.get("bits", self.get("w_bit")))
-        return _settings(bits, self.get(f"{own}.group_size", self.get("group_size", self.get("q_group_size"))))
+        found = _settings(bits, self.get(f"{own}.group_size", self.get("group_size", self.get("q_group_size"))))
+        return found and replace(found, zero_offset=int(self.method == "gptq" and self._format != "gptq_v2"))
 
-    def _compressed(self, module: str) -> Settings | None:
+    def _compressed(self, module: str) -> Packing | None:
         by_pattern = self._target_patterns.get(_first_match(self._target_patterns, module) or "")
         group = self._targets.get(module) or by_pattern or self._targets.get("Linear")
-        bits, strategy, size, block = (
+        bits, strategy, size, block, symmetric = (
             self.get(f"config_groups.{group}.weights.{field}")
-            for field in ("num_bits", "strategy", "group_size", "block_structure")
+            for field in ("num_bits", "strategy", "group_size", "block_structure", "symmetric")
         )
-        return _blocks(bits, block) if strategy == "block" else _settings(bits, 0 if strategy == "channel" else size)
+        found = _blocks(bits, block) if strategy == "block" else _settings(bits, 0 if strategy == "channel" else size)
+        return found and replace(found, symmetric=symmetric is not False)
 
 
 def quantization_of(model: Model) -> Quantization | None:

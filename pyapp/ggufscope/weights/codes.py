@@ -1,0 +1,95 @@
+"""Small integers that lie end to end in stored words, and the values that they look up."""
+
+import numpy as np
+
+from ggufscope.quants.block import Array
+from ggufscope.weights.matrix import Matrix, Origin
+from ggufscope.weights.views import Need, View
+
+_CODES_AT_ONCE = 2**16  # numpy widens each index to 8 bytes before it looks up
+
+
+def _nibbles(data: Array, *, high_first: bool) -> Array:
+    pairs = data.astype("<u2")
+    pairs = (pairs >> 4) | (pairs << 8) if high_first else pairs | (pairs << 4)
+    pairs &= 0x0F0F
+    codes: Array = pairs.view(np.uint8)
+    return codes
+
+
+def _any_width(data: Array, bits: int) -> Array:
+    """Each `bits` bytes hold eight codes. Halving their distance three times gives each a byte of a 64-bit word."""
+    count = -(-data.shape[1] // bits)
+    padded = np.zeros((len(data), count * bits + 8), np.uint8)
+    padded[:, : data.shape[1]] = data
+    words: Array = np.ndarray((len(data), count), "<u8", padded, strides=(padded.shape[1], bits))
+    for codes in (4, 2, 1):
+        mask = np.uint64(sum((1 << codes * bits) - 1 << start for start in range(0, 64, 16 * codes)))
+        high = words >> np.uint64(codes * bits)
+        high &= mask
+        high <<= np.uint64(8 * codes)
+        words = words & mask
+        words |= high
+    return words.view(np.uint8)
+
+
+class Codes(View):
+    """The first `count` codes of each row of unsigned `words`. They start at the lowest bit, and may span two words.
+
+    With `high_first`, each byte has its first nibble on top.
+    """
+
+    def __init__(self, words: Matrix, bits: int, count: int, *, high_first: bool = False) -> None:
+        super().__init__((*words.shape[:-1], count), [words])
+        self.words, self.bits, self._high_first = words, bits, high_first
+        self._width, self._dtype = 8 * words.dtype.itemsize, np.dtype(np.uint8)
+
+    def _first(self, cols: range) -> int:
+        """A code at which a word begins."""
+        return cols.start // self._width * self._width
+
+    def needs(self, rows: range, cols: range) -> list[Need]:
+        start, stop = self._first(cols) * self.bits, cols.stop * self.bits
+        return [(self.words, rows, range(start // self._width, -(-stop // self._width)))]
+
+    def build(self, rows: range, cols: range, got: list[Array]) -> Array:
+        data = np.ascontiguousarray(got[0]).view(np.uint8)
+        if self.bits == 4:
+            data = _nibbles(data, high_first=self._high_first)
+        elif self.bits != 8:
+            data = _any_width(data, self.bits)
+        return data[:, cols.start - self._first(cols) : cols.stop - self._first(cols)]
+
+    def origin(self, row: int, col: int) -> Origin:
+        return self, row, col
+
+    def bits_of(self, col: int) -> dict[int, list[int]]:
+        """For each word of a row that holds some of this code, those of its bits."""
+        start = (col ^ self._high_first) * self.bits
+        found: dict[int, list[int]] = {}
+        for word, bit in (divmod(at, self._width) for at in range(start, start + self.bits)):
+            found[word] = [*found.get(word, ()), bit]
+        return found
+
+
+class Lookup(View):
+    """What each code stands for in `table`, which is one row."""
+
+    def __init__(self, codes: Matrix, table: Matrix) -> None:
+        super().__init__(codes.shape, [codes, table])
+        self._codes, self._table = codes, table
+        self._dtype = np.dtype(np.float32)
+
+    def needs(self, rows: range, cols: range) -> list[Need]:
+        return [(self._codes, rows, cols), (self._table, range(1), range(self._table.cols))]
+
+    def build(self, rows: range, cols: range, got: list[Array]) -> Array:
+        codes, table = np.ascontiguousarray(got[0]).reshape(-1), got[1][0].astype(np.float32)
+        if len(table) == 16 and len(codes) % 2 == 0:  # two at a time
+            pairs = np.zeros((16, 256, 2), np.float32)
+            pairs[:, :16, 0], pairs[:, :16, 1] = table, table[:, None]
+            codes, table = codes.view("<u2"), pairs.view(np.uint64).reshape(-1)
+        values = np.empty(len(codes), table.dtype)
+        for at in range(0, len(codes), _CODES_AT_ONCE):
+            table.take(codes[at : at + _CODES_AT_ONCE], out=values[at : at + _CODES_AT_ONCE], mode="wrap")
+        return values.view(np.float32).reshape(got[0].shape)
