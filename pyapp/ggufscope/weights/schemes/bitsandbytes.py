@@ -122,6 +122,8 @@ def _four_bits(type: str, table: Array) -> Scheme:
 
 
 def _int8(parts: Parts) -> Recipe:
+    if (type := parts.members["weight"].tensor.type) != "I8":
+        raise SchemeError(f"its codes are {type}, where bitsandbytes has I8")
     if parts.settled.get("weight_format", np.zeros(1)).any():
         raise SchemeError("its weight_format is one of the layouts for a GPU that early versions saved")
     code = Operand(parts.stored("weight"), "code", codes=range(-128, 128))

@@ -85,7 +85,7 @@ class Quantization:
             is_float = algorithm.startswith(("fp8", "mxfp8", "nvfp4", "w4a16_nvfp4", "mixed"))
             return "modelopt" if is_float else f"modelopt {algorithm or 'without quant_algo'}"
         form = str(self.get("version", "")).lower() if stated == "awq" else self._format if stated == "gptq" else ""
-        is_usual = form in ("", "gemm", "gptq", "gptq_v2") and not self.get("sparsity_config.format")
+        is_usual = form in ("", "gemm", "gptq", "gptq_v2") and self.get("sparsity_config.format", "dense") == "dense"
         return stated if is_usual else f"{stated} {form}".strip()
 
     @property

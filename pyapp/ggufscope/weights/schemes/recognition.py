@@ -59,8 +59,9 @@ def _is_packed_in_checkpoint(model: Model, module: str, members: Members) -> boo
     codes = members[name]
     if len(codes.shape) < 2 or (codes.type in _FLOATS and "weight.absmax" not in members):
         return False
-    is_declared = "config.quantization_config.quant_method" in model.metadata
-    return len(members) > 1 or is_declared or name in ("qweight", "weight_packed") or codes.type == "U32"
+    if "config.quantization_config.quant_method" in model.metadata or name in ("qweight", "weight_packed"):
+        return True
+    return (name == "weight" and (len(members) > 1 or codes.type == "U32")) or bool(members.keys() & {"scales", "zero"})
 
 
 def _is_scaled_in_gguf(model: Model, module: str, members: Members) -> bool:
@@ -111,8 +112,10 @@ async def _decodable(model: Model, form: _Form, method: str) -> PackedTensor:
             raise SchemeError(f"it has no {name}")
         stored, right = shape_text(members[name].shape), shape_text([size or 0 for size in wanted])
         raise SchemeError(f"{members[name].name} is {stored}, where {how} would make it {right}")
-    known = {name for names in scheme.shapes(1, 1, how, members) for name in names.split("|")}
-    if unknown := members.keys() - known - {*scheme.optional, *OTHER_SCALES}:
+    held = [sorted(members.keys() & names.split("|")) for names in scheme.shapes(1, 1, how, members)]
+    if rivals := next((names for names in held if names[1:]), None):
+        raise SchemeError(f"it has both {rivals[0]} and {rivals[1]}")
+    if unknown := members.keys() - {*(names[0] for names in held), *scheme.optional, *OTHER_SCALES}:
         raise SchemeError(f"{scheme.name} does not have {listed(sorted(unknown)[:3], 'or')}")
     if min(shape) < 1:
         raise SchemeError(f"its shape is given as {shape_text(shape)}")
@@ -142,6 +145,7 @@ async def _pattern(model: Model, form: _Form, method: str) -> PackedTensor:
 
 def _named(module: str, members: Members, pattern: PackedTensor) -> PackedTensor:
     codes = members[pattern.codes]
+    members = {pattern.codes: codes, **members}
     is_bare = not codes.name.startswith(f"{module}.") or pattern.codes == "blocks"
     name = module if is_bare else f"{module}.weight"
     size = sum(member.bytes for member in members.values())
