@@ -64,6 +64,7 @@ GPT_OSS = Scheme(
     type="MXFP4",
     packing=Packing(4, 32),
     is_fixed=True,
+    by_columns=True,
     is_turned=True,
 )
 OPENAI = Scheme(
