@@ -43,6 +43,8 @@ def findings(subject: Subject, readings: list[Reading]) -> Iterator[Finding]:
     for reading in readings:
         if not (found := reading.non_finite):
             continue
+        if subject.kind == "imatrix" and reading.tensor.name.endswith(".stats"):
+            continue  # llama-imatrix writes NaN for a statistic that does not apply, and quantizing uses none
         counts = [(found.nan, "NaN value"), (found.infinite, "infinite value")]
         what = listed([plural(count, noun) for count, noun in counts if count])
         blocks = f" in {plural(found.blocks, f'{reading.kind.name} block')}" if reading.kind.weights > 1 else ""
