@@ -1,0 +1,128 @@
+"""LFM, which mixes attention with short convolutions."""
+
+from ggufscope.arch import keys as k
+from ggufscope.arch import parts as p
+from ggufscope.arch.caches import Cache, Window
+from ggufscope.arch.checkpoint import model_type as m
+from ggufscope.arch.checkpoint import names as n
+from ggufscope.arch.checkpoint.config import ConfigWords
+from ggufscope.arch.checkpoint.model_type import ModelType, usual
+from ggufscope.arch.parts import either, joined, stack, when
+from ggufscope.arch.record import NEW, Architecture, Rope
+
+_LFM2_OUTPUT = f"output? n_embd n_vocab, {p.PROJECTION}"
+_CONVOLUTION = (
+    "shortconv.conv.weight l_cache n_embd, shortconv.in_proj.weight n_embd 3*n_embd, "
+    "shortconv.out_proj.weight n_embd n_embd"
+)
+_LFM2_MIXER = either("n_head_kv", joined(p.NARROW, p.QK_NORMS), _CONVOLUTION)
+
+
+def _lfm2_ffn(w: ConfigWords) -> int:
+    size, step = w.stated("block_ff_dim", w["intermediate_size"]), w["block_multiple_of"] or 1
+    if not w["block_auto_adjust_ff_dim"]:
+        return size
+    factor, size = w.config.field("block_ffn_dim_multiplier"), 2 * size // 3
+    return -(-int(factor * size) // step) * step if isinstance(factor, int | float) and 0 < factor < 1e3 else size
+
+
+_LFM2_FIELDS = {"tie_word_embeddings": True, "conv_bias": False, "conv_L_cache": 3}
+_LFM2_NAMES = [
+    n.HEAD_NORMS,
+    n.gated("feed_forward", own=n.NUMBERED),
+    n.experts("feed_forward", n.NUMBERED),
+    "token_embd_norm embedding_norm, attn_norm operator_norm, ffn_norm ffn_norm, attn_output self_attn.out_proj",
+    "shortconv.conv conv.conv, shortconv.in_proj conv.in_proj, shortconv.out_proj conv.out_proj",
+    "exp_probs_b.bias feed_forward.expert_bias",
+]
+_LFM2_BIASES = {"conv_bias": "shortconv.conv shortconv.in_proj shortconv.out_proj"}
+_LFM2_WORDS = {
+    "recurrent": m.recurrent(
+        lambda w: w.config.field("full_attn_idxs") is not None and not w.is_listed("full_attn_idxs")
+    )
+}
+LFM2 = Architecture(
+    "lfm2",
+    stack(
+        joined("token_embd_norm n_embd", either("n_layer_decision", p.DECISION_HEAD, _LFM2_OUTPUT)),
+        either("decides", p.DECISION_LAYER, joined(p.NORMS, _LFM2_MIXER, p.DENSE)),
+    ),
+    keys=[k.RMS_EPSILON, k.L_CACHE],
+    more_keys=lambda hparams: [k.NORM_EPSILON, k.N_TOKEN_TYPES] if hparams.number(k.N_LAYER_DECISION) else [],
+    cache=Cache(
+        "without KV heads",
+        Window(every=0, forced_layers=True),
+        unless=lambda hparams: hparams.number(k.N_LAYER_DECISION) > 0,
+    ),
+    output_norm="token_embd_norm",
+    heads="optional",
+    recent=["cls.norm.bias"],
+    rope=Rope(1_000_000),
+    conversion=[],
+    rewrites=[k.N_FF],
+    model_types=[
+        ModelType(
+            "lfm2",
+            usual(65536, 2560, 12288, 32, 32, 8, **_LFM2_FIELDS)
+            | {"block_multiple_of": 256, "block_auto_adjust_ff_dim": True, "block_ffn_dim_multiplier": 1.0},
+            names=_LFM2_NAMES,
+            words={**_LFM2_WORDS, "n_ff": _lfm2_ffn},
+            biases=_LFM2_BIASES,
+            wrappers={"lfm2_vl": True},
+        )
+    ],
+)
+LFM2MOE = Architecture(
+    "lfm2moe",
+    stack(f"token_embd_norm n_embd, {_LFM2_OUTPUT}", p.NORMS, _LFM2_MIXER, p.after_dense(p.EXPERTS, p.ROUTER_BIAS)),
+    keys=[*LFM2.keys, k.N_FF_EXP, k.GATING],
+    cache=Cache("without KV heads"),
+    output_norm="token_embd_norm",
+    heads="optional",
+    gating="by key",
+    conversion=[],
+    rewrites=[k.N_FF],
+    rope=Rope(1_000_000),
+    model_types=[
+        ModelType(
+            "lfm2_moe",
+            usual(65536, 2048, 7168, 32, 32, 8, **_LFM2_FIELDS, use_expert_bias=True, num_dense_layers=2)
+            | {"num_experts": 32, "moe_intermediate_size": 1792},
+            names=_LFM2_NAMES,
+            layer=when("!use_expert_bias", m.without("exp_probs_b.bias")),
+            words=_LFM2_WORDS,
+            biases=_LFM2_BIASES,
+        )
+    ],
+)
+LFM3 = Architecture(
+    "lfm3",
+    stack(
+        joined(p.OUTPUT, when("has_full_attention", "rope_freqs n_embd_head_k/2")),
+        joined(p.NORMS, when("@post_attention_norm+@post_ffw_norm", p.POST_NORMS), p.DENSE),
+        either("n_head_kv", joined(p.ATTENTION, p.QK_NORMS, p.HEAD_GATE), _CONVOLUTION),
+        has_full_attention=lambda w: any(layer.holds("n_head_kv !sliding") for layer in w.in_each_layer()),
+    ),
+    keys=[k.RMS_EPSILON, k.L_CACHE, *k.WINDOW, k.ROPE_BASE_SWA],
+    cache=Cache("without KV heads", Window(every=None), unless=lambda hparams: hparams.get(k.CAUSAL) is False),
+    heads="optional",
+    recent=NEW,
+    rope=Rope(1_000_000),
+    model_types=[
+        ModelType(
+            "lfm3",
+            usual(128000, 2048, 7680, 24, 16, 4, **_LFM2_FIELDS, head_dim=128, attention_bias=False)
+            | {"conv_L_cache": 7, "use_sandwich_norm": True, "use_attention_gate": True},
+            names=[
+                *_LFM2_NAMES,
+                n.attention("self_attn"),
+                n.under("self_attn", "attn_q_norm q_norm, attn_k_norm k_norm, attn_gate gate_proj|g_proj"),
+                "output_norm embedding_norm, post_attention_norm post_operator_norm, post_ffw_norm post_ffn_norm",
+            ],
+            layer=joined(when("use_sandwich_norm", p.POST_NORMS), when("!use_attention_gate", m.without("attn_gate"))),
+            words={"recurrent": m.recurrent(lambda w: w.layer % 2 or not w.layer), "has_full_attention": "0"},
+            biases=_LFM2_BIASES,
+            wrappers={"lfm3_vl": True},
+        )
+    ],
+)

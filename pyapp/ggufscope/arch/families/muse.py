@@ -1,0 +1,61 @@
+"""Muse, dense and with experts."""
+
+from ggufscope.arch import keys as k
+from ggufscope.arch import parts as p
+from ggufscope.arch.caches import Cache, Window
+from ggufscope.arch.checkpoint import model_type as m
+from ggufscope.arch.checkpoint import names as n
+from ggufscope.arch.checkpoint.model_type import ModelType, usual
+from ggufscope.arch.parts import each, joined, stack
+from ggufscope.arch.record import NEW, Architecture
+
+_MUSE_ATTENTION = joined(p.NORMS, p.ATTENTION, p.QK_NORMS, p.GATE)
+MUSE_GLIMMER = Architecture(
+    "muse-glimmer",
+    stack(p.UNTIED, _MUSE_ATTENTION, p.POST_NORMS, p.DENSE),
+    keys=[k.RMS_EPSILON, k.N_SWA, k.LOGIT_SCALE],
+    cache=Cache(window=Window(every=4)),
+    recent=NEW,
+    model_types=[
+        ModelType(
+            "muse_glimmer_text",
+            usual(202048, 6656, 19968, 52, 32, 2, head_dim=128, attention_bias=False),
+            names=[n.PRE_FFN_NORM, "attn_gate self_attn.gate_proj"],
+            layer=m.without("attn_q_norm attn_k_norm"),
+            wrappers={"muse_glimmer": False},
+        )
+    ],
+)
+MUSE_SPARK = Architecture(
+    "muse-spark",
+    stack(
+        p.UNTIED,
+        joined(_MUSE_ATTENTION, each("post_ffw_norm attn_resid_alpha attn_resid_beta ffn_resid_alpha ffn_resid_beta")),
+        joined(p.LATENT_EXPERTS, p.ROUTER_BIAS, each("ffn_pre_exp_norm ffn_post_exp_norm", "moe_n_embd")),
+    ),
+    keys=[
+        *(k.RMS_EPSILON, "post_norm_epsilon", *k.WINDOW, k.ROPE_BASE_SWA, "final_logit_softcapping", k.LOGIT_SCALE),
+        *(k.MOE_LATENT, k.WEIGHTS_SCALE, k.WEIGHTS_NORM, k.GATING),
+    ],
+    cache=Cache(window=Window(every=None)),
+    gating="by key",
+    recent=NEW,
+    model_types=[
+        ModelType(
+            "muse_spark_text",
+            usual(202048, 8192, 16384, 62, 128, 16, head_dim=64, attention_bias=False)
+            | {"num_local_experts": 256, "moe_intermediate_size": 4096, "moe_hidden_size": 4096},
+            names=[
+                n.PRE_FFN_NORM,
+                "attn_gate self_attn.gate_proj, ffn_latent_down mlp.pre_expert_proj",
+                "ffn_latent_up mlp.post_expert_proj",
+                "ffn_pre_exp_norm mlp.pre_expert_norm, ffn_post_exp_norm mlp.experts.post_expert_norm",
+                "attn_resid_alpha post_attention_residual_gate.gate.",
+                "ffn_resid_alpha post_feedforward_residual_gate.gate.",
+            ],
+            layer=m.without("attn_q_norm attn_k_norm attn_resid_beta ffn_resid_beta"),
+            words={"moe_n_embd": "moe_hidden_size"},
+            wrappers={"muse_spark": False},
+        )
+    ],
+)
