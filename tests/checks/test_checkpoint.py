@@ -83,6 +83,7 @@ def test_each_contradiction_gives_one_finding(written, config, expected, said):
         ("lm_head", {}, ["missing-output"]),
         ("lm_head", {"tie_word_embeddings": True}, []),
         ("lm_head", {"architectures": ["LlamaModel"]}, []),
+        ("lm_head", {"architectures": None}, ["missing-output"]),
     ],
 )
 def test_what_is_absent_is_an_error_unless_the_model_does_without(written, absent, config, expected):
@@ -118,6 +119,30 @@ def test_shards_that_were_not_gathered_are_named(written, pattern, reshape, code
 def test_names_that_no_loader_takes_are_one_error(written, pattern, put, said):
     found = the_error(written({re.sub(pattern, put, name): shape for name, shape in SHAPES.items()}))
     assert (found.code, said in found.message) == ("wrapped-names", True), found.message
+
+
+@pytest.mark.parametrize(("kept", "expected"), [("base_layer.", "wrapped-names"), ("", "extra-tensor")])
+def test_an_adapter_that_was_not_merged_is_found_in_the_model(written, kept, expected):
+    shapes = without("_proj", SHAPES)
+    for name in SHAPES.keys() - shapes.keys():
+        (rows, cols), module = SHAPES[name], name.removesuffix("weight")
+        shapes |= {f"{module}{kept}weight": [rows, cols]}
+        shapes |= {f"{module}lora_A.default.weight": [4, cols], f"{module}lora_B.default.weight": [rows, 4]}
+    assert [(each.code, "merge" in each.message) for each in alarms(written(shapes))] == [(expected, True)]
+
+
+@pytest.mark.parametrize(
+    ("shapes", "config", "expected"),
+    [
+        ({}, {}, "no-tensors"),
+        ({f"module.{name}": shape for name, shape in SHAPES.items()}, {}, "wrapped-names"),
+        (SHAPES | {"model.layers.0.mlp.up_proj.weight": [0, HIDDEN]}, {}, "ungathered-tensors"),
+        (SHAPES, {"layer_types": ["full_attention"] * 3}, "config-list-length"),
+        (SHAPES, {"quantization_config": {"quant_method": "hqq"}}, "quantization-config"),
+    ],
+)
+def test_a_save_that_went_wrong_needs_no_record(written, shapes, config, expected):
+    assert the_error(written(shapes, CONFIG | config | {"model_type": "unheard_of"})).code == expected
 
 
 def test_experts_are_counted(written):

@@ -33,7 +33,9 @@ def kind_of(model: Model) -> Kind:
     if "adapter_config.peft_type" in model.metadata:
         return "adapter"
     is_mostly_lora = 2 * len(list(filter(_ADAPTER_TENSORS.search, names))) > len(names)
-    if is_mostly_lora and "token_embd.weight" not in model.tensors:  # a model may have its adapters built in
+    # A model may have its adapters built in, or left unmerged.
+    holds_model = "token_embd.weight" in model.tensors or (config_of(model) and any("norm" in key for key in names))
+    if is_mostly_lora and not holds_model:
         return "adapter"
     if names and all(key.endswith((".in_sum2", ".counts")) for key in names):
         return "imatrix"

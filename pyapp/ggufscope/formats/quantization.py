@@ -11,6 +11,20 @@ from ggufscope.model import Model
 
 _SECTIONS = ("quantization", "quantization_config", "text_config.quantization_config", "compression_config")
 _SKIP_LISTS = ("ignore", "modules_to_not_convert", "llm_int8_skip_modules", "ignored_layers")
+# Methods without a scheme that never store all weights as plain floats.
+_OTHER_PACKERS = (
+    "aqlm",
+    "auto-round",
+    "bitsandbytes",
+    "eetq",
+    "exl2",
+    "exl3",
+    "higgs",
+    "hqq",
+    "quanto",
+    "spqr",
+    "vptq",
+)
 _MOST_PATTERNS, _LONGEST_TEXT = 256, 160
 
 
@@ -93,8 +107,13 @@ class Quantization:
         """compressed-tensors may also describe weights that are stored whole, or only the cache."""
         if self.method != "compressed-tensors":
             return self.is_known
-        is_stored = self.get("format") != "dense" and self.get("quantization_status") in ("compressed", "frozen")
+        status = self.get("quantization_status", "compressed")
+        is_stored = self.get("format") != "dense" and status in ("compressed", "frozen")
         return is_stored and any(self.get(f"config_groups.{group}.weights.num_bits") for group in self._groups)
+
+    @property
+    def packs_in_an_unknown_way(self) -> bool:
+        return self.method in _OTHER_PACKERS or (self.method == "modelopt" and bool(self.get("quant_algo")))
 
     @cached_property
     def _groups(self) -> list[str]:

@@ -15,7 +15,7 @@ from ggufscope.arch.layers import Layout
 from ggufscope.arch.registry import architecture_name, config_of
 from ggufscope.arch.tensor_names import is_output, split_layer
 from ggufscope.checks.checkpoint.config import mistyped_fields
-from ggufscope.checks.checkpoint.matching import OUTSIDE, Matching
+from ggufscope.checks.checkpoint.matching import OUTSIDE, Absent, Matching
 from ggufscope.checks.checkpoint.stored import has_own_code, is_consolidated, is_for_mlx, stored_in
 from ggufscope.checks.examined import State
 from ggufscope.checks.rule import Subject, tensors_of
@@ -114,6 +114,10 @@ async def _match(found: Comparison, matching: Matching) -> None:
         is_unused = _UNTRAINED.search(tensor.name) or (tensors.config.head and is_output(tensor.name))
         if tensor.name not in matching.taken and not is_unused:
             (found.strays if split_layer(tensor.name)[0] in judged else found.others).append(tensor.name)
+    config = tensors.config
+    has_head = found.others or any(map(is_output, matching.taken))
+    if not config.class_name and matching.root in tensors.naming.roots and not config.is_tied and not has_head:
+        matching.absent.append(Absent("lm_head.weight", "output.weight"))  # only a model with a head has that root
 
 
 def _part_of(name: str) -> str:

@@ -49,10 +49,11 @@ def lists_have_an_item_for_each_layer(subject: Subject) -> Iterator[Finding]:
     model, hparams, config = subject.model, hparams_of(subject.model), config_of(subject.model)
     source = hparams.source(k.N_LAYER)
     stated = hparams.count(k.N_LAYER) if source else config and config.field("num_hidden_layers")
-    if not isinstance(stated, int) or (not config and (has_own_code(model) or not hparams.architecture)):
+    if not isinstance(stated, int) or (not config and has_own_code(model)):
         return
     for name, is_exact in _PER_LAYER.items():
-        key = config_key(model, name) or ""
+        # transformers holds only layer_types to this for every type.
+        key = (config_key(model, name) or "") if hparams.architecture or name == "layer_types" else ""
         items = model.metadata[key].content if key else None
         is_list = isinstance(items, list) or (isinstance(items, str) and "pattern" in name)
         if not is_list or not items or (source and source.rpartition(".")[0] != key.rpartition(".")[0]):

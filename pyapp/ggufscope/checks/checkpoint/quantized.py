@@ -79,7 +79,8 @@ async def quantization_is_as_declared(subject: Subject) -> AsyncIterator[Finding
         async for found in _undeclared(model, stored):
             yield found
         return
-    if not declared.packs_weights:
+    is_plain = all(tensor.type in FLOATS for tensor in model.tensors.values())
+    if not declared.packs_weights and not (declared.packs_in_an_unknown_way and is_plain):
         return
     said = f"{declared.name} in config.json declares {quoted(declared.method)}"
     if not any(declared.method in scheme.methods for scheme in stored.schemes.values()):

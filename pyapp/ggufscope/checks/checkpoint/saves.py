@@ -76,7 +76,9 @@ async def ungathered(subject: Subject) -> list[Tensor]:
 async def shards_were_gathered(subject: Subject) -> AsyncIterator[Finding]:
     if found := await ungathered(subject):
         first, more = found[0], f", and {len(found) - 1:,} more are empty or flat" * (len(found) > 1)
-        state = f"flattened to {shape_text(first.shape)} values" if first.size else "empty, with shape [0]"
+        state = (
+            f"flattened to {shape_text(first.shape)} values" if first.size else f"empty, with shape {list(first.shape)}"
+        )
         yield error(
             f"{first.name} is {state}{more}, so transformers refuses the checkpoint. DeepSpeed ZeRO-3 and FSDP leave "
             "such shards when the weights are not gathered. Save the full state dict, or run zero_to_fp32.py.",

@@ -28,7 +28,7 @@ WRAPPERS = {
 _WRAPPED = re.compile(
     "|".join(rf"(?<![^.]){re.escape(piece)}" for piece in WRAPPERS if piece != "module.") + r"|^module\."
 )
-_MATRIX = re.compile(r"(\.([qkvo]|qkv|up|down|gate|gate_up)_proj|embed_tokens|lm_head)\.weight$")
+_MATRIX = re.compile(r"((attn|mlp)\.([qkvo]|qkv|up|down|gate|gate_up)_proj|embed_tokens|lm_head)\.weight$")
 _NUMBERED = re.compile(r"(.*\.(?:experts|norms|\w+_projections)\.)(0|[1-9]\d{0,8})(\.[^.]+|)$")
 _LEGACY = {"LayerNorm.gamma": "LayerNorm.weight", "LayerNorm.beta": "LayerNorm.bias"}
 
@@ -74,7 +74,7 @@ async def stored_in(model: Model) -> Stored:
         if (member != "weight" or tensor.type not in FLOATS) and member != "bias":
             if scheme := scheme_of(members, method):
                 found.schemes[module] = scheme
-        elif tensor.shape == (0,) or (len(tensor.shape) == 1 and _MATRIX.search(name)):
+        elif tensor.shape == (0,) or ((len(tensor.shape) == 1 or not tensor.size) and _MATRIX.search(name)):
             found.ungathered.append(tensor)
         if "flat_param" in member:
             found.ungathered.append(tensor)

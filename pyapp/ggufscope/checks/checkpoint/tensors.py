@@ -24,7 +24,7 @@ def _named(names: Sequence[str]) -> str:
     first = {role_of(name): shorten(name, 120) for name in reversed(names)}
     some = [first[role] for role in dict.fromkeys(map(role_of, names))]
     layers = sorted({layer for name in names if (layer := layer_number(name)) is not None})
-    return listed(some, most=5) + (f" (and the same in layers {spans_text(layers[1:])})" if len(layers) > 1 else "")
+    return listed(some, most=5) + (f" (in each of layers {spans_text(layers)})" if len(layers) > 1 else "")
 
 
 async def _whole(subject: Subject) -> Matching | None:
@@ -40,7 +40,7 @@ async def layers_match_the_configuration(subject: Subject) -> AsyncIterator[Find
     for stack, numbers in (await comparison_of(subject)).layers.items():
         stated = matching.tensors.depth(stack)
         said = f"config.json states {plural(stated, 'layer')}, but {matching.prefix(stack)} has "
-        said += spans_text(numbers) or "none"
+        said += f"those numbered {spans_text(numbers)}" if numbers else "none"
         if sum(number < stated for number in numbers) < stated:
             yield error(f"{said}. transformers fills the rest at random, and llama.cpp refuses a conversion. {_MEND}")
         elif numbers and numbers[-1] >= stated + further and (stated or stack == "blk"):
