@@ -55,7 +55,7 @@ def widths_of(hparams: HParams, layers: list[LayerCache], *, predicts: bool) -> 
 
 
 def _scores(hparams: HParams, layers: list[LayerCache]) -> float:
-    """Flash attention keeps none. The half is a second float16 mask, or the first one's being float32."""
+    """Flash attention keeps none. An indexer has its scores and further masks; without flash, the mask is float32."""
     cache = (hparams.architecture and hparams.architecture.cache) or Cache()
     if cache.flash_attention != "used":  # a bias is as large as the scores
         return hparams.number(k.N_HEAD) * (2 if cache.flash_attention == "unused" else 1) + 0.5
@@ -64,4 +64,4 @@ def _scores(hparams: HParams, layers: list[LayerCache]) -> float:
     if cache.indexer and cache.indexer.scores_by_head:
         return 2 * hparams.number("attention.indexer.head_count") + 1.5
     ratios = [ratio for ratio in Words(hparams).items_of(k.COMPRESS_RATIOS) if ratio]
-    return 1.5 / (hparams.number("attention.indexer.kpool") or min(ratios, default=1))
+    return 2 / (hparams.number("attention.indexer.kpool") or min(ratios, default=1))

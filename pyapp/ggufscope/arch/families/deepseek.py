@@ -238,7 +238,7 @@ DEEPSEEK4 = Architecture(
         hashed=lambda w: w.layer < w.number("hash_layer_count"),
     ),
     keys=[*V4_KEYS, *k.INDEXER, k.COMPRESS_RATIOS, "attention.compress_rope_freq_base", "hash_layer_count"],
-    cache=Cache(window=Window(every=0, forced_layers=True), compressed="own", from_config=False),
+    cache=Cache(window=Window(every=0, forced_layers=True), compressed="own", with_nextn=True, from_config=False),
     nextn="or ordinary",
     constraints=[one_of(k.GATING, 4), one_of(k.COMPRESS_RATIOS, 0, 4, 128), each_layer(k.COMPRESS_RATIOS)],
     recent=NEW,
