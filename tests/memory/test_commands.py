@@ -21,8 +21,10 @@ import ggufscope
 from ggufscope.memory.offload import Machine
 from ggufscope.memory.quoting import command_line
 from tests.support import ggml
+from tests.support.arch_keys import metadata_of
+from tests.support.arch_models import refitted
 from tests.support.commands_of import commands
-from tests.support.gguf_bytes import F32, STR, U32, write
+from tests.support.gguf_bytes import BOOL, F32, STR, U32, write
 from tests.support.sparse_designs import DESIGNS
 from tests.support.sparse_models import qwen3
 from tests.support.tiny_models import TYPE_F32, WIDTH, tiny_llama, weights, write_shards
@@ -118,6 +120,27 @@ def test_the_one_program_does_what_the_separate_ones_do(llama_cpp, here):
     sh(found["quantize"], status=1, as_app=True)  # as the file is there
     with serving(found["server"], as_app=True) as url:
         assert httpx.get(f"{url}/props", trust_env=False).json()["model_path"] == "m.gguf"
+
+
+def test_a_model_that_adds_eos_is_measured_without_it(llama_cpp, here):
+    metadata, tensors = tiny_llama()
+    write(Path("m.gguf"), metadata | {"tokenizer.ggml.add_eos_token": (BOOL, True)}, tensors)
+    found = commands("m.gguf")
+    assert "[1]" in sh(found["perplexity"], "--chunks 1")
+    sh(found["imatrix"], "--chunks 1")
+    assert Path(found["imatrix"].creates).exists()
+
+
+def test_t5_and_its_encoder_get_the_programs_that_run_them(arch_models, here):
+    vocabulary = {key: value for key, value in tiny_llama()[0].items() if key.startswith("tokenizer.ggml")}
+    size = {"vocab_size": len(vocabulary["tokenizer.ggml.tokens"][1][1])}
+    refitted(Path("m.gguf"), metadata_of(arch_models, "t5", size) | vocabulary, optional=False)
+    found = commands("m.gguf")
+    assert list(found) == ["cli", "quantize", "split"]
+    sh(found["cli"], "-n 2", as_app=True)
+    refitted(Path("e.gguf"), metadata_of(arch_models, "t5encoder", size) | vocabulary, optional=False)
+    with serving(commands("e.gguf")["server"]) as url:
+        assert httpx.post(f"{url}/v1/embeddings", json={"input": "a"}, trust_env=False).is_success
 
 
 def options_by_program():

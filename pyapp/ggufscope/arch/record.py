@@ -40,7 +40,8 @@ class Architecture:
     tensors: Tensors
     keys: Sequence[str] = (RMS_EPSILON,)  # what llama.cpp requires, beside COMMON_KEYS
     more_keys: Callable[[HParams], list[str]] = lambda _: []  # those that it requires only of some models
-    task: Literal["generate", "embed", "diffuse", "speak", "decide"] = "generate"  # embed and diffuse keep no cache
+    # To "translate" is to decode from an encoder's output. To "embed" and to "diffuse" need no cache.
+    task: Literal["generate", "translate", "embed", "diffuse", "speak", "decide"] = "generate"
     spec_type: str | None = None  # llama.cpp's --spec-type, if it only drafts tokens for another model
     cache: Cache | None = field(default_factory=Cache)  # None if the estimate has to guess
     # The last nextn_predict_layers, which a plain run checks and then skips. None if there is no place for them.

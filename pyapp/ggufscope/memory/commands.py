@@ -22,6 +22,7 @@ from ggufscope.model import Model
 from ggufscope.text import size_text
 
 _BASE, _PROJECTOR, _TEXT = "MODEL.gguf", "MMPROJ.gguf", "TEXT.txt"  # for the user to replace
+_ADD_EOS = "tokenizer.ggml.add_eos_token"
 _PORT = "8080"  # given outright, since builds differ in their default
 # The programs that are also subcommands of `llama`, the one program of the recommended install.
 _SUBCOMMANDS = {
@@ -89,6 +90,9 @@ def _running(
     cache = [] if settings.cache_type == "f16" else ["-ctk", settings.cache_type, "-ctv", settings.cache_type]
     offload = settings.placement.flags if settings.placement else []
     common = [*source, "-c", context, *cache, *offload]
+    if task.name == "translate":  # the other programs do not run an encoder first
+        yield Command("cli", "Answer a text", ["llama-completion", *common, "-p", "Hello"])
+        return
     if task.name == "diffuse":
         yield Command("cli", "Generate text by diffusion", ["llama-diffusion-cli", *common, "-p", "Hello"])
         return
@@ -131,6 +135,8 @@ def _running(
     yield from embedding
     # With a batch longer than the context, these two would run several contexts side by side.
     on_text, two_contexts = [*common, "-b", str(batch), "-f", _TEXT], f"{_TEXT}, of at least twice the context"
+    if model.get(_ADD_EOS) is True:  # at which both abort
+        on_text += ["--override-kv", f"{_ADD_EOS}=bool:false"]
     logits = 4 * estimator.widths.logits * (settings.context // 2) if estimator.widths else 0
     more = f". It also keeps {size_text(logits)} of logits in RAM" if logits and settings.context > batch else ""
     yield Command("perplexity", f"Measure perplexity on {two_contexts}{more}", ["llama-perplexity", *on_text])

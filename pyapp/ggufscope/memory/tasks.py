@@ -12,7 +12,7 @@ _POOLINGS = range(1, 5)  # 0 is none, and -1 unspecified
 
 @dataclass(frozen=True)
 class Task:
-    name: Literal["generate", "diffuse", "embed", "rerank", "speak", "decide"]
+    name: Literal["generate", "translate", "diffuse", "embed", "rerank", "speak", "decide"]
     whole_text: bool = False  # a text must go through in one batch, which is then as long as the context
     states_pooling: bool = False
 
@@ -21,9 +21,9 @@ def task_of(hparams: HParams, *, cached: bool) -> Task:
     stated = hparams.architecture.task if hparams.architecture else None
     pooling = hparams.number(k.POOLING) if hparams.number(k.POOLING) in _POOLINGS else None
     in_order = cached and hparams.get(k.CAUSAL) is not False
-    if stated in ("diffuse", "speak"):
+    if stated in ("translate", "diffuse", "speak"):
         return Task(stated)
-    if stated != "decide" and cached and not pooling:
+    if stated not in ("embed", "decide") and cached and not pooling:
         return Task("generate")
     if stated == "decide" or hparams.has("decision.type"):
         return Task("decide", whole_text=not in_order or bool(pooling))

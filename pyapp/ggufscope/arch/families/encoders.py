@@ -158,7 +158,7 @@ _T5_FFN = f"ffn_norm n_embd, ffn_gate? n_embd n_ff, {p.UNGATED}"
 _T5_LAYER = joined(_t5_attention("attn"), either("first", _POSITIONS, optional(_POSITIONS)), _T5_FFN)
 _T5_DECODER = joined(_T5_LAYER, _t5_attention("cross_attn"), optional(f"cross_{_POSITIONS}"))
 _T5_KEYS = [k.RMS_EPSILON, "attention.relative_buckets_count"]
-T5ENCODER = Architecture("t5encoder", Tensors(_T5_OUTSIDE, {"enc.blk": _T5_LAYER}), _T5_KEYS, cache=None)
+T5ENCODER = Architecture("t5encoder", Tensors(_T5_OUTSIDE, {"enc.blk": _T5_LAYER}), _T5_KEYS, task="embed", cache=None)
 _T5 = ModelType(
     "t5",
     {"vocab_size": 32128, "d_model": 512, "d_kv": 64, "d_ff": 2048, "num_layers": 6, "num_decoder_layers": None}
@@ -184,6 +184,7 @@ T5 = Architecture(
         {"n_layer_decoder": lambda w: w.number(k.N_LAYER_DECODER, w["n_main_layer"])},
     ),
     keys=_T5_KEYS,
+    task="translate",
     cache=None,
     limitation=_deeper_decoder,
     rewrites=[k.N_CTX_TRAIN],
