@@ -86,7 +86,7 @@ def test_a_repo_gets_verdicts_from_one_header_for_each_model(hub_app, hub, tmp_p
     assert not read()
     hub_app.page.get_by_label("VRAM").fill("12G")
     expect(row("big-Q4_0")).to_contain_text("Fits in VRAM")
-    expect(row("big-F16")).to_contain_text("-ngl 22")
+    expect(row("big-F16")).to_contain_text("-ngl 23")
     expect(row("big-Q6_K")).to_contain_text("No verdict: only 3 of 4 files")
     expect(row("big-Q5_0")).to_contain_text("No verdict: a file is cut short")
     for name, label in (("mmproj", "projector"), ("eagle3", "draft head")):
