@@ -248,7 +248,8 @@ def test_between_two_ggufs_the_cause_names_the_one_with_the_transform(tmp_path, 
 
 
 def test_unrelated_values_get_no_cause(convert):
-    (pair,) = diff(*convert("llama", {Q_NAME: Q}, {f"{B}attn_q.weight": normal(HIDDEN, HIDDEN)}))["tensors"]
+    other = np.random.default_rng(1).normal(0, 0.1, Q.shape).astype(np.float32)  # a test's first `normal` may be Q
+    (pair,) = diff(*convert("llama", {Q_NAME: Q}, {f"{B}attn_q.weight": other}))["tensors"]
     assert (pair["identical"], pair["cause"]) == (False, None)
 
 
