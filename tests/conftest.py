@@ -121,12 +121,9 @@ def packed_checkpoints(made_with_torch):
 
 
 @pytest.fixture(scope="session")
-def converter_outputs(tmp_path_factory, llama_cpp):
+def converter_outputs(made_with_torch, llama_cpp):
     """What llama.cpp's converter makes of tiny multimodal and FP8 checkpoints."""
-    if not (python := os.environ.get("TORCH_PYTHON")):
-        pytest.skip("needs llama.cpp's converter: set TORCH_PYTHON to a Python that has torch and transformers")
-    command = [python, "-I", ROOT / "tests" / "support" / "converter_outputs.py", ggml.prefix() / "source"]
-    return made_once(tmp_path_factory, "converted", lambda folder: subprocess.run([*command, folder], check=True))
+    return made_with_torch("converter_outputs", ggml.prefix() / "source")
 
 
 @pytest.fixture(scope="session")

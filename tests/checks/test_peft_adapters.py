@@ -1,14 +1,11 @@
 """PEFT adapters, alone and against a base model, held against what PEFT makes of them."""
 
 import json
-import os
-import subprocess
 
 import pytest
 
 import ggufscope
 from ggufscope import deadline
-from tests.conftest import ROOT, made_once
 from tests.support.command import run_json
 from tests.support.gguf_bytes import F32, STR, Tensor, write
 from tests.support.tiny_checkpoints import HIDDEN, RANK, save, stored, tiny_adapter, tiny_checkpoint, tiny_mlx
@@ -17,11 +14,8 @@ pytestmark = pytest.mark.usefixtures("render_once")
 
 
 @pytest.fixture(scope="session")
-def judged(tmp_path_factory):
-    if not (python := os.environ.get("TORCH_PYTHON")):
-        pytest.skip("needs PEFT: set TORCH_PYTHON to a Python that has torch, peft and transformers")
-    command = [python, "-I", ROOT / "tests" / "support" / "peft_verdicts.py"]
-    return made_once(tmp_path_factory, "judged", lambda folder: subprocess.run([*command, folder], check=True))
+def judged(made_with_torch):
+    return made_with_torch("peft_verdicts")
 
 
 def alarms(path, base=None, deep=False):

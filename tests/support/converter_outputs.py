@@ -1,6 +1,6 @@
 """Files that nobody here wrote: transformers makes each tiny checkpoint, and llama.cpp's converter each GGUF.
 
-Run it with TORCH_PYTHON: converter_outputs.py LLAMA_CPP_SOURCE FOLDER
+Run it with TORCH_PYTHON: converter_outputs.py FOLDER LLAMA_CPP_SOURCE
 It writes a projector for each of MODELS, an FP8 checkpoint with its GGUF, and the architecture of each class.
 """
 
@@ -97,8 +97,8 @@ def architectures():
 
 if __name__ == "__main__":
     sys.dont_write_bytecode = True
-    sys.path[:0] = [sys.argv[1], f"{sys.argv[1]}/gguf-py"]
-    folder = Path(sys.argv[2])
+    sys.path[:0] = [sys.argv[2], f"{sys.argv[2]}/gguf-py"]
+    folder = Path(sys.argv[1])
     torch.manual_seed(0)
     for name, config in MODELS.items():
         projector(name, config, folder / "projectors" / name)
