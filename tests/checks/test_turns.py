@@ -21,6 +21,7 @@ UNOPENED = TEMPLATE[: TEMPLATE.index("{% if add_generation_prompt")]
 WITH_TOOLS = "{% if tools %}BODY{% endif %}".replace
 FORMAT = "{% for m in messages %}{{ TURN }}{% endfor %}".replace
 LLAMA2 = FORMAT("TURN", "bos_token + '[INST] ' + m.content + ' [/INST]' if m.role == 'user' else m.content + eos_token")
+MISTRAL = {"chat": LLAMA2, "eot_token_id": None, "special": {TURN_START: "[INST]", TURN_END: "[/INST]", SPARE: "<pad>"}}
 APPENDS_EOS = {
     "type": "TemplateProcessing",
     "single": [{"Sequence": {"id": "A", "type_id": 0}}, {"SpecialToken": {"id": "</s>", "type_id": 0}}],
@@ -76,6 +77,14 @@ TEMPLATE_FAULTS = [
     (TEMPLATE.replace("if add_generation_prompt", "if add_generation_promt"), "no-generation-prompt", "its turn"),
     (FORMAT("TURN", "('Q: ' if m.role == 'user' else 'A: ') + m.content + '<|im_end|>'"), "no-generation-prompt", "A:"),
     (TEMPLATE.replace("<|im_start|>assistant", "<|im_start|>{{ speaker }}"), "template-placeholder", "{{ speaker }}"),
+    (TEMPLATE.replace("<|im_start|>assistant", "assistant"), "no-generation-prompt", "<|im_start|>assistant"),
+    (TEMPLATE + "<|im_end|>\n", "eos-after-prompt", "opens a reply"),
+    (TEMPLATE + "{{ eos_token }}", "eos-after-prompt", "opens a reply"),
+    (TEMPLATE.replace("<|im_start|>assistant", "<|im_start|>%s"), "template-placeholder", "%s"),
+    (TEMPLATE.replace("<|im_start|>assistant", "<|im_start|>{}"), "template-placeholder", "{}"),
+    ("{{ 'I am {{ persona | trim }}.' }}" + TEMPLATE, "template-placeholder", "{{ persona | trim }}"),
+    ("{{ '{% if tools %}' }}" + TEMPLATE, "template-placeholder", "{% if tools %}"),
+    ("{bos}{instruction}" + TEMPLATE, "template-placeholder", "{instruction}"),
     ("{system_prompt}\n" + TEMPLATE, "template-placeholder", "{system_prompt}"),
     ("{{ '{{ bos_token }}' }}" + TEMPLATE, "template-placeholder", "{{ bos_token }}"),
     ("{% if messages[0].role == 'system' %}{system}{% endif %}" + TEMPLATE, "template-placeholder", "{system}"),
@@ -117,10 +126,24 @@ def test_syntax_that_llama_cpp_lacks_is_an_error_only_in_a_gguf(tmp_path):
         (gguf, {"eos_token_id": TURN_START}, "wrong-eos", "starts a turn"),
         (gguf, {"eos_token_id": 1, "chat": None}, "wrong-eos", "eos_token_id=int:2"),
         (gguf, {"eos_token_id": 0}, "wrong-eos", "<unk>"),
+        (gguf, {"eos_token_id": SPARE, "special": {SPARE: "<|vision_pad|>"}}, "wrong-eos", f"int:{TURN_END}"),
+        (gguf, {"eos_token_id": SPARE, "special": {SPARE: "<unused7>"}}, "wrong-eos", "another marker"),
+        *(
+            (gguf, MISTRAL | {"eos_token_id": token}, "wrong-eos", "eos_token_id=int:2")
+            for token in (1, LETTER, SPARE, TURN_START, TURN_END)
+        ),
+        (
+            gguf,
+            {"chat": None, "bos_token_id": 2, "special": {1: "<|begin_of_text|>", 2: "<|end_of_text|>"}},
+            "wrong-bos",
+            "bos_token_id=int:1",
+        ),
+        (gguf, {"chat": None, "eos_token_id": SPARE, "special": {SPARE: "<|end|>"}}, "missing-template", "<|end|>"),
+        (gguf, {"special": {SPARE: "Node.js"}}, "words-as-control", "Node.js"),
         (gguf, {"eot_token_id": LETTER}, "wrong-eos", "eot_token_id"),
         (
             gguf,
-            {"eos_token_id": SPARE, "special": {SPARE: "</think>"}, "chat": TEMPLATE + "</think>"},
+            {"eos_token_id": SPARE, "special": {SPARE: "</think>"}, "chat": "</think>" + TEMPLATE},
             "wrong-eos",
             "another marker",
         ),
@@ -173,11 +196,28 @@ SOUND = {
         gguf,
         {"chat": GEMMA, "special": {1: "<bos>", 2: "<eos>", TURN_START: "<start_of_turn>", TURN_END: "<end_of_turn>"}},
     ),
-    "Qwen": (gguf, {"special": {SPARE: "<|endoftext|>"}, "bos_token_id": SPARE, "eos_token_id": TURN_END}),
+    "Qwen": (
+        gguf,
+        {"special": {1: "<|audio_bos|>", SPARE: "<|endoftext|>"}, "bos_token_id": SPARE, "eos_token_id": TURN_END},
+    ),
     "SmolLM2": (gguf, {"bos_token_id": TURN_START, "eos_token_id": TURN_END, "add_bos_token": False}),
     "a BOS that is never used": (gguf, {"bos_token_id": LETTER, "add_bos_token": False}),
     "Llama 2": (gguf, {"chat": LLAMA2, "eot_token_id": None}),
     "GLM": (gguf, {"chat": GLM, "special": {TURN_START: "<|assistant|>", TURN_END: "<|user|>", SPARE: "eop"}}),
+    "GLM with tools": (
+        gguf,
+        {
+            "chat": WITH_TOOLS("BODY", "<|observation|>") + GLM,
+            "special": {TURN_START: "<|assistant|>", TURN_END: "<|user|>", SPARE: "<|observation|>"},
+            "eom_token_id": SPARE,
+        },
+    ),
+    "Mistral": (gguf, MISTRAL),
+    "a spare token that a fine-tune ends with": (
+        gguf,
+        {"chat": LLAMA2, "special": {SPARE: "<unused7>"}, "eos_token_id": SPARE},
+    ),
+    "GPT-2": (gguf, {"chat": None, "special": {1: "<pad>", 2: "<|endoftext|>"}, "bos_token_id": 2}),
     "RWKV": (gguf, {"chat": RWKV, "eot_token_id": 201}),
     "OPT": (gguf, {"chat": None, "bos_token_id": 2}),
     "markers typed as normal": (gguf, {"chat": None, "special": {1: "<|begin|>", 2: "<|done|>"}, "normal": (1, 2)}),

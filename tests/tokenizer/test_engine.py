@@ -41,7 +41,10 @@ OTHERS = """s.capitalize(); s.endswith('b'); '{}!'.format(s); d.get('c',1); d.it
     u|default; u|default(default_value=1); ns|map('round')|join; ns|select('le',2)|join; ns|select('==',1)|join;
     ds|selectattr('v','>',1)|list|length; ds|selectattr('k.j')|list|length; ds|map(attribute='k.j')|join;
     ds|map(attribute='v')|join; ds|sum(attribute='k.j'); joiner()(); cycler(1).next(); unk_token; range(1,7,2)|join;
-    dict(a=1)|tojson; strftime_now('%%'); s[::-1]; 1 < n < 9; 'a' 'b'; '\\x41\\t'; (1,2)|length; [1,]|length"""
+    dict(a=1)|tojson; strftime_now('%%'); s[::-1]; 1 < n < 9; 'a' 'b'; '\\x41\\t'; (1,2)|length; [1,]|length;
+    s|trim|first; s.upper()|last; 'ab'|list|length; (s ~ n)|reverse; messages[0].role|first; d|tojson|sort|length;
+    messages[0]['role']|unique|join; s|lower|join('-'); 'ab'|min; 'ab'|max; 'ab'|map('upper')|join; 'ab'|select|join;
+    'aB'|reject('lower')|join; s.split('.')|first; ('%d' ~ s) % n"""
 EXPRESSIONS = [each.strip() for each in f"{FILTERS};{TESTS};{OTHERS}".split(";")]
 MACRO = "{% macro m(a, b=2, c=3) %}{{ a }}{{ b }}{{ c }}{% endmacro %}"
 RUN = [
@@ -58,6 +61,7 @@ RUN = [
     "{% set x %}a{% endset %}{{ x }}",
     "{% filter upper %}a{% endfilter %}{% generation %}b{% endgeneration %}",
     "{% for x in 'ab' %}{{ x }}{% endfor %}",
+    "{% for x in s|trim %}{{ x }}{% endfor %}",
     "{% for a, (b, c) in [(1, (2, 3))] %}{{ c }}{% endfor %}",
     "{% for x in ns if x > 1 %}{{ x }}{% break %}{% endfor %}{% for x in [] %}{% else %}none{% endfor %}",
 ]

@@ -29,14 +29,29 @@ _MOST_UNSET = 3  # variables, each of which costs a rendering
 _LONGEST_CHECKED = 100_000  # characters of a rendered conversation
 # Llama 2, Mistral and Zephyr were trained on these as ordinary text.
 _TRAINED_AS_TEXT = {"[INST]", "[/INST]", "<|user|>", "<|assistant|>", "<|system|>"}
-ENDS_A_TURN = ("<|im_end|>", "<|eot_id|>", "<end_of_turn>", "<|END_OF_TURN_TOKEN|>", "<turn|>")
+ENDS_A_TURN = (
+    "<|im_end|>",
+    "<|eot_id|>",
+    "<end_of_turn>",
+    "<|END_OF_TURN_TOKEN|>",
+    "<turn|>",
+    "<|eot|>",
+    "<|end|>",
+    "<|return|>",
+)
 _REPLIER = re.compile(r"assistant|model|bot|response|(?<![a-z])(ai|gpt)(?![a-z])", re.IGNORECASE)
 _FIELD = r"[A-Za-z_.][\w.\[\]'\"]{0,40}"
-_PLACEHOLDER = re.compile(rf"\{{\{{-? ?{_FIELD} ?-?\}}\}}|\$?\{{ ?{_FIELD} ?\}}|%\({_FIELD}\)s")
-# A system prompt may show the model a format with fields of its own, but hardly these.
+_EXPRESSION = rf"\{{\{{-? ?{_FIELD}(?: ?[|(+~][^{{}}\n]{{0,60}})? ?-?\}}\}}"
+_STATEMENT = r"\{%-? ?(?:if|for|set|else|end)[^{}\n]{0,80}%\}"
+_UNNAMED = r"(?<=[>\]])(?:\{\d?\}|%s)"  # straight after a marker, where it is no JSON
+_PLACEHOLDER = re.compile(rf"{_EXPRESSION}|{_STATEMENT}|\$?\{{ ?{_FIELD} ?\}}|%\({_FIELD}\)s|{_UNNAMED}")
+# A system prompt may show the model a format with fields of its own, but hardly these, or Jinja.
 _CONVERSATIONS_FIELD = re.compile(
-    r"(?<!\$)[{(]\W*(role|content|message|prompt|system|user|input|[be]os_token|\w*date)", re.I
+    r"^\{[{%]|(?<!\$)[{(]\W*(role|content|message|prompt|system|user|assistant|model|input|instruction|tools"
+    r"|[be]os(?![a-z])|\w*date)",
+    re.IGNORECASE,
 )
+_MARKER = re.compile(r"<[^<>\s]+>")
 
 
 def template_key(given: Tokenized, name: str = "default") -> str | None:
@@ -168,7 +183,8 @@ async def a_reply_is_opened(given: Tokenized) -> AsyncIterator[Finding]:
         return
     opening, tail = joints.before_answer.strip(), joints.tail.strip()
     if replier := _REPLIER.search(opening):
-        is_opened = replier[0].lower() in tail.lower()
+        starts = _MARKER.findall(opening[: replier.start()])
+        is_opened = replier[0].lower() in tail.lower() and all(marker in tail for marker in starts[-1:])
     else:  # it must go past what ends any turn
         shared = commonprefix([opening, tail])  # noqa: RUF071  (these are no paths)
         is_opened = shared == opening or tail.endswith(opening) or not joints.after_answer.lstrip().startswith(shared)

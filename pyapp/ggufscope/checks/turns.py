@@ -27,6 +27,8 @@ _SPECIAL = (Kind.CONTROL, Kind.USER_DEFINED)
 _BRACKETED = re.compile(r"▁?[<\[].+[>\]\[]")
 _STARTS_TEXT = re.compile(r"^<s>$|(?<![a-z_])bos(?![a-z])|(begin|start).?of.?(text|sentence|sequence)", re.IGNORECASE)
 _ENDS_SOMETHING = re.compile("end|eo[stmd]|stop|done", re.IGNORECASE)
+_FILLS_IN = re.compile(r"(?<![a-z])(pad|unk|mask)(?![a-z])", re.IGNORECASE)
+_SPARE = re.compile("reserved|unused", re.IGNORECASE)  # which a fine-tune may give a meaning
 _ENDS_DOCUMENT = ("<|endoftext|>", "<|end_of_text|>", "<eos>")
 _NO_WORDS = re.compile(r"sop|eop|(madeupword|unused|reserved|extra|pad|token)\d+", re.IGNORECASE)  # GLM's, and fillers
 
@@ -38,6 +40,7 @@ class _Markers:
     ending: list[int]  # all tokens, special or not, between a reply and the next question
     closer: int | None  # the first special one of these
     openers: set[int]  # later ones, which also stand before the first question
+    leading: set[int]  # those straight before a question or a reply, unless their name says that they end something
 
 
 async def _markers(given: Tokenized, tokenizer: Tokenizer) -> _Markers:
@@ -47,10 +50,13 @@ async def _markers(given: Tokenized, tokenizer: Tokenizer) -> _Markers:
     special = [token for token in ending if kinds[token] == Kind.CONTROL or stored[token] in STOP_NAMES]
     special = special or [token for token in ending if kinds[token] == Kind.USER_DEFINED]
     if not joints or not special:
-        return _Markers(ending, None, set())
+        return _Markers(ending, None, set(), set())
     head = await ids_of(tokenizer, joints.head.rpartition(stored[special[0]])[2]) or []
     openers = {token for token in special if token in head and stored[token] not in STOP_NAMES}
-    return _Markers(ending, special[0], openers - {special[0]})
+    before = (joints.head.rstrip(), joints.before_answer.rstrip())
+    leading = {token for token in special if any(text.endswith(stored[token]) for text in before)}
+    leading = {token for token in leading if not _ENDS_SOMETHING.search(stored[token])}
+    return _Markers(ending, special[0], openers - {special[0]}, leading)
 
 
 async def _added(tokenizer: Tokenizer) -> tuple[list[int], list[int]]:
@@ -109,8 +115,9 @@ async def bos_starts_a_text(given: Tokenized) -> AsyncIterator[Finding]:
     better = next((token for token, text in _controls(vocabulary) if _STARTS_TEXT.search(text)), None)
     is_used = bos in added or "bos_token" in template
     effect = "so every prompt starts wrongly, which makes replies worse" if is_used else "but no prompt gets it"
-    # GPT-2 and OPT were trained with one token between documents, and many have followed the first.
-    parts_documents = vocabulary.stored[bos] == "<|endoftext|>" or (bos == vocabulary.roles.get("eos") and not template)
+    # GPT-2 and OPT were trained with one token between documents, though OPT's vocabulary has <s> too.
+    is_both = bos == vocabulary.roles.get("eos") and not template
+    parts_documents = is_both and (better is None or vocabulary.stored[bos] == "</s>")
     if _is_ordinary(vocabulary, bos):
         yield _misplaced(given, "bos", bos, f"which is ordinary text and no BOS marker, {effect}", better, is_used)
     elif is_used and not parts_documents and (better is not None or vocabulary.stored[bos] in ENDS_A_TURN):
@@ -122,27 +129,32 @@ async def eos_ends_a_text(given: Tokenized) -> AsyncIterator[Finding]:
     if not given.tokenizer or not await given.generates_text():
         return
     vocabulary, markers = given.tokenizer.vocabulary, await _markers(given, given.tokenizer)
-    by_name = (token for token, text in _controls(vocabulary) if text in STOP_NAMES)
-    better = next(by_name, None) if markers.closer is None else markers.closer
+    by_name = next((token for token, text in _controls(vocabulary) if text in STOP_NAMES), None)
     template = given.templates.sources.get("default", "")
+    # A template that writes eos_token ends its replies with whatever that is, which is then no sign that it is right.
+    echoed = vocabulary.roles.get("eos") if "eos_token" in template and by_name is not None else None
+    better = by_name if markers.closer is None or echoed in markers.ending else markers.closer
 
-    def fault(token: int) -> str | None:
+    def fault(token: int, role: str = "eos") -> str | None:
         text = vocabulary.stored[token]
-        if token in (markers.closer, *markers.ending[: markers.closer is None]) or text in STOP_NAMES:
-            return None  # RWKV's replies do end in an empty line
+        closes = token in (markers.closer, *markers.ending[: markers.closer is None])  # for RWKV, an empty line
+        if (closes and token != echoed) or text in STOP_NAMES:
+            return None
         if _is_ordinary(vocabulary, token):
             return "which is ordinary text, so a reply is cut off where it first has that"
-        if token in markers.openers:
+        if token in markers.openers or (token == echoed and token in markers.leading):
             return "which starts a turn and does not end one, so a runtime that goes by it stops in the wrong place"
-        is_other = text in template and token not in markers.ending and not _ENDS_SOMETHING.search(text)
-        if better is not None and (is_other or _STARTS_TEXT.search(text) or vocabulary.kinds[token] == Kind.UNKNOWN):
+        has_other_use = text in template and role != "eom"  # GLM's messages to a tool end at <|observation|>
+        is_other = (has_other_use or _SPARE.search(text)) and token not in markers.ending
+        is_never = _STARTS_TEXT.search(text) or _FILLS_IN.search(text) or vocabulary.kinds[token] == Kind.UNKNOWN
+        if better is not None and (is_never or (is_other and not _ENDS_SOMETHING.search(text))):
             return "which is another marker than EOS, so a runtime that goes by it stops in the wrong place"
         return None
 
     seen = set()
     for role in ("eos", "eot", "eom") if markers.ending else ("eos",):
         token = _stated(given, vocabulary, role)
-        if token is not None and token not in seen and (said := fault(token)):
+        if token is not None and token not in seen and (said := fault(token, role)):
             seen.add(token)
             yield _misplaced(given, role, token, said, better)
     source, stops = _stop_list(given, vocabulary) if given.files else ("", [])
@@ -152,6 +164,16 @@ async def eos_ends_a_text(given: Tokenized) -> AsyncIterator[Finding]:
             break
 
 
+async def _closes_the_reply(given: Tokenized, tokenizer: Tokenizer) -> str | None:
+    """The stop token that a template writes after its generation prompt."""
+    rendering = await default_rendering(given)
+    if not rendering or not (joints := rendering.joints) or not (opening := joints.before_answer.strip()):
+        return None
+    _, opened, rest = joints.tail.rpartition(opening)
+    last = ((await ids_of(tokenizer, rest.rstrip()) if opened else None) or [])[-1:]
+    return next((tokenizer.vocabulary.stored[token] for token in last if token in tokenizer.vocabulary.stops), None)
+
+
 @rules.rule("eos-after-prompt", WITH_TOKENS, FORMATS)
 async def a_prompt_is_left_open(given: Tokenized) -> AsyncIterator[Finding]:
     if not given.tokenizer or not await given.generates_text():
@@ -159,6 +181,9 @@ async def a_prompt_is_left_open(given: Tokenized) -> AsyncIterator[Finding]:
     vocabulary, (_, after) = given.tokenizer.vocabulary, await _added(given.tokenizer)
     effect = "so the model takes each prompt for finished and starts on another text"
     ends = [token for token in after if token in vocabulary.stops or vocabulary.stored[token] in STOP_NAMES]
+    if closer := await _closes_the_reply(given, given.tokenizer):
+        said = f"The chat template opens a reply and then writes {quoted(closer)}"
+        yield warning(f"{said}, {effect}. Leave it out with add_generation_prompt.", key=template_key(given))
     if not given.files:
         if ends and given.model.get(key := f"{PREFIX}add_eos_token") is True:
             said = f"{key} is true, which puts {quoted(vocabulary.stored[ends[0]])} after every prompt"
@@ -246,7 +271,7 @@ async def a_turn_ends_with_a_stop_token(given: Tokenized) -> AsyncIterator[Findi
 
 
 def _is_word(text: str) -> bool:
-    spelt = all(unicodedata.category(character)[0] in "LMN" or character in " '-" for character in text)
+    spelt = all(unicodedata.category(character)[0] in "LMN" or character in " '\u2019-.+#&/" for character in text)
     return spelt and any(map(str.isalnum, text)) and not _NO_WORDS.fullmatch(text)
 
 

@@ -1,6 +1,6 @@
 """Jinja that transformers runs and llama.cpp's own engine does not, found in a template's tokens and syntax tree.
 
-So a gap is found in any branch. One that depends on the type of a value, such as `first` of a string, is not.
+So a gap is found in any branch. One that depends on a value's type is found only where the tree shows a string.
 """
 
 import re
@@ -28,6 +28,22 @@ _UNSET = ("cycler", "joiner", "lipsum", "varargs", "kwargs", "unk_token", "sep_t
 _NOT_IN_LOOP = ("cycle", "changed", "depth", "depth0")
 _TEST_AT = {"select": 0, "reject": 0, "selectattr": 1, "rejectattr": 1}  # the argument that names a test
 _ONLY_BY_POSITION = ("replace", "split", "rsplit")
+_NOT_FOR_STRINGS = (
+    "first",
+    "last",
+    "list",
+    "reverse",
+    "sort",
+    "unique",
+    "join",
+    "min",
+    "max",
+    "map",
+    "select",
+    "reject",
+)
+_GIVE_STRINGS = ("lower", "upper", "title", "trim", "strip", "lstrip", "rstrip", "replace", "join", "string", "tojson")
+_STRING_FIELDS = ("role", "name", "description", "reasoning_content")  # of messages and tools
 _OPERATORS = ("in", "not", "and", "or", "if", "else", "elif")  # after which a bracket starts no call
 _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
 _LONGEST_NAME = 40
@@ -110,6 +126,8 @@ def _unparsed(node: Node) -> Iterator[str]:
 
 def _not_run(node: Node, own: set[str], macros: dict[str, Node]) -> Iterator[str]:
     match node:
+        case {"type": "Filter", "name": name, "node": given} if name in _NOT_FOR_STRINGS and _is_string(given):
+            yield f"the filter {name} for a string"
         case {"type": "Filter", "name": name}:
             yield from _filter(name, node["args"], node["kwargs"])
         case {"type": "Test", "name": name} if name not in TESTS:
@@ -122,16 +140,27 @@ def _not_run(node: Node, own: set[str], macros: dict[str, Node]) -> Iterator[str
             yield f"loop.{name}"
         case {"type": "Name", "name": name} if name in _UNSET and name not in own and name not in macros:
             yield name
-        case {"type": "Mod", "left": {"type": "Const", "value": str()}}:
+        case {"type": "Mod", "left": given} if _is_string(given):
             yield "formatting with %"
         case {"type": "Mul", "left": left, "right": right} if {left["type"], right["type"]} & {"List", "Tuple"}:
             yield "a list that is repeated with *"
         case {"type": "AssignBlock", "filter": {"type": "Filter"}}:
             yield "a set block with a filter"
-        case {"type": "For", "iter": {"type": "Const", "value": str()}}:
+        case {"type": "For", "iter": given} if _is_string(given):
             yield "a loop over a string"
         case {"type": "For", "target": {"items": items}} if any(item["type"] == "Tuple" for item in items):
             yield "a loop that unpacks nested tuples"
+
+
+def _is_string(node: Node | None) -> bool:
+    match node:
+        case {"type": "Const", "value": str()} | {"type": "Concat"}:
+            return True
+        case {"type": "Filter", "name": name} | {"type": "Call", "node": {"type": "Getattr", "attr": name}}:
+            return name in _GIVE_STRINGS
+        case {"type": "Getattr", "attr": name} | {"type": "Getitem", "arg": {"type": "Const", "value": name}}:
+            return name in _STRING_FIELDS
+    return False
 
 
 def _text(arguments: list[Node], at: int) -> str | None:
