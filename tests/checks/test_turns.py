@@ -173,6 +173,10 @@ def test_syntax_that_llama_cpp_lacks_is_an_error_only_in_a_gguf(tmp_path):
             "no-stop-token",
             "<|im_end|>",
         ),
+        *(
+            (checkpoint, {"special": {SPARE: text}, **stopping_at(SPARE, text)}, "no-stop-token", "<|im_end|>")
+            for text in ("<|end_of_text|>", "<eos>")
+        ),
         (checkpoint, {"special": {SPARE: "New York"}}, "words-as-control", "New York"),
         (checkpoint, {"chat": None}, "missing-template", "EOS is <|im_end|>"),
         (checkpoint, {"chat": None, "name": "Tiny-Chat", **stopping_at(2, "</s>")}, "missing-template", "Tiny-Chat"),

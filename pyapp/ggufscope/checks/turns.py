@@ -29,7 +29,6 @@ _STARTS_TEXT = re.compile(r"^<s>$|(?<![a-z_])bos(?![a-z])|(begin|start).?of.?(te
 _ENDS_SOMETHING = re.compile("end|eo[stmd]|stop|done", re.IGNORECASE)
 _FILLS_IN = re.compile(r"(?<![a-z])(pad|unk|mask)(?![a-z])", re.IGNORECASE)
 _SPARE = re.compile("reserved|unused", re.IGNORECASE)  # which a fine-tune may give a meaning
-_ENDS_DOCUMENT = ("<|endoftext|>", "<|end_of_text|>", "<eos>")
 _NO_WORDS = re.compile(r"sop|eop|(madeupword|unused|reserved|extra|pad|token)\d+", re.IGNORECASE)  # GLM's, and fillers
 
 
@@ -214,10 +213,10 @@ def _stop_list(given: Tokenized, vocabulary: Vocabulary) -> tuple[str, list[int]
 
 
 def _if_it_runs_on(given: Tokenized, vocabulary: Vocabulary, stops: list[int]) -> Severity:
-    """Base models come with their family's template, while all their files rightly stop at the end of a document."""
+    """Qwen's base models come with a template, and rightly stop at a document's end. Llama's and Gemma's have none."""
     if not given.files:
         return "warning"
-    is_base = vocabulary.stops == set(stops) and all(vocabulary.stored[token] in _ENDS_DOCUMENT for token in stops)
+    is_base = vocabulary.stops == set(stops) and all(vocabulary.stored[token] == "<|endoftext|>" for token in stops)
     return "info" if (is_base and not purpose.named_as_chat(given.model)) or given.files.refused else "warning"
 
 
