@@ -52,6 +52,8 @@ def the_error(folder):
         ({"hidden_size": 16}, "error config-embedding", "hidden_size is 16"),
         ({"vocab_size": VOCAB + 2}, "error config-embedding", "vocab_size"),
         ({"hidden_size": "64"}, "error config-value", "hidden_size"),
+        ({"rope_theta": float("nan")}, "error config-value", "rope_theta"),
+        ({"rms_norm_eps": "1e-5"}, "error config-value", "rms_norm_eps"),
         ({"num_hidden_layers": 3}, "error config-layer-count", "3 layers"),
         ({"num_hidden_layers": 1}, "warning config-layer-count", "drops the rest"),
         ({"num_hidden_layers": 1, "num_nextn_predict_layers": 1}, None, ""),

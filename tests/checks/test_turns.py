@@ -283,3 +283,17 @@ if PUBLIC_VOCABULARIES:
 
     def test_public_vocabularies_raise_no_alarm():
         assert [found for path in PUBLIC_VOCABULARIES for found in alarms(path)] == []
+
+
+@pytest.mark.parametrize(
+    ("architecture", "start", "adds", "expected"),
+    [
+        ("gemma3", "", False, ["missing-bos"]),
+        ("gemma3", "", True, []),
+        ("gemma3", "{{ bos_token }}", False, []),
+        ("llama", "", False, []),
+    ],
+)
+def test_a_gemma_prompt_must_get_its_bos_from_somewhere(tmp_path, architecture, start, adds, expected):
+    path = gguf(tmp_path, start + TEMPLATE, add_bos_token=adds, **{"general.architecture": architecture})
+    assert [found.code for found in alarms(path)] == expected

@@ -123,6 +123,24 @@ async def bos_starts_a_text(given: Tokenized) -> AsyncIterator[Finding]:
         yield _misplaced(given, "bos", bos, f"which is another marker than BOS, {effect}", better)
 
 
+@rules.rule("missing-bos", WITH_TOKENS)
+async def gemma_gets_its_bos(given: Tokenized) -> AsyncIterator[Finding]:
+    """Models of other families are also trained without one, on the same vocabularies."""
+    if not given.tokenizer or "gemma" not in (hparams_of(given.model).name or "") or not await given.generates_text():
+        return
+    vocabulary, rendering = given.tokenizer.vocabulary, await default_rendering(given)
+    bos, has_template = vocabulary.roles.get("bos"), bool(given.templates.sources.get("default"))
+    if bos is None or (await _added(given.tokenizer))[0]:
+        return
+    if not has_template or (rendering and not rendering.text.lstrip().startswith(vocabulary.stored[bos])):
+        yield warning(
+            f"No prompt starts with {_named(vocabulary, bos)}: the tokenizer does not add it"
+            f"{', and the chat template does not write it' * has_template}. Gemma's replies fall apart without it.",
+            key=f"{PREFIX}add_bos_token",
+            fix=override(f"{PREFIX}add_bos_token", True),
+        )
+
+
 @rules.rule("wrong-eos", WITH_TOKENS, FORMATS)
 async def eos_ends_a_text(given: Tokenized) -> AsyncIterator[Finding]:
     if not given.tokenizer or not await given.generates_text():

@@ -1,5 +1,6 @@
 """Rules on a config.json by itself."""
 
+import math
 from collections.abc import Iterator
 
 from ggufscope.arch import keys as k
@@ -34,8 +35,17 @@ def mistyped_fields(config: Config) -> Iterator[str]:
 
 
 @rules.rule("config-value", formats=SAFETENSORS)
-def sizes_are_whole_numbers(subject: Subject) -> Iterator[Finding]:
-    config = config_of(subject.model)
+def fields_are_usable_numbers(subject: Subject) -> Iterator[Finding]:
+    config, hparams = config_of(subject.model), hparams_of(subject.model)
+    sources = (hparams.source(name) for name in (k.ROPE_BASE, k.RMS_EPSILON, k.NORM_EPSILON) if config)
+    for source in dict.fromkeys(filter(None, sources)):
+        value = subject.model.get(source)
+        if isinstance(value, str) or (isinstance(value, float) and not 0 <= value < math.inf):
+            yield error(
+                f"{source.removeprefix('config.')} in config.json is {shorten(repr(value), 40)}, so the model fails or "
+                "gives garbage. Write a positive number, without quotes.",
+                key=source,
+            )
     if config and (key := next(mistyped_fields(config), None)):
         yield error(
             f"{key.removeprefix('config.')} in config.json is {shorten(repr(subject.model.get(key)), 40)}, which is no "
