@@ -2,7 +2,7 @@
 
 import asyncio
 import gc
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from ggufscope.api.host import Hosted
@@ -46,13 +46,17 @@ class ScanExtent:
 
 @dataclass(frozen=True)
 class ScannedTensor:
-    """What a full scan measured. `zeros` is a count, and `sha256` is None for a tensor that is cut short."""
+    """What a full scan measured. `zeros` is a count, and `sha256` is None for a tensor that is cut short.
+
+    A packed matrix has the figures of its real weights, and the hash of its codes.
+    """
 
     name: str
     rms: float
     max_abs: float
     zeros: int
     sha256: str | None
+    stored_for: str | None = None  # the packed matrix whose stored numbers these are
 
 
 @dataclass(frozen=True)
@@ -115,13 +119,23 @@ async def prepare_scan(
     return await _scan_of(model, options), source
 
 
+def _scanned(record: ScanRecord) -> Iterator[ScannedTensor]:
+    """Where codes have their matrix's name, it stands for the weights."""
+    for share in record.measured():
+        stored, owner = share.reading, record.model.owner(share.reading.tensor)
+        if real := share.unpacked if share.unpacked and share.unpacked.is_whole else None:
+            yield ScannedTensor(real.key, real.rms, real.largest, real.zeros, stored.sha256)
+        if not real or real.key != stored.key:
+            figures = stored.rms, stored.largest, stored.zeros
+            yield ScannedTensor(stored.key, *figures, stored.sha256, owner.name if owner else None)
+
+
 def result_of(name: str, findings: list[Finding], examined: Examined, record: ScanRecord | None = None) -> ModelCheck:
     result = ModelCheck(name, headline(findings, examined), examined.is_complete, examined, findings)
     if not (record and (scan := record.latest)):
         return result
     result = replace(result, scan=ScanExtent(scan.bytes_read, scan.plan.is_sample, scan.finished))
-    tensors = [ScannedTensor(each.key, each.rms, each.largest, each.zeros, each.sha256) for each in record.measured()]
-    return replace(result, tensors=tensors, files=examined.hash.files) if scan.full else result
+    return replace(result, tensors=list(_scanned(record)), files=examined.hash.files) if scan.full else result
 
 
 @dataclass
@@ -168,10 +182,13 @@ class Checker:
             unfinished += " This is what was checked until then."
         elif source and exam.examined.hash.state != "checked":
             unfinished = "Not every file could be compared with its source."
+        elif exam.scans.not_unpacked:
+            unfinished = "Some weights cannot be unpacked, so the scan is not complete."
         elif any(finding.code in _UNREADABLE for finding in exam.findings):
             unfinished = "A file beside the weights could not be read, so the check is not complete."
         check = replace(result_of(hosted.model.name, exam.findings, exam.examined, exam.scans), unfinished=unfinished)
-        return Outcome(check, exam.scans.measured(), exam.scans.manifest(), traits, stopped, failure)
+        measured = exam.scans.weights_in(exam.scans.measured())
+        return Outcome(check, measured, exam.scans.manifest(), traits, stopped, failure)
 
     async def _check_tokenizer(self, exam: Examination) -> Traits | None:
         digest = digest_apart_from_quant(exam.model)

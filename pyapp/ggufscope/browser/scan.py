@@ -106,7 +106,7 @@ async def scan_outcome(engine: Engine, model: int) -> ScanOutcome:
         summary=_summary(exam),
         stacks=[stack.title for stack in described.stacks] if measured else [],
         files=[FileHash(printable(file.name), file.sha256) for file in exam.examined.hash.files],
-        has_hashes=bool(exam.scans.file_hashes) or any(reading.sha256 for reading in measured),
+        has_hashes=bool(exam.scans.file_hashes) or any(share.reading.sha256 for share in measured),
     )
 
 
@@ -118,8 +118,8 @@ async def scan_grid(
     engine: Engine, model: int, stack: int, page: int, measure: Literal["rms", "largest", "zeros"]
 ) -> Grid:
     """Magnitudes are on a logarithmic scale, since norms and matrices lie orders of magnitude apart."""
-    measured = (await examination(engine, model)).scans.measured()
-    by_key = {reading.key: reading for reading in measured if reading.is_whole}
+    scans = (await examination(engine, model)).scans
+    by_key = {reading.key: reading for reading in scans.weights_in(scans.measured()) if reading.is_whole}
 
     def read(slot: Slot) -> tuple[float | LegendEntry, str]:
         if not (readings := [by_key[key] for key in slot.keys if key in by_key]):

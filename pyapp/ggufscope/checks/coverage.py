@@ -92,9 +92,12 @@ async def of_template(given: Tokenized) -> Coverage:
 def of_weights(record: ScanRecord) -> WeightsCoverage:
     model, readings = record.model, [share.reading for share in record.shares]
     count, size = len(model.tensors), sum(tensor.bytes for tensor in model.tensors.values())
-    whole, read = sum(reading.is_whole for reading in readings), sum(reading.bytes_read for reading in readings)
-    begun = sum(0 < reading.bytes_read < reading.tensor.bytes for reading in readings)
-    unread = _unread_headers(model)
+    packed, unread = set(record.not_unpacked), _unread_headers(model)
+    judged = [each for each in readings if not ((owner := model.owner(each.tensor)) and owner.name in packed)]
+    whole, read = sum(reading.is_whole for reading in judged), sum(reading.bytes_read for reading in readings)
+    begun = sum(0 < reading.bytes_read < reading.tensor.bytes for reading in judged)
+    if packed:
+        unread = f"The weights of {some(record.not_unpacked, 1)} cannot be unpacked, and were not examined. {unread}"
     state: State
     if not count:
         state, text = "skipped" if unread else "absent", "No tensors are listed."
@@ -109,7 +112,7 @@ def of_weights(record: ScanRecord) -> WeightsCoverage:
         text = f"Read {size_text(read)} of {size_text(size)}: {whole:,} of {plural(count, 'tensor')}{parts}."
     else:
         state, text = "skipped", f"Read 0 of {plural(count, 'tensor')}, so NaN or zeroed data would not show."
-    return WeightsCoverage(state, f"{text} {unread}".strip(), count, whole, size, read)
+    return WeightsCoverage(state, printable(f"{text} {unread}".strip()), count, whole, size, read)
 
 
 def of_hashes(record: ScanRecord) -> HashCoverage:

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 
 from ggufscope import checks
+from ggufscope.arch.layers import layout_of
 from ggufscope.checks import coverage
 from ggufscope.checks.disagreement import Traits, traits_of
 from ggufscope.checks.examined import Coverage, Examined
@@ -33,6 +34,7 @@ class Examination:
         self.examined = Examined(weights=coverage.of_weights(self.scans), hash=coverage.of_hashes(self.scans))
         self.stages: dict[str, list[Finding]] = {}  # the findings of each that has ended
         self._subject, self._load, self._isolated = subject, load, isolated
+        self._unpacked = None if self.model.packed else subject  # what the scans judge
         self._tokenized: Tokenized | None = None
         self._judging = asyncio.Lock()
 
@@ -86,7 +88,12 @@ class Examination:
             self.scans.catch_up()
             # Taken first, so that it claims no more than is judged.
             weights, hashes = coverage.of_weights(self.scans), coverage.of_hashes(self.scans)
-            self.stages["weights"] = await findings_of(self.scans, weights, self._subject, self._tokens)
+            if not (self._unpacked or self.scans.is_empty):
+                model = self.model.unpacked
+                self._unpacked = replace(self._subject, model=model, layout=await layout_of(model))
+            self.stages["weights"] = await findings_of(
+                self.scans, weights, self._unpacked or self._subject, self._tokens
+            )
             self.examined = replace(self.examined, weights=weights, hash=hashes)
 
     async def _tokens(self) -> Tokenized | None:

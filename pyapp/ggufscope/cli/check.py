@@ -55,7 +55,7 @@ def _lines(result: Check, outcomes: list[Outcome], options: ScanOptions | None) 
 
 
 def _scan_lines(outcome: Outcome) -> list[str]:
-    if not outcome.measured:
+    if not (outcome.measured or outcome.manifest):
         return []
     rows = [
         [each.key, f"{each.rms:.4g}", f"{each.largest:.4g}", share_text(each.zero_share, 2)]

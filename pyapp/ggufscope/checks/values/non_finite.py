@@ -18,10 +18,12 @@ def _where(reading: Reading, found: NonFinite) -> str:
     block = found.first // kind.weights
     place = f"row {row}, column {col}" if len(tensor.shape) > 1 else f"index {col}"
     others = ""
-    if len(tensor.shape) == 3 and "exp" in tensor.name:
+    if len(tensor.shape) == 3 and reading.has_experts:
         expert, within = divmod(row, tensor.shape[1])
         place = f"expert {expert}, row {within}, column {col}"
         others = f" Experts {spans_text(sorted(found.matrices))} are affected." if len(found.matrices) > 1 else ""
+    if reading.member and reading.member.role == "weights":
+        return f"The first is at {place}{f', {found.cause}' * bool(found.cause)}.{others}"
     in_block = f", in block {block}" if kind.weights > 1 else ""
     byte = (tensor.offset or 0) + block * kind.block_bytes
     return f"The first is at {place}{in_block} (byte {byte:,} of {tensor.file}).{others}"
@@ -39,8 +41,10 @@ def _effect(subject: Subject) -> str:
     )
 
 
-def findings(subject: Subject, readings: list[Reading]) -> Iterator[Finding]:
-    for reading in readings:
+def findings(subject: Subject, stored: list[Reading], unpacked: list[Reading]) -> Iterator[Finding]:
+    """A member speaks for itself only where the weights do not show its fault, as for an input's scale."""
+    spoilt = {reading.key for reading in unpacked if reading.non_finite}
+    for reading in [*unpacked, *(each for each in stored if not (each.member and each.name in spoilt))]:
         if not (found := reading.non_finite):
             continue
         if subject.kind == "imatrix" and reading.tensor.name.endswith(".stats"):

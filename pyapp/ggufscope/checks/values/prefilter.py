@@ -71,3 +71,18 @@ def zero_runs(data: bytes) -> Iterator[range]:
             start, stop = first * _PAGE, end * _PAGE
             before, after = data[max(start - _PAGE, 0) : start], data[stop : stop + _PAGE]
             yield range(start - len(before) + len(before.rstrip(b"\0")), stop + len(after) - len(after.lstrip(b"\0")))
+
+
+def true_runs(flags: Array, most: int = 64) -> list[range]:
+    """In order: the first, the last, and the longest between them."""
+    runs = np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)
+    if len(runs) > most:
+        longest = 1 + np.argsort(runs[1:-1, 0] - runs[1:-1, 1], kind="stable")[: most - 2]
+        runs = runs[[0, *np.sort(longest), -1]]
+    return [range(*run) for run in runs.tolist()]
+
+
+def zero_numbers(data: bytes, width: int) -> list[range]:
+    """Runs of zero bytes, down to one number of this many."""
+    flags = np.frombuffer(data, f"u{width}") == 0
+    return [range(run.start * width, run.stop * width) for run in true_runs(flags)] if flags.any() else []

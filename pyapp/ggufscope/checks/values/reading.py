@@ -7,6 +7,7 @@ import numpy as np
 
 from ggufscope.arch.tensor_names import is_output, is_token_embedding
 from ggufscope.checks.values import prefilter
+from ggufscope.checks.values.members import Member
 from ggufscope.model import Tensor
 from ggufscope.quants.block import CHUNK_WEIGHTS, Array, BlockType
 from ggufscope.weights.region import extent
@@ -25,6 +26,12 @@ class NonFinite:
     infinite: int = 0
     blocks: int = 0
     matrices: set[int] = field(default_factory=set)  # of a stack of them, such as experts
+    cause: str = ""  # of the first, in a packed matrix
+
+    def note_matrices(self, numbers: Array) -> None:
+        """They come in order."""
+        if len(self.matrices) < _MOST_EXPERTS:
+            self.matrices.update(numbers[np.diff(numbers, prepend=-1) > 0].tolist())
 
 
 @dataclass(eq=False, slots=True)
@@ -45,6 +52,17 @@ class Reading:
     row_norms: Array | None = None  # where a row belongs to a token or an expert; NaN for one that was not read
     sha256: str | None = None
     longest_piece: int = 0
+    member: Member | None = None  # of a packed matrix whose weights the scan unpacks
+
+    @property
+    def whole(self) -> Tensor:
+        """The matrix that it is a member of, or else the tensor itself."""
+        return self.member.matrix if self.member else self.tensor
+
+    @property
+    def name(self) -> str:
+        """For a finding."""
+        return self.member.matrix.name if self.member else self.key
 
     @property
     def is_whole(self) -> bool:
@@ -60,19 +78,33 @@ class Reading:
 
     @property
     def row_bytes(self) -> int:
+        if self.member:
+            return self.member.row_bytes
         return max(self.tensor.cols * self.kind.block_bytes // self.kind.weights, 1)
 
     @property
     def is_matrix(self) -> bool:
-        return sum(size > 1 for size in self.tensor.shape) > 1
+        return sum(size > 1 for size in self.whole.shape) > 1
+
+    @property
+    def has_experts(self) -> bool:
+        name = self.whole.name
+        return len(self.whole.shape) == 3 and ("exp" in name or "switch_mlp" in name)
 
     @property
     def has_token_rows(self) -> bool:
-        name = self.tensor.name
-        return len(self.tensor.shape) == 2 and (is_token_embedding(name) or is_output(name))
+        name = self.whole.name
+        return len(self.whole.shape) == 2 and (is_token_embedding(name) or is_output(name))
+
+    @property
+    def wants_row_norms(self) -> bool:
+        wanted = self.has_token_rows or self.tensor.name.endswith((".counts", ".in_sum2"))
+        return wanted and self.tensor.rows <= _MOST_ROWS and self.kind.dtype.kind == "f"
 
     def place(self, byte: int) -> list[int]:
         """The row and column of the first weight in the block that holds this byte."""
+        if self.member:
+            return self.member.place(byte)
         return list(divmod(byte // self.kind.block_bytes * self.kind.weights, self.tensor.cols))
 
     def add(self, start: int, data: bytes) -> None:
@@ -110,27 +142,28 @@ class Reading:
             found.nan += nan
             found.infinite += int(bad.sum()) - nan
             found.blocks += len(starts)
-            if len(found.matrices) < _MOST_EXPERTS:
-                matrices = starts // matrix
-                found.matrices.update(matrices[np.diff(matrices, prepend=-1) > 0].tolist())
+            found.note_matrices(starts // matrix)
+
+    def add_zero_run(self, run: range) -> None:
+        runs = self.zero_runs
+        runs.append(range(runs.pop().start, run.stop) if runs and runs[-1].stop == run.start else run)
+        if len(runs) > _MOST_RUNS:
+            runs.remove(min(runs[1:-1], key=extent))
 
     def _find_zero_runs(self, start: int, data: bytes) -> bool:
         """Returns whether the piece is nothing but zero bytes."""
-        runs, blank = self.zero_runs, False
-        for run in prefilter.zero_runs(data):
+        blank, width = False, self.kind.block_bytes
+        are_scales = self.member and self.member.role == "scales" and width in (1, 2, 4, 8)
+        for run in prefilter.zero_numbers(data, width) if are_scales else prefilter.zero_runs(data):
             blank = len(run) == len(data)
-            joins = runs and runs[-1].stop == start + run.start
-            runs.append(range(runs.pop().start if joins else start + run.start, start + run.stop))
-            if len(runs) > _MOST_RUNS:
-                runs.remove(min(runs[1:-1], key=extent))
+            self.add_zero_run(range(start + run.start, start + run.stop))
         return blank
 
     def _measure_rows(self, start: int, blocks: Array) -> None:
         tensor = self.tensor
-        wanted = self.has_token_rows or tensor.name.endswith((".counts", ".in_sum2"))
         aligned = not (tensor.cols % self.kind.weights or start % self.row_bytes)
         count = blocks.size // self.row_bytes
-        if not (wanted and aligned and count and tensor.rows <= _MOST_ROWS and self.kind.dtype.kind == "f"):
+        if self.member or not (self.wants_row_norms and aligned and count):
             return
         if self.row_norms is None:
             self.row_norms = np.full(tensor.rows, np.nan, np.float32)

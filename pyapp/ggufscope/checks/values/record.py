@@ -10,6 +10,7 @@ from ggufscope.checks.values import published
 from ggufscope.checks.values.plan import Share
 from ggufscope.checks.values.reading import Reading
 from ggufscope.checks.values.scan import Scan
+from ggufscope.checks.values.unpacking import Unpacked, same_packing
 from ggufscope.model import Finding, Model
 from ggufscope.text import printable
 
@@ -33,6 +34,7 @@ class ScanRecord:
     comparisons: dict[str, list[Finding]] = field(default_factory=dict)  # with the source, by file
     undecodable: dict[str, None] = field(default_factory=dict)  # tensors, as an ordered set
     cut_short: dict[str, None] = field(default_factory=dict)
+    packed: dict[str, None] = field(default_factory=dict)  # matrices that cannot be unpacked
     # By tensor: the shares that no other covers, the furthest last. A sample and a stopped scan may each know more.
     _shares: dict[str, list[Share]] = field(default_factory=dict)
     _data_hashes: dict[str, str] = field(default_factory=dict)
@@ -59,6 +61,7 @@ class ScanRecord:
             self.latest, self._source = scan, source
             self.undecodable |= dict.fromkeys(scan.plan.undecodable)
             self.cut_short |= dict.fromkeys(scan.plan.cut_short)
+            self.packed |= dict.fromkeys(scan.plan.packed)
             try:
                 await scan.run()
             finally:
@@ -83,8 +86,15 @@ class ScanRecord:
         """From before the model was opened again, for the files that are known to be the same."""
         for key, shares in earlier._shares.items():
             tensor = shares[0].reading.tensor
-            for share in shares if tensor.file in unchanged and self.model.tensors.get(key) == tensor else ():
-                self._keep(share)
+            if self.model.tensors.get(key) != tensor:
+                continue
+            owner = self.model.owner(tensor)
+            files = {each.file for each in (owner.members.values() if owner else [tensor])}
+            if all(name in unchanged for name in files) and same_packing(owner, earlier.model.owner(tensor)):
+                for share in shares:
+                    self._keep(share)
+                if owner and owner.name in earlier.packed:
+                    self.packed[owner.name] = None
 
         def of_unchanged(by_file: dict[str, T]) -> dict[str, T]:
             return {name: known for name, known in by_file.items() if name in unchanged and self.model.files.get(name)}
@@ -110,24 +120,38 @@ class ScanRecord:
         """For each tensor that a scan has set out to read, the share that got furthest."""
         return [kept[-1] for kept in self._shares.values()]
 
-    def passes(self) -> list[list[Reading]]:
-        """Every reading that is kept, in lists that each hold a tensor once and follow the order of the files."""
-        begun = [[share.reading for share in kept if share.reading.bytes_read] for kept in self._shares.values()]
+    @property
+    def failed(self) -> list[Unpacked]:
+        """Packed matrices whose members turned out not to give weights."""
+        return [share.unpacked for share in self.shares if share.unpacked and share.unpacked.failure]
+
+    @property
+    def not_unpacked(self) -> list[str]:
+        return [*self.packed, *(each.key for each in self.failed)]
+
+    def passes(self) -> list[list[Share]]:
+        """Every share that is kept, in lists that each hold a tensor once and follow the order of the files."""
+        begun = [[share for share in kept if share.reading.bytes_read] for kept in self._shares.values()]
         depth = max(map(len, begun), default=0)
         return [self._in_order([kept[min(at, len(kept) - 1)] for kept in begun if kept]) for at in range(depth)]
 
-    def measured(self) -> list[Reading]:
+    def measured(self) -> list[Share]:
         """Those with exact statistics of all that the file holds of their tensor, in the order of the files."""
-        return self._in_order([share.reading for share in self.shares if share.reading.exact and share.is_read])
+        return self._in_order([share for share in self.shares if share.reading.exact and share.is_read])
 
-    def _in_order(self, readings: list[Reading]) -> list[Reading]:
+    def _in_order(self, shares: list[Share]) -> list[Share]:
         files = {name: index for index, name in enumerate(self.model.files)}
-        return sorted(readings, key=lambda reading: (files[reading.tensor.file], reading.tensor.offset or 0))
+        return sorted(shares, key=lambda share: (files[share.reading.tensor.file], share.reading.tensor.offset or 0))
+
+    def weights_in(self, shares: list[Share]) -> list[Reading]:
+        """Real weights alone: each packed matrix in place of its members, or nothing if it was not unpacked."""
+        found = (share.unpacked if self.model.owner(share.reading.tensor) else share.reading for share in shares)
+        return [each for each in found if each and (each.bytes_read or not each.member)]
 
     def manifest(self) -> list[str]:
         """The lines that `llama-gguf-hash --sha256` prints for each file."""
         lines = []
-        for name, readings in groupby(self.measured(), lambda reading: reading.tensor.file):
+        for name, readings in groupby((share.reading for share in self.measured()), lambda each: each.tensor.file):
             lines += [f"sha256    {each.sha256}  {name}:{each.tensor.name}" for each in readings if each.sha256]
             lines += [f"sha256    {self._data_hashes[name]}  {name}"] if name in self._data_hashes else []
         return list(map(printable, lines))

@@ -2,17 +2,18 @@
 
 import hashlib
 import time
+from collections import defaultdict
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable
 from contextlib import aclosing
-from dataclasses import replace
-from functools import partial
-from itertools import groupby
+from dataclasses import dataclass
 
 from ggufscope import jobs
 from ggufscope.checks.values.plan import Plan, Share
-from ggufscope.checks.values.reading import Reading
+from ggufscope.checks.values.unpacking import with_cache
 from ggufscope.model import Model, Part
+from ggufscope.quants.block import Array
 from ggufscope.sources.base import Source
+from ggufscope.weights.packed import Packed
 from ggufscope.weights.region import READ_BYTES
 
 
@@ -36,13 +37,41 @@ class _FileHash:
             yield len(data)
 
 
-async def _screened(source: Source, share: Share) -> Reading:
-    """For another worker, which has no model."""
-    reading = share.reading
-    for start, length in share.pieces():
-        reading.add(start, await source.read((reading.tensor.offset or 0) + start, length))
-        await jobs.progress("Reading the weights")
-    return reading
+@dataclass(frozen=True)
+class _Piece:
+    share: Share
+    start: int
+    data: bytes
+    blank: Array | None  # which lines of real weights are zeros
+
+    def note(self) -> None:
+        self.share.reading.add(self.start, self.data)
+        if self.share.unpacked:
+            self.share.unpacked.passed(self.start, len(self.data), self.blank)
+
+
+@dataclass(frozen=True)
+class _Task:
+    """A share with all that reading it takes. It pickles, for another worker, which has no model."""
+
+    share: Share
+    source: Source
+    matrix: Packed | None
+
+    async def read(self, start: int, length: int) -> _Piece:
+        """Weights are unpacked here, so that the reads of their scales wait side by side."""
+        share, blank = self.share, None
+        data = await self.source.read((share.reading.tensor.offset or 0) + start, length)
+        if share.unpacked and self.matrix:
+            jobs.on_progress.set(None)  # in this task alone
+            blank = await share.unpacked.decode(self.matrix, start, length)
+        return _Piece(share, start, data, blank)
+
+    async def screened(self) -> Share:
+        for piece in self.share.pieces():
+            (await self.read(*piece)).note()
+            await jobs.progress("Reading the weights")
+        return self.share
 
 
 class Scan:
@@ -56,6 +85,7 @@ class Scan:
         self.hash_files = hash_files
         self._total = sum(part.source.size for part in model.parts) if hash_files else plan.bytes
         self._done, self._started = 0, 0.0
+        self._for_members = model
 
     @property
     def bytes_read(self) -> int:
@@ -63,16 +93,25 @@ class Scan:
 
     async def run(self) -> None:
         self._started = time.monotonic()
-        by_file = {name: list(shares) for name, shares in groupby(self.plan.shares, lambda s: s.reading.tensor.file)}
+        self._for_members = with_cache(self.model) if self.model.packed else self.model
+        try:
+            await self._read_all()
+        finally:
+            self._for_members = self.model
+        self.finished = True
+
+    async def _read_all(self) -> None:
         if self.full:
+            by_file = defaultdict(list)
+            for share in sorted(self.plan.shares, key=lambda share: share.reading.tensor.offset or 0):
+                by_file[share.reading.tensor.file].append(share)
             for name, part in self.model.files.items():
                 if part:
-                    await self._hash(name, part, by_file.get(name, []))
+                    await self._hash(name, part, by_file[name])
         elif self.model.local and (lanes := jobs.local_lanes()) > 1:
             await jobs.in_lanes((self._screen_anywhere(at) for at in range(len(self.plan.shares))), lanes)
         else:
             await self._screen(self.plan.shares)
-        self.finished = True
 
     async def _advance(self, size: int) -> None:
         self._done += size
@@ -80,38 +119,42 @@ class Scan:
         left = jobs.time_left(time.monotonic() - self._started, self._done, self._total)
         await jobs.progress(doing + left, min(self._done, self._total), self._total)
 
-    def _pieces(self, shares: Iterable[Share]) -> AsyncGenerator[tuple[Reading, int, bytes], None]:
-        async def read(reading: Reading, start: int, length: int) -> tuple[Reading, int, bytes]:
-            source = self.model.part_of(reading.tensor).source
-            return reading, start, await source.read((reading.tensor.offset or 0) + start, length)
+    def _task(self, share: Share) -> _Task:
+        model = self._for_members if share.reading.member else self.model
+        matrix = share.unpacked.matrix_in(model) if share.unpacked else None
+        return _Task(share, model.part_of(share.reading.tensor).source, matrix)
 
-        reads = (read(share.reading, *piece) for share in shares for piece in share.pieces())
+    def _pieces(self, shares: Iterable[Share]) -> AsyncGenerator[_Piece, None]:
+        tasks = (self._task(share) for share in shares if share.numbers)
+        reads = (task.read(*piece) for task in tasks for piece in task.share.pieces())
         return jobs.in_order(reads, 2 if self.model.local else jobs.AT_ONCE)
 
     async def _screen_anywhere(self, at: int) -> None:
         share = self.plan.shares[at]
-        source = self.model.part_of(share.reading.tensor).source
-        if reading := await jobs.elsewhere(partial(_screened, source, share), share.bytes):
-            self.plan.shares[at] = replace(share, reading=reading)
+        if share.numbers and (done := await jobs.elsewhere(self._task(share).screened, share.bytes)):
+            self.plan.shares[at] = done
             await self._advance(share.bytes)
         else:
             await self._screen([share])
 
     async def _screen(self, shares: list[Share]) -> None:
         async with aclosing(self._pieces(shares)) as pieces:
-            async for reading, start, data in pieces:
-                reading.add(start, data)
-                await self._advance(len(data))
+            async for piece in pieces:
+                piece.note()
+                await self._advance(len(piece.data))
 
     async def _hash(self, name: str, part: Part, shares: list[Share]) -> None:
         file = _FileHash(part.source) if self.hash_files else None
         of_all, of_one = hashlib.sha256(), hashlib.sha256()
         for share in shares:
             share.reading.exact = True
+            if share.unpacked:
+                share.unpacked.exact = True
             if not share.reading.tensor.bytes:
                 share.reading.sha256 = of_one.hexdigest()
         async with aclosing(self._pieces(shares)) as pieces:
-            async for reading, start, data in pieces:
+            async for piece in pieces:
+                reading, start, data = piece.share.reading, piece.start, piece.data
                 if file:
                     offset = (reading.tensor.offset or 0) + start
                     async for size in file.catch_up(offset):
@@ -121,7 +164,7 @@ class Scan:
                 of_one.update(data)
                 of_all.update(data)
                 await self._advance(0)
-                reading.add(start, data)
+                piece.note()
                 reading.sha256 = of_one.hexdigest() if reading.is_whole else None
                 await self._advance(len(data))
         if [share.reading.tensor for share in shares if share.reading.sha256] == part.tensors:
