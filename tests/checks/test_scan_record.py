@@ -47,7 +47,12 @@ def source_with(digest, name="m.safetensors"):
 
 def known(examination):
     record = examination.scans
-    return examination.findings, examination.examined, record.manifest(), [each.rms for each in record.measured()]
+    return (
+        examination.findings,
+        examination.examined,
+        record.manifest(),
+        [each.reading.rms for each in record.measured()],
+    )
 
 
 def codes(examination):

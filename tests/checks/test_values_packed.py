@@ -1,5 +1,6 @@
 """Scans of packed matrices. Faults are planted in the members, and sought in the real weights."""
 
+import asyncio
 import hashlib
 import json
 import shutil
@@ -10,7 +11,8 @@ import pytest
 from safetensors.numpy import save_file
 
 import ggufscope
-from tests.support import inner, random_schemes
+from tests.checks import scanning
+from tests.support import random_schemes
 from tests.support.command import run, run_json
 from tests.support.random_schemes import MODULE, WEIGHT
 from tests.weights.test_schemes import NAMES
@@ -276,7 +278,7 @@ def test_a_pattern_takes_a_matrix_with_all_its_members(packed_checkpoints, patte
 
 
 @pytest.mark.parametrize("name", FAMILIES)
-def test_a_sample_stays_within_its_budget_and_a_whole_scan_reads_each_byte_once(hub, tmp_path, name):
+def test_a_sample_stays_within_its_budget_and_a_whole_scan_fetches_each_byte_once(hub, tmp_path, name):
     def change(layer, members):
         members[FAMILIES[name][1]][...] = 255 if members[FAMILIES[name][1]].dtype == np.uint8 else np.inf
 
@@ -290,8 +292,14 @@ def test_a_sample_stays_within_its_budget_and_a_whole_scan_reads_each_byte_once(
         sent[option] = hub.bytes_sent()
     assert sent["--budget=1M"] - sent["--base=o/r"] <= 2**20
     assert sent["--budget=all"] < 1.02 * size
-    with ggufscope.open(folder) as model:
-        [part] = inner.model_of(model).parts
-        before = part.source.bytes_read
-        model.check(deep=True)
-        assert part.source.bytes_read - before < 1.02 * size
+
+
+@pytest.mark.parametrize("full", [False, True])
+def test_a_local_scan_reads_each_byte_once(tmp_path, full):
+    async def work():
+        examination = await scanning.examination_of(in_layers(tmp_path, "ModelOpt", 2, 1024, 4096))
+        [part] = examination.model.parts
+        await scanning.scan(examination, full=full)
+        return part.source.bytes_read / part.source.size
+
+    assert 1 <= asyncio.run(work()) < 1.02
