@@ -180,11 +180,11 @@ def test_a_ggufs_scale_is_judged_with_its_matrix(packed_checkpoints, tmp_path, n
         with ggufscope.open(path) as model:
             return [each for each in model.check(deep=True) if each.code.startswith(OF_VALUES)]
 
-    path = shutil.copy(packed_checkpoints / "modelopt-experts.gguf", tmp_path)
+    path = shutil.copyfile(packed_checkpoints / "modelopt-experts.gguf", tmp_path / "m.gguf")
     assert faults(path) == []
     with ggufscope.open(path) as model:
         offset = model.tensors["blk.1.ffn_up_exps.scale"].offset
-    with open(path, "r+b") as file:
+    with path.open("r+b") as file:
         file.seek(offset + 4)
         file.write(np.float32(number).tobytes())
     [found] = faults(path)
