@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -23,6 +24,8 @@ ROOT = Path(__file__).parent.parent
 NEEDS_LLAMA_CPP = "needs llama.cpp: set LLAMA_CPP to a folder that .ci/build-llama-cpp has made"
 NOT_COMPARED = ("compared with llama.cpp", False)
 _RENDERED = {}
+_GIVEN_ENVIRONMENT = dict(os.environ)
+STORE_VARIABLES = ("OLLAMA_MODELS", "HF_HUB_CACHE", "LMSTUDIO_HOME", "LLAMA_CACHE")
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
@@ -46,6 +49,28 @@ def pytest_terminal_summary(terminalreporter):
     passed = terminalreporter.getreports("passed")
     if count := sum(NOT_COMPARED in map(tuple, report.user_properties) for report in passed):
         terminalreporter.line(f"{count} tests passed without their last comparison, which {NEEDS_LLAMA_CPP}")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_stored_models(tmp_path_factory):
+    """No test sees this machine's stores. huggingface_hub, which is imported by now, keeps its downloads as ever."""
+    empty = tmp_path_factory.mktemp("no-stores")
+    with pytest.MonkeyPatch.context() as patch:
+        for name in STORE_VARIABLES:
+            patch.setenv(name, str(empty / name))
+        for name in ("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"):
+            patch.delenv(name, raising=False)
+        yield
+
+
+@pytest.fixture
+def stores(monkeypatch, tmp_path):
+    """The test's own places for Ollama's store, the Hugging Face cache, LM Studio's home and llama.cpp's cache."""
+    folders = {name: tmp_path / name for name in ("ollama", "hub", "lm_studio", "llama_cpp")}
+    folders["ollama"] = tmp_path / ".ollama" / "models"
+    for variable, folder in zip(STORE_VARIABLES, folders.values(), strict=True):
+        monkeypatch.setenv(variable, str(folder))
+    return SimpleNamespace(**folders)
 
 
 @pytest.fixture(autouse=True)
@@ -77,8 +102,8 @@ def made_once(tmp_path_factory, name, make):
     folder = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / name
     with FileLock(folder.with_suffix(".lock")):
         if not folder.exists():
-            make(partial := tmp_path_factory.mktemp("partial"))
-            partial.rename(folder)
+            make(unfinished := tmp_path_factory.mktemp("partial"))
+            unfinished.rename(folder)
     return folder
 
 
@@ -100,7 +125,8 @@ def made_with_torch(tmp_path_factory):
 
     def made(script, *more):
         command = [python, "-I", ROOT / "tests" / "support" / f"{script}.py"]
-        return made_once(tmp_path_factory, script, lambda out: subprocess.run([*command, out, *more], check=True))
+        run = partial(subprocess.run, check=True, env=_GIVEN_ENVIRONMENT)  # with the usual cache for downloads
+        return made_once(tmp_path_factory, script, lambda out: run([*command, out, *more]))
 
     return made
 

@@ -24,10 +24,12 @@ if TYPE_CHECKING:
     from ggufscope.compare.changes import Change, TextChange
     from ggufscope.library.checking import check
     from ggufscope.library.comparing import diff
-    from ggufscope.library.lists import ContainerFindings, Findings, StatsList
+    from ggufscope.library.listing import list_models
+    from ggufscope.library.lists import ContainerFindings, Findings, StatsList, StoredModels
     from ggufscope.library.model import OpenModel
     from ggufscope.library.plot import Plot
-    from ggufscope.model import Finding, PackedTensor, Packing, Tensor
+    from ggufscope.model import Companion, Finding, Modelfile, PackedTensor, Packing, Tensor
+    from ggufscope.native.stored import StoredModel
     from ggufscope.reports.diff import Diff, KeyDiff, SetAside, TensorDiff
     from ggufscope.tokenizer.chat.markers import Remark
     from ggufscope.weights.explain import Member
@@ -38,6 +40,7 @@ __all__ = [
     "Change",
     "Chat",
     "CommandLine",
+    "Companion",
     "ContainerFindings",
     "Coverage",
     "Diff",
@@ -56,6 +59,7 @@ __all__ = [
     "Member",
     "ModelCheck",
     "ModelFinding",
+    "Modelfile",
     "OpenModel",
     "PackedTensor",
     "Packing",
@@ -66,6 +70,8 @@ __all__ = [
     "ScannedTensor",
     "SetAside",
     "StatsList",
+    "StoredModel",
+    "StoredModels",
     "Summary",
     "Tensor",
     "TensorDiff",
@@ -77,6 +83,7 @@ __all__ = [
     "check",
     "decode",
     "diff",
+    "list_models",
     "open",
 ]
 
@@ -94,11 +101,13 @@ _MODULES = {
     "compare.changes": "Change TextChange",
     "library.checking": "check",
     "library.comparing": "diff",
-    "library.lists": "ContainerFindings Findings StatsList",
+    "library.listing": "list_models",
+    "library.lists": "ContainerFindings Findings StatsList StoredModels",
     "library.model": "OpenModel",
     "library.plot": "Plot",
-    "model": "Finding PackedTensor Packing Tensor",
+    "model": "Companion Finding Modelfile PackedTensor Packing Tensor",
     "weights.explain": "Member",
+    "native.stored": "StoredModel",
     "reports.diff": "Diff KeyDiff SetAside TensorDiff",
     "tokenizer.chat.markers": "Remark",
     "weights.histogram": "Histogram",
@@ -106,7 +115,7 @@ _MODULES = {
 
 
 def open(model: str | os.PathLike[str], *, token: str | None = None) -> OpenModel:
-    """Open a file, any one shard, a folder, an http(s) URL or a Hub link, reading only its header.
+    """Open a file, any one shard, a folder, an http(s) URL, a Hub link or `ollama:NAME:TAG`, reading only its header.
 
     `token` is for gated and private Hub repos. It defaults to `HF_TOKEN`, then to the `hf` login.
     """

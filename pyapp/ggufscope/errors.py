@@ -13,6 +13,10 @@ class RefusedError(NotFoundError):
     """A server will not give the file. Object stores also answer so for one that is not there."""
 
 
+class NotCachedError(RefusedError):
+    """The file is not in the Hugging Face cache, and the Hub is not asked whether it exists."""
+
+
 class NotAModelError(Error):
     """The file was read, and has no model header."""
 

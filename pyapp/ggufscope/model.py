@@ -187,6 +187,31 @@ class Part:
         return any(finding.code.startswith("header-") for finding in self.findings)
 
 
+@dataclass(frozen=True)
+class Companion:
+    """A projector, adapter or draft model that Ollama loads with a model."""
+
+    name: str  # a MODEL
+    role: str
+    blob: str  # its file in the store's blobs/
+    bytes: int
+    present: bool
+
+
+@dataclass(frozen=True)
+class Modelfile:
+    """What Ollama keeps beside a model's GGUF."""
+
+    template: str | None  # in Go's template language
+    renderer: str | None  # code in Ollama that writes the prompt in place of any template
+    parser: str | None
+    system: str | None
+    stop: list[str]
+    parameters: dict[str, Any]
+    companions: list[Companion]
+    unread: list[str]  # of "config", "template", "system" and "params": those whose blob is missing or damaged
+
+
 @dataclass(eq=False)
 class Model:
     name: str
@@ -198,6 +223,7 @@ class Model:
     location: Location  # of the file that was opened
     wanted: list[str] = field(default_factory=list)  # names of files that would complete it
     side_files: list[Source] = field(default_factory=list)  # the index, configuration, and tokenizer files once read
+    ollama: Modelfile | None = None
     packed: dict[str, PackedTensor] = field(default_factory=dict)  # by name
 
     @cached_property

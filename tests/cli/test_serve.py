@@ -1,11 +1,12 @@
 import http.client
 import json
 import socket
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
 from tests.support.command import run, serving
+from tests.support.stores import CHATML, add_to_ollama, add_with_companions, blob_of, download
 from tests.support.tiny_models import write_safetensors, write_shards
 
 pytestmark = pytest.mark.usefixtures("site")
@@ -78,3 +79,53 @@ def test_a_busy_port_gives_way_to_the_next_free_one():
 def test_a_missing_file_or_one_that_is_no_model_is_refused(cases):
     assert "There is no file" in run("serve", cases / "none.gguf", "--no-browser", status=2).stderr
     assert "LFS" in run("serve", cases / "pointer.gguf", "--no-browser", status=2).stderr
+
+
+def test_without_a_model_it_offers_the_stored_ones_and_serves_only_their_files(stores, tiny, tmp_path):
+    (secret := tmp_path / "secret").write_text("secret")
+    add_to_ollama(stores.ollama, "m/latest", model=tiny, template=CHATML, system="linked", license="MIT")
+    (linked := blob_of(stores.ollama, "linked")).unlink()
+    linked.symlink_to(secret)
+    (stores.ollama.parent / "id_ed25519").write_text("secret")
+    (folder := stores.lm_studio / "models/o/r").mkdir(parents=True)
+    write_safetensors(folder / "model.safetensors", {})
+    (folder / "config.json").write_text("{}")
+    (folder / "notes.txt").write_text("secret")
+    (folder / "tokenizer.json").symlink_to(secret)
+    with serving() as url:
+        offered = json.loads(get(url, "/models/")[1])["models"]
+        assert [(each["store"], each["title"]) for each in offered] == [
+            ("Ollama", "m:latest"),
+            ("LM Studio", "o/r/model.safetensors"),
+        ]
+        manifest, weights = (each["link"].removeprefix(".") for each in offered)
+        store, beside = manifest.partition("manifests/")[0], weights.removesuffix("model.safetensors")
+        blobs = [f"{store}blobs/{blob_of(stores.ollama, each).name}" for each in (tiny, CHATML, "linked", "MIT")]
+        for path in [manifest, weights, f"{beside}config.json", *blobs[:2]]:
+            assert get(url, path)[0] == 200, path
+        for path in [
+            store,
+            beside,
+            f"{store}../id_ed25519",
+            f"{beside}notes.txt",
+            f"{beside}tokenizer.json",
+            *blobs[2:],
+        ]:
+            assert get(url, path)[0] == 404, path
+        assert get(url, "/models/?name=ollama:M") == (200, f".{manifest}".encode())
+        assert get(url, f"/models/?name={tiny}")[0] == 404
+        assert get(url, "/models/", Host="evil.example")[0] == 400
+    with serving() as url:
+        assert get(url, manifest)[0] == 200  # an address outlasts the server
+
+
+def test_named_models_are_served_from_their_stores_and_no_others_are(hub, stores, tiny):
+    add_with_companions(stores.ollama, "m/latest", tiny)
+    other = add_to_ollama(stores.ollama, "other/latest", model=tiny).relative_to(stores.ollama)
+    hub.add("o/r", tiny)
+    download(hub, stores.hub, "o/r", tiny.name)
+    with serving("ollama:m", "o/r@c0ffee0/tiny.gguf") as url:
+        *of_ollama, cached = parse_qs(urlsplit(url).fragment)["model"]
+        assert [link.rpartition("/")[2] for link in of_ollama] == ["latest", "latest%2Bprojector", "latest%2Badapter"]
+        assert get(url, cached.removeprefix(".")) == (200, tiny.read_bytes())
+        assert get(url, "/models/")[0] == get(url, f"/models/1/{other}")[0] == 404

@@ -175,7 +175,9 @@ class _Handler(BaseHTTPRequestHandler):
         if commit not in self.hub.revisions.values():
             return self.answer(404, headers={"X-Error-Code": "RevisionNotFound"})
         if verb == "revision":
-            return self.answer(200, json.dumps({"sha": commit, "cardData": self.hub.cards.get(repo)}).encode())
+            return self.answer(
+                200, json.dumps({"id": repo, "sha": commit, "cardData": self.hub.cards.get(repo)}).encode()
+            )
         if verb == "tree" and revision == commit and not self.hub.lists_commits:
             return self.answer(404)
         if verb == "tree":
@@ -185,20 +187,24 @@ class _Handler(BaseHTTPRequestHandler):
         local = self.hub.repos[repo].get(unquote(file[4]))
         if local is None:
             return self.answer(404, headers={"X-Error-Code": "EntryNotFound"})
+        about = {"X-Repo-Commit": commit}
+        if digest := self.hub.hashes.get(unquote(file[4])):
+            about |= {"X-Linked-ETag": f'"{digest}"', "X-Linked-Size": local.stat().st_size}
         if verb == "small":
-            return self.answer(200, local.read_bytes())
+            return self.answer(200, local.read_bytes(), about)
         if local.suffix == ".json":
             return self.answer(307, headers={"Location": path.replace("/resolve/", "/small/")})
         signed = f"signature={self.hub.signature}&range={quote(self.headers.get('Range', 'none'))}"
-        return self.answer(302, headers={"Location": f"{self.hub.cdn}/signed/{repo}/{file[4]}?{signed}"})
+        return self.answer(302, headers={"Location": f"{self.hub.cdn}/signed/{repo}/{file[4]}?{signed}"} | about)
 
     def list_files(self, repo, path, cursor):
         files, end = self.hub.repos[repo], cursor + self.hub.page_size
         entries = [{"type": "file", "path": name, "size": file.stat().st_size} for name, file in files.items()]
         for entry in entries:
+            entry["oid"] = COMMIT
             if entry["path"] in self.hub.hashes:
-                entry["lfs"] = {"oid": self.hub.hashes[entry["path"]], "size": entry["size"]}
-        entries.insert(0, {"type": "directory", "path": "docs", "size": 0})
+                entry["lfs"] = {"oid": self.hub.hashes[entry["path"]], "size": entry["size"], "pointerSize": 130}
+        entries.insert(0, {"type": "directory", "path": "docs", "size": 0, "oid": COMMIT})
         link = f'<{self.hub.url}{path}?recursive=true&cursor={end}>; rel="next"'
         self.answer(200, json.dumps(entries[cursor:end]).encode(), {"Link": link} if end < len(entries) else {})
 

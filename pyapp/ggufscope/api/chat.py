@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass, replace
 
+from ggufscope import notes
 from ggufscope.api import tokens
 from ggufscope.api.host import Hosted
 from ggufscope.errors import Error
+from ggufscope.overview.ollama import prompting
 from ggufscope.tokenizer.chat import chatting
 from ggufscope.tokenizer.chat.conversation import Conversation
 from ggufscope.tokenizer.chat.markers import Remark
@@ -37,5 +39,7 @@ async def chat(hosted: Hosted, talk: Conversation, template: str | None, variant
     if not (sources := (await templates(hosted)).sources if template is None else {"default": template}):
         why = "as is usual for a base model" if hosted.model.is_whole else "but part of its header is missing"
         raise Error(f"This model has no chat template, {why}. Give one with --template FILE.")
+    if hosted.model.ollama and template is None:
+        notes.tell(f"This is the GGUF's template, as llama.cpp would use it. {prompting(hosted.model).sentence}")
     seen = await render(hosted, talk, sources, variant)
     return Chat(**vars(tokens.tokens_of(await hosted.tokenizer(), seen.ids)), text=seen.text, remarks=seen.remarks)

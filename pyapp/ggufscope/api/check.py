@@ -23,7 +23,7 @@ from ggufscope.model import Finding, Model
 from ggufscope.sources.client import Client
 
 STOPPED = "Stopped."
-_UNREADABLE = ("bad-config", "bad-index", "bad-tokenizer-file")
+_UNREADABLE = ("bad-config", "bad-index", "bad-tokenizer-file", "missing-blob")
 
 
 @dataclass(frozen=True)

@@ -24,10 +24,11 @@ from ggufscope.checks import quants
 from ggufscope.checks.disagreement import Traits, digest_apart_from_quant, disagreements
 from ggufscope.checks.examined import Examined, FileHash, combined, headline
 from ggufscope.errors import Error, NotAModelError
-from ggufscope.formats import catalogue, shards
+from ggufscope.formats import catalogue, ollama, shards
 from ggufscope.model import Finding, Model, by_severity
 from ggufscope.opening import open_model
 from ggufscope.sources.base import Folder, Location
+from ggufscope.sources.ollama import name_at
 from ggufscope.text import plural
 
 Name = str | PathLike[str]
@@ -119,6 +120,8 @@ class _Run:
             inside = posixpath.relpath(f"/{path}", f"/{location.path}") if location.is_folder else path
             whole = posixpath.join(fspath(given), inside) if location.is_folder else fspath(given)
             names = (inside if location.is_folder else posixpath.basename(path) or whole, whole)
+            if stored := name_at(path):
+                names = (str(stored), whole)
             if location.folder.place(path) not in self.seen:
                 await self.attempt(names, partial(self.open, location.folder, path, names))
 
@@ -130,13 +133,20 @@ class _Run:
         if files and files <= self.seen and shards.is_index(path):
             return
         self.seen |= files
-        await self.check(self.hosted(model), (shards.beside(names[0], model.name), *names))
+        name = model.name if ollama.name_of(model) else shards.beside(names[0], model.name)
+        await self.check(self.hosted(model), (name, *names))
 
     async def check(self, hosted: Hosted, names: tuple[str, ...]) -> None:
+        """An Ollama model is followed by its projector and adapter."""
+        folder, companions = hosted.model.location.folder, ollama.companion_paths(hosted.model)
+        self.is_several |= bool(companions)
         identity = await quants.identity_of(hosted.model) if self.is_several else None
         outcome = await self.checker.check(hosted, is_one_of_several=self.is_several)
         self.stopped = outcome.stopped
         self.entries.append(_Entry(names, outcome, identity))
+        for name, path in companions.items():
+            if folder.place(path) not in self.seen:
+                await self.attempt((name,), partial(self.open, folder, path, (name,)))
 
 
 def _names(entries: list[_Entry]) -> list[str]:

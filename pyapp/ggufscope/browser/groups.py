@@ -112,7 +112,7 @@ async def groups_in(host: Host, pieces: list[Piece], is_folder: bool) -> list[Gr
             names = set((await shards.read_index(piece.source, piece.path)).weight_map.values())
             indexes[piece.path] = {plain_name(name): posixpath.normpath(name) for name in names}
     groups, unused = [], set(indexes)
-    for model in await catalogue.models_in(folder, ""):
+    for model in await catalogue.models_among(folder, await folder.files("")):
         weights, parent = by_name(at[path] for path in model.paths), posixpath.dirname(model.path)
         first = at[model.paths[0]]
         is_checkpoint = first.name.endswith(".safetensors") or (

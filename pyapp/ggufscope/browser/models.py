@@ -9,7 +9,7 @@ from ggufscope.browser.engine import Engine
 from ggufscope.browser.groups import is_complete
 from ggufscope.browser.host import PickedFile, PickedFolder
 from ggufscope.compare.reloading import changes
-from ggufscope.formats import opening, shards
+from ggufscope.formats import ollama, opening, shards
 from ggufscope.formats.catalogue import Listed, SeveralModelsError
 from ggufscope.memory.listing import Listing
 from ggufscope.model import Finding, Model
@@ -36,6 +36,7 @@ class ModelInfo:
     link: str | None
     first_link: str | None  # that of its first shard, whichever was opened
     kind: kinds.Kind
+    own_base: str | None  # the model that Ollama loads it with
     headline: str
     local: bool
     bytes: int
@@ -93,14 +94,16 @@ async def _open(engine: Engine, key: int, location: Location, previous: int | No
         return Choice(key, several.place, several.models)
     model = engine.models[key] = await open_model(location.folder, path)
     old = None if previous is None else engine.models.get(previous)
-    kind = kinds.kind_of(model)
+    kind, stored = kinds.kind_of(model), ollama.name_of(model)
+    first = path if stored else shards.beside(path, next(iter(model.files), ""))
     return ModelInfo(
         id=key,
         name=model.name,
         path=path,
         link=location.folder.link(path),
-        first_link=location.folder.link(shards.beside(path, next(iter(model.files)))) if model.files else None,
+        first_link=location.folder.link(first) if model.files else None,
         kind=kind,
+        own_base=str(stored.with_companion("")) if stored and stored.companion else None,
         headline=summary.headline(model),
         local=model.local,
         bytes=sum(source.size for source in model.sources),

@@ -7,13 +7,15 @@ from ggufscope.arch.tensor_names import layer_number, split_layer
 from ggufscope.browser import colours
 from ggufscope.browser.engine import Engine
 from ggufscope.browser.hosting import hosted
-from ggufscope.overview import Overview
+from ggufscope.formats.ollama import companion_paths
+from ggufscope.model import Model
+from ggufscope.overview import Overview, ollama
 from ggufscope.overview.facts import Fact
 from ggufscope.overview.fallbacks import Fallback
 from ggufscope.overview.shares import Portion
 from ggufscope.text import count_text, listed, printable, shape_text, shorten, spans_text
 
-_MOST_OUTSIDE, _MOST_ROWS = 24, 16
+_MOST_OUTSIDE, _MOST_ROWS, _MOST_SETTINGS, _LONGEST_TEMPLATE = 24, 16, 100, 50_000
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,23 @@ class OutsideRow:
 
 
 @dataclass(frozen=True)
+class CompanionRow:
+    name: str
+    role: str
+    bytes: int
+    path: str | None  # None if it is missing
+    link: str | None
+
+
+@dataclass(frozen=True)
+class OllamaInfo:
+    prompting: str
+    settings: list[Fact]
+    template: str | None
+    companions: list[CompanionRow]
+
+
+@dataclass(frozen=True)
 class OverviewInfo:
     title: str
     kind: str
@@ -77,6 +96,7 @@ class OverviewInfo:
     more_stacks: int
     outside: list[OutsideRow]
     outside_count: int
+    ollama: OllamaInfo | None
 
 
 async def layout(engine: Engine, model: int) -> layers.Layout:
@@ -97,6 +117,23 @@ def _fallback_row(fallback: Fallback) -> FallbackRow:
     where = f" in layer{'s' * (len(numbers) > 1)} {spans_text(numbers, 16)}" if numbers else ""
     which = listed(list(names)) + where
     return FallbackRow(fallback.type, colours.of_type(fallback.type), fallback.wanted, len(fallback.tensors), which)
+
+
+def _ollama(model: Model) -> OllamaInfo | None:
+    if not (modelfile := model.ollama):
+        return None
+    paths, companions = companion_paths(model), []
+    for each in modelfile.companions[:_MOST_ROWS]:
+        path = paths.get(each.name)
+        companions.append(
+            CompanionRow(each.name, each.role, each.bytes, path, path and model.location.folder.link(path))
+        )
+    settings = [
+        Fact(printable(shorten(name, 60)), printable(shorten(value, 2000)))
+        for name, value in ollama.settings(modelfile)[:_MOST_SETTINGS]
+    ]
+    lines = shorten(modelfile.template or "", _LONGEST_TEMPLATE).expandtabs(4).splitlines()
+    return OllamaInfo(ollama.prompting(model).sentence, settings, "\n".join(map(printable, lines)) or None, companions)
 
 
 async def overview(engine: Engine, model: int) -> OverviewInfo:
@@ -141,4 +178,5 @@ async def overview(engine: Engine, model: int) -> OverviewInfo:
         more_stacks=found.more_stacks,
         outside=list(map(outside, found.outside[:_MOST_OUTSIDE])),
         outside_count=len(found.outside),
+        ollama=_ollama(opened),
     )

@@ -14,13 +14,15 @@ from ggufscope.browser.groups import (
     Pieces,
     by_name,
     confirms,
+    folder_of,
     group_of,
     groups_in,
     joined,
 )
 from ggufscope.browser.host import BrowserFile
 from ggufscope.errors import Error
-from ggufscope.formats import catalogue, recognise, shards
+from ggufscope.formats import catalogue, ollama, recognise, shards
+from ggufscope.sources.ollama import name_at
 from ggufscope.text import from_text_file, listed
 
 _OWN_TEMPLATE = "chat_template.jinja"
@@ -122,6 +124,18 @@ class _Planner:
     def objects(self, bundle: Pieces, group: Group, why: ApartError) -> None:
         for piece in bundle.values():
             self.objections.setdefault(piece.id, f"Not added to {shards.model_name(group.entry)}. {why}")
+
+    async def take_store(self, pieces: list[Piece], entry: str | None) -> None:
+        """Models of Ollama share blobs, so only its manifest tells that one is open already."""
+        models = [] if entry else await catalogue.models_in(folder_of(self.engine.host, pieces), "")
+        entry = models[0].path if len(models) == 1 else entry
+        file = name.manifest if entry and (name := name_at(entry)) else entry
+        new = next((piece for piece in pieces if piece.path == file), None)
+        for model, group in self.tabs.items():
+            old = next((piece for piece in group.files if piece.path == file), None)
+            if group.entry == entry and new and old and await new.relation_to(old) == "same":
+                return self.placements.append(TabPlan(_placed(pieces), entry, [model], is_unchanged=not models))
+        return self.placements.append(TabPlan(_placed(pieces), entry))
 
     async def take_folder(self, pieces: list[Piece], entry: str | None) -> None:
         groups = await groups_in(self.engine.host, pieces, is_folder=True) if self.tabs or self.waiting else []
@@ -303,6 +317,8 @@ async def plan(engine: Engine, drop: Drop, tabs: list[OpenFiles], waiting: list[
         await planner.take_loose(pieces)
     elif SIDE_FILES & by_name(top).keys() and all(catalogue.is_side_file(piece.path) for piece in pieces):
         await planner.take_loose(top)  # a folder with the tokenizer or configuration alone
+    elif await ollama.names_among(folder_of(engine.host, pieces), (piece.path for piece in pieces)):
+        await planner.take_store(pieces, drop["entry"])
     else:
         await planner.take_folder(pieces, drop["entry"])
     asides = [await planner.aside(bundle) for bundle in planner.waiting if bundle]

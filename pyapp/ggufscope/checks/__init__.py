@@ -12,6 +12,7 @@ from ggufscope.checks import (
     hparams,
     model_parts,
     odd_layers,
+    ollama,
     peft_adapter,
     peft_base,
     projector,
@@ -40,6 +41,7 @@ HEADER_RULES: list[Rule[Subject]] = [
     *peft_adapter.rules,
     *peft_base.rules,
     *projector.rules,
+    *ollama.rules,
 ]
 TOKENIZER_RULES: list[Rule[Tokenized]] = [*vocabulary.rules, *template.rules, *turns.rules, *checkpoint.tokenizer_rules]
 

@@ -14,6 +14,7 @@ from ggufscope.checks.tokenized import WITH_TOKENS, Tokenized, tokenized
 from ggufscope.checks.values.record import ScanRecord
 from ggufscope.checks.values.verdict import findings_of
 from ggufscope.errors import Error
+from ggufscope.formats.opening import base_of
 from ggufscope.model import Finding, Model, by_severity
 from ggufscope.tokenizer.chat.rendering import Isolated
 from ggufscope.tokenizer.vocabulary import Tokenizer
@@ -44,7 +45,7 @@ class Examination:
         return by_severity([*self.model.findings, *staged])
 
     async def check_header(self, base: Model | None = None) -> None:
-        subject = replace(self._subject, base=base)
+        subject = replace(self._subject, base=base or await base_of(self.model))
         self.stages["header"] = await checks.check_header(subject)
         self.examined = replace(self.examined, header=coverage.of_header(subject))
 

@@ -7,7 +7,7 @@ from ggufscope.arch import keys as k
 from ggufscope.arch.hparams import MOST_LAYERS, HParams
 from ggufscope.arch.tensor_names import tower_of
 from ggufscope.checks import expected
-from ggufscope.checks.rule import Rules, Subject, error, tensors_of, warning
+from ggufscope.checks.rule import Rules, Subject, error, finding, tensors_of, warning
 from ggufscope.checks.tensors import is_of_an_encoder
 from ggufscope.model import Finding, Model
 from ggufscope.text import listed, plural, some, spans_text
@@ -97,7 +97,8 @@ async def holds_no_encoder(subject: Subject) -> AsyncIterator[Finding]:
     if names := [tensor.name async for tensor in tensors_of(subject.model) if is_of_an_encoder(tensor.name)]:
         towers = [tower for tower in ("vision", "audio") if tower in set(map(tower_of, names))]
         held = f"the {listed(towers)} encoder{'s' * (len(towers) > 1)}" if towers else "a vision or audio projector"
-        yield error(
+        yield finding(
+            "info" if subject.model.ollama else "error",
             f"The file also holds {held} ({some(names)}), as Ollama packs a model. llama.cpp refuses it with "
             '"wrong number of tensors", since it takes those only from a separate mmproj file. Get a GGUF that was '
             "made for llama.cpp, or convert the checkpoint twice, once with --mmproj.",

@@ -17,7 +17,8 @@ _SENTENCE_TRANSFORMERS = "modules.json"
 def _names(model: Model) -> dict[str, str]:
     """By where each stands. A folder counts only if it is named as repositories are, with hyphens."""
     if model.format == "gguf":
-        return {key: name for key in _NAME_KEYS if isinstance(name := model.get(key), str)}
+        stated = {key: name for key in _NAME_KEYS if isinstance(name := model.get(key), str)}
+        return stated | ({"Its name": model.name} if model.ollama else {})
     name = posixpath.basename(posixpath.dirname(model.location.path) or model.location.folder.name)
     return {"The folder": name} if "-" in name else {}
 

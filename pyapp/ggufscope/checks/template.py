@@ -9,6 +9,7 @@ from ggufscope.checks.rule import Rules, error, finding, info, warning
 from ggufscope.checks.tokenized import FOLLOW_UP, QUESTION, WITH_TOKENS, Rendering, Tokenized
 from ggufscope.errors import Error
 from ggufscope.model import Finding, Severity
+from ggufscope.overview.ollama import prompting
 from ggufscope.text import quoted, some
 from ggufscope.tokenizer.chat import markers
 from ggufscope.tokenizer.chat.conversation import Json
@@ -164,6 +165,8 @@ async def llama_cpp_runs_the_templates(given: Tokenized) -> AsyncIterator[Findin
 async def a_chat_model_has_a_template(given: Tokenized) -> AsyncIterator[Finding]:
     if any(given.templates.sources.values()) or not given.tokenizer or not await given.generates_text():
         return
+    if given.model.ollama and not prompting(given.model).is_bare:
+        return  # Ollama keeps one apart from the file
     eos = given.templates.special_tokens.get("eos_token")
     if sign := purpose.named_as_chat(given.model) or (eos in ENDS_A_TURN and f"Its EOS is {eos}"):
         effect = "transformers cannot chat with it and " * bool(given.files)

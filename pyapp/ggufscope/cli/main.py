@@ -23,7 +23,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-_MODEL = "A file, any one shard, a folder, an http(s) URL or a Hub link such as owner/repo:Q4_K_M."
+_MODEL = "A file, any one shard, a folder, an http(s) URL, a Hub link such as owner/repo:Q4_K_M, or ollama:NAME:TAG."
 ModelName = Annotated[str, typer.Argument(metavar="MODEL", help=_MODEL)]
 Stored = Annotated[bool, typer.Option("--stored", help="The numbers in the file, not unpacked or scaled.")]
 TensorName = Annotated[str, typer.Argument(metavar="TENSOR", help="A tensor's name, as `report` lists it.")]
@@ -63,10 +63,18 @@ def _serve(
     port: Annotated[int, typer.Option(min=0, max=65535, help="This port, or the next free one.")] = 8080,
     no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the address.")] = False,
 ) -> None:
-    """Open the page, with these models in it."""
+    """Open the page, with these models in it. Without any, it offers those that `list` finds."""
     from ggufscope.cli.server import serve
 
     serve(models or [], port, open_browser=not no_browser)
+
+
+@app.command("list")
+def _list(as_json: Json = False) -> None:
+    """List the models that Ollama, the Hugging Face cache, LM Studio and llama.cpp keep on this machine."""
+    from ggufscope.cli import listing
+
+    raise typer.Exit(listing.run(as_json=as_json))
 
 
 @app.command("report")

@@ -3,13 +3,14 @@
 import posixpath
 import re
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from ggufscope import jobs, notes
 from ggufscope.errors import Error, NotAModelError
-from ggufscope.formats import recognise, shards
+from ggufscope.formats import ollama, recognise, shards
 from ggufscope.sources.base import Folder, Location
+from ggufscope.sources.ollama import Name, name_at, read_manifest
 from ggufscope.text import size_text, some
 
 Aid = Literal["projector", "draft head", "imatrix"]
@@ -37,6 +38,7 @@ class Listed:
     paths: list[str]  # its files that are there
     expected_files: int  # as its shards' names or its index say
     link: str | None
+    problem: str | None = None  # of an Ollama model: why it is not whole
 
 
 class SeveralModelsError(Error):
@@ -50,12 +52,42 @@ class SeveralModelsError(Error):
 
     def lines(self) -> list[str]:
         rows = [f"  {m.quant or '':12}{size_text(m.bytes):>11}  {m.link or m.path}" for m in self.models]
-        rows = [f"{row}  ({m.aid})" if m.aid else row for row, m in zip(rows, self.models, strict=True)]
+        remarks = [m.name if name_at(m.path) else m.aid for m in self.models]
+        rows = [f"{row}  ({remark})" if remark else row for row, remark in zip(rows, remarks, strict=True)]
         return [f"{self.place} holds {len(self.models):,} models. Name one of them:", *rows]
 
 
 async def models_in(folder: Folder, under: str) -> list[Listed]:
+    """An Ollama store gives its models by name, and no blobs."""
     files = await folder.files(under)
+    names = await ollama.names_among(folder, sorted(files))
+    manifests, blobs = {name.manifest for name in names}, tuple({f"{name.store}blobs/" for name in names})
+    loose = {path: size for path, size in files.items() if path not in manifests and not path.startswith(blobs)}
+    stored = [await of_ollama(folder, name) for name in names]
+    return [*filter(None, stored), *await models_among(folder, loose)]
+
+
+async def of_ollama(folder: Folder, name: Name) -> Listed | None:
+    """Its `paths` are the blobs of its weights, if those are there. None for a model that only runs elsewhere."""
+    listed = Listed(name.path, str(name), None, None, 0, [], 0, folder.link(name.path))
+    await jobs.progress("Reading manifests")
+    try:
+        manifest = await read_manifest(folder, name)
+        layers = [ollama.weights_of(manifest), *ollama.companions(manifest).values()]
+        listed = replace(listed, quant=await ollama.file_type(manifest), bytes=sum(layer.size for layer in layers))
+        for layer in layers:
+            source = await manifest.open(layer)
+            listed = replace(listed, paths=[layers[0].path])
+            if fault := ollama.size_fault(manifest, layer, source):
+                raise Error(fault)
+    except ollama.CloudModelError:
+        return None
+    except Error as error:
+        return replace(listed, problem=str(error))
+    return listed
+
+
+async def models_among(folder: Folder, files: dict[str, int]) -> list[Listed]:
     groups: defaultdict[str, list[str]] = defaultdict(list)
     for i, path in enumerate(sorted(files)):
         if await _is_model(folder, path):

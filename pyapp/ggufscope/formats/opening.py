@@ -3,11 +3,12 @@
 import posixpath
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 
 from ggufscope import jobs, limits
 from ggufscope.errors import Error, LimitError, NotAModelError, NotFoundError
-from ggufscope.formats import catalogue, gguf, imatrix, npy, recognise, safetensors, shard_faults, shards
+from ggufscope.formats import catalogue, gguf, imatrix, npy, ollama, recognise, safetensors, shard_faults, shards
 from ggufscope.formats.joined_files import explain_trailing_data
 from ggufscope.formats.json_values import flatten
 from ggufscope.model import Finding, Model, Part, Tensor, Value, by_severity, unique_key
@@ -23,6 +24,24 @@ async def entry_of(location: Location) -> str:
 
 
 async def read_model(folder: Folder, path: str) -> Model:
+    if not (manifest := await ollama.manifest_at(folder, path)):
+        return await _open_files(folder, path)
+    await manifest.open(layer := ollama.weights_of(manifest))  # for what it says of a blob that is not to be had
+    try:
+        return await ollama.as_named(await _open_files(folder, layer.path), manifest)
+    except NotAModelError as error:
+        raise NotAModelError(f"{manifest.name} cannot be read: its blob {error}") from None
+
+
+async def base_of(model: Model) -> Model | None:
+    """The model that Ollama loads this projector or adapter with, if that can be read."""
+    if (name := ollama.name_of(model)) and name.companion:
+        with suppress(Error):  # opening that model reports it
+            return await read_model(model.location.folder, name.manifest)
+    return None
+
+
+async def _open_files(folder: Folder, path: str) -> Model:
     source = await folder.open(path)
     head = await source.head()
     findings: list[Finding] = []
@@ -64,7 +83,9 @@ async def read_model(folder: Folder, path: str) -> Model:
 
 
 async def files_of(folder: Folder, path: str) -> tuple[set[str], set[str]]:
-    """Every path that opening `path` may read, whether or not it is there yet: of weights, and of JSON files."""
+    """Every path that opening `path` may read, whether or not it is there yet: of weights, and of other files."""
+    if manifest := await ollama.manifest_at(folder, path):
+        return set(), ollama.files_of(manifest)
     source = await folder.open(path)
     head = await source.head()
     kind = recognise.kind_of(head)

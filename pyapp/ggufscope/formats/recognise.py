@@ -93,7 +93,10 @@ def _text_description(text: str) -> str | None:
     if _JINJA_START.match(text):
         return "a chat template, not a model. Drop it on its open model in the page, or give it to chat --template."
     if text.startswith("{") and '"schemaVersion"' in text and '"layers"' in text:
-        return "an Ollama manifest. The model is the blobs/sha256-… file that its largest layer names."
+        return (
+            "an Ollama manifest, apart from the blobs that hold its model. Open it where it lies in the store, "
+            "or by its name as ollama:NAME:TAG. In the page, drop the whole .ollama folder."
+        )
     if text.startswith(("{", "[")):
         return "a JSON file, not a model. Open it together with the model's safetensors files, or open their folder."
     if start := re.match(r"[^\x00-\x08\x0e-\x1f\ufffd]+\Z", text[:1000]):

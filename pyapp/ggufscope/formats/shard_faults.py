@@ -3,7 +3,7 @@
 import posixpath
 from collections.abc import Iterator
 
-from ggufscope.errors import Error, NotFoundError
+from ggufscope.errors import Error, NotCachedError, NotFoundError
 from ggufscope.formats.shards import Index
 from ggufscope.model import Finding, Format, Part
 from ggufscope.text import some
@@ -27,6 +27,8 @@ def find(
         advice = "Put all shards in one folder."
         if isinstance(problems[missing[0]], NotDroppedError):
             advice = f"Drop the other {'shard' if len(missing) == 1 else 'shards'} anywhere on this page."
+        if isinstance(problems[missing[0]], NotCachedError):
+            advice = "They are not cached: get them with hf download."
         yield Finding(
             "error",
             "missing-shard",

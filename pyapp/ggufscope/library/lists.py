@@ -10,6 +10,7 @@ from ggufscope.text import plural, printable
 if TYPE_CHECKING:
     from ggufscope.api.check_all import Check
     from ggufscope.api.stats import Stats, TensorStats
+    from ggufscope.native.stored import Stored, StoredModel
 
 
 def _findings_text(headline: str, findings: list[Finding]) -> str:
@@ -66,3 +67,11 @@ class StatsList(list["TensorStats"]):
     def __init__(self, stats: Stats) -> None:
         super().__init__(stats.tensors)
         self.complete, self.not_read = stats.complete, stats.not_read
+
+
+class StoredModels(list["StoredModel"]):
+    """`not_listed` says why a model that is there cannot be opened. Unless `complete`, a store could not be read."""
+
+    def __init__(self, stored: Stored) -> None:
+        super().__init__(stored.models)
+        self.complete, self.not_listed, self.searched = stored.complete, stored.not_listed, stored.searched

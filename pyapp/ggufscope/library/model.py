@@ -16,7 +16,7 @@ from ggufscope.api import values
 from ggufscope.errors import Error
 from ggufscope.library.blocking import wait
 from ggufscope.library.lists import ContainerFindings, Findings, StatsList
-from ggufscope.model import Tensor, Value
+from ggufscope.model import Modelfile, Tensor, Value
 from ggufscope.native.opening import open_on
 from ggufscope.quants.block import Array
 from ggufscope.sources.native import NativeHost
@@ -102,6 +102,11 @@ class OpenModel:
 
         return summarise(self._model)
 
+    @property
+    def ollama(self) -> Modelfile | None:
+        """For a model of Ollama's store: its template, stops, parameters, projector and adapter."""
+        return self._model.ollama
+
     def values(
         self, tensor: str, rows: values.Choice = None, cols: values.Choice = None, *, stored: bool = False
     ) -> Array:
@@ -131,6 +136,12 @@ class OpenModel:
         from ggufscope.api.check import Checker, scan_options
         from ggufscope.api.check_all import together
 
+        if self.ollama and self.ollama.companions:
+            from ggufscope.library.checking import check
+
+            return check(
+                self, deep=deep, base=base, tensors=tensors, budget=budget, full=full, source=source, token=self._token
+            )
         options = scan_options(deep=deep, pattern=tensors, budget=size_option(budget), full=full, source=source)
         with opened(self if base is None else base, self._token) as other:
             outcome = wait(

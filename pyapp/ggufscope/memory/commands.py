@@ -19,7 +19,7 @@ from ggufscope.memory.offload import Placement
 from ggufscope.memory.quoting import Shell, as_list_item, as_path, command_line
 from ggufscope.memory.tasks import Task
 from ggufscope.model import Model
-from ggufscope.text import size_text
+from ggufscope.text import printable, size_text
 
 _BASE, _PROJECTOR, _TEXT = "MODEL.gguf", "MMPROJ.gguf", "TEXT.txt"  # for the user to replace
 _ADD_EOS = "tokenizer.ggml.add_eos_token"
@@ -78,9 +78,9 @@ def commands_for(model: Model, estimator: Estimator, where: ModelAddress, settin
     return [*found, *_rewriting(model, estimator, where)]
 
 
-def _stem(path: str) -> str:
+def _stem(where: ModelAddress) -> str:
     """What the names of new files start with. They go to the current folder."""
-    return as_path(re.sub(r"(?i)\.gguf$", "", shards.model_name(path)))
+    return as_path(where.stem or re.sub(r"(?i)\.gguf$", "", shards.model_name(where.path)))
 
 
 def _running(
@@ -89,7 +89,8 @@ def _running(
     source, context = where.on_hub or ["-m", where.path], str(settings.context)
     cache = [] if settings.cache_type == "f16" else ["-ctk", settings.cache_type, "-ctv", settings.cache_type]
     offload = settings.placement.flags if settings.placement else []
-    common = [*source, "-c", context, *cache, *offload]
+    adapters = ["--lora", ",".join(map(as_list_item, where.adapters))] if where.adapters else []
+    common = [*source, *adapters, "-c", context, *cache, *offload]
     if task.name == "translate":  # the other programs do not run an encoder first
         yield Command("cli", "Answer a text", ["llama-completion", *common, "-p", "Hello"])
         return
@@ -109,6 +110,8 @@ def _running(
     per_sequence = any(layer.is_per_sequence or layer.indexer for layer in estimator.caches or ())
     alone = ["--no-mmproj"] * where.brings_projector
     text_only = "; for images, drop --no-mmproj and allow for the projector's memory" * where.brings_projector
+    if where.projector:
+        text_only = f"; for images, add --mmproj {printable(where.projector)} and allow for its memory"
     server = ["llama-server", *common, *["-np", "1"] * per_sequence, *alone, *_prompt_cache(settings.placement)]
     port = ["--port", _PORT]
     pooling = [] if task.states_pooling else ["--pooling", "mean" if task.whole_text else "last"]
@@ -153,11 +156,11 @@ def _prompt_cache(placement: Placement | None) -> list[str]:
 
 
 def _imatrix_name(where: ModelAddress) -> str:
-    return f"{_stem(where.path)}.imatrix.gguf"
+    return f"{_stem(where)}.imatrix.gguf"
 
 
 def _rewriting(model: Model, estimator: Estimator, where: ModelAddress) -> Iterator[Command]:
-    stem, bits = _stem(where.path), totals(model)[1] or 0
+    stem, bits = _stem(where), totals(model)[1] or 0
     again = any(tensor.type not in _UNQUANTIZED for tensor in model.tensors.values())
     loss = "; the original weights would give a better result" if again else ""
 

@@ -8,11 +8,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ggufscope.errors import Error
-from ggufscope.formats import catalogue, shards
+from ggufscope.formats import catalogue, ollama, shards
 from ggufscope.memory.quoting import as_path
 from ggufscope.model import Model
 from ggufscope.sources.hub import HubFolder
-from ggufscope.sources.local import LocalFolder
+from ggufscope.sources.local import LocalFolder, LocalSource
+from ggufscope.sources.ollama import Name
 
 _MOST_NAMED = 4
 _SHARD_NUMBER = re.compile(r"-\d{5,6}(?=-of-\d{5,6}[^/]*$)")
@@ -35,20 +36,51 @@ class ModelAddress:
     fetch: list[str] | None = None  # the command that puts it there
     on_hub: list[str] | None = None  # the options with which llama.cpp fetches it by itself
     brings_projector: bool = False  # with which llama-cli and llama-server would also load the repo's projector
+    stem: str | None = None  # for the names of new files, where its own is a hash
+    adapters: list[str] = field(default_factory=list)  # that Ollama applies to it
+    projector: str | None = None  # that Ollama loads with it
 
 
 async def address_of(model: Model) -> ModelAddress:
     folder, opened = model.location.folder, model.location.path
     paths = [shards.beside(opened, name) for name in model.files] if len(model.files) > 1 else [opened]
-    if isinstance(folder, HubFolder):
+    if name := ollama.name_of(model):
+        return _in_ollama(model, name)
+    if isinstance(folder, HubFolder) and not _is_cached(model):
         return await _on_hub(model, folder, paths)
+    if isinstance(folder, HubFolder) and isinstance(source := model.parts[0].source, LocalSource):
+        return ModelAddress(_shown(source.path))
     if isinstance(folder, LocalFolder):
-        path = folder.root / paths[0]
-        shown = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
-        return ModelAddress(as_path(shown.as_posix()))
+        return ModelAddress(_shown(folder.root / paths[0]))
     links = {} if model.local else {path: folder.link(path) or "" for path in paths}
     downloads = [Download(path, url) for path, url in links.items() if re.match(r"https?://", url, re.IGNORECASE)]
     return ModelAddress(as_path(paths[0]), downloads)
+
+
+def _shown(path: Path) -> str:
+    return as_path((path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path).as_posix())
+
+
+def _is_cached(model: Model) -> bool:
+    """Whether a GGUF of the Hub is all on disk, under its own names. A checkpoint may need more files to convert."""
+    on_disk = [part for part in model.parts if isinstance(part.source, LocalSource) and part.source.path.suffix]
+    return model.format == "gguf" and len(on_disk) == len(model.files)
+
+
+def _in_ollama(model: Model, name: Name) -> ModelAddress:
+    folder = model.location.folder
+
+    def shown(blob: str) -> str:
+        path = f"{name.store}blobs/{blob}"
+        return _shown(folder.root / path) if isinstance(folder, LocalFolder) else as_path(path)
+
+    others = [each for each in model.ollama.companions if each.present] if model.ollama else []
+    return ModelAddress(
+        shown(model.parts[0].name),
+        stem=f"{name.model}-{name.tag}",
+        adapters=[shown(each.blob) for each in others if each.role == "adapter"],
+        projector=next((shown(each.blob) for each in others if each.role == "projector"), None),
+    )
 
 
 async def _on_hub(model: Model, folder: HubFolder, paths: list[str]) -> ModelAddress:

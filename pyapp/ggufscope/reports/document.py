@@ -9,13 +9,13 @@ from ggufscope.arch import summary
 from ggufscope.arch.tensor_names import layer_number, role_of
 from ggufscope.checks.examined import Examined, headline
 from ggufscope.model import Finding, Model, PackedTensor, Tensor, Value
-from ggufscope.overview import Overview
+from ggufscope.overview import Overview, ollama
 from ggufscope.overview.shares import Portion
 from ggufscope.reports.structure import Report, versions
 from ggufscope.reports.wording import enum_name, type_text, value_text
 from ggufscope.text import count_text, plural, shape_text, share_text, shorten, size_text, some, spans_text
 
-_ARRAY_ITEMS, _VALUE_WIDTH = 8, 100
+_ARRAY_ITEMS, _VALUE_WIDTH, _TEMPLATE_LINES = 8, 100, 200
 _PATH_KEYS = re.compile(r"^quantize\.imatrix\.|^imatrix\.datasets$|_name_or_path$")
 _ABSOLUTE_PATH = re.compile(r"(?:file://|[A-Za-z]:[\\/]|~?/\w[^/\s]*/|\\\\\w)[^\n]*")
 
@@ -66,6 +66,7 @@ def build(report: Report, *, for_an_issue: bool = False) -> Document:
         head,
         Section("Findings", [headline(report.findings, report.examined), *findings]),
         _examined(report.examined),
+        *_ollama(model, report.full),
         *details,
         Section(f"Metadata ({len(model.metadata):,})", [_metadata(model.metadata, report.full, for_an_issue)], True),
         *_shards(report, for_an_issue),
@@ -83,6 +84,21 @@ def _examined(examined: Examined) -> Section:
     sentences = [f"{part}: {state.lower()}. {text}" for part, state, text in examined.rows()]
     hashes = Table(["File", "SHA-256"], [[file.name, file.sha256] for file in examined.hash.files])
     return Section("What was examined", [*sentences, *([hashes] if hashes.rows else [])])
+
+
+def _ollama(model: Model, full: bool) -> Iterator[Section]:
+    if not (modelfile := model.ollama):
+        return
+    rows = [[name, value if full else shorten(value, _VALUE_WIDTH)] for name, value in ollama.settings(modelfile)]
+    rows += [
+        [each.role, f"{each.name} ({size_text(each.bytes) if each.present else 'missing'})"]
+        for each in modelfile.companions
+    ]
+    yield Section("Ollama", [ollama.prompting(model).sentence, Table([], rows)])
+    lines = (modelfile.template or "").splitlines()
+    most = len(lines) if full else _TEMPLATE_LINES
+    rest = [f"And {plural(len(lines) - most, 'more line')}."] if len(lines) > most else []
+    yield Section("Ollama's template", [Table([], [[line] for line in lines[:most]]), *rest], folded=True)
 
 
 def _portions(heading: str, portions: list[Portion], total: int) -> Table:

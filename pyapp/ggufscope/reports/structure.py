@@ -52,7 +52,7 @@ def build(report: Report) -> dict[str, Any]:
         "tensors": list(model.tensors.values()),
         "packed": [_packed(tensor) for tensor in model.packed.values()],
         "versions": versions(),
-    }
+    } | ({"ollama": model.ollama} if model.ollama else {})
 
 
 def _packed(tensor: PackedTensor) -> dict[str, Any]:

@@ -1,1 +1,1 @@
-"""Bytes from somewhere: local files, HTTP ranges and the Hugging Face Hub."""
+"""Bytes from somewhere: local files, HTTP ranges, the Hugging Face Hub, and the model stores of this machine."""

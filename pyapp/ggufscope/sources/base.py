@@ -71,6 +71,10 @@ class Folder(ABC):
         parent = posixpath.dirname(path)
         return [other for other in await self.files(parent) if posixpath.dirname(other) == parent]
 
+    async def leads_elsewhere(self, path: str) -> bool:
+        """Whether it is a symbolic link to something outside its own directory."""
+        return False
+
     def link(self, path: str) -> str | None:
         """A link that opens this file again, if there is one."""
         return None

@@ -76,6 +76,7 @@ class Client:
     ) -> None:
         self.cache = cache
         self.hub = checked_url((hub or DEFAULT_HUB).strip().rstrip("/"), "The Hub's address")
+        self.offline_switch: str | None = None  # the variable that forbids requests to the Hub
         self._fetch = fetch
         self._token = (token or "").strip().lstrip("\ufeff")
         self._token_place = token_place
@@ -94,6 +95,8 @@ class Client:
         self, method: str, url: str, *, span: tuple[int, int] | None = None, most: int = 0, patient: bool = True
     ) -> Response:
         """Ask for `url`, or for the bytes [start, end) of it. Retries 429 and 5xx, and silence if `patient`."""
+        if self.offline_switch and origin(url) == origin(self.hub):
+            raise Error(f"That needs {host_of(url)}, which is not asked while {self.offline_switch} is set.")
         headers = {"Range": f"bytes={span[0]}-{span[1] - 1}"} if span else {}
         send = partial(self._send, method, url, most=most, patient=patient)
         if not self._token or self._token_expired or origin(url) != origin(self.hub):

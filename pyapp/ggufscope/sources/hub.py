@@ -4,11 +4,11 @@ import asyncio
 import posixpath
 import re
 from typing import Any, Self
-from urllib.parse import quote, urljoin, urlsplit
+from urllib.parse import quote, unquote, urljoin, urlsplit
 
 from ggufscope import jobs, limits, safe_json
 from ggufscope.errors import Error, NotFoundError
-from ggufscope.sources import links
+from ggufscope.sources import links, ollama
 from ggufscope.sources.base import Folder, Location, Source, below
 from ggufscope.sources.client import Client, NoAnswerError, Response, host_of
 from ggufscope.sources.http import SERVED_PATH, SMALL_FILE, HttpSource, locate_url
@@ -141,6 +141,9 @@ class HubFolder(Folder):
                 self._files = await self._list(quote(self._link.revision, safe=""))
         return below(self._files, under)
 
+    async def is_folder(self, path: str) -> bool:
+        return bool(await self.files(path))
+
     async def hashes(self) -> dict[str, str]:
         """The SHA-256 of each large file, by path. The Hub hides those of a gated repo."""
         await self.files("")
@@ -181,9 +184,14 @@ class HubFolder(Folder):
         )
 
 
-async def locate_link(client: Client, text: str, base: str | None = None) -> Location:
+async def locate_link(
+    client: Client, text: str, base: str | None = None, repo_folder: type[HubFolder] = HubFolder
+) -> Location:
     """Where a pasted link points. In a page, a link that starts with `./` is relative to the site at `base`."""
     text = links.tidy(text)
+    if base and text.startswith(f".{SERVED_PATH}/") and (name := ollama.name_at(unquote(text))):
+        store = quote(name.store)
+        return Location(locate_url(client, urljoin(base, store), store).folder, unquote(text).removeprefix(name.store))
     if base and text.startswith("./"):
         # A static host may compress a ranged reply, whose bytes are then not the file's.
         return locate_url(client, urljoin(base, text), text, whole_if_small=not text.startswith(f".{SERVED_PATH}/"))
@@ -191,10 +199,15 @@ async def locate_link(client: Client, text: str, base: str | None = None) -> Loc
         raise Error(
             f"{shorten(text, 200)} looks like a path on your computer, which a page cannot open. Drop the file here."
         )
+    if ollama.is_name(text):
+        raise Error(
+            f"This page cannot look into Ollama's store for {shorten(text, 200)}. Drop the .ollama folder here, "
+            "or start the page with ggufscope serve and no model."
+        )
     link = links.parse(text, client.hub)
     if isinstance(link, str):
         return locate_url(client, link, link)
-    folder = HubFolder(client, link)
+    folder = repo_folder(client, link)
     await folder.pin()
-    is_folder = not link.is_file and (not link.path or bool(await folder.files(link.path)))
+    is_folder = not link.is_file and (not link.path or await folder.is_folder(link.path))
     return Location(folder, link.path, is_folder, link.quant)

@@ -37,6 +37,10 @@ class HubLink:
             return f"{self.address}/{quote(path)}"
         return f"{self.address}/blob/{quote(self.revision, safe='')}/{quote(path)}"
 
+    def at_revision(self, path: str) -> str:
+        """A link to a file that names the revision, briefly where it can."""
+        return f"{self.address}@{self.revision}/{quote(path)}" if "/" in self.repo else self.to_file(path)
+
 
 def tidy(text: str) -> str:
     """A link without the spaces and quotes that come along when it is copied."""

@@ -67,6 +67,10 @@ class LocalFolder(Folder):
             path = in_any_case(path, await self.beside(path) or ()) or path
         return self.root / path
 
+    async def leads_elsewhere(self, path: str) -> bool:
+        file = await self.find(path)
+        return Path(os.path.realpath(file)).parent != Path(os.path.realpath(file.parent))
+
     async def beside(self, path: str) -> list[str] | None:
         parent = Path(path).parent
         try:

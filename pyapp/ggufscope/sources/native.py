@@ -8,7 +8,7 @@ from urllib.request import url2pathname
 
 from ggufscope import jobs
 from ggufscope.errors import Error, NotFoundError
-from ggufscope.sources import links
+from ggufscope.sources import hub_cache, links, ollama, stores
 from ggufscope.sources.base import Location
 from ggufscope.sources.cache import RangeCache
 from ggufscope.sources.client import Client, NoAnswerError, Response
@@ -23,22 +23,26 @@ _NO_IMPLICIT_TOKEN = "HF_HUB_DISABLE_IMPLICIT_TOKEN"
 
 
 def locate_path(model: str | os.PathLike[str]) -> Location | None:
-    """Where a local path points, or None if `model` should be read as a link."""
+    """Where a local path or an Ollama name points, or None if `model` should be read as a link."""
     text = os.fspath(model)
     if not text.strip():
         raise Error("The model's path or link is empty.")
     if text.startswith("file://"):
         model = text = url2pathname(urlsplit(text).path)
     path = Path(os.path.expanduser(text))  # noqa: PTH111  (Path.expanduser raises for an unknown user)
+    if "\0" not in text and (location := stores.within_ollama_store(path)):
+        return location
     if os.path.isdir(path):  # noqa: PTH112  (Path.is_dir raises for a link too long to be a path)
         return Location(LocalFolder(path), "", is_folder=True)
     if os.path.lexists(path):
         return Location(LocalFolder(path.parent), path.name)
     tidy = links.tidy(text)
+    if ollama.is_name(tidy) and not isinstance(model, os.PathLike):
+        return stores.locate_ollama(tidy)
     if (
         isinstance(model, os.PathLike)
         or links.is_surely_a_path(tidy)
-        or (_starts_in_a_folder(tidy) and links.names_a_file(tidy))
+        or (_starts_in_a_folder(tidy) and links.names_a_file(tidy) and "@" not in tidy)
     ):
         raise NotFoundError(f"There is no file or folder {text}.")
     return None
@@ -53,9 +57,8 @@ def stored_token() -> str | None:
     """`HF_TOKEN`, or what `hf auth login` saved."""
     if token := os.environ.get("HF_TOKEN"):
         return token
-    home = os.environ.get("HF_HOME") or Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "huggingface")
     try:
-        return Path(os.environ.get("HF_TOKEN_PATH") or Path(home, "token")).expanduser().read_text("utf-8-sig")
+        return Path(os.environ.get("HF_TOKEN_PATH") or stores.hf_home() / "token").expanduser().read_text("utf-8-sig")
     except (OSError, UnicodeError):
         return None
 
@@ -74,18 +77,20 @@ class NativeHost:
 
     def client(self) -> Client:
         token, place = self._token, "as HF_TOKEN or with hf auth login"
-        if os.environ.get(_NO_IMPLICIT_TOKEN, "").upper() in ("1", "ON", "YES", "TRUE"):
+        if hub_cache.is_set(_NO_IMPLICIT_TOKEN):
             place += f", and unset {_NO_IMPLICIT_TOKEN}"
         elif not token:
             token = stored_token()
-        return Client(self._fetch, RangeCache(), os.environ.get("HF_ENDPOINT"), token, place)
+        client = Client(self._fetch, RangeCache(), os.environ.get("HF_ENDPOINT"), token, place)
+        client.offline_switch = hub_cache.offline_switch()
+        return client
 
     async def locate(self, model: str | os.PathLike[str]) -> Location:
         if location := locate_path(model):
             return location
         client = self.client()
         try:
-            return await locate_link(client, os.fspath(model))
+            return await locate_link(client, os.fspath(model), repo_folder=hub_cache.CachedHubFolder)
         except Error as error:
             if _starts_in_a_folder(os.fspath(model)):
                 raise Error(f"There is no file or folder {model}, so it was taken as a Hub link. {error}") from None

@@ -32,7 +32,8 @@ export class Checking {
   }
 
   get bases(): ModelInfo[] {
-    return this.goesWithAModel ? openModels().filter((other) => other.kind === "model") : [];
+    const isToBeChosen = this.goesWithAModel && !this.model.own_base;
+    return isToBeChosen ? openModels().filter((other) => other.kind === "model") : [];
   }
 
   /** With several models open, the user says which, since holding it against the wrong one is a false alarm. */

@@ -118,7 +118,7 @@ function yieldToTwin(tab: Tab): void {
 }
 
 /** Open one of the models that a tab offers, or show it if it is open. The list stays, for the next. */
-export function choose(tab: Tab, model: Listed): void {
+export function choose(tab: Tab, model: Pick<Listed, "link" | "path">): void {
   const known = model.link && tabFor(model.link);
   if (known) {
     show(known);
@@ -148,11 +148,12 @@ export async function reload(tab: Tab, given?: Origin, note = "Reloaded."): Prom
   return true;
 }
 
-/** A folder that no longer holds the file that was open is opened as a folder. */
+/** A folder that no longer holds the file that was open is opened as a folder. `FILE+NAME` is a part of FILE. */
 async function afresh(origin: Origin): Promise<Origin> {
   if ("link" in origin) return origin;
   const files = await refreshed(origin.files);
-  return { files, entry: files.some(({ path }) => path === origin.entry) ? origin.entry : null };
+  const holdsEntry = ({ path }: Picked) => path === origin.entry || origin.entry?.startsWith(`${path}+`);
+  return { files, entry: files.some(holdsEntry) ? origin.entry : null };
 }
 
 /** The tab stays, with its link and the user's edits. */

@@ -8,6 +8,7 @@ import type { Notice } from "./notices";
 import { baseName, type Picked } from "./picked";
 import type { Place } from "./place";
 import { hubAddress, token } from "./settings";
+import { servedLink } from "./stored";
 
 /** Files without an entry are a folder to choose from. */
 export type Origin = { link: string } | { files: Picked[]; entry: string | null };
@@ -79,7 +80,7 @@ export class Tab {
     const options = { signal: loading.signal, onProgress };
     try {
       const opened = await ("link" in origin
-        ? call("open_link", { ...ids, link: origin.link, ...linkSettings() }, options)
+        ? call("open_link", { ...ids, link: await servedLink(origin.link), ...linkSettings() }, options)
         : call("open_files", { ...ids, files: forEngine(origin.files), entry: origin.entry }, options));
       this.release();
       batch(() => {

@@ -32,7 +32,7 @@ export function Checks({ tab, model, onShown }: ViewProps) {
           <h2>Findings</h2>
           {progress && <Waiting progress={progress} onCancel={() => checking.cancel()} />}
           <span class="spacer" />
-          <BaseChoice checking={checking} />
+          <BaseChoice checking={checking} ownBase={model.own_base} />
           {hadFilter.current && <Filter label="Filter findings" text={query} />}
           <ReportButtons name={model.name} write={(form) => call("report", { model: model.id, form })} />
         </div>
@@ -64,9 +64,10 @@ export function Checks({ tab, model, onShown }: ViewProps) {
   );
 }
 
-function BaseChoice({ checking }: { checking: Checking }) {
+function BaseChoice({ checking, ownBase }: { checking: Checking; ownBase: string | null }) {
   const { bases, base } = checking;
   if (!checking.goesWithAModel) return null;
+  if (ownBase) return <span class="muted clip">Against {ownBase}</span>;
   if (!bases.length) return <span class="muted clip">Open the model that it goes with, to check that they fit.</span>;
   const options = bases.map((each): [string, string] => [`${each.id}`, `Against ${nameOf(each)}`]);
   return (

@@ -18,7 +18,14 @@ function holds(tab: Tab, { link, path }: Listed): boolean {
     : origin.entry === path;
 }
 
-function Contents({ model: { paths, expected_files: expected, aid } }: { model: Listed }) {
+function Contents({ model: { paths, expected_files: expected, aid, problem } }: { model: Listed }) {
+  if (problem) {
+    return (
+      <span class="failure end" title={problem}>
+        not whole
+      </span>
+    );
+  }
   if (paths.length < expected) {
     return <span class="failure end">{`${countText(paths.length)} of ${plural(expected, "file")}`}</span>;
   }
@@ -27,7 +34,8 @@ function Contents({ model: { paths, expected_files: expected, aid } }: { model: 
 
 export function ChoiceView({ tab, choice }: { tab: Tab; choice: Choice }) {
   const query = tab.keep("choice.query", "");
-  const models = choice.models.filter(({ path }) => path.toLowerCase().includes(query.value.trim().toLowerCase()));
+  const wanted = query.value.trim().toLowerCase();
+  const models = choice.models.filter(({ name, path }) => `${name} ${path}`.toLowerCase().includes(wanted));
   const aids = choice.models.filter(({ aid }) => aid).length;
   const fits = useListedFits(tab, choice);
   const open = (model: Listed) => {

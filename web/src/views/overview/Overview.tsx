@@ -9,6 +9,7 @@ import { Button, Pending, Swatch } from "../../ui/controls";
 import { countText, plural, shareText, sizeText } from "../../ui/format";
 import { useCall } from "../../ui/useCall";
 import { ChecksSection } from "./ChecksSection";
+import { OllamaSection } from "./OllamaSection";
 import { StackSection } from "./StackSection";
 
 export function Overview({ tab, model, onShown }: ViewProps) {
@@ -35,6 +36,7 @@ export function Overview({ tab, model, onShown }: ViewProps) {
         </dl>
       </section>
       <ChecksSection tab={tab} model={model} />
+      {info.ollama && <OllamaSection tab={tab} info={info.ollama} />}
       {model.tensor_count > 0 && (
         <div class="columns">
           <div class="structure">

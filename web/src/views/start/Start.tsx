@@ -2,7 +2,9 @@ import "./start.css";
 import { LinkBox } from "../../panels/LinkBox";
 import { openLink } from "../../state/opening";
 import { pickFiles, takeFiles } from "../../state/receiving";
+import { storedAddress } from "../../state/stored";
 import { Button } from "../../ui/controls";
+import { StoredModels } from "./StoredModels";
 
 const EXAMPLES = [
   { link: "./sample.gguf", name: "Built-in sample", note: "synthetic: random weights, seven types" },
@@ -34,6 +36,7 @@ export function Start() {
         </div>
       </div>
       <LinkBox />
+      {storedAddress && <StoredModels />}
       <h2>Or try one</h2>
       <ul>
         {EXAMPLES.map(({ link, name, note }) => (
