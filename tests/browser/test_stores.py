@@ -37,6 +37,7 @@ def test_a_dropped_ollama_folder_lists_names_and_opens_each_with_its_own_setting
     choose("hf.co")  # the same blob
     app.expect_text('template for it is only "{{ .Prompt }}". So it sends messages')
     choose("seeing")
+    expect(section).to_contain_text(CHATML)
     choose("misfit")
     app.until("model-open", app.button("ollama:misfit:latest+adapter").click)
     app.expect_tabs(".ollama", names[3], names[0], names[2], f"{names[2]}+adapter")

@@ -18,9 +18,7 @@ def _sign_of_chat(model: Model, has_template: bool) -> str | None:
     if named := purpose.named_as_chat(model):
         return f"{named}, as of a chat model"
     names = [model.name.rpartition(":")[2], model.get("general.finetune"), model.get("general.name")]
-    return (
-        "The GGUF is of a chat model, by its Jinja template" if has_template and not _BASE.search(str(names)) else None
-    )
+    return "The GGUF has the Jinja template of a chat model" if has_template and not _BASE.search(str(names)) else None
 
 
 @rules.rule("bare-template")

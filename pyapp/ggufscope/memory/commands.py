@@ -99,7 +99,7 @@ def _running(
         return
     if task.name == "speak":
         projector = [] if where.brings_projector else ["--mmproj", _PROJECTOR]
-        out = f"{_stem(where.path)}.wav"
+        out = f"{_stem(where)}.wav"
         purpose = (
             f"Speak a text with {'its projector' if where.brings_projector else _PROJECTOR}, whose memory comes on top"
         )

@@ -3,7 +3,8 @@
 import os
 import posixpath
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -63,9 +64,14 @@ class Search:
 
     async def look(self, root: Path, take: Callable[[Path], Awaitable[None]]) -> None:
         self.searched.append(str(root))
-        try:
+        with self._going_on():
             if stores.is_there(root):
                 await take(root)
+
+    @contextmanager
+    def _going_on(self) -> Iterator[None]:
+        try:
+            yield
         except Error as error:
             self.not_listed.append(str(error))
             self.complete = False
@@ -85,10 +91,12 @@ class Search:
     async def of_repos(self, root: Path, store: Store = "huggingface") -> None:
         """Each is named with its commit, so that the name stands for these very files, whatever the Hub has by now."""
         for snapshot in hub_cache.snapshots_in(root):
-            link = snapshot.link
-            for listed in await self._new_in(snapshot.folder, await snapshot.folder.files("")):
-                title = f"{link.repo}/{listed.name}"
-                self._add(store, root, snapshot.folder, listed, link.at_revision(listed.path), title)
+            folder, link = snapshot.folder, snapshot.link
+            with self._going_on():
+                for listed in await self._new_in(
+                    folder, await folder.files("") if stores.is_there(folder.root) else {}
+                ):
+                    self._add(store, root, folder, listed, link.at_revision(listed.path), f"{link.repo}/{listed.name}")
 
     async def of_lm_studio(self, root: Path) -> None:
         await self._of_files(root, "lmstudio", await LocalFolder(root).files(""))

@@ -1,5 +1,6 @@
 import { useSignal } from "@preact/signals";
 import { openLink } from "../../state/opening";
+import { baseName } from "../../state/picked";
 import { listStored, type StoredModel } from "../../state/stored";
 import { Filter, Pending } from "../../ui/controls";
 import { plural, sizeText } from "../../ui/format";
@@ -11,8 +12,9 @@ const MOST_ROWS_SHOWN = 10;
 const look = ({ title, store, bytes, problem }: StoredModel) => ({
   content: (
     <>
-      <span class="mono clip link" title={title}>
-        {title}
+      <span class="mono link" title={title}>
+        <span class="clip">{title.slice(0, -baseName(title).length)}</span>
+        <span class="clip">{baseName(title)}</span>
       </span>
       <span class="failure" title={problem ?? undefined}>
         {problem && "not whole"}
