@@ -1,6 +1,7 @@
 """Loopback web servers: a plain static host, and a stand-in for the Hub with its CDN on another origin."""
 
 import contextlib
+import hashlib
 import json
 import re
 import threading
@@ -201,7 +202,7 @@ class _Handler(BaseHTTPRequestHandler):
         files, end = self.hub.repos[repo], cursor + self.hub.page_size
         entries = [{"type": "file", "path": name, "size": file.stat().st_size} for name, file in files.items()]
         for entry in entries:
-            entry["oid"] = COMMIT
+            entry["oid"] = hashlib.sha1(repr((files[entry["path"]], entry["size"])).encode()).hexdigest()
             if entry["path"] in self.hub.hashes:
                 entry["lfs"] = {"oid": self.hub.hashes[entry["path"]], "size": entry["size"], "pointerSize": 130}
         entries.insert(0, {"type": "directory", "path": "docs", "size": 0, "oid": COMMIT})
