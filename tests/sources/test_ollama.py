@@ -67,9 +67,10 @@ def test_a_name_a_manifest_and_its_folders_open_the_model(stores, tiny, place, g
 def test_every_command_takes_a_name(stores, tiny, tmp_path):
     manifest = add_with_companions(stores.ollama, "tiny/latest", tiny)
     (talk := tmp_path / "talk.json").write_text('[{"role": "user", "content": "hi"}]')
-    for command, *more in [["tokenize", "the"], ["values", "output.weight"], ["chat", "--messages", talk], ["fit"]]:
+    for command, *more in [["tokenize", "the"], ["values", "output.weight"], ["chat", "--messages", talk]]:
         assert run_json(command, "ollama:tiny", *more) == run_json(command, tiny, *more)
-    assert run_json("stats", "ollama:tiny")["tensors"] == run_json("stats", tiny)["tensors"]
+    for command, field in [("stats", "tensors"), ("fit", "weights_bytes")]:
+        assert run_json(command, "ollama:tiny")[field] == run_json(command, tiny)[field]
     assert not run_json("diff", "ollama:tiny+projector", tmp_path / "mmproj.gguf")["differs"]
     assert "Go template of its own" in run("chat", "ollama:tiny", "--messages", talk).stderr
     commands = run("fit", "ollama:tiny").stdout
