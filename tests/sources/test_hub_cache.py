@@ -95,6 +95,13 @@ def test_offline_a_shard_or_side_file_that_is_not_cached_is_named(hub, stores, t
     assert fetched(hub) == {second.name}
 
 
+def test_offline_a_template_that_is_not_cached_is_no_fault_of_the_model(hub, stores, synthetic):
+    hub.add("o/c-instruct", *(synthetic / "checkpoint").iterdir())
+    download(hub, stores.hub, "o/c-instruct", "*.safetensors*", "config.json", "tokenizer.json", whole=True)
+    found = run_json("check", "o/c-instruct", "--strict", **OFFLINE)["findings"]
+    assert [finding["severity"] for finding in found if finding["code"] == "missing-template"] == ["info"]
+
+
 def test_a_cached_checkpoint_needs_no_request_under_its_listed_name(hub, stores, synthetic):
     hub.add("o/c", *(synthetic / "checkpoint").iterdir())
     download(hub, stores.hub, "o/c", whole=True)

@@ -173,6 +173,11 @@ class CachedHubFolder(HubFolder):
         self._tell()
         return below(self._sizes, under)
 
+    async def beside(self, path: str) -> list[str] | None:
+        """With those that are known to exist and are not cached, lest the model be blamed for lacking them."""
+        known = (other for other in self._whole if posixpath.dirname(other) == posixpath.dirname(path))
+        return sorted({*(await super().beside(path) or ()), *known})
+
     async def open(self, path: str) -> Source:
         if file := self._cached.get(path) or self._blob(path):
             source = LocalSource(file)
