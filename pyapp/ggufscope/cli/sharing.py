@@ -119,7 +119,7 @@ class Shares(dict[int, Shared]):
         await self[number].refresh()
         paths = ["" if location.is_folder else location.path]
         if not location.is_folder and await ollama.manifest_at(location.folder, location.path):
-            paths += ollama.companion_paths(await opening.open_model(location.folder, location.path)).values()
+            paths += ollama.companion_paths(await opening.read_model(location.folder, location.path)).values()
         return [_link(number, path) for path in paths]
 
     def _offer(self, location: Location, store: Path) -> str:
@@ -147,6 +147,6 @@ class Shares(dict[int, Shared]):
         """The link for an Ollama name that was typed in the page."""
         location = stores.locate_ollama(name)
         assert isinstance(location.folder, LocalFolder)
-        await opening.open_model(location.folder, location.path)  # what is wrong with a blob is known only here
+        await opening.read_model(location.folder, location.path)  # what is wrong with a blob is known only here
         own, plus, companion = location.path.partition("+")
         return self._offer(Location(location.folder, own), location.folder.root) + quote(plus + companion)
