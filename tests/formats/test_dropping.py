@@ -89,9 +89,10 @@ def checkpoint(folder, hidden=8, vocab=100, value=1, names=("model-00001-of-0000
     for path, shapes in zip(files.values(), held, strict=True):
         save_file({name: np.full(shape, value, np.float32) for name, shape in shapes.items()}, path)
         weight_map |= dict.fromkeys(shapes, path.name)
+    config = {"model_type": "llama", "hidden_size": hidden, "vocab_size": vocab, "num_hidden_layers": 2}
     texts = {
         "index": ("model.safetensors.index.json", json.dumps({"weight_map": weight_map})),
-        "config": ("config.json", json.dumps({"model_type": "llama", "hidden_size": hidden, "vocab_size": vocab})),
+        "config": ("config.json", json.dumps(config)),
         "tokenizer": ("tokenizer.json", Tokenizer(BPE({f"t{i}": i for i in range(vocab)}, [])).to_str()),
         "settings": ("tokenizer_config.json", json.dumps({"model_max_length": value})),
     }

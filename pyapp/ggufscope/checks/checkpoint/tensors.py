@@ -39,7 +39,7 @@ async def layers_match_the_configuration(subject: Subject) -> AsyncIterator[Find
     further = hparams_of(subject.model).number(k.N_NEXTN)
     for stack, numbers in (await comparison_of(subject)).layers.items():
         stated = matching.tensors.depth(stack)
-        said = f"config.json states {plural(stated, 'layer')}, but {matching.prefix(stack)} has "
+        said = f"config.json calls for {plural(stated, 'layer')}, but {matching.prefix(stack)} has "
         said += f"those numbered {spans_text(numbers)}" if numbers else "none"
         if sum(number < stated for number in numbers) < stated:
             yield error(f"{said}. transformers fills the rest at random, and llama.cpp refuses a conversion. {_MEND}")
