@@ -152,7 +152,7 @@ def sample(aligned: Aligned, weights: int, bands: int = 1, phase: float = 0.5) -
     own = aligned.own
     if weights >= own.size:
         return whole(aligned)
-    is_turned = own.read_weights != aligned.other.read_weights  # each column then costs the other side a row
+    is_turned = own.is_turned != aligned.other.is_turned  # each column then costs the other side a row
     cols = max(weights // own.slice_rows, 1) if is_turned else weights
     count = min(max(weights // own.cols, 1), own.rows)
     bands = 1 if is_turned else min(bands, count)

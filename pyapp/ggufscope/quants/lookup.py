@@ -47,7 +47,7 @@ def _mxfp4(b: Array) -> Terms:
 
 def _nvfp4(b: Array) -> Terms:
     e = b["d"][:, :, None]
-    return {"e": e, "d": _HALF_UE4M3[e]} | _codes(b["qs"], "NVFP4", 4, 16)
+    return {"e": e, "d": _HALF_UE4M3.take(e, mode="wrap")} | _codes(b["qs"], "NVFP4", 4, 16)
 
 
 TYPES = [

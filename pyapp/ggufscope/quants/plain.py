@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
 from ggufscope.quants.block import Array, BlockType, FloatLayout, Terms
 from ggufscope.quants.unpack import fields
+
+_WORTH_PAIRING = 2**12  # bytes. A look-up costs the same for two of them as for one, most of all in Pyodide
 
 
 def _stored(b: Array) -> Array:
@@ -65,8 +68,17 @@ def _small_float(
     table[list(nan)] = np.nan
     values = table.astype(np.float32)
 
+    @cache
+    def pairs() -> Array:
+        both = np.empty((256, 256, 2), np.float32)
+        both[..., 0], both[..., 1] = values, values[:, None]
+        return both.view(np.uint64).reshape(-1)
+
     def terms(b: Array) -> Terms:
-        return {"x": values.take(codes(b))}
+        if width < 8 or len(b) < _WORTH_PAIRING or len(b) % 2:
+            return {"x": values.take(codes(b), mode="wrap")}
+        two = np.ascontiguousarray(b).view("<u2")
+        return {"x": pairs().take(two, mode="wrap").view(np.float32)[:, None]}
 
     return BlockType(name, None, weights, [("x", "u1", (size,))], terms, "x", layout)
 

@@ -4,17 +4,25 @@ import numpy as np
 
 from ggufscope.quants.block import Array
 from ggufscope.weights.matrix import Matrix, Origin
-from ggufscope.weights.views import Need, View
+from ggufscope.weights.region import extent
+from ggufscope.weights.views import Need, Transposed, View
 
-_CODES_AT_ONCE = 2**16  # numpy widens each index to 8 bytes before it looks up
+_LOW_NIBBLES, _FOUR = np.uint64(0x0F0F0F0F0F0F0F0F), np.uint64(4)
+_PAIRS_OF_BITS = (np.arange(256)[:, None] >> [0, 2, 4, 6] & 3).astype(np.uint8).view(np.uint32).reshape(-1)
 
 
 def _nibbles(data: Array, *, high_first: bool) -> Array:
-    pairs = data.astype("<u2")
-    pairs = (pairs >> 4) | (pairs << 8) if high_first else pairs | (pairs << 4)
-    pairs &= 0x0F0F
-    codes: Array = pairs.view(np.uint8)
-    return codes
+    """Each byte is widened to two, and then eight codes move as one word."""
+    codes = np.empty(-(-data.size // 4), "<u8")
+    codes.view("<u2")[: data.size] = data.reshape(-1)
+    if high_first:
+        low = codes << np.uint64(8)
+        codes >>= _FOUR
+        codes |= low
+    else:
+        codes |= codes << _FOUR
+    codes &= _LOW_NIBBLES
+    return codes.view(np.uint8)[: 2 * data.size].reshape(len(data), -1)
 
 
 def _any_width(data: Array, bits: int) -> Array:
@@ -43,6 +51,8 @@ class Codes(View):
         super().__init__((*words.shape[:-1], count), [words])
         self.words, self.bits, self._high_first = words, bits, high_first
         self._width, self._dtype = 8 * words.dtype.itemsize, np.dtype(np.uint8)
+        if self.is_turned:
+            self.read_weights = words.read_weights * self._width // bits
 
     def _first(self, cols: range) -> int:
         """A code at which a word begins."""
@@ -56,6 +66,8 @@ class Codes(View):
         data = np.ascontiguousarray(got[0]).view(np.uint8)
         if self.bits == 4:
             data = _nibbles(data, high_first=self._high_first)
+        elif self.bits == 2:
+            data = _PAIRS_OF_BITS.take(data, mode="wrap").view(np.uint8)
         elif self.bits != 8:
             data = _any_width(data, self.bits)
         return data[:, cols.start - self._first(cols) : cols.stop - self._first(cols)]
@@ -72,13 +84,36 @@ class Codes(View):
         return found
 
 
+class TurnedNibbles(View):
+    """The transpose of the 4-bit codes in `data`. Its bytes are turned before they are parted, which is half the work."""
+
+    def __init__(self, data: Matrix) -> None:
+        self._bytes, self._plainly = Transposed(data), Transposed(Codes(data, 4, 2 * data.cols))
+        super().__init__(self._plainly.shape, [self._bytes])
+        self.read_weights *= 2
+
+    def needs(self, rows: range, cols: range) -> list[Need]:
+        return [(self._bytes, range(rows.start // 2, -(-rows.stop // 2)), cols)]
+
+    def build(self, rows: range, cols: range, got: list[Array]) -> Array:
+        data = np.ascontiguousarray(got[0])
+        words = data.view(np.uint64) if data.shape[1] % 8 == 0 else data
+        codes, mask = np.empty((len(words), 2, words.shape[1]), words.dtype), _LOW_NIBBLES.astype(words.dtype)
+        np.bitwise_and(words, mask, out=codes[:, 0])
+        np.bitwise_and(words >> 4, mask, out=codes[:, 1])
+        return codes.view(np.uint8).reshape(-1, data.shape[1])[rows.start % 2 :][: extent(rows)]
+
+    def origin(self, row: int, col: int) -> Origin | None:
+        return self._plainly.origin(row, col)
+
+
 class Lookup(View):
     """What each code stands for in `table`, which is one row."""
 
     def __init__(self, codes: Matrix, table: Matrix) -> None:
         super().__init__(codes.shape, [codes, table])
         self._codes, self._table = codes, table
-        self._dtype = np.dtype(np.float32)
+        self._dtype, self.by_columns = np.dtype(np.float32), codes.by_columns
 
     def needs(self, rows: range, cols: range) -> list[Need]:
         return [(self._codes, rows, cols), (self._table, range(1), range(self._table.cols))]
@@ -89,7 +124,5 @@ class Lookup(View):
             pairs = np.zeros((16, 256, 2), np.float32)
             pairs[:, :16, 0], pairs[:, :16, 1] = table, table[:, None]
             codes, table = codes.view("<u2"), pairs.view(np.uint64).reshape(-1)
-        values = np.empty(len(codes), table.dtype)
-        for at in range(0, len(codes), _CODES_AT_ONCE):
-            table.take(codes[at : at + _CODES_AT_ONCE], out=values[at : at + _CODES_AT_ONCE], mode="wrap")
+        values: Array = table.take(codes, mode="wrap")
         return values.view(np.float32).reshape(got[0].shape)

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Sequence
+from collections.abc import AsyncGenerator, Callable, Coroutine, Iterable, Iterator, Sequence
 from contextlib import aclosing
 from math import prod
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,14 +14,16 @@ from ggufscope import jobs
 from ggufscope.errors import Error
 from ggufscope.quants.block import CHUNK_WEIGHTS, Array, BlockType
 from ggufscope.quants.peaks import peaks, varying_term
-from ggufscope.weights.region import Weights, extent, power_of_two_within, split
+from ggufscope.weights.region import Weights, by_slice, extent, power_of_two_within, split, widened
 
+T = TypeVar("T")
 Show = Callable[[BlockType, Array], Array]  # stored blocks to one number for each weight
 Rectangle = tuple[range, range]
 Piece = tuple[range, range, Array]
 Origin = tuple["Matrix", int, int]  # one whose numbers are stored, with a row and a column of it
 
 READ_WEIGHTS = 2**20
+_STRIP_WEIGHTS, _STRIP_COLS = 4 * READ_WEIGHTS, 512  # narrower ones would cut groups, and slow the work on each row
 
 
 class Matrix(ABC):
@@ -33,6 +35,8 @@ class Matrix(ABC):
         self.slice_rows = self.shape[-2] if len(self.shape) > 1 else 1
         self.leaves = leaves  # the stored tensors that it is made from
         self.read_weights = READ_WEIGHTS  # how many are best read at once
+        self.is_turned = False  # some of it is stored transposed, so that a band of rows lies all over its slice
+        self.by_columns = False  # all of it is, so that a strip of columns lies together
 
     @property
     def size(self) -> int:
@@ -49,6 +53,10 @@ class Matrix(ABC):
     @abstractmethod
     async def values(self, rows: range, cols: range) -> Array: ...
 
+    async def held(self, rows: range, cols: range) -> Matrix:
+        """One that gives any part of this rectangle from memory. Of a turned matrix, only what is turned is read."""
+        return Window(self, rows, cols, await self.values(rows, cols))
+
     def require(self, rows: range, cols: range) -> None:  # noqa: B027
         """Raises an Error if it is known beforehand that this rectangle cannot be read."""
 
@@ -61,17 +69,21 @@ class Matrix(ABC):
         return None
 
     async def pieces(
-        self, bands: list[range], cols: range, doing: str, ahead: int = jobs.AT_ONCE
+        self, bands: list[range], cols: range, doing: str, ahead: int = jobs.AT_ONCE, *, any_order: bool = False
     ) -> AsyncGenerator[Piece, None]:
-        """Small enough to work on without yielding. Within a band, they start at multiples of a power of two."""
-        async for rows, part, (values,) in together([self], bands, cols, doing, ahead):
+        """Small enough to work on without yielding. Within a band, they start at multiples of a power of two.
+
+        They come in C order. With `any_order` they may follow the file, and start anew with each slice.
+        """
+        async for rows, part, (values,) in together([self], bands, cols, doing, ahead, any_order=any_order):
             yield rows, part, values
 
     async def peaks(
         self, bands: list[range], cols: range, steps: tuple[int, int], doing: str, ahead: int = jobs.AT_ONCE
     ) -> AsyncGenerator[tuple[int, int, Array, int], None]:
         """Enough to find the largest of each cell: (row, column, values, the weights of a row that each stands for)."""
-        async for rows, part, values in self.pieces(bands, cols, doing, ahead):
+        in_one_slice = all(band.start % self.slice_rows + extent(band) <= self.slice_rows for band in bands if band)
+        async for rows, part, values in self.pieces(bands, cols, doing, ahead, any_order=in_one_slice):
             yield rows.start, part.start, values, 1
 
 
@@ -89,6 +101,12 @@ class Stored(Matrix):
 
     async def values(self, rows: range, cols: range) -> Array:
         return await self.weights.values(rows, cols)
+
+    async def held(self, rows: range, cols: range) -> Matrix:
+        if not self.weights.rows_fill_blocks:
+            return await super().held(rows, cols)
+        cols = widened(cols, self.weights.kind.weights)
+        return _Blocks(self, rows, cols, await self.weights.blocks(rows, cols))
 
     def require(self, rows: range, cols: range) -> None:
         self.weights.require(rows, cols)
@@ -112,7 +130,7 @@ class Stored(Matrix):
             yield chunk.rows.start, chunk.cols.start, peaks(kind, chunk.raw, len(chunk.rows), steps[0]), kind.sub_block
 
     async def pieces(
-        self, bands: list[range], cols: range, doing: str, ahead: int = jobs.AT_ONCE
+        self, bands: list[range], cols: range, doing: str, ahead: int = jobs.AT_ONCE, *, any_order: bool = False
     ) -> AsyncGenerator[Piece, None]:
         async for chunk in self.weights.chunks(bands, cols, doing, ahead):
             yield chunk.rows, chunk.cols, chunk.crop(self._show(self.weights.kind, chunk.raw))
@@ -129,6 +147,35 @@ class InMemory(Matrix):
 
     async def values(self, rows: range, cols: range) -> Array:
         return self._array[rows.start : rows.stop, cols.start : cols.stop]
+
+
+class Window(Matrix):
+    """One rectangle of `whole`, in memory."""
+
+    def __init__(self, whole: Matrix, rows: range, cols: range, array: Array) -> None:
+        super().__init__(whole.shape)
+        self._top, self._left, self._array = rows.start, cols.start, array
+
+    async def values(self, rows: range, cols: range) -> Array:
+        top, left = self._top, self._left
+        return self._array[rows.start - top : rows.stop - top, cols.start - left : cols.stop - left]
+
+    async def held(self, rows: range, cols: range) -> Matrix:
+        return self
+
+
+class _Blocks(Window):
+    """It holds the stored bytes, and decodes what is asked for."""
+
+    def __init__(self, whole: Stored, rows: range, cols: range, raw: Array) -> None:
+        super().__init__(whole, rows, cols, raw)
+        self._kind = whole.weights.kind
+
+    async def values(self, rows: range, cols: range) -> Array:
+        kind, wide = self._kind, widened(cols, self._kind.weights)
+        first, last = ((col - self._left) // kind.weights * kind.block_bytes for col in (wide.start, wide.stop))
+        raw = np.ascontiguousarray(self._array[rows.start - self._top : rows.stop - self._top, first:last])
+        return kind.decode(raw).reshape(len(raw), -1)[:, cols.start - wide.start : cols.stop - wide.start]
 
 
 class UnreadableError(Error):
@@ -158,28 +205,65 @@ def tiles(rows: range, cols: range, weights: int) -> Iterator[Rectangle]:
     return ((band, part) for band in split(rows, height) for part in split(cols, weights))
 
 
-async def read_all(needs: Iterable[tuple[Matrix, range, range]], *, local: bool) -> list[Array]:
+def _strips(rows: range, cols: range, slice_rows: int, most: int) -> Iterator[Rectangle]:
+    """Each slice from left to right."""
+    for number, within in by_slice(rows, slice_rows):
+        top = number * slice_rows
+        for band in split(range(top + within.start, top + within.stop), power_of_two_within(most // _STRIP_COLS)):
+            width = max(power_of_two_within(_STRIP_WEIGHTS // len(band)), _STRIP_COLS)
+            yield from ((band, part) for part in split(cols, width))
+
+
+async def wait_for(reads: Iterable[Coroutine[Any, Any, T]], *, local: bool) -> list[T]:
     """Remote reads wait side by side. For local ones, that would only cost time."""
-    reads = (matrix.values(rows, cols) for matrix, rows, cols in needs)
     return [await read for read in reads] if local else await jobs.all_of(reads)
 
 
-async def together(
-    matrices: Sequence[Matrix], bands: list[range], cols: range, doing: str, ahead: int = 2
-) -> AsyncGenerator[tuple[range, range, list[Array]], None]:
-    """The same pieces of several matrices."""
-    local, most = all(matrix.local for matrix in matrices), max(matrix.read_weights for matrix in matrices)
+async def read_all(needs: Iterable[tuple[Matrix, range, range]], *, local: bool) -> list[Array]:
+    return await wait_for((matrix.values(rows, cols) for matrix, rows, cols in needs), local=local)
 
-    async def read(rows: range, part: range) -> tuple[range, range, list[Array]]:
+
+async def held_beside(matrix: Matrix, rows: range, cols: range, *, turned: bool) -> Matrix:
+    """Beside a turned matrix, whose bands are large, any other is left to be read later."""
+    return await matrix.held(rows, cols) if matrix.is_turned or not turned else matrix
+
+
+async def _bands_in_memory(
+    matrices: Sequence[Matrix], bands: list[range], cols: range, ahead: int, *, any_order: bool = False
+) -> AsyncGenerator[tuple[range, range, list[Matrix]], None]:
+    local, turned = all(each.local for each in matrices), [each.read_weights for each in matrices if each.is_turned]
+    most = min(turned) if turned else max(each.read_weights for each in matrices)
+    in_strips = any_order and all(each.by_columns for each in matrices)
+
+    async def read(rows: range, part: range) -> tuple[range, range, list[Matrix]]:
         jobs.on_progress.set(None)  # in this task alone; a single read's progress would make the whole's jump
-        return rows, part, await read_all(((matrix, rows, part) for matrix in matrices), local=local)
+        reads = (held_beside(each, rows, part, turned=bool(turned)) for each in matrices)
+        return rows, part, await wait_for(reads, local=local)
 
+    cuts = (
+        _strips(band, cols, matrices[0].slice_rows, most) if in_strips else tiles(band, cols, most) for band in bands
+    )
+    reads = (read(*rectangle) for cut in cuts for rectangle in cut)
+    async with aclosing(jobs.in_order(reads, 1 if local or (turned and not in_strips) else ahead)) as results:
+        async for rows, part, held in results:
+            if any(each.leaves for each in held):
+                async with aclosing(_bands_in_memory(held, [rows], part, ahead)) as smaller:
+                    async for band in smaller:
+                        yield band
+            else:
+                yield rows, part, held
+            held.clear()  # before the next is read
+
+
+async def together(
+    matrices: Sequence[Matrix], bands: list[range], cols: range, doing: str, ahead: int = 2, *, any_order: bool = False
+) -> AsyncGenerator[tuple[range, range, list[Array]], None]:
+    """The same pieces of several matrices. They are read in large bands, and computed in pieces that fit the cache."""
     total, done = sum(map(extent, bands)) * extent(cols), 0
-    reads = (read(*tile) for band in bands for tile in tiles(band, cols, most))
-    async with aclosing(jobs.in_order(reads, 1 if local or most > READ_WEIGHTS else ahead)) as results:
-        async for rows, part, arrays in results:
-            for down, across in tiles(rows, part, CHUNK_WEIGHTS):
-                top, left = down.start - rows.start, across.start - part.start
-                yield down, across, [each[top : top + len(down), left : left + len(across)] for each in arrays]
+    size = min(CHUNK_WEIGHTS, *(matrix.read_weights for matrix in matrices))
+    async with aclosing(_bands_in_memory(matrices, bands, cols, ahead, any_order=any_order)) as results:
+        async for rows, part, held in results:
+            for down, across in tiles(rows, part, size):
+                yield down, across, [await each.values(down, across) for each in held]
                 done += len(down) * len(across)
                 await jobs.progress(doing, done, total)

@@ -12,9 +12,9 @@ from types import CodeType
 import numpy as np
 
 from ggufscope.quants.block import Array
-from ggufscope.weights.matrix import Matrix, Origin, read_all
-from ggufscope.weights.region import Weights, extent
-from ggufscope.weights.views import Need, Repeated
+from ggufscope.weights.matrix import READ_WEIGHTS, Matrix, Origin
+from ggufscope.weights.region import Weights, extent, widened
+from ggufscope.weights.views import Need, Repeated, View
 
 ALL = 2**62  # rows or columns of a block
 
@@ -28,6 +28,7 @@ class Operand:
     block: tuple[int, int] = (1, 1)
     codes: range | None = None  # if it is each weight's code, those that there are
     stated_in: str = ""  # where a number comes from that no stored one equals
+    may_move: bool = False  # until the recipe is settled, any number of a row may turn out to serve a weight
 
 
 @cache
@@ -58,38 +59,57 @@ class Recipe:
             found[name] = term.grid if block == (1, 1) else Repeated(term.grid, shape, block)
         return found
 
-    def _widened(self, cols: range) -> range:
-        return range(cols.start // self.group * self.group, -(-cols.stop // self.group) * self.group)
-
     def need(self, name: str, rows: range, cols: range) -> Need:
         step = self._step(self.terms[name])
         return self._spread[name], rows, range(cols.start // step, -(-cols.stop // step))
 
-    def needs(self, formula: str, rows: range, cols: range) -> list[Need]:
-        return [self.need(name, rows, self._widened(cols)) for name in _compiled(formula).co_names]
+    @property
+    def _codes(self) -> Matrix:
+        return (self.terms.get("q") or self.terms["x"]).grid
 
-    def evaluate(self, formula: str, rows: range, cols: range, got: list[Array]) -> Array:
-        """In float32, on (rows, groups, weights of a group), so that no scale is repeated in memory."""
-        wide, code, operands = self._widened(cols), _compiled(formula), {}
-        shape = (extent(rows), extent(wide) // self.group, self.group)
-        with np.errstate(all="ignore"):
-            for name, numbers in zip(code.co_names, got, strict=True):
-                each = self.group if self._step(self.terms[name]) == 1 else 1
-                operands[name] = numbers.astype(np.float32, copy=False).reshape(shape[0], -1, each)
-            values: Array = eval(code, {"__builtins__": {}}, operands)
+    def read_as_codes(self, matrix: Matrix) -> None:
+        """They are most of the bytes, so they decide in which order and bands `matrix` is best read."""
+        matrix.is_turned, matrix.by_columns = self._codes.is_turned, self._codes.by_columns
+        matrix.read_weights = max(self._codes.read_weights, 4 * READ_WEIGHTS)
+
+
+class _Evaluated(View):
+    """In float32, on (rows, groups, weights of a group), so that no scale is repeated in memory."""
+
+    def __init__(self, recipe: Recipe, formula: str) -> None:
+        self._recipe, self._code = recipe, _compiled(formula)
+        super().__init__(recipe.shape, [recipe.terms[name].grid for name in self._code.co_names])
+        self._dtype = np.dtype(np.float32)
+
+    def needs(self, rows: range, cols: range) -> list[Need]:
+        return [self._recipe.need(name, rows, widened(cols, self._recipe.group)) for name in self._code.co_names]
+
+    def build(self, rows: range, cols: range, got: list[Array]) -> Array:
+        group, operands = self._recipe.group, {}
+        wide = widened(cols, group)
+        shape = (extent(rows), extent(wide) // group, group)
+        for name, numbers in zip(self._code.co_names, got, strict=True):
+            each = group if numbers.shape[1] == extent(wide) else 1
+            operands[name] = numbers.astype(np.float32, copy=False).reshape(shape[0], -1, each)
+        values: Array = eval(self._code, {"__builtins__": {}}, operands)
         values = (values if values.shape == shape else np.broadcast_to(values, shape)).reshape(shape[0], -1)
         return values[:, cols.start - wide.start : cols.stop - wide.start]
 
 
 class Packed(Matrix):
-    """`outline` is the recipe as far as the header tells it. `settle` reads the small tensors that give the rest."""
+    """`outline` is the recipe as far as the header tells it. `settle` reads `settling`, which gives the rest."""
 
     def __init__(
-        self, name: str, leaves: Mapping[str, Weights], outline: Recipe, settle: Callable[[], Awaitable[Recipe]] | None
+        self,
+        name: str,
+        leaves: Mapping[str, Weights],
+        outline: Recipe,
+        settle: Callable[[], Awaitable[Recipe]] | None,
+        settling: Sequence[Weights] = (),
     ) -> None:
         super().__init__(outline.shape, list(leaves.values()))
-        self.name, self.outline, self._settle = name, outline, settle
-        self.read_weights = max(term.grid.read_weights for term in outline.terms.values())
+        self.name, self.outline, self._settle, self._settling = name, outline, settle, settling
+        outline.read_as_codes(self)
         self._settled = None if settle else outline
         self.shown: str | None = None
 
@@ -108,16 +128,25 @@ class Packed(Matrix):
     async def values(self, rows: range, cols: range) -> Array:
         if not (extent(rows) and extent(cols)):
             return np.empty((extent(rows), extent(cols)), np.float32)
-        recipe = await self.recipe()
-        formula = self.shown or recipe.formula
-        got = await read_all(recipe.needs(formula, rows, cols), local=self.local)
-        return recipe.evaluate(formula, rows, cols, got)
+        return await self._evaluated(await self.recipe()).values(rows, cols)
+
+    async def held(self, rows: range, cols: range) -> Matrix:
+        return await self._evaluated(await self.recipe()).held(rows, cols)
+
+    def _evaluated(self, recipe: Recipe) -> View:
+        return _Evaluated(recipe, self.shown or recipe.formula)
 
     def cost(self, rows: range, cols: range) -> int:
         if self.local or not (extent(rows) and extent(cols)):
             return 0
-        recipe = self._settled or self.outline
-        return sum(matrix.cost(*part) for matrix, *part in recipe.needs(self.shown or recipe.formula, rows, cols))
+        if self._settled:
+            return self._evaluated(self._settled).cost(rows, cols)
+        moving = [name for name, term in self.outline.terms.items() if term.may_move]
+        needs = [self.outline.need(name, rows, range(self.cols)) for name in moving]
+        settling = sum(each.cost(range(each.rows), range(each.cols)) for each in self._settling)
+        return (
+            self._evaluated(self.outline).cost(rows, cols) + settling + sum(each.cost(*part) for each, *part in needs)
+        )
 
     def origin(self, row: int, col: int) -> Origin:
         return self, row, col

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ggufscope.quants.block import Array
-from ggufscope.weights.matrix import READ_WEIGHTS, Matrix
+from ggufscope.weights.matrix import Matrix
 from ggufscope.weights.region import extent
 
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
@@ -101,7 +101,7 @@ def sample_bands(matrix: Matrix, rows: range, cols: range, height: int) -> list[
         (_LOCAL_SAMPLE if matrix.local else _REMOTE_SAMPLE) // extent(cols), _SAMPLE_BYTES // (row_bytes or 1) or 1
     )
     count = min(affordable or int(extent(cols) <= _REMOTE_SAMPLE), height, extent(rows))
-    bands = min(count, 1 if matrix.read_weights > READ_WEIGHTS else _LOCAL_BANDS if matrix.local else _REMOTE_BANDS)
+    bands = min(count, 1 if matrix.is_turned else _LOCAL_BANDS if matrix.local else _REMOTE_BANDS)
     starts = (rows.start + extent(rows) * i // bands for i in range(bands))
     return [range(start, start + count // bands) for start in starts]
 

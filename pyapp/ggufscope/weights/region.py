@@ -50,6 +50,16 @@ def extent(span: range) -> int:
     return max(span.stop - span.start, 0)
 
 
+def widened(span: range, step: int) -> range:
+    return range(span.start // step * step, -(-span.stop // step) * step)
+
+
+def by_slice(rows: range, size: int) -> Iterator[tuple[int, range]]:
+    """Each slice of `size` rows that `rows` touches, with the rows that lie in it, counted from its start."""
+    for number in range(rows.start // size, -(-rows.stop // size)):
+        yield number, range(max(rows.start - number * size, 0), min(rows.stop - number * size, size))
+
+
 def power_of_two_within(limit: int) -> int:
     return 1 << max(limit.bit_length() - 1, 0)
 
@@ -134,6 +144,12 @@ class Weights:
             top, left = chunk.rows.start - rows.start, chunk.cols.start - cols.start
             values[top : top + len(chunk.rows), left : left + len(chunk.cols)] = self.decode(chunk)
         return values
+
+    async def blocks(self, rows: range, cols: range) -> Array:
+        """The stored bytes, with a row for each row. `cols` are whole blocks."""
+        chunks = self.chunks([rows], cols, f"Reading {self.tensor.name}", most=extent(rows) * extent(cols))
+        raw = [chunk.raw async for chunk in chunks]
+        return (raw[0] if len(raw) == 1 else np.concatenate(raw)).reshape(extent(rows), -1)
 
     def decode(self, chunk: Chunk) -> Array:
         return chunk.crop(self.kind.decode(chunk.raw))

@@ -4,30 +4,36 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ggufscope import jobs
 from ggufscope.quants.block import Array
-from ggufscope.weights.matrix import READ_WEIGHTS, Matrix, Origin, read_all
-from ggufscope.weights.region import extent
+from ggufscope.weights.matrix import READ_WEIGHTS, Matrix, Origin, Window, held_beside, read_all, wait_for
+from ggufscope.weights.region import by_slice, extent
 
 Need = tuple[Matrix, range, range]
 
 _GAP_WEIGHTS = 2**14  # between two wanted rows, this many are cheaper to read than to skip
 _STRIP_ROWS, _STRIP_WEIGHTS = 64, 2**14
-_TURNED_WEIGHTS = 8 * READ_WEIGHTS  # each read of a transposed matrix passes over the whole of its slice
+_TURNED_BYTES = 32 * 2**20  # each band of a transposed matrix passes over the whole of its slice
 
 
 class View(Matrix):
-    """A view says which rectangles of others it needs, and how they make one of its own."""
+    """A view says which rectangles of others it needs, and how they make one of its own.
+
+    What a part of a rectangle needs lies within what the whole needs.
+    """
 
     def __init__(self, shape: Sequence[int], inner: Sequence[Matrix]) -> None:
         super().__init__(shape, [leaf for matrix in inner for leaf in matrix.leaves])
-        self.read_weights = max(matrix.read_weights for matrix in inner)
+        turned = [matrix.read_weights for matrix in inner if matrix.is_turned]
+        self.read_weights = min(turned) if turned else max(matrix.read_weights for matrix in inner)
+        self.is_turned, self.by_columns = bool(turned), all(matrix.by_columns for matrix in inner)
         self._dtype = inner[0].dtype
 
     @property
@@ -45,6 +51,11 @@ class View(Matrix):
         with np.errstate(all="ignore"):
             return self.build(rows, cols, got)
 
+    async def held(self, rows: range, cols: range) -> Matrix:
+        needs = self.needs(rows, cols)
+        held = await wait_for((held_beside(*need, turned=self.is_turned) for need in needs), local=self.local)
+        return _Held(self, needs, held)
+
     def cost(self, rows: range, cols: range) -> int:
         return 0 if self.local else sum(matrix.cost(down, across) for matrix, down, across in self.needs(rows, cols))
 
@@ -53,22 +64,48 @@ class View(Matrix):
         return matrix.origin(rows.start, cols.start)
 
 
+class _Held(View):
+    """`view`, made from the matrices that hold each of its `needs`."""
+
+    def __init__(self, view: View, needs: list[Need], held: list[Matrix]) -> None:
+        super().__init__(view.shape, held)
+        self._view = view
+        self._held: dict[Matrix, list[Need]] = {}
+        for (matrix, rows, cols), own in zip(needs, held, strict=True):
+            self._held.setdefault(matrix, []).append((own, rows, cols))
+
+    def needs(self, rows: range, cols: range) -> list[Need]:
+        return [(self._holder(*need), *need[1:]) for need in self._view.needs(rows, cols)]
+
+    def _holder(self, matrix: Matrix, rows: range, cols: range) -> Matrix:
+        for held, down, across in self._held[matrix]:
+            if (
+                down.start <= rows.start < rows.stop <= down.stop
+                and across.start <= cols.start < cols.stop <= across.stop
+            ):
+                return held
+        return matrix
+
+    def build(self, rows: range, cols: range, got: list[Array]) -> Array:
+        return self._view.build(rows, cols, got)
+
+    async def held(self, rows: range, cols: range) -> Matrix:
+        return await super().held(rows, cols) if self.leaves else self
+
+
 def _stacked(got: list[Array]) -> Array:
     return got[0] if len(got) == 1 else np.concatenate(got)
 
 
-def _turned(array: Array) -> Array:
-    """A strip at a time, which stays in the processor's cache."""
-    result = np.empty(array.shape[::-1], array.dtype)
+def _turn(array: Array, result: Array) -> None:
+    """A strip at a time, which stays in the processor's cache. Bytes first move eight at a time."""
+    if array.itemsize == 1 and array.shape[1] % 8 == 0:
+        words = np.empty((array.shape[1] // 8, len(array)), np.uint64)
+        _turn(np.ascontiguousarray(array).view(np.uint64), words)
+        result.reshape(len(words), 8, -1)[...] = words.view(array.dtype).reshape(len(words), -1, 8).swapaxes(1, 2)
+        return
     for start in range(0, len(array), step := max(_STRIP_WEIGHTS // array.shape[1], _STRIP_ROWS)):
         result[:, start : start + step] = array[start : start + step].T
-    return result
-
-
-def by_slice(rows: range, size: int) -> Iterator[tuple[int, range]]:
-    """Each slice of `size` rows that `rows` touches, with the rows that lie in it, counted from its start."""
-    for number in range(rows.start // size, -(-rows.stop // size)):
-        yield number, range(max(rows.start - number * size, 0), min(rows.stop - number * size, size))
 
 
 class Reshaped(View):
@@ -77,6 +114,7 @@ class Reshaped(View):
     def __init__(self, inner: Matrix, shape: Sequence[int]) -> None:
         super().__init__(shape, [inner])
         self._inner = inner
+        self.by_columns &= inner.cols == self.cols
 
     def needs(self, rows: range, cols: range) -> list[Need]:
         inner = self._inner
@@ -127,15 +165,18 @@ class PickedRows(View):
 class PickedColumns(View):
     def __init__(self, inner: Matrix, index: Array) -> None:
         super().__init__((*inner.shape[:-1], len(index)), [inner])
-        self._inner, self._index = inner, index
+        self._inner, self._index, self.by_columns = inner, index.astype(np.intp), False
 
     def needs(self, rows: range, cols: range) -> list[Need]:
         wanted = self._index[cols.start : cols.stop]
         return [(self._inner, rows, range(int(wanted.min()), int(wanted.max()) + 1))]
 
     def build(self, rows: range, cols: range, got: list[Array]) -> Array:
-        wanted = self._index[cols.start : cols.stop]
-        picked: Array = got[0].take((wanted - wanted.min()).astype(np.intp), axis=1)
+        """By whole columns, since a look-up for each value takes four times as long in Pyodide."""
+        wanted, columns = self._index[cols.start : cols.stop], np.ascontiguousarray(got[0].T)
+        wanted, picked = wanted - wanted.min(), np.empty((extent(rows), extent(cols)), columns.dtype)
+        for start in range(0, len(wanted), step := max(_STRIP_WEIGHTS // len(picked), _STRIP_ROWS)):
+            picked[:, start : start + step] = columns.take(wanted[start : start + step], axis=0, mode="wrap").T
         return picked
 
 
@@ -144,7 +185,8 @@ class Transposed(View):
 
     def __init__(self, inner: Matrix) -> None:
         super().__init__((*inner.shape[:-2], inner.cols, inner.slice_rows), [inner])
-        self._inner, self.read_weights = inner, _TURNED_WEIGHTS
+        self._inner, self.is_turned, self.by_columns = inner, not inner.by_columns, not inner.is_turned
+        self.read_weights = _TURNED_BYTES // inner.dtype.itemsize if self.is_turned else 4 * READ_WEIGHTS
 
     def needs(self, rows: range, cols: range) -> list[Need]:
         return [
@@ -153,7 +195,17 @@ class Transposed(View):
         ]
 
     def build(self, rows: range, cols: range, got: list[Array]) -> Array:
-        return _stacked([_turned(part) for part in got])
+        return _stacked([np.ascontiguousarray(part.T) for part in got])
+
+    async def held(self, rows: range, cols: range) -> Matrix:
+        result, top = np.empty((extent(rows), extent(cols)), self.dtype), 0
+        for inner, down, across in self.needs(rows, cols):
+            pieces = inner.pieces([down], across, "Reading", 1 if self.local else jobs.AT_ONCE, any_order=True)
+            async for own_rows, own_cols, values in pieces:
+                y, x = top + own_cols.start - across.start, own_rows.start - down.start
+                _turn(values, result[y : y + len(own_cols), x : x + len(own_rows)])
+            top += extent(across)
+        return Window(self, rows, cols, result)
 
 
 class Joined(View):
@@ -195,19 +247,26 @@ class Repeated(View):
         super().__init__(shape, [inner])
         self._inner, self._block = inner, block
 
-    def _cells(self, rows: range, cols: range) -> tuple[Array, Array]:
-        slices, within = np.divmod(np.arange(rows.start, rows.stop, dtype=np.int64), self.slice_rows)
-        down = slices * self._inner.slice_rows + within // self._block[0]
-        return down, np.arange(cols.start, cols.stop, dtype=np.int64) // self._block[1]
+    def _row(self, row: int) -> int:
+        number, within = divmod(row, self.slice_rows)
+        return number * self._inner.slice_rows + within // self._block[0]
 
     def needs(self, rows: range, cols: range) -> list[Need]:
-        (top, left), (bottom, right) = (self._cells(rows[end], cols[end]) for end in (slice(1), slice(-1, None)))
-        return [(self._inner, range(int(top[0]), int(bottom[0]) + 1), range(int(left[0]), int(right[0]) + 1))]
+        across = range(cols.start // self._block[1], (cols.stop - 1) // self._block[1] + 1)
+        return [(self._inner, range(self._row(rows.start), self._row(rows.stop - 1) + 1), across)]
 
     def build(self, rows: range, cols: range, got: list[Array]) -> Array:
-        down, across = ((cells - cells[0]).astype(np.intp) for cells in self._cells(rows, cols))
-        repeated: Array = got[0].take(across, axis=1).take(down, axis=0)
-        return repeated
+        [repeated] = got
+        if repeated.shape[1] < extent(cols):
+            across = np.arange(cols.start, cols.stop, dtype=np.int64) // self._block[1]
+            repeated = repeated.take((across - across[0]).astype(np.intp), axis=1)
+        if len(repeated) == 1:
+            return np.broadcast_to(repeated, (extent(rows), extent(cols)))
+        if len(repeated) == extent(rows):
+            return repeated
+        slices, within = np.divmod(np.arange(rows.start, rows.stop, dtype=np.int64), self.slice_rows)
+        down = slices * self._inner.slice_rows + within // self._block[0]
+        return repeated.take((down - down[0]).astype(np.intp), axis=0)
 
 
 class Product(View):
@@ -216,7 +275,7 @@ class Product(View):
     def __init__(self, left: Matrix, right: Matrix, factor: float) -> None:
         super().__init__((*left.shape[:-1], right.cols), [left, right])
         self._left, self._right, self._factor = left, right, np.float32(factor)
-        self._dtype = np.dtype(np.float32)
+        self._dtype, self.is_turned, self.by_columns = np.dtype(np.float32), False, False  # its factors are small
         self.read_weights = max(READ_WEIGHTS >> max(left.cols.bit_length() - 4, 0), 2**14)  # one product cannot yield
 
     def needs(self, rows: range, cols: range) -> list[Need]:

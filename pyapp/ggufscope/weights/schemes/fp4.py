@@ -1,7 +1,7 @@
 """FP4 as model makers publish it: two codes in a byte, the low one first."""
 
 from ggufscope.model import Packing, Tensor
-from ggufscope.weights.codes import Codes
+from ggufscope.weights.codes import TurnedNibbles
 from ggufscope.weights.packed import Operand, Recipe
 from ggufscope.weights.schemes.parts import Parts
 from ggufscope.weights.schemes.scaled import SCALES
@@ -33,7 +33,7 @@ def _blocks(parts: Parts) -> Recipe:
 def _turned_blocks(parts: Parts) -> Recipe:
     *experts, rows, cols = parts.shape
     scales = Operand(Transposed(parts.scales("scales").grid), "scale", (32, 1))
-    codes = Transposed(Codes(parts.bytes("blocks"), 4, cols))
+    codes = TurnedNibbles(parts.bytes("blocks"))
     return Recipe((*experts, cols, rows), "d * v", d=scales, **parts.looked_up(codes))
 
 

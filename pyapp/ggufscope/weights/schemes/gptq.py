@@ -6,7 +6,7 @@ import numpy as np
 
 from ggufscope.model import Packing, Tensor
 from ggufscope.quants.block import Array
-from ggufscope.weights.codes import Codes
+from ggufscope.weights.codes import Codes, TurnedNibbles
 from ggufscope.weights.matrix import Matrix
 from ggufscope.weights.packed import ALL, Operand, Recipe
 from ggufscope.weights.schemes.groups import reordered
@@ -65,9 +65,7 @@ def _gptq_shape(codes: Tensor, how: Packing, stated: bytes) -> tuple[Shape, Pack
 def _awq(parts: Parts) -> Recipe:
     outputs = np.arange(parts.shape[-2])
     order = outputs // 8 * 8 + _AWQ_PLACES[outputs % 8]
-    codes, zeros = (
-        PickedRows(Transposed(Codes(parts.words(name), 4, len(outputs))), order) for name in ("qweight", "qzeros")
-    )
+    codes, zeros = (PickedRows(TurnedNibbles(parts.word_bytes(name)), order) for name in ("qweight", "qzeros"))
     return _recipe(parts, codes, zeros, "zero point")
 
 

@@ -19,7 +19,7 @@ def reordered(parts: Parts, name: str, shared: dict[str, Operand]) -> dict[str, 
         raise SchemeError("it orders the groups of several experts at once")
     terms = {"g": Operand(parts.stored(name), "group", (ALL, 1))}
     if (groups := parts.settled.get(name)) is None:
-        return shared | terms
+        return {own: replace(term, may_move=True) for own, term in shared.items()} | terms
     count, size = shared["d"].grid.cols, min(shared["d"].block[1], len(groups))
     if np.array_equal(groups, np.arange(len(groups)) // size):
         return shared | terms

@@ -40,6 +40,11 @@ class Parts:
             raise SchemeError(f"{tensor.name} is {tensor.type}, where codes need an integer type")
         return self.stored(name, f"U{width(tensor)}")
 
+    def word_bytes(self, name: str) -> Matrix:
+        """With a row for each row of words."""
+        words = self.words(name)
+        return self.stored(name, "U8", (*words.shape[:-1], words.cols * words.dtype.itemsize))
+
     def bytes(self, name: str, type: str = "U8") -> Matrix:
         """With a row for each row of weights."""
         size = self._member(name).tensor.bytes

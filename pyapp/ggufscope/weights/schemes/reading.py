@@ -61,4 +61,4 @@ def packed_matrix(model: Model, tensor: PackedTensor) -> Packed:
         member.require(range(member.rows), range(member.cols))
     small = {name: parts.members[name] for name in scheme.settling if name in parts.members}
     settle = partial(_settled, tensor.name, tensor.scheme, parts, small) if small else None
-    return Packed(tensor.name, parts.members, scheme.recipe(parts), settle)
+    return Packed(tensor.name, parts.members, scheme.recipe(parts), settle, list(small.values()))
