@@ -1,10 +1,12 @@
 """Small integers that lie end to end in stored words, and the values that they look up."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from ggufscope.quants.block import Array
 from ggufscope.weights.matrix import Matrix, Origin
-from ggufscope.weights.region import extent
+from ggufscope.weights.region import extent, widened
 from ggufscope.weights.views import Need, Transposed, View
 
 _LOW_NIBBLES, _FOUR = np.uint64(0x0F0F0F0F0F0F0F0F), np.uint64(4)
@@ -85,26 +87,40 @@ class Codes(View):
 
 
 class TurnedNibbles(View):
-    """The transpose of the 4-bit codes in `data`. Its bytes are turned before they are parted, which is half the work."""
+    """The transpose of the 4-bit codes in `data`. Its bytes are turned before they are parted, which is less work.
 
-    def __init__(self, data: Matrix) -> None:
-        self._bytes, self._plainly = Transposed(data), Transposed(Codes(data, 4, 2 * data.cols))
-        super().__init__(self._plainly.shape, [self._bytes])
-        self.read_weights *= 2
+    In each run of as many codes as `places` has, it gives the nibble that holds each.
+    """
+
+    def __init__(self, data: Matrix, places: tuple[int, ...] = (0, 1)) -> None:
+        self._bytes, self._as_stored = Transposed(data), Transposed(Codes(data, 4, 2 * data.cols))
+        super().__init__(self._as_stored.shape, [self._bytes])
+        self._places, self.read_weights = places, 2 * self.read_weights
 
     def needs(self, rows: range, cols: range) -> list[Need]:
-        return [(self._bytes, range(rows.start // 2, -(-rows.stop // 2)), cols)]
+        runs = widened(rows, len(self._places))
+        return [(self._bytes, range(runs.start // 2, runs.stop // 2), cols)]
 
     def build(self, rows: range, cols: range, got: list[Array]) -> Array:
-        data = np.ascontiguousarray(got[0])
-        words = data.view(np.uint64) if data.shape[1] % 8 == 0 else data
-        codes, mask = np.empty((len(words), 2, words.shape[1]), words.dtype), _LOW_NIBBLES.astype(words.dtype)
-        np.bitwise_and(words, mask, out=codes[:, 0])
-        np.bitwise_and(words >> 4, mask, out=codes[:, 1])
-        return codes.view(np.uint8).reshape(-1, data.shape[1])[rows.start % 2 :][: extent(rows)]
+        data, count = np.ascontiguousarray(got[0]), len(self._places)
+        words = data.view(np.uint64) if extent(cols) % 8 == 0 else data
+        words = words.reshape(-1, count // 2, words.shape[1])
+        codes, mask = np.empty((len(words), count, words.shape[2]), words.dtype), _LOW_NIBBLES.astype(words.dtype)
+        for at, place in enumerate(self._places):
+            np.bitwise_and(words[:, place // 2] >> 4 if place % 2 else words[:, place // 2], mask, out=codes[:, at])
+        return codes.view(np.uint8).reshape(-1, extent(cols))[rows.start % count :][: extent(rows)]
 
     def origin(self, row: int, col: int) -> Origin | None:
-        return self._plainly.origin(row, col)
+        within = row % len(self._places)
+        return self._as_stored.origin(row - within + self._places[within], col)
+
+
+@lru_cache(4)
+def _pairs(sixteen: bytes) -> Array:
+    """Two float32 values for each two codes."""
+    table, pairs = np.frombuffer(sixteen, np.float32), np.zeros((16, 256, 2), np.float32)
+    pairs[:, :16, 0], pairs[:, :16, 1] = table, table[:, None]
+    return pairs.view(np.uint64).reshape(-1)
 
 
 class Lookup(View):
@@ -120,9 +136,7 @@ class Lookup(View):
 
     def build(self, rows: range, cols: range, got: list[Array]) -> Array:
         codes, table = np.ascontiguousarray(got[0]).reshape(-1), got[1][0].astype(np.float32)
-        if len(table) == 16 and len(codes) % 2 == 0:  # two at a time
-            pairs = np.zeros((16, 256, 2), np.float32)
-            pairs[:, :16, 0], pairs[:, :16, 1] = table, table[:, None]
-            codes, table = codes.view("<u2"), pairs.view(np.uint64).reshape(-1)
+        if len(table) == 16 and len(codes) % 2 == 0:
+            codes, table = codes.view("<u2"), _pairs(table.tobytes())
         values: Array = table.take(codes, mode="wrap")
         return values.view(np.float32).reshape(got[0].shape)

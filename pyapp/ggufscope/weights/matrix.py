@@ -241,7 +241,9 @@ async def _bands_in_memory(
         return rows, part, await wait_for(reads, local=local)
 
     cuts = (
-        _strips(band, cols, matrices[0].slice_rows, most) if in_strips else tiles(band, cols, most) for band in bands
+        _strips(band, cols, matrices[0].slice_rows, most) if in_strips else tiles(band, cols, most)
+        for band in bands
+        if band
     )
     reads = (read(*rectangle) for cut in cuts for rectangle in cut)
     async with aclosing(jobs.in_order(reads, 1 if local or (turned and not in_strips) else ahead)) as results:

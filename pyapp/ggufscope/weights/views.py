@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from abc import abstractmethod
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
@@ -20,6 +21,7 @@ Need = tuple[Matrix, range, range]
 
 _GAP_WEIGHTS = 2**14  # between two wanted rows, this many are cheaper to read than to skip
 _STRIP_ROWS, _STRIP_WEIGHTS = 64, 2**14
+_TAKES_SLOWLY = sys.platform == "emscripten"  # there, moving whole columns and turning them is four times as fast
 _TURNED_BYTES = 32 * 2**20  # each band of a transposed matrix passes over the whole of its slice
 
 
@@ -132,6 +134,8 @@ class Reshaped(View):
         if self._inner.cols == self.cols:
             return got[0]
         flat = _stacked([part.reshape(-1) for part in got])
+        if extent(cols) == self.cols:
+            return flat.reshape(-1, self.cols)
         return np.lib.stride_tricks.sliding_window_view(flat, len(cols))[:: self.cols]
 
 
@@ -172,11 +176,10 @@ class PickedColumns(View):
         return [(self._inner, rows, range(int(wanted.min()), int(wanted.max()) + 1))]
 
     def build(self, rows: range, cols: range, got: list[Array]) -> Array:
-        """By whole columns, since a look-up for each value takes four times as long in Pyodide."""
-        wanted, columns = self._index[cols.start : cols.stop], np.ascontiguousarray(got[0].T)
-        wanted, picked = wanted - wanted.min(), np.empty((extent(rows), extent(cols)), columns.dtype)
-        for start in range(0, len(wanted), step := max(_STRIP_WEIGHTS // len(picked), _STRIP_ROWS)):
-            picked[:, start : start + step] = columns.take(wanted[start : start + step], axis=0, mode="wrap").T
+        wanted = self._index[cols.start : cols.stop]
+        if _TAKES_SLOWLY:
+            return np.ascontiguousarray(got[0].T.take(wanted - wanted.min(), axis=0).T)
+        picked: Array = got[0].take(wanted - wanted.min(), axis=1, mode="wrap")
         return picked
 
 
@@ -256,7 +259,7 @@ class Repeated(View):
         return [(self._inner, range(self._row(rows.start), self._row(rows.stop - 1) + 1), across)]
 
     def build(self, rows: range, cols: range, got: list[Array]) -> Array:
-        [repeated] = got
+        repeated = got[0]
         if repeated.shape[1] < extent(cols):
             across = np.arange(cols.start, cols.stop, dtype=np.int64) // self._block[1]
             repeated = repeated.take((across - across[0]).astype(np.intp), axis=1)
@@ -266,7 +269,8 @@ class Repeated(View):
             return repeated
         slices, within = np.divmod(np.arange(rows.start, rows.stop, dtype=np.int64), self.slice_rows)
         down = slices * self._inner.slice_rows + within // self._block[0]
-        return repeated.take((down - down[0]).astype(np.intp), axis=0)
+        spread: Array = repeated.take((down - down[0]).astype(np.intp), axis=0)
+        return spread
 
 
 class Product(View):

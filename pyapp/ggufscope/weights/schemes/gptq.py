@@ -2,8 +2,6 @@
 
 from functools import partial
 
-import numpy as np
-
 from ggufscope.model import Packing, Tensor
 from ggufscope.quants.block import Array
 from ggufscope.weights.codes import Codes, TurnedNibbles
@@ -12,9 +10,9 @@ from ggufscope.weights.packed import ALL, Operand, Recipe
 from ggufscope.weights.schemes.groups import reordered
 from ggufscope.weights.schemes.parts import Parts
 from ggufscope.weights.schemes.scheme import Members, Scheme, Shape, Shapes, width
-from ggufscope.weights.views import Computed, PickedRows, Transposed
+from ggufscope.weights.views import Computed, Transposed
 
-_AWQ_PLACES = np.array([0, 4, 1, 5, 2, 6, 3, 7])  # in a word, of each of its eight outputs
+_AWQ_PLACES = (0, 4, 1, 5, 2, 6, 3, 7)  # in a word, of each of its eight outputs
 
 
 def _is_stored(members: Members) -> set[str]:
@@ -63,9 +61,7 @@ def _gptq_shape(codes: Tensor, how: Packing, stated: bytes) -> tuple[Shape, Pack
 
 
 def _awq(parts: Parts) -> Recipe:
-    outputs = np.arange(parts.shape[-2])
-    order = outputs // 8 * 8 + _AWQ_PLACES[outputs % 8]
-    codes, zeros = (PickedRows(TurnedNibbles(parts.word_bytes(name)), order) for name in ("qweight", "qzeros"))
+    codes, zeros = (TurnedNibbles(parts.word_bytes(name), _AWQ_PLACES) for name in ("qweight", "qzeros"))
     return _recipe(parts, codes, zeros, "zero point")
 
 
