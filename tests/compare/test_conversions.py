@@ -278,12 +278,12 @@ def test_a_pattern_pairs_what_no_table_knows_in_either_order(convert):
             diff(*paths, rule)
 
 
-def test_packed_weights_are_not_comparable_and_their_scales_are_set_aside(convert):
+def test_weights_that_cannot_be_unpacked_are_not_comparable(convert):
     module = Q_NAME.removesuffix("weight")
     packed = {f"{module}qweight": np.ones((4, HIDDEN), np.int32), f"{module}scales": K, f"{module}qzeros": K}
     found = diff(*convert("llama", packed, {f"{B}attn_q.weight": Q}))
     (pair,) = found["tensors"]
-    assert (pair["b"], pair["identical"], pair["rmse"], found["only_in_b"]) == (f"{module}qweight", None, None, [])
+    assert (pair["b"], pair["identical"], pair["rmse"], found["only_in_b"]) == (Q_NAME, None, None, [])
     assert pair["note"].startswith("Not comparable")
 
 

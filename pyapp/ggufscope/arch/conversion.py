@@ -57,10 +57,14 @@ MADE = re.compile(r"(^|\.)rope_(freqs|factors_long|factors_short)\.weight$")  # 
 
 
 def transforms_for(architecture: Architecture | None, name: str, source: str = "") -> tuple[Transform, ...]:
-    """`source` is the checkpoint's name. Meta's and Mistral's own files have wq and wk, in llama.cpp's order."""
+    """`source` is the checkpoint's name. Meta's and Mistral's own files have wq and wk, in llama.cpp's order.
+
+    Only experts that are a bare parameter are transposed: MLX and quantizers make linear layers of them.
+    """
     steps = (step for step in (architecture and architecture.conversion) or () if re.search(step.pattern, name))
-    is_ordered = source.endswith((".wq.weight", ".wk.weight"))
-    return tuple(step.transform for step in steps if not (step is PERMUTE_QK and is_ordered))
+    needless = PERMUTE_QK if source.endswith((".wq.weight", ".wk.weight")) else None
+    needless = TRANSPOSE_EXPERTS if source.endswith("_proj.weight") else needless
+    return tuple(step.transform for step in steps if step is not needless)
 
 
 def split_for(architecture: Architecture | None, fused: str, part: int, sizes: list[int]) -> Transform:

@@ -168,6 +168,9 @@ _UNLISTED = {
     r"in_proj_qkvz": ["attn_qkvz"],
     r"kv_b_proj": ["attn_kv_b"],
     r"experts\.gate_up_proj|moe\.input_linear": ["ffn_gate_up_exps"],
+    r"switch_mlp\.gate_proj": ["ffn_gate_exps"],
+    r"switch_mlp\.(up_proj|fc1)": ["ffn_up_exps"],
+    r"switch_mlp\.(down_proj|fc2)": ["ffn_down_exps"],
     r"shared_mlp\.input_linear": ["ffn_gate_up_shexp", "ffn_gate_up"],
     r"shared_mlp\.output_linear": ["ffn_down"],
     r"mlp\.(gate_up|up_gate)_proj": ["ffn_gate_up"],
@@ -264,7 +267,7 @@ def _by_ending(module: str) -> str | None:
         return None
     if gguf_name and gguf_name.startswith("attn"):
         return f"cross_{gguf_name}" if re.search("cross|attn2", module) else gguf_name
-    if gguf_name and "expert" in module:
+    if gguf_name and ("expert" in module or "switch_mlp" in module):
         return f"{gguf_name}_shexp" if "shared" in module else f"{gguf_name}_exps"
     return gguf_name
 

@@ -45,16 +45,17 @@ def part_names(name: str) -> list[str]:
 
 def fused_names(name: str) -> list[str]:
     """Of the tensors that this one may be a part of."""
-    return _respelt(name, tuple(fused for fused, parts in conversion.FUSED.items() if gguf_name_of(name) in parts))
+    return _respelt(name, tuple(whole for whole, parts in conversion.FUSED.items() if gguf_name_of(name) in parts))
 
 
-def _merged(params: list[Parameter], matrix: Matrix, said: str) -> Parameter:
+def merged(params: list[Parameter], matrix: Matrix, said: str) -> Parameter:
     keys = tuple(key for param in params for key in param.keys)
     before = dict.fromkeys(each for param in params for each in param.said)
-    return replace(params[0], keys=keys, matrix=matrix, said=(*before, said))
+    first = next((param for param in params if param.problem), params[0])
+    return replace(first, keys=keys, matrix=matrix, said=(*before, said))
 
 
-def _stacked(params: list[Parameter]) -> Parameter:
+def stacked(params: list[Parameter]) -> Parameter:
     if len(params) == 1:
         return params[0]
     params = sorted(params, key=lambda param: [int(number) for number in re.findall(r"[0-9]{1,9}", param.key)])
@@ -63,20 +64,25 @@ def _stacked(params: list[Parameter]) -> Parameter:
     stack: Matrix = Joined([param.matrix for param in params], (len(params), *shape))
     if key := next(odd, None):
         stack = Unreadable((), f"The experts cannot be stacked: {key} has another shape, or follows a gap.")
-    return _merged(params, stack, f"{len(params):,} experts stacked")
+    return merged(params, stack, f"{len(params):,} experts stacked")
 
 
-def _fused(parts: list[Parameter], shape: tuple[int, ...], is_bias: bool) -> Parameter:
-    """In each slice, the rows of one part after the other."""
+def fused(parts: list[Parameter], shape: tuple[int, ...], is_bias: bool, *, alternate: bool = False) -> Parameter:
+    """In each slice, the rows of one part after the other, or with `alternate` one row of each in turn."""
     slices, cols = (shape[0] if len(shape) > (1 if is_bias else 2) else 1), 1 if is_bias else parts[0].matrix.cols
     counts = [part.matrix.size // (cols or 1) for part in parts]
     uneven = any(not count or count % (slices or 1) for count in counts)
-    if uneven or sum(counts) > LONGEST_AXIS or sum(part.matrix.size for part in parts) != np.prod(shape, dtype=object):
+    if (
+        uneven
+        or (alternate and len(set(counts)) > 1)
+        or sum(counts) > LONGEST_AXIS
+        or sum(part.matrix.size for part in parts) != np.prod(shape, dtype=object)
+    ):
         raise MisfitError
     rows = [Reshaped(part.matrix, (count, cols)) for part, count in zip(parts, counts, strict=True)]
     each = np.split(np.arange(sum(counts)), np.cumsum(counts[:-1]))
-    order = np.concatenate([part.reshape(slices, -1) for part in each], axis=1).reshape(-1)
-    return _merged(parts, Reshaped(PickedRows(Joined(rows, (sum(counts), cols)), order), shape), "fused")
+    order = np.concatenate([part.reshape(len(part) if alternate else slices, -1) for part in each], axis=1).reshape(-1)
+    return merged(parts, Reshaped(PickedRows(Joined(rows, (sum(counts), cols)), order), shape), "fused")
 
 
 @dataclass(frozen=True)
@@ -117,20 +123,20 @@ class Assembler:
         return (self._split(name, param) or self._fusion(name, param)) if self.is_conversion else None
 
     def whole(self, name: str, param: Parameter, claim: Claim) -> Pair:
-        other = _stacked(claim.params)
+        other = stacked(claim.params)
         steps = conversion.transforms_for(self.record, name, other.key)
         guessing = self.is_conversion and (not self.record or name.endswith(".lora_b"))
         guessing = self.models[0].format == "safetensors" and (guessing or claim.basis in ("role", "shape"))
         return Pair(param, other, Context(self.hparams, name, param.matrix.shape), claim.basis, steps, guessing)
 
     def _split(self, name: str, param: Parameter) -> Pair | None:
-        for fused in fused_names(name):
-            parts = part_names(fused)
-            if (claim := self.claims.get(fused)) and fused not in self.own and all(part in self.own for part in parts):
+        for whole in fused_names(name):
+            parts = part_names(whole)
+            if (claim := self.claims.get(whole)) and whole not in self.own and all(part in self.own for part in parts):
                 pair = self.whole(name, param, claim)
                 sizes = [self.own[part].matrix.size for part in parts]
-                cut = conversion.split_for(self.record, gguf_name_of(fused), parts.index(name), sizes)
-                before = conversion.transforms_for(self.record, fused, pair.other.key)
+                cut = conversion.split_for(self.record, gguf_name_of(whole), parts.index(name), sizes)
+                before = conversion.transforms_for(self.record, whole, pair.other.key)
                 return replace(pair, steps=(*before, cut, *pair.steps))
         return None
 
@@ -140,9 +146,9 @@ class Assembler:
             return None
         parts = [self.whole(part, param, self.claims[part]) for part in names]
         try:
-            other = _fused([_after_steps(part) for part in parts], param.matrix.shape, name.endswith(".bias"))
+            other = fused([_after_steps(part) for part in parts], param.matrix.shape, name.endswith(".bias"))
         except MisfitError:
-            other = _merged([part.other for part in parts], parts[0].other.matrix, "fused")
+            other = merged([part.other for part in parts], parts[0].other.matrix, "fused")
         return replace(parts[0], other=other, context=Context(self.hparams, name, param.matrix.shape), steps=())
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from ggufscope import jobs
-from ggufscope.compare import diagnosis, measures, stored
+from ggufscope.compare import diagnosis, measures, sampling, stored
 from ggufscope.compare.importance import importance_for
 from ggufscope.compare.measures import Errors, Region
 from ggufscope.compare.metadata import KeyChanges, key_changes
@@ -18,15 +18,12 @@ from ggufscope.compare.pair_rules import parse_rule
 from ggufscope.compare.pairing import Pairing, pair_up
 from ggufscope.errors import Error
 from ggufscope.model import Model
-from ggufscope.sources.cache import PAGE
 from ggufscope.text import quoted, share_text, suggestion
 from ggufscope.weights.matrix import UnreadableError
 from ggufscope.weights.parameters import Parameter
 from ggufscope.weights.selection import matches
 
 SAMPLE_BYTES = 40 * 2**20
-_LEAST_SHARE = 8 * PAGE  # bytes of a sample for one pair; the cache fetches whole pages, at both ends on both sides
-_BYTES_PER_BAND = 2**19
 
 
 @dataclass(frozen=True)
@@ -66,13 +63,6 @@ def _bits(param: Parameter) -> float:
     return param.tensor.bytes / (param.tensor.size or 1)
 
 
-def _bytes(pair: Pair, *, remote: bool = False) -> int:
-    """Of a matrix that is split, the pair's share."""
-    own, other = pair.own.matrix, pair.other.matrix
-    sizes = [sum(x.tensor.bytes for x in each.leaves if not (remote and x.source.local)) for each in (own, other)]
-    return sizes[0] + sizes[1] * min(own.size, other.size) // (other.size or 1)
-
-
 class Comparison:
     def __init__(self, a: Model, b: Model, pairing: Pairing, keys: KeyChanges, pattern: str | None) -> None:
         self.a, self.b, self.flipped = a, b, pairing.flipped
@@ -106,7 +96,7 @@ class Comparison:
     @property
     def download(self) -> int:
         """The bytes that comparing every value would fetch."""
-        return sum(_bytes(each.pair, remote=True) for each in self.results if not each.pair.problem)
+        return sum(sampling.bytes_of(each.pair, remote=True) for each in self.results if not each.pair.problem)
 
     async def run(self, budget: int | None = None, imatrix: Model | None = None) -> None:
         """With a budget in bytes, a sample. A pair that was measured whole is read again only to weight it."""
@@ -121,7 +111,8 @@ class Comparison:
             for at, each in enumerate(self.results)
             if not each.errors or each.is_sample or (may_weight and each.lacks_weighting)
         ]
-        plan = self._plan(due, budget)
+        remote = not (self.a.local and self.b.local)
+        plan = sampling.plan({at: self.results[at].pair for at in due}, budget, remote=remote)
         total, started, report = sum(size for _, _, size in plan), time.monotonic(), jobs.on_progress.get()
         self._done = 0
 
@@ -137,28 +128,8 @@ class Comparison:
             self.results[at] = await self._result(self.results[at].pair, region, imatrix)
             self._done += size
 
-        await jobs.in_lanes((one(*each) for each in plan), jobs.local_lanes() if self.a.local and self.b.local else 3)
+        await jobs.in_lanes((one(*each) for each in plan), 3 if remote else jobs.local_lanes())
         self.is_finished = True
-
-    def _plan(self, due: list[int], budget: int | None) -> list[tuple[int, Region | None, int]]:
-        """For each pair to measure: its place, its sample if it gets one, and the bytes of that."""
-        remote = not (self.a.local and self.b.local)
-        sizes = {at: _bytes(self.results[at].pair, remote=remote) for at in due}
-        if budget is None or budget >= sum(sizes.values()):
-            return [(at, None, size) for at, size in sizes.items()]
-        count = max(min(len(due), budget // _LEAST_SHARE), 1)
-        chosen = sorted((due[i * len(due) // count] for i in range(count)), key=sizes.__getitem__)
-        plan = []
-        for done, at in enumerate(chosen):  # the smallest first, and what they leave is shared by the rest
-            share, aligned = budget // (count - done), self.results[at].pair.aligned
-            region, size = None, sizes[at] + 4 * PAGE * remote
-            if aligned and size > share:
-                bands = max(share // _BYTES_PER_BAND, 1)
-                weights = aligned.own.size * max(share - 4 * PAGE * bands * remote, 1) // sizes[at]
-                region, size = measures.sample(aligned, max(weights, 1), bands, at * 0.618 % 1), share
-            plan.append((at, region, size))
-            budget -= min(size, share)
-        return sorted(plan, key=lambda each: each[0])
 
     async def settle(self, key: str | None = None) -> None:
         """Let values decide among tensors of one shape: all of them, or those that this one is among."""
@@ -189,7 +160,7 @@ class Comparison:
             own_is_reference=self.own_is_reference(pair),
             importance=importance,
         )
-        return await jobs.elsewhere(measure, _bytes(pair)) or await measure()
+        return await jobs.elsewhere(measure, sampling.bytes_of(pair)) or await measure()
 
     async def _result(self, pair: Pair, region: Region | None, imatrix: Model | None) -> Result:
         is_alike = region is None and stored.are_alike(pair)
@@ -197,8 +168,8 @@ class Comparison:
             return Result(pair, Errors(self.own_is_reference(pair), count=pair.own.matrix.size))
         try:
             errors = await self._errors(pair, region, imatrix)
-            result = Result(pair, errors, bool(region), bytes_differ=is_alike, is_weighted=bool(imatrix))
-            return await self.explained(result, region, imatrix)
+            result = Result(pair, errors, bool(region and errors), bytes_differ=is_alike, is_weighted=bool(imatrix))
+            return result if pair.own.problem or pair.other.problem else await self.explained(result, region, imatrix)
         except UnreadableError as error:
             return Result(pair, failure=str(error), bytes_differ=is_alike)
 

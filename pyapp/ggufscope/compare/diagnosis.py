@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from ggufscope.arch.transforms import KNOWN, REORDER, REORDER_AS_QUERY, Transform
-from ggufscope.compare import measures
+from ggufscope.compare import measures, sampling
 from ggufscope.compare.assembly import Assembler, Claim
 from ggufscope.compare.pair import Pair
 from ggufscope.compare.pairing import Rivals
@@ -13,7 +13,7 @@ from ggufscope.text import shorten
 from ggufscope.weights.matrix import UnreadableError
 from ggufscope.weights.parameters import Parameter
 
-_PROBE_WEIGHTS = 2**15
+_PROBE_WEIGHTS, _PROBE_BYTES = 2**15, 2**21
 _LEAST_PROBE_ROWS = 8
 # Unrelated values have a mismatch of about 1.4, and the coarsest quants one of about 0.5.
 _SUSPECT, _MATCHING, _BETTER = 0.3, 0.65, 0.6
@@ -63,7 +63,7 @@ async def probe(pair: Pair) -> float:
     weights = max(_PROBE_WEIGHTS, min(_LEAST_PROBE_ROWS * aligned.own.cols, 8 * _PROBE_WEIGHTS))
     try:
         # Not from the start, where a reordering leaves the first row in place.
-        return (await measures.measure(aligned, measures.sample(aligned, weights, phase=0.37))).mismatch
+        return (await measures.measure(aligned, sampling.within(pair, weights, _PROBE_BYTES, phase=0.37))).mismatch
     except UnreadableError:
         return math.inf
 

@@ -25,7 +25,7 @@ def differs(own: Array, other: Array, *, rounds: bool = False) -> Array:
     if unequal.any() and own.dtype.kind in "fc" and other.dtype.kind in "fc":
         unequal &= (own == own) | (other == other)
         if rounds:
-            unequal &= ~(np.abs(own - other) <= ROUNDING * np.abs(own))
+            unequal &= ~(np.abs(own - other) <= ROUNDING * np.minimum(np.abs(own), np.abs(other)))
     return unequal
 
 

@@ -38,16 +38,18 @@ class Pair:
     steps: tuple[Transform, ...] = ()
     guessing: bool = False  # no record says what was done, so a transform that makes them match is taken
 
+    @property
+    def is_packed(self) -> bool:
+        return bool(self.own.packed or self.other.packed)
+
     @cached_property
     def aligned(self) -> Aligned | None:
         """None if the shapes cannot be made to agree."""
         if bool(self.own.problem) != bool(self.other.problem):
             return None
-        other, said, rounds = (
-            self.other.matrix,
-            [*self.own.said, *self.other.said],
-            self.own.rounds or self.other.rounds,
-        )
+        other, said = self.other.matrix, [*self.own.said, *self.other.said]
+        schemes = {side.packed.scheme for side in (self.own, self.other) if side.packed}
+        rounds = self.own.rounds or self.other.rounds or len(schemes) > 1  # each multiplies in its own order
         for step in self.steps:
             try:
                 changed = step.apply(other, self.context)

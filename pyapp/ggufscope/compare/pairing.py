@@ -12,6 +12,7 @@ from ggufscope.arch.layers import layout_of
 from ggufscope.arch.registry import architecture_name, hparams_of
 from ggufscope.arch.summary import token_embedding
 from ggufscope.arch.tensor_names import ConvertedNames, expert_number, is_output, layer_number, tower_of
+from ggufscope.compare import experts
 from ggufscope.compare.assembly import Assembler, Claim
 from ggufscope.compare.pair import Basis, Pair, squeezed
 from ggufscope.compare.pair_rules import Rule
@@ -82,6 +83,13 @@ class _Matcher:
         layers = 1 + max((layer_number(name) or 0 for name in self.own), default=0)
         converted = ConvertedNames(architecture_name(self.own_model) or "", layers)
         await self.claim("table", lambda name: converted.candidates(name) if _is_text(name) else ())
+
+    def by_experts(self) -> None:
+        own = {name: param for name, param in self.own.items() if name not in self.claims}
+        for name, param in experts.partners(own, self.free, self.assembler.hparams[1].architecture).items():
+            self.claims[name] = Claim("table", [param])
+            for key in param.keys:
+                del self.free[key]
 
     async def by_role(self) -> None:
         """Through what names mean in any architecture."""
@@ -161,7 +169,8 @@ def _as_bookkeeping(name: str, params: dict[str, Parameter], others: dict[str, P
     if not (owner := params.get(params[name].serves or "")):
         return None
     other = others.get(owner.key)
-    return None if other and other.tensor.type == owner.tensor.type else _BOOKKEEPING
+    forms = {(each.tensor.type, each.packed and each.packed.scheme) for each in (owner, other) if each}
+    return None if other and len(forms) == 1 else _BOOKKEEPING
 
 
 def _is_text(name: str) -> bool:
@@ -190,6 +199,8 @@ async def _roles(model: Model) -> dict[str, tuple[str, int | None, str]]:
 
 async def pair_up(a: Model, b: Model, rules: Sequence[Rule], wanted: Callable[[str], bool]) -> Pairing:
     flipped = _LEADS.index(b.format) < _LEADS.index(a.format)
+    if a.format == b.format == "safetensors":
+        flipped = experts.gathering(b.unpacked.tensors) > experts.gathering(a.unpacked.tensors)
     own_model, other_model = (b, a) if flipped else (a, b)
     own, others = await named_parameters(own_model), await named_parameters(other_model)
     is_conversion = (own_model.format, other_model.format) == ("gguf", "safetensors")
@@ -210,6 +221,9 @@ async def pair_up(a: Model, b: Model, rules: Sequence[Rule], wanted: Callable[[s
         fewer = min(len(own), len(others))
         if is_conversion:
             await matcher.by_table()
+        elif a.format == b.format == "safetensors":
+            matcher.by_experts()
+            fewer -= len(matcher.claims) - same_names
         if matcher.free and (is_conversion or (a.format == b.format == "safetensors" and 2 * same_names < fewer)):
             await matcher.by_role()
             pairing.rivals = matcher.by_shape() if not pairing.assembler.record else []

@@ -1,6 +1,7 @@
 """A comparison in words: for each pair, and as a whole."""
 
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -10,12 +11,13 @@ from ggufscope.compare.changes import Change, TokenChanges
 from ggufscope.compare.comparison import Comparison, Result
 from ggufscope.compare.measures import ROUNDING
 from ggufscope.compare.metadata import KeyChange
-from ggufscope.model import Tensor
+from ggufscope.model import PackedTensor, Tensor
 from ggufscope.quants import registry
 from ggufscope.text import listed, percent_text, plural, printable, quoted, shape_text, share_text, size_text, some
 from ggufscope.weights.explain import full_index
 
 _FEW = 3  # pairs or causes that the verdict names
+_QUANTIZATION = re.compile(r"config\.(\w+\.)?quantization(_config)?\.")
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ def index_of(result: Result, at: tuple[int, int] | None) -> list[int] | None:
 
 
 def _block_weights(tensor: Tensor) -> int:
-    kind = registry.by_name(tensor.type)
+    kind = registry.by_name((tensor.stored if isinstance(tensor, PackedTensor) else tensor).type)
     return kind.weights if kind and not kind.float_layout else 1
 
 
@@ -89,10 +91,11 @@ def _header_change(comparison: Comparison, result: Result) -> str | None:
     if bool(pair.own.problem) != bool(pair.other.problem):
         return "type"
     if comparison.a.format != comparison.b.format:
-        is_quantized = _block_weights(own) > 1 and pair.context.models[0].format != "npy"
+        is_quantized = _block_weights(own) > 1 and pair.context.models[0].format != "npy" and own.type != other.type
         return "shape" if not pair.aligned else "type" if is_quantized and not result.identical else None
     is_renamed = pair.basis in ("role", "shape")
-    return "shape" if own.shape != other.shape else "type" if own.type != other.type else "name" if is_renamed else None
+    is_misshapen = not pair.aligned if pair.other.keys[1:] or pair.basis == "table" else own.shape != other.shape
+    return "shape" if is_misshapen else "type" if own.type != other.type else "name" if is_renamed else None
 
 
 def tensor_changes(comparison: Comparison) -> Iterator[Change]:
@@ -117,14 +120,24 @@ def key_changes_of(comparison: Comparison, tokens: TokenChanges) -> list[KeyChan
     return comparison.keys.changes + tokens.keys
 
 
+def _follows_from_packing(comparison: Comparison, change: KeyChange) -> bool:
+    """Whether it is a setting of the quantizer, which only the one side with packed weights has."""
+    is_packed = bool(comparison.a.packed), bool(comparison.b.packed)
+    is_stated = bool(change.a), bool(change.b)
+    return is_packed == is_stated and not all(is_packed) and bool(_QUANTIZATION.match(change.key))
+
+
 def _header_differences(comparison: Comparison, tokens: TokenChanges) -> Iterator[str]:
     for side in "AB":
         if names := only_in(comparison, side):
             yield f"Only in {side}: {some(names)}."
     changed = Counter(filter(None, (_header_change(comparison, result) for result in comparison.results)))
     yield from (f"The {what} differs in {plural(count, 'pair')}." for what, count in changed.items())
-    if changes := key_changes_of(comparison, tokens):
-        yield f"Metadata differs in {some([change.key for change in changes])}."
+    changes = key_changes_of(comparison, tokens)
+    if others := [change.key for change in changes if not _follows_from_packing(comparison, change)]:
+        yield f"Metadata differs in {some(others)}."
+    if len(others) < len(changes):
+        yield f"Only {'A' if comparison.a.packed else 'B'} is quantized, as its config.json says."
     yield from comparison.keys.faults + tokens.sentences
 
 

@@ -28,13 +28,18 @@ class Parameter:
     tensor: Tensor  # the first of those
     matrix: Matrix
     said: tuple[str, ...] = ()  # what was done to the stored numbers
-    problem: str | None = None  # why it cannot be unpacked, so that `tensor` and `matrix` are its codes
+    packed: PackedTensor | None = None  # that it is made from
     serves: str | None = None  # the parameter whose scale, zero point or count it is
     rounds: bool = False  # its values are computed, so their last bit may differ from another program's
 
     @property
     def key(self) -> str:
         return self.keys[0]
+
+    @property
+    def problem(self) -> str | None:
+        """Why it cannot be unpacked, so that `tensor` and `matrix` are its codes."""
+        return self.packed.problem if self.packed else None
 
 
 def matrix_of(model: Model, tensor: Tensor) -> Matrix:
@@ -66,12 +71,12 @@ def mean_squares(model: Model, key: str) -> Matrix:
 
 def _parameter(model: Model, key: str, tensor: Tensor) -> Parameter:
     if isinstance(tensor, PackedTensor) and tensor.problem:
-        return Parameter((key,), tensor.stored, matrix_of(model, tensor.stored), problem=tensor.problem)
+        return Parameter((key,), tensor.stored, matrix_of(model, tensor.stored), packed=tensor)
     param = Parameter((key,), tensor, matrix_of(model, tensor))
     if isinstance(tensor, PackedTensor):
         is_scaled = tensor.type == tensor.stored.type
         scales = "FP8 scales applied" if tensor.type.startswith("F8") else "scales applied"
-        return replace(param, said=(scales if is_scaled else f"{tensor.type} unpacked",))
+        return replace(param, said=(scales if is_scaled else f"{tensor.type} unpacked",), packed=tensor)
     if model.format == "npy" and model.get(FORTRAN_KEY) and len(tensor.shape) > 1:
         if len(tensor.shape) > 2:
             return replace(param, matrix=Unreadable(tensor.shape[::-1], f"{model.name} must be in C order."))
@@ -91,12 +96,12 @@ def parameter(model: Model, name: str, *, stored: bool = False) -> Parameter:
 
 
 async def named_parameters(model: Model) -> dict[str, Parameter]:
-    """A packed matrix's members are listed too where its weights do not follow from them."""
+    """With the scales that a packed matrix has for its inputs and outputs."""
     params: dict[str, Parameter] = {}
     for count, (key, tensor) in enumerate((tensors := model.unpacked.tensors).items()):
         params[key] = _parameter(model, key, tensor)
         for name, member in tensor.members.items() if isinstance(tensor, PackedTensor) else ():
-            if name in OTHER_SCALES or (params[key].problem and member is not params[key].tensor):
+            if name in OTHER_SCALES:
                 params[member.name] = replace(_parameter(model, member.name, member), serves=key)
         if count % _TENSORS_PER_YIELD == 0:
             await jobs.progress("Listing the tensors", count, len(tensors))
