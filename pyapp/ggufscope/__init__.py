@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from ggufscope.library.lists import ContainerFindings, Findings, StatsList, StoredModels
     from ggufscope.library.model import OpenModel
     from ggufscope.library.plot import Plot
+    from ggufscope.memory.conversion import Conversion
     from ggufscope.model import Companion, Finding, Modelfile, PackedTensor, Packing, Tensor
     from ggufscope.native.stored import StoredModel
     from ggufscope.reports.diff import Diff, KeyDiff, SetAside, TensorDiff
@@ -42,6 +43,7 @@ __all__ = [
     "CommandLine",
     "Companion",
     "ContainerFindings",
+    "Conversion",
     "Coverage",
     "Diff",
     "Error",
@@ -105,6 +107,7 @@ _MODULES = {
     "library.lists": "ContainerFindings Findings StatsList StoredModels",
     "library.model": "OpenModel",
     "library.plot": "Plot",
+    "memory.conversion": "Conversion",
     "model": "Companion Finding Modelfile PackedTensor Packing Tensor",
     "weights.explain": "Member",
     "native.stored": "StoredModel",

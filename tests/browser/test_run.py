@@ -108,3 +108,13 @@ def test_a_repo_gets_verdicts_from_one_header_for_each_model(hub_app, hub, tmp_p
     hub_app.page.get_by_label("Context").fill("2K")
     row("big-F16").click()
     hub_app.expect_text("llama serve -hf o/r:F16 -c 2048")
+
+
+def test_a_checkpoint_that_the_converter_refuses_gets_advice_in_place_of_its_command(app, packed_checkpoints):
+    folder = packed_checkpoints / "bnb-nf4-double"
+    app.open(folder / "model.safetensors", folder / "config.json").go("view=run")
+    answer = app.page.get_by_role("status", name="Conversion")
+    expect(answer).to_contain_text("Does not convert to GGUF")
+    expect(answer).to_contain_text("Convert the unquantized model")
+    expect(app.page.get_by_role("listitem", name="dequantize")).to_contain_text("from_pretrained(old).dequantize()")
+    expect(app.page.get_by_role("listitem", name="convert")).to_have_count(0)

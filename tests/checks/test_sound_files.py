@@ -9,7 +9,7 @@ pytestmark = pytest.mark.usefixtures("render_once")
 
 def alarms_in(folder):
     found = {}
-    for path in sorted(folder.iterdir()):
+    for path in sorted(set(folder.iterdir()) - {folder / "conversions"}):  # some of those are wrong on purpose
         with ggufscope.open(path) as model:
             found[path.name] = [each.message for each in model.check() if each.severity != "info"]
     return found

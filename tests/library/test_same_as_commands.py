@@ -14,6 +14,7 @@ TENSOR = "blk.1.ffn_down.weight"
 TALK = [{"role": "user", "content": "Héllo <b>"}]
 # In JSON only where they apply.
 OPTIONAL = {
+    ggufscope.Conversion: ("advice", "source"),
     ggufscope.Finding: ("tensor", "key", "token", "at", "fix"),
     ggufscope.ModelFinding: ("tensor", "key", "token", "at", "fix"),
     ggufscope.ModelCheck: ("scan", "tensors", "files", "unfinished"),

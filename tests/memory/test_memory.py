@@ -218,7 +218,7 @@ def test_a_part_of_a_model_gets_no_verdict_and_no_flags(tmp_path, make, said):
     ("dtype", "size", "fits", "verdict"),
     [("BF16", 2, True, "Fits in VRAM once converted"), ("F8_E4M3", 1, None, "May fit in VRAM (guessed size)")],
 )
-def test_a_quantized_checkpoint_is_a_guess(tmp_path, dtype, size, fits, verdict):
+def test_a_quantized_checkpoint_of_no_known_class_is_a_guess(tmp_path, dtype, size, fits, verdict):
     names = ("model.embed_tokens.weight", "model.layers.0.mlp.up_proj.weight")
     write_safetensors(tmp_path / "model.safetensors", dict.fromkeys(names, (dtype, [8, 4], bytes(32 * size))))
     config = {"model_type": "llama", "num_hidden_layers": 1, "num_attention_heads": 2, "hidden_size": 4}

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from ggufscope.api.host import Hosted
 from ggufscope.memory.cache import CacheType
 from ggufscope.memory.commands import Settings, commands_for
+from ggufscope.memory.conversion import Conversion
 from ggufscope.memory.estimate import Estimator, Memory, estimator_of
 from ggufscope.memory.model_address import ModelAddress, address_of
 from ggufscope.memory.offload import Machine, place
@@ -33,6 +34,7 @@ class Fit:
     guess: bool
     notes: list[str]
     commands: list[CommandLine]
+    conversion: Conversion | None  # of a checkpoint or a PEFT adapter
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,7 @@ async def fit(hosted: Hosted, context: int | None, cache_type: CacheType, machin
     shell: Shell = "powershell" if os.name == "nt" else "posix"
     commands = command_lines(hosted.model, of, await address_of(hosted.model), found.settings, shell)
     notes = [*of.caveats, *of.remarks(memory.context, cache_type)]
-    needs = memory.weights, memory.cache, memory.compute, bool(of.caveats), notes, commands
+    needs = memory.weights, memory.cache, memory.compute, bool(of.caveats), notes, commands, of.route.conversion
     if not at:
         return Fit(*needs)
     return PlacedFit(*needs, at.fits, at.verdict, at.gpu_layers, at.cpu_moe, at.vram_bytes, at.ram_bytes)

@@ -103,7 +103,7 @@ _PROJECTORS = """
 _WHOLE = """
     Exaone4_5_+ HiggsAudio3Model KimiK3+ KimiK31+ NEOChatModel Nemotron3_5Transcribe+ Sarashina2Vision* Step3p7+ StepVL+
 """
-_TEXT_SECTIONS = ("lfm", "language_config", "thinker_config.text_config", "lm_config", "llm_config", "text_config")
+TEXT_SECTIONS = ("lfm", "language_config", "thinker_config.text_config", "lm_config", "llm_config", "text_config")
 
 
 def _classes(names: str) -> list[str]:
@@ -133,7 +133,7 @@ def _outer_class(model: Model) -> str | None:
 
 
 def _inner_class(model: Model) -> str | None:
-    return _stated(model, *(f"config.{section}" for section in _TEXT_SECTIONS))
+    return _stated(model, *(f"config.{section}" for section in TEXT_SECTIONS))
 
 
 def _model_type(model: Model) -> str | None:

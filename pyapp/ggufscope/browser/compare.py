@@ -14,12 +14,12 @@ from ggufscope.browser.engine import Engine
 from ggufscope.browser.grid import Grid, LegendEntry, ScalePainter, grid_of
 from ggufscope.browser.hosting import hosted
 from ggufscope.compare import verdict
-from ggufscope.compare.base_models import base_models
 from ggufscope.compare.changes import Change, TextChange, TokenChanges
 from ggufscope.compare.comparison import SAMPLE_BYTES, Comparison, Result
 from ggufscope.compare.measures import Errors
 from ggufscope.compare.pairing import Unpaired
 from ggufscope.compare.side_by_side import Row
+from ggufscope.formats.base_models import base_models
 from ggufscope.reports import formats
 from ggufscope.reports.comparison import Compared, key_row, percent, render_comparison
 from ggufscope.text import printable

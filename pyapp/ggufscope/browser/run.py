@@ -12,6 +12,7 @@ from ggufscope.browser.hosting import hosted
 from ggufscope.errors import Error
 from ggufscope.memory import offload
 from ggufscope.memory.cache import CacheType, cache_type_of, describe
+from ggufscope.memory.conversion import Conversion
 from ggufscope.memory.estimate import LONGEST_CONTEXT, Estimator, Memory
 from ggufscope.memory.model_address import Download, address_of
 from ggufscope.memory.offload import Placement, parse_size
@@ -35,6 +36,7 @@ class RunPlan:
     problems: list[str]  # with what was typed. What depends on such a field is left out
     usable_vram: int | None
     placement: Placement | None
+    conversion: Conversion | None
     commands: list[fit.CommandLine]
     downloads: list[Download]
 
@@ -93,6 +95,7 @@ async def run_plan(
         problems=problems,
         usable_vram=gpu - offload.MARGIN if gpu and gpu > offload.MARGIN else None,
         placement=found.settings.placement if found and not problems else None,
+        conversion=estimator.route.conversion,
         commands=fit.command_lines(opened, estimator, where, found.settings if found else None, shell),
         downloads=where.downloads,
     )

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from ggufscope.api import fit
 from ggufscope.api.host import Hosted
 from ggufscope.memory.cache import CacheType, describe
+from ggufscope.memory.conversion import Conversion
 from ggufscope.memory.estimate import Memory
 from ggufscope.memory.offload import Machine, Placement
 from ggufscope.reports.strict_json import to_json
@@ -18,6 +19,10 @@ def _verdict(placement: Placement) -> str:
     flags = f": {' '.join(placement.flags)}" if placement.runs else ""
     used = f"{size_text(placement.vram_bytes)} of VRAM, {size_text(placement.ram_bytes)} of RAM"
     return f"{placement.verdict}{flags} ({used})"
+
+
+def _conversion(found: Conversion) -> list[str]:
+    return [printable(line) for line in (f"Converts to GGUF: {found.converts}. {found.reason}", found.advice) if line]
 
 
 def _table(memory: Memory, design: str) -> Iterator[str]:
@@ -47,6 +52,7 @@ async def run(
     lines = [printable(" · ".join([hosted.model.name, *assumed, *caution]))]
     lines += _table(memory, describe(estimator.caches or []))
     lines += ["", _verdict(placement)] if placement else []
+    lines += ["", *_conversion(result.conversion)] if result.conversion else []
     if any(command.app_line for command in result.commands):
         lines += ["", "# Of two lines, the first is for the one program `llama`, and the second for separate programs."]
     for command in result.commands:

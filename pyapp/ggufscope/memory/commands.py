@@ -13,6 +13,7 @@ from ggufscope.arch.registry import architecture_of
 from ggufscope.arch.summary import totals
 from ggufscope.formats import catalogue, shards
 from ggufscope.memory.cache import BATCH, CacheType
+from ggufscope.memory.conversion import Route
 from ggufscope.memory.estimate import Estimator
 from ggufscope.memory.model_address import ModelAddress
 from ggufscope.memory.offload import Placement
@@ -34,7 +35,6 @@ _SUBCOMMANDS = {
     "llama-quantize": "quantize",
 }
 _UNQUANTIZED = ("F32", "F16", "BF16", "I32")
-_FOR_TEXT = re.compile(r"embed_tokens|embeddings?\.weight$|wte|embed_in|^shared|(^|\.)(layers|h)\.\d+\..*lora_")
 _PROMPT_CACHE = 8 * 2**30  # of RAM, which llama-server fills with earlier prompts
 _SHARD_BYTES = 40 * 10**9  # shards come out uneven, and some hosts refuse a file over 50 GB
 # A type, and the bits per weight above which a file gains by it. The second pair needs an importance matrix.
@@ -69,8 +69,7 @@ def commands_for(model: Model, estimator: Estimator, where: ModelAddress, settin
     kind = kind_of(model)
     found = [Command("download", "Download every file of it", where.fetch)] if where.fetch else []
     if model.format == "safetensors":
-        is_for_text = any(map(_FOR_TEXT.search, model.tensors))
-        return [*found, *(_converting(where, kind) if is_for_text else ())]
+        return [*found, *_converting(estimator.route, where, kind)]
     if estimator.task is None:
         return [*found, *_beside_a_model(model, where.path, kind)]
     if settings and not estimator.refusal(settings.cache_type):
@@ -208,10 +207,15 @@ def _beside_a_model(model: Model, path: str, kind: str) -> Iterator[Command]:
         yield Command("tokenize", "Tokenize a text", ["llama-tokenize", "-m", path, "-p", "Hello"])
 
 
-def _converting(where: ModelAddress, kind: str) -> Iterator[Command]:
+def _converting(route: Route, where: ModelAddress, kind: str) -> Iterator[Command]:
     folder = posixpath.dirname(where.path) or "."
-    script = {"model": "convert_hf_to_gguf.py", "adapter": "convert_lora_to_gguf.py"}.get(kind)
-    if script:
-        out = as_path(f"{posixpath.basename(folder).strip('.') or kind}.gguf")
-        purpose = "Convert it to GGUF, with the script from llama.cpp's source"
-        yield Command("convert", purpose, ["python", script, folder, "--outfile", out], out)
+    stem = as_path(posixpath.basename(folder).strip(".") or kind)
+    if route.dequantizer:
+        (packages, program), out = route.dequantizer, f"{stem}-dequantized"
+        purpose = f"Dequantize it into a new folder, with {packages}. Then open that folder for its commands"
+        yield Command("dequantize", purpose, ["python", "-c", program, folder, out], out)
+    if route.conversion and route.conversion.converts != "no":
+        script, out = f"convert_{'lora' if kind == 'adapter' else 'hf'}_to_gguf.py", f"{stem}.gguf"
+        verb = "Convert" if route.conversion.converts == "yes" else "Try to convert"
+        purpose = f"{verb} it to GGUF, with the script from llama.cpp's source"
+        yield Command("convert", purpose, ["python", script, folder, "--outfile", out, *route.flags], out)

@@ -10,6 +10,7 @@ from ggufscope.errors import Error
 from ggufscope.memory import gaps
 from ggufscope.memory.cache import BATCH, CacheType, LayerCache, cells, is_quantized
 from ggufscope.memory.compute import Widths, widths_of
+from ggufscope.memory.conversion import Route, route_of
 from ggufscope.memory.layout import is_cached, layer_caches, loaded_layers, require_layers
 from ggufscope.memory.tasks import Task, task_of
 from ggufscope.memory.weights import Weights, weights_of
@@ -37,6 +38,7 @@ class Memory:
 @dataclass(frozen=True)
 class Estimator:
     weights: Weights
+    route: Route
     caveats: list[str]  # sentences on what is unread, left out or guessed
     gap: str | None = None  # a clause on why the files allow no verdict
     guess: str | None = None  # what a verdict would have to guess
@@ -102,7 +104,10 @@ class Estimator:
     def remarks(self, context: int, cache_type: CacheType) -> list[str]:
         """What to know of the estimate at these settings."""
         found = []
-        if self.is_checkpoint:
+        if self.route.sized:
+            of = "its unquantized source, converted to 16 bits" if self.route.is_widened_first else "the converted file"
+            found.append(f"The figures are those of {of}. llama-quantize can shrink what has 16 bits.")
+        elif self.is_checkpoint:
             found.append("For a checkpoint, weights are as stored and the rest is as llama.cpp needs once converted.")
         if self.trained_context and context > self.trained_context:
             found.append(f"The model was trained for a context of {self.trained_context:,} tokens.")
@@ -118,23 +123,26 @@ async def estimator_of(model: Model) -> Estimator:
         raise Error(unreadable.message)
     gap = gaps.in_files(model)
     kind, record = kind_of(model), architecture_of(model)
+    route = await route_of(model, kind)
     if kind != "model":
         caveat = f"This file is no language model (its kind is {kind}), so only its weights are counted."
     elif record and record.spec_type:
         caveat = "This model drafts tokens for another, so only its weights are counted."
     else:
-        return await _of_language_model(model, gap)
+        return await _of_language_model(model, route, gap)
     weights = await weights_of(model, 0, 0, predicts=False)
     if gap:
-        return Estimator(weights, [gap.explanation, caveat], gap.clause)
-    return Estimator(weights, [caveat], "this file does not run by itself")
+        return Estimator(weights, route, [gap.explanation, caveat], gap.clause)
+    return Estimator(weights, route, [caveat], "this file does not run by itself")
 
 
-async def _of_language_model(model: Model, gap: gaps.Gap | None) -> Estimator:
+async def _of_language_model(model: Model, route: Route, gap: gaps.Gap | None) -> Estimator:
     caveats, guess, is_checkpoint = [], None, model.format != "gguf"
-    if is_checkpoint and (model.packed or any(tensor.type.startswith("F8") for tensor in model.tensors.values())):
+    if not route.is_size_known:
         guess = "size"
-        caveats.append("The checkpoint is quantized, so the size of its conversion is a guess.")
+        caveats.append(
+            "The size of its conversion is a guess, since what the converter makes of its weights is not known."
+        )
     hparams = hparams_of(model).converted()
     record, layers, loaded, caches = hparams.architecture, 0, 0, None
     try:
@@ -155,10 +163,11 @@ async def _of_language_model(model: Model, gap: gaps.Gap | None) -> Estimator:
     widths = widths_of(hparams, caches or [], predicts=predicts)
     if widths is None:
         caveats.append("The compute buffer is left out, because there is no token embedding to size it by.")
-    weights = await weights_of(model, layers, loaded, predicts=predicts)
+    weights = await weights_of(model, layers, loaded, predicts=predicts, sized=route.sized)
     gap = gap or gaps.in_layers(weights, caches or [], loaded)
     return Estimator(
         weights=weights,
+        route=route,
         caveats=[gap.explanation, *caveats] if gap else caveats,
         gap=gap.clause if gap else None,
         guess=guess,

@@ -90,7 +90,8 @@ def place(estimator: Estimator, context: int, cache_type: CacheType, machine: Ma
     if not runs:
         verdict = f"Does not fit: needs {size_text(ram)} of RAM"
     elif fits:
-        verdict = "May fit in VRAM" if estimator.guess else "Fits in VRAM" + " once converted" * estimator.is_checkpoint
+        once = " once dequantized and converted" if estimator.route.is_widened_first else " once converted"
+        verdict = "May fit in VRAM" if estimator.guess else "Fits in VRAM" + once * estimator.is_checkpoint
     elif not gpu_layers:
         verdict = "CPU only" + f", as {size_text(MARGIN)} of VRAM stays free" * (0 < machine.vram <= 2 * MARGIN)
     elif gpu_layers > count:

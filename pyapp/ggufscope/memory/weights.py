@@ -1,11 +1,12 @@
 """The bytes of the weights, in the groups that llama.cpp places together."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from ggufscope import jobs
 from ggufscope.arch.tensor_names import is_output, is_token_embedding, layer_number
-from ggufscope.model import Model
+from ggufscope.model import Model, Tensor
 
 # Tables that are only looked up stay with the CPU.
 _LOOKED_UP = re.compile(r"(token_embd|position_embd|value_embd|token_types|embed_tokens_per_layer)\.weight$")
@@ -31,21 +32,27 @@ class Weights:
         return Weights(inputs, layers, experts, output, tied)
 
 
-async def weights_of(model: Model, layer_count: int, loaded: int, *, predicts: bool) -> Weights:
-    """Layers after the `loaded` ones are left in the file. A model that `predicts` tokens has an output matrix."""
+async def weights_of(
+    model: Model, layer_count: int, loaded: int, *, predicts: bool, sized: Callable[[Tensor], int] | None = None
+) -> Weights:
+    """Layers after the `loaded` ones are left in the file. A model that `predicts` tokens has an output matrix.
+
+    `sized` gives the bytes of each real matrix, where those are not the stored ones.
+    """
+    model = model.unpacked if sized else model
     layers, experts = [0] * layer_count, [0] * layer_count
     inputs = output = embedding = 0
     for i, tensor in enumerate(model.tensors.values()):
-        name, layer = tensor.name, layer_number(tensor.name)
+        name, layer, size = tensor.name, layer_number(tensor.name), sized(tensor) if sized else tensor.bytes
         if layer is not None and layer < layer_count and not _TOWER.search(name):
             if layer < loaded:
-                (experts if _EXPERTS.search(name) else layers)[layer] += tensor.bytes
+                (experts if _EXPERTS.search(name) else layers)[layer] += size
         elif is_token_embedding(name):
-            embedding += tensor.bytes
+            embedding += size
         elif _LOOKED_UP.search(name):
-            inputs += tensor.bytes
+            inputs += size
         else:
-            output += tensor.bytes
+            output += size
         await jobs.progress("Adding up the weights", i, len(model.tensors))
     is_tied = predicts and not any(map(is_output, model.tensors))
     return Weights(inputs + embedding, layers, experts, output, embedding * is_tied)

@@ -118,14 +118,14 @@ class Quantization:
             return self.is_known
         status = self.get("quantization_status", "compressed")
         is_stored = self.get("format") != "dense" and status in ("compressed", "frozen")
-        return is_stored and any(self.get(f"config_groups.{group}.weights.num_bits") for group in self._groups)
+        return is_stored and any(self.get(f"config_groups.{group}.weights.num_bits") for group in self.groups)
 
     @property
     def packs_in_an_unknown_way(self) -> bool:
         return self.method in _OTHER_PACKERS or (self.method == "modelopt" and bool(self.get("quant_algo")))
 
     @cached_property
-    def _groups(self) -> list[str]:
+    def groups(self) -> list[str]:
         return list(dict.fromkeys(rest.partition(".")[0] for rest in self._below("config_groups")))
 
     def _strings(self, field: str) -> list[str]:
@@ -135,7 +135,7 @@ class Quantization:
     @cached_property
     def _targets(self) -> dict[str, str]:
         """The group of each."""
-        return {each: group for group in self._groups for each in self._strings(f"config_groups.{group}.targets")}
+        return {each: group for group in self.groups for each in self._strings(f"config_groups.{group}.targets")}
 
     @cached_property
     def _target_patterns(self) -> dict[str, str]:

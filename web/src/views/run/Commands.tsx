@@ -1,5 +1,5 @@
 import { signal } from "@preact/signals";
-import type { Calls, CommandLine, RunPlan } from "../../engine/calls.gen";
+import type { Calls, CommandLine, Conversion, RunPlan } from "../../engine/calls.gen";
 import { bound, Choices, CopyButton } from "../../ui/controls";
 
 type Shell = Calls["run_plan"]["args"]["shell"];
@@ -28,6 +28,7 @@ export function Commands({ plan, local }: { plan: RunPlan; local: boolean }) {
         )}
         <Choices label="Shell" options={SHELLS} {...bound(shell)} />
       </div>
+      {plan.conversion && <Converts conversion={plan.conversion} />}
       <ul>
         {plan.commands.map((command) => (
           <Command key={command.name} command={command} />
@@ -44,6 +45,18 @@ export function Commands({ plan, local }: { plan: RunPlan; local: boolean }) {
         )}
       </ul>
     </section>
+  );
+}
+
+const ANSWERS = { yes: "Converts to GGUF", no: "Does not convert to GGUF", unknown: "May convert to GGUF" };
+
+function Converts({ conversion: { converts, reason, advice } }: { conversion: Conversion }) {
+  return (
+    <p class="verdict" role="status" aria-label="Conversion">
+      <b class={converts === "no" ? "failure" : ""}>{ANSWERS[converts]}</b>
+      <span>{reason}</span>
+      {advice && <span class="muted">{advice}</span>}
+    </p>
   );
 }
 

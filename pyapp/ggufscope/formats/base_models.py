@@ -10,11 +10,15 @@ _REPO = re.compile(r"(?:https://(?:huggingface|hf)\.co/)?(\w[\w.-]{0,95}/\w[\w.-
 _MOST = 3
 
 
+def repo_in(named: object) -> str | None:
+    return match[1] if isinstance(named, str) and (match := _REPO.fullmatch(named)) else None
+
+
 def base_models(model: Model) -> list[str]:
     """The repo's card comes first: it names what was converted, and the keys often what that was tuned from."""
     folder = model.location.folder
     named = [*folder.base_models] if isinstance(folder, HubFolder) else []
     named += [model.get(key) for key in model.metadata if _KEYS.fullmatch(key)]
     named.append(model.get("adapter_config.base_model_name_or_path"))
-    repos = (match[1] for each in named if isinstance(each, str) and (match := _REPO.fullmatch(each)))
+    repos = filter(None, map(repo_in, named))
     return [repo for repo in dict.fromkeys(repos) if repo != folder.name][:_MOST]
