@@ -108,6 +108,17 @@ def test_a_refused_checkpoint_has_the_size_of_its_converted_source(folder, name)
     assert (found.guess, found.verdict) == (False, "Fits in VRAM once dequantized and converted")
 
 
+def test_packing_does_not_change_the_cache_or_the_compute_buffer(packed_checkpoints, fits):
+    """MLX also stacks experts, so that one is held against itself dequantized."""
+    for decoded in packed_checkpoints.glob("*/decoded.npz"):
+        name = decoded.parent.name
+        ours, source = (
+            fits[name],
+            fits[f"{name}-dequantized" if name == "mlx-experts" else np.load(decoded)["source"].item()],
+        )
+        assert (ours.cache_bytes, ours.compute_bytes) == (source.cache_bytes, source.compute_bytes), name
+
+
 def test_the_dequantizing_commands_give_what_converts_to_the_same_weights(outcomes, fits):
     names = [
         name.removesuffix("-dequantized") for name, (_, gguf) in outcomes.items() if gguf and "dequantized" in name

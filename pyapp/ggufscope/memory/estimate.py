@@ -143,7 +143,7 @@ async def _of_language_model(model: Model, route: Route, gap: gaps.Gap | None) -
         caveats.append(
             "The size of its conversion is a guess, since what the converter makes of its weights is not known."
         )
-    hparams = hparams_of(model).converted()
+    hparams = hparams_of(model.unpacked if is_checkpoint else model).converted()
     record, layers, loaded, caches = hparams.architecture, 0, 0, None
     try:
         layers = loaded = require_layers(hparams)
