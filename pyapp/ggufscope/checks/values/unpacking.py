@@ -18,8 +18,8 @@ from ggufscope.sources.base import Source
 from ggufscope.sources.cache import RangeCache
 from ggufscope.weights.matrix import Rectangle, UnreadableError
 from ggufscope.weights.packed import Packed
+from ggufscope.weights.region import by_slice
 from ggufscope.weights.schemes.reading import packed_matrix
-from ggufscope.weights.views import by_slice
 
 _KEPT_BYTES = 48 * 2**20
 _LEAST_SQUARES = 1e-30  # a smaller sum in float32 may have underflowed
