@@ -111,6 +111,11 @@ class PackedTensor(Tensor):
         return 8 * self.stored.bytes // self.packing.bits if self.problem else prod(self.shape)
 
 
+def is_left_packed(tensor: Tensor) -> bool:
+    """Whether its type and shape are those of codes that cannot be unpacked."""
+    return isinstance(tensor, PackedTensor) and tensor.problem is not None
+
+
 @dataclass(frozen=True, eq=False)
 class Strings:
     """An array of strings that stays as stored bytes until an item is asked for."""

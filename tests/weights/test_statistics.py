@@ -17,7 +17,7 @@ from tests.support.tiny_models import write_safetensors
 def measure(path, name, rows=None):
     model = model_of(path)
     tensor = model.tensors[name]
-    return asyncio.run(module.statistics(Stored(Weights(model, tensor)), rows or range(tensor.rows)))
+    return asyncio.run(module.statistics(Stored(Weights(model, tensor)), rows or range(tensor.rows), with_codes=True))
 
 
 def assert_equals_numpy(result, matrix):

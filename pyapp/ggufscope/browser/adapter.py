@@ -24,4 +24,4 @@ async def adapter_matrix(engine: Engine, model: int, name: str) -> MatrixInfo:
     target = await with_own_alpha(opened, adapter.targets[name])
     product = "Unscaled B·A" if target.scaling.scale is None else f"{target.scaling.scale:.4g} × B·A"
     detail = "" if target.problem else f"{product}{', before DoRA rescales it' * adapter.is_dora}, {target.change.axes}"
-    return register(engine, (model,), name, target.change.matrix, short_name(name), detail)
+    return await register(engine, (model,), name, target.change.matrix, short_name(name), detail)

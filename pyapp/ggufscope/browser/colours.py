@@ -17,6 +17,12 @@ _TYPES = {
     "I8": "#b08968", "I16": "#9c6644", "I32": "#7f5539", "I64": "#6b705c",
     "U8": "#ddb892", "U16": "#cb997e", "U32": "#a5a58d", "U64": "#8a817c", "BOOL": "#adb5bd", "C64": "#845ef7",
 }  # fmt: skip
+# By the bits of a code. No file mixes these families, but one may mix widths, and hold FP8 and FP4 as well.
+_WIDTHS = ("#c0a98a", "#e599f7", "#38d9a9", "#e8b004", "#9c36b5", "#0b7285", "#ff8787", "#d6336c")
+_TYPES |= {
+    f"{family}{bits}": colour for family in ("GPTQ", "AWQ", "MLX", "INT") for bits, colour in enumerate(_WIDTHS, 1)
+}
+_TYPES |= {"NF4": "#e8b004", "FP4": "#2f9e44", "MXFP8": "#f76707"}
 _OTHERS = ("#9d8189", "#6d8a96", "#8f9779", "#a68a64", "#8e7dbe", "#b5838d")
 
 

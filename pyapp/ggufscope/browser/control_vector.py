@@ -37,6 +37,6 @@ async def control_vector_info(engine: Engine, model: int, others: list[int]) -> 
     by_layer = WithGaps(InMemory(angles), "no cosine", undefined, undefined)
     return ControlVectorInfo(
         summary,
-        register(engine, (model,), "directions", by_dimension, "Control vector", "layer × dimension"),
-        register(engine, (model,), "cosines", by_layer, "Cosines", "layer × layer"),
+        await register(engine, (model,), "directions", by_dimension, "Control vector", "layer × dimension"),
+        await register(engine, (model,), "cosines", by_layer, "Cosines", "layer × layer"),
     )

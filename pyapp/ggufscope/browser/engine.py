@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from ggufscope import jobs
 from ggufscope.browser.host import Host
 from ggufscope.errors import Error
-from ggufscope.model import Model, Tensor
+from ggufscope.model import Model
 from ggufscope.sources.cache import RangeCache
-from ggufscope.weights.region import Weights
 
 if TYPE_CHECKING:  # the engine starts without them
     from ggufscope.checks.values.record import ScanRecord
@@ -75,9 +74,6 @@ class Engine:
             raise Error("That model has been closed.")
         return self.models[model]
 
-    def weights(self, model: int, tensor: str) -> Weights:
-        return Weights(self.model(model), self.model(model).tensor(tensor))
-
     async def derived(self, model: Owners, what: str, inputs: Hashable, make: Callable[[], Awaitable[T]]) -> T:
         """Keep the latest result of each kind for a model, so that scrolling a list does not sort it again.
 
@@ -97,14 +93,6 @@ class Engine:
     async def once(self, model: Owners, what: str, make: Callable[[], Awaitable[T]]) -> T:
         """For what depends on the model alone."""
         return await self.derived(model, what, None, make)
-
-    async def listed(self, model: int) -> tuple[list[str], list[Tensor]]:
-        """The model's tensors and their keys, by index."""
-
-        async def make() -> tuple[list[str], list[Tensor]]:
-            return list(self.model(model).tensors), list(self.model(model).tensors.values())
-
-        return await self.once(model, "listed", make)
 
     def close(self, model: int) -> None:
         self.listings.pop(model, None)

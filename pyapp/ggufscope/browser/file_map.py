@@ -1,4 +1,7 @@
-"""The file map: a model's files laid end to end and cut into segments."""
+"""The file map: a model's files laid end to end and cut into segments.
+
+The members of a packed matrix are segments of their own, in the matrix's colour.
+"""
 
 from array import array
 from collections import Counter, defaultdict
@@ -15,7 +18,7 @@ from ggufscope.arch.tensor_names import component_of, role_of, split_layer
 from ggufscope.browser import colours
 from ggufscope.browser.engine import Engine
 from ggufscope.browser.tensor_info import description
-from ggufscope.browser.tree import index_of
+from ggufscope.browser.tensor_list import tensor_list
 from ggufscope.model import Part, Tensor
 from ggufscope.text import printable, shorten
 
@@ -62,8 +65,9 @@ class Mapped:
     type: str
     colour: str
     description: str
-    offset: int | None
-    bytes: int
+    in_file: list[int]  # the stored tensors that hold it
+    hidden: bool  # its name alone stands for the matrix that it is a member of
+    owner: str | None  # that matrix
 
 
 def _segments(part: Part, placed: list[tuple[int, int, int]]) -> Iterator[tuple[int, int, str | None]]:
@@ -103,9 +107,9 @@ def _classifier(colouring: Colouring) -> Callable[[Tensor], tuple[str, str]]:
 
 
 async def file_map(engine: Engine, model: int, colouring: Colouring) -> FileMap:
-    opened, (_, tensors) = engine.model(model), await engine.listed(model)
-    placed = defaultdict(list)
-    for index, tensor in enumerate(tensors):
+    opened, listed = engine.model(model), await tensor_list(engine, model)
+    tensors, placed = listed.tensors, defaultdict(list)
+    for index, tensor in enumerate(opened.tensors.values()):
         if tensor.offset is not None and tensor.bytes:
             placed[tensor.file].append((tensor.offset, tensor.bytes, index))
     classify, largest = _classifier(colouring), max((part.source.size for part in opened.parts), default=2**30)
@@ -117,7 +121,8 @@ async def file_map(engine: Engine, model: int, colouring: Colouring) -> FileMap:
         files.append(MappedFile(printable(name), end, part is not None))
         for stop, index, what in _segments(part, placed.pop(name, [])) if part else [(largest, _NO_TENSOR, "missing")]:
             key = entries.setdefault(
-                (what, colours.STRUCTURE[what]) if what else classify(tensors[index]), len(entries)
+                (what, colours.STRUCTURE[what]) if what else classify(tensors[listed.owners.get(index, index)]),
+                len(entries),
             )
             sizes[key] += files[-1].start + stop - end
             end = files[-1].start + stop
@@ -125,17 +130,17 @@ async def file_map(engine: Engine, model: int, colouring: Colouring) -> FileMap:
             owners.append(index)
             keys.append(key)
             if len(keys) % _SEGMENTS_PER_YIELD == 0:
-                await jobs.progress("Mapping the file", max(index, 0), len(tensors))
+                await jobs.progress("Mapping the file", max(index, 0), len(opened.tensors))
     legend = [Key(label, colour, sizes[key], label == "missing") for (label, colour), key in entries.items()]
     return FileMap(np.array(edges), np.array(owners, np.int32), np.array(keys, np.int32), legend, files)
 
 
-async def mapped_tensors(engine: Engine, model: int, which: list[int | str]) -> list[Mapped]:
-    keys, tensors = await engine.listed(model)
-    found = []
+async def mapped_tensors(engine: Engine, model: int, which: list[int | str], stored: bool) -> list[Mapped]:
+    """Each is given by its index or, as in a link, by its name."""
+    listed, found = await tensor_list(engine, model), []
     for wanted in which:
-        index = await index_of(engine, model, wanted)
-        key, tensor = keys[index], tensors[index]
+        index = wanted if isinstance(wanted, int) else listed.index_of(wanted, stored=stored)
+        key, tensor = listed.keys[index], listed.tensors[index]
         layer, rest = split_layer(key)
         short = f"{layer.rpartition('.')[2]}.{rest}" if layer else rest
         found.append(
@@ -147,8 +152,9 @@ async def mapped_tensors(engine: Engine, model: int, which: list[int | str]) -> 
                 type=tensor.type,
                 colour=colours.of_type(tensor.type),
                 description=description(engine.model(model), tensor),
-                offset=tensor.offset,
-                bytes=tensor.bytes,
+                in_file=listed.in_file(index),
+                hidden=listed.is_hidden(index),
+                owner=listed.keys[listed.owners[index]] if index in listed.owners else None,
             )
         )
     return found

@@ -12,7 +12,7 @@ from ggufscope.graph.layer import layer_flow
 from ggufscope.graph.layer_groups import LayerGroup
 from ggufscope.graph.modules import Member
 from ggufscope.graph.network import Network, network_of
-from ggufscope.model import Model
+from ggufscope.model import Model, is_left_packed
 from ggufscope.text import plural, printable, shape_text, shorten, spans_text
 
 MOST_ROWS = 24  # of one node
@@ -98,6 +98,8 @@ async def _row(label: str, members: list[Member]) -> GraphRow:
             await jobs.progress("MatrixInfo the graph")
     first = members[0].slots[0]
     shape = shorten(shape_text(shapes.pop()), _NAME_WIDTH) if len(shapes) == 1 else "shapes differ"
+    if is_left_packed(first.tensors[0]):
+        shape = f"stored as {shape}"
     if len(members) == 1 and len(first.keys) > 1:
         shape = f"{len(first.keys):,} tensors, {shape}"
     shown = [GraphType(_name(name), colours.of_type(name)) for name, _ in types.most_common(_MOST_TYPES)]

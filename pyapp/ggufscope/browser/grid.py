@@ -12,6 +12,7 @@ from ggufscope.arch.layers import Slot, Stack
 from ggufscope.browser import colours
 from ggufscope.browser.engine import Engine
 from ggufscope.browser.overview import described, group_letter, layout
+from ggufscope.model import is_left_packed
 from ggufscope.overview import differences
 from ggufscope.text import printable, shorten, size_text
 
@@ -84,9 +85,8 @@ class _HeaderPainter:
 
     def look(self, role: str, slot: Slot) -> Look:
         types, size, dotted = sorted({t.type for t in slot.tensors}), _bytes(slot), slot.keys[0] in self._fell_back
-        text = (
-            f"{' and '.join(types)}{' (fell back)' * dotted} · {differences.form_text(slot.form)} · {size_text(size)}"
-        )
+        remark = " (not unpacked)" if any(map(is_left_packed, slot.tensors)) else " (fell back)" * dotted
+        text = f"{' and '.join(types)}{remark} · {differences.form_text(slot.form)} · {size_text(size)}"
         if self._colouring == "size":
             return Look(colours.between(colours.RISING, (log2(size or 1) - self._least) / (self._range or 1)), text)
         if self._colouring == "shape":

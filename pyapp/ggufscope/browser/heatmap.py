@@ -5,6 +5,7 @@ Rows count through all leading axes, and each span is [start, stop].
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Literal
 
 import numpy as np
 
@@ -12,11 +13,14 @@ from ggufscope import jobs
 from ggufscope.browser import colours
 from ggufscope.browser.engine import Engine
 from ggufscope.errors import Error
+from ggufscope.model import PackedTensor, Tensor
 from ggufscope.quants.block import Array
 from ggufscope.text import number_text, printable
 from ggufscope.weights import explain, pictures
 from ggufscope.weights.explain import Anatomy
-from ggufscope.weights.matrix import Matrix, Stored, Unreadable
+from ggufscope.weights.matrix import Matrix, Stored, Unreadable, UnreadableError
+from ggufscope.weights.packed import Packed
+from ggufscope.weights.packed_modes import group_of
 from ggufscope.weights.pictures import Picture
 from ggufscope.weights.region import extent
 from ggufscope.weights.views import Computed
@@ -58,6 +62,7 @@ class MatrixInfo:
     detail: str
     type: str
     colour: str
+    unit: Literal["weight", "stored number"]  # the members of a packed matrix do not hold its weights
     slices: int
     rows: int  # of one slice
     cols: int
@@ -65,6 +70,7 @@ class MatrixInfo:
     fits_float32: bool  # so that the cells of a picture are the values themselves
     block: int  # weights in a block
     sub_block: int  # weights that share every scale
+    block_rows: int  # that a block spans
     problem: str | None  # why it cannot be drawn
     gaps: Gaps | None
 
@@ -75,17 +81,46 @@ class MatrixValue:
     stored: Anatomy | None  # of the weight that it comes from
 
 
-def register(
-    engine: Engine, models: tuple[int, ...], what: object, matrix: Matrix, title: str, detail: str = "", type: str = ""
+async def _group(matrix: Matrix, tensor: Tensor | None) -> tuple[int, int]:
+    """The rows and columns that share the scales of a packed matrix, unless its layout has been changed."""
+    if isinstance(tensor, PackedTensor) and matrix.shape == tensor.shape and (origin := matrix.origin(0, 0)):
+        source, (row, col) = origin[0], (matrix.origin(0, matrix.cols - 1) or origin)[1:]
+        if isinstance(source, Packed) and (row, col) == (0, matrix.cols - 1):
+            return group_of(await source.recipe(), tensor.packing.group)
+    return 1, 1
+
+
+async def register(
+    engine: Engine,
+    models: tuple[int, ...],
+    what: object,
+    matrix: Matrix,
+    title: str,
+    detail: str = "",
+    tensor: Tensor | None = None,
 ) -> MatrixInfo:
-    """`what` tells it from every other matrix of these models."""
-    key = repr((models, what))
+    """`what` tells it from every other matrix of these models. `tensor` is the one that it shows, if any."""
+    try:
+        block_rows, group = await _group(matrix, tensor)
+    except UnreadableError as error:
+        matrix, block_rows, group = Unreadable(matrix.shape, str(error)), 1, 1
+
+    def is_member(each: Tensor) -> bool:
+        return any(
+            each is member
+            for model in models
+            if (owner := engine.model(model).owner(each))
+            for member in owner.members.values()
+        )
+
+    key, type, is_stored = repr((models, what)), tensor.type if tensor else "", bool(tensor and is_member(tensor))
     engine.matrices.pop(key, None)
     engine.matrices[key] = models, matrix
     for old in list(engine.matrices)[:-_KEPT]:
         del engine.matrices[old]
     kinds = [leaf.kind for leaf in matrix.leaves if leaf.tensor.shape[-1:] == matrix.shape[-1:]]
     blocked = max((kind for kind in kinds if not kind.float_layout), key=lambda kind: kind.weights, default=None)
+    unpacked = [leaf for leaf in matrix.leaves if is_stored or not is_member(leaf.stored)]  # the rest give float32
     return MatrixInfo(
         key=key,
         models=list(models),
@@ -93,13 +128,15 @@ def register(
         detail=printable(detail),
         type=printable(type),
         colour=colours.of_type(type),
+        unit="stored number" if is_stored else "weight",
         slices=matrix.rows // (matrix.slice_rows or 1),
         rows=matrix.slice_rows,
         cols=matrix.cols,
         local=matrix.local,
-        fits_float32=all(np.can_cast(leaf.kind.dtype, np.float32) for leaf in matrix.leaves),
-        block=blocked.weights if blocked else 1,
-        sub_block=blocked.sub_block if blocked else 1,
+        fits_float32=all(np.can_cast(leaf.kind.dtype, np.float32) for leaf in unpacked),
+        block=blocked.weights if blocked else group,
+        sub_block=blocked.sub_block if blocked else group,
+        block_rows=block_rows,
         problem=matrix.reason if isinstance(matrix, Unreadable) else None if matrix.size else "It is empty.",
         gaps=matrix.gaps if isinstance(matrix, WithGaps) else None,
     )
@@ -138,7 +175,7 @@ async def matrix_value(engine: Engine, key: str, row: int, col: int) -> MatrixVa
     if isinstance(matrix, WithGaps) and matrix.lacks(row, col):
         return MatrixValue(matrix.gaps.label, None)
     stored = await explain.explain(matrix, row, col) if matrix.origin(row, col) else None
-    if stored and isinstance(matrix, Stored):
+    if stored and isinstance(matrix, Stored | Packed):
         return MatrixValue(stored.text, stored)
     value = await matrix.values(range(row, row + 1), range(col, col + 1))
     return MatrixValue(number_text(value[0, 0]), stored)

@@ -50,12 +50,12 @@ async def importance_matrix(engine: Engine, model: int, name: str) -> MatrixInfo
     try:
         found = await importance.importance_of(engine.model(model), name)
     except UnreadableError as error:
-        return register(engine, (model,), name, Unreadable((), str(error)), name)
+        return await register(engine, (model,), name, Unreadable((), str(error)), name)
     if not found.reached.any():
-        return register(engine, (model,), name, Unreadable((), "Calibration never reached this tensor."), name)
+        return await register(engine, (model,), name, Unreadable((), "Calibration never reached this tensor."), name)
     rows, cols = (np.logical_not(found.reached.any(axis=axis)) for axis in (1, 0))
     matrix = WithGaps(InMemory(found.means), "no data", rows, cols)
-    return register(engine, (model,), name, matrix, name, "experts × columns" if matrix.rows > 1 else "by column")
+    return await register(engine, (model,), name, matrix, name, "experts × columns" if matrix.rows > 1 else "by column")
 
 
 async def column_importance(

@@ -42,7 +42,8 @@ class ModelInfo:
     bytes: int
     files: list[FileInfo]
     key_count: int
-    tensor_count: int
+    tensor_count: int  # a packed matrix counts as one
+    stored_count: int
     first_tensor: str | None
     findings: list[Finding]
     is_complete: bool  # no shard is missing, and none is cut off
@@ -109,8 +110,9 @@ async def _open(engine: Engine, key: int, location: Location, previous: int | No
         bytes=sum(source.size for source in model.sources),
         files=[FileInfo(name, part is not None) for name, part in model.files.items()],
         key_count=len(model.metadata),
-        tensor_count=len(model.tensors),
-        first_tensor=_first_matrix(model),
+        tensor_count=len(model.unpacked.tensors),
+        stored_count=len(model.tensors),
+        first_tensor=_first_matrix(model.unpacked),
         findings=model.findings,
         is_complete=is_complete(model),
         is_checkpoint=model.format == "safetensors",

@@ -17,6 +17,7 @@ from ggufscope.quants.block import Array
 from ggufscope.text import printable, suggestion
 from ggufscope.weights.histogram import Buckets, Histogram
 from ggufscope.weights.matrix import Matrix, Unreadable
+from ggufscope.weights.parameters import Parameter
 from ggufscope.weights.pictures import as_float32
 from ggufscope.weights.views import Computed
 
@@ -51,7 +52,11 @@ def _place(compared: Comparison, tensor: str | None) -> int:
         raise Error("No tensors of these two go together. They can be paired by hand.")
     if tensor is None:
         return next((at for at, p in enumerate(pairs) if len(p.own.matrix.shape) > 1 and ".0." in p.own.key), 0)
-    found = next((at for at, pair in enumerate(pairs) if tensor == pair.own.key or tensor in pair.other.keys), None)
+    # A member without a partner of its own stands for its packed matrix.
+    owners = (model.owner(model.tensors[tensor]) for model in (compared.a, compared.b) if tensor in model.tensors)
+    names = [tensor, *(owner.name for owner in owners if owner)]
+    places = (at for name in names for at, pair in enumerate(pairs) if name == pair.own.key or name in pair.other.keys)
+    found = next(places, None)
     if found is None:
         raise Error(f"{tensor} has no partner.{suggestion(tensor, (pair.own.key for pair in pairs))}")
     return found
@@ -64,18 +69,22 @@ def _aligned(pair: Pair) -> Aligned:
     return pair.aligned
 
 
+def _detail(param: Parameter) -> str:
+    return f"stored numbers of {param.tensor.name}" if param.problem else param.key
+
+
 async def _further(engine: Engine, own: int, model: int, pair: Pair, side: str) -> MatrixInfo:
     """A third or fourth model's tensor, in the layout of the pair."""
     compared, name = await comparison(engine, {"a": own, "b": model, "rules": []}), engine.model(model).name
     partners = (result.pair for result in compared.results if compared.sides(result.pair)[0].key == pair.own.key)
     matrix: Matrix = Unreadable(pair.own.matrix.shape, f"{name} has no tensor that can be laid out like this one.")
     if not (partner := next(partners, None)):
-        return register(engine, (own, model), pair.own.key, matrix, side)
+        return await register(engine, (own, model), pair.own.key, matrix, side)
     aligned, param = _aligned(partner), compared.sides(partner)[1]
     if aligned.own.shape == _aligned(pair).own.shape and not (compared.flipped and aligned.said):
         matrix = aligned.own if compared.flipped else aligned.other
-    return register(
-        engine, (own, model), (pair.own.key, param.key, aligned.said), matrix, side, param.key, param.tensor.type
+    return await register(
+        engine, (own, model), (pair.own.key, param.key, aligned.said), matrix, side, _detail(param), param.tensor
     )
 
 
@@ -88,7 +97,7 @@ async def side_by_side(engine: Engine, which: Which, tensor: str | None, further
     what = pair.own.key, pair.other.keys[0], len(pair.other.keys), aligned.said
     a, b = (aligned.other, aligned.own) if compared.flipped else (aligned.own, aligned.other)
     sides = [
-        register(engine, models, (side, what), matrix, side, param.key, param.tensor.type)
+        await register(engine, models, (side, what), matrix, side, _detail(param), param.tensor)
         for side, matrix, param in zip("AB", (a, b), compared.sides(pair), strict=True)
     ]
     for side, model in zip("CD", further, strict=False):
@@ -106,8 +115,10 @@ async def side_by_side(engine: Engine, which: Which, tensor: str | None, further
         previous=names[at - 1] if at else None,
         next=names[at + 1] if at + 1 < len(names) else None,
         sides=sides,
-        residual=register(engine, models, ("residual", what), residual, "Residual", "B − A"),
-        blocks=register(engine, models, ("blocks", what), blocks, "Blocks whose bytes differ") if blocks else None,
+        residual=await register(engine, models, ("residual", what), residual, "Residual", "B − A"),
+        blocks=await register(engine, models, ("blocks", what), blocks, "Blocks whose bytes differ")
+        if blocks
+        else None,
         transform=verdict.transform_of(result),
         cost=residual.cost(range(residual.rows), range(residual.cols)) if residual.size else 0,
     )

@@ -9,21 +9,22 @@ from itertools import islice
 
 import numpy as np
 
+from ggufscope.api.values import numbers_of
 from ggufscope.arch.heads import Heads, heads_of
 from ggufscope.arch.tensor_names import in_other_layers, is_output, is_token_embedding
 from ggufscope.browser.engine import Engine
 from ggufscope.browser.heatmap import MatrixInfo, register
+from ggufscope.browser.subject import PackedInfo, Subject, modes_for, packed_info, tensor_of
 from ggufscope.browser.tokens import tokenizer
 from ggufscope.browser.tree import reading_order
 from ggufscope.browser.vocabulary import token_index
 from ggufscope.errors import Error
-from ggufscope.model import Model, Tensor
+from ggufscope.model import Model, PackedTensor, Tensor
 from ggufscope.text import from_utf8, plural, printable, quoted, shape_text, shorten
 from ggufscope.tokenizer import loading
 from ggufscope.tokenizer.spelling import to_bytes
 from ggufscope.tokenizer.vocabulary import Vocabulary
-from ggufscope.weights.matrix import Matrix, Stored, Unreadable
-from ggufscope.weights.modes import modes_of
+from ggufscope.weights.matrix import Matrix, Unreadable
 from ggufscope.weights.region import Weights
 
 _MOST_MATCHES = 12
@@ -46,6 +47,7 @@ class Neighbours:
 class TensorInfo:
     name: str
     matrix: MatrixInfo  # what is drawn
+    packed: PackedInfo | None  # the matrix that it is, or is a member of
     description: str
     leading: list[int]  # the axes before the last two; each index into them is a slice
     rows: int  # of one slice
@@ -80,17 +82,22 @@ def description(model: Model, tensor: Tensor) -> str:
         shape = f"{plural(tensor.rows, 'row')} × {plural(tensor.cols, 'column')}".replace(",", "")
     elif len(tensor.shape) == 1:
         shape = plural(tensor.cols, "value")
+    if isinstance(tensor, PackedTensor) and model.format != "gguf" and tensor.packing.group is not None:
+        return f"{shape} · {tensor.packing}"
     return f"{shape} · ne = {list(tensor.shape[::-1])}" if model.format == "gguf" else shape
 
 
-def _weights(model: Model, tensor: Tensor) -> Weights | str:
-    """Or why it cannot be drawn."""
+def _rows_present(model: Model, tensor: Tensor) -> int:
+    """A packed matrix is shown only when it is whole."""
+    return tensor.rows if isinstance(tensor, PackedTensor) else Weights(model, tensor).rows_present
+
+
+def _why_not_drawn(model: Model, tensor: Tensor) -> str | None:
     try:
-        weights = Weights(model, tensor)
-        weights.require(range(min(tensor.rows, 1)), range(tensor.cols))
+        numbers_of(model, tensor).require(range(min(tensor.rows, 1)), range(tensor.cols))
     except Error as error:
         return str(error)
-    return weights if tensor.size else f"{tensor.name} is empty: its shape is {shape_text(tensor.shape)}."
+    return None if tensor.size else f"{tensor.name} is empty: its shape is {shape_text(tensor.shape)}."
 
 
 def _neighbours(names: list[str], name: str) -> Neighbours:
@@ -110,29 +117,35 @@ def near_names(wanted: str, names: Iterable[str]) -> list[str]:
     return [by_folded[name] for name in holding or difflib.get_close_matches(wanted, compared, _MOST_NEAR_NAMES, 0.4)]
 
 
-async def tensor_info(engine: Engine, model: int, tensor: str, mode: str) -> TensorInfo | NoSuchTensor:
-    """A mode that its type lacks falls back to the value."""
+async def tensor_info(engine: Engine, subject: Subject, mode: str) -> TensorInfo | NoSuchTensor:
+    """A mode that its type lacks falls back to the value, and a matrix that cannot be unpacked to its codes."""
+    model, tensor = subject["model"], subject["tensor"]
     opened = engine.model(model)
-    if tensor not in opened.tensors:
+    if tensor not in opened.tensors and tensor not in opened.packed:
         elsewhere = " It may be in a missing shard." if None in opened.files.values() else ""
         message = printable(f"{opened.name} has no tensor {shorten(tensor, 200)}.{elsewhere}")
-        return NoSuchTensor(
-            tensor, message, [Labelled(name, printable(name)) for name in near_names(tensor, opened.tensors)]
-        )
-    found = opened.tensor(tensor)
-    weights = _weights(opened, found)
-    if isinstance(weights, str):
-        matrix: Matrix = Unreadable(found.shape, weights)
+        near = near_names(tensor, opened.packed | opened.tensors)
+        return NoSuchTensor(tensor, message, [Labelled(name, printable(name)) for name in near])
+    found = tensor_of(engine, subject)[1]
+    packed = await packed_info(opened, found)
+    found, title = (opened.tensor(packed.shown), packed.shown) if packed and packed.shown else (found, tensor)
+    if reason := _why_not_drawn(opened, found):
+        matrix: Matrix = Unreadable(found.shape, reason)
         modes, present, dtype = {}, found.rows, np.dtype(np.float32)
     else:
-        modes, present, dtype = modes_of(weights.kind), weights.rows_present, weights.kind.dtype
+        modes, present = await modes_for(opened, found), _rows_present(opened, found)
         mode = mode if mode in modes else "value"
-        matrix = Stored(weights, modes[mode].show)
-    whole = present == found.rows
-    by_token = is_token_embedding(found.name) or is_output(found.name)
+        matrix, dtype = modes[mode].matrix, modes["value"].matrix.dtype
+    whole, owner = present == found.rows, opened.owner(found)
+    has_rows = not owner or (found.rows == owner.rows and found.cols > 1)  # a member may be laid out in any way
+    has_cols = not owner or (found.shape == owner.shape and not owner.problem)
+    by_token = has_rows and (is_token_embedding(found.name) or is_output(found.name))
+    alike = opened.tensors if tensor not in opened.unpacked.tensors else opened.unpacked.tensors
+    what = "tensor", title, bool(owner), mode
     return TensorInfo(
         name=tensor,
-        matrix=register(engine, (model,), ("tensor", tensor, mode), matrix, tensor, type=found.type),
+        matrix=await register(engine, (model,), what, matrix, title, tensor=found),
+        packed=packed,
         description=description(opened, found),
         leading=list(found.shape[:-2]) if whole else [],
         rows=found.shape[-2] if whole and len(found.shape) > 1 else present,
@@ -142,10 +155,10 @@ async def tensor_info(engine: Engine, model: int, tensor: str, mode: str) -> Ten
         mode=mode,
         modes=[Labelled(name, each.label) for name, each in modes.items()],
         number_width=14 if dtype.itemsize <= 4 else 32 if dtype.kind == "c" else 24,
-        heads=heads_of(opened, found),
+        heads=heads_of(opened, found) if has_cols else [],
         has_tokens=by_token and len(found.shape) == 2 and await loading.is_at_hand(opened),
-        in_order=_neighbours(await reading_order(engine, model), tensor),
-        in_layers=_neighbours(in_other_layers(tensor, opened.tensors), tensor),
+        in_order=_neighbours(await reading_order(engine, model), packed.name if packed else tensor),
+        in_layers=_neighbours(in_other_layers(tensor, alike), tensor),
     )
 
 
@@ -160,10 +173,11 @@ async def token_labels(engine: Engine, model: int, rows: list[int]) -> list[Toke
     return [_token(vocabulary, row) for row in rows if row < len(vocabulary)]
 
 
-async def find_tokens(engine: Engine, model: int, tensor: str, query: str) -> list[Token]:
+async def find_tokens(engine: Engine, subject: Subject, query: str) -> list[Token]:
     """By text. A number is also an id, which comes first unless it has spaces around it, as a token's text may."""
+    model = subject["model"]
     vocabulary, found = (await tokenizer(engine, model)).vocabulary, (await token_index(engine, model)).by_text(query)
-    count = engine.weights(model, tensor).rows_present
+    count = _rows_present(*tensor_of(engine, subject))
     rows = found[found < min(count, len(vocabulary))][:_MOST_MATCHES].tolist()
     if re.fullmatch(r"\s*[0-9]{1,12}\s*", query) and int(query) < count:
         rows = [int(query), *rows] if query.isdigit() else [*rows, int(query)]

@@ -1,9 +1,9 @@
-"""The tensor tree. A tensor is known here and in the file map by its index in the model."""
+"""The tensor tree. A tensor is known by its index in the model's `TensorList`."""
 
 import fnmatch
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, TypedDict
 
@@ -15,8 +15,9 @@ from ggufscope.arch.tensor_names import role_of, split_layer
 from ggufscope.browser import colours
 from ggufscope.browser.engine import Engine
 from ggufscope.browser.outline import Group, Outline, RowPlace
+from ggufscope.browser.tensor_list import TensorList, tensor_list
 from ggufscope.errors import Error
-from ggufscope.model import Model, Tensor
+from ggufscope.model import Tensor, is_left_packed
 from ggufscope.text import plural, printable, shape_text, shorten
 
 _OPEN_UP_TO = 24  # tensors; more, and the groups start closed
@@ -58,6 +59,10 @@ class TreeRow:
     ne: str
     bytes: int
     types: list[Share]
+    in_file: list[int]  # the stored tensors that hold a tensor
+    level: int = 1
+    is_member: bool = False
+    hidden: bool = False  # its name alone stands for the matrix that it is a member of
     open: bool = False
     lack: Literal["missing", "partial"] | None = None  # if the file ends before the tensor does
 
@@ -88,28 +93,40 @@ def _matcher(query: str, names: list[str]) -> Callable[[str], object]:
 
 
 async def _groups(engine: Engine, model: int, group: str, sort: str, query: str) -> list[Group[int]]:
-    keys, tensors = await engine.listed(model)
+    """Each packed matrix is followed by its members: all if it matches itself, and otherwise those that do."""
+    listed = await tensor_list(engine, model)
+    keys, tensors = listed.keys, listed.tensors
     words, group_of = [_matcher(word, keys) for word in query.split()], _GROUP_OF[group]
     members = defaultdict(list)
+    beneath: dict[int, list[int]] = {}
     sort_keys: dict[int, str | int] = {}
-    for start in range(0, len(tensors), _TENSORS_PER_YIELD):
-        found: Sequence[int] = range(start, min(start + _TENSORS_PER_YIELD, len(tensors)))
+    for start in range(0, len(listed.unpacked), _TENSORS_PER_YIELD):
+        batch = listed.unpacked[start : start + _TENSORS_PER_YIELD]
+        found = [*batch, *(member for i in batch for member in listed.members.get(i, ()))]
         for matches in words:
             with deadline.for_typed_pattern():
                 found = [i for i in found if matches(keys[i]) or matches(tensors[i].type)]
-        for i in found:
+        matching = set(found)
+        for i in batch:
+            if i in listed.members and (own := [m for m in listed.members[i] if i in matching or m in matching]):
+                beneath[i] = own
+            elif i not in matching:
+                continue
             members[group_of(tensors[i])].append(i)
             if sort != "file":
                 sort_keys[i] = _natural(keys[i]) if sort == "name" else -tensors[i].bytes
-        await jobs.progress("Arranging tensors", start, len(tensors))
+        await jobs.progress("Arranging tensors", start, len(listed.unpacked))
     labels = sorted(members, key=_natural) if sort == "name" or group == "layer" else list(members)
     if sort == "size":
         labels.sort(key=lambda label: -sum(tensors[i].bytes for i in members[label]))
     labels.sort(key=bool)  # tensors outside any group come first
-    return [
-        Group(label, sorted(members[label], key=sort_keys.__getitem__) if sort_keys else members[label])
-        for label in labels
-    ]
+    groups = []
+    for label in labels:
+        ordered = sorted(members[label], key=sort_keys.__getitem__) if sort_keys else members[label]
+        groups.append(
+            Group(label, [each for i in ordered for each in (i, *beneath.get(i, ()))] if beneath else ordered)
+        )
+    return groups
 
 
 async def _outline(engine: Engine, model: int, how: Arrangement) -> Outline[int]:
@@ -120,36 +137,30 @@ async def _outline(engine: Engine, model: int, how: Arrangement) -> Outline[int]
 
 
 async def reading_order(engine: Engine, model: int) -> list[str]:
-    """Every tensor, layer by layer."""
+    """Every tensor that is no member of another, layer by layer."""
 
     async def order() -> list[str]:
-        keys, _ = await engine.listed(model)
-        return [keys[i] for group in await _groups(engine, model, "layer", "file", "") for i in group.members]
+        listed, groups = await tensor_list(engine, model), await _groups(engine, model, "layer", "file", "")
+        return [listed.keys[i] for group in groups for i in group.members if i not in listed.owners]
 
     return await engine.derived(model, "order", None, order)
 
 
 async def tree_rows(engine: Engine, model: int, how: Arrangement, start: int, stop: int) -> TreeRows:
-    outline, (keys, tensors) = await _outline(engine, model, how), await engine.listed(model)
+    outline, listed = await _outline(engine, model, how), await tensor_list(engine, model)
     rows = []
     for group, index in outline.window(start, stop):
         if index is None:
-            rows.append(_group_row(group, tensors, is_open=outline.is_open(group)))
+            rows.append(_group_row(group, listed, is_open=outline.is_open(group)))
         else:
-            rows.append(_tensor_row(engine.model(model), group.label, keys[index], index))
+            rows.append(_tensor_row(listed, group.label, index))
     return TreeRows(outline.total(), rows)
 
 
-async def index_of(engine: Engine, model: int, tensor: int | str) -> int:
+async def tree_place(engine: Engine, model: int, how: Arrangement, tensor: int | str, stored: bool) -> RowPlace | None:
     """Of a tensor that is given by its index or, as in a link, by its name."""
-    if isinstance(tensor, int):
-        return tensor
-    engine.model(model).tensor(tensor)  # its error suggests other names
-    return (await engine.listed(model))[0].index(tensor)
-
-
-async def tree_place(engine: Engine, model: int, how: Arrangement, tensor: int | str) -> RowPlace | None:
-    return (await _outline(engine, model, how)).find(await index_of(engine, model, tensor))
+    index = tensor if isinstance(tensor, int) else (await tensor_list(engine, model)).index_of(tensor, stored=stored)
+    return (await _outline(engine, model, how)).find(index)
 
 
 async def tree_members(engine: Engine, model: int, how: Arrangement, group: str) -> NDArray[np.int32]:
@@ -161,26 +172,34 @@ def _label(text: str) -> str:
     return printable(shorten(text, 300))
 
 
-def _group_row(group: Group[int], tensors: list[Tensor], *, is_open: bool) -> TreeRow:
+def _group_row(group: Group[int], listed: TensorList, *, is_open: bool) -> TreeRow:
+    tensors = [listed.tensors[i] for i in group.members if i not in listed.owners]
     sizes: Counter[str] = Counter()
-    for i in group.members:
-        sizes[tensors[i].type] += tensors[i].bytes
+    for tensor in tensors:
+        sizes[tensor.type] += tensor.bytes
     shares = [Share(name, colours.of_type(name), size) for name, size in sizes.most_common()]
-    count = plural(len(group.members), "tensor")
-    return TreeRow(group.label, None, None, _label(group.label), count, count, sizes.total(), shares, is_open)
+    count = plural(len(tensors), "tensor")
+    return TreeRow(group.label, None, None, _label(group.label), count, count, sizes.total(), shares, [], open=is_open)
 
 
-def _tensor_row(model: Model, group: str, key: str, index: int) -> TreeRow:
-    tensor = model.tensors[key]
-    present = model.bytes_present(tensor)
+def _tensor_row(listed: TensorList, group: str, index: int) -> TreeRow:
+    key, tensor = listed.keys[index], listed.tensors[index]
+    present, label = listed.model.bytes_present(tensor), key.removeprefix(f"{group}.") if group else key
+    if index in listed.owners and (owner := listed.model.owner(tensor)):
+        label = next(name for name, member in owner.members.items() if member is tensor)
+    unknown = "not unpacked" if is_left_packed(tensor) else None
     return TreeRow(
         group=group,
         tensor=key,
         index=index,
-        label=_label(key.removeprefix(f"{group}.") if group else key),
-        shape=shape_text(tensor.shape),
-        ne=str(list(tensor.shape[::-1])),
+        label=_label(label),
+        shape=unknown or shape_text(tensor.shape),
+        ne=unknown or str(list(tensor.shape[::-1])),
         bytes=tensor.bytes,
         types=[Share(tensor.type, colours.of_type(tensor.type), tensor.bytes)],
+        in_file=listed.in_file(index),
+        level=1 + bool(group) + (index in listed.owners),
+        is_member=index in listed.owners,
+        hidden=listed.is_hidden(index),
         lack=None if tensor.offset is not None and present == tensor.bytes else "partial" if present else "missing",
     )

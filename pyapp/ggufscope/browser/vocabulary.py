@@ -10,6 +10,7 @@ import numpy as np
 from ggufscope.arch.tensor_names import is_output, is_token_embedding
 from ggufscope.browser.engine import Engine
 from ggufscope.browser.tokens import tokenizer
+from ggufscope.model import is_left_packed
 from ggufscope.text import from_utf8, number_text, printable, shorten
 from ggufscope.tokenizer import search
 from ggufscope.tokenizer.spelling import SPACE_MARK, readings, to_byte_level, to_bytes, to_text, visible
@@ -204,11 +205,12 @@ async def token_detail(engine: Engine, model: int, token: int) -> TokenDetail:
     vocabulary = (await tokenizer(engine, model)).vocabulary
     vocabulary.require([token])
     found = await engine.once(model, "token matrices", lambda: _matrices(engine, model))
-    rows = engine.model(model).tensors
+    rows = engine.model(model).unpacked.tensors
     return TokenDetail(_row(vocabulary, token), [matrix for matrix in found if token < rows[matrix.tensor].rows])
 
 
 async def _matrices(engine: Engine, model: int) -> list[TokenMatrix]:
-    names = [name for name, tensor in engine.model(model).tensors.items() if len(tensor.shape) == 2]
+    tensors = engine.model(model).unpacked.tensors.items()
+    names = [name for name, tensor in tensors if len(tensor.shape) == 2 and not is_left_packed(tensor)]
     kinds = {"Embedding row": is_token_embedding, "Output row": is_output}
     return [TokenMatrix(label, name) for label, fits in kinds.items() if (name := next(filter(fits, names), None))]

@@ -21,15 +21,33 @@ class Mode:
     show: Show
 
 
-def entropy(kind: BlockType, terms: Terms) -> Array:
-    """Bits of information in one code, going by how often its block uses each."""
-    low, high = probe(kind).spans["q"]
-    codes = terms["q"].reshape(len(terms["q"]), -1).astype(np.int32) - low
-    slots = codes + np.arange(len(codes), dtype=np.int32)[:, None] * (high - low + 1)
+def code_span(kind: BlockType) -> range | None:
+    """The codes that there are. A float of up to 8 bits is its own code."""
+    if span := probe(kind).spans.get("q"):
+        return range(span[0], span[1] + 1)
+    layout = kind.float_layout
+    width = layout.sign + layout.exponent + layout.mantissa if layout else 64
+    return range(2**width) if width <= 8 else None
+
+
+def stored_codes(kind: BlockType, raw: Array) -> Array:
+    blocks = kind.blocks(raw)
+    return (kind.float_layout.codes(blocks) if kind.float_layout else per_weight(kind.terms(blocks), "q")).reshape(-1)
+
+
+def entropy_of(span: range, codes: Array) -> Array:
+    """Bits of information in one code, going by how often its row of `codes` uses each."""
+    codes = codes.astype(np.int32) - span.start
+    slots = codes + np.arange(len(codes), dtype=np.int32)[:, None] * len(span)
     uses = np.bincount(slots.reshape(-1)).take(slots)
     surprise = np.log2(codes.shape[1] / np.arange(1, codes.shape[1] + 1))
     bits: Array = surprise.take(uses - 1).mean(axis=1, keepdims=True)
     return bits
+
+
+def entropy(kind: BlockType, terms: Terms) -> Array:
+    low, high = probe(kind).spans["q"]
+    return entropy_of(range(low, high + 1), terms["q"].reshape(len(terms["q"]), -1))
 
 
 def extremes(kind: BlockType, terms: Terms) -> Array:

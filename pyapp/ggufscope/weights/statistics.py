@@ -1,20 +1,24 @@
 """Exact statistics of a matrix's rows, streamed in bounded memory. A complex weight counts by its magnitude."""
 
 import math
+from collections.abc import AsyncGenerator
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ggufscope.quants.block import Array, BlockType, per_weight
-from ggufscope.quants.probe import probe
+from ggufscope.quants.block import Array
 from ggufscope.sources.cache import CAPACITY
 from ggufscope.text import number_text
 from ggufscope.weights.histogram import Buckets, Histogram
-from ggufscope.weights.matrix import Matrix, Piece, Stored
+from ggufscope.weights.matrix import Matrix, Piece, Stored, together
+from ggufscope.weights.modes import code_span, stored_codes
+from ggufscope.weights.packed import Packed
+from ggufscope.weights.packed_modes import codes_of
 from ggufscope.weights.pictures import as_float32
-from ggufscope.weights.region import Chunk, Weights, extent
+from ggufscope.weights.region import extent
 
+_MEASURING = "Measuring every weight"
 _MOST_MAGNITUDES = 2**18  # along one axis; past that, neighbours share an entry
 
 
@@ -88,24 +92,27 @@ class _Axis:
 
 
 class _Codes:
-    def __init__(self, kind: BlockType) -> None:
-        self._kind = kind
-        layout = kind.float_layout
-        width = layout.sign + layout.exponent + layout.mantissa if layout else 64
-        self._span = probe(kind).spans.get("q") or ((0, 2**width - 1) if width <= 8 else None)
-        self._counts = np.zeros(self._span[1] + 1 - self._span[0] if self._span else 0)
+    def __init__(self) -> None:
+        self.use: CodeUse | None = None
 
-    def add(self, chunk: Chunk, weights: Weights) -> Piece:
-        """Counts its codes, and decodes it."""
-        if self._span:
-            kind, blocks = self._kind, self._kind.blocks(chunk.raw)
-            codes = kind.float_layout.codes(blocks) if kind.float_layout else per_weight(kind.terms(blocks), "q")
-            slots = np.subtract(chunk.crop(codes.reshape(-1)), self._span[0], dtype=np.intp)
-            self._counts += np.bincount(slots.reshape(-1), minlength=len(self._counts))
-        return chunk.rows, chunk.cols, weights.decode(chunk)
+    def _add(self, codes: Array, span: range) -> None:
+        self.use = self.use or CodeUse(span.start, np.zeros(len(span)))
+        slots = np.subtract(codes, span.start, dtype=np.intp, casting="unsafe")
+        self.use.counts[:] += np.bincount(slots.reshape(-1), minlength=len(span))
 
-    def use(self) -> CodeUse | None:
-        return CodeUse(self._span[0], self._counts) if self._span else None
+    async def counted(self, matrix: Matrix, rows: range, cols: range) -> AsyncGenerator[Piece, None]:
+        """The matrix's pieces. Its codes, if it has any, are counted on the way."""
+        if isinstance(matrix, Stored) and (span := code_span(matrix.weights.kind)):
+            async for chunk in matrix.weights.chunks([rows], cols, _MEASURING):
+                self._add(chunk.crop(stored_codes(matrix.weights.kind, chunk.raw)), span)
+                yield chunk.rows, chunk.cols, matrix.weights.decode(chunk)
+        elif isinstance(matrix, Packed) and (found := await codes_of(matrix)):
+            async for down, across, (values, codes) in together([matrix, found[0]], [rows], cols, _MEASURING):
+                self._add(codes, found[1])
+                yield down, across, values
+        else:
+            async for piece in matrix.pieces([rows], cols, _MEASURING):
+                yield piece
 
 
 def _real(values: Array) -> Array:
@@ -166,15 +173,10 @@ class _Totals:
         self.finite = total
 
 
-async def statistics(matrix: Matrix, rows: range) -> Statistics:
-    """Only a stored matrix has codes."""
-    cols, doing, codes = range(matrix.cols), "Measuring every weight", None
+async def statistics(matrix: Matrix, rows: range, *, with_codes: bool = False) -> Statistics:
+    cols, codes = range(matrix.cols), _Codes()
     totals = _Totals(rows, cols)
-    if isinstance(matrix, Stored):
-        codes = _Codes(matrix.weights.kind)
-        pieces = (codes.add(chunk, matrix.weights) async for chunk in matrix.weights.chunks([rows], cols, doing))
-    else:
-        pieces = matrix.pieces([rows], cols, doing)
+    pieces = codes.counted(matrix, rows, cols) if with_codes else matrix.pieces([rows], cols, _MEASURING)
     async for down, across, values in pieces:
         with np.errstate(all="ignore"):
             totals.add((down, across, _real(values)))
@@ -191,7 +193,7 @@ async def statistics(matrix: Matrix, rows: range) -> Statistics:
         infinite=totals.infinite,
         first_non_finite=totals.first_non_finite,
         finite=finite,
-        codes=codes.use() if codes else None,
+        codes=codes.use,
         rows=totals.rows.magnitudes(matrix.cols),
         cols=totals.cols.magnitudes(extent(rows)),
     )

@@ -4,13 +4,14 @@ import type { Anatomy } from "../engine/calls.gen";
 
 const SIGNS: Record<string, string> = { " ** ": "^", " * ": " × ", " - ": " − " };
 
-// Terms that share a colour never occur in one type.
+// Terms that share a colour never occur in one type, unless one is looked up by the other.
 const TONES = [
   ["d"],
   ["sc", "e", "exponent"],
   ["q", "mantissa", "x"],
-  ["dmin", "v", "byte"],
-  ["m", "s", "delta", "sign"],
+  ["dmin", "v", "byte", "g"],
+  ["m", "s", "delta", "sign", "z"],
+  ["scale"],
 ];
 
 export const termClass = (name: string) =>

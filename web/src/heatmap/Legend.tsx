@@ -52,9 +52,10 @@ export function exactness({ camera: { value: camera }, readable, line }: Heatmap
   if (readable.some(({ scale }) => Math.max(-scale.value.low, scale.value.high) > FLOAT32_LIMIT))
     return "Values beyond float32 are drawn at its limit";
   const { row, col } = camera.steps;
-  if (line && col > 1) return `Exact: the least and greatest of each ${col} weights`;
-  if (row * col > 1) return `Exact: largest of each ${row} × ${col} weights`;
-  return `Every weight shown · ${roundedText(Math.min(camera.rowScale, camera.colScale), 2)} px per weight`;
+  const unit = readable[0]?.matrix.unit;
+  if (line && col > 1) return `Exact: the least and greatest of each ${col} ${unit}s`;
+  if (row * col > 1) return `Exact: largest of each ${row} × ${col} ${unit}s`;
+  return `Every ${unit} shown · ${roundedText(Math.min(camera.rowScale, camera.colScale), 2)} px per ${unit === "weight" ? unit : "number"}`;
 }
 
 function Exactness({ heatmap }: { heatmap: HeatmapState }) {

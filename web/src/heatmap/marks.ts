@@ -13,6 +13,8 @@ const RINGS_BELOW = 8; // pixels per weight
 const NUMBERS_FROM = 56;
 const RINGS_IN_A_TILE = 16; // for each of outliers and non-finite values; more would hide the picture
 
+export const hasBlocks = (info: MatrixInfo) => info.block * info.block_rows > 1;
+
 export function drawOutlines(context: CanvasRenderingContext2D, { camera, theme }: Scene, info: MatrixInfo): void {
   const kinds = [
     { weights: info.sub_block, alpha: 0.3, width: 1, from: 2 * OUTLINE_FROM },
@@ -23,9 +25,17 @@ export function drawOutlines(context: CanvasRenderingContext2D, { camera, theme 
       from: OUTLINE_FROM,
     },
   ];
-  if (camera.colScale < 2) return; // lines would hide whole columns
   context.fillStyle = theme.text;
-  for (const { weights, alpha, width } of kinds.filter((kind) => kind.weights * camera.colScale >= kind.from)) {
+  if (info.block_rows > 1 && camera.rowScale >= 2 && info.block_rows * camera.rowScale >= OUTLINE_FROM) {
+    context.globalAlpha = 0.8;
+    for (let row = Math.max(camera.rows[0], 1); row < camera.rows[1]; row++) {
+      if ((row % info.rows) % info.block_rows === 0)
+        context.fillRect(0, Math.round(camera.y(row) - 0.5), camera.frame.width, 1);
+    }
+  }
+  // Where a weight is under two pixels wide, lines would hide whole columns.
+  const drawn = info.block > 1 && camera.colScale >= 2 ? kinds : [];
+  for (const { weights, alpha, width } of drawn.filter((kind) => kind.weights * camera.colScale >= kind.from)) {
     context.globalAlpha = alpha;
     for (const col of multiples([Math.max(camera.cols[0], 1), camera.cols[1] - 1], weights)) {
       context.fillRect(Math.round(camera.x(col) - width / 2), 0, width, camera.frame.height);
@@ -38,22 +48,24 @@ export function drawCursor(
   context: CanvasRenderingContext2D,
   { camera, theme }: Scene,
   cell: Cell,
-  subBlock: number,
+  outlined: MatrixInfo | null,
   pinned: boolean,
 ): void {
-  const box = (col: number, cols: number, least: number): [number, number, number, number] => {
-    const [width, height] = [Math.max(cols * camera.colScale, least), Math.max(camera.rowScale, least)];
-    return [camera.x(col + cols / 2) - width / 2, camera.y(cell.row + 0.5) - height / 2, width, height];
+  const box = ({ row, col }: Cell, rows: number, cols: number, least: number): [number, number, number, number] => {
+    const [width, height] = [Math.max(cols * camera.colScale, least), Math.max(rows * camera.rowScale, least)];
+    return [camera.x(col + cols / 2) - width / 2, camera.y(row + rows / 2) - height / 2, width, height];
   };
   if (camera.frame.rows === 1) {
     context.fillStyle = pinned ? theme.text : theme.muted;
     context.fillRect(Math.floor(camera.x(cell.col + 0.5)), 0, 1, camera.frame.height);
     return;
   }
-  if (subBlock > 1 && Math.min(camera.rowScale, camera.colScale) >= 3) {
+  if (outlined && outlined.sub_block * outlined.block_rows > 1 && Math.min(camera.rowScale, camera.colScale) >= 3) {
     context.strokeStyle = theme.dark ? "#ffd43b" : "#946200";
     context.lineWidth = 1;
-    context.strokeRect(...box(cell.col - (cell.col % subBlock), subBlock, 0));
+    const { rows, block_rows, sub_block } = outlined;
+    const corner = { row: cell.row - ((cell.row % rows) % block_rows), col: cell.col - (cell.col % sub_block) };
+    context.strokeRect(...box(corner, block_rows, sub_block, 0));
   }
   for (const [colour, width] of [
     [theme.page, 4],
@@ -61,7 +73,7 @@ export function drawCursor(
   ] as const) {
     context.strokeStyle = colour;
     context.lineWidth = width;
-    context.strokeRect(...box(cell.col, 1, 7));
+    context.strokeRect(...box(cell, 1, 1, 7));
   }
 }
 

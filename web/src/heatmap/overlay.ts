@@ -36,11 +36,11 @@ export function drawOverlay(
   context.beginPath();
   context.rect(0, 0, Math.min(camera.x(cols), width), Math.min(camera.y(rows), height));
   context.clip();
-  if (!hideBlocks && matrix.block > 1) drawOutlines(context, scene, matrix);
+  if (!hideBlocks) drawOutlines(context, scene, matrix);
   if (rows > 1) drawRings(context, scene);
   if (!line && matrix.fits_float32) drawNumbers(context, scene);
   if (matrix.gaps) drawGaps(context, scene, matrix.gaps); // over the zeros that stand in for them
   for (const cell of [scene.pin, scene.hovered]) {
-    if (cell) drawCursor(context, scene, cell, hideBlocks ? 1 : matrix.sub_block, cell === scene.pin);
+    if (cell) drawCursor(context, scene, cell, hideBlocks ? null : matrix, cell === scene.pin);
   }
 }

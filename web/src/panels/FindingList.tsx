@@ -17,7 +17,10 @@ function linksOf(tab: Tab, model: ModelInfo, { code, tensor, key, token, at }: F
   };
   const showWeight = async () => {
     const [row = 0, col = 0] = at ?? [];
-    const info = await call("tensor_info", { model: model.id, tensor: tensor ?? "", mode: "value" });
+    const info = await call("tensor_info", {
+      subject: { model: model.id, tensor: tensor ?? "", stored: false },
+      mode: "value",
+    });
     go(tab, { view: "tensor", tensor: info.name, ...("near" in info ? {} : closeUp({ row, col }, info)) });
   };
   const links = [

@@ -1,7 +1,7 @@
 /** Where in a model the user is, and its form in the URL hash. */
 
 /** These say how one tensor is shown, and mean nothing for another. */
-const WITHIN_TENSOR = ["slice", "rows", "cols", "at", "mode", "scale", "range", "as"] as const;
+const WITHIN_TENSOR = ["stored", "slice", "rows", "cols", "at", "mode", "scale", "range", "as"] as const;
 const KEYS = [
   "view",
   "with",
@@ -19,11 +19,16 @@ const KEYS = [
 
 export type Place = Partial<Record<(typeof KEYS)[number], string>>;
 
+/** A tensor that shares its name with the packed matrix that it is a member of is hidden by it. */
+export const naming = (tensor: string, hidden = false): Place => ({ tensor, stored: hidden ? "1" : undefined });
+
+export const asksStored = (place: Place) => place.stored === "1";
+
 /** At the whole of a tensor, with what other views keep in the place left as it is. */
-export function atTensor(place: Place, tensor: string): Place {
-  const moved = { ...place, tensor };
+export function atTensor(place: Place, tensor: string, hidden = false): Place {
+  const moved = { ...place };
   for (const key of WITHIN_TENSOR) delete moved[key];
-  return moved;
+  return { ...moved, ...naming(tensor, hidden) };
 }
 
 export function parseHash(hash: string): { links: string[]; place: Place } {

@@ -106,7 +106,7 @@ function Drawing({ linked, map, view, zoom }: DrawingProps) {
   }, [pointed]);
 
   const describe = (indices: number[], options = {}) =>
-    call("mapped_tensors", { model: linked.model.id, which: indices }, options);
+    call("mapped_tensors", { model: linked.model.id, which: indices, stored: false }, options);
   const wanted = [...new Set([...labelled(pieces).map((piece) => tensorOf(piece.segment)), pointed])].filter(
     (i) => i !== null,
   );
@@ -117,14 +117,15 @@ function Drawing({ linked, map, view, zoom }: DrawingProps) {
   const bright = useComputed(
     () => new Set(linked.inTree.value.length > 1 ? Array.from(linked.inTree.value) : []),
   ).value;
-  const selected = linked.selected.value;
+  const inFile = linked.selected.value?.in_file;
+  const selected = inFile?.[0];
   useLayoutEffect(() => {
     if (!canvas.current || !size.width) return;
     const context = prepare(canvas.current, size.width, size.height);
     context.translate(MARGIN.left, MARGIN.top);
-    const outlined = [selected, pointed, lit.length === 1 ? lit[0] : null];
+    const outlined = [...(inFile ?? []), pointed, lit.length === 1 ? lit[0] : null];
     drawMap(context, { layout, pieces, theme: theme.value, names, bright, outlined });
-  }, [pieces, names, lit, pointed, selected, theme.value, size]);
+  }, [pieces, names, lit, pointed, inFile, theme.value, size]);
 
   const middleOf = (tensor: number) => {
     const at = map.tensors.indexOf(tensor);
@@ -146,8 +147,8 @@ function Drawing({ linked, map, view, zoom }: DrawingProps) {
     const [tensor] = index === null ? [] : await describe([index]).catch(() => []);
     if (tensor) act(tensor);
   };
-  const select = (index: number | null) => withTensor(index, (tensor) => linked.select(tensor.index, tensor.name));
-  const open = (index: number | null) => withTensor(index, (tensor) => linked.open(tensor.name));
+  const select = (index: number | null) => withTensor(index, (tensor) => linked.select(tensor));
+  const open = (index: number | null) => withTensor(index, (tensor) => linked.open(tensor.owner ?? tensor.name));
 
   const latest = useRef({ layout, zoomBy, tensorAt: (at: Point) => tensorOf(segmentAt(at)) });
   latest.current = { layout, zoomBy, tensorAt: (at) => tensorOf(segmentAt(at)) };
@@ -229,7 +230,7 @@ function SegmentTip({ map, segment, tensor }: { map: FileMap; segment: number; t
         {key.label !== tensor?.type && `${key.label} · `}
         {where}
       </p>
-      {tensor && <p class="muted">Double-click to open</p>}
+      {tensor && <p class="muted">Double-click to open{tensor.owner && " the weights that it is part of"}</p>}
     </>
   );
 }

@@ -1,6 +1,7 @@
 import { useEffect, useRef } from "preact/hooks";
 import type { Arrangement, TreeRow } from "../../engine/calls.gen";
 import { type CallOptions, call } from "../../engine/client";
+import { asksStored } from "../../state/place";
 import { Button, bound, Filter, Select, Swatch } from "../../ui/controls";
 import { countText, sizeText } from "../../ui/format";
 import { List, type RowLook } from "../../ui/List";
@@ -25,21 +26,31 @@ const AXES: ["shape" | "ne", string][] = [
   ["ne", "ggml ne"],
 ];
 
+/** A member may have the name of its packed matrix. */
+const keyOf = (name: string, stored: boolean) => [stored, name].join();
+
 export function Tree({ linked, onShown }: { linked: Linked; onShown: () => void }) {
   const { tab, model } = linked;
   const query = tab.keep("tree.query", "");
   const group = tab.keep<Arrangement["group"]>("tree.group", "layer");
   const sort = tab.keep<Arrangement["sort"]>("tree.sort", "file");
   const axes = tab.keep<"shape" | "ne">("tree.axes", "shape");
-  const chosen = tab.place.value.tensor;
+  const [name, stored] = [tab.place.value.tensor, asksStored(tab.place.value)];
+  const chosen = name === undefined ? name : keyOf(name, stored);
   const placeOf = (tensor: number | string, query: string, toggled: string[], options: CallOptions) =>
     call(
       "tree_place",
-      { model: model.id, how: { group: group.value, sort: sort.value, query, toggled }, tensor },
+      { model: model.id, how: { group: group.value, sort: sort.value, query, toggled }, tensor, stored },
       options,
     );
   const unfiltered = tab.keep<string[]>(`tree.toggled.${group.value}`, []);
-  const outline = useOutline(tab, { name: "tree", query, unfiltered, chosen, find: placeOf });
+  const outline = useOutline(tab, {
+    name: "tree",
+    query,
+    unfiltered,
+    chosen,
+    find: (_, ...rest) => placeOf(name ?? "", ...rest),
+  });
   const how = { group: group.value, sort: sort.value, query: query.value, toggled: outline.toggled };
   const args = { model: model.id, how };
   const inputs = Object.values(how);
@@ -52,17 +63,17 @@ export function Tree({ linked, onShown }: { linked: Linked; onShown: () => void 
   useEffect(() => {
     if (place) outline.reveal.value = { row: place.open ? place.row : place.group_row };
   }, [place?.row, place?.group]);
-  const select = ({ index, tensor }: TreeRow) => {
+  const select = ({ index, tensor, hidden, in_file }: TreeRow) => {
     if (index === null || tensor === null) return;
-    outline.markShown(tensor);
-    linked.select(index, tensor);
+    outline.markShown(keyOf(tensor, hidden));
+    linked.select({ index, name: tensor, hidden, in_file });
   };
 
   const hovering = useRef(new AbortController());
   const hover = async (row: TreeRow | null) => {
     hovering.current.abort();
     hovering.current = new AbortController();
-    linked.inTree.value = row?.index == null ? [] : [row.index];
+    linked.inTree.value = row?.in_file ?? [];
     if (row?.index !== null) return;
     const members = await call("tree_members", { ...args, group: row.group }, hovering.current).catch(() => null);
     if (members) linked.inTree.value = members;
@@ -71,11 +82,12 @@ export function Tree({ linked, onShown }: { linked: Linked; onShown: () => void 
   const isLit = (row: TreeRow) =>
     pointed !== null &&
     (row.index === null ? place?.open === false && place.group === row.group : row.index === pointed);
+  const selected = linked.selected.value;
   const look = (row: TreeRow): RowLook => ({
-    class: isLit(row) ? "lit" : "",
-    level: row.tensor !== null && row.group ? 2 : 1,
+    class: `${isLit(row) ? "lit" : ""} ${row.is_member ? "member" : ""}`,
+    level: row.level,
     expanded: row.tensor === null ? row.open : undefined,
-    selected: row.tensor === chosen,
+    selected: row.index === selected?.index,
     content: (
       <>
         <span class="mono clip">{row.label}</span>
@@ -90,7 +102,10 @@ export function Tree({ linked, onShown }: { linked: Linked; onShown: () => void 
     <section class="tree" aria-label="Tensors">
       <div class="toolbar">
         <h2>Tensors</h2>
-        <span class="muted">{countText(model.tensor_count)}</span>
+        <span class="muted clip">
+          {countText(model.tensor_count)}
+          {model.stored_count !== model.tensor_count && `, stored as ${countText(model.stored_count)}`}
+        </span>
         <span class="spacer" />
         <Filter label="Filter tensors" hint="Filter by text or pattern" text={query} />
       </div>
@@ -114,7 +129,7 @@ export function Tree({ linked, onShown }: { linked: Linked; onShown: () => void 
         reveal={outline.reveal.value}
         onToggle={outline.onToggle}
         onSelect={select}
-        onOpen={({ tensor }) => tensor !== null && linked.open(tensor)}
+        onOpen={({ tensor, hidden }) => tensor !== null && linked.open(tensor, hidden)}
         onHover={hover}
         onShown={onShown}
       />
@@ -124,18 +139,20 @@ export function Tree({ linked, onShown }: { linked: Linked; onShown: () => void 
 }
 
 function Selection({ linked }: { linked: Linked }) {
-  const name = linked.tab.place.value.tensor;
-  const { error } = useCall(
+  const [name, stored] = [linked.tab.place.value.tensor, asksStored(linked.tab.place.value)];
+  const { value: found, error } = useCall(
     async (options) => {
       try {
         const which = name === undefined ? [] : [name];
-        linked.selected.value = (await call("mapped_tensors", { model: linked.model.id, which }, options))[0]?.index;
+        const [tensor] = await call("mapped_tensors", { model: linked.model.id, which, stored }, options);
+        linked.selected.value = tensor;
+        return tensor;
       } catch (failure) {
         if (!options.signal?.aborted) linked.selected.value = undefined;
         throw failure;
       }
     },
-    [name],
+    [name, stored],
   );
   return (
     <div class="toolbar selection">
@@ -148,8 +165,8 @@ function Selection({ linked }: { linked: Linked }) {
       ) : (
         <>
           <span class="mono spacer">{name}</span>
-          <Button class="primary" onClick={() => linked.open(name)}>
-            See its weights
+          <Button class="primary" onClick={() => linked.open(name, stored)}>
+            See its {found?.owner ? "stored numbers" : "weights"}
           </Button>
         </>
       )}

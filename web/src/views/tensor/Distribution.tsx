@@ -22,7 +22,9 @@ export function Distribution({ view, measuring, extent }: Props) {
     <section aria-label="Distribution">
       <div class="heading">
         <h3>Distribution</h3>
-        {state.is === "done" && <span class="muted clip">all {plural(state.statistics.count, "weight")}</span>}
+        {state.is === "done" && (
+          <span class="muted clip">all {plural(state.statistics.count, view.info.matrix.unit)}</span>
+        )}
         {extent && (
           <Select
             label="Statistics of"

@@ -34,7 +34,7 @@ function snapshot(view: TensorState): Promise<Blob | null> {
   const range = `${view.info.mode}${kind === "log" ? ", log magnitude" : ""}: ${roundedText(low)} to ${roundedText(high)}`;
   context.fillStyle = theme.value.text;
   context.fillText(
-    `${view.info.matrix.title} ${sliceText(view)} ${view.info.matrix.type}`,
+    `${view.info.matrix.title} ${sliceText(view)} ${view.info.matrix.type}${view.subject.stored ? ", stored numbers" : ""}`,
     12,
     height + 14,
     width - 24,
@@ -63,7 +63,8 @@ function parseSpan(text: string, size: number, axis: string): Span | string {
 }
 
 const fileName = (view: TensorState, { rows, cols }: Region, mode: string, extension: string) =>
-  `${view.info.name.slice(0, 120)}${sliceText(view)}${mode === "value" ? "" : `_${mode}`}` +
+  `${(view.info.packed?.shown ?? view.info.name).slice(0, 120)}${sliceText(view)}` +
+  `${view.subject.stored ? "_stored" : ""}${mode === "value" ? "" : `_${mode}`}` +
   `_rows${rows.join("-")}_cols${cols.join("-")}.${extension}`;
 
 function Exports({ view }: { view: TensorState }) {
@@ -162,7 +163,7 @@ function RegionExports({ view, region, mode }: { view: TensorState; region: Regi
     try {
       const data = await call(
         "export_region",
-        { ...view.subject, ...where, mode, form },
+        { subject: view.subject, ...where, mode, form },
         { signal: abort.current.signal, onProgress },
       );
       save(new Blob([data]), fileName(view, region, form === "zip" ? "value" : mode, form));
@@ -172,18 +173,19 @@ function RegionExports({ view, region, mode }: { view: TensorState; region: Regi
     progress.value = null;
   };
 
-  const numbers = mode === "value" ? "Values" : mode;
+  const numbers = mode !== "value" ? mode : view.subject.stored ? "Stored numbers" : "Values";
   const forms: [Form, string][] = [
     ["csv", `${numbers} as CSV`],
     ["npy", `${numbers} as .npy`],
-    ["zip", "Raw blocks with their values, as a zip"],
   ];
+  // A packed matrix has no blocks of its own. Its members have.
+  if (!view.isUnpacked) forms.push(["zip", "Raw blocks with their values, as a zip"]);
   const isPriced = costing.value !== undefined && !costing.progress;
   return (
     <>
       <p class="muted">
         {countText(rows[1] - rows[0])} × {countText(cols[1] - cols[0])}:{" "}
-        {plural((rows[1] - rows[0]) * (cols[1] - cols[0]), "weight")}
+        {plural((rows[1] - rows[0]) * (cols[1] - cols[0]), view.info.matrix.unit)}
         {costing.value ? `. They need a download of ${sizeText(costing.value)}` : ""}
       </p>
       {forms.map(([form, label]) => (

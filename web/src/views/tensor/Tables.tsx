@@ -66,7 +66,7 @@ function NumberLines({ view, width, wraps }: { view: TensorState; width: number;
   const isPinned = (line: NumberLine, col: number) => pinned?.row === line.row - firstRow && pinned.col === col;
 
   const load = async (start: number, stop: number, options: CallOptions) => {
-    const lines = await call("number_lines", { ...view.subject, rows, cols, width, start, stop }, options);
+    const lines = await call("number_lines", { subject: view.subject, rows, cols, width, start, stop }, options);
     const asked = { model: view.model.id, rows: [...new Set(lines.rows.map(({ row }) => row))] };
     // The numbers neither wait for the tokenizer nor fail with it.
     if (view.info.has_tokens)
@@ -153,7 +153,7 @@ function ByteLines({ view, width }: { view: TensorState; width: number }) {
   const top = useSignal(0);
   const opened = useRef(false);
   const load = async (start: number, stop: number, options: CallOptions) => {
-    const lines = await call("byte_lines", { ...view.subject, ...region, pin, width, start, stop }, options);
+    const lines = await call("byte_lines", { subject: view.subject, ...region, pin, width, start, stop }, options);
     if (!opened.current) top.value = topFor(lines.pinned_line);
     opened.current = true;
     return lines;
@@ -193,7 +193,11 @@ function ByteLines({ view, width }: { view: TensorState; width: number }) {
             [{cell.row - view.slice.firstRow}, {cell.col}]
           </mark>
         )}
-        {!view.info.matrix.problem && <span class="muted">The colour changes with each block</span>}
+        {view.isUnpacked ? (
+          <span class="muted clip">The bytes of the codes, in {view.info.packed?.members[0]?.label}</span>
+        ) : (
+          !view.info.matrix.problem && <span class="muted">The colour changes with each block</span>
+        )}
       </div>
     </>
   );

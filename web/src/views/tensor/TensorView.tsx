@@ -4,12 +4,14 @@ import type { NoSuchTensor } from "../../engine/calls.gen";
 import { call } from "../../engine/client";
 import { allRows } from "../../heatmap/address";
 import type { Span } from "../../heatmap/camera";
+import { asksStored } from "../../state/place";
 import type { Tab, ViewProps } from "../../state/tab";
 import { go } from "../../state/tabs";
 import { Button, Pending } from "../../ui/controls";
 import { useCall } from "../../ui/useCall";
 import { AnatomyPanel } from "./AnatomyPanel";
 import { Distribution } from "./Distribution";
+import { StoredNotice } from "./Members";
 import { Measuring } from "./measuring";
 import { TensorState } from "./state";
 import { Bytes, Numbers } from "./Tables";
@@ -28,7 +30,8 @@ export function TensorView({ tab, model, onShown }: ViewProps) {
   const loading = useCall(
     async (options) => {
       const { tensor = model.first_tensor ?? "", mode = "value" } = tab.place.peek();
-      const info = await call("tensor_info", { model: model.id, tensor, mode }, options);
+      const subject = { model: model.id, tensor, stored: asksStored(tab.place.peek()) };
+      const info = await call("tensor_info", { subject, mode }, options);
       return "near" in info ? info : new TensorState(tab, model, info, visit);
     },
     [visit],
@@ -62,7 +65,11 @@ function WrongName({ tab, message, near }: { tab: Tab } & NoSuchTensor) {
 }
 
 function useMeasuring(view: TensorState, rows: Span, wanted: boolean): Measuring {
-  const measuring = useMemo(() => new Measuring(view.model, view.info, rows), [view.info.name, ...rows, wanted]);
+  const { subject } = view;
+  const measuring = useMemo(
+    () => new Measuring(view.model, subject, rows),
+    [subject.tensor, subject.stored, ...rows, wanted],
+  );
   const ready = wanted && view.settled && !view.info.matrix.problem;
   useEffect(() => void (ready && measuring.offer()), [measuring, ready]);
   useEffect(() => () => measuring.stop(), [measuring]);
@@ -83,6 +90,7 @@ function Tensor({ view }: { view: TensorState }) {
     <div class="tensor">
       <section class="stage" aria-label="Tensor">
         <Title view={view} />
+        <StoredNotice view={view} />
         {info.shortfall && <p class="problem failure">{info.shortfall}</p>}
         {info.matrix.problem ? <p class="problem">{info.matrix.problem}</p> : <Tools view={view} />}
         {view.display === "picture" && <TensorPlot view={view} measuring={ofSlice} />}

@@ -1,11 +1,13 @@
 import { useSignal } from "@preact/signals";
 import type { ComponentChildren } from "preact";
 import { call, messageOf } from "../../engine/client";
+import { hasBlocks } from "../../heatmap/marks";
 import type { Place } from "../../state/place";
 import { go } from "../../state/tabs";
 import { Button, Choices, Select, Swatch } from "../../ui/controls";
 import { useCall } from "../../ui/useCall";
 import { ExportMenu } from "./ExportMenu";
+import { MemberPicker } from "./Members";
 import type { Display, TensorState } from "./state";
 
 const DISPLAYS: [Display, string][] = [
@@ -40,6 +42,7 @@ export function Title({ view }: { view: TensorState }) {
           {step("Same view in the next layer", "+", info.in_layers.next, keepingView)}
         </>
       )}
+      <MemberPicker view={view} />
       {!info.matrix.problem && <ExportMenu view={view} />}
     </div>
   );
@@ -70,7 +73,7 @@ export function Tools({ view }: { view: TensorState }) {
           onChange={(mode) => view.go({ mode: mode === "value" ? undefined : mode, range: undefined })}
         />
       )}
-      {display === "picture" && info.matrix.block > 1 && (
+      {display === "picture" && hasBlocks(info.matrix) && (
         <Button pressed={outlines.value} onClick={() => (outlines.value = !outlines.value)}>
           Blocks
         </Button>
@@ -150,7 +153,7 @@ function GoTo({ view }: { view: TensorState }) {
     try {
       view.jumpTo(
         await call("locate", {
-          ...view.subject,
+          subject: view.subject,
           index: text.value,
           rows: [view.slice.firstRow, view.slice.firstRow + view.slice.rows],
         }),
@@ -174,7 +177,7 @@ function GoTo({ view }: { view: TensorState }) {
 function TokenFinder({ view }: { view: TensorState }) {
   const text = useSignal("");
   const query = text.value;
-  const find = async (options = {}) => (query ? call("find_tokens", { ...view.subject, query }, options) : []);
+  const find = async (options = {}) => (query ? call("find_tokens", { subject: view.subject, query }, options) : []);
   const { value: found = [], progress, error } = useCall(find, [query]);
   const pick = (row?: number) => {
     if (row === undefined) return;

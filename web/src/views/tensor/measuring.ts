@@ -1,7 +1,7 @@
 /** The statistics of a tensor or slice: started unasked where that is cheap, and kept once they are known. */
 
 import { signal } from "@preact/signals";
-import type { ModelInfo, Statistics, TensorInfo } from "../../engine/calls.gen";
+import type { ModelInfo, Statistics, Subject } from "../../engine/calls.gen";
 import { call, messageOf, type Progress, wasInterrupted } from "../../engine/client";
 import type { Span } from "../../heatmap/camera";
 
@@ -24,13 +24,13 @@ export class Measuring {
   private abort = new AbortController();
 
   constructor(
-    private readonly model: ModelInfo,
-    private readonly info: TensorInfo,
+    model: ModelInfo,
+    private readonly subject: Subject,
     private readonly rows: Span,
   ) {
     this.kept = known.get(model) ?? new Map();
     known.set(model, this.kept);
-    this.key = [rows, info.name].join();
+    this.key = [rows, subject.stored, subject.tensor].join();
     const statistics = this.kept.get(this.key);
     if (statistics) this.state.value = { is: "done", statistics };
   }
@@ -53,7 +53,7 @@ export class Measuring {
   async run(approved: boolean): Promise<void> {
     this.abort.abort();
     this.abort = new AbortController();
-    const args = { model: this.model.id, tensor: this.info.name, rows: this.rows };
+    const args = { subject: this.subject, rows: this.rows };
     const onProgress = (progress: Progress) => {
       this.state.value = { is: "running", progress };
     };

@@ -1,7 +1,7 @@
 /** The state of the Tensor view during one visit to a place: a heatmap of one panel, which the tables follow too. */
 
 import { computed, untracked } from "@preact/signals";
-import type { Anatomy, ModelInfo, TensorInfo } from "../../engine/calls.gen";
+import type { Anatomy, ModelInfo, Subject, TensorInfo } from "../../engine/calls.gen";
 import { closeUp, rangeAt, type Slice, sliceAt, spanOf } from "../../heatmap/address";
 import type { Cell, Region, Span } from "../../heatmap/camera";
 import { HeatmapState, type Panel } from "../../heatmap/state";
@@ -53,9 +53,14 @@ export class TensorState extends HeatmapState {
     return { row: rows[0] - this.slice.firstRow, col: cols[0] };
   }
 
+  /** Whether it shows the real weights of a packed matrix. */
+  get isUnpacked(): boolean {
+    return this.info.packed?.shown === null;
+  }
+
   /** What calls about this tensor begin with. */
-  get subject() {
-    return { model: this.model.id, tensor: this.info.name };
+  get subject(): Subject {
+    return { model: this.model.id, tensor: this.info.name, stored: !!this.info.packed?.shown };
   }
 
   /** The weights in view, with rows counted through the whole tensor. */
