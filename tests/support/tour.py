@@ -3,6 +3,7 @@
 import numpy as np
 
 from tests.support.conversions import normal, write_gguf
+from tests.support.random_schemes import MODULE, WEIGHT, checkpoint
 
 
 def companions(folder):
@@ -43,6 +44,11 @@ def tour(app, other, model, folder):
         yield place.replace(f"&{tensor}", "")
     for view, path in companions(folder).items():
         app.open(path).go(f"view={view}")
+        rest()
+        yield view
+    app.open(checkpoint(folder / "packed", "GPTQ, 3 bits"))
+    for view, place in {"packed": f"{WEIGHT}&at=3,10", "member": f"{MODULE}.qweight"}.items():
+        app.show(place)
         rest()
         yield view
     app.button("Settings").click()
