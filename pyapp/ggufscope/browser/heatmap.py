@@ -118,7 +118,9 @@ async def register(
     engine.matrices[key] = models, matrix
     for old in list(engine.matrices)[:-_KEPT]:
         del engine.matrices[old]
-    kinds = [leaf.kind for leaf in matrix.leaves if leaf.tensor.shape[-1:] == matrix.shape[-1:]]
+    kinds = [
+        leaf.kind for leaf in matrix.leaves if leaf.tensor.shape[-1:] == matrix.shape[-1:] and leaf.kind.weights > 1
+    ]
     blocked = max((kind for kind in kinds if not kind.float_layout), key=lambda kind: kind.weights, default=None)
     unpacked = [leaf for leaf in matrix.leaves if is_stored or not is_member(leaf.stored)]  # the rest give float32
     return MatrixInfo(

@@ -190,6 +190,10 @@ async def _of_packed(matrix: Packed, row: int, col: int) -> Anatomy:
             formula = re.sub(rf"\b{name}\b", f"({inner.formula})", formula)
             continue
         number, members = (await grid.values(down, across))[0, 0], await _members(grid, down.start, across.start)
+        if (
+            name == "z" and abs(number) < 2**24 and float(number).is_integer()
+        ):  # it is a float once its groups have been reordered
+            number = np.int64(number)
         bits = [4 * len(members[0].hex) * at + bit for at, member in enumerate(members) for bit in member.bits]
         where = "; ".join(f"{each.tensor}{each.index} {_where(each.bits)}" for each in members) or operand.stated_in
         terms[name] = Term(name, operand.meaning, number.item(), number_text(number), bits, printable(where), members)

@@ -42,7 +42,7 @@ export function Title({ view }: { view: TensorState }) {
           {step("Same view in the next layer", "+", info.in_layers.next, keepingView)}
         </>
       )}
-      <MemberPicker view={view} />
+      {info.matrix.problem && <MemberPicker view={view} />}
       {!info.matrix.problem && <ExportMenu view={view} />}
     </div>
   );
@@ -65,6 +65,7 @@ export function Tools({ view }: { view: TensorState }) {
       <GoTo view={view} />
       {info.has_tokens && <TokenFinder view={view} />}
       <span class="spacer" />
+      <MemberPicker view={view} />
       {display === "picture" && info.modes.length > 1 && (
         <Select
           label="Show"
