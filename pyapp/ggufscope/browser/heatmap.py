@@ -12,6 +12,7 @@ import numpy as np
 from ggufscope import jobs
 from ggufscope.browser import colours
 from ggufscope.browser.engine import Engine
+from ggufscope.browser.tensor_list import owner_of
 from ggufscope.errors import Error
 from ggufscope.model import PackedTensor, Tensor
 from ggufscope.quants.block import Array
@@ -106,12 +107,7 @@ async def register(
         matrix, block_rows, group = Unreadable(matrix.shape, str(error)), 1, 1
 
     def is_member(each: Tensor) -> bool:
-        return any(
-            each is member
-            for model in models
-            if (owner := engine.model(model).owner(each))
-            for member in owner.members.values()
-        )
+        return any(owner_of(engine.model(model), each) for model in models)
 
     key, type, is_stored = repr((models, what)), tensor.type if tensor else "", bool(tensor and is_member(tensor))
     engine.matrices.pop(key, None)

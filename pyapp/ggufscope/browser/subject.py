@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import TypedDict
 
 from ggufscope.browser.engine import Engine
-from ggufscope.browser.tensor_list import member_names
+from ggufscope.browser.tensor_list import member_names, owner_of
 from ggufscope.errors import Error
 from ggufscope.model import Model, PackedTensor, Tensor
 from ggufscope.text import printable, shorten
@@ -66,7 +66,7 @@ async def _problem(model: Model, tensor: PackedTensor) -> str | None:
 
 async def packed_info(model: Model, tensor: Tensor) -> PackedInfo | None:
     """Of a packed matrix, or of the one that a tensor is a member of."""
-    packed = tensor if isinstance(tensor, PackedTensor) else model.owner(tensor)
+    packed = tensor if isinstance(tensor, PackedTensor) else owner_of(model, tensor)
     if not packed:
         return None
     problem, members = await _problem(model, packed), {name: packed.members[name] for name in member_names(packed)}

@@ -15,6 +15,7 @@ from ggufscope.arch.tensor_names import in_other_layers, is_output, is_token_emb
 from ggufscope.browser.engine import Engine
 from ggufscope.browser.heatmap import MatrixInfo, register
 from ggufscope.browser.subject import PackedInfo, Subject, modes_for, packed_info, tensor_of
+from ggufscope.browser.tensor_list import owner_of
 from ggufscope.browser.tokens import tokenizer
 from ggufscope.browser.tree import reading_order
 from ggufscope.browser.vocabulary import token_index
@@ -136,7 +137,7 @@ async def tensor_info(engine: Engine, subject: Subject, mode: str) -> TensorInfo
         modes, present = await modes_for(opened, found), _rows_present(opened, found)
         mode = mode if mode in modes else "value"
         matrix, dtype = modes[mode].matrix, modes["value"].matrix.dtype
-    whole, owner = present == found.rows, opened.owner(found)
+    whole, owner = present == found.rows, owner_of(opened, found)
     has_rows = not owner or (found.rows == owner.rows and found.cols > 1)  # a member may be laid out in any way
     has_cols = not owner or (found.shape == owner.shape and not owner.problem)
     by_token = has_rows and (is_token_embedding(found.name) or is_output(found.name))

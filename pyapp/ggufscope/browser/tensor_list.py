@@ -35,6 +35,12 @@ class TensorList:
         return index in self.owners and self.keys[index] in self.model.packed
 
 
+def owner_of(model: Model, tensor: Tensor) -> PackedTensor | None:
+    """Not for another model's tensor of that name, nor for a second use of the name."""
+    owner = model.owner(tensor)
+    return owner if owner and any(member is tensor for member in owner.members.values()) else None
+
+
 def member_names(tensor: PackedTensor) -> list[str]:
     return sorted(tensor.members, key=lambda name: (name != tensor.codes, name))
 

@@ -45,12 +45,14 @@ export function MemberPicker({ view }: { view: TensorState }) {
   if (!packed) return null;
   const options = packed.members.map(({ name, label }): [string, string] => [name, `Stored: ${label}`]);
   return (
-    <Select
-      label="Weights or stored numbers"
-      value={packed.shown ?? WEIGHTS}
-      options={packed.problem ? options : [[WEIGHTS, "Weights"], ...options]}
-      onChange={(tensor) => show(view, tensor)}
-    />
+    <span class="member-picker">
+      <Select
+        label="Weights or stored numbers"
+        value={packed.shown ?? WEIGHTS}
+        options={packed.problem ? options : [[WEIGHTS, "Weights"], ...options]}
+        onChange={(tensor) => show(view, tensor)}
+      />
+    </span>
   );
 }
 
