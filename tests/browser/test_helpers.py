@@ -6,7 +6,9 @@ import gguf
 import numpy as np
 import pytest
 from playwright.sync_api import expect
+from safetensors.numpy import load_file, save_file
 
+from tests.checks.test_values_packed import in_layers
 from tests.support.command import run_json
 from tests.support.conversions import normal, write_gguf
 from tests.support.gguf_bytes import Tensor, write
@@ -28,11 +30,11 @@ def with_two_cores(new_app):
     return app
 
 
-def open_with_helper(app, path):
+def open_with_helper(app, *paths):
     held = []
     app.page.context.route("**/ggufscope.pack", lambda route: held.append(route))
     with app.page.expect_worker() as started:
-        app.open(path)
+        app.open(*paths)
     helper = started.value
     helper.evaluate(NOTE_READS)
     while not held:
@@ -85,6 +87,25 @@ def test_a_helper_that_is_starting_gives_way_to_a_drag_and_starts_again(new_app,
         app.page.mouse.down()
         app.page.mouse.move(*app.point(0.4, 0.4))
         app.page.mouse.up()
+
+
+def test_a_helper_unpacks_what_it_scans(new_app, tmp_path):
+    def change(layer, members):
+        members["scales"][3, 100 + layer] = np.nan
+
+    folder = in_layers(tmp_path, "GPTQ, desc_act", 3, 2048, 4096, change)
+    path = folder / "model.safetensors"
+    save_file(load_file(path) | {"large": normal(4200, 4096)}, path, {"format": "pt"})
+    app = with_two_cores(new_app)
+    helper = open_with_helper(app, path, folder / "config.json")
+    app.go("view=checks")
+    app.page.workers[0].evaluate(NOTE_READS)
+    app.button("Scan the weights").click()
+    expect(app.button("Scan the weights")).to_be_disabled()
+    expect(app.button("Scan the weights")).to_be_enabled()
+    assert saved_json(app, "Save report")["findings"] == run_json("check", folder, "--deep", status=1)["findings"]
+    read = [worker.evaluate("bytesRead") for worker in (app.page.workers[0], helper)]
+    assert read[1] >= 2**22 and sum(read) < 1.05 * path.stat().st_size
 
 
 def test_a_helper_shares_scans_and_comparisons_and_its_death_loses_nothing(new_app, tmp_path):

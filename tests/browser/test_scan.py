@@ -2,9 +2,13 @@ import hashlib
 import json
 import re
 
+import numpy as np
 from playwright.sync_api import expect
 
+import ggufscope
+from tests.checks.test_values_packed import in_layers
 from tests.support.gguf_bytes import STR, Tensor, write
+from tests.support.random_schemes import WEIGHT
 from tests.support.tiny_models import TYPE_F16, TYPE_F32, write_shards
 
 
@@ -99,3 +103,18 @@ def test_what_a_scan_proved_outlasts_later_scans_and_reloads(hub_app, hub, cases
     app.open(second)
     expect(examined(app, "Weights")).to_contain_text(re.compile("In part.*11 of 21 tensors"))
     expect(findings).to_contain_text("NaN")
+
+
+def test_a_packed_matrix_is_scanned_and_drawn_by_its_real_weights(app, tmp_path):
+    def change(layer, members):
+        members["scales"][1, 7] = np.nan if layer == 1 else 0.03
+
+    folder = in_layers(tmp_path, "GPTQ, 4 bits", 3, change=change)
+    with ggufscope.open(folder) as model:
+        rms = np.sqrt(np.square(model.values(WEIGHT), dtype=float).mean())
+    app.open(*folder.iterdir()).go("view=checks")
+    scan(app, re.compile("^Full scan"))
+    said = "layers.1.mlp.down_proj.weight holds 128 NaN.*row 7, column 128, whose scale is nan in .*scales"
+    expect(app.page.get_by_role("list", name="Findings")).to_contain_text(re.compile(said))
+    expect(app.page.get_by_role("grid").get_by_label(re.compile("holds NaN"))).to_have_count(1)
+    expect(app.page.get_by_role("grid").get_by_label(re.compile(f"^RMS {rms:.4g} ")).first).to_be_visible()

@@ -88,7 +88,7 @@ def test_a_sound_checkpoint_has_its_librarys_statistics_and_the_hashes_of_its_fi
 
 @pytest.mark.parametrize("name", FAMILIES)
 def test_a_scale_that_is_not_finite_is_found_at_its_first_weight(tmp_path, name):
-    settings, members = made(name)
+    settings, members = made(name, 1024, 2048)
     scales = members[FAMILIES[name][1]].reshape(-1)
     scales[-len(scales) // 3] = 255 if scales.dtype == np.uint8 else np.nan
     weight, values = weights_of(random_schemes.save(tmp_path, settings, members))
@@ -106,11 +106,12 @@ def test_a_scale_that_is_not_finite_is_found_at_its_first_weight(tmp_path, name)
         ("FP8 by block", "weight_scale_inv", (1, 2), 1e38, "weight_scale_inv, which overflows."),
         ("compressed-tensors, NVFP4", "weight_global_scale", 0, 0, f"is 0 in {MODULE}.weight_global_scale."),
         ("MLX, 4 bits", "biases", (7, 1), np.inf, f"row 7, column 64, whose bias is inf in {MODULE}.biases."),
+        ("MLX, mxfp8", "weight", (700, 9), 0x7F00, "row 700, column 37, whose stored number is nan"),
         ("MLX, mxfp4", "scales", (9, 0), 254, "scales, which overflows."),
     ],
 )
 def test_the_member_at_fault_is_named(tmp_path, name, member, at, number, said):
-    settings, members = made(name)
+    settings, members = made(name, 1024, 2048)
     members[member][at] = number
     found = scanned(random_schemes.save(tmp_path, settings, members), status=1)[0]
     assert (found["code"], found["tensor"]) == ("non-finite-values", WEIGHT)
@@ -140,7 +141,7 @@ def test_one_zeroed_block_is_placed(tmp_path):
 
 
 def test_weights_that_are_zeros_are_found_though_no_byte_is(tmp_path):
-    settings, members = made("compressed-tensors, 4 bits")
+    settings, members = made("compressed-tensors, 4 bits", 256, 4096)
     members["weight_packed"].view(np.uint8)[64:192] = 0x88  # codes are stored as 8 more
     [found] = scanned(random_schemes.save(tmp_path, settings, members))
     assert (found["code"], found["at"], "rows 64–191" in found["message"]) == ("zero-stretch", [64, 0], True)
@@ -230,7 +231,7 @@ def test_a_layer_with_wrong_scales_is_an_outlier(tmp_path, name):
     def change(layer, members):
         members[FAMILIES.get(name, FAMILIES["AWQ"])[1]] *= 64 if layer == 2 else 1
 
-    folder = in_layers(tmp_path, name, 5, change=change)
+    folder = in_layers(tmp_path, name, 5, 1024, 1024, change)
     config = json.loads((folder / "config.json").read_text()) | {
         "model_type": "new",
         "architectures": ["NewForCausalLM"],

@@ -176,7 +176,7 @@ class Comparison:
     async def explained(self, result: Result, region: Region | None = None, imatrix: Model | None = None) -> Result:
         """With the transform that would make it match, if there is one."""
         pair, mismatch = result.pair, result.errors.mismatch if result.errors else math.inf
-        better = await diagnosis.best_alternative(pair, mismatch)
+        better = await diagnosis.best_alternative(pair, mismatch, region)
         if (
             not better
             or not (errors := await self._errors(better.pair, region, imatrix))

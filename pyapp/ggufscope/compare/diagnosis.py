@@ -7,8 +7,10 @@ from dataclasses import dataclass, replace
 from ggufscope.arch.transforms import KNOWN, REORDER, REORDER_AS_QUERY, Transform
 from ggufscope.compare import measures, sampling
 from ggufscope.compare.assembly import Assembler, Claim
+from ggufscope.compare.measures import Region
 from ggufscope.compare.pair import Pair
 from ggufscope.compare.pairing import Rivals
+from ggufscope.sources.cache import PAGE
 from ggufscope.text import shorten
 from ggufscope.weights.matrix import UnreadableError
 from ggufscope.weights.parameters import Parameter
@@ -57,25 +59,30 @@ def _alternatives(pair: Pair) -> Iterator[Alternative]:
             yield _with(turned, (step,), fault.format(source, target))
 
 
-async def probe(pair: Pair) -> float:
+async def probe(pair: Pair, sampled: Region | None = None) -> float:
+    """Any other part of a packed matrix is dear to download, so a probe keeps to what was `sampled` of it."""
     if not (aligned := pair.aligned):
         return math.inf
     weights = max(_PROBE_WEIGHTS, min(_LEAST_PROBE_ROWS * aligned.own.cols, 8 * _PROBE_WEIGHTS))
     try:
+        if sampled and pair.is_packed and not (aligned.own.local and aligned.other.local):
+            region = sampled[0][:1], sampled[1]
+            is_at_hand = sampled[0][0].stop <= aligned.own.rows and sampling.cost(aligned, region) <= 2 * PAGE
+            return (await measures.measure(aligned, region)).mismatch if is_at_hand else math.inf
         # Not from the start, where a reordering leaves the first row in place.
         return (await measures.measure(aligned, sampling.within(pair, weights, _PROBE_BYTES, phase=0.37))).mismatch
     except UnreadableError:
         return math.inf
 
 
-async def best_alternative(pair: Pair, mismatch: float) -> Alternative | None:
+async def best_alternative(pair: Pair, mismatch: float, sampled: Region | None = None) -> Alternative | None:
     """`mismatch` is the pair's own."""
     if not mismatch or (mismatch < _SUSPECT and pair.own.matrix.size > _SMALL):
         return None
     is_quantized = any(side.tensor.bytes < 2 * side.tensor.size for side in (pair.own, pair.other))
-    best, bound = None, min(_MATCHING if is_quantized else _MATCHING_UNQUANTIZED, _BETTER * await probe(pair))
+    best, bound = None, min(_MATCHING if is_quantized else _MATCHING_UNQUANTIZED, _BETTER * await probe(pair, sampled))
     for alternative in _alternatives(pair) if bound else ():
-        if (found := await probe(alternative.pair)) < bound:
+        if (found := await probe(alternative.pair, sampled)) < bound:
             best, bound = replace(alternative, mismatch=found), found
             if not found:
                 break

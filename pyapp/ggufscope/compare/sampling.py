@@ -20,17 +20,8 @@ def bytes_of(pair: Pair, *, remote: bool = False) -> int:
     return sizes[0] + sizes[1] * min(own.size, other.size) // (other.size or 1)
 
 
-def _cost(aligned: Aligned, region: Region) -> int:
+def cost(aligned: Aligned, region: Region) -> int:
     return sum(side.cost(band, region[1]) for side in (aligned.own, aligned.other) for band in region[0])
-
-
-def _settling(pair: Pair) -> int:
-    """What is downloaded beyond `_cost`: small members, and any of the scales once `g_idx` is read."""
-    size = 0
-    for packed in (side.packed for side in (pair.own, pair.other) if side.packed and not side.matrix.local):
-        is_reordered = any(name.endswith("g_idx") for name in packed.members)
-        size += packed.bytes - packed.stored.bytes + 6 * PAGE if is_reordered else 2 * PAGE
-    return size
 
 
 def _shapes(aligned: Aligned, weights: int, bands: int, phase: float) -> Iterator[Region]:
@@ -52,7 +43,7 @@ def within(pair: Pair, weights: int, most: int, bands: int = 1, phase: float = 0
         return measures.sample(aligned, weights, bands, phase)
     while weights:
         for region in _shapes(aligned, weights, bands, phase):
-            if _cost(aligned, region) <= most:
+            if cost(aligned, region) <= most:
                 return region
         weights, bands = weights * 2 // 3 if weights > aligned.own.cols else 0, (bands + 1) // 2
     return _ONE_WEIGHT
@@ -61,7 +52,7 @@ def within(pair: Pair, weights: int, most: int, bands: int = 1, phase: float = 0
 def _least(pair: Pair) -> int:
     if not (pair.is_packed and pair.aligned and pair.aligned.own.size):
         return _LEAST_SHARE
-    return max(_settling(pair) + 2 * _cost(pair.aligned, _ONE_WEIGHT), _LEAST_SHARE)
+    return cost(pair.aligned, _ONE_WEIGHT) + _LEAST_SHARE
 
 
 def plan(pairs: dict[int, Pair], budget: int | None, *, remote: bool) -> list[tuple[int, Region | None, int]]:
@@ -82,7 +73,7 @@ def plan(pairs: dict[int, Pair], budget: int | None, *, remote: bool) -> list[tu
                 continue
             bands = max(share // _BYTES_PER_BAND, 1)
             weights = pair.aligned.own.size * max(share - 4 * PAGE * bands * remote, 1) // sizes[at]
-            region, size = within(pair, max(weights, 1), share - _settling(pair), bands, at * 0.618 % 1), share
+            region, size = within(pair, max(weights, 1), share, bands, at * 0.618 % 1), share
         found.append((at, region, size))
         budget -= min(size, share)
     return sorted(found, key=lambda each: each[0])

@@ -5,7 +5,7 @@ from math import lcm, prod
 from typing import Literal
 
 from ggufscope.model import Model, PackedTensor, Tensor
-from ggufscope.weights.schemes.reading import outline_of
+from ggufscope.weights.schemes.reading import packed_matrix
 from ggufscope.weights.schemes.registry import NUMBERED
 from ggufscope.weights.schemes.scheme import OTHER_SCALES
 
@@ -25,6 +25,7 @@ class Placing:
     by_columns: bool
     together: int  # lines that are decoded together
     block: tuple[int, int] = (1, 1)  # that a scale serves: lines, and weights of each
+    may_move: bool = False  # any of its numbers may serve any column
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,16 +81,20 @@ class Member:
 
 def _placings(model: Model, tensor: PackedTensor) -> dict[str, Placing]:
     assert tensor.scheme is not None
-    scheme, outline = NUMBERED[tensor.scheme], outline_of(model, tensor)
+    scheme, matrix = NUMBERED[tensor.scheme], packed_matrix(model, tensor)
+    outline, by_columns = matrix.outline, matrix.by_columns
     blocks = {term.grid.leaves[0].stored.name: term.block for name, term in outline.terms.items() if name in _SCALES}
-    together = lcm(_CODES_TOGETHER, outline.group) if scheme.by_columns else 1
+    together = lcm(_CODES_TOGETHER, outline.group) if by_columns else 1
+    moving = {term.grid.leaves[0].stored.name for term in outline.terms.values() if term.may_move}
     found = {}
     for name, member in tensor.members.items():
         role: Role = "small" if name in scheme.settling or member.bytes <= _SMALL_BYTES else "offsets"
         role = "codes" if name == tensor.codes else "scales" if member.name in blocks else role
         down, across = blocks.get(member.name, (1, 1))
-        block = (across, down) if scheme.by_columns else (down, across)
-        found[name] = Placing("unused" if name in OTHER_SCALES else role, scheme.by_columns, together, block)
+        block = (across, down) if by_columns else (down, across)
+        found[name] = Placing(
+            "unused" if name in OTHER_SCALES else role, by_columns, together, block, member.name in moving
+        )
     return found
 
 

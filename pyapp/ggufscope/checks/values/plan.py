@@ -89,11 +89,14 @@ def _costs(codes: Share, members: list[Member]) -> tuple[int, int]:
     unit = -(-size * together // own.all_lines)
     is_aligned = codes.step * own.all_lines % (size * together) == 0 and own.lines % together == 0
     piece = min(codes.step + 2 * unit * (not is_aligned), size)
-    is_reordered = any(member.stored.name.endswith("g_idx") for member in members)  # a column may need any group
     once, each = 0, piece + _ROUNDING
     for member in (member for member in members[:-1] if member.role != "unused"):
         share = member.stored.bytes * piece // size + 2 * member.row_bytes + _SLACK
-        if member.role == "small" or (is_reordered and own.placing.by_columns) or share >= member.stored.bytes:
+        if (
+            member.role == "small"
+            or (member.placing.may_move and own.placing.by_columns)
+            or share >= member.stored.bytes
+        ):
             once += member.stored.bytes + _ROUNDING
         else:
             each += share + _ROUNDING

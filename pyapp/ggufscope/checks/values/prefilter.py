@@ -31,10 +31,14 @@ def _masks(kind: BlockType) -> list[Array]:
 
 
 @cache
-def _bad_bytes(kind: BlockType) -> Array:
-    """Some 8-bit floats keep their NaN in the middle of the range, so all 256 codes are tried."""
-    bad: Array = ~np.isfinite(kind.decode(np.arange(256, dtype=np.uint8)).reshape(256, -1).sum(axis=1))
-    return bad
+def _bad_bits(kind: BlockType) -> tuple[int, int]:
+    """The bits on which all bad codes agree, and their value. Some 8-bit floats keep their NaN in mid-range."""
+    codes = np.arange(256, dtype=np.uint8)
+    bad = codes[~np.isfinite(kind.decode(codes).reshape(256, -1).sum(axis=1))]
+    if not len(bad):
+        return 0, 1
+    ones, zeros = int(np.bitwise_and.reduce(bad)), int(np.bitwise_and.reduce(~bad))
+    return ones | zeros, ones
 
 
 def suspects(kind: BlockType, blocks: Array) -> Array:
@@ -42,7 +46,8 @@ def suspects(kind: BlockType, blocks: Array) -> Array:
     if kind.dtype.kind not in "fc":
         return np.zeros(0, np.intp)
     if kind.block_bytes == 1:
-        return np.flatnonzero(_bad_bytes(kind).take(blocks))
+        agreed, value = _bad_bits(kind)
+        return np.flatnonzero(blocks & agreed == value)
     found = np.zeros(len(blocks), bool)
     for mask in _masks(kind):
         if kind.block_bytes in (2, 4, 8):  # whole words are contiguous, which is several times faster

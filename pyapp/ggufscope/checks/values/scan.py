@@ -64,7 +64,7 @@ class _Task:
         data = await self.source.read((share.reading.tensor.offset or 0) + start, length)
         if share.unpacked and self.matrix:
             jobs.on_progress.set(None)  # in this task alone
-            blank = await share.unpacked.decode(self.matrix, start, length)
+            blank = await share.unpacked.decode(self.matrix, start, data)
         return _Piece(share, start, data, blank)
 
     async def screened(self) -> Share:

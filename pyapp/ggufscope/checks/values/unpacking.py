@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,19 +11,21 @@ import numpy as np
 
 from ggufscope.checks.values import prefilter
 from ggufscope.checks.values.members import Member
-from ggufscope.checks.values.reading import NonFinite, Reading
+from ggufscope.checks.values.reading import GOLDEN, NonFinite, Reading
 from ggufscope.model import Model, PackedTensor, Tensor
 from ggufscope.quants import registry
 from ggufscope.quants.block import Array
 from ggufscope.sources.base import Source
 from ggufscope.sources.cache import RangeCache
 from ggufscope.weights.matrix import Rectangle, UnreadableError
-from ggufscope.weights.packed import Packed
-from ggufscope.weights.region import by_slice
+from ggufscope.weights.packed import Packed, Recipe
+from ggufscope.weights.region import by_slice, extent
 from ggufscope.weights.schemes.reading import packed_matrix
 
 _KEPT_BYTES = 48 * 2**20
 _LEAST_SQUARES = 1e-30  # a smaller sum in float32 may have underflowed
+_TAME = 2.0**15  # a few terms below this multiply neither each other nor a harmless block past float32's range
+_LEAST_SKIMMED, _WINDOWS, _WINDOW = 2**20, 16, 128  # weights of a piece; windows to a line; weights in the narrowest
 _STRIDE = 61  # between the weights that show the share of zeros
 
 
@@ -51,10 +54,39 @@ def with_cache(model: Model) -> Model:
     return replace(model, files=model.files | cached)
 
 
+def _are_usual(squares: Array) -> bool:
+    """Whether these sums show that each line is finite and not all zeros."""
+    return bool(squares.min() > _LEAST_SQUARES and squares.max() < math.inf)
+
+
+def _used(recipe: Recipe) -> list[str]:
+    return [name for name in recipe.terms if name in re.findall(r"\w+", recipe.formula)]
+
+
+async def _is_finite(matrix: Packed, rows: range, cols: range, codes: bytes) -> bool:
+    """Whether the scales alone, and the bytes of codes that are floats, show that every weight is."""
+    settled, outline = await matrix.recipe(), matrix.outline
+    for name in (name for name in _used(settled) if name not in ("q", "v")):
+        if name == "x":
+            kind = settled.terms[name].grid.leaves[0].kind
+            if len(prefilter.suspects(kind, np.frombuffer(codes, np.uint8).reshape(-1, kind.block_bytes))):
+                return False
+            continue
+        has_moved = settled.terms[name].block != outline.terms[name].block
+        term, span = (outline.terms[name], range(matrix.cols)) if has_moved else (settled.terms[name], cols)
+        ends = (divmod(row, matrix.slice_rows) for row in (rows.start, rows.stop - 1))
+        top, bottom = (number * term.grid.slice_rows + row // term.block[0] for number, row in ends)
+        cells = range(top, bottom + 1), range(span.start // term.block[1], -(-span.stop // term.block[1]))
+        sizes = np.abs((await term.grid.values(*cells)).astype(np.float32, copy=False))
+        if not (sizes.min() > 1 / _TAME if f"/ {name}" in settled.formula else sizes.max() < _TAME):
+            return False
+    return True
+
+
 async def _cause(matrix: Packed, row: int, col: int) -> str:
     """Why a weight is not finite, as a clause that names the member at fault."""
     recipe, at = await matrix.recipe(), (range(row, row + 1), range(col, col + 1))
-    used = [name for name in recipe.terms if name in recipe.formula.replace("(", " ").replace(")", " ").split()]
+    used = _used(recipe)
     numbers = {name: float((await matrix.showing(name).values(*at))[0, 0]) for name in used}
 
     def harm(name: str) -> float:
@@ -100,17 +132,47 @@ class Unpacked(Reading):
             return [(lines, range(size))]
         return [(range(number * size, (number + 1) * size), cols) for number, cols in by_slice(lines, member.lines)]
 
-    async def decode(self, matrix: Packed, start: int, length: int) -> Array | None:
+    def _place_in(self, lines: range, rows: range, cols: range) -> slice:
+        member = self._member
+        own = cols if member.placing.by_columns else rows
+        first = own.start - lines.start + member.placing.by_columns * (rows.start // member.line_weights * member.lines)
+        return slice(first, first + len(own))
+
+    async def _skimmed(self, matrix: Packed, rows: range, cols: range, codes: bytes) -> bool:
+        """Measure a window of each line in place of all, if that shows them alive and no weight can be NaN."""
+        by_columns, size = self._member.placing.by_columns, extent(rows) * extent(cols)
+        whole = rows if by_columns else cols
+        width = max(extent(whole) // _WINDOWS // _WINDOW, 1) * _WINDOW
+        is_large = _LEAST_SKIMMED <= size <= 32 * _LEAST_SKIMMED and extent(whole) >= 4 * width
+        if self.exact or self.wants_row_norms or not is_large or not await _is_finite(matrix, rows, cols, codes):
+            return False
+        start = int((1 + rows.start + cols.start) * GOLDEN % 1 * (extent(whole) // width)) * width
+        window = whole[start : start + width]
+        values = await (matrix.values(window, cols) if by_columns else matrix.values(rows, window))
+        with np.errstate(all="ignore"):
+            squares = np.einsum("ij,ij->j" if by_columns else "ij,ij->i", values, values)
+        if _are_usual(squares):
+            self._measure_roughly(values, squares, size)
+        return _are_usual(squares)
+
+    def _measure_roughly(self, values: Array, squares: Array, count: int) -> None:
+        """They stand for so many weights."""
+        sample = values[:, ::_STRIDE]
+        self.measured += count
+        self.squares += float(squares.sum(dtype=np.float64)) * count / values.size
+        self.zeros += (sample.size - int(np.count_nonzero(sample))) * count // sample.size
+
+    async def decode(self, matrix: Packed, start: int, codes: bytes) -> Array | None:
         """Measure the weights of these bytes, in any order. Returns which lines are zeros, for `passed`."""
-        lines, member = self._lines(start, length), self._member
+        lines = self._lines(start, len(codes))
         blank, first = np.ones(len(lines), bool), self.non_finite and self.non_finite.first
         try:
             for rows, cols in self._rectangles(lines) if lines and not self.failure else ():
+                if await self._skimmed(matrix, rows, cols, codes):
+                    blank[self._place_in(lines, rows, cols)] = False
+                    continue
                 async for down, across, values in matrix.pieces([rows], cols, "Reading the weights"):
-                    live = self._take(down.start, across.start, values)
-                    column = down.start // member.line_weights * member.lines + across.start
-                    at = (column if member.placing.by_columns else down.start) - lines.start
-                    blank[at : at + len(live)] &= ~live
+                    blank[self._place_in(lines, down, across)] &= ~self._take(down.start, across.start, values)
             while (found := self.non_finite) and found.first != first:  # another piece may find an earlier one
                 first = found.first
                 found.cause = await _cause(matrix, *divmod(first, self.tensor.cols))
@@ -136,14 +198,11 @@ class Unpacked(Reading):
         axis = 0 if self._member.placing.by_columns else 1
         with np.errstate(all="ignore"):
             squares = np.einsum("ij,ij->j" if axis == 0 else "ij,ij->i", values, values)
-            is_usual = squares.min() > _LEAST_SQUARES and squares.max() < math.inf
+            is_usual = _are_usual(squares)
             if self.exact or not is_usual:
                 self._measure(values.reshape(-1))
             else:
-                sample = values[:, ::_STRIDE]
-                self.measured += values.size
-                self.squares += float(squares.sum(dtype=np.float64))
-                self.zeros += (sample.size - int(np.count_nonzero(sample))) * values.size // sample.size
+                self._measure_roughly(values, squares, values.size)
             if self.wants_row_norms:
                 self._note_rows(row, values)
         if not np.isfinite(squares).all():

@@ -64,7 +64,6 @@ GPT_OSS = Scheme(
     type="MXFP4",
     packing=Packing(4, 32),
     is_fixed=True,
-    by_columns=True,
     is_turned=True,
 )
 OPENAI = Scheme(

@@ -84,17 +84,5 @@ GPTQ = Scheme(
     type="GPTQ{bits}",
     widths=(2, 3, 4, 8),
     settling=("g_idx",),
-    by_columns=True,
 )
-AWQ = Scheme(
-    "AWQ",
-    ("awq",),
-    _is_stored,
-    "qweight",
-    _awq_shapes,
-    _awq,
-    _awq_shape,
-    type="AWQ{bits}",
-    widths=(4,),
-    by_columns=True,
-)
+AWQ = Scheme("AWQ", ("awq",), _is_stored, "qweight", _awq_shapes, _awq, _awq_shape, type="AWQ{bits}", widths=(4,))

@@ -53,7 +53,6 @@ class Scheme:
     optional: tuple[str, ...] = ()  # members beside those of `shapes`
     stating: str = ""  # a small member that gives the shape
     settling: tuple[str, ...] = ()  # small members that the recipe takes whole
-    by_columns: bool = False  # its codes lie column after column
     is_turned: bool = False  # its last two axes were swapped before packing
     loader: str = "transformers"
 
