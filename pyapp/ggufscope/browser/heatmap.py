@@ -67,6 +67,7 @@ class MatrixInfo:
     slices: int
     rows: int  # of one slice
     cols: int
+    by_columns: bool  # a column is contiguous in the file, and a row is not
     local: bool
     fits_float32: bool  # so that the cells of a picture are the values themselves
     block: int  # weights in a block
@@ -130,6 +131,7 @@ async def register(
         slices=matrix.rows // (matrix.slice_rows or 1),
         rows=matrix.slice_rows,
         cols=matrix.cols,
+        by_columns=matrix.by_columns,
         local=matrix.local,
         fits_float32=all(np.can_cast(leaf.kind.dtype, np.float32) for leaf in unpacked),
         block=blocked.weights if blocked else group,

@@ -81,10 +81,14 @@ class Errors:
             row, col = divmod(int(flat), sizes.shape[1])
             return top + row, left + col
 
-        self.first = self.first or place(unequal.argmax())
+        first = place(unequal.argmax())
+        self.first = min(self.first or first, first)
         largest = float(sizes.flat[at := sizes.argmax()])
-        if self.largest_at is None or not (largest <= self.largest or math.isnan(self.largest)):
-            self.largest, self.largest_at = largest, place(at) if largest else self.first
+        where, was_nan, is_nan = place(at) if largest else first, math.isnan(self.largest), math.isnan(largest)
+        if self.largest_at and (largest == self.largest or (was_nan and is_nan)):
+            self.largest_at = min(self.largest_at, where)  # pieces come in any order
+        elif self.largest_at is None or not (largest <= self.largest or was_nan):
+            self.largest, self.largest_at = largest, where
 
     @property
     def rmse(self) -> float:
@@ -130,7 +134,8 @@ async def measure(
     errors, per_slice = Errors(own_is_reference), aligned.own.slice_rows
     if not aligned.own.size:
         return errors
-    async with aclosing(together([aligned.own, aligned.other], *region, "Comparing", ahead=3)) as pieces:
+    sides = [aligned.own, aligned.other]
+    async with aclosing(together(sides, *region, "Comparing", ahead=3, any_order=True)) as pieces:
         async for rows, cols, (own, other) in pieces:
             weights = None
             if importance is not None:

@@ -1,6 +1,7 @@
 """Small integers that lie end to end in stored words, and the values that they look up."""
 
 from functools import lru_cache
+from math import gcd
 
 import numpy as np
 
@@ -58,7 +59,7 @@ class Codes(View):
 
     def _first(self, cols: range) -> int:
         """A code at which a word begins."""
-        return cols.start // self._width * self._width
+        return widened(cols, self._width // gcd(self._width, self.bits)).start
 
     def needs(self, rows: range, cols: range) -> list[Need]:
         start, stop = self._first(cols) * self.bits, cols.stop * self.bits

@@ -23,7 +23,7 @@ Piece = tuple[range, range, Array]
 Origin = tuple["Matrix", int, int]  # one whose numbers are stored, with a row and a column of it
 
 READ_WEIGHTS = 2**20
-_STRIP_WEIGHTS, _STRIP_COLS = 4 * READ_WEIGHTS, 512  # narrower ones would cut groups, and slow the work on each row
+_STRIP_COLS = 512  # narrower strips would cut groups, and slow the work on each row
 
 
 class Matrix(ABC):
@@ -206,11 +206,11 @@ def tiles(rows: range, cols: range, weights: int) -> Iterator[Rectangle]:
 
 
 def _strips(rows: range, cols: range, slice_rows: int, most: int) -> Iterator[Rectangle]:
-    """Each slice from left to right."""
+    """Each slice from left to right. A strip gains nothing by size, so it is a quarter of `most` if it can be."""
     for number, within in by_slice(rows, slice_rows):
         top = number * slice_rows
         for band in split(range(top + within.start, top + within.stop), power_of_two_within(most // _STRIP_COLS)):
-            width = max(power_of_two_within(_STRIP_WEIGHTS // len(band)), _STRIP_COLS)
+            width = max(power_of_two_within(most // 4 // len(band)), _STRIP_COLS)
             yield from ((band, part) for part in split(cols, width))
 
 
@@ -246,7 +246,9 @@ async def _bands_in_memory(
         if band
     )
     reads = (read(*rectangle) for cut in cuts for rectangle in cut)
-    async with aclosing(jobs.in_order(reads, 1 if local or (turned and not in_strips) else ahead)) as results:
+    async with aclosing(
+        jobs.in_order(reads, 1 if local else min(ahead, 1 + in_strips) if turned else ahead)
+    ) as results:
         async for rows, part, held in results:
             if any(each.leaves for each in held):
                 async with aclosing(_bands_in_memory(held, [rows], part, ahead)) as smaller:

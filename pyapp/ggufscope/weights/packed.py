@@ -82,15 +82,18 @@ class _Evaluated(View):
         self._dtype = np.dtype(np.float32)
 
     def needs(self, rows: range, cols: range) -> list[Need]:
-        return [self._recipe.need(name, rows, widened(cols, self._recipe.group)) for name in self._code.co_names]
+        return [self._recipe.need(name, rows, cols) for name in self._code.co_names]
 
     def build(self, rows: range, cols: range, got: list[Array]) -> Array:
         group, operands = self._recipe.group, {}
         wide = widened(cols, group)
-        shape = (extent(rows), extent(wide) // group, group)
+        if extent(wide) == group:
+            wide, group = cols, extent(cols)
+        shape, margins = (extent(rows), extent(wide) // group, group), (cols.start - wide.start, wide.stop - cols.stop)
         for name, numbers in zip(self._code.co_names, got, strict=True):
-            each = group if numbers.shape[1] == extent(wide) else 1
-            operands[name] = numbers.astype(np.float32, copy=False).reshape(shape[0], -1, each)
+            is_own = self._recipe.terms[name].block[1] == 1
+            filled = np.pad(numbers, [(0, 0), margins]) if is_own and any(margins) else numbers
+            operands[name] = filled.astype(np.float32, copy=False).reshape(shape[0], -1, group if is_own else 1)
         values: Array = eval(self._code, {"__builtins__": {}}, operands)
         values = (values if values.shape == shape else np.broadcast_to(values, shape)).reshape(shape[0], -1)
         return values[:, cols.start - wide.start : cols.stop - wide.start]

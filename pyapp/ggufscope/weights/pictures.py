@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ggufscope.quants.block import Array
-from ggufscope.weights.matrix import Matrix
+from ggufscope.weights.matrix import Matrix, wait_for
 from ggufscope.weights.region import extent
 
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
@@ -28,12 +28,13 @@ class Picture:
     row: int
     col: int
     row_step: float
-    col_step: int
+    col_step: float
     height: int
     width: int
     cells: NDArray[np.float32]
     rows_read: int
     exact: bool
+    cols_read: int = 0  # if it is a sample of columns
 
 
 def as_float32(values: Array) -> Array:
@@ -94,22 +95,37 @@ async def exact(matrix: Matrix, rows: range, cols: range, row_step: int, col_ste
     return Picture(rows.start, cols.start, row_step, col_step, height, width, cells.largest(), extent(rows), True)
 
 
-def sample_bands(matrix: Matrix, rows: range, cols: range, height: int) -> list[range]:
-    """Evenly spaced runs of rows, few enough to read at once and no more than `height` rows in all."""
-    row_bytes = sum(leaf.tensor.bytes for leaf in matrix.leaves) // matrix.rows
+def _sample_bands(matrix: Matrix, lines: range, length: int, most: int) -> list[range]:
+    """Evenly spaced runs of rows or of columns, as the file has them: few enough to read at once, `most` in all."""
+    in_file = matrix.size // matrix.slice_rows if matrix.by_columns else matrix.rows
+    line_bytes = sum(leaf.tensor.bytes for leaf in matrix.leaves) // in_file
     affordable = min(
-        (_LOCAL_SAMPLE if matrix.local else _REMOTE_SAMPLE) // extent(cols), _SAMPLE_BYTES // (row_bytes or 1) or 1
+        (_LOCAL_SAMPLE if matrix.local else _REMOTE_SAMPLE) // length, _SAMPLE_BYTES // (line_bytes or 1) or 1
     )
-    count = min(affordable or int(extent(cols) <= _REMOTE_SAMPLE), height, extent(rows))
-    bands = min(count, 1 if matrix.is_turned else _LOCAL_BANDS if matrix.local else _REMOTE_BANDS)
-    starts = (rows.start + extent(rows) * i // bands for i in range(bands))
+    count = min(affordable or int(length <= _REMOTE_SAMPLE), most, extent(lines))
+    is_crossed = matrix.is_turned and not matrix.by_columns  # each band then passes over a whole slice
+    bands = min(count, 1 if is_crossed else _LOCAL_BANDS if matrix.local else _REMOTE_BANDS)
+    starts = (lines.start + extent(lines) * i // bands for i in range(bands))
     return [range(start, start + count // bands) for start in starts]
 
 
-async def sampled(matrix: Matrix, rows: range, cols: range, height: int, col_step: int) -> Picture | None:
-    """A quick stand-in from some of the rows, or None if even one row is too long to be quick."""
-    bands = sample_bands(matrix, rows, cols, height)
+async def _sampled_columns(matrix: Matrix, rows: range, cols: range, height: int, col_step: int) -> Picture | None:
+    bands = _sample_bands(matrix, cols, extent(rows), -(-extent(cols) // col_step))
     if not bands:
+        return None
+    row_step = 1 << (-(-extent(rows) // height) - 1).bit_length()
+    strips = await wait_for((exact(matrix, rows, band, row_step, 1) for band in bands), local=matrix.local)
+    cells = np.hstack([strip.cells.reshape(strip.height, -1) for strip in strips])
+    (height, width), step = cells.shape, extent(cols) / cells.shape[1]
+    return Picture(rows.start, cols.start, row_step, step, height, width, cells.reshape(-1), extent(rows), False, width)
+
+
+async def sampled(matrix: Matrix, rows: range, cols: range, height: int, col_step: int) -> Picture | None:
+    """A quick stand-in from some of the rows, or columns if those lie together. None if nothing would be quick."""
+    if matrix.by_columns:
+        return await _sampled_columns(matrix, rows, cols, height, col_step)
+    bands = _sample_bands(matrix, rows, extent(cols), height)
+    if not bands or (matrix.is_turned and matrix.cost(bands[0], cols) > 2 * _SAMPLE_BYTES):
         return None
     place = {row: i for i, row in enumerate(row for band in bands for row in band)}
     width = -(-extent(cols) // col_step)

@@ -15,6 +15,7 @@ from ggufscope.errors import Error
 from ggufscope.model import Model, Tensor
 from ggufscope.quants import registry
 from ggufscope.quants.block import CHUNK_WEIGHTS, Array, BlockType
+from ggufscope.sources.cache import PAGE
 
 READ_BYTES = 2 * 2**20
 _LOCAL_READ_BYTES = 4 * READ_BYTES
@@ -102,7 +103,8 @@ class Weights:
         if self._reads_across_rows(cols):
             spans: Iterable[range] = [self.byte_range(rows, cols)]
         elif extent(rows) > 4096:
-            return extent(rows) * max(self.cost(rows[:1], cols), extent(self.byte_range(rows[:1], cols)))
+            pages, whole = -(-extent(self.byte_range(rows[:1], cols)) // PAGE) + 1, self.byte_range(rows, cols)
+            return min(extent(rows) * pages * PAGE, self.source.cost(whole.start, extent(whole)))
         else:
             spans = (self.byte_range(row, cols) for row in split(rows, 1))
         return sum(self.source.cost(span.start, extent(span)) for span in spans)

@@ -107,11 +107,13 @@ class _Codes:
                 self._add(chunk.crop(stored_codes(matrix.weights.kind, chunk.raw)), span)
                 yield chunk.rows, chunk.cols, matrix.weights.decode(chunk)
         elif isinstance(matrix, Packed) and (found := await codes_of(matrix)):
-            async for down, across, (values, codes) in together([matrix, found[0]], [rows], cols, _MEASURING):
+            async for down, across, (values, codes) in together(
+                [matrix, found[0]], [rows], cols, _MEASURING, any_order=True
+            ):
                 self._add(codes, found[1])
                 yield down, across, values
         else:
-            async for piece in matrix.pieces([rows], cols, _MEASURING):
+            async for piece in matrix.pieces([rows], cols, _MEASURING, any_order=True):
                 yield piece
 
 
@@ -123,6 +125,11 @@ def _first(piece: Piece, where: Array) -> Located:
     rows, cols, values = piece
     row, col = divmod(int(where.argmax()), len(cols))
     return Located(rows[row], cols[col], values[row, col].item(), number_text(values[row, col]))
+
+
+def _earlier(known: Located | None, found: Located) -> Located:
+    """Pieces come in any order, and of equal values the first in C order is named."""
+    return min(known or found, found, key=lambda each: (each.row, each.col))
 
 
 class _Totals:
@@ -142,15 +149,19 @@ class _Totals:
             bad = ~np.isfinite(values)
             nan = int(np.isnan(values).sum())
             self.nan, self.infinite = self.nan + nan, self.infinite + int(bad.sum()) - nan
-            self.first_non_finite = self.first_non_finite or _first(piece, bad)
+            self.first_non_finite = _earlier(self.first_non_finite, _first(piece, bad))
             finite, wide[bad] = values[~bad], 0
             if not finite.size:
                 return
             low, high = finite.min(), finite.max()
         if self.least is None or low < self.least.value:
             self.least = _first(piece, values == low)
+        elif low == self.least.value and rows.start <= self.least.row:
+            self.least = _earlier(self.least, _first(piece, values == low))
         if self.greatest is None or high > self.greatest.value:
             self.greatest = _first(piece, values == high)
+        elif high == self.greatest.value and rows.start <= self.greatest.row:
+            self.greatest = _earlier(self.greatest, _first(piece, values == high))
         self.zeros += finite.size - int(np.count_nonzero(finite != 0))
         self.buckets.add(as_float32(finite))
 
@@ -176,7 +187,9 @@ class _Totals:
 async def statistics(matrix: Matrix, rows: range, *, with_codes: bool = False) -> Statistics:
     cols, codes = range(matrix.cols), _Codes()
     totals = _Totals(rows, cols)
-    pieces = codes.counted(matrix, rows, cols) if with_codes else matrix.pieces([rows], cols, _MEASURING)
+    pieces = (
+        codes.counted(matrix, rows, cols) if with_codes else matrix.pieces([rows], cols, _MEASURING, any_order=True)
+    )
     async for down, across, values in pieces:
         with np.errstate(all="ignore"):
             totals.add((down, across, _real(values)))
@@ -221,7 +234,7 @@ async def _histogram(matrix: Matrix, rows: range, buckets: Buckets, least: float
     if _one_pass_is_enough(matrix) and bins.follow_buckets:
         return bins.histogram(buckets.tally(bins))
     tally = np.zeros(bins.count + 2)
-    async for _, _, piece in matrix.pieces([rows], range(matrix.cols), "Counting the histogram"):
+    async for _, _, piece in matrix.pieces([rows], range(matrix.cols), "Counting the histogram", any_order=True):
         with np.errstate(all="ignore"):
             values = _real(piece)
             tally += bins.tally(values[np.isfinite(values)].astype(np.float64))

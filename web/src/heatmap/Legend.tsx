@@ -46,6 +46,8 @@ export function exactness({ camera: { value: camera }, readable, line }: Heatmap
   const standIns = readable.flatMap(({ loader }) => loader.covering.value[0] ?? []);
   const sample = standIns.find(({ exact }) => !exact);
   if (!camera || !standIns.length) return "Not read yet";
+  if (sample?.cols_read)
+    return `Sampled: ${countText(sample.cols_read)} of ${countText(Math.round(sample.width * sample.col_step))} columns`;
   if (sample)
     return `Sampled: ${countText(sample.rows_read)} of ${countText(Math.round(sample.height * sample.row_step))} rows`;
   if (!readable.every(({ loader }) => loader.exact.value)) return "Not yet in full detail";

@@ -35,7 +35,7 @@ function covers(pictures: Picture[], { rows, cols }: Camera): boolean {
   const [first, last] = [pictures[0], pictures.at(-1)];
   if (!first || !last) return false;
   const [bottom, right] = [last.row + last.height * last.row_step, last.col + last.width * last.col_step];
-  return first.row <= rows[0] && first.col <= cols[0] && bottom + 0.5 >= rows[1] && right >= cols[1];
+  return first.row <= rows[0] && first.col <= cols[0] && bottom + 0.5 >= rows[1] && right + 0.5 >= cols[1];
 }
 
 export class Loader {
@@ -75,7 +75,7 @@ export class Loader {
   look(camera: Camera): void {
     const first = !this.camera;
     this.camera = camera;
-    this.wanted = tilesFor(this.name, camera);
+    this.wanted = tilesFor(this.name, camera, this.matrix.by_columns && !this.line);
     this.interrupt((key) => !this.wanted.some((tile) => tile.key === key));
     this.publish({ is: "reading", fraction: this.fraction() });
     if (this.missing().length) this.timer = setTimeout(() => this.fetch(false), first ? 0 : SETTLE_MS);

@@ -8,6 +8,7 @@ import type { Camera, Cell, Region, Span } from "./camera";
 
 // Wide, because a row is contiguous in the file: tiles side by side would read the same bytes again.
 const TILE_CELLS: Cell = { row: 64, col: 2048 };
+const TALL_TILE_CELLS: Cell = { row: 2048, col: 64 }; // where columns are
 const CACHE_BYTES = 96 * 2 ** 20;
 
 export interface Tile {
@@ -18,12 +19,13 @@ export interface Tile {
 }
 
 /** `subject` names what is drawn. It starts with the ids of its models, as in `1,2|`. */
-export function tilesFor(subject: string, camera: Camera): Tile[] {
+export function tilesFor(subject: string, camera: Camera, byColumns: boolean): Tile[] {
+  const cells = byColumns ? TALL_TILE_CELLS : TILE_CELLS;
   const { steps, frame } = camera;
   const spans = ([start, stop]: Span, size: number, limit: number) =>
     multiples([start - (start % size), stop - 1], size).map((at): Span => [at, Math.min(at + size, limit)]);
-  return spans(camera.rows, TILE_CELLS.row * steps.row, frame.rows).flatMap((rows) =>
-    spans(camera.cols, TILE_CELLS.col * steps.col, frame.cols).map((cols) => ({
+  return spans(camera.rows, cells.row * steps.row, frame.rows).flatMap((rows) =>
+    spans(camera.cols, cells.col * steps.col, frame.cols).map((cols) => ({
       key: [subject, steps.row, steps.col, rows[0], cols[0]].join(),
       rows,
       cols,
