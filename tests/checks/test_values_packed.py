@@ -133,6 +133,13 @@ def test_zeros_in_codes_or_scales_are_one_warning_that_names_the_member(tmp_path
     assert member in found["message"]
 
 
+@pytest.mark.parametrize("name", ["GPTQ, 8 bits", "AWQ", "compressed-tensors, 4 bits"])
+def test_whole_lines_of_zero_codes_are_a_hole_where_their_weights_are_not_zeros(tmp_path, name):
+    settings, members = made(name, 1024, 2048)
+    members["qweight" if "qweight" in members else "weight_packed"][16:48] = 0
+    assert [each["code"] for each in scanned(random_schemes.save(tmp_path, settings, members))] == ["zero-stretch"]
+
+
 def test_one_zeroed_block_is_placed(tmp_path):
     settings, members = made("FP8 by block")
     members["weight_scale_inv"][1, 2] = 0

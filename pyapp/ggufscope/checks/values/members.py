@@ -26,6 +26,7 @@ class Placing:
     together: int  # lines that are decoded together
     block: tuple[int, int] = (1, 1)  # that a scale serves: lines, and weights of each
     may_move: bool = False  # any of its numbers may serve any column
+    is_centred: bool = False  # a zero point is taken from each code
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,7 +94,12 @@ def _placings(model: Model, tensor: PackedTensor) -> dict[str, Placing]:
         down, across = blocks.get(member.name, (1, 1))
         block = (across, down) if by_columns else (down, across)
         found[name] = Placing(
-            "unused" if name in OTHER_SCALES else role, by_columns, together, block, member.name in moving
+            "unused" if name in OTHER_SCALES else role,
+            by_columns,
+            together,
+            block,
+            member.name in moving,
+            "q - " in outline.formula,
         )
     return found
 

@@ -13,6 +13,7 @@ from ggufscope.quants import registry
 from ggufscope.quants.block import Array, BlockType
 
 _HARMLESS = 2.0**112  # no type's codes and sub-block scales multiply this past float32's range
+MOST_RUNS = 64  # of zeros that are kept for a tensor
 _PAGE = 512
 _LEAST_PAGES = 7  # that a run of 4 KiB covers, wherever it starts
 
@@ -78,11 +79,11 @@ def zero_runs(data: bytes) -> Iterator[range]:
             yield range(start - len(before) + len(before.rstrip(b"\0")), stop + len(after) - len(after.lstrip(b"\0")))
 
 
-def true_runs(flags: Array, most: int = 64) -> list[range]:
+def true_runs(flags: Array) -> list[range]:
     """In order: the first, the last, and the longest between them."""
     runs = np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)
-    if len(runs) > most:
-        longest = 1 + np.argsort(runs[1:-1, 0] - runs[1:-1, 1], kind="stable")[: most - 2]
+    if len(runs) > MOST_RUNS:
+        longest = 1 + np.argsort(runs[1:-1, 0] - runs[1:-1, 1], kind="stable")[: MOST_RUNS - 2]
         runs = runs[[0, *np.sort(longest), -1]]
     return [range(*run) for run in runs.tolist()]
 

@@ -16,7 +16,7 @@ GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, and never fall in step
 _SAMPLED_WEIGHTS = 8192  # of each piece
 _SPREAD = np.arange(_SAMPLED_WEIGHTS) * GOLDEN % 1
 _MOST_ROWS = 2**22
-_MOST_RUNS, _MOST_EXPERTS = 64, 4096
+_MOST_EXPERTS = 4096
 
 
 @dataclass
@@ -147,7 +147,7 @@ class Reading:
     def add_zero_run(self, run: range) -> None:
         runs = self.zero_runs
         runs.append(range(runs.pop().start, run.stop) if runs and runs[-1].stop == run.start else run)
-        if len(runs) > _MOST_RUNS:
+        if len(runs) > prefilter.MOST_RUNS:
             runs.remove(min(runs[1:-1], key=extent))
 
     def _find_zero_runs(self, start: int, data: bytes) -> bool:

@@ -9,6 +9,7 @@ from ggufscope.arch.conversion import transforms_for
 from ggufscope.arch.registry import architecture_of
 from ggufscope.arch.transforms import ADD_ONE
 from ggufscope.checks.rule import Subject
+from ggufscope.checks.values import prefilter
 from ggufscope.checks.values.members import Member
 from ggufscope.checks.values.reading import Reading
 from ggufscope.model import Finding
@@ -87,6 +88,16 @@ def _is_fault_in_packed(subject: Subject, run: _Run, member: Member) -> bool:
     return an_expert or (is_long and served >= _LEAST_STRETCH)
 
 
+def _is_hole_in_codes(run: _Run, weights: Reading | None) -> bool:
+    """Where a code of 0 is the lowest weight, zeros are no dead lines unless the weights are zeros too."""
+    member, middle = run.reading.member, run.span.start + extent(run.span) // 2
+    if not (member and member.role == "codes" and member.placing.is_centred and weights and weights.is_whole):
+        return False
+    is_long = extent(run.span) >= max(_LEAST_STRETCH, min(2 * member.row_bytes, _HUGE_STRETCH))
+    are_all_kept = len(weights.zero_runs) < prefilter.MOST_RUNS
+    return is_long and are_all_kept and not any(middle in blank for blank in weights.zero_runs)
+
+
 def _is_sparse(reading: Reading) -> bool:
     in_runs = sum(map(extent, reading.zero_runs)) / reading.bytes_read
     return reading.kind.weights == 1 and in_runs < 0.98 and reading.zero_share - in_runs > 0.8 * (1 - in_runs)
@@ -161,7 +172,7 @@ def _part_of_packed(run: _Run, member: Member) -> str:
             name = f"part of {name}{experts}"
     if member.role == "weights":
         return name
-    return f"the {member.role} of {name}" + f", in {stored}" * (member.stored.name != member.matrix.name)
+    return f"the {member.role} of {name}" + f" (in {stored})" * (member.stored.name != member.matrix.name)
 
 
 def _part(run: _Run) -> str:
@@ -203,10 +214,15 @@ def findings(subject: Subject, stored: list[Reading], unpacked: list[Reading]) -
     """A packed matrix's weights speak only where its members' bytes do not, which tell more."""
     meant: list[str] = []
     named: set[str] = set()
+    weights = {reading.name: reading for reading in unpacked}
+
+    def is_fault(run: _Run) -> bool:
+        return _is_fault(subject, run) or _is_hole_in_codes(run, weights.get(run.reading.name))
+
     of_weights = ([run] for reading in unpacked if reading.name not in named for run in _runs(reading))
     for stretch in chain(_stretches(stored), of_weights):
-        if any(_is_fault(subject, run) for run in stretch):
-            while stretch[0].reading.member and not _is_fault(subject, stretch[0]):
+        if any(map(is_fault, stretch)):
+            while stretch[0].reading.member and not is_fault(stretch[0]):
                 stretch.pop(0)  # such as zero points that lie just before
             named |= {run.reading.name for run in stretch}
             yield _fault(subject, stretch)
