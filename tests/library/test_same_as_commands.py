@@ -19,6 +19,8 @@ OPTIONAL = {
     ggufscope.ModelFinding: ("tensor", "key", "token", "at", "fix"),
     ggufscope.ModelCheck: ("scan", "tensors", "files", "unfinished"),
     ggufscope.TensorDiff: ("parts",),
+    ggufscope.ScannedTensor: ("stored_for",),
+    ggufscope.Explanation: ("members",),
     ggufscope.KeyDiff: ("config_key",),
 }
 
