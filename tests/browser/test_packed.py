@@ -1,5 +1,7 @@
 """Packed matrices in Explore and under the microscope."""
 
+import re
+
 import numpy as np
 from playwright.sync_api import expect
 
@@ -54,3 +56,18 @@ def test_the_address_tells_a_matrix_from_the_member_that_has_its_name(app, tmp_p
     app.row("mlp.down_proj.weight").click()
     app.until("view-complete", app.button("See its weights").click)
     expect(panel(app, "Distribution")).to_contain_text("all 131,072 weights")
+
+
+def test_a_large_awq_matrix_on_the_hub_is_sampled_by_columns_and_then_downloaded_once(hub_app, hub, tmp_path):
+    settings, make = layouts(8192, 14336)["AWQ"]
+    members = make()
+    hub.add("o/awq", *save(tmp_path / "awq", settings, members).iterdir())
+    hub_app.open_link("o/awq").show(WEIGHT, mark="first-pixels")
+    button = hub_app.button(re.compile("Read every weight in view"))
+    expect(button).to_be_visible()
+    hub_app.expect_text("of 14,336 columns")
+    assert hub.bytes_sent() < 4 * 10**6
+    hub_app.until("view-complete", button.click)
+    assert hub.bytes_sent() < 1.01 * sum(each.nbytes for each in members.values())
+    red, _, blue = np.moveaxis(hub_app.pixels().astype(int), -1, 0)
+    assert (abs(red - blue) > 20).mean() > 0.9  # no tile is left blank
