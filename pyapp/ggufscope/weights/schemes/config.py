@@ -178,25 +178,39 @@ class Quantization:
     def settings(self, module: str) -> Packing | None:
         """None if they cannot be told."""
         try:
-            return self._compressed(module) if self.method == "compressed-tensors" else self._uniform(module)
+            field = self._field_for(module)
         except PatternError:
             return None
+        if field not in self._by_field:
+            self._by_field[field] = (self._compressed if self.method == "compressed-tensors" else self._uniform)(field)
+        return self._by_field[field]
 
-    def _uniform(self, module: str) -> Packing | None:
+    @cached_property
+    def _by_field(self) -> dict[str, Packing | None]:
+        """Tens of thousands of modules may share one."""
+        return {}
+
+    def _field_for(self, module: str) -> str:
+        """Where its own settings are, or "" if it has none."""
+        if self.method == "compressed-tensors":
+            by_pattern = self._target_patterns.get(_first_match(self._target_patterns, module) or "")
+            return f"config_groups.{self._targets.get(module) or by_pattern or self._targets.get('Linear')}.weights"
+        own = self._dynamic.get(_first_match(self._dynamic, module) or "", module) if self._dynamic else module
+        start, keys = f"{self.key}.{own}", self.model.metadata
+        return own if f"{start}.bits" in keys or f"{start}.group_size" in keys else ""
+
+    def _uniform(self, own: str) -> Packing | None:
         if self.method.startswith(("bitsandbytes", "mxfp4")):
             return Packing(8 if "8" in self.method else 4)
         if "fp8" in self.method:
             return _blocks(8, self.get("weight_block_size"))
-        own = self._dynamic.get(_first_match(self._dynamic, module) or "", module)
         bits = self.get(f"{own}.bits", self.get("bits", self.get("w_bit")))
         found = _settings(bits, self.get(f"{own}.group_size", self.get("group_size", self.get("q_group_size"))))
         return found and replace(found, zero_offset=int(self.method == "gptq" and self._format != "gptq_v2"))
 
-    def _compressed(self, module: str) -> Packing | None:
-        by_pattern = self._target_patterns.get(_first_match(self._target_patterns, module) or "")
-        group = self._targets.get(module) or by_pattern or self._targets.get("Linear")
+    def _compressed(self, own: str) -> Packing | None:
         bits, strategy, size, block, symmetric = (
-            self.get(f"config_groups.{group}.weights.{field}")
+            self.get(f"{own}.{field}")
             for field in ("num_bits", "strategy", "group_size", "block_structure", "symmetric")
         )
         found = _blocks(bits, block) if strategy == "block" else _settings(bits, 0 if strategy == "channel" else size)

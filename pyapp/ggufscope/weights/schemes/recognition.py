@@ -1,8 +1,8 @@
 """Which of a model's tensors together hold one matrix, and whether its weights can be told from them."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
 from ggufscope import jobs
 from ggufscope.errors import Error
@@ -27,8 +27,7 @@ from ggufscope.weights.schemes.scheme import (
 _FLOATS = ("F16", "BF16", "F32", "F64")
 # What holds the codes in schemes that we may not know: HQQ's, AQLM's, ExLlama's, quanto's and Marlin's among them.
 _CODES = "qweight|weight_packed|blocks|W_q|codes|q_weight|trellis|weight._data|weight._data._data|B|weight"
-_DIGITS = str.maketrans("", "", "0123456789")
-_TENSORS_PER_YIELD = 1024
+_TENSORS_PER_YIELD, _MODULES_PER_YIELD = 1024, 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,8 +38,7 @@ class _Form:
     declared: Packing | None
 
 
-async def _modules(model: Model) -> dict[str, Members]:
-    """Those that may be quantized."""
+async def _modules(model: Model) -> Mapping[str, Members]:
     modules: defaultdict[str, dict[str, Tensor]] = defaultdict(dict)
     for count, (key, tensor) in enumerate(model.tensors.items()):
         module, member = member_of(key)
@@ -48,8 +46,7 @@ async def _modules(model: Model) -> dict[str, Members]:
             modules[module][member] = tensor
         if count % _TENSORS_PER_YIELD == 0:
             await jobs.progress("Looking for packed weights", count, len(model.tensors))
-    is_packed = _is_scaled_in_gguf if model.format == "gguf" else _is_packed_in_checkpoint
-    return {module: members for module, members in modules.items() if is_packed(model, module, members)}
+    return modules
 
 
 def _is_packed_in_checkpoint(model: Model, module: str, members: Members) -> bool:
@@ -149,33 +146,37 @@ def _named(module: str, members: Members, pattern: PackedTensor) -> PackedTensor
     is_bare = not codes.name.startswith(f"{module}.") or pattern.codes == "blocks"
     name = module if is_bare else f"{module}.weight"
     size = sum(member.bytes for member in members.values())
-    return replace(
-        pattern, name=name if module else "weight", file=codes.file, offset=codes.offset, bytes=size, members=members
-    )
+    listed_as = name if module else "weight", pattern.type, pattern.shape, codes.file, codes.offset, size
+    return PackedTensor(*listed_as, members, pattern.codes, pattern.scheme, pattern.packing, pattern.problem)
 
 
 async def packed_tensors(model: Model) -> dict[str, PackedTensor]:
     """Only schemes that keep the shape in a tensor cost a read, once for each role."""
     declared = quantization_of(model)
     forms: dict[object, _Form] = {}
-    modules: list[tuple[str, Members, _Form]] = []
-    for module, members in (await _modules(model)).items():
+    modules, form_of = await _modules(model), {}
+    is_packed = _is_scaled_in_gguf if model.format == "gguf" else _is_packed_in_checkpoint
+    for count, (module, members) in enumerate(modules.items()):
+        if count % _MODULES_PER_YIELD == 0:
+            await jobs.progress("Looking for packed weights", count, len(modules))
+        if not is_packed(model, module, members):
+            continue
         how = declared.settings(module) if declared else None
         # A text's length varies, and a member that is cut short must not speak for the others.
         shapes = [
             (name, each.type, "quant_state" in name or each.shape, model.bytes_present(each) == each.bytes)
             for name, each in members.items()
         ]
-        form = forms.setdefault((module.translate(_DIGITS), how, *shapes), _Form(members, how))
-        modules.append((module, members, form))
-        await jobs.progress("Looking for packed weights")
+        key = (module.encode(errors="replace").translate(None, b"0123456789"), how, *shapes)
+        form_of[module] = forms.get(key) or forms.setdefault(key, _Form(members, how))
     found = await jobs.all_of(_pattern(model, form, _method(model, declared, form.members)) for form in forms.values())
     patterns, packed = dict(zip(forms.values(), found, strict=True)), {}
-    for module, members, form in modules:
-        tensor = _named(module, members, patterns[form])
-        if tensor.name not in model.tensors or model.tensors[tensor.name] in members.values():
+    for count, (module, form) in enumerate(form_of.items()):
+        tensor = _named(module, modules[module], patterns[form])
+        if (namesake := model.tensors.get(tensor.name)) is None or namesake in tensor.members.values():
             packed[tensor.name] = tensor
-        await jobs.progress("Looking for packed weights")
+        if count % _MODULES_PER_YIELD == 0:
+            await jobs.progress("Looking for packed weights", count, len(form_of))
     return packed
 
 
