@@ -3,6 +3,7 @@
 import asyncio
 import json
 import shutil
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import gguf
@@ -49,5 +50,5 @@ def figures(context, peers_url, peers, real):
     in_pyodide = page.evaluate(ASK_STOCK, asked)
     page.close()
     with ThreadPoolExecutor() as thread:  # Playwright's loop runs in this one
-        native = json.loads(thread.submit(asyncio.run, decode_rates.rates(folder)).result())
+        native = json.loads(thread.submit(asyncio.run, decode_rates.rates(folder, time.process_time)).result())
     return beside_q4_k("in Pyodide", in_pyodide) | beside_q4_k("natively", native)
