@@ -239,14 +239,18 @@ class Model:
         """The packed matrix that a stored tensor is a member of."""
         return None if isinstance(tensor, PackedTensor) else self._owners.get(tensor.name)
 
-    @cached_property
+    @property
     def unpacked(self) -> Model:
         """The same model, with each packed matrix listed in place of its members."""
+        return self._unpacked if self.packed else self  # if it kept itself, only the collector could free it
+
+    @cached_property
+    def _unpacked(self) -> Model:
         owners = self._owners
         tensors = {
             owners[key].name if key in owners else key: owners.get(key, own) for key, own in self.tensors.items()
         }
-        return replace(self, tensors=tensors, packed={}) if owners else self
+        return replace(self, tensors=tensors, packed={})
 
     @property
     def parts(self) -> list[Part]:

@@ -10,7 +10,17 @@ from tests.support.tiny_checkpoints import FLOAT8, as_float8, save, tiny_checkpo
 
 pytestmark = pytest.mark.usefixtures("render_once")
 
-PACKINGS = ["gptq-4", "awq-4", "bnb-nf4", "bnb-int8", "ct-W4A16", "ct-FP8_DYNAMIC", "ct-NVFP4A16", "mlx-4", "mlx-mxfp4"]
+PACKINGS = [
+    "gptq-4",
+    "awq-4",
+    "bnb-nf4-double",
+    "bnb-int8",
+    "ct-W4A16",
+    "ct-FP8_DYNAMIC",
+    "ct-NVFP4A16",
+    "mlx-4",
+    "mlx-mxfp4",
+]
 
 
 @pytest.fixture

@@ -37,7 +37,8 @@ def complete(path, *flags):
 def refusal(path, *flags):
     """What llama.cpp says when it fails; None if it does not."""
     done = complete(path, *flags)
-    return f"{done.returncode}: {done.stderr[-700:]}" if done.returncode else None
+    asserted = [line for line in done.stderr.splitlines() if "GGML_ASSERT" in line]  # its log may go on after these
+    return f"{done.returncode}: {done.stderr[-700:]}{''.join(asserted)}" if done.returncode else None
 
 
 def zeros(name, ne, type_id=0):

@@ -11,6 +11,8 @@ from functools import cached_property
 from typing import Any, Literal
 
 from ggufscope.arch.converter_classes import ARCHITECTURE_BY_CLASS, TEXT_SECTIONS, text_class
+from ggufscope.arch.record import Quantized
+from ggufscope.arch.registry import ARCHITECTURES
 from ggufscope.model import Model, PackedTensor, Tensor
 from ggufscope.text import plural, quoted
 from ggufscope.weights.schemes import compressed_tensors, fp4, scaled
@@ -32,20 +34,6 @@ _EVER_TAKEN = {"weight", "qscale_act", *_FP8_SCALES.split("|")}.union(
 _PLAIN_FORMATS = ("float-quantized", "int-quantized", "naive-quantized")
 _NVFP4_FORMAT = "nvfp4-pack-quantized"
 
-# Architectures whose class reads its maker's layout by itself: the type that each scheme becomes.
-_DEEPSEEK = ((fp4.DEEPSEEK, "MXFP4"), (scaled.FP8, "Q8_0"))
-_OWN_SCHEMES: dict[str, tuple[tuple[Scheme, str], ...]] = {
-    "gpt-oss": ((fp4.GPT_OSS, "MXFP4"),),
-    "kimi-k3": ((compressed_tensors.MXFP4, "MXFP4"),),
-    "kimi-k31": ((compressed_tensors.MXFP4, "MXFP4"),),
-    "deepseek4": _DEEPSEEK,
-    "deepseek41": _DEEPSEEK,
-}
-_NO_READERS = ("deepseek4", "deepseek41", "inkling2", "inkling2_loop")  # these never call the ones below
-# NVFP4 bypasses `modify_tensors`. Llama's class and Qwen3.5's make up for that, and these do not.
-_NVFP4_NOT_REORDERED = (
-    *("arctic", "bloom", "chameleon", "deci", "deepseek", "gptneox", "llada", "minicpm", "olmo", "xverse"),
-)
 _QUERY_OR_KEY = re.compile(r"\.(q_proj|k_proj|query_key_value)\.weight$")
 _NO_SCALE_IN_GGUF = re.compile(r"embed|\.(q_[ab]_proj|kv_a_proj\w*|kv_b_proj|gate|router)\.weight$")
 
@@ -72,6 +60,10 @@ class Converter:
     @cached_property
     def architecture(self) -> str:
         return ARCHITECTURE_BY_CLASS.get(text_class(self.model) or "", "")
+
+    @cached_property
+    def quantized(self) -> Quantized:
+        return record.quantized if (record := ARCHITECTURES.get(self.architecture)) else Quantized()
 
     @cached_property
     def config(self) -> Quantization:
@@ -117,9 +109,8 @@ class Converter:
         return is_fp8 or self.repacks_nvfp4 or self.method.startswith("modelopt")
 
     def _own_type(self, tensor: PackedTensor) -> str | None:
-        types = (kind for scheme, kind in _OWN_SCHEMES.get(self.architecture, ()) if scheme is _scheme(tensor))
-        kind = next(types, None)
-        is_makers = "scale" in tensor.members if self.architecture in _NO_READERS else ".experts." in tensor.name
+        kind = self.quantized.own.get(scheme.name) if (scheme := _scheme(tensor)) else None
+        is_makers = "scale" in tensor.members if self.quantized.only_own else ".experts." in tensor.name
         return kind if is_makers else None
 
     def kept_as(self, tensor: Tensor) -> str | None:
@@ -137,10 +128,10 @@ class Converter:
     def objection(self) -> ObjectionError | None:
         """None if it writes the right weights."""
         rest = [tensor for tensor in self.model.packed.values() if not self._own_type(tensor)]
-        is_own_method = (self.architecture, self.method) == ("gpt-oss", "mxfp4")
+        is_own_method = self.method == "mxfp4" and fp4.GPT_OSS.name in self.quantized.own
         if not rest and (self.model.packed or is_own_method):
             return None
-        if self.architecture in _NO_READERS:
+        if self.quantized.only_own:
             is_quantized = rest or any(each.type.startswith(("F8", "U8")) for each in self.model.tensors.values())
             own = "reads this class's quantized weights in a way of its own, which ggufscope does not follow"
             return ObjectionError(own, "unknown") if is_quantized else None
@@ -197,7 +188,7 @@ class Converter:
             raise ObjectionError("does not take NVFP4 experts that are fused in one tensor")
         if tensor.cols % 64 or tensor.packing.group != 16:
             raise ObjectionError("takes NVFP4 only in groups of 16, and in rows that are a multiple of 64")
-        if self.architecture in _NVFP4_NOT_REORDERED and _QUERY_OR_KEY.search(tensor.name):
+        if self.quantized.unordered_nvfp4 and _QUERY_OR_KEY.search(tensor.name):
             raise ObjectionError("leaves this class's Q and K rows in the wrong order when they are NVFP4", "wrong")
         return _NVFP4_MEMBERS | _INPUT_SCALES
 
@@ -280,7 +271,7 @@ def _modelopt(converter: Converter, tensor: PackedTensor) -> set[str]:
 def _bitnet(converter: Converter, tensor: PackedTensor) -> set[str]:
     if converter.config.get("linear_class") == "autobitlinear":
         raise ObjectionError("divides by the scales of autobitlinear layers, which multiply", "wrong")
-    if converter.architecture == "bitnet":
+    if converter.quantized.makes_ternary:
         raise ObjectionError("makes these ternary weights ternary again, which shrinks them", "wrong")
     return {"weight_scale"}
 

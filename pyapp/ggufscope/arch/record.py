@@ -35,6 +35,16 @@ class Rope:
 
 
 @dataclass(frozen=True)
+class Quantized:
+    """Where its converter class treats a quantized checkpoint otherwise than most."""
+
+    own: Mapping[str, str] = field(default_factory=dict)  # the schemes that it reads itself, with the type each becomes
+    only_own: bool = False  # it never calls the common readers
+    unordered_nvfp4: bool = False  # NVFP4 bypasses its reordering of Q and K
+    makes_ternary: bool = False  # it rounds every matrix to three values, also one that has been rounded
+
+
+@dataclass(frozen=True)
 class Architecture:
     name: str  # in general.architecture
     tensors: Tensors
@@ -71,6 +81,7 @@ class Architecture:
     # By fused tensor: how many runs of rows each hold a share of every part, as a key or a number. 0: rows alternate.
     interleaved: Mapping[str, int | str] = field(default_factory=dict)
     rewrites: Sequence[str] = ()  # keys for which the converter writes another number than config.json's
+    quantized: Quantized = field(default_factory=Quantized)
 
     @property
     def has_window(self) -> bool:

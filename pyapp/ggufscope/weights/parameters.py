@@ -17,6 +17,7 @@ from ggufscope.weights.schemes.scheme import OTHER_SCALES
 from ggufscope.weights.views import Computed, Repeated, Reshaped, Transposed
 
 SUMS, COUNTS = ".in_sum2", ".counts"
+_BESIDE_SUMS = (COUNTS, ".in_sum", ".stats")  # the last two only serve llama-imatrix's statistics
 _TENSORS_PER_YIELD = 512
 
 
@@ -84,7 +85,7 @@ def _parameter(model: Model, key: str, tensor: Tensor) -> Parameter:
     if key.endswith(SUMS) and key.removesuffix(SUMS) + COUNTS in model.tensors:
         means = mean_squares(model, key)
         return replace(param, matrix=means, said=("divided by counts",), rounds=model.format == "imatrix")
-    return replace(param, serves=key.removesuffix(COUNTS) + SUMS) if key.endswith(COUNTS) else param
+    return replace(param, serves=key.rpartition(".")[0] + SUMS) if key.endswith(_BESIDE_SUMS) else param
 
 
 def parameter(model: Model, name: str, *, stored: bool = False) -> Parameter:

@@ -13,7 +13,7 @@ from ggufscope.arch.constraints import each_layer, equal, limitation, one_of
 from ggufscope.arch.conversion import PERMUTE_QK
 from ggufscope.arch.hparams import HParams
 from ggufscope.arch.parts import each, either, joined, optional, stack, when
-from ggufscope.arch.record import NEW, Architecture, Rope
+from ggufscope.arch.record import NEW, Architecture, Quantized, Rope
 
 _FFN = p.after_dense(p.FUSABLE_EXPERTS, p.ANY_ROUTER_BIAS, p.COUNTED_SHARED)
 _YARN = Rope(context=8192)
@@ -33,6 +33,7 @@ DEEPSEEK = Architecture(
     full_rope=True,
     conversion=[PERMUTE_QK],
     untied_from=2048,
+    quantized=Quantized(unordered_nvfp4=True),
 )
 MISTRAL4 = Architecture(
     "mistral4",
@@ -244,6 +245,7 @@ DEEPSEEK4 = Architecture(
     recent=NEW,
     rope=Rope(context=2**16),
     model_types=[ModelType("deepseek_v4")],
+    quantized=Quantized({"FP4 beside FP8": "MXFP4", "FP8": "Q8_0"}, only_own=True),
 )
 DEEPSEEK41 = Architecture(
     "deepseek41",
@@ -269,4 +271,5 @@ DEEPSEEK41 = Architecture(
     constraints=[one_of(k.GATING, 4), one_of(k.COMPRESS_RATIOS, 0, 1, 2), each_layer(k.COMPRESS_RATIOS)],
     recent=NEW,
     model_types=[ModelType("deepseek_v41")],
+    quantized=Quantized({"FP4 beside FP8": "MXFP4", "FP8": "Q8_0"}, only_own=True),
 )

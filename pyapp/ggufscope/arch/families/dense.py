@@ -8,7 +8,7 @@ from ggufscope.arch.checkpoint.model_type import ModelType, usual
 from ggufscope.arch.constraints import each_layer, positive
 from ggufscope.arch.conversion import PERMUTE_QK
 from ggufscope.arch.parts import each, joined, optional, stack, when, with_biases
-from ggufscope.arch.record import NEW, Architecture, Rope
+from ggufscope.arch.record import NEW, Architecture, Quantized, Rope
 
 _OLMO_FIELDS = usual(50304, 4096, 11008, 32, 32, None, attention_bias=False)
 OLMO = Architecture(
@@ -19,6 +19,7 @@ OLMO = Architecture(
     conversion=[PERMUTE_QK],
     untied_from=4096,
     model_types=[ModelType("olmo", _OLMO_FIELDS)],
+    quantized=Quantized(unordered_nvfp4=True),
 )
 OLMO2 = Architecture(
     "olmo2",
@@ -51,6 +52,7 @@ LLADA = Architecture(
     conversion=[PERMUTE_QK],
     rope=Rope(500_000),
     untied_from=4096,
+    quantized=Quantized(unordered_nvfp4=True),
 )
 LLADA_MOE = Architecture(
     "llada-moe", stack(p.UNTIED, p.NORMS, p.NARROW, p.QK_NORMS, p.EXPERTS), task="diffuse", full_rope=True
@@ -108,6 +110,7 @@ BITNET = Architecture(
             layer="attn_q n_embd n_embd_q",
         )
     ],
+    quantized=Quantized(makes_ternary=True),
 )
 _HEAD_NORM_BIASES = p.HEAD_NORMS.replace("_norm", "_norm.bias?")
 CHAMELEON = Architecture(
@@ -122,6 +125,7 @@ CHAMELEON = Architecture(
             layer=f"{p.HEAD_NORMS}, {_HEAD_NORM_BIASES.replace('?', '')}",
         )
     ],
+    quantized=Quantized(unordered_nvfp4=True),
 )
 COGVLM = Architecture(
     "cogvlm",

@@ -10,7 +10,7 @@ from ggufscope.arch.checkpoint.model_type import ModelType, usual
 from ggufscope.arch.constraints import equal, one_of, positive
 from ggufscope.arch.conversion import PERMUTE_QK
 from ggufscope.arch.parts import biased, each, either, gated, joined, optional, stack, when, with_biases
-from ggufscope.arch.record import NEW, Architecture, Rope
+from ggufscope.arch.record import NEW, Architecture, Quantized, Rope
 
 GPT_OSS = Architecture(
     "gpt-oss",
@@ -33,6 +33,7 @@ GPT_OSS = Architecture(
             words={"n_ff_exp": "n_ff"},
         )
     ],
+    quantized=Quantized({"MXFP4": "MXFP4"}),
 )
 DBRX = Architecture(
     "dbrx",
@@ -63,6 +64,7 @@ ARCTIC = Architecture(
     full_rope=True,
     conversion=[PERMUTE_QK],
     untied_from=4096,
+    quantized=Quantized(unordered_nvfp4=True),
 )
 GROK = Architecture(
     "grok",

@@ -12,7 +12,7 @@ from ggufscope.arch.constraints import limitation
 from ggufscope.arch.conversion import GATHER_QKV, transpose
 from ggufscope.arch.hparams import HParams
 from ggufscope.arch.parts import Tensors, biased, each, joined, optional, stack, when
-from ggufscope.arch.record import Architecture, Rope
+from ggufscope.arch.record import Architecture, Quantized, Rope
 from ggufscope.model import Finding
 
 _KEYS = [k.NORM_EPSILON]
@@ -48,6 +48,7 @@ GPTNEOX = Architecture(
             words={"n_head_kv": "n_head"},
         )
     ],
+    quantized=Quantized(unordered_nvfp4=True),
 )
 BLOOM = Architecture(
     "bloom",
@@ -63,6 +64,7 @@ BLOOM = Architecture(
             words=_INNER,
         )
     ],
+    quantized=Quantized(unordered_nvfp4=True),
 )
 
 

@@ -11,7 +11,7 @@ from ggufscope.arch.checkpoint import names as n
 from ggufscope.arch.checkpoint.config import ConfigWords
 from ggufscope.arch.checkpoint.model_type import ModelType, usual
 from ggufscope.arch.parts import each, either, joined, optional, stack, when
-from ggufscope.arch.record import NEW, Architecture
+from ggufscope.arch.record import NEW, Architecture, Quantized
 
 _LATENT = joined(p.LATENT, either("is_mla", p.ABSORBED, p.UNABSORBED))
 _SHARED = either("n_expert_shared", optional(p.COUNTED_SHARED), optional(p.ONE_SHARED))
@@ -96,6 +96,7 @@ KIMI_K3 = Architecture(
     gating="by key",
     constraints=[constraints.latent_in_some_layers],
     recent=NEW,
+    quantized=Quantized({"compressed-tensors' MXFP4": "MXFP4"}),
 )
 KIMI_K31 = replace(
     KIMI_K3,

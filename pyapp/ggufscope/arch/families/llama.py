@@ -10,7 +10,7 @@ from ggufscope.arch.checkpoint.config import ConfigWords
 from ggufscope.arch.checkpoint.model_type import ModelType, usual
 from ggufscope.arch.conversion import PERMUTE_QK
 from ggufscope.arch.parts import either, joined, stack, when, with_biases
-from ggufscope.arch.record import NEW, Architecture, Rope
+from ggufscope.arch.record import NEW, Architecture, Quantized, Rope
 
 _LLAMA3 = Rope(500_000, context=8192)
 _ROPE = Rope(by_pre={"llama-bpe": _LLAMA3, "tekken": Rope(1_000_000), "smollm": Rope(100_000)})
@@ -137,6 +137,7 @@ DECI = Architecture(
     conversion=[PERMUTE_QK],
     rope=_ROPE,
     untied_from=4096,
+    quantized=Quantized(unordered_nvfp4=True),
 )
 SMOLLM3 = Architecture(
     "smollm3",
@@ -153,11 +154,15 @@ ARCEE = Architecture(
     conversion=[PERMUTE_QK],
     model_types=[ModelType("arcee", usual(32000, 2560, 18432, 32, 32, None, **m.UNBIASED))],
 )
-MINICPM = Architecture("minicpm", p.LLAMA, full_rope=True, conversion=[PERMUTE_QK])
+MINICPM = Architecture(
+    "minicpm", p.LLAMA, full_rope=True, conversion=[PERMUTE_QK], quantized=Quantized(unordered_nvfp4=True)
+)
 
 _UNTIED = stack(p.UNTIED, p.NORMS, p.NARROW, p.DENSE)
 BAICHUAN = Architecture("baichuan", _UNTIED, full_rope=True, conversion=[PERMUTE_QK])
-XVERSE = Architecture("xverse", _UNTIED, full_rope=True, conversion=[PERMUTE_QK])
+XVERSE = Architecture(
+    "xverse", _UNTIED, full_rope=True, conversion=[PERMUTE_QK], quantized=Quantized(unordered_nvfp4=True)
+)
 INTERNLM2 = Architecture(
     "internlm2",
     _UNTIED,

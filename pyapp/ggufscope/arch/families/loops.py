@@ -10,7 +10,7 @@ from ggufscope.arch.caches import Cache, Window
 from ggufscope.arch.constraints import each_layer, positive
 from ggufscope.arch.hparams import HParams
 from ggufscope.arch.parts import Tensors, each, either, gated, joined, stack, when, with_biases
-from ggufscope.arch.record import NEW, Architecture
+from ggufscope.arch.record import NEW, Architecture, Quantized
 
 NANBEIGE = Architecture(
     "nanbeige",
@@ -108,6 +108,7 @@ INKLING2 = Architecture(
     cache=_INKLING_CACHE,
     constraints=[_unpadded_vocabulary, each_layer(k.SWA_PATTERN), positive(k.RESIDUAL_BLOCK)],
     recent=NEW,
+    quantized=Quantized(only_own=True),
 )
 _CONTROLS = [
     f"{name}down 2*n_embd loop_gate_rank, {each('gain forget', 'loop_gate_rank n_embd', name)}"
