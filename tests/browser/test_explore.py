@@ -132,6 +132,7 @@ def test_a_filter_shows_its_first_match_whatever_was_closed_or_scrolled(app, syn
     app.open(synthetic / "m-Q4_K_M.gguf").explore()
     tree, query = app.page.get_by_role("tree", name="Tensor tree"), app.page.get_by_label("Filter tensors")
     query.fill("attn")
+    expect(labels(app).first).to_have_text("blk.0")  # the rows move when the matches arrive
     app.row("blk.0").click()
     expect(app.row("blk.0")).to_have_attribute("aria-expanded", "false")
     tree.press("End")
