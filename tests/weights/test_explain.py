@@ -13,6 +13,7 @@ from ggufscope.weights.region import Weights
 from tests.support import ggml
 from tests.support.command import run, run_json
 from tests.support.gguf_bytes import Tensor, write
+from tests.support.inner import model_of
 from tests.support.tiny_models import write_safetensors
 
 BLOCKS = 40
@@ -35,7 +36,7 @@ def test_the_formula_gives_the_value_and_only_the_listed_bits_matter(llama_cpp, 
         write_safetensors(tmp_path / "m", {"t": (name, [BLOCKS, kind.weights], blocks.tobytes())})
     else:
         write(tmp_path / "m", {}, [Tensor("t", (kind.weights, BLOCKS), kind.id, blocks.tobytes())])
-    model = ggufscope.open(tmp_path / "m")._model
+    model = model_of(tmp_path / "m")
     weights, expected = Weights(model, model.tensors["t"]), reference(name, blocks)
     flips = np.packbits(np.eye(8 * kind.block_bytes, dtype=np.uint8), axis=1, bitorder="little")
 

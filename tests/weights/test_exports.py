@@ -4,7 +4,6 @@ import io
 import numpy as np
 import pytest
 
-import ggufscope
 from ggufscope.quants.registry import DECLARED
 from ggufscope.weights import exports
 from ggufscope.weights.matrix import Stored
@@ -12,13 +11,14 @@ from ggufscope.weights.modes import modes_of
 from ggufscope.weights.region import Weights
 from ggufscope.weights.selection import select_values
 from tests.support.gguf_bytes import Tensor, write
+from tests.support.inner import model_of
 
 
 @pytest.mark.parametrize("kind", [kind for kind in DECLARED.values() if kind.id is not None], ids=lambda k: k.name)
 def test_each_mode_of_a_region_reads_back_from_npy_and_csv(kind, tmp_path):
     raw = np.random.default_rng(0).integers(1, 32, 4 * 512 // kind.weights * kind.block_bytes, np.uint8)
     write(tmp_path / "m", {}, [Tensor("t", (512, 4), kind.id, raw.tobytes())])
-    model = ggufscope.open(tmp_path / "m")._model
+    model = model_of(tmp_path / "m")
 
     def exported(write_form, mode):
         weights = Weights(model, model.tensors["t"])

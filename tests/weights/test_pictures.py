@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-import ggufscope
 from ggufscope.weights import pictures
 from ggufscope.weights.matrix import Stored
 from ggufscope.weights.region import Weights
 from tests.support import ggml
 from tests.support.gguf_bytes import Tensor, write
+from tests.support.inner import model_of
 from tests.support.reference import assert_same_bits
 
 SHAPES = {"square": (900, 700), "long": (3, 300_001)}
@@ -24,7 +24,7 @@ def matrices(tmp_path_factory):
         matrix.flat[rng.integers(matrix.size, size=4)] = [np.nan, -np.nan, np.inf, -np.inf]
     path = tmp_path_factory.mktemp("pictures") / "m"
     write(path, {}, [Tensor(name, matrix.shape[::-1], 0, matrix.tobytes()) for name, matrix in values.items()])
-    model = ggufscope.open(path)._model
+    model = model_of(path)
     return {name: (Weights(model, model.tensors[name]), matrix) for name, matrix in values.items()}
 
 
@@ -68,7 +68,7 @@ def test_zoomed_out_cells_of_every_block_type_hold_ggmls_largest_value(llama_cpp
         raw = ggml.quantize(rng.standard_t(3, (70, 512)), type_id)
         raw = raw if scales == "sound" else rng.integers(256, size=raw.shape, dtype=np.uint8)
         write(tmp_path / "m", {}, [Tensor("w", (512, 70), type_id, raw.tobytes())])
-        model = ggufscope.open(tmp_path / "m")._model
+        model = model_of(tmp_path / "m")
         for rows, steps in (
             (range(64), (16, 32)),
             (range(70), (16, 128)),

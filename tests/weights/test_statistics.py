@@ -3,18 +3,19 @@ import asyncio
 import numpy as np
 import pytest
 
-import ggufscope
-from ggufscope.library.blocking import wait
+from ggufscope.native.opening import open_on
 from ggufscope.sources.cache import PAGE, RangeCache
+from ggufscope.sources.native import NativeHost
 from ggufscope.weights import statistics as module
 from ggufscope.weights.matrix import Stored
 from ggufscope.weights.region import Weights
+from tests.support.inner import model_of
 from tests.support.reference import ggml_values, stored
 from tests.support.tiny_models import write_safetensors
 
 
 def measure(path, name, rows=None):
-    model = ggufscope.open(path)._model
+    model = model_of(path)
     tensor = model.tensors[name]
     return asyncio.run(module.statistics(Stored(Weights(model, tensor)), rows or range(tensor.rows)))
 
@@ -112,8 +113,14 @@ def test_measuring_downloads_no_more_than_its_stated_cost(tmp_path, hub, monkeyp
     monkeypatch.setattr(RangeCache.__init__, "__defaults__", (100_000,))
     write_matrix(tmp_path / "m.safetensors", np.tile(MATRICES[name](np.random.default_rng(0)), (4, 8)))
     hub.add("o/r", tmp_path / "m.safetensors")
-    with ggufscope.open("o/r") as model:
-        weights, before = Weights(model._model, model.tensors["t"]), hub.bytes_sent()
+
+    async def measure_remote():
+        model = await open_on(host := NativeHost(), "o/r")
+        weights, before = Weights(model, model.tensors["t"]), hub.bytes_sent()
         stated = module.cost(Stored(weights), range(weights.rows))
-        wait(module.statistics(Stored(weights), range(weights.rows)))
-    assert 0.7 * stated < hub.bytes_sent() - before < stated + 2 * PAGE
+        await module.statistics(Stored(weights), range(weights.rows))
+        await host.close()
+        return stated, hub.bytes_sent() - before
+
+    stated, sent = asyncio.run(measure_remote())
+    assert 0.7 * stated < sent < stated + 2 * PAGE
