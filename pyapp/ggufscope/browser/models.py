@@ -11,7 +11,6 @@ from ggufscope.browser.host import PickedFile, PickedFolder
 from ggufscope.compare.reloading import changes
 from ggufscope.formats import ollama, opening, shards
 from ggufscope.formats.catalogue import Listed, SeveralModelsError
-from ggufscope.memory.listing import Listing
 from ggufscope.model import Finding, Model
 from ggufscope.opening import open_model
 from ggufscope.sources.base import Location
@@ -91,6 +90,8 @@ async def _open(engine: Engine, key: int, location: Location, previous: int | No
     try:
         path = await opening.entry_of(location)
     except SeveralModelsError as several:
+        from ggufscope.memory.listing import Listing  # the engine starts sooner without the estimate
+
         engine.listings[key] = Listing(location.folder, several.models)
         return Choice(key, several.place, several.models)
     model = engine.models[key] = await open_model(location.folder, path)

@@ -59,13 +59,10 @@ async def _markers(given: Tokenized, tokenizer: Tokenizer) -> _Markers:
 
 
 async def _added(tokenizer: Tokenizer) -> tuple[list[int], list[int]]:
-    """The tokens that it puts before and after every text."""
     try:
-        bare, framed = await tokenizer.encode("Hello", add_special=False), await tokenizer.encode("Hello")
+        return await tokenizer.added_tokens()
     except Error:
         return [], []  # a fault of the vocabulary, which has its own rules
-    start = next((at for at in range(len(framed)) if bare and framed[at : at + len(bare)] == bare), len(framed))
-    return framed[:start], framed[start + len(bare) :]
 
 
 def _named(vocabulary: Vocabulary, token: int) -> str:
@@ -79,7 +76,8 @@ def _is_ordinary(vocabulary: Vocabulary, token: int) -> bool:
 
 
 def _controls(vocabulary: Vocabulary) -> Iterator[tuple[int, str]]:
-    return ((token, vocabulary.stored[token]) for token, kind in enumerate(vocabulary.kinds) if kind == Kind.CONTROL)
+    control = Kind.CONTROL  # looking it up takes longer than the comparison
+    return ((token, vocabulary.stored[token]) for token, kind in enumerate(vocabulary.kinds) if kind == control)
 
 
 def _stated(given: Tokenized, vocabulary: Vocabulary, role: str) -> int | None:

@@ -65,6 +65,12 @@ class Tokenizer(ABC):
         limits.TEXT_BYTES.check(len(to_bytes(text)), "The text")
         return await self._encode(text, add_special, parse_special)
 
+    async def added_tokens(self) -> tuple[list[int], list[int]]:
+        """Those that it puts before and after every text."""
+        bare, framed = await self.encode("Hello", add_special=False), await self.encode("Hello")
+        start = next((at for at in range(len(framed)) if bare and framed[at : at + len(bare)] == bare), len(framed))
+        return framed[:start], framed[start + len(bare) :]
+
     def decode(self, ids: Sequence[int]) -> bytes:
         """The text of these tokens, special ones included."""
         self.vocabulary.require(ids)

@@ -22,7 +22,7 @@ class Needed:
 async def _added(tokenizer: Tokenizer) -> list[int]:
     """What the tokenizer puts around every text."""
     try:
-        return await tokenizer.encode("")
+        return [token for side in await tokenizer.added_tokens() for token in side]
     except Error:
         return []  # a fault of the vocabulary, which has its own rules
 

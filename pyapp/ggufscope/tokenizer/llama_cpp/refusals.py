@@ -21,7 +21,8 @@ def of_keys(keys: Keys, family: Family) -> Iterator[tuple[str, str]]:
 
 
 def of_byte_tokens(family: Family, stored: Sequence[str], kinds: Sequence[int]) -> Iterator[str]:
-    typed = {token: stored[token] for token, kind in enumerate(kinds) if kind == Kind.BYTE}
+    byte = Kind.BYTE  # looking it up takes longer than the comparison
+    typed = {token: stored[token] for token, kind in enumerate(kinds) if kind == byte}
     if family.byte_tokens == "all":
         held = {text.lower() for token, text in typed.items() if token}  # to llama.cpp, id 0 means that there is none
         if lacking := [text for text in map(byte_token, range(256)) if text.lower() not in held]:

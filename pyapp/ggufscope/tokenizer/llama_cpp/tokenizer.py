@@ -144,6 +144,11 @@ class LlamaCppTokenizer(Tokenizer):
             )
         return self.vocabulary.roles[role]
 
+    async def added_tokens(self) -> tuple[list[int], list[int]]:
+        """Without loading the merges."""
+        before, after = (list(map(self._with_role, roles)) for roles in self._around)
+        return before, after
+
     async def _encode(self, text: str, add_special: bool, parse_special: bool) -> list[int]:
         if self._whole is None:
             await self._encoder.prepare()
@@ -151,7 +156,7 @@ class LlamaCppTokenizer(Tokenizer):
             kinds = {token: kind for token, kind in enumerate(tokens.kinds) if kind != Kind.NORMAL} | self._retyped
             listed = ((token, tokens.stored[token], kind) for token, kind in kinds.items())
             self._whole = fragments.whole_tokens(self._keys.model, listed)
-        before, after = (list(map(self._with_role, roles if add_special else [])) for roles in self._around)
+        before, after = await self.added_tokens() if add_special else ([], [])
         ids, done, reported = before, 0, 0
         for place, part in enumerate(await fragments.fragments(text, self._whole, parse_special)):
             if isinstance(part, int):
