@@ -74,9 +74,9 @@ def test_a_control_vector_gets_an_error_just_when_llama_cpp_refuses_it(has_llama
     path = made(base, {"general.architecture": (STR, "controlvector")}, tensors)
     found = alarms(path, base)
     assert [(each.code, each.severity == "error") for each in found] == [(code, refused) for code in expected]
-    assert (
-        not has_llama_cpp or (" E " in complete(base, "--control-vector", path).stderr) == refused
-    )  # it then goes on without it
+    # It goes on without the vector, and for long enough to write its log, which it does not do before it ends.
+    flags = "--control-vector", path, "-c", "1024", "-n", "900", "--ignore-eos"
+    assert not has_llama_cpp or (" E " in complete(base, *flags).stderr) == refused
 
 
 def sums(width=WIDTH):

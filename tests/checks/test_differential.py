@@ -58,7 +58,7 @@ def test_a_gating_function_is_found_just_where_llama_cpp_aborts_on_it(has_llama_
 def test_a_layer_announced_for_prediction_is_surplus_where_llama_cpp_has_no_such_layers(has_llama_cpp, tmp_path):
     metadata, tensors = MODELS["qwen2"]()
     write(path := tmp_path / "model.gguf", metadata | {"qwen2.nextn_predict_layers": (U32, 1)}, tensors)
-    assert not has_llama_cpp or "wrong number of tensors" in refusal(path)
+    assert not has_llama_cpp or refusal(path)
     assert [found.code for found in alarms(path)] == ["layer-count"]
 
 

@@ -197,7 +197,8 @@ def test_an_ordinary_layer_that_is_taken_for_a_prediction_layer_is_found(path):
 )
 def test_a_bundled_encoder_is_one_error(has_llama_cpp, path, name, added, said):
     metadata, tensors = made(path, name)
+    assert not has_llama_cpp or s.measured(path, 64)
     write(path, metadata, [*tensors, *(zeros(each, (32, 32), 1) for each in added.split())])
     (found,) = alarms(path)
     assert (found.severity, found.code, said in found.message) == ("error", "bundled-encoder", True)
-    assert not has_llama_cpp or "wrong number of tensors" in s.fit(path, 64).stderr
+    assert not has_llama_cpp or "failed to load model" in s.fit(path, 64).stderr

@@ -62,6 +62,15 @@ def sh(command, more="", status=0, *, as_app=False):
     return (done.stdout + done.stderr).decode(errors="replace")
 
 
+def logits_of(perplexity, *, as_app=False):
+    """From a file, since llama.cpp may end before it has written the last lines of its log."""
+    sh(perplexity, "--chunks 1 --save-all-logits logits.bin", as_app=as_app)
+    saved = Path("logits.bin").read_bytes()
+    Path("logits.bin").unlink()
+    assert len(saved) > 2**14  # more than the header and the tokens
+    return saved
+
+
 @pytest.fixture
 def here(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -91,7 +100,7 @@ def test_the_small_model_runs(real, here):
     in_float8 = commands(f"./{AWKWARD}", 64, "f8_e4m3")["cli"]
     assert "Paris" in sh(in_float8, "-st -n 12 --temp 0 -p 'What is the capital of France?'", as_app=True)
     assert "pp64" in sh(found["bench"], "-r 1 -n 2", as_app=True)
-    assert "Final estimate" in sh(found["perplexity"], "--chunks 1")
+    assert logits_of(found["perplexity"])
     sh(found["imatrix"], "--chunks 1")
     with ggufscope.open(found["imatrix"].creates) as imatrix:
         assert "blk.29.ffn_down.weight.in_sum2" in imatrix.tensors
@@ -114,8 +123,7 @@ def test_the_one_program_does_what_the_separate_ones_do(llama_cpp, here):
     assert "> a\n" in sh(found["cli"], ONE_LETTER, as_app=True)
     assert completion.app_line("posix").startswith("llama completion ")
     sh(completion, "-n 1", as_app=True)
-    estimates = (sh(found["perplexity"], "--chunks 1", as_app=as_app) for as_app in (True, False))
-    assert len({re.search(r"\[1\][\d.]+,", said)[0] for said in estimates}) == 1
+    assert logits_of(found["perplexity"], as_app=True) == logits_of(found["perplexity"])
     sh(found["quantize"], as_app=True)
     sh(found["quantize"], status=1, as_app=True)  # as the file is there
     with serving(found["server"], as_app=True) as url:
@@ -126,7 +134,7 @@ def test_a_model_that_adds_eos_is_measured_without_it(llama_cpp, here):
     metadata, tensors = tiny_llama()
     write(Path("m.gguf"), metadata | {"tokenizer.ggml.add_eos_token": (BOOL, True)}, tensors)
     found = commands("m.gguf")
-    assert "[1]" in sh(found["perplexity"], "--chunks 1")
+    assert logits_of(found["perplexity"])
     sh(found["imatrix"], "--chunks 1")
     assert Path(found["imatrix"].creates).exists()
 
