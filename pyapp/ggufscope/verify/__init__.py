@@ -1,0 +1,1 @@
+"""Whether a model is a faithful conversion or quant of its source."""
