@@ -52,6 +52,7 @@ class KeyChanges:
     notes: list[str] = field(default_factory=list)  # no differences
     faults: list[str] = field(default_factory=list)  # differences that no key shows
     gaps: list[str] = field(default_factory=list)  # what could not be compared
+    not_compared: list[str] = field(default_factory=list)  # keys of the GGUF that nothing was held against
 
 
 def same_value(a: Value, b: Value) -> bool:
