@@ -142,6 +142,12 @@ def converted_models(made_with_torch, llama_cpp, network):
 
 
 @pytest.fixture(scope="session")
+def converted_architectures(made_with_torch, llama_cpp):
+    """NAME/ and NAME.f16.gguf, for most architectures that llama.cpp's converter makes."""
+    return made_with_torch("converted_architectures", ggml.prefix() / "source")
+
+
+@pytest.fixture(scope="session")
 def packed_checkpoints(made_with_torch, llama_cpp):
     return made_with_torch("packed_checkpoints", ggml.prefix() / "source")
 
