@@ -16,6 +16,7 @@ from ggufscope.compare.metadata import KeyChanges, key_changes
 from ggufscope.compare.pair import Pair
 from ggufscope.compare.pair_rules import parse_rule
 from ggufscope.compare.pairing import Pairing, pair_up
+from ggufscope.compare.projector_pairing import pair_projector
 from ggufscope.errors import Error
 from ggufscope.model import Model
 from ggufscope.text import quoted, share_text, suggestion
@@ -82,7 +83,8 @@ class Comparison:
     @classmethod
     async def of(cls, a: Model, b: Model, rules: Sequence[str] = (), pattern: str | None = None) -> Comparison:
         parsed = [parse_rule(rule) for rule in rules if rule.strip()]
-        pairing = await pair_up(a, b, parsed, lambda name: matches(name, pattern))
+        pairing = None if parsed else await pair_projector(a, b)
+        pairing = pairing or await pair_up(a, b, parsed, lambda name: matches(name, pattern))
         return cls(a, b, pairing, await key_changes(a, b), pattern)
 
     def sides(self, pair: Pair) -> tuple[Parameter, Parameter]:

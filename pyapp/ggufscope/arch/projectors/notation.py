@@ -52,6 +52,11 @@ def entries(part: str) -> list[Entry]:
     return found
 
 
+def conditions(items: Sequence[Item]) -> set[str]:
+    groups = [item for item in items if isinstance(item, Group)]
+    return {group.condition for group in groups}.union(*(conditions(group.items) for group in groups))
+
+
 def joined(*items: Item) -> Group:
     return Group(items)
 

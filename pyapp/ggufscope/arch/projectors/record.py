@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from ggufscope.arch.projectors.notation import Item
+from ggufscope.arch.projectors.notation import Item, conditions
 
 Modality = Literal["vision", "audio", "gen.audio"]  # the last makes speech or music from the model's output
 
@@ -107,3 +107,8 @@ class Projector:
     def all_limits(self) -> list[str]:
         bins = "0<n_mel<257" if self.modality == "audio" and not self.reads_samples else ""
         return f"{_COMMON_LIMITS[self.modality]} {bins} {self.limits}".split()
+
+    @property
+    def takes_swapped_ffn(self) -> bool:
+        """Whether llama.cpp knows ffn_up and ffn_down by their shapes, since early files have them swapped."""
+        return "swapped" in conditions(self.tensors)

@@ -37,13 +37,19 @@ def _record(name: object, modality: Modality) -> Projector | None:
     return record if record and record.modality == modality else None
 
 
-def encoders_of(model: Model) -> list[Encoder]:
-    """Those that llama.cpp loads. A file with several gives each a key of its own for its type."""
+def declared_encoders(model: Model) -> list[Encoder]:
+    """A file with several gives each a key of its own for its type."""
     found: list[Encoder] = []
     for modality, flag in FLAGS.items():
-        is_skipped = modality == "audio" and any(each.record and each.record.skips_audio for each in found)
-        if model.get(flag) and not is_skipped:
+        if model.get(flag):
             own = f"clip.{modality}.projector_type"
             key = own if not model.get(TYPE_KEY) and own in model.metadata else TYPE_KEY
             found.append(Encoder(modality, key, model.get(key), _record(model.get(key), modality)))
     return found
+
+
+def encoders_of(model: Model) -> list[Encoder]:
+    """Those that llama.cpp loads."""
+    found = declared_encoders(model)
+    skips_audio = any(each.record and each.record.skips_audio for each in found)
+    return [each for each in found if not (skips_audio and each.modality == "audio")]

@@ -1,4 +1,4 @@
-"""Finding and reading the tokenizer files beside a checkpoint."""
+"""Finding and reading the files of the tokenizer and the processor beside a checkpoint."""
 
 import posixpath
 from collections.abc import Iterable
@@ -23,7 +23,9 @@ _TEMPLATE, _PROCESSOR_TEMPLATE = "chat_template.jinja", "chat_template.json"
 _SETTINGS = (_CONFIG, _TOKEN_MAP, _GENERATION, _TEMPLATE, _PROCESSOR_TEMPLATE)
 _FALLBACKS = (JSON_VOCABULARY, MERGES, TEXT_VOCABULARY, *SENTENCEPIECE, ADDED_TOKENS)
 
-NAMES: tuple[str, ...] = (DESCRIPTION, *_SETTINGS, *_FALLBACKS)
+_PROCESSOR = ("preprocessor_config.json", "processor_config.json")  # of images and sound; the later overrules
+
+NAMES: tuple[str, ...] = (DESCRIPTION, *_SETTINGS, *_FALLBACKS, *_PROCESSOR)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +68,15 @@ async def read_files(model: Model) -> Files:
         {name: source for name, source in found.items() if name not in _SETTINGS},
         dict(sorted(refused.items())),
     )
+
+
+async def read_processor(model: Model) -> list[Fields]:
+    """Raises RefusedError if one of its files may be there and cannot be had."""
+    refused: dict[str, RefusedError] = {}
+    found = await _open(model, _PROCESSOR, await model.location.folder.beside(model.location.path), refused)
+    if refused:
+        raise refused[min(refused)]
+    return [await read_object(source) for source in found.values()]
 
 
 async def read_bytes(source: Source) -> bytes:

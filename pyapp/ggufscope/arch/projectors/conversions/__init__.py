@@ -1,0 +1,1 @@
+"""How llama.cpp's converter makes each type of projector from a multimodal checkpoint."""
