@@ -28,11 +28,15 @@ if TYPE_CHECKING:
     from ggufscope.library.lists import ContainerFindings, Findings, StatsList, StoredModels
     from ggufscope.library.model import OpenModel
     from ggufscope.library.plot import Plot
+    from ggufscope.library.verifying import verify
     from ggufscope.memory.conversion import Conversion
     from ggufscope.model import Companion, Finding, Modelfile, PackedTensor, Packing, Tensor
     from ggufscope.native.stored import StoredModel
     from ggufscope.reports.diff import Diff, KeyDiff, SetAside, TensorDiff
+    from ggufscope.reports.verification import Verification
     from ggufscope.tokenizer.chat.markers import Remark
+    from ggufscope.verification.roles import Role
+    from ggufscope.verification.verdict import VerifiedModel
     from ggufscope.weights.explain import Member
     from ggufscope.weights.histogram import Histogram
 
@@ -68,6 +72,7 @@ __all__ = [
     "PlacedFit",
     "Plot",
     "Remark",
+    "Role",
     "ScanExtent",
     "ScannedTensor",
     "SetAside",
@@ -80,6 +85,8 @@ __all__ = [
     "TensorStats",
     "TextChange",
     "Tokens",
+    "Verification",
+    "VerifiedModel",
     "WeightsCoverage",
     "__version__",
     "check",
@@ -87,6 +94,7 @@ __all__ = [
     "diff",
     "list_models",
     "open",
+    "verify",
 ]
 
 # Each module is imported when one of its names is first used, so that `decode` needs only numpy and gguf.
@@ -107,6 +115,10 @@ _MODULES = {
     "library.lists": "ContainerFindings Findings StatsList StoredModels",
     "library.model": "OpenModel",
     "library.plot": "Plot",
+    "library.verifying": "verify",
+    "reports.verification": "Verification",
+    "verification.roles": "Role",
+    "verification.verdict": "VerifiedModel",
     "memory.conversion": "Conversion",
     "model": "Companion Finding Modelfile PackedTensor Packing Tensor",
     "weights.explain": "Member",

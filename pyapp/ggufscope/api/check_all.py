@@ -1,12 +1,10 @@
 """Checking several models, one after the other, and holding the quants of each against one another."""
 
 import asyncio
-import posixpath
-from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
-from os import PathLike, fspath
+from os import fspath
 
 from ggufscope import jobs
 from ggufscope.api.check import (
@@ -20,18 +18,15 @@ from ggufscope.api.check import (
     result_of,
 )
 from ggufscope.api.host import Hosted
+from ggufscope.api.several import Member, Name, Opener, distinct_names, members, names_of
 from ggufscope.checks import quants
 from ggufscope.checks.disagreement import Traits, digest_apart_from_quant, disagreements
 from ggufscope.checks.examined import Examined, FileHash, combined, headline
 from ggufscope.errors import Error, NotAModelError
-from ggufscope.formats import catalogue, ollama, shards
+from ggufscope.formats import ollama
 from ggufscope.model import Finding, Model, by_severity
-from ggufscope.opening import open_model
-from ggufscope.sources.base import Folder, Location
-from ggufscope.sources.ollama import name_at
+from ggufscope.sources.base import Location
 from ggufscope.text import plural
-
-Name = str | PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -94,7 +89,7 @@ class _Run:
     hosted: Callable[[Model], Hosted]
     is_several: bool
     entries: list[_Entry] = field(default_factory=list)
-    seen: set[str] = field(default_factory=set)  # files, since a shell pattern names every shard
+    opener: Opener = field(default_factory=Opener)
     stopped: bool = False
 
     async def attempt(self, names: tuple[str, ...], work: Callable[[], Awaitable[None]]) -> None:
@@ -113,28 +108,16 @@ class _Run:
         return self.entries.append(_not_checked(names, Error(STOPPED)))
 
     async def take(self, given: Name) -> None:
-        location = await self.locate(given)
-        paths = [each.path for each in await catalogue.to_check(location)] if location.is_folder else [location.path]
-        self.is_several |= len(paths) > 1
-        for path in paths:
-            inside = posixpath.relpath(f"/{path}", f"/{location.path}") if location.is_folder else path
-            whole = posixpath.join(fspath(given), inside) if location.is_folder else fspath(given)
-            names = (inside if location.is_folder else posixpath.basename(path) or whole, whole)
-            if stored := name_at(path):
-                names = (str(stored), whole)
-            if location.folder.place(path) not in self.seen:
-                await self.attempt(names, partial(self.open, location.folder, path, names))
+        listed = await members(given, self.locate)
+        self.is_several |= len(listed) > 1
+        for member in listed:
+            if not self.opener.has_seen(member):
+                await self.attempt(member.names, partial(self.open, member))
 
-    async def open(self, folder: Folder, path: str, names: tuple[str, ...]) -> None:
-        await jobs.progress(f"Checking {names[0]}")
-        self.seen.add(folder.place(path))
-        model = await open_model(folder, path)
-        files = {folder.place(shards.beside(path, part.name)) for part in model.parts}
-        if files and files <= self.seen and shards.is_index(path):
-            return
-        self.seen |= files
-        name = model.name if ollama.name_of(model) else shards.beside(names[0], model.name)
-        await self.check(self.hosted(model), (name, *names))
+    async def open(self, member: Member) -> None:
+        await jobs.progress(f"Checking {member.names[0]}")
+        if opened := await self.opener.open(member):
+            await self.check(self.hosted(opened[0]), opened[1])
 
     async def check(self, hosted: Hosted, names: tuple[str, ...]) -> None:
         """An Ollama model is followed by its projector and adapter."""
@@ -145,23 +128,12 @@ class _Run:
         self.stopped = outcome.stopped
         self.entries.append(_Entry(names, outcome, identity))
         for name, path in companions.items():
-            if folder.place(path) not in self.seen:
-                await self.attempt((name,), partial(self.open, folder, path, (name,)))
-
-
-def _names(entries: list[_Entry]) -> list[str]:
-    names = [entry.names[0] for entry in entries]
-    for length in (1, 2):
-        counts = Counter(names)
-        names = [
-            entry.names[min(length, len(entry.names) - 1)] if counts[name] > 1 else name
-            for name, entry in zip(names, entries, strict=True)
-        ]
-    return [name if names.index(name) == place else f"{name}#{place + 1}" for place, name in enumerate(names)]
+            if not self.opener.has_seen(member := Member(folder, path, (name,))):
+                await self.attempt((name,), partial(self.open, member))
 
 
 def _with_disagreements(entries: list[_Entry]) -> list[Outcome]:
-    named = dict(zip(_names(entries), entries, strict=True))
+    named = dict(zip(distinct_names([entry.names for entry in entries]), entries, strict=True))
     traits = {name: entry.outcome.traits for name, entry in named.items() if entry.outcome.traits}
     found = {name: list(entry.outcome.check.findings) for name, entry in named.items()}
     for family in quants.families({name: e.identity for name, e in named.items() if e.identity and name in traits}):
@@ -203,7 +175,7 @@ async def check_all(
     run = _Run(checker, locate, hosted, len(models) > 1)
     for given in models:
         if isinstance(given, Hosted):
-            names = (given.model.name, given.model.location.folder.place(given.model.location.path))
+            names = names_of(given.model)
             await run.attempt(names, partial(run.check, given, names))
         else:
             await run.attempt((fspath(given),), partial(run.take, given))

@@ -32,25 +32,47 @@ async def table(*models: Hosted) -> list[side_by_side.Row]:
     return side_by_side.side_by_side([(each.model, await each.layout(), await each.overview()) for each in models])
 
 
-async def token_changes(a: Hosted, b: Hosted) -> TokenChanges:
+async def token_changes(a: Hosted, b: Hosted, names: tuple[str, str] = ("A", "B")) -> TokenChanges:
     changes = partial(tokens.token_changes, a.model, b.model)
-    return await changes(lambda model: (a if model is a.model else b).tokenizer(), a.host.render)
+    return await changes(lambda model: (a if model is a.model else b).tokenizer(), a.host.render, names)
+
+
+@dataclass(frozen=True)
+class Budget:
+    """What `--budget` says."""
+
+    bytes: int | None
+    is_all: bool
+
+    @classmethod
+    def of(cls, text: str | None) -> "Budget":
+        is_all = (text or "").strip().lower() == "all"
+        return cls(None if is_all else parse_size(text or "", "--budget"), is_all)
+
+    def within(self, download: int) -> int | None:
+        """Without one, a large download becomes a sample."""
+        if self.bytes is None and not self.is_all and download > _UNASKED_BYTES:
+            notes.tell("comparing a sample. --budget all compares every value.")
+            return SAMPLE_BYTES
+        return self.bytes
+
+
+def require_imatrix(imatrix: Model | None) -> None:
+    if imatrix and kind_of(imatrix) != "imatrix":
+        raise Error(f"{imatrix.name} is no importance matrix, which --imatrix needs.")
 
 
 async def diff(a: Hosted, b: Hosted, imatrix: Model | None, options: DiffOptions) -> tuple[Compared, bool]:
     """With whether only a sample was read though none was asked for. If it is cancelled, it gives what it has."""
-    everything = (options.budget or "").strip().lower() == "all"
-    budget = None if everything else parse_size(options.budget or "", "--budget")
-    if imatrix and kind_of(imatrix) != "imatrix":
-        raise Error(f"{imatrix.name} is no importance matrix, which --imatrix needs.")
+    budget = Budget.of(options.budget)
+    require_imatrix(imatrix)
     comparison = await Comparison.of(a.model, b.model, options.rules, options.pattern)
     if "npy" in (a.model.format, b.model.format) and not comparison.results:
         raise Error("No tensor has the array's name or size. Name the one that it holds with --tensors.")
     compared = Compared(comparison, await table(a, b), await token_changes(a, b))
     if options.headers_only:
         return compared, False
-    if unasked := budget is None and not everything and comparison.download > _UNASKED_BYTES:
-        notes.tell("comparing a sample. --budget all compares every value.")
+    most = budget.within(comparison.download)
     with suppress(asyncio.CancelledError):
-        await comparison.run(SAMPLE_BYTES if unasked else budget, imatrix)
-    return compared, unasked
+        await comparison.run(most, imatrix)
+    return compared, most != budget.bytes

@@ -152,6 +152,29 @@ def _diff(
     raise typer.Exit(diff.run(a, b, imatrix, options, "json" if as_json else form.value, out))
 
 
+@app.command("verify")
+def _verify(
+    models: Annotated[
+        list[str], typer.Argument(metavar="MODEL...", help=f"{_MODEL} A folder or repo stands for all its models.")
+    ],
+    source: Annotated[
+        str, typer.Option("--source", metavar="SOURCE", help="What they were made from: a checkpoint or a finer GGUF.")
+    ],
+    imatrix: Annotated[str | None, typer.Option(metavar="FILE", help="Weight the error by this imatrix.")] = None,
+    budget: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="Read a sample of about this of each, as 200M or 2G; or all.")
+    ] = None,
+    form: Annotated[ReportFormat, typer.Option("--format", case_sensitive=False)] = ReportFormat.text,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the result to this file.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Say whether conversions and quants are faithful, and what each cost. Exits 1 if wrong, 2 if unverified."""
+    from ggufscope.api.diff import Budget
+    from ggufscope.cli import verify
+
+    raise typer.Exit(verify.run(models, source, imatrix, Budget.of(budget), "json" if as_json else form.value, out))
+
+
 @app.command("stats")
 def _stats(
     model: ModelName,

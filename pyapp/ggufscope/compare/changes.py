@@ -24,9 +24,21 @@ class TextChange:
 
 @dataclass
 class TokenChanges:
+    names: tuple[str, str] = ("A", "B")  # of the two models, within a sentence
     sentences: list[str] = field(default_factory=list)  # one for each kind of difference
     changes: list[Change] = field(default_factory=list)
     texts: list[TextChange] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # no differences
     keys: list[KeyChange] = field(default_factory=list)  # of the settings beside a checkpoint
     gaps: list[str] = field(default_factory=list)  # one sentence for each thing that could not be compared
+    harmless: list[str] = field(default_factory=list)  # those of the sentences that change no ids or rendered text
+    losses: list[str] = field(default_factory=list)  # those of the notes that say what every conversion loses
+    is_probed: bool = False  # whether texts went through both tokenizers
+
+    def add_loss(self, sentence: str) -> None:
+        self.notes.append(sentence)
+        self.losses.append(sentence)
+
+    def add_harmless(self, sentence: str) -> None:
+        self.sentences.append(sentence)
+        self.harmless.append(sentence)

@@ -136,16 +136,16 @@ def _ids_texts(probe: _Probe, a: Tokenizer, b: Tokenizer) -> list[str]:
     return [text(probe.a, a.vocabulary), text(probe.b, b.vocabulary)]
 
 
-def _example(probe: _Probe, a: Tokenizer, b: Tokenizer) -> str:
+def _example(probe: _Probe, a: Tokenizer, b: Tokenizer, names: tuple[str, str]) -> str:
     own, other = _ids_texts(probe, a, b)
     framed = ", with the tokens that go around a text," * probe.add_special
-    return f"{quoted(probe.text)}{framed} is [{own}] in A and [{other}] in B."
+    return f"{quoted(probe.text)}{framed} is [{own}] in {names[0]} and [{other}] in {names[1]}."
 
 
 def _add(found: TokenChanges, differing: list[_Probe], total: int, a: Tokenizer, b: Tokenizer) -> None:
     if differing:
         count = f"{len(differing):,} of {plural(total, 'probe text')}"
-        found.sentences.append(f"The ids differ for {count}. {_example(differing[0], a, b)}")
+        found.sentences.append(f"The ids differ for {count}. {_example(differing[0], a, b, found.names)}")
         found.changes += (Change(f"ids of {quoted(x.text)}", *_ids_texts(x, a, b)) for x in differing[:_LISTED])
 
 
@@ -175,7 +175,7 @@ async def add_conversion_changes(found: TokenChanges, a: Tokenizer, b: Tokenizer
     elif differing:
         agreeing = f"The ids agree for {total - len(differing):,} of {plural(total, 'probe text')}."
         why = " For the rest, llama.cpp has no setting that follows the checkpoint:" * (not found.sentences)
-        found.notes.append(f"{agreeing}{why} {_example(differing[0], a, b)}")
+        (found.add_loss if why else found.notes.append)(f"{agreeing}{why} {_example(differing[0], a, b, found.names)}")
     else:
         found.notes.append(f"The ids agree for {plural(total, 'probe text')}.")
 

@@ -5,18 +5,30 @@ from collections.abc import Iterator
 
 from ggufscope.compare.changes import TextChange, TokenChanges
 from ggufscope.text import quoted, some
-from ggufscope.tokenizer.chat.conversation import Conversation
+from ggufscope.tokenizer.chat.conversation import Conversation, Json
 from ggufscope.tokenizer.chat.rendering import Isolated, TemplateError, render
 from ggufscope.tokenizer.loading import Templates
 
 _MOST_RENDERED, _MOST_LINES, _LONGEST_LINE = 8, 2000, 2000
-_TALK = Conversation(
-    [
-        {"role": "user", "content": "What is a GGUF?"},
-        {"role": "assistant", "content": "A model file."},
-        {"role": "user", "content": "Thanks."},
-    ]
-)
+_TURNS = [
+    {"role": "user", "content": "What is a GGUF?"},
+    {"role": "assistant", "content": "A model file."},
+    {"role": "user", "content": "Thanks."},
+]
+_PATH = {"type": "object", "properties": {"path": {"type": "string", "description": "A file."}}, "required": ["path"]}
+_TOOL = {"type": "function", "function": {"name": "size", "description": "Measures a file.", "parameters": _PATH}}
+_CALL = {"id": "call00001", "type": "function", "function": {"name": "size", "arguments": {"path": "a.gguf"}}}
+_WITH_TOOL: list[Json] = [
+    _TURNS[0],
+    {"role": "assistant", "content": "", "reasoning_content": "I will look.", "tool_calls": [_CALL]},
+    {"role": "tool", "tool_call_id": "call00001", "name": "size", "content": "4 GB"},
+]
+_TALKS = {
+    "a short conversation": Conversation(_TURNS),
+    "a system message": Conversation([{"role": "system", "content": "Be brief."}, *_TURNS[:2]], None, False),
+    "a tool call": Conversation(_WITH_TOOL, [_TOOL]),
+    "a prompt without thinking": Conversation(_TURNS[:1], extras={"enable_thinking": False}),
+}
 
 
 def line_changes(a: str, b: str) -> list[str]:
@@ -35,9 +47,9 @@ def line_changes(a: str, b: str) -> list[str]:
     return [" …" if line.startswith("@@") else line for line in changed] or [" They differ within a very long line."]
 
 
-async def _rendered(templates: Templates, name: str, isolated: Isolated) -> str:
+async def _rendered(templates: Templates, name: str, talk: Conversation, isolated: Isolated) -> str:
     try:
-        return await render(isolated, templates.sources[name], _TALK, templates.special_tokens)
+        return await render(isolated, templates.sources[name], talk, templates.special_tokens)
     except TemplateError as error:
         return str(error)
 
@@ -48,7 +60,7 @@ def _title(name: str) -> str:
 
 def add_lone_templates(found: TokenChanges, a: Templates, b: Templates, gguf_side: str | None) -> None:
     """`gguf_side` is that of a GGUF which is held against a checkpoint. The converter gives some a template."""
-    for side, own, other in (("A", a, b), ("B", b, a)):
+    for side, own, other in zip(found.names, (a, b), (b, a), strict=True):
         if names := [_title(name) for name in own.sources if name not in other.sources]:
             (found.notes if side == gguf_side else found.sentences).append(f"Only {side} has a {some(names)}.")
 
@@ -65,11 +77,14 @@ async def add_changed_templates(found: TokenChanges, a: Templates, b: Templates,
         title = _title(name)
         if is_rewritten := a.sources[name] != b.sources[name]:
             found.texts.append(TextChange(f"The {title}, as source", line_changes(a.sources[name], b.sources[name])))
-        own, other = [await _rendered(each, name, isolated) for each in (a, b)]
-        if own != other:
-            found.texts.append(TextChange(f"The {title}, as rendered", line_changes(own, other)))
-            found.sentences.append(f"The {title} renders a short conversation differently.")
-        elif is_rewritten:
-            found.sentences.append(f"The {title} differs, but renders a short conversation alike.")
+        for what, talk in _TALKS.items():
+            own, other = [await _rendered(each, name, talk, isolated) for each in (a, b)]
+            if own != other:
+                found.texts.append(TextChange(f"The {title}, as rendered", line_changes(own, other)))
+                found.sentences.append(f"The {title} renders {what} differently.")
+                break
+        else:
+            if is_rewritten:
+                found.add_harmless(f"The {title} differs, but renders a short conversation alike.")
     if further := [quoted(name) for name in names[_MOST_RENDERED:]]:
         found.sentences.append(f"Further chat templates, or their special tokens, differ: {some(further)}.")

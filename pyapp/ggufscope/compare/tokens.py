@@ -34,7 +34,7 @@ _SWITCHES = (
 
 @dataclass(frozen=True)
 class _Side:
-    letter: str
+    name: str
     model: Model
     files: Files | None  # None for a GGUF
     tokenizer: Tokenizer | None
@@ -45,18 +45,18 @@ class _Side:
         return not self.files.refused if self.files else self.model.has_metadata
 
 
-async def _side(found: TokenChanges, letter: str, model: Model, load: Load) -> _Side:
+async def _side(found: TokenChanges, name: str, model: Model, load: Load) -> _Side:
     files = None if model.format == "gguf" else await read_files(model)
     if files and DESCRIPTION in files.refused:  # the older files beside it are no stand-in
         raise files.refused[DESCRIPTION]
     if files and files.refused:
-        found.gaps.append(f"The server refuses access to {listed([*files.refused])} beside {letter}, if they exist.")
+        found.gaps.append(f"The server refuses access to {listed([*files.refused])} beside {name}, if they exist.")
     try:
-        return _Side(letter, model, files, await load(model))
+        return _Side(name, model, files, await load(model))
     except RefusedError:
         raise
     except NotFoundError:
-        return _Side(letter, model, files, None)
+        return _Side(name, model, files, None)
 
 
 def _stated_roles(model: Model, vocabulary: Vocabulary) -> dict[str, int]:
@@ -101,13 +101,13 @@ def _stops(found: TokenChanges, gguf: _Side, checkpoint: _Side) -> None:
         vocabulary = gguf.tokenizer.vocabulary
         missed = [token for token in stops if token not in vocabulary.stops and 0 <= token < len(vocabulary)]
         if texts := [_id_text(vocabulary, token) or "" for token in missed]:
-            found.sentences.append(f"{checkpoint.letter} ends a reply at {listed(texts)}, and {gguf.letter} does not.")
+            found.sentences.append(f"{checkpoint.name} ends a reply at {listed(texts)}, and {gguf.name} does not.")
         differs = bool(missed)
     else:
         differs = bool(stated and stops and stated.plain() not in stops)
     if differs:
         configured = to_value(stops if stops[1:] else stops[0])
-        a, b = (stated, configured) if gguf.letter == "A" else (configured, stated)
+        a, b = (stated, configured) if gguf.name == found.names[0] else (configured, stated)
         found.keys.append(KeyChange(_EOS, a, b, key))
 
 
@@ -134,7 +134,8 @@ async def _tokenizers(found: TokenChanges, sides: list[_Side], a: Tokenizer, b: 
         _special_ids(found, sides, both, gguf)
     if isinstance(a, CheckpointTokenizer) and isinstance(b, CheckpointTokenizer):
         _rules(found, a, b)
-    caveats = [f"{letter}: {caveat}" for letter, each in (("A", a), ("B", b)) for caveat in each.caveats]
+    caveats = [f"{name}: {caveat}" for name, each in zip(found.names, (a, b), strict=True) for caveat in each.caveats]
+    found.is_probed = not caveats
     if caveats:  # within one format, keys and rules show every difference without a probe
         said = f"How they tokenize was not compared. {' '.join(caveats)}"
         (found.gaps if across else found.notes).append(said)
@@ -158,14 +159,14 @@ async def _compare(found: TokenChanges, a: _Side, b: _Side, isolated: Isolated) 
                 f"{lacking.model.name} has no tokenizer.json beside it, so the tokenizer was not compared."
             )
         elif lacking.is_whole:
-            found.sentences.append(f"Only {having.letter} has a tokenizer.")
+            found.sentences.append(f"Only {having.name} has a tokenizer.")
     if are_whole and across:
         _stops(found, gguf, checkpoint)
     if are_whole and a.files and b.files:
         found.keys += changes_between(_settings(a.files), _settings(b.files))
     own, other = [await loading.templates_of(side.model, side.tokenizer) for side in (a, b)]
     if are_whole:
-        templates.add_lone_templates(found, own, other, gguf.letter if across else None)
+        templates.add_lone_templates(found, own, other, gguf.name if across else None)
     if are_whole or all(each.special_tokens for each in (own, other)):
         await templates.add_changed_templates(found, own, other, isolated)
 
@@ -178,11 +179,12 @@ def _has_nothing_to_compare(a: Model, b: Model) -> bool:
     return not a.format == b.format == "safetensors"
 
 
-async def token_changes(a: Model, b: Model, load: Load, isolated: Isolated) -> TokenChanges:
-    found = TokenChanges()
+async def token_changes(a: Model, b: Model, load: Load, isolated: Isolated, names: tuple[str, str]) -> TokenChanges:
+    found = TokenChanges(names)
     if not _has_nothing_to_compare(a, b):
         try:
-            await _compare(found, await _side(found, "A", a, load), await _side(found, "B", b, load), isolated)
+            own, other = [await _side(found, name, model, load) for name, model in zip(names, (a, b), strict=True)]
+            await _compare(found, own, other, isolated)
         except Error as error:
             found.gaps.append(f"The tokenizers were not compared: {error}")
     return found

@@ -54,9 +54,10 @@ async def _tokens(found: TokenChanges, a: Vocabulary, b: Vocabulary, gguf: Vocab
         if left_out := {i for i, pair in kinds.items() if pair == (Kind.UNUSED, Kind.CONTROL)}:
             differing = [i for i in differing if i not in left_out]
             names = some([quoted(source.stored[i]) for i in sorted(left_out)], 2)
-            found.notes.append(f"The converter leaves out special tokens that SentencePiece's file lacks: {names}.")
+            found.add_loss(f"The converter leaves out special tokens that SentencePiece's file lacks: {names}.")
     if differing:
-        sizes = f" A has {len(a):,} and B has {len(b):,}." * (len(a) != len(b))
+        own, other = found.names
+        sizes = f" {own.capitalize()} has {len(a):,} and {other} has {len(b):,}." * (len(a) != len(b))
         found.sentences.append(f"Tokens differ at {plural(len(differing), 'id')}, first at {differing[0]}.{sizes}")
         found.changes += (Change(f"token {i}", token_text(a, i), token_text(b, i)) for i in differing[:LISTED])
 
@@ -77,7 +78,7 @@ def _scores(found: TokenChanges, a: Vocabulary, b: Vocabulary) -> None:
 async def _merges(found: TokenChanges, a: Vocabulary, b: Vocabulary) -> None:
     total, differing = max(len(a.merges), len(b.merges)), []
     if total and not (a.merges and b.merges):
-        found.sentences.append(f"Only {'A' if a.merges else 'B'} has merges.")
+        found.sentences.append(f"Only {found.names[not a.merges]} has merges.")
         found.changes.append(Change("merges", *(f"{total:,}" if each.merges else None for each in (a, b))))
         return
     for start in range(0, total, _BATCH):

@@ -1,0 +1,34 @@
+"""`ggufscope verify`."""
+
+from pathlib import Path
+
+from ggufscope.api.diff import Budget
+from ggufscope.api.host import Hosted
+from ggufscope.api.verify import verify
+from ggufscope.cli.output import print_lines, send
+from ggufscope.cli.runner import run_job
+from ggufscope.model import Model
+from ggufscope.native.host import hosted
+from ggufscope.native.opening import open_on
+from ggufscope.reports.formats import Format
+from ggufscope.reports.verification import Verification, render_verification
+from ggufscope.sources.native import NativeHost
+
+_STATUS = {"faithful": 0, "wrong": 1, "unverified": 2}
+
+
+def run(models: list[str], source: str, imatrix: str | None, budget: Budget, form: Format, out: Path | None) -> int:
+    """Returns the exit status."""
+    opened: list[Model] = []
+
+    def kept(model: Model) -> Hosted:
+        opened.append(model)
+        return hosted(model)
+
+    async def job(host: NativeHost) -> Verification:
+        origin, weighting = kept(await open_on(host, source)), await open_on(host, imatrix) if imatrix else None
+        return await verify(models, origin, weighting, budget, host.locate, kept)
+
+    result = run_job(job)
+    print_lines(send(render_verification(result, form), out, *opened))
+    return _STATUS[result.verdict]

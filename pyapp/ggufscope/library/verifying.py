@@ -1,0 +1,36 @@
+"""`ggufscope.verify`."""
+
+from collections.abc import Iterable
+from contextlib import nullcontext
+from os import PathLike
+
+from ggufscope.api import verify as api
+from ggufscope.api.diff import Budget
+from ggufscope.library.blocking import wait
+from ggufscope.library.model import ModelOrName, OpenModel, Size, opened, size_option
+from ggufscope.native.host import hosted
+from ggufscope.reports.verification import Verification
+from ggufscope.sources.native import NativeHost
+
+
+def verify(
+    model: ModelOrName | Iterable[ModelOrName],
+    source: ModelOrName,
+    *,
+    imatrix: ModelOrName | None = None,
+    budget: Size | None = None,
+    token: str | None = None,
+) -> Verification:
+    """Hold a conversion or quant, or several, against their source. Each is open, or given as a path or link.
+
+    A folder or repo stands for all its models. The keywords are the options of `ggufscope verify`, and `token` is as
+    for `open`.
+    """
+    models = [model] if isinstance(model, str | PathLike | OpenModel) else model
+    given = [each._hosted if isinstance(each, OpenModel) else each for each in models]
+    most, host = Budget.of(size_option(budget)), NativeHost(token)
+    try:
+        with opened(source, token) as origin, nullcontext() if imatrix is None else opened(imatrix, token) as weighting:
+            return wait(api.verify(given, origin, weighting.model if weighting else None, most, host.locate, hosted))
+    finally:
+        wait(host.close())

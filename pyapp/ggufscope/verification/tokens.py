@@ -1,0 +1,63 @@
+"""What the comparison of two tokenizers means for a conversion or a quant."""
+
+from dataclasses import dataclass, field
+
+from ggufscope.compare.changes import TokenChanges
+from ggufscope.compare.metadata import changes_between
+from ggufscope.model import Finding, Model, Severity, Value
+from ggufscope.text import quoted, some
+
+NAMES = ("the model", "the source")
+
+
+@dataclass
+class TokenVerdict:
+    findings: list[Finding] = field(default_factory=list)
+    gaps: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def _keys(model: Model) -> dict[str, Value]:
+    return {key: value for key, value in model.metadata.items() if key.startswith("tokenizer.")}
+
+
+def have_one_tokenizer(a: Model, b: Model) -> bool:
+    """So that one comparison with the source serves both."""
+    are_whole = a.format == b.format == "gguf" and a.has_metadata and b.has_metadata
+    is_alike = all(a.get(key) == b.get(key) for key in ("general.architecture", "general.type"))
+    return are_whole and is_alike and not changes_between(_keys(a), _keys(b))
+
+
+def _example(found: TokenChanges, *, of_template: bool) -> str:
+    if of_template:
+        lines = next((text.lines for text in found.texts if text.title.endswith("as rendered")), [])
+        own, other = (next((quoted(line[1:]) for line in lines if line[0] == sign), None) for sign in "-+")
+        return f" The model has {own or 'nothing'} where the source has {other or 'nothing'}." * bool(lines)
+    change = next((each for each in found.changes if not each.what.startswith("ids of")), None)
+    if not change:
+        return ""
+    return f" For one, {change.what} is {change.a or 'absent'} in the model and {change.b or 'absent'} in the source."
+
+
+def judge_tokens(found: TokenChanges, model: Model, source: Model) -> TokenVerdict:
+    """`found` has the model as A. Only other ids and other rendered text are faults."""
+    verdict = TokenVerdict(gaps=list(found.gaps), notes=[note for note in found.notes if note not in found.losses])
+    for code, of_template in (("tokenizer-differs", False), ("template-differs", True)):
+        said = [each[0].upper() + each[1:] for each in found.sentences if ("chat template" in each) == of_template]
+        if said:
+            severity: Severity = "warning" if set(said) <= set(found.harmless) else "error"
+            verdict.findings.append(Finding(severity, code, " ".join(said) + _example(found, of_template=of_template)))
+    verdict.findings += (Finding("warning", "tokenizer-loss", loss) for loss in found.losses)
+    changed = found.keys + (changes_between(_keys(model), _keys(source)) if source.format == "gguf" else [])
+    if changed and not any(each.severity == "error" for each in verdict.findings):
+        names = [each.key for each in changed if not (verdict.findings and "chat_template" in each.key)]
+        if model.format != source.format:
+            verdict.findings.append(
+                Finding("error", "tokenizer-differs", f"{some(names)} is not the source's.", key=names[0])
+            )
+        elif not found.is_probed:
+            verdict.gaps.append(f"The tokenizers differ in {some(names)}, and how they tokenize could not be tried.")
+        elif names:
+            message = f"The tokenizers differ in {some(names)}, which changed no ids in the texts that were tried."
+            verdict.findings.append(Finding("warning", "tokenizer-differs", message, key=names[0]))
+    return verdict
