@@ -16,7 +16,8 @@ from ggufscope.model import Model
 from ggufscope.reports.verification import Verification, verification_of
 from ggufscope.sources.base import Location
 from ggufscope.verification import reading
-from ggufscope.verification.judgement import Judgement, refusal
+from ggufscope.verification.judgement import Judgement
+from ggufscope.verification.origin import are_of_a_kind
 from ggufscope.verification.tokens import NAMES, TokenVerdict, have_one_tokenizer, judge_tokens
 from ggufscope.verification.verdict import not_verified, result_of
 
@@ -49,15 +50,12 @@ class _Listing:
 
     def _why_skip(self, model: Model) -> str | None:
         """A folder of quants holds more than quants."""
-        kind, source_kind = kind_of(model), kind_of(self.source)
         if model.format == "safetensors" and files_of(model) == files_of(self.source):
             return "is the source"
-        is_part = kind == "projector" and self.source.format == "safetensors"
-        if kind != source_kind and kind != "model" and not is_part:
-            return f"is of another kind ({kind})"
-        if kind == "model" and source_kind in ("projector", "adapter"):
-            return "is of another kind (model)"
-        return "is a checkpoint" if refusal(model, self.source) and model.format == "safetensors" else None
+        if (model.format, self.source.format) == ("safetensors", "gguf"):
+            return "is a checkpoint"
+        is_other = model.has_metadata and not are_of_a_kind(model, self.source)
+        return f"is of another kind ({kind_of(model)})" if is_other else None
 
     async def take(self, member: Member) -> None:
         if self.opener.has_seen(member):

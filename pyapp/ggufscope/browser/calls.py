@@ -27,6 +27,7 @@ _CALLS = {
         compare_models compare_headers change_rows tensor_names compare_values value_state result_rows compare_grid
         compare_report
     """,
+    "verification": "origin_of verify_values verdicts verification_report",
     "side_by_side": "side_by_side residual_of",
     "heatmap": "matrix_cost matrix_tile matrix_sample matrix_value",
     "imatrix": "imatrix_info imatrix_grid importance_matrix column_importance",

@@ -164,7 +164,9 @@ class _Judge:
         }
         for key in self.loaded:
             if key not in formulas and f"{key}?" not in formulas and self.prefix + key in self.gguf.metadata:
-                found.gaps.append(f"{self.prefix}{key} was not compared: the converter does not write it for this type.")
+                found.gaps.append(
+                    f"{self.prefix}{key} was not compared: the converter does not write it for this type."
+                )
         self.types(found)
         self.activation(found)
         self.assumptions(found)

@@ -9,6 +9,8 @@ from ggufscope.model import Finding, Model, by_severity
 from ggufscope.reports.document import Block, Document, Findings, Section, Table
 from ggufscope.reports.formats import Format, in_format
 from ggufscope.text import listed, percent_text, plural, printable, size_text, spans_text
+from ggufscope.verification.origin import title_of
+from ggufscope.verification.roles import Role
 from ggufscope.verification.verdict import Verdict, VerifiedModel, worst
 from ggufscope.version import __version__
 
@@ -41,7 +43,7 @@ def verification_of(
     if imatrix and not is_weighted and any(model.error is not None for model in models):
         skipped = [*skipped, f"{imatrix.name} has no entry that fits these models, so nothing is weighted."]
     name = imatrix.name if imatrix and is_weighted else None
-    return Verification(worst(counts), headline, source.name, name, models, list(map(printable, skipped)))
+    return Verification(worst(counts), headline, title_of(source), name, models, list(map(printable, skipped)))
 
 
 def row_of(model: VerifiedModel) -> list[str]:
@@ -52,6 +54,10 @@ def row_of(model: VerifiedModel) -> list[str]:
         model.verdict,
         "" if model.error is None else percent_text(model.error) + " (sample)" * model.sampled,
     ]
+
+
+def role_row(role: Role) -> list[str]:
+    return [role.role, spans_text(role.layers), role.source, role.transform]
 
 
 def method(imatrix: str | None) -> str:
@@ -66,7 +72,7 @@ def _details(model: VerifiedModel, *, is_alone: bool) -> Iterator[Section]:
         yield Section("What was compared", [*model.summary], folded=True)
     else:
         yield Section(f"{model.name}: {model.verdict}", findings, folded=model.verdict == "faithful")
-    rows = [[role.role, spans_text(role.layers), role.source, role.transform] for role in model.roles]
+    rows = list(map(role_row, model.roles))
     yield Section(f"Roles of {model.name}", [Table(["Role", "Layers", "Source", "Transform"], rows)])
 
 

@@ -5,29 +5,17 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ggufscope import jobs
-from ggufscope.arch.kinds import kind_of
 from ggufscope.compare.comparison import Comparison
 from ggufscope.compare.pair import Pair
 from ggufscope.errors import Error
 from ggufscope.model import Model
 from ggufscope.verification.causes import COARSER_SOURCE, Causes
 from ggufscope.verification.keys import KeyVerdict, judge_keys
+from ggufscope.verification.origin import refusal
 from ggufscope.verification.tally import ExactTally, LossyTally, Tally
 from ggufscope.verification.tensor import Judged, was_calibrated
 from ggufscope.verification.tokens import TokenVerdict
 from ggufscope.verification.tolerance import is_lossy
-
-
-def refusal(model: Model, source: Model) -> str | None:
-    """Why the one cannot be made from the other, whatever they hold."""
-    for each in (model, source):
-        if each.format not in ("gguf", "safetensors") or (kind := kind_of(each)) == "imatrix":
-            return f"{each.name} is {'an array' if each.format == 'npy' else 'an imatrix'}, which only diff compares."
-    if (model.format, source.format) == ("safetensors", "gguf"):
-        return f"{model.name} is a checkpoint, which is not made from a GGUF. Name it as the source."
-    if kind == "vocabulary" and kind_of(model) != kind:
-        return f"{source.name} has only a vocabulary, and no weights to verify against."
-    return None
 
 
 class Judgement:

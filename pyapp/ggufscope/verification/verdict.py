@@ -13,6 +13,7 @@ from ggufscope.compare.verdict import reading_place
 from ggufscope.model import Finding, Model, by_severity
 from ggufscope.text import listed, plural, printable, share_text, some, spans_text
 from ggufscope.verification.judgement import Judgement
+from ggufscope.verification.origin import title_of
 from ggufscope.verification.roles import Role, role_findings, roles_of
 from ggufscope.verification.tally import ExactTally
 from ggufscope.verification.tensor import Cause, Judged
@@ -213,7 +214,7 @@ def result_of(judgement: Judgement, name: str) -> VerifiedModel:
     return VerifiedModel(
         name=name,
         verdict=verdict,
-        headline=printable(_headline(verdict, findings, judgement.source.name)),
+        headline=printable(_headline(verdict, findings, title_of(judgement.source))),
         findings=findings,
         bytes=size_of(judgement.model),
         bits_per_weight=totals(judgement.model)[1],

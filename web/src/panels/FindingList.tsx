@@ -7,7 +7,7 @@ import { closeUp } from "../heatmap/address";
 import type { Action } from "../state/notices";
 import { showToken } from "../state/showToken";
 import type { Tab } from "../state/tab";
-import { go } from "../state/tabs";
+import { current, go, show } from "../state/tabs";
 import { Button, CopyButton, SEVERITY_NAMES } from "../ui/controls";
 
 function linksOf(tab: Tab, model: ModelInfo, { code, tensor, key, token, at }: Finding): Action[] {
@@ -37,6 +37,10 @@ function linksOf(tab: Tab, model: ModelInfo, { code, tensor, key, token, at }: F
 }
 
 export function FindingList({ tab, model, findings }: { tab: Tab; model: ModelInfo; findings: Finding[] }) {
+  const follow = (run: () => void) => {
+    run();
+    if (tab !== current.value) show(tab); // a comparison lists the findings of its B too
+  };
   return (
     <ul class="findings" aria-label="Findings">
       {findings.map((finding) => (
@@ -51,7 +55,7 @@ export function FindingList({ tab, model, findings }: { tab: Tab; model: ModelIn
           )}
           <p class="ways">
             {linksOf(tab, model, finding).map(({ label, run }) => (
-              <Button key={label} onClick={run}>
+              <Button key={label} onClick={() => follow(run)}>
                 {label}
               </Button>
             ))}

@@ -1,8 +1,8 @@
-/** Comparing the values of two models. It goes on while other views are shown. */
+/** Comparing or verifying the values of models. It goes on while other views are shown. */
 
 import { signal } from "@preact/signals";
 import type { ModelInfo, Which } from "../engine/calls.gen";
-import { call, messageOf, type Progress, wasInterrupted } from "../engine/client";
+import { type CallOptions, call, messageOf, type Progress, wasInterrupted } from "../engine/client";
 import { openModels } from "./tabs";
 
 const REFRESH_MS = 1000;
@@ -17,7 +17,8 @@ export function imatrixInUse(): ModelInfo | null {
   return open.find(({ id }) => `${id}` === chosenImatrix.value) ?? open.at(-1) ?? null;
 }
 
-export class Comparing {
+/** A long reading of values, which keeps what it has when it is cancelled. */
+abstract class Reading {
   readonly progress = signal<Progress | null>(null);
   readonly failure = signal<string | null>(null);
   /** Rises whenever there may be new results. */
@@ -26,7 +27,8 @@ export class Comparing {
   weightedBy: number | null | undefined;
   private abort = new AbortController();
 
-  constructor(readonly which: Which) {}
+  protected abstract needs(): number[];
+  protected abstract read(sample: boolean, imatrix: number | null, options: CallOptions): Promise<unknown>;
 
   cancel(): void {
     this.abort.abort();
@@ -36,12 +38,11 @@ export class Comparing {
     this.abort.abort();
     const abort = new AbortController();
     this.abort = abort;
-    const { which } = this;
     const imatrix = imatrixInUse()?.id ?? null;
     const isOpen = (id: number | null) => id === null || openModels().some((model) => model.id === id);
     const refresh = setInterval(() => {
       if (abort.signal.aborted) return;
-      if (![which.a, which.b].every(isOpen)) abort.abort();
+      if (!this.needs().every(isOpen)) abort.abort();
       else if (isOpen(imatrix)) this.version.value++;
       else this.run(sample); // what has been measured stays
     }, REFRESH_MS);
@@ -50,7 +51,7 @@ export class Comparing {
     this.failure.value = null;
     onProgress({ doing: "Comparing", fraction: null });
     try {
-      await call("compare_values", { which, sample, imatrix }, { signal: abort.signal, onProgress, background: true });
+      await this.read(sample, imatrix, { signal: abort.signal, onProgress, background: true });
     } catch (error) {
       if (!wasInterrupted(error)) this.failure.value = messageOf(error);
     }
@@ -58,6 +59,45 @@ export class Comparing {
     if (this.abort === abort) this.progress.value = null;
     this.version.value++;
   }
+}
+
+export class Comparing extends Reading {
+  constructor(readonly which: Which) {
+    super();
+  }
+
+  protected needs() {
+    return [this.which.a, this.which.b];
+  }
+
+  protected read(sample: boolean, imatrix: number | null, options: CallOptions) {
+    return call("compare_values", { which: this.which, sample, imatrix }, options);
+  }
+}
+
+/** Models against one source, which is read once for all of them. */
+export class Verifying extends Reading {
+  models: number[] = [];
+
+  constructor(readonly source: number) {
+    super();
+  }
+
+  protected needs() {
+    return [this.source, ...this.models];
+  }
+
+  protected read(sample: boolean, imatrix: number | null, options: CallOptions) {
+    return call("verify_values", { models: this.models, source: this.source, imatrix, sample }, options);
+  }
+}
+
+const bySource = new WeakMap<ModelInfo, Verifying>();
+
+export function verifyingOf(source: ModelInfo): Verifying {
+  const verifying = bySource.get(source) ?? new Verifying(source.id);
+  bySource.set(source, verifying);
+  return verifying;
 }
 
 const known = new WeakMap<ModelInfo, WeakMap<ModelInfo, Comparing>>();

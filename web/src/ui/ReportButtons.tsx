@@ -23,9 +23,10 @@ interface Props {
   write: (form: Form) => Promise<string>;
   /** The label of one menu that holds everything. */
   menu?: string;
+  copyLabel?: string;
 }
 
-export function ReportButtons({ name, write, menu }: Props) {
+export function ReportButtons({ name, write, menu, copyLabel = "Copy report for an issue" }: Props) {
   const busy = useSignal(false);
   const written = (form: Form) => {
     busy.value = true;
@@ -37,7 +38,7 @@ export function ReportButtons({ name, write, menu }: Props) {
       (error) => notify({ severity: "error", text: messageOf(error) }),
     );
   const waiting = busy.value && <Waiting progress={{ doing: "Writing the report", fraction: null }} />;
-  const copy = <CopyButton text={() => written("md")}>Copy report for an issue</CopyButton>;
+  const copy = <CopyButton text={() => written("md")}>{copyLabel}</CopyButton>;
   const files = FILES.map(([form, label, ending]) => (
     <Button key={form} class="plain" onClick={() => download(form, ending)}>
       {label}

@@ -1,27 +1,28 @@
 import "./compare.css";
 import { useLayoutEffect } from "preact/hooks";
+import type { ModelInfo } from "../../engine/calls.gen";
 import { call } from "../../engine/client";
 import { chosenImatrix, comparingOf, imatrixInUse, openImatrices } from "../../state/comparing";
 import type { Place } from "../../state/place";
 import type { Tab, ViewProps } from "../../state/tab";
-import { go, nameOf, tabs, titleOf } from "../../state/tabs";
-import { Banner, Choices, Select } from "../../ui/controls";
+import { go, nameOf, openModels, tabs, titleOf } from "../../state/tabs";
+import { Banner, Choices, Pending, Select } from "../../ui/controls";
 import { ReportButtons } from "../../ui/ReportButtons";
+import { useCall } from "../../ui/useCall";
 import { Headers, ModelTable } from "./Headers";
 import { PairingMenu } from "./PairingMenu";
-import type { PaneProps } from "./pane";
+import { addressOf, type PaneProps } from "./pane";
 import { SideBySide } from "./SideBySide";
 import { Values } from "./Values";
 import { useHeaders, Verdict } from "./Verdict";
+import { Verification } from "./Verification";
 
 const PANES: [string, string][] = [
+  ["verify", "Verify"],
   ["headers", "Headers"],
   ["values", "Values"],
   ["slice", "Side by side"],
 ];
-
-/** What `with` says in the URL hash. */
-const addressOf = (tab: Tab) => tab.link ?? titleOf(tab);
 
 /** By its address, or else by the name on its tab or that of its file. */
 function tabNamed(name: string | undefined, among: Tab[]): Tab | undefined {
@@ -61,16 +62,32 @@ export function CompareView({ tab, model, onShown }: ViewProps) {
       </div>
     );
   }
+  return <Partners key={`${model.id},${b.id}`} {...{ tab, model, partner, b, others }} />;
+}
+
+interface PartnersProps {
+  tab: Tab;
+  model: ModelInfo;
+  partner: Tab;
+  b: ModelInfo;
+  others: Tab[];
+}
+
+function Partners({ tab, model, partner, b, others }: PartnersProps) {
+  const models = openModels().map(({ id }) => id);
+  const found = useCall((options) => call("origin_of", { a: model.id, b: b.id, models }, options), [`${models}`]);
+  const origin = found.value;
   const rules = tab.keep<string[]>(`compare.rules.${partner.key}`, []);
   const comparing = comparingOf(model, b, rules.value);
   const { pane: named, tensor, with: asked } = tab.place.value;
   const isOpening = !!tabNamed(asked, tabs.value)?.progress.value;
-  const pane = PANES.find(([name]) => name === named)?.[0] ?? "headers";
+  const panes = PANES.filter(([name]) => name !== "verify" || origin || (named === name && origin === undefined));
+  const pane = panes.find(([name]) => name === named)?.[0] ?? "headers";
   const visit = (place: Place) => go(tab, { view: "compare", with: addressOf(partner), pane, tensor, ...place });
   return (
     <div class="compare">
       <div class="toolbar">
-        <Choices label="Part of the comparison" value={pane} options={PANES} onChange={(to) => visit({ pane: to })} />
+        <Choices label="Part of the comparison" value={pane} options={panes} onChange={(to) => visit({ pane: to })} />
         <span class="clip">
           <b>A</b> {titleOf(tab)}
         </span>
@@ -83,27 +100,28 @@ export function CompareView({ tab, model, onShown }: ViewProps) {
         />
         {pane !== "headers" && model.kind !== "imatrix" && <ImatrixChoice />}
         <span class="spacer" />
-        <PairingMenu a={model} b={b} rules={rules} />
-        <ReportButtons
-          menu="Export"
-          name={`${model.name}-against-${b.name}`}
-          write={(form) => call("compare_report", { which: comparing.which, form })}
-        />
+        {pane !== "verify" && (
+          <>
+            <PairingMenu a={model} b={b} rules={rules} />
+            <ReportButtons
+              menu="Export"
+              name={`${model.name}-against-${b.name}`}
+              write={(form) => call("compare_report", { which: comparing.which, form })}
+            />
+          </>
+        )}
       </div>
       {asked && !tabNamed(asked, [tab, ...others]) && (
         <Banner severity="info">
           {asked} is not open{isOpening ? " yet" : ""}, so B is {titleOf(partner)}.
         </Banner>
       )}
-      <Judged
-        key={`${model.id},${b.id},${rules.value}`}
-        pane={pane}
-        tab={tab}
-        a={model}
-        b={b}
-        comparing={comparing}
-        visit={visit}
-      />
+      {origin && <Verification tab={tab} origin={origin} isOpen={pane === "verify"} visit={visit} />}
+      {pane === "verify" ? (
+        !origin && <Pending outcome={found} />
+      ) : (
+        <Judged key={`${rules.value}`} pane={pane} tab={tab} a={model} b={b} comparing={comparing} visit={visit} />
+      )}
     </div>
   );
 }
