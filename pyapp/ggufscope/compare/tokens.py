@@ -87,7 +87,9 @@ def _special_ids(found: TokenChanges, sides: list[_Side], both: list[Vocabulary]
 
         roles = list(filter(matters, roles))
     if roles:
-        found.sentences.append(f"Special ids differ: {', '.join(role.upper() for role in roles)}.")
+        said = f"Special ids differ: {', '.join(role.upper() for role in roles)}."
+        # Where one of the others is put into a text, the probes show it.
+        (found.sentences.append if {"bos", "eos", "eot", "eom"} & {*roles} else found.add_harmless)(said)
     for role in roles:
         found.changes.append(Change(f"{role.upper()} token", *map(_id_text, both, (a.get(role), b.get(role)))))
 
@@ -134,13 +136,16 @@ async def _tokenizers(found: TokenChanges, sides: list[_Side], a: Tokenizer, b: 
         _special_ids(found, sides, both, gguf)
     if isinstance(a, CheckpointTokenizer) and isinstance(b, CheckpointTokenizer):
         _rules(found, a, b)
-    caveats = [f"{name}: {caveat}" for name, each in zip(found.names, (a, b), strict=True) for caveat in each.caveats]
+    caveats = [f"{name.capitalize()}: {caveat}" for name, each in zip(found.names, (a, b), strict=True) for caveat in each.caveats]
     found.is_probed = not caveats
+    converted, source = sorted(sides, key=lambda side: side.files is not None)
     if caveats:  # within one format, keys and rules show every difference without a probe
         said = f"How they tokenize was not compared. {' '.join(caveats)}"
         (found.gaps if across else found.notes).append(said)
+        if across and source.files and DESCRIPTION not in source.files.vocabulary and len(caveats) == 1:
+            await probes.add_conversion_changes(tried := TokenChanges(), a, b, converted.model, source.files)
+            found.agrees_as_assumed = None if tried.sentences else said
     elif across:
-        converted, source = sorted(sides, key=lambda side: side.files is not None)
         assert source.files
         await probes.add_conversion_changes(found, a, b, converted.model, source.files)
     else:

@@ -41,7 +41,10 @@ def _example(found: TokenChanges, *, of_template: bool) -> str:
 
 def judge_tokens(found: TokenChanges, model: Model, source: Model) -> TokenVerdict:
     """`found` has the model as A. Only other ids and other rendered text are faults."""
-    verdict = TokenVerdict(gaps=list(found.gaps), notes=[note for note in found.notes if note not in found.losses])
+    gaps = [gap for gap in found.gaps if gap != found.agrees_as_assumed]
+    verdict = TokenVerdict(gaps=gaps, notes=[note for note in found.notes if note not in found.losses])
+    if found.agrees_as_assumed:
+        verdict.notes.append("The source has no tokenizer.json. Its older vocabulary files give the same ids.")
     for code, of_template in (("tokenizer-differs", False), ("template-differs", True)):
         said = [each[0].upper() + each[1:] for each in found.sentences if ("chat template" in each) == of_template]
         if said:
