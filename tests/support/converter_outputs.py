@@ -1,9 +1,10 @@
-"""Files that nobody here wrote: transformers makes each tiny checkpoint, and llama.cpp's converter each GGUF.
+"""Files that nobody here wrote: llama.cpp's converter makes each GGUF, of a checkpoint that mostly transformers made.
 
 Run it with TORCH_PYTHON: converter_outputs.py FOLDER LLAMA_CPP_SOURCE
-It writes a projector for each of MODELS, an FP8 checkpoint with its GGUF, and the architecture of each class.
+It writes a projector for each design and listing, an FP8 checkpoint with its GGUF, and the architecture of each class.
 """
 
+import copy
 import json
 import re
 import sys
@@ -15,43 +16,10 @@ import torch
 import transformers
 from safetensors.torch import load_file, save_file
 
-WIDTH = 256  # of each text model
-TEXT = {"hidden_size": WIDTH, "intermediate_size": 32, "num_hidden_layers": 1, "vocab_size": 64, "pad_token_id": 0}
-TEXT |= {"num_attention_heads": 2, "num_key_value_heads": 2, "head_dim": 128, "vocab_size_per_layer_input": 64}
-SIZES = {"hidden_size": 64, "intermediate_size": 80, "num_hidden_layers": 4, "num_attention_heads": 2}
-VIT = SIZES | {"image_size": 64, "patch_size": 4, "vision_use_head": False}
-QWEN = {"hidden_size": 64, "intermediate_size": 80, "depth": 4, "num_heads": 2, "out_hidden_size": WIDTH}
-WHISPER = {"d_model": 64, "encoder_ffn_dim": 80, "encoder_layers": 4, "encoder_attention_heads": 2}
-CONFORMER = {"hidden_dim": 64, "num_layers": 2, "num_heads": 2, "dim_head": 32}
-QUERY_FORMER = SIZES | {"num_hidden_layers": 2, "encoder_hidden_size": 64, "cross_attention_frequency": 1}
-
-# Configurations by class, without its ForConditionalGeneration.
-MODELS = {
-    "Gemma3": {"vision_config": VIT, "mm_tokens_per_image": 16},
-    "Gemma4": {"vision_config": SIZES | {"num_key_value_heads": 2, "head_dim": 32}, "audio_config": SIZES},
-    "Gemma4Unified": {"vision_config": {"mm_embed_dim": 64, "output_proj_dims": 64}, "audio_config": {}},
-    "Idefics3": {"vision_config": VIT, "scale_factor": 2},
-    "Qwen2VL": {"vision_config": {"embed_dim": 64, "hidden_size": WIDTH, "depth": 4, "num_heads": 2}},
-    "Qwen2_5_VL": {"vision_config": QWEN | {"fullatt_block_indexes": [1, 3]}},
-    "Qwen3VL": {"vision_config": QWEN | {"deepstack_visual_indexes": [1], "out_hidden_size": WIDTH // 2}},
-    "Glm4v": {"vision_config": QWEN},
-    "Mistral3": {"vision_config": VIT | {"model_type": "pixtral", "head_dim": 32, "hidden_act": "silu"}},
-    "Lfm2Vl": {"vision_config": SIZES | {"vision_use_head": False}, "projector_hidden_size": 48},
-    "Cohere2Vision": {"vision_config": VIT, "alignment_intermediate_size": 48},
-    "MiniCPMV4_6": {"vision_config": VIT, "insert_layer_id": 0},
-    "Qwen2Audio": {"audio_config": WHISPER},
-    "Voxtral": {"audio_config": SIZES | {"intermediate_size": 256}},
-    "VoxtralRealtime": {"audio_config": SIZES | {"head_dim": 16}},
-    "AudioFlamingo3": {"audio_config": SIZES},
-    "GraniteSpeech": {"encoder_config": CONFORMER, "projector_config": QUERY_FORMER, "has_lora_adapter": False},
-}
-SIDE_FILES = {
-    "preprocessor_config.json": {"image_mean": [0.5] * 3, "image_std": [0.5] * 3, "max_patches": 4}
-    | {"size": {"longest_edge": 64, "shortest_edge": 64}, "min_pixels": 64**2, "max_pixels": 256**2},
-    "tokenizer_config.json": {"added_tokens_decoder": {"9": {"content": "[IMG_BREAK]"}}},
-}
-# transformers 5 saves SigLIP's tensors without a level that the published checkpoints have, and the converter expects.
-OLDER_SIGLIP = ("Gemma3", "Lfm2Vl", "Cohere2Vision")
+sys.dont_write_bytecode = True
+sys.path.insert(0, str(Path(__file__).parent))
+from projector_designs import LOADED, OTHERS, RENAMED, SIDE_FILES, TEXT  # noqa: E402
+from projector_listings import LISTED, PROCESSORS  # noqa: E402
 
 
 def convert(checkpoint, *flags):
@@ -59,16 +27,44 @@ def convert(checkpoint, *flags):
         import_module("convert_hf_to_gguf").main()
 
 
-def projector(name, config, checkpoint):
-    kind = getattr(transformers, f"{name}ForConditionalGeneration")
-    kind(kind.config_class(text_config=dict(TEXT), **config)).save_pretrained(checkpoint)
-    if name in OLDER_SIGLIP:
-        tensors = load_file(weights := checkpoint / "model.safetensors")
-        level = r"(?<=vision_tower\.)(?!vision_model)"
-        save_file({re.sub(level, "vision_model.", key): each.clone() for key, each in tensors.items()}, weights)
-    for file, content in SIDE_FILES.items():
+def shaken(tensors, dtype):
+    """So that no two norms or biases are alike. A variance stays positive, and a limit finite."""
+    for key, each in tensors.items():
+        if each.is_floating_point():
+            noisy = each.float().nan_to_num(posinf=9, neginf=-9).clamp(-9, 9) + 0.05 * torch.randn(each.shape)
+            tensors[key] = (noisy.abs() if key.endswith("_var") else noisy).to(dtype)
+    return tensors
+
+
+def write_projector(checkpoint, tensors, files, dtype):
+    save_file(shaken(tensors, dtype), checkpoint / "model.safetensors")
+    for file, content in (SIDE_FILES | files).items():
         (checkpoint / file).write_text(json.dumps(content))
     convert(checkpoint, "--mmproj", "--outtype", "f16")
+
+
+def projector(name, design, checkpoint):
+    design, model = copy.deepcopy(design), name.partition("-")[0]
+    kind = getattr(transformers, f"{model}ForConditionalGeneration")
+    files, dtype = design.pop("files", {}), getattr(torch, design.pop("stored", "bfloat16"))
+    published = design.pop("published", {})
+    config = design if "thinker_config" in design else {"text_config": dict(TEXT)} | design
+    kind(kind.config_class(**config)).save_pretrained(checkpoint)
+    tensors = {key: each.clone() for key, each in load_file(checkpoint / "model.safetensors").items()}
+    files["config.json"] = json.loads((checkpoint / "config.json").read_text()) | published
+    for old, new in RENAMED.get(model, {}).items():
+        tensors = {re.sub(old, new, key): each for key, each in tensors.items()}
+    write_projector(checkpoint, tensors, files, dtype)
+
+
+def listed_projector(config, listing, checkpoint):
+    """With four layers, where a name has a # for their number."""
+    checkpoint.mkdir(parents=True)
+    entries = (entry.replace("#", layer).split() for entry in listing.split(",") for layer in "0123")
+    tensors = {key: torch.zeros([int(size) for size in shape]) for key, *shape in entries}
+    counts = {key: torch.tensor(7) for key in tensors if key.endswith("num_batches_tracked")}
+    files = {"config.json": config, "processor_config.json": PROCESSORS.get(checkpoint.name, {})}
+    write_projector(checkpoint, tensors | counts, files, torch.bfloat16)
 
 
 def float8(checkpoint):
@@ -96,11 +92,14 @@ def architectures():
 
 
 if __name__ == "__main__":
-    sys.dont_write_bytecode = True
     sys.path[:0] = [sys.argv[2], f"{sys.argv[2]}/gguf-py"]
     folder = Path(sys.argv[1])
     torch.manual_seed(0)
-    for name, config in MODELS.items():
+    for name, config in LOADED.items():
         projector(name, config, folder / "projectors" / name)
+    for name, config in OTHERS.items():
+        projector(name, config, folder / "more-projectors" / name)
+    for name, (config, listing) in LISTED.items():
+        listed_projector(config, listing, folder / "more-projectors" / name)
     float8(folder / "float8")
     (folder / "architectures.json").write_text(json.dumps(architectures()))

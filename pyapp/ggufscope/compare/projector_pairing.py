@@ -66,14 +66,15 @@ def _unswapped(name: str, own: dict[str, Parameter]) -> str:
     return f"{match[1]}{'up' if match[2] == 'down' else 'down'}{match[3]}" if is_swapped else name
 
 
-def _folded(source: str, others: dict[str, Parameter]) -> Parameter | None:
+def _folded(source: str, others: dict[str, Parameter], scale: Parameter | None) -> Parameter | None:
     """A batch norm's weight or bias, with its statistics folded in."""
     module, _, ending = source.rpartition(".")
     needed = ("weight", "running_var", "bias", "running_mean")[: 4 if ending == "bias" else 2]
     if not all(f"{module}.{each}" in others for each in needed):
         return None
     parts = [others[f"{module}.{each}"] for each in needed]
-    matrix = steps.batch_norm([part.matrix for part in parts])
+    stored = [scale.matrix] if ending == "bias" and scale and scale.matrix.shape == parts[0].matrix.shape else []
+    matrix = steps.batch_norm([*(part.matrix for part in parts), *stored])
     return replace(merged(sorted(parts, key=lambda part: part.key != source), matrix, "batch norm folded"), rounds=True)
 
 
@@ -127,7 +128,9 @@ class _Pairer:
             names, is_stacked = tower.targets(source, self.own, takes_swapped_ffn)
             for name in names:
                 if name in self.own and name not in self.pairs and (is_stacked or name not in claims):
-                    claims[name].append((tower.conversion.folds_batch_norm and _folded(source, self.others)) or param)
+                    scale = self.own.get(name.replace(".bias", ".weight"))
+                    folded = _folded(source, self.others, scale) if tower.conversion.folds_batch_norm else None
+                    claims[name].append(folded or param)
                 elif not tower.reason_to_drop(source):
                     self.partly_lost.add(source)
         for name, params in claims.items():

@@ -25,7 +25,9 @@ _STACK = "projector.stack_factor"
 
 # Whisper and its kin
 _WHISPER = [
-    n.audio_layers(f"{n.ATTENTION}, {n.GATED}, fc1 ffn_up, fc2 ffn_down, self_attn_layer_norm ln1, final_layer_norm ln2"),
+    n.audio_layers(
+        f"{n.ATTENTION}, {n.GATED}, fc1 ffn_up, fc2 ffn_down, self_attn_layer_norm ln1, final_layer_norm ln2"
+    ),
     n.under("multi_modal_projector", "mm.a", "linear_# mlp.#, linear fc, ln_pre norm_pre, ln_mid norm_mid"),
     "conv# a.conv1d.#, conv2d# a.conv2d.#, conv_out a.conv_out, embed_positions a.position_embd",
     "layer_norm|audio_tower.norm|ln_post a.post_ln, audio_tower.proj mm.a.fc, audio_tower.proj# mm.a.mlp.#",
@@ -345,7 +347,8 @@ MUSE_SPARK_AUDIO = _audio(
     "muse-spark-audio",
     towers=r"^model\.audio_tower\.",
     names=[
-        "blk.#.conv a.conv1d.#, blk.#.norm a.conv1d.#.norm, blk.#.mlp.fc1 a.blk.#.ffn_up, blk.#.mlp.fc2 a.blk.#.ffn_down",
+        "blk.#.conv a.conv1d.#, blk.#.norm a.conv1d.#.norm",
+        "blk.#.mlp.fc1 a.blk.#.ffn_up, blk.#.mlp.fc2 a.blk.#.ffn_down",
         "#.patch_embedder.proj a.patch.#, #.patch_embedder.norm a.patch.#.norm",
         "audio_tower.norm a.pre_ln, audio_tower.proj mm.a.fc, post_proj_norm a.post_ln",
     ],

@@ -111,7 +111,10 @@ QWEN3VL = _vision(
     keys={**_KEYS, "image_size": _side_of_positions, "is_deepstack_layers?": _deepstack_layers},
 )
 LING3VL = replace(
-    QWEN3VL, name="ling3vl", towers=rf"{_VISUAL}|^linear_proj\.", names=["linear_proj.# mm.#, merger.norm mm.input_norm", *_QWEN]
+    QWEN3VL,
+    name="ling3vl",
+    towers=rf"{_VISUAL}|^linear_proj\.",
+    names=["linear_proj.# mm.#, merger.norm mm.input_norm", *_QWEN],
 )
 
 GLM4V = _vision(

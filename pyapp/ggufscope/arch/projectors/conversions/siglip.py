@@ -20,7 +20,6 @@ from ggufscope.arch.projectors.conversions.record import (
     Either,
     Formula,
     Step,
-    normalized,
     usual,
 )
 from ggufscope.arch.projectors.conversions.settings import Settings
@@ -151,7 +150,9 @@ PHI4 = _vision(
     towers=rf"{_TOWERS}|(^|\.)mm_projector\.",
     names=["mm_projector.# mm.#", n.VIT],
     steps=[t.CHANNELS_FIRST],
-    drops=[Drop(lambda s: rf"\.post_layernorm\.|\.layers\.{s.count(LAYERS) - 1}\.", "follows the features that are used")],
+    drops=[
+        Drop(lambda s: rf"\.post_layernorm\.|\.layers\.{s.count(LAYERS) - 1}\.", "follows the features that are used")
+    ],
     defaults={"layer_norm_eps": 1e-6},
     keys={
         "block_count": lambda s: s.count(LAYERS) - 1,
@@ -190,8 +191,8 @@ D1OMNI_V = replace(
     name="d1omni_v",
     towers=r"^vision\.",
     names=[n.under("vision.projector", "mm", "linear_# #, layer_norm input_norm"), n.VIT],
-    defaults={**LFM2.defaults, **normalized([0.5] * 3)},
-    keys={"image_size": 256, SCALE: "/downsample_factor"},
+    keys={"image_size": 256, SCALE: "/downsample_factor"}
+    | dict.fromkeys(("image_mean", "image_std"), lambda _: [0.5] * 3),
 )
 PADDLEOCR = _vision(
     "paddleocr",

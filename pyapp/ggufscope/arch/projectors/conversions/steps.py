@@ -137,13 +137,16 @@ def _batch_norm_scale(weight: Array, variance: Array) -> Array:
     return scale
 
 
-def _batch_norm_shift(weight: Array, variance: Array, bias: Array, mean: Array) -> Array:
-    shift: Array = bias - mean * _batch_norm_scale(weight, variance)
+def _batch_norm_shift(weight: Array, variance: Array, bias: Array, mean: Array, *stored: Array) -> Array:
+    scale = _batch_norm_scale(weight, variance)
+    for each in stored:  # torch's square root may be off in its last bit, which the subtraction magnifies
+        scale = np.where(np.abs(each - scale) <= 2.0**-21 * np.abs(scale), each, scale)
+    shift: Array = bias - mean * scale
     return shift
 
 
 def batch_norm(parts: Sequence[Matrix]) -> Matrix:
-    """Its scale from the weight and the variance, or its shift from these, the bias and the mean."""
+    """Its scale from the weight and the variance, or its shift from these, the bias, the mean and the GGUF's scale."""
     if len({part.shape for part in parts}) > 1:
         return Unreadable(parts[0].shape, "The parts of the batch norm differ in shape.")
     return _computed(_batch_norm_shift if parts[2:] else _batch_norm_scale, *parts)

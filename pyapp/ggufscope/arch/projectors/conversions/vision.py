@@ -174,7 +174,12 @@ DEEPSEEKOCR2 = replace(
     name="deepseekocr2",
     defaults={**DEEPSEEKOCR.defaults, "patch_size": 16, "intermediate_size": 4864, "num_attention_heads": 14}
     | {"layers": 24},
-    keys={**_OCR_KEYS, "embedding_length": "width.qwen2-0-5b.dim", "attention.head_count_kv": 2, "preproc_max_tiles?": 6},
+    keys={
+        **_OCR_KEYS,
+        "embedding_length": "width.qwen2-0-5b.dim",
+        "attention.head_count_kv": 2,
+        "preproc_max_tiles?": 6,
+    },
 )
 DEEPSEEK41V = _vision(
     "deepseek41v",
