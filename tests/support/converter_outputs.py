@@ -19,7 +19,7 @@ from safetensors.torch import load_file, save_file
 sys.dont_write_bytecode = True
 sys.path.insert(0, str(Path(__file__).parent))
 from projector_designs import LOADED, OTHERS, RENAMED, SIDE_FILES, TEXT  # noqa: E402
-from projector_listings import LISTED, PROCESSORS  # noqa: E402
+from projector_listings import AUDIO_TOKENIZER, LISTED, PROCESSORS  # noqa: E402
 
 
 def convert(checkpoint, *flags):
@@ -49,7 +49,9 @@ def projector(name, design, checkpoint):
     files, dtype = design.pop("files", {}), getattr(torch, design.pop("stored", "bfloat16"))
     published = design.pop("published", {})
     config = design if "thinker_config" in design else {"text_config": dict(TEXT)} | design
-    kind(kind.config_class(**config)).save_pretrained(checkpoint)
+    kind(config := kind.config_class(**config)).save_pretrained(checkpoint)
+    sections = {key: each for key, each in vars(config).items() if isinstance(each, transformers.PreTrainedConfig)}
+    files["defaults.json"] = {key: type(each)().to_dict() for key, each in sections.items() if key != "text_config"}
     tensors = {key: each.clone() for key, each in load_file(checkpoint / "model.safetensors").items()}
     files["config.json"] = json.loads((checkpoint / "config.json").read_text()) | published
     for old, new in RENAMED.get(model, {}).items():
@@ -63,7 +65,11 @@ def listed_projector(config, listing, checkpoint):
     entries = (entry.replace("#", layer).split() for entry in listing.split(",") for layer in "0123")
     tensors = {key: torch.zeros([int(size) for size in shape]) for key, *shape in entries}
     counts = {key: torch.tensor(7) for key in tensors if key.endswith("num_batches_tracked")}
-    files = {"config.json": config, "processor_config.json": PROCESSORS.get(checkpoint.name, {})}
+    files = {"config.json": config, "processor_config.json": PROCESSORS.get(checkpoint.name.partition("-")[0], {})}
+    if inner := {key.split("/")[1]: tensors.pop(key) for key in list(tensors) if "/" in key}:
+        (checkpoint / "audio_tokenizer").mkdir()
+        save_file(inner, checkpoint / "audio_tokenizer" / "model.safetensors")
+        files["audio_tokenizer/config.json"] = AUDIO_TOKENIZER
     write_projector(checkpoint, tensors | counts, files, torch.bfloat16)
 
 

@@ -59,8 +59,8 @@ def audio_layers(table: str) -> str:
 
 _ATTN = "(self_attn|attn|attention)"
 ATTENTION = (
-    f"{_ATTN}.(q_proj|wq|query|linear_q|to_q)|wq attn_q, {_ATTN}.(k_proj|wk|key|linear_k)|wk attn_k, "
-    f"{_ATTN}.(v_proj|wv|value|linear_v)|wv attn_v, "
+    f"{_ATTN}.(q|q_proj|wq|query|linear_q|to_q)|wq attn_q, {_ATTN}.(k|k_proj|wk|key|linear_k)|wk attn_k, "
+    f"{_ATTN}.(v|v_proj|wv|value|linear_v)|wv attn_v, "
     f"{_ATTN}.(qkv|wqkv|w_qkv|qkv_proj|query_key_value|in_proj)|wqkv attn_qkv, "
     f"{_ATTN}.(out_proj|o_proj|proj|wo|dense|projection_layer|linear_out|to_out|post)|wo attn_out, "
     f"{_ATTN}.(q_norm|q_layernorm) attn_q_norm, {_ATTN}.(k_norm|k_layernorm) attn_k_norm"
