@@ -210,7 +210,9 @@ def test_absurd_settings_never_pass(made, tmp_path, value):
     for name in "Qwen3OmniMoe", "MageVL", "Granite4Vision", "VibeVoiceAsr", "KimiK25", "NemotronTranscribe", "Phi4":
         path, checkpoint = made(name)
         changed = reconfigured(checkpoint, tmp_path / name, lambda config: spoilt(config, value))
-        assert verdict(path, changed)[0] != "faithful"
+        found = key_changes(path, changed)
+        assert found.changes or found.faults or found.gaps
+        assert all(each.pair.aligned or each.pair.problem for each in compared(path, changed).results)
 
 
 @pytest.mark.parametrize(("name", "expected"), [("Gemma3", "faithful"), ("Cohere2Vision", "wrong")])
@@ -219,6 +221,43 @@ def test_ffn_up_and_down_may_be_swapped_only_where_llama_cpp_undoes_it(made, tmp
     for tensor in tensors.values():
         tensor.name = tensor.name.replace(*(("_up", "_down") if "_up" in tensor.name else ("_down", "_up")))
     assert verdict(written(tmp_path, keys, tensors), made(name)[1])[0] == expected
+
+
+def test_a_norm_without_its_offset_is_wrong_with_that_cause(made, tmp_path):
+    keys, tensors = contents(made("Gemma3")[0])
+    norm = tensors["mm.soft_emb_norm.weight"]
+    norm.data = (np.frombuffer(norm.data, np.float32) - 1).tobytes()
+    _, (error,) = verdict(written(tmp_path, keys, tensors), made("Gemma3")[1])
+    assert "norm offset of +1" in error
+
+
+def test_q_in_the_checkpoints_order_is_wrong_with_that_cause(made, tmp_path):
+    keys, tensors = contents(made("VoxtralRealtime")[0])
+    query = tensors["a.blk.1.attn_q.weight"]
+    query.data = np.frombuffer(query.data, np.float16).reshape(2, -1, 2, 64).swapaxes(1, 2).tobytes()
+    _, (error,) = verdict(written(tmp_path, keys, tensors), made("VoxtralRealtime")[1])
+    assert "Q/K rows reordered" in error
+
+
+@pytest.mark.parametrize(
+    "names", [("v.patch_embd.weight", "v.patch_embd.weight.1"), ("v.blk.1.attn_q.weight", "v.blk.1.attn_k.weight")]
+)
+def test_parts_of_one_tensor_that_change_places_are_wrong(made, tmp_path, names):
+    keys, tensors = contents(made("Qwen2VL")[0])
+    tensors[names[0]].name, tensors[names[1]].name = names[::-1]
+    said, errors = verdict(written(tmp_path, keys, tensors), made("Qwen2VL")[1])
+    assert said == "wrong"
+    assert all(name in " ".join(errors) for name in names)
+
+
+@pytest.mark.parametrize("kind", [gguf.GGMLQuantizationType.Q8_0, gguf.GGMLQuantizationType.Q4_0])
+def test_a_quantized_projector_is_faithful(made, tmp_path, kind):
+    keys, tensors = contents(made("Qwen2_5Omni")[0])
+    for tensor in tensors.values():
+        if tensor.type_id == gguf.GGMLQuantizationType.F16 and tensor.ne[0] % 32 == 0:
+            values = np.frombuffer(tensor.data, np.float16).reshape(-1, tensor.ne[0]).astype(np.float32)
+            tensor.type_id, tensor.data = kind, gguf.quantize(values, kind).tobytes()
+    assert verdict(written(tmp_path, keys, tensors), made("Qwen2_5Omni")[1]) == ("faithful", [])
 
 
 def test_a_whole_encoder_that_is_left_out_is_missed(made, tmp_path):
@@ -266,7 +305,8 @@ def test_llama_4_is_wrong_since_the_converter_gives_its_second_norm_the_name_of_
 
 
 def test_a_type_whose_conversion_is_not_known_is_unverified(made, tmp_path):
-    assert verdict(*made("MiMo")) == ("unverified", [])
+    path, checkpoint = made("MiMo")
+    assert verdict(path, checkpoint / "model.safetensors") == ("unverified", [])
     keys, tensors = contents(made("Idefics3")[0])
     path = written(tmp_path, keys | {"clip.projector_type": (raw.STR, "mlp")}, tensors)
     assert all(each.pair.guessing for each in compared(path, made("Idefics3")[1]).results)
