@@ -17,9 +17,9 @@ import transformers
 from safetensors.torch import load_file, save_file
 
 sys.dont_write_bytecode = True
-sys.path.insert(0, str(Path(__file__).parent))
-from projector_designs import LOADED, OTHERS, RENAMED, SIDE_FILES, TEXT  # noqa: E402
-from projector_listings import AUDIO_TOKENIZER, LISTED, PROCESSORS  # noqa: E402
+sys.path.insert(0, str(Path(__file__).parents[2]))
+from tests.support.projector_designs import LOADED, OTHERS, RENAMED, SIDE_FILES, TEXT  # noqa: E402
+from tests.support.projector_listings import AUDIO_TOKENIZER, LISTED, PROCESSORS  # noqa: E402
 
 
 def convert(checkpoint, *flags):

@@ -136,7 +136,11 @@ async def _tokenizers(found: TokenChanges, sides: list[_Side], a: Tokenizer, b: 
         _special_ids(found, sides, both, gguf)
     if isinstance(a, CheckpointTokenizer) and isinstance(b, CheckpointTokenizer):
         _rules(found, a, b)
-    caveats = [f"{name.capitalize()}: {caveat}" for name, each in zip(found.names, (a, b), strict=True) for caveat in each.caveats]
+    caveats = [
+        f"{name.capitalize()}: {caveat}"
+        for name, each in zip(found.names, (a, b), strict=True)
+        for caveat in each.caveats
+    ]
     found.is_probed = not caveats
     converted, source = sorted(sides, key=lambda side: side.files is not None)
     if caveats:  # within one format, keys and rules show every difference without a probe

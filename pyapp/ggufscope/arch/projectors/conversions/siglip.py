@@ -186,13 +186,18 @@ LFM2 = _vision(
     absent={"image_resize_algo": "bilinear", **{f"preproc_{name}": value for name, value in _LFM2_TILING.items()}},
     assumes={"/projector_hidden_act": "gelu"},
 )
+
+
+def _halves(_: Settings) -> list[float]:
+    return [0.5] * 3
+
+
 D1OMNI_V = replace(
     LFM2,
     name="d1omni_v",
     towers=r"^vision\.",
     names=[n.under("vision.projector", "mm", "linear_# #, layer_norm input_norm"), n.VIT],
-    keys={"image_size": 256, SCALE: "/downsample_factor"}
-    | dict.fromkeys(("image_mean", "image_std"), lambda _: [0.5] * 3),
+    keys={"image_size": 256, SCALE: "/downsample_factor", "image_mean": _halves, "image_std": _halves},
 )
 PADDLEOCR = _vision(
     "paddleocr",

@@ -114,8 +114,7 @@ def _computed(function: Callable[..., Array], *inner: Matrix) -> Matrix:
 
 
 def _sum(*frames: Array) -> Array:
-    total: Array = np.sum(frames, axis=0, dtype=np.float32)
-    return total
+    return np.asarray(np.sum(frames, axis=0, dtype=np.float32))
 
 
 def _sum_frames(matrix: Matrix, context: Context) -> Matrix:
@@ -217,7 +216,7 @@ def speaker_positions(settings: Settings) -> Array:
     width = settings.count("d_model", most=_WIDEST)
     angles = np.outer(10_000.0 ** (-np.arange(0, width, 2) / width), np.arange(speakers))
     kernel = np.stack([np.sin(angles), np.cos(angles)], axis=1).reshape(width, speakers)
-    return kernel * settings.number("/pe_encoder_config.spk_kernel_scale", 1)
+    return np.asarray(kernel * settings.number("/pe_encoder_config.spk_kernel_scale", 1))
 
 
 _KERNEL, _Q_AND_K = r"^v\.patch_embd\.weight", r"\.attn_[qk]\."
