@@ -196,9 +196,8 @@ async def projector_key_changes(gguf: Model, checkpoint: Model) -> KeyChanges:
     if not any(key.startswith("config.") for key in checkpoint.metadata):
         found.gaps.append(f"{checkpoint.name} has no config.json beside it, so no keys were compared.")
         encoders = []
-    elif not encoders:
-        said = f"The GGUF sets none of {', '.join(FLAGS.values())}, so llama.cpp finds no encoder in it."
-        (found.faults if gguf.has_metadata else found.gaps).append(said)
+    elif not encoders and any(key.startswith(("clip.vision.", "clip.audio.")) for key in gguf.metadata):
+        found.faults.append(f"The GGUF sets none of {', '.join(FLAGS.values())}, so llama.cpp finds no encoder in it.")
     try:
         processor = await processor_of(checkpoint) if encoders else {}
     except Error as error:
