@@ -154,6 +154,7 @@ def main():
             "peers": lambda: peers.in_the_browser(*visited()),
             "schemes": lambda: schemes.figures(visited()[0], visited()[2], tmp / "peers", real),
             "commands": lambda: peers.on_the_command_line(real),
+            "verify": lambda: peers.verifying(real, tmp),
             "traffic": lambda: traffic.first_visit(new_app) | traffic.through_the_hub(new_app, real),
             "memory": lambda: traffic.twenty_models(new_app, real),
             "tensors": tensors,

@@ -145,6 +145,23 @@ def on_the_command_line(real):
     }
 
 
+def verifying(real, folder):
+    """Whole processes, against the checkpoint."""
+    source, command = real / "SmolLM2-135M-Instruct", SCRIPTS / "ggufscope"
+    quants = [real / f"smol-{kind}.gguf" for kind in ("Q4_K_M", "Q8_0", "IQ3_M")]
+    for kind in ("Q6_K", "Q5_K_M", "Q3_K_M"):
+        if not (made := folder / f"smol-{kind}.gguf").exists():
+            real_files.llama("quantize", real / "smol-BF16.gguf", made, kind)
+        quants.append(made)
+    comparing = process(command, "diff", quants[0], source)
+    one, six = (process(command, "verify", *models, "--source", source) for models in (quants[:1], quants))
+    return {
+        "verify one quant, ms": one,
+        "verify / diff (target: at most 1.3)": one / comparing,
+        "verify six quants / one (target: at most 4)": six / one,
+    }
+
+
 def native_rate(real):
     rates = []
     for tensor in (t for t in gguf.GGUFReader(real / "all-types.gguf").tensors if gguf_decodes(t.name)):

@@ -58,14 +58,15 @@ def decodable_types():
     return {name: i for name, i in types().items() if traits(i).to_float}
 
 
-def quantize(values, type_id):
-    """Quantize a (rows, cols) matrix into (rows, bytes per row)."""
+def quantize(values, type_id, importance=1):
+    """Quantize a (rows, cols) matrix into (rows, bytes per row), with each column's importance, or None."""
     values = np.ascontiguousarray(values, np.float32)
     rows, cols = values.shape
     kind = traits(type_id)
     raw = np.zeros((rows, cols // kind.block_size * kind.block_bytes), np.uint8)
-    importance = np.ones(cols, np.float32)
-    _library().ggml_quantize_chunk(type_id, values.ctypes.data, raw.ctypes.data, 0, rows, cols, importance.ctypes.data)
+    weights = np.full(cols, 1 if importance is None else importance, np.float32)
+    imatrix = None if importance is None else weights.ctypes.data
+    _library().ggml_quantize_chunk(type_id, values.ctypes.data, raw.ctypes.data, 0, rows, cols, imatrix)
     return raw
 
 

@@ -13,7 +13,7 @@ from ggufscope.verification.causes import COARSER_SOURCE, Causes
 from ggufscope.verification.keys import KeyVerdict, judge_keys
 from ggufscope.verification.origin import refusal
 from ggufscope.verification.tally import ExactTally, LossyTally, Tally
-from ggufscope.verification.tensor import Judged, was_calibrated
+from ggufscope.verification.tensor import Cause, Judged, was_calibrated
 from ggufscope.verification.tokens import TokenVerdict
 from ggufscope.verification.tolerance import is_lossy
 
@@ -58,19 +58,24 @@ class Judgement:
                 await self.comparison.prepare(at)
             self._list_tensors()
         for each in self.tensors:
-            is_cut = (
-                self.model.format == self.source.format and each.pair.own.matrix.size != each.pair.other.matrix.size
-            )
-            if not each.failure and (is_cut or not each.pair.aligned):
+            if not each.failure and (self._is_cut(each) or not each.pair.aligned):
                 each.cause = await self._causes.of_shape(each)
         self._is_prepared = True
 
+    def _is_cut(self, tensor: Judged) -> bool:
+        """Only the converter pads a vocabulary."""
+        own, source = tensor.pair.own.matrix, tensor.pair.other.matrix
+        return self.model.format == self.source.format and own.size != source.size
+
+    async def _cause(self, tensor: Judged, tally: Tally) -> Cause | None:
+        if not (tally.passes or _is_requantized_plain(tensor, tally)):
+            return await self._causes.of_values(tensor, tally)
+        return COARSER_SOURCE if tensor.has_quantized_source and tally.error > 2 * _own_loss(tensor) else None
+
     async def take(self, tensor: Judged, tally: Tally, *, is_sample: bool, is_weighted: bool) -> None:
         tensor.is_weighted = is_weighted
-        if not (tally.passes or _is_requantized_plain(tensor, tally)):
-            tensor.cause = await self._causes.of_values(tensor, tally)
-        elif tensor.has_quantized_source and tally.error > 2 * _own_loss(tensor) and not tensor.cause:
-            tensor.cause = COARSER_SOURCE
+        if not self._is_cut(tensor):
+            tensor.cause = await self._cause(tensor, tally)
         if isinstance(tally, LossyTally) and tally.unjudged:
             tensor.failure = f"The source of {tensor.name} has values that are not finite, which no quant can hold."
         tensor.tally, tensor.is_sample = tally, is_sample

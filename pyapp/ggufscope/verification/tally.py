@@ -156,7 +156,7 @@ class Tally(ABC):
         self.blank_rows += int(np.count_nonzero(~own[rows].any(axis=1)))
         places = rows.astype(np.int64) + source.top
         self.listed_rows += places[: _LISTED_ROWS - len(self.listed_rows)].tolist()
-        self.bad_slices.update(np.unique(places // self.slice_rows).tolist())
+        self.bad_slices.update((places // self.slice_rows).tolist())
 
 
 class ExactTally(Tally):
@@ -191,7 +191,7 @@ class ExactTally(Tally):
         if not (is_off.any() or overflows.any()):
             return
         rows, cols = np.divmod(at[is_off | overflows], own.shape[1])
-        self._mark(own, source, np.unique(rows), int(cols[0]))
+        self._mark(own, source, np.flatnonzero(np.bincount(rows)), int(cols[0]))
         stored, exact = stored[is_off], exact[is_off]
         self.differing, self.overflows = self.differing + len(stored), self.overflows + int(overflows.sum())
         near = np.abs(_floats(stored) - _floats(exact)) <= np.abs(_floats(exact)) * 2.0**-7 + 2.0**-24

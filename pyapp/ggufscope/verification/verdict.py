@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Literal
 
+from ggufscope.arch.kinds import kind_of
 from ggufscope.arch.registry import architecture_name
 from ggufscope.arch.summary import totals
 from ggufscope.arch.tensor_names import layer_number, role_of, split_layer
@@ -101,7 +102,9 @@ def _lone_findings(judgement: Judgement) -> Iterator[Finding]:
     comparison, is_guessed = judgement.comparison, any(each.pair.guessing for each in judgement.tensors)
     lone = [each for each in comparison.unpaired if each.why is None]
     lost, added = ([each.key for each in lone if (each.is_own != comparison.flipped) == own] for own in (False, True))
-    if lost:
+    if lost and kind_of(judgement.model) == "vocabulary":
+        yield gap("The model has only a vocabulary, so no weights were compared.")
+    elif lost:
         message = f"Tensors of the source are missing from the model: {places(lost)}."
         yield (
             Finding("error", "missing-tensor", message) if judgement.model.is_whole and not is_guessed else gap(message)

@@ -45,7 +45,7 @@ export function ErrorPlot({ rows, chosen, onChoose }: Props) {
   const y = (percent: number) => bottom - up.share(percent) * (bottom - MARGIN.top);
   return (
     <figure class="error-plot" ref={ref} aria-label="Error against size">
-      <svg aria-hidden="true">
+      <svg aria-hidden="true" visibility={points.length ? undefined : "hidden"}>
         {up.ticks.map((tick) => (
           <g key={tick}>
             <line x1={MARGIN.left} x2={right} y1={y(tick)} y2={y(tick)} />
