@@ -12,6 +12,7 @@ from ggufscope.reports.strict_json import strict
 from tests.support import planting as p
 from tests.support.command import run, run_json
 from tests.support.conversions import normal, write_checkpoint, write_gguf
+from tests.support.real_files import llama
 from tests.support.reference import gguf_values
 
 pytestmark = pytest.mark.usefixtures("render_once")
@@ -126,13 +127,23 @@ def test_a_template_is_judged_by_what_it_renders(tiny, tmp_path):
     assert (severity, "renders a system message differently" in message, "Oops" in message) == ("error", True, True)
 
 
-def test_real_quants_are_faithful_in_the_order_of_their_kl_divergence(real):
-    """llama-perplexity gives them 0.003, 0.049 and 0.108."""
-    models = [real / "smol-BF16.gguf", real / "smol-Q8_0.gguf", real / "split", real / "smol-IQ3_M.gguf"]
-    result = ggufscope.verify(models, real / "SmolLM2-135M-Instruct")
-    assert [(model.verdict, model.findings) for model in result.models] == [("faithful", [])] * 4
+def test_real_quants_are_faithful_and_in_the_order_of_their_kl_divergence(real):
+    source, names = real / "SmolLM2-135M-Instruct", [f"smol-{kind}.gguf" for kind in ("IQ3_M", "Q8_0", "Q4_K_M")]
+    models = [real / name for name in (*names, "smol-BF16.gguf", "split")]
+    result = ggufscope.verify(models, source, imatrix=real / "smol-imatrix.dat")
+    assert [(model.verdict, model.findings) for model in result.models] == [("faithful", [])] * 5
     errors = [model.error for model in result.models]
-    assert errors[0] == 0 < errors[1] < errors[2] < errors[3]
+    assert errors[3:] == [0, errors[2]]
+    assert list(np.argsort(errors[:3])) == [1, 2, 0]  # as llama-perplexity has them: 0.004, 0.048 and 0.102
+
+
+def test_what_llama_quantize_makes_of_a_conversion_is_faithful_to_the_checkpoint(converted_architectures, tmp_path):
+    kinds = ["F32", "BF16", "Q8_0", "Q5_1", "Q4_K_M", "IQ4_XS", "MXFP4_MOE", "COPY"]
+    for kind in kinds:
+        llama("quantize", converted_architectures / "qwen3_moe.f16.gguf", tmp_path / f"{kind}.gguf", kind, 1)
+    for source in ("qwen3_moe", "qwen3_moe.f16.gguf"):
+        result = ggufscope.verify(tmp_path, converted_architectures / source)
+        assert [model.verdict for model in result.models] == ["faithful"] * len(kinds), result.findings
 
 
 def test_published_models_are_faithful_and_t5s_lost_tokens_are_a_warning(converted_models):
@@ -142,5 +153,15 @@ def test_published_models_are_faithful_and_t5s_lost_tokens_are_a_warning(convert
         assert any("extra_id" in each.message for each in result.findings) == ("t5" in model.name)
 
 
-def test_a_packed_checkpoint_is_held_against_its_unpacked_form(packed_checkpoints, tmp_path):
-    pass
+def test_packed_checkpoints_are_models_and_sources(packed_checkpoints):
+    def codes(model, source):
+        found = ggufscope.verify(packed_checkpoints / model, packed_checkpoints / source).findings
+        return [each.code for each in found if "tokenizer" not in each.message]  # they have none
+
+    for name in ("gptq-3-desc-act", "ct-NVFP4", "fp8-blocks", "mlx-2", "bnb-nf4-double"):
+        assert codes(name, "source") == []
+    assert codes("mlx-experts", "source-experts") == []
+    for name in ("gptq-4", "ct-NVFP4", "ct-FP8", "fp8-blocks", "gpt-oss"):
+        assert codes(f"conversions/{name}.gguf", name) == []
+    # The converter's own fault: NVFP4 bypasses OLMo's reordering of Q and K.
+    assert codes("conversions/modelopt-olmo.gguf", "conversions/modelopt-olmo") == ["transform"]

@@ -62,7 +62,7 @@ def role_row(role: Role) -> list[str]:
 
 def method(imatrix: str | None) -> str:
     weighting = f"weighted by {imatrix}" if imatrix else "not weighted by an imatrix"
-    return f"Error is the mean relative error of the matrices, {weighting}. It ranks the quants of one model."
+    return f"Error is the matrices' relative error, averaged by size and {weighting}. It ranks the quants of one model."
 
 
 def _details(model: VerifiedModel, *, is_alone: bool) -> Iterator[Section]:

@@ -162,9 +162,9 @@ async def _scaled(tensor: Judged) -> Cause | None:
         return None
     factor, offset = float(own @ source / (source @ source)), float((own - source).mean())
     if factor and _distances(own, factor * source[None])[0] < _bound(tensor, distance / max(abs(factor), 1)):
-        return Cause("scaled", f"The weights are the source's times {factor:.2g}", detail=f"the factor is {factor:.4g}")
+        return Cause("scaled", "The weights are the source's times a constant", detail=f"it is {factor:.4g}")
     if _distances(own - offset, source[None])[0] < _bound(tensor, distance):
-        return Cause("scaled", f"The weights are the source's plus {offset:.2g}")
+        return Cause("scaled", "The weights are the source's plus a constant", detail=f"it is {offset:.4g}")
     return None
 
 

@@ -123,7 +123,7 @@ def _gaps(judgement: Judgement) -> Iterator[str]:
         elif not model.is_whole:
             yield f"{side} lacks a shard or part of its header."
     if guessed := sum(each.pair.guessing for each in tensors):
-        name = architecture_name(judgement.model) or "this model"
+        name = f"this {architecture_name(judgement.model) or ''} {kind_of(judgement.model)}".replace("  ", " ")
         yield (
             f"No record says how {name} is converted, so the transforms of {plural(guessed, 'tensor')} were found by "
             "trying, and one that was forgotten cannot be noticed. The roles list what was done."
@@ -178,11 +178,11 @@ def _detours(judgement: Judgement) -> Iterator[Finding]:
 
 
 def model_error(judgement: Judgement) -> float | None:
-    """The mean over the source's matrices of each one's relative error, weighted where there is an imatrix."""
+    """The mean of the matrices' relative errors, by their sizes, and weighted where there is an imatrix."""
     matrices = [each for each in judgement.tensors if sum(size > 1 for size in each.pair.own.matrix.shape) > 1]
-    errors = [each.tally.weighted_error for each in matrices if each.tally]
-    is_whole = len(errors) == len(matrices) or (judgement.is_sampled and not any(each.failure for each in matrices))
-    return fmean(errors) if errors and is_whole else None
+    read = [(each.tally.weighted_error, each.pair.own.matrix.size) for each in matrices if each.tally]
+    is_whole = len(read) == len(matrices) or (judgement.is_sampled and not any(each.failure for each in matrices))
+    return fmean(*zip(*read, strict=True)) if read and is_whole else None
 
 
 def size_of(model: Model) -> int:
