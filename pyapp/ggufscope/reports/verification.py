@@ -46,13 +46,17 @@ def verification_of(
     return Verification(worst(counts), headline, title_of(source), name, models, list(map(printable, skipped)))
 
 
+def _error_text(error: float) -> str:
+    return "<0.001%" if 0 < error < 1e-5 else percent_text(error)
+
+
 def row_of(model: VerifiedModel) -> list[str]:
     return [
         model.name,
         "" if model.bytes is None else size_text(model.bytes),
         "" if model.bits_per_weight is None else f"{model.bits_per_weight:.2f}",
         model.verdict,
-        "" if model.error is None else percent_text(model.error) + " (sample)" * model.sampled,
+        "" if model.error is None else _error_text(model.error) + " (sample)" * model.sampled,
     ]
 
 
