@@ -55,21 +55,21 @@ BUGS = {
     "experts": (
         "mixtral",
         lambda _: p.tensors("blk.2.ffn_up_exps", p.rows_swapped(0, 3)),
-        ("order", "The experts are out of order: blk.2.ffn_up_exps.weight, where expert 0 holds the source's 3"),
+        ("order", "The experts are out of order: blk.2.ffn_up_exps.weight (expert 0 holds the source's 3"),
     ),
     "fused halves": ("phi3", lambda _: p.tensors("ffn_up", halves_swapped), ("order", "two halves are swapped")),
     "rows": (
         "llama",
         lambda _: p.tensors("blk.3.ffn_down", p.rows_swapped(1, 9)),
-        ("order", "Two rows are swapped: blk.3.ffn_down.weight, where they are rows 1 and 9"),
+        ("order", "Two rows are swapped: blk.3.ffn_down.weight (rows 1 and 9)"),
     ),
     "one weight": (
         "llama",
         lambda _: p.tensors("blk.0.attn_v", p.put((2, 5), lambda rows: np.nextafter(rows[2, 5], np.float16(9)))),
-        ("values", "blk.0.attn_v.weight, where 1 of"),
+        ("values", "blk.0.attn_v.weight (1 of"),
     ),
     "nan": ("llama", lambda _: p.tensors("output_norm", p.put(3, np.nan)), ("non-finite", "output_norm.weight")),
-    "scale": ("llama", lambda _: p.tensors("token_embd", lambda x: 8 * x), ("scaled", "times a constant: token_embd.weight, where it is 8.")),
+    "scale": ("llama", lambda _: p.tensors("token_embd", lambda x: 8 * x), ("scaled", "times a constant: token_embd.weight (times 8)")),
     "fine-tune": ("llama", lambda _: p.tensors("blk.", tuned), ("other-weights", "another revision or a fine-tune")),
     "router": (
         "mixtral",

@@ -131,11 +131,10 @@ def _by_counts(tensor: Judged, tally: Tally) -> Cause | None:
         if is_from_gguf and not tally.beyond_16_bits and tensor.pair.other.tensor.type not in ("F32", tally.kind):
             return COARSER_SOURCE
     if tally.non_finite:
-        detail = f"there are {tally.non_finite:,}"
+        detail = plural(tally.non_finite, "weight")
         return Cause("non-finite", "There are NaNs or infinities that the source does not have", detail=detail)
     if tally.blank_rows == tally.bad_rows > 0:
-        detail = "all of it is" if tally.bad_rows == tally.rows else f"they are {_rows_text(tally)}"
-        detail = f"it is row {tally.listed_rows[0]}" if tally.bad_rows == 1 < tally.rows else detail
+        detail = "all of them" if tally.bad_rows == tally.rows else _rows_text(tally)
         return Cause("blank-rows", "Rows are all zeros, unlike the source's", "The file may be damaged.", detail)
     return None
 
@@ -162,9 +161,9 @@ async def _scaled(tensor: Judged) -> Cause | None:
         return None
     factor, offset = float(own @ source / (source @ source)), float((own - source).mean())
     if factor and _distances(own, factor * source[None])[0] < _bound(tensor, distance / max(abs(factor), 1)):
-        return Cause("scaled", "The weights are the source's times a constant", detail=f"it is {factor:.4g}")
+        return Cause("scaled", "The weights are the source's times a constant", detail=f"times {factor:.4g}")
     if _distances(own - offset, source[None])[0] < _bound(tensor, distance):
-        return Cause("scaled", "The weights are the source's plus a constant", detail=f"it is {offset:.4g}")
+        return Cause("scaled", "The weights are the source's plus a constant", detail=f"plus {offset:.4g}")
     return None
 
 
@@ -214,7 +213,7 @@ async def _moved_rows(tensor: Judged, tally: Tally) -> Cause | None:
     if held == across and tally.is_widespread:
         return Cause("order", "The two halves are swapped, as when gate and up are fused in the wrong order")
     if held == bad[::-1] and tally.bad_rows == 2:
-        return Cause("order", "Two rows are swapped", detail=f"they are rows {bad[0]} and {bad[1]}")
+        return Cause("order", "Two rows are swapped", detail=f"rows {bad[0]} and {bad[1]}")
     moves = ", ".join(f"row {a} holds the source's {b}" for a, b in zip(bad[:3], held, strict=False))
     return Cause("order", "Rows are out of order", detail=f"{plural(tally.bad_rows, 'row')} moved: {moves}")
 

@@ -16,7 +16,7 @@ class Cause:
     code: str
     text: str  # a sentence without its full stop, which the places follow
     advice: str = ""
-    detail: str = ""  # of this tensor, as a clause
+    detail: str = ""  # of this tensor, for brackets
     is_certain: bool = True  # or else the model is unverified, not wrong
 
 

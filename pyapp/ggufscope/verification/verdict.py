@@ -67,10 +67,8 @@ def places(names: list[str]) -> str:
 
 def _finding(cause: Cause, tensors: list[Judged]) -> Finding:
     first, names = tensors[0], list(dict.fromkeys(each.name for each in tensors))
-    if names[1:]:
-        where = f"{places(names)}." + f" In {first.name}, {cause.detail}." * bool(cause.detail)
-    else:
-        where = first.name + f", where {cause.detail}" * bool(cause.detail) + "."
+    detail = f"{first.name}: {cause.detail}" if names[1:] else cause.detail
+    where = places(names) + f" ({detail})" * bool(cause.detail) + "."
     at = list(first.tally.first) if first.tally and first.tally.first and not first.tally.is_widespread else None
     message = f"{cause.text}: {where} {cause.advice}".strip()
     return Finding(*(("error", cause.code) if cause.is_certain else ("warning", GAP)), message, first.name, at=at)

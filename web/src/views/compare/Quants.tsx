@@ -65,7 +65,7 @@ export function ErrorPlot({ rows, chosen, onChoose }: Props) {
           key={row.id}
           type="button"
           class={row.result.verdict}
-          style={{ left: x(size), top: y(percent) }}
+          style={{ left: `${x(size)}px`, top: `${y(percent)}px` }}
           aria-label={`${row.cells[0]}: ${row.cells[1]}, error ${row.cells[4]}, ${row.result.verdict}`}
           aria-pressed={row === chosen}
           onClick={() => onChoose(row)}
