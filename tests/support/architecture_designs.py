@@ -1,6 +1,6 @@
 """The sizes and settings of the tiny checkpoints that converted_architectures.py makes."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 VOCAB, LAYERS = 384, 4
 # For whichever of these fields a configuration has. Rows are multiples of 32, so that they can be quantized.
@@ -48,7 +48,7 @@ TOWER |= {"projection_intermediate_size": 16}
 @dataclass(frozen=True)
 class Design:
     fields: dict = field(default_factory=dict)  # of the text model's configuration
-    tokenizer: str = "bpe"
+    tokenizer: str = "bpe"  # none if it is empty
     head: str = ""  # transformers' class, where it is not the usual one
     outer: dict = field(default_factory=dict)  # of a multimodal configuration
     published: dict = field(default_factory=dict)  # fields that the converter needs and transformers does not write
@@ -60,9 +60,10 @@ class Design:
     copied: dict = field(default_factory=dict)  # by a pattern: the names of further tensors with those shapes
     renamed: dict = field(default_factory=dict)  # by a pattern: the new spelling, or None to leave them out
     added: dict = field(default_factory=dict)  # by a name, with * for each layer: the shape
+    changed: dict = field(default_factory=dict)  # by a pattern: a function of the tensor
     is_indexed: bool = False
     flags: tuple = ()
-    is_held: bool = False  # saved as transformers holds it, with the experts fused
+    dtype: str = "bfloat16"
 
 
 def _mrope(*sections, **more):
@@ -95,7 +96,8 @@ DESIGNS |= {
     "roberta": Design(head="RobertaModel"),
     "chameleon": Design(
         {"vocabulary_map": {"<image>": 3}, "vq_config": {"base_channels": 32, "channel_multiplier": [1]}}
-        | {"num_key_value_heads": 4}
+        | {"num_key_value_heads": 4},
+        changed={r"[qk]_norm\.": lambda norms: norms[:1].expand_as(norms)},
     ),
     "dbrx": Design(
         {
@@ -108,16 +110,16 @@ DESIGNS |= {
     "gemma3_text-embedding": Design(GEMMA3, "spm", head="Gemma3TextModel"),
     "gemma3": Design(GEMMA3, "spm"),
     "gemma3n_text": Design(WINDOWS | {"intermediate_size": [96] * 4}, "spm"),
-    "granitemoehybrid": Design(MIXED),
+    "granitemoehybrid": Design(MIXED, published={"layer_types": ["mamba", "attention"] * 2}, is_raw=True),
     "lfm2": Design(CONVOLUTIONS),
     "lfm2_moe": Design(CONVOLUTIONS),
     "lfm3": Design({"layer_types": ["conv", "full_attention", "conv", "sliding_attention"]}),
     "mamba2": Design({"num_heads": 8}),
-    "nemotron_h": Design({"layers_block_type": ["linear_attention", "mlp", "full_attention", "mlp"]}),
+    "nemotron_h": Design({"layers_block_type": ["linear_attention", "mlp", "full_attention", "mlp"]}, without=("num_experts_per_tok",), is_raw=True),
     "nemotron_h-moe": Design({"layers_block_type": ["linear_attention", "moe", "full_attention", "moe"]}),
     "qwen2_vl": Design(_mrope(2, 3, 3)),
     "qwen3_vl": Design(_mrope(4, 2, 2)),
-    "qwen3_vl_moe": Design(_mrope(4, 2, 2)),
+    "qwen3_vl_moe": Design(_mrope(4, 2, 2), changed={r"experts\.": lambda experts: experts.transpose(1, 2)}),
     "qwen3_moe": Design(NORMALISED),
     "qwen3_next": Design(NORMALISED, flags=NO_MTP),
     "qwen3_5_text": Design(QWEN35, flags=NO_MTP),
@@ -230,4 +232,49 @@ DESIGNS |= {
         | {"moe_top_k": 2, "moe_layers_enum": "3"},
         is_raw=True,
     ),
+}
+
+
+def mtp(layer, start="mtp.layers.0."):
+    """For `copied`: a layer that predicts a further token is like another."""
+    return {rf"^model\.(language_model\.)?layers\.{layer}\.": start}
+
+
+def variant(name, **changes):
+    design = DESIGNS[name]
+    merged = {own: getattr(design, own) | new if isinstance(new, dict) else new for own, new in changes.items()}
+    return replace(design, **merged)
+
+
+_MTP_NORMS = {f"mtp.{name}.weight": (64,) for name in ("norm", "pre_fc_norm_embedding", "pre_fc_norm_hidden")}
+SHARED_MTP = _MTP_NORMS | {"mtp.fc.weight": (64, 128)}
+_NEXTN = {f"model.layers.4.{name}.weight": (64,) for name in ("enorm", "hnorm", "shared_head.norm")}
+_NEXTN |= {"model.layers.4.eh_proj.weight": (64, 128)}
+_NEXTN |= {f"model.layers.4.{name}.weight": (VOCAB, 64) for name in ("embed_tokens", "shared_head.head")}
+QWEN_MTP = {"copied": mtp(3), "added": SHARED_MTP, "published": {"mtp_num_hidden_layers": 1}, "flags": ()}
+NEXTN = {"copied": mtp(3, "model.layers.4."), "added": _NEXTN, "published": {"num_nextn_predict_layers": 1}}
+FUSE_QKV, FUSE_EXPERTS = ("--fuse-qkv",), ("--fuse-gate-up-exps",)
+
+DESIGNS["qwen3_5"] = Design(QWEN35, **QWEN_MTP)
+DESIGNS["qwen3_5_moe"] = Design(QWEN35, **QWEN_MTP)
+DESIGNS |= {
+    "qwen3_5-no-mtp": variant("qwen3_5", flags=NO_MTP),
+    "qwen3_5-only-mtp": variant("qwen3_5", flags=("--mtp",)),
+    "qwen3_5-fused": variant("qwen3_5", flags=FUSE_QKV),
+    "qwen3_5-f16": variant("qwen3_5", dtype="float16"),
+    "qwen3_5_moe-fused": variant("qwen3_5_moe", flags=FUSE_EXPERTS),
+    "qwen3_next-mtp": variant("qwen3_next", **QWEN_MTP),
+    "glm4_moe-mtp": variant("glm4_moe", **NEXTN),
+    "glm4_moe-no-mtp": variant("glm4_moe", **NEXTN, flags=NO_MTP),
+    "glm_moe_dsa-mtp": variant("glm_moe_dsa", **NEXTN),
+    "deepseek_v3-mtp": variant("deepseek_v3", **NEXTN),
+    "llama-fused": Design({"attention_bias": True}, flags=FUSE_QKV),
+    "falcon_h1-f16": variant("falcon_h1", dtype="float16"),
+    "falcon_h1-fused": variant("falcon_h1", flags=FUSE_QKV),
+    "gemma2-f16": variant("gemma2", dtype="float16"),
+    "gemma2-f32": variant("gemma2", dtype="float32"),
+    "glm4v": Design(_mrope(2, 1, 1, partial_rotary_factor=0.5)),
+    "bert-classifier": Design({"num_labels": 3}, "wordpiece", head="BertForSequenceClassification"),
+    "modernbert-classifier": Design({"num_labels": 3}, head="ModernBertForSequenceClassification"),
+    "mistral3-mistral4": Design(like="mistral4", named="Mistral3ForConditionalGeneration"),
 }

@@ -2,6 +2,8 @@
 
 Run by TORCH_PYTHON, with the folder to write, llama.cpp's source, and optionally the names to make. Writes NAME/, with
 random BF16 weights, and NAME.f16.gguf. A name is a model type, or one followed by a dash and a variant's name.
+held/NAME/ is the same checkpoint as transformers holds it, where that differs. adapted/ has the architectures that
+transformers lacks, which are made from their relatives, and lora/ has adapters.
 """
 
 import copy
@@ -9,6 +11,7 @@ import io
 import json
 import logging
 import re
+import runpy
 import sys
 import tempfile
 import warnings
@@ -20,11 +23,13 @@ import sentencepiece
 import tokenizers
 import torch
 import transformers
+from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 from transformers import AutoConfig
 from transformers.models.auto import modeling_auto as auto
 
 sys.path.insert(0, str(Path(__file__).parent))
+from adapted_designs import ADAPTED
 from architecture_designs import DESIGNS, LAYERS, SIZES, TOWER, VOCAB
 
 CLASSES = (
@@ -41,7 +46,7 @@ TEXT = [
 ]
 SPECIAL = {"pad_token": "<pad>", "bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>"}
 # Tokens that one converter class or another looks up by name.
-NAMED = ["<|endoftext|>", "<|user|>", "<|observation|>", "[gMASK]", "<|im_end|>", "<|startoftext|>"]
+NAMED = ["<|endoftext|>", "<|user|>", "<|observation|>", "[gMASK]", "<|im_end|>", "<|startoftext|>", "yes", "no"]
 
 
 def byte_pairs(*, adds_bos=False):
@@ -115,7 +120,7 @@ def tiny_fields(model_type, own):
     return {"model_type": model_type} | fields | copy.deepcopy(own)
 
 
-def save(folder, model_type, design):
+def random_model(model_type, design):
     torch.manual_seed(0)
     config = AutoConfig.for_model(**tiny_fields(model_type, design.fields) | copy.deepcopy(design.outer))
     name = design.head or next(classes[model_type] for classes in CLASSES if model_type in classes)
@@ -124,7 +129,7 @@ def save(folder, model_type, design):
         for own, weight in [*model.named_parameters(), *model.named_buffers()]:
             if weight.is_floating_point() and "inv_freq" not in own:
                 weight += 0.05 * torch.randn_like(weight)  # so that no two norms are alike
-    model.to(torch.bfloat16).save_pretrained(folder, save_original_format=not design.is_held)
+    return model.to(getattr(torch, design.dtype))
 
 
 def amend_config(folder, design):
@@ -149,7 +154,9 @@ def amend_tensors(folder, design):
         kept = (name for name in tensors if new is not None or not re.search(pattern, name))
         tensors = {re.sub(pattern, new or "", name): tensors[name] for name in kept}
     shapes |= {name.replace("*", str(layer)): shape for name, shape in design.added.items() for layer in range(LAYERS)}
-    tensors |= {name: (0.05 * torch.randn(shape)).to(torch.bfloat16) for name, shape in shapes.items()}
+    tensors |= {name: (0.05 * torch.randn(shape)).to(getattr(torch, design.dtype)) for name, shape in shapes.items()}
+    for pattern, change in design.changed.items():
+        tensors |= {name: change(tensors[name]).contiguous() for name in tensors if re.search(pattern, name)}
     save_file(tensors, folder / "model.safetensors", {"format": "pt"})
     if design.is_indexed:
         index = {"metadata": {}, "weight_map": dict.fromkeys(tensors, "model.safetensors")}
@@ -170,24 +177,54 @@ def convert(checkpoint, out, design):
         for state in ("no_mtp", "mtp_only"):  # which the flags leave set on the class
             stack.enter_context(patch.object(kind, state, getattr(kind, state)))
         stack.enter_context(patch.dict(gguf.TensorNameMap.block_mappings_cfg))  # which some architectures write into
+        stack.enter_context(patch.object(kind, "lerp_weights", {}, create=True))  # which RWKV's classes share
+        if not design.tokenizer:
+            stack.enter_context(patch.object(kind, "set_vocab", lambda model: model._set_vocab_none()))
         if design.is_raw:
             stack.enter_context(patch.object(conversion.base, "AutoConfig", None))
         if design.tokenizer == "bpe with bos":  # transformers 5 does not read this from the files
             stack.enter_context(patch.object(transformers.TokenizersBackend, "add_bos_token", True))
-        arguments = ["convert", str(checkpoint), "--outfile", str(out), "--outtype", "f16", "--no-lazy", *design.flags]
+        flags = [flag.format(corpus=out.parent.parent) for flag in design.flags]
+        arguments = ["convert", str(checkpoint), "--outfile", str(out), "--outtype", "f16", "--no-lazy", *flags]
         stack.enter_context(patch("sys.argv", arguments))
         stack.enter_context(patch("sys.stderr", io.StringIO()))
         convert_hf_to_gguf.main()
 
 
+def save_held(model, folder, original):
+    with safe_open(original / "model.safetensors", "pt") as saved:
+        if set(saved.keys()) - model.state_dict().keys():
+            model.save_pretrained(folder, save_original_format=False)
+
+
+def make_adapter(out, base, source):
+    """With PEFT's names, for the attention and the embedding."""
+    (folder := out / "lora" / base).mkdir(parents=True, exist_ok=True)
+    tensors = {"model.embed_tokens.lora_embedding_A": (4, VOCAB), "model.embed_tokens.lora_embedding_B": (64, 4)}
+    for part, rows in {"q": 64, "k": 32, "v": 32, "o": 64}.items():
+        module = f"model.layers.1.self_attn.{part}_proj"
+        tensors |= {f"{module}.lora_A.weight": (4, 64), f"{module}.lora_B.weight": (rows, 4)}
+    tensors = {f"base_model.model.{name}": torch.randn(shape) for name, shape in tensors.items()}
+    save_file(tensors, folder / "adapter_model.safetensors")
+    (folder / "adapter_config.json").write_text(json.dumps({"peft_type": "LORA", "r": 4, "lora_alpha": 8}))
+    arguments = ["convert", str(folder), "--base", str(out / base), "--outfile", f"{folder}.f16.gguf"]
+    with patch("sys.argv", [*arguments, "--outtype", "f16"]), patch("sys.stderr", io.StringIO()):
+        runpy.run_path(f"{source}/convert_lora_to_gguf.py", run_name="__main__")
+
+
 def make(out, name, tokenizer_files):
-    design, folder = DESIGNS[name], out / name
-    save(folder, design.like or name.partition("-")[0], design)
+    design, out = (DESIGNS[name], out) if name in DESIGNS else (ADAPTED[name], out / "adapted")
+    model, folder = random_model(design.like or name.partition("-")[0], design), out / name
+    model.save_pretrained(folder)
+    if name in DESIGNS and not (design.copied or design.added or design.changed):
+        save_held(model, out / "held" / name, folder)
     amend_config(folder, design)
     amend_tensors(folder, design)
-    for file, content in tokenizer_files[design.tokenizer].items():
+    for file, content in tokenizer_files.get(design.tokenizer, {}).items():
         (folder / file).write_bytes(content)
     convert(folder, out / f"{name}.f16.gguf", design)
+    for adapter in out.glob(f"lora-*-{name}.f16.gguf"):  # which Jina's class writes beside its model
+        adapter.unlink()
 
 
 if __name__ == "__main__":
@@ -198,5 +235,7 @@ if __name__ == "__main__":
     out, source, *names = sys.argv[1:]
     sys.path[:0] = [source, f"{source}/gguf-py"]
     files = make_tokenizers()
-    for name in names or DESIGNS:
+    for name in names or [*DESIGNS, *ADAPTED]:
         make(Path(out), name, files)
+    for base in () if names else ("llama", "qwen2"):
+        make_adapter(Path(out), base, source)

@@ -17,6 +17,7 @@ from ggufscope.adapters.peft_config import setting, unwrapped
 from ggufscope.arch import keys as k
 from ggufscope.arch import tensor_names as names
 from ggufscope.arch.conversion import FUSED
+from ggufscope.arch.converted_names import ConvertedNames
 from ggufscope.arch.registry import architecture_name, hparams_of
 from ggufscope.arch.summary import token_embedding
 from ggufscope.model import Model, PackedTensor, Tensor
@@ -104,9 +105,8 @@ class Base:
         return dict(found)
 
     @cached_property
-    def _converted(self) -> names.ConvertedNames:
-        count = 1 + max((number for _, number in self.layers), default=0)
-        return names.ConvertedNames(architecture_name(self.model) or "", count)
+    def _converted(self) -> ConvertedNames:
+        return ConvertedNames(architecture_name(self.model) or "")
 
     def place(self, name: str) -> Place:
         if _TASK_HEAD.search(name):

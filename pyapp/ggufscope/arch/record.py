@@ -12,7 +12,7 @@ from ggufscope.arch.keys import N_SWA, RMS_EPSILON
 if TYPE_CHECKING:
     from ggufscope.arch.checkpoint.model_type import ModelType
     from ggufscope.arch.constraints import Constraint
-    from ggufscope.arch.conversion import Step
+    from ggufscope.arch.conversion import Entry
     from ggufscope.arch.hparams import HParams
     from ggufscope.arch.parts import Tensors
     from ggufscope.model import Finding
@@ -77,7 +77,7 @@ class Architecture:
     # Its checkpoints
     model_types: Sequence[ModelType] = ()  # of config.json; the name itself is one too, without -, _ and _text
     tokens_without_rows: int = 0  # past the end of the embedding
-    conversion: Sequence[Step] | None = None  # beside stacking, splitting and fusing; None if it is not known
+    conversion: Sequence[Entry] | None = None  # beside stacking, splitting and fusing; None if it is not known
     # By fused tensor: how many runs of rows each hold a share of every part, as a key or a number. 0: rows alternate.
     interleaved: Mapping[str, int | str] = field(default_factory=dict)
     rewrites: Sequence[str] = ()  # keys for which the converter writes another number than config.json's

@@ -5,9 +5,9 @@ A role is a name with its numbers starred. A GGUF name is bare, as `attn_q`. Mos
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from functools import cache
-from typing import Any, Literal
+from typing import Literal
 
 Tower = Literal["text", "encoder", "decoder", "vision", "audio", "projector"]
 
@@ -152,32 +152,6 @@ _BY_ENDING = {
     "ffn_down": "down_proj",
 }
 _EXPERT_NUMBER = re.compile(r"(?<=experts)\.(\d{1,9})(?=\.)")
-_LORA = re.compile(r"base_model\.model\.(.+)\.lora_([AB])\.weight")
-# Respellings that the converter makes before it looks a name up.
-_RESPELT = {
-    r"language_model\.": "",
-    r"\.gamma$": ".weight",
-    r"\.beta$": ".bias",
-    r"e_score_correction_bias$": "e_score_correction.bias",
-    r"\.dt_bias$": ".dt_proj.bias",
-    r"_proj_bias$": "_proj.bias",
-}
-# What the gguf package's tables lack, mostly since the converter takes it apart. By the end of the module's name.
-_UNLISTED = {
-    r"W_pack|wqkv|query_key_value|qkv_proj": ["attn_qkv"],
-    r"in_proj_qkvz": ["attn_qkvz"],
-    r"kv_b_proj": ["attn_kv_b"],
-    r"experts\.gate_up_proj|moe\.input_linear": ["ffn_gate_up_exps"],
-    r"switch_mlp\.gate_proj": ["ffn_gate_exps"],
-    r"switch_mlp\.(up_proj|fc1)": ["ffn_up_exps"],
-    r"switch_mlp\.(down_proj|fc2)": ["ffn_down_exps"],
-    r"shared_mlp\.input_linear": ["ffn_gate_up_shexp", "ffn_gate_up"],
-    r"shared_mlp\.output_linear": ["ffn_down"],
-    r"mlp\.(gate_up|up_gate)_proj": ["ffn_gate_up"],
-    r"router\.scale": ["ffn_gate_inp.scale"],
-    r"per_expert_scale": ["ffn_down_exps.scale"],
-}
-_MOST_LAYERS = 1024
 
 
 def split_layer(name: str) -> tuple[str, str]:
@@ -309,46 +283,3 @@ def gguf_name_outside_layers(name: str) -> str | None:
             if gguf_name := table.get(end) or table.get(f"model.{end}"):
                 return gguf_name
     return None
-
-
-def _name_map(architecture: str, layers: int) -> Any:
-    import gguf
-
-    # A table of its own, since gguf writes an architecture's additions into the one that its class holds.
-    names = type("Names", (gguf.TensorNameMap,), {"block_mappings_cfg": dict(gguf.TensorNameMap.block_mappings_cfg)})
-    known = next((arch for arch, name in gguf.MODEL_ARCH_NAMES.items() if name == architecture), None)
-    return names(known, min(layers, _MOST_LAYERS)) if known is not None and known in gguf.MODEL_TENSORS else None
-
-
-class ConvertedNames:
-    """What the converter may call a checkpoint's tensors in a GGUF of one architecture."""
-
-    def __init__(self, architecture: str, layers: int) -> None:
-        self._table = _name_map(architecture, layers)
-        self._known: dict[str, list[str]] = {}
-
-    def candidates(self, name: str) -> list[str]:
-        """The likeliest first. All the experts of a layer get the same."""
-        name = _EXPERT_NUMBER.sub("", name)
-        if name not in self._known:
-            self._known[name] = list(dict.fromkeys(self._look_up(name)))
-        return self._known[name]
-
-    def _look_up(self, name: str) -> Iterator[str]:
-        if self._table is None:
-            return
-        if half := _LORA.fullmatch(name):
-            yield from (f"{each}.lora_{half[2].lower()}" for each in self._look_up(f"{half[1]}.weight"))
-        for pattern, spelling in _RESPELT.items():
-            name = re.sub(pattern, spelling, name)
-        inner = name.partition(".")[2]
-        for form in (name, f"model.{name}", f"transformer.{name}", inner, f"backbone.{inner}"):
-            for full in (form, f"{form}.weight"):
-                if found := self._table.get_name(full, try_suffixes=(".weight", ".bias")):
-                    yield found
-        module, suffix = name.removesuffix(".weight").removesuffix(".bias"), "bias" if name.endswith(".bias") else ""
-        layer = layer_number(name)
-        for pattern, gguf_names in _UNLISTED.items():
-            if layer is not None and re.search(rf"({pattern})$", module):
-                endings = (each if "." in each else f"{each}.{suffix or 'weight'}" for each in gguf_names)
-                yield from (f"blk.{layer}.{ending}" for ending in endings)

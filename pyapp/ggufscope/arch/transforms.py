@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from ggufscope.arch.tensor_names import layer_number
 from ggufscope.model import Model
 from ggufscope.quants.block import Array
 from ggufscope.weights.matrix import Matrix
+from ggufscope.weights.parameters import Parameter
 from ggufscope.weights.views import Computed, PickedColumns, PickedRows, Reshaped, Transposed
 
 LONGEST_AXIS = 2**24  # that can be reordered, since its index is held in memory
@@ -30,16 +32,24 @@ class Context:
     hparams: tuple[HParams, HParams]  # of the model that it comes from first, since that is what a converter reads
     name: str
     shape: tuple[int, ...]
+    sources: tuple[Parameter, ...] = ()  # what it is made from. The steps are given the first
+    target: Matrix | None = None
+    in_half: bool = False  # the converter computes in float16, as it does for a source of that type
 
     @property
     def models(self) -> tuple[Model, Model]:
         return self.hparams[0].model, self.hparams[1].model
 
     def number(self, key: str) -> int:
-        """0 if neither model states it."""
+        """0 if neither model states it. One that has a number for each layer goes first."""
         layer = layer_number(self.name) or 0
-        found = next(filter(None, (each.number(key, layer) for each in self.hparams)), 0)
+        in_order = sorted(self.hparams, key=lambda each: not isinstance(each.get(key), list))
+        found = next(filter(None, (each.number(key, layer) for each in in_order)), 0)
         return found or (self.number(k.N_HEAD) if key == k.N_HEAD_KV else 0)
+
+    @property
+    def head_size(self) -> int:
+        return self.number(k.N_EMBD_HEAD_K) or self.number(k.N_EMBD) // (self.number(k.N_HEAD) or 1)
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,9 +92,46 @@ def _pair_halves(matrix: Matrix, context: Context, heads: int) -> Matrix:
 def _reorder(matrix: Matrix, context: Context) -> Matrix:
     heads = context.number(k.N_HEAD_KV) if _KEY.search(context.name) else context.number(k.N_HEAD)
     if not (_QUERY.search(context.name) or _KEY.search(context.name)):
-        size = context.number(k.N_EMBD_HEAD_K) or context.number(k.N_EMBD) // (heads or 1)
-        heads = _outputs(matrix, context) // (size or 1)
+        heads = _outputs(matrix, context) // (context.head_size or 1)
     return _pair_halves(matrix, context, heads)
+
+
+def _reorder_fused(matrix: Matrix, context: Context) -> Matrix:
+    heads, shared = context.number(k.N_HEAD), context.number(k.N_HEAD_KV)
+    rows = _grid(_outputs(matrix, context), heads + 2 * shared, 2)
+    rotated, values = np.split(rows, [heads + shared])
+    return _pick(matrix, context, np.concatenate([rotated.swapaxes(1, 2).reshape(-1), values.reshape(-1)]))
+
+
+def _part_neighbours(matrix: Matrix, context: Context) -> Matrix:
+    """The other way, for a source that rotates i with i + 1. Only the rotated part of a head moves."""
+    length, size = _outputs(matrix, context), context.head_size
+    rotated = min(context.hparams[1].number(k.N_ROT) or size, size)
+    if not size or length % size or rotated % 2:
+        raise MisfitError
+    order = np.r_[0:rotated:2, 1:rotated:2, rotated:size]
+    return _pick(matrix, context, _grid(length, length // size)[:, order].reshape(-1))
+
+
+def _gather_halves(matrix: Matrix, context: Context) -> Matrix:
+    length = _outputs(matrix, context)
+    return _pick(matrix, context, _grid(length, length // 2).T.reshape(-1))
+
+
+def _regroup_heads(matrix: Matrix, context: Context) -> Matrix:
+    """PLaMo's 40 heads, from 8 runs of 5 to 5 runs of 8."""
+    if "attn_output" in context.name:
+        return PickedColumns(matrix, _grid(matrix.cols, 8, 5).swapaxes(0, 1).reshape(-1))
+    return _pick(matrix, context, _grid(_outputs(matrix, context), 8, 5).swapaxes(0, 1).reshape(-1))
+
+
+def _swap_neighbours(matrix: Matrix, context: Context) -> Matrix:
+    length, size = _outputs(matrix, context), context.head_size
+    rotated = context.hparams[0].config("rope_n_pairs")
+    if not size or length % size or not isinstance(rotated, int) or not 0 <= 2 * rotated <= size:
+        raise MisfitError
+    order = np.concatenate([np.arange(2 * rotated) ^ 1, np.arange(2 * rotated, size)])
+    return _pick(matrix, context, _grid(length, length // size)[:, order].reshape(-1))
 
 
 def _reorder_in_heads_of(size: int) -> Transform:
@@ -104,12 +151,23 @@ def _transpose(matrix: Matrix, _: Context) -> Matrix:
     return Transposed(matrix)
 
 
-def _add_one(values: Array) -> Array:
-    return values.real.astype(np.float32) + np.float32(1)
+def _in_precision(function: Callable[..., Array], in_half: bool, *inputs: Array) -> Array:
+    result = function(*(values.real.astype(np.float32, copy=False) for values in inputs))
+    return result.astype(np.float16).astype(np.float32) if in_half else result
+
+
+def computed(function: Callable[..., Array], context: Context, *inputs: Matrix) -> Matrix:
+    """One operation of torch, which works in float32 and rounds the result to the type of its operand."""
+    return Computed(partial(_in_precision, function, context.in_half), *inputs)
+
+
+def adding(amount: float, said: str) -> Transform:
+    add = partial(np.add, np.float32(amount))
+    return Transform(f"norm offset of +{said}", lambda matrix, context: computed(add, context, matrix))
 
 
 def _negative_exp(values: Array) -> Array:
-    return -np.exp(values.real.astype(np.float32))
+    return -np.exp(values)
 
 
 def parts_of(length: int, sizes: Sequence[int], groups: int) -> list[Array]:
@@ -128,15 +186,21 @@ def _gather_qkv(matrix: Matrix, context: Context) -> Matrix:
 
 
 def _transpose_each_head(matrix: Matrix, context: Context) -> Matrix:
-    if len(context.shape) != 3 or not context.shape[0] or matrix.rows % context.shape[0]:
+    if len(context.shape) != 3 or not context.shape[0] or not matrix.size or matrix.rows % context.shape[0]:
         raise MisfitError
     return Transposed(Reshaped(matrix, (context.shape[0], matrix.rows // context.shape[0], matrix.cols)))
 
 
 def _drop_first_positions(matrix: Matrix, context: Context) -> Matrix:
     """RoBERTa counts positions from one past its padding id."""
-    extra = _outputs(matrix, context) - context.shape[0]
-    return _pick(matrix, context, np.arange(extra, matrix.slice_rows)) if 0 < extra <= 4 else matrix
+    extra, padding = _outputs(matrix, context) - context.shape[0], context.hparams[0].config("pad_token_id")
+    is_offset = extra == padding + 1 if isinstance(padding, int) else extra <= 4
+    return _pick(matrix, context, np.arange(extra, matrix.slice_rows)) if extra > 0 and is_offset else matrix
+
+
+def _first_heads(matrix: Matrix, context: Context) -> Matrix:
+    heads = context.number(k.N_HEAD)
+    return Reshaped(matrix, (heads,)) if 0 < heads < matrix.size else matrix
 
 
 def _tile_value_heads(matrix: Matrix, context: Context) -> Matrix:
@@ -175,8 +239,17 @@ REORDER_AS_QUERY = Transform(
     "Q/K rows reordered by the number of query heads",
     lambda m, context: _pair_halves(m, context, context.number(k.N_HEAD)),
 )
-ADD_ONE = Transform("norm offset of +1", lambda matrix, _: Computed(_add_one, matrix))
-NEGATIVE_EXP = Transform("A = -exp(A_log)", lambda matrix, _: Computed(_negative_exp, matrix), rounds=True)
+REORDER_FUSED = Transform("Q/K rows of attn_qkv reordered", _reorder_fused)
+REORDER_FOR_NEOX = Transform("Q/K rows reordered for NeoX RoPE", _part_neighbours)
+SWAP_NEIGHBOURS = Transform("Q/K rows swapped in each rotated pair", _swap_neighbours)
+REGROUP_HEADS = Transform("query heads regrouped", _regroup_heads)
+GATHER_GATE_UP = Transform("gate and up gathered from alternating rows", _gather_halves)
+ADD_ONE = adding(1, "1")
+NEGATIVE_EXP = Transform("A = -exp(A_log)", lambda m, context: computed(_negative_exp, context, m), rounds=True)
+EXP = Transform("A = exp(A_log)", lambda matrix, context: computed(np.exp, context, matrix), rounds=True)
+FIRST_HEADS = Transform("padding beyond the heads dropped", _first_heads)
+FLATTEN = Transform("flattened", lambda matrix, _: Reshaped(matrix, (matrix.size,)))
+TRANSPOSE_EACH_EXPERT = Transform("transposed in each expert", _transpose_each_head)
 TRANSPOSE = Transform("transposed", _transpose)
 TRANSPOSE_EACH_HEAD = Transform("transposed in each head", _transpose_each_head)
 GATHER_QKV = Transform("Q, K and V gathered from interleaved heads", _gather_qkv)
@@ -192,5 +265,10 @@ KNOWN = (
     GATHER_QKV,
     REORDER_AS_QUERY,
     TILE_VALUE_HEADS,
+    REORDER_FUSED,
+    REORDER_FOR_NEOX,
+    GATHER_GATE_UP,
+    EXP,
+    TRANSPOSE_EACH_HEAD,
     *map(_reorder_in_heads_of, (64, 128)),
 )

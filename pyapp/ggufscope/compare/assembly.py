@@ -1,23 +1,27 @@
 """From the tensors that claim each name of a GGUF, to pairs: stacked, split or fused as the converter does it."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
 from ggufscope.arch import conversion
+from ggufscope.arch.conversion import Derived, Step, Unknown
+from ggufscope.arch.converted_names import stack_index
 from ggufscope.arch.hparams import HParams
 from ggufscope.arch.record import Architecture
-from ggufscope.arch.tensor_names import expert_number
-from ggufscope.arch.transforms import LONGEST_AXIS, Context, MisfitError
+from ggufscope.arch.tensor_names import split_layer
+from ggufscope.arch.transforms import LONGEST_AXIS, Context, MisfitError, Transform
 from ggufscope.compare.pair import Basis, Pair
 from ggufscope.model import Model
 from ggufscope.weights.matrix import Matrix, Unreadable
 from ggufscope.weights.parameters import Parameter
-from ggufscope.weights.views import Joined, PickedRows, Reshaped
+from ggufscope.weights.views import Joined, PickedColumns, PickedRows, Reshaped
 
-_GGUF_NAME = re.compile(r"(.*\.)?([a-z_]+)(\.weight|\.bias)")
+_GGUF_NAME = re.compile(r"(.*\.)?([a-z_0-9]+)(\.weight|\.bias)")
+_LORA_HALF = re.compile(r"(.+\.weight)\.lora_([ab])")
 
 
 @dataclass
@@ -60,29 +64,56 @@ def stacked(params: list[Parameter]) -> Parameter:
         return params[0]
     params = sorted(params, key=lambda param: [int(number) for number in re.findall(r"[0-9]{1,9}", param.key)])
     shape = params[0].matrix.shape
-    odd = (e.key for i, e in enumerate(params) if e.matrix.shape != shape or expert_number(e.key) not in (i, None))
+    odd = (e.key for i, e in enumerate(params) if e.matrix.shape != shape or stack_index(e.key) not in (i, None))
     stack: Matrix = Joined([param.matrix for param in params], (len(params), *shape))
     if key := next(odd, None):
         stack = Unreadable((), f"The experts cannot be stacked: {key} has another shape, or follows a gap.")
-    return merged(params, stack, f"{len(params):,} experts stacked")
+    noun = "tensors" if re.search(r"norms\.|projections\.|shard_", params[0].key) else "experts"
+    return merged(params, stack, f"{len(params):,} {noun} stacked")
 
 
-def fused(parts: list[Parameter], shape: tuple[int, ...], is_bias: bool, *, alternate: bool = False) -> Parameter:
+def _fused_matrix(parts: list[Matrix], shape: tuple[int, ...], is_bias: bool, *, alternate: bool = False) -> Matrix:
     """In each slice, the rows of one part after the other, or with `alternate` one row of each in turn."""
-    slices, cols = (shape[0] if len(shape) > (1 if is_bias else 2) else 1), 1 if is_bias else parts[0].matrix.cols
-    counts = [part.matrix.size // (cols or 1) for part in parts]
+    slices, cols = (shape[0] if len(shape) > (1 if is_bias else 2) else 1), 1 if is_bias else parts[0].cols
+    counts = [part.size // (cols or 1) for part in parts]
     uneven = any(not count or count % (slices or 1) for count in counts)
     if (
         uneven
         or (alternate and len(set(counts)) > 1)
         or sum(counts) > LONGEST_AXIS
-        or sum(part.matrix.size for part in parts) != np.prod(shape, dtype=object)
+        or sum(part.size for part in parts) != np.prod(shape, dtype=object)
     ):
         raise MisfitError
-    rows = [Reshaped(part.matrix, (count, cols)) for part, count in zip(parts, counts, strict=True)]
+    rows = [Reshaped(part, (count, cols)) for part, count in zip(parts, counts, strict=True)]
     each = np.split(np.arange(sum(counts)), np.cumsum(counts[:-1]))
     order = np.concatenate([part.reshape(len(part) if alternate else slices, -1) for part in each], axis=1).reshape(-1)
-    return merged(parts, Reshaped(PickedRows(Joined(rows, (sum(counts), cols)), order), shape), "fused")
+    return Reshaped(PickedRows(Joined(rows, (sum(counts), cols)), order), shape)
+
+
+def fused(parts: list[Parameter], shape: tuple[int, ...], is_bias: bool, *, alternate: bool = False) -> Parameter:
+    return merged(parts, _fused_matrix([part.matrix for part in parts], shape, is_bias, alternate=alternate), "fused")
+
+
+def _within(parts: list[Pair], step: Transform) -> Transform:
+    """A step of some parts, as one of the fused matrix."""
+
+    def apply(matrix: Matrix, context: Context) -> Matrix:
+        is_bias, pieces, start = len(matrix.shape) == 1, [], 0
+        if matrix.size != sum(part.other.matrix.size for part in parts):
+            raise MisfitError
+        for part in parts:
+            index = np.arange(start, start := start + part.other.matrix.shape[0])
+            pieces.append((PickedColumns if is_bias else PickedRows)(matrix, index))
+        changed = [step.apply(m, p.context) if step in p.steps else m for m, p in zip(pieces, parts, strict=True)]
+        return matrix if changed == pieces else _fused_matrix(changed, matrix.shape, is_bias)
+
+    return Transform(step.name, apply, step.rounds)
+
+
+def _full_name(written: str, layer: str) -> str:
+    """From the notation of `Derived`."""
+    name = written.strip("/").rstrip(".") if "." in written else f"{written.strip('/')}.weight"
+    return f"{layer}.{name}" if layer and not written.startswith("/") else name
 
 
 @dataclass(frozen=True)
@@ -99,16 +130,36 @@ class Assembler:
     def is_conversion(self) -> bool:
         return [model.format for model in self.models] == ["safetensors", "gguf"]
 
-    @property
+    @cached_property
     def record(self) -> Architecture | None:
         """Of a conversion whose steps are known."""
         record = self.hparams[1].architecture
-        return record if self.is_conversion and record and record.conversion is not None else None
+        if not (self.is_conversion and record and record.conversion is not None):
+            return None
+        return None if any(each.when(*self.hparams) for each in conversion.entries_of(record, Unknown)) else record
+
+    @cached_property
+    def _derivations(self) -> dict[str, list[tuple[Derived, list[str]]]]:
+        """By the GGUF's name: the ways to make it, each with the names that its sources go by."""
+        found: dict[str, list[tuple[Derived, list[str]]]] = {}
+        entries = conversion.entries_of(self.record, Derived)
+        for name, param in self.own.items() if entries else ():
+            layer = split_layer(name)[0]
+            for each in (each for each in entries if _full_name(each.target, layer) == name):
+                if not each.when or each.when(Context(self.hparams, name, param.matrix.shape)):
+                    found.setdefault(name, []).append((each, [_full_name(n, layer) for n in each.sources.split()]))
+        return found
+
+    @cached_property
+    def _ingredients(self) -> set[str]:
+        return {name for ways in self._derivations.values() for _, names in ways for name in names}
 
     def takes(self, name: str) -> bool:
         """Whether a tensor that goes by this name has a place, whole or as a part."""
-        if name in self.own or not self.is_conversion:
-            return name in self.own
+        if name in self.own or name in self._ingredients:
+            return True
+        if not self.is_conversion:
+            return False
         parts = part_names(name)
         return bool(parts and all(part in self.own for part in parts)) or any(n in self.own for n in fused_names(name))
 
@@ -118,16 +169,44 @@ class Assembler:
                 yield pair
 
     def pair(self, name: str, param: Parameter) -> Pair | None:
+        for derived, names in self._derivations.get(name, ()):
+            if all(each in self.claims for each in names):
+                return self._derived(name, param, derived, [self.claims[each] for each in names])
         if claim := self.claims.get(name):
             return self.whole(name, param, claim)
         return (self._split(name, param) or self._fusion(name, param)) if self.is_conversion else None
 
     def whole(self, name: str, param: Parameter, claim: Claim) -> Pair:
-        other = stacked(claim.params)
-        steps = conversion.transforms_for(self.record, name, other.key)
-        guessing = self.is_conversion and (not self.record or name.endswith(".lora_b"))
-        guessing = self.models[0].format == "safetensors" and (guessing or claim.basis in ("role", "shape"))
-        return Pair(param, other, Context(self.hparams, name, param.matrix.shape), claim.basis, steps, guessing)
+        return self._with_steps(name, param, [stacked(claim.params)], claim.basis)
+
+    def _with_steps(self, name: str, param: Parameter, sources: Sequence[Parameter], basis: Basis) -> Pair:
+        other = sources[0]
+        context = Context(self.hparams, name, param.matrix.shape, tuple(sources), param.matrix)
+        steps = self._steps_of_adapter(other, context) if _LORA_HALF.fullmatch(name) else self._steps(other, context)
+        guessing = (self.is_conversion and (not self.record or steps is None)) or basis in ("role", "shape")
+        in_half = other.tensor.type == "F16" and not other.packed and not any(step.widens for step in steps or ())
+        context = replace(context, in_half=in_half and self.is_conversion)
+        transforms = tuple(step.transform for step in steps or ())
+        return Pair(param, other, context, basis, transforms, guessing and self.models[0].format == "safetensors")
+
+    def _steps(self, other: Parameter, context: Context, name: str = "") -> list[Step]:
+        return conversion.steps_for(self.record, name or context.name, other.key, context)
+
+    def _steps_of_adapter(self, other: Parameter, context: Context) -> list[Step] | None:
+        """None if they need sizes of the base model, which neither file of an adapter states."""
+        base, _, half = context.name.rpartition(".lora_")
+        if not self.record or context.name == "token_embd.weight.lora_a":
+            return [conversion.transpose("")] if self.record else None
+        steps = self._steps(other, context, base)
+        if steps != [conversion.PERMUTE_QK]:
+            return None if steps else []
+        return [] if half == "a" else steps if context.head_size else None
+
+    def _derived(self, name: str, param: Parameter, derived: Derived, claims: list[Claim]) -> Pair:
+        sources = [stacked(claim.params) for claim in claims]
+        pair = self._with_steps(name, param, sources, claims[0].basis)
+        other = replace(sources[0], keys=tuple(key for source in sources for key in source.keys))
+        return replace(pair, other=other, steps=(derived.transform, *pair.steps) if derived.transform else pair.steps)
 
     def _split(self, name: str, param: Parameter) -> Pair | None:
         for whole in fused_names(name):
@@ -136,20 +215,24 @@ class Assembler:
                 pair = self.whole(name, param, claim)
                 sizes = [self.own[part].matrix.size for part in parts]
                 cut = conversion.split_for(self.record, gguf_name_of(whole), parts.index(name), sizes)
-                before = conversion.transforms_for(self.record, whole, pair.other.key)
+                before = (step.transform for step in self._steps(pair.other, pair.context, whole))
                 return replace(pair, steps=(*before, cut, *pair.steps))
         return None
 
     def _fusion(self, name: str, param: Parameter) -> Pair | None:
-        names = part_names(name)
-        if not names or not all(part in self.claims for part in names):
+        """The parts' steps stay steps of the pair where they can, so that a cause can name them."""
+        found = [self.pair(part, param) if part in self.claims else None for part in part_names(name)]
+        if not (parts := [part for part in found if part]) or len(parts) < len(found):
             return None
-        parts = [self.whole(part, param, self.claims[part]) for part in names]
+        shape, is_bias = param.matrix.shape, name.endswith(".bias")
+        is_plain = all(len(part.other.matrix.shape) == len(shape) == (1 if is_bias else 2) for part in parts)
+        steps = dict.fromkeys(step for part in parts for step in part.steps if is_plain)
         try:
-            other = fused([_after_steps(part) for part in parts], param.matrix.shape, name.endswith(".bias"))
+            other = fused([part.other if is_plain else _after_steps(part) for part in parts], shape, is_bias)
         except MisfitError:
-            other = merged([part.other for part in parts], parts[0].other.matrix, "fused")
-        return replace(parts[0], other=other, context=Context(self.hparams, name, param.matrix.shape), steps=())
+            other, steps = merged([part.other for part in parts], parts[0].other.matrix, "fused"), {}
+        context, within = replace(parts[0].context, name=name), tuple(_within(parts, step) for step in steps)
+        return replace(parts[0], other=other, context=context, steps=within, guessing=any(p.guessing for p in parts))
 
 
 def _after_steps(pair: Pair) -> Parameter:

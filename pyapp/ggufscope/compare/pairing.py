@@ -4,18 +4,20 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from ggufscope import jobs
 from ggufscope.arch import conversion
-from ggufscope.arch import keys as k
+from ggufscope.arch.converted_names import ConvertedNames, stack_index, unwrapped
 from ggufscope.arch.layers import layout_of
 from ggufscope.arch.registry import architecture_name, hparams_of
 from ggufscope.arch.summary import token_embedding
-from ggufscope.arch.tensor_names import ConvertedNames, expert_number, is_output, layer_number, tower_of
+from ggufscope.arch.tensor_names import is_output, layer_number
 from ggufscope.compare import experts
 from ggufscope.compare.assembly import Assembler, Claim
 from ggufscope.compare.pair import Basis, Pair, squeezed
 from ggufscope.compare.pair_rules import Rule
+from ggufscope.compare.set_aside import SetAside, why_unchecked
 from ggufscope.errors import Error
 from ggufscope.model import Format, Model
 from ggufscope.text import quoted
@@ -25,6 +27,7 @@ _LEADS: list[Format] = ["gguf", "imatrix", "safetensors", "npy"]  # the first of
 _NAMES_PER_YIELD = 256
 _MOST_RIVALS = 8
 _BOOKKEEPING = "belongs to another tensor"
+_EMBEDDING_COPY = re.compile(r"(shared|(en|de)coder\.embed_tokens)\.weight")
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,7 @@ class Unpaired:
     key: str
     is_own: bool
     why: str | None  # None where it is not on purpose
+    unchecked: str | None = None  # a sentence, where a sound conversion leaves it unpaired too
 
 
 @dataclass
@@ -58,6 +62,7 @@ class _Matcher:
         self.assembler, self.own, self.claims = assembler, assembler.own, assembler.claims
         self.other_model, self.own_model = assembler.models
         self.free = dict(others)
+        self.aside = SetAside(assembler.hparams, assembler.record) if assembler.is_conversion else None
 
     def open_names(self) -> list[str]:
         return [name for name, param in self.own.items() if not self.assembler.pair(name, param)]
@@ -65,7 +70,7 @@ class _Matcher:
     async def claim(self, basis: Basis, candidates: Callable[[str], Iterable[str]]) -> int:
         mine: dict[str, Claim] = {}
         for count, name in enumerate(names := list(self.free)):
-            may_stack = basis == "rule" or expert_number(name) is not None
+            may_stack = basis == "rule" or stack_index(name) is not None
             for target in candidates(name):
                 if (may_stack and target in mine) or (target not in self.claims and self.assembler.takes(target)):
                     self.claims[target] = mine.setdefault(target, Claim(basis))
@@ -80,9 +85,14 @@ class _Matcher:
             raise Error(f"{quoted(rule.text)} pairs no tensors. Each side must be a whole name in one of the models.")
 
     async def by_table(self) -> None:
-        layers = 1 + max((layer_number(name) or 0 for name in self.own), default=0)
-        converted = ConvertedNames(architecture_name(self.own_model) or "", layers)
-        await self.claim("table", lambda name: converted.candidates(name) if _is_text(name) else ())
+        """What the converter drops comes last, for a GGUF that has it all the same."""
+        converted = ConvertedNames(architecture_name(self.own_model) or "", self.assembler.hparams[0])
+        for is_dropped in (False, True):
+            await self.claim("table", partial(self._converted, converted, is_dropped))
+
+    def _converted(self, converted: ConvertedNames, is_dropped: bool, name: str) -> list[str]:
+        why = self.reason_to_drop(name)
+        return converted.candidates(name) if bool(why) == is_dropped and why != conversion.FOR_PROJECTOR else []
 
     def by_experts(self) -> None:
         own = {name: param for name, param in self.own.items() if name not in self.claims}
@@ -94,10 +104,12 @@ class _Matcher:
     async def by_role(self) -> None:
         """Through what names mean in any architecture."""
         own, other = await _roles(self.own_model), await _roles(self.other_model)
-        named = {role: name for name in reversed(self.open_names()) if (role := own.get(self.own[name].key))}
+        names = [name for name in self.open_names() if not why_unchecked(self.assembler.record, name)]
+        named = {role: name for name in reversed(names) if (role := own.get(self.own[name].key))}
 
         def candidates(name: str) -> list[str]:
-            role = None if self.reason_to_drop(name) else other.get(self.free[name].key)
+            is_known = self.reason_to_drop(name) or why_unchecked(self.assembler.record, name)
+            role = None if is_known else other.get(self.free[name].key)
             spelt = [f"blk.{role[1]}.{role[2]}"] if role and role[0] == "text" and role[1] is not None else []
             return [named[role]] if role in named else spelt
 
@@ -141,27 +153,23 @@ class _Matcher:
     def tied(self, others: dict[str, Parameter]) -> list[Pair]:
         """Where only one of the two keeps the output beside the embedding."""
         embedding = token_embedding(self.other_model)
-        head = next((name for name in self.free if is_output(name)), None)
-        cases = [("output.weight", embedding and embedding.name), ("token_embd.weight", head)]
+        spare = [name for name in self.free if not self.reason_to_drop(name)]
+        heads = [name for name in spare if is_output(name) and "output.weight" not in self.own][:1]
+        copies = [name for name in spare if _EMBEDDING_COPY.fullmatch(unwrapped(name))]
+        cases = [("token_embd.weight", name) for name in (*heads, *copies)]
+        if embedding and "output.weight" in self.own and "output.weight" not in self.claims:
+            cases.insert(0, ("output.weight", embedding.name))
         pairs = []
         for name, source in cases:
-            is_open = "output.weight" not in self.own or name not in self.claims
-            if source in others and name in self.own and is_open:
-                other = replace(others[source], said=(*others[source].said, "tied output"))
+            if source in others and name in self.own:
+                said = "shared embedding" if source in copies else "tied output"
+                other = replace(others[source], said=(*others[source].said, said))
                 pairs.append(self.assembler.whole(name, self.own[name], Claim("table", [other])))
                 self.free.pop(source, None)
         return pairs
 
     def reason_to_drop(self, name: str) -> str | None:
-        if not self.assembler.is_conversion:
-            return None
-        is_projector = architecture_name(self.own_model) == "clip"
-        if _is_text(name) == is_projector:
-            return "belongs in the language model's GGUF" if is_projector else "belongs in the projector's GGUF"
-        source = self.assembler.hparams[0]
-        if source.number(k.N_NEXTN) and 0 < source.n_layer <= (layer_number(name) or 0):
-            return "predicts further tokens"
-        return next((why for pattern, why in conversion.DROPPED.items() if re.search(pattern, name)), None)
+        return self.aside.by_name(name) if self.aside else None
 
 
 def _as_bookkeeping(name: str, params: dict[str, Parameter], others: dict[str, Parameter]) -> str | None:
@@ -171,10 +179,6 @@ def _as_bookkeeping(name: str, params: dict[str, Parameter], others: dict[str, P
     other = others.get(owner.key)
     forms = {(each.tensor.type, each.packed and each.packed.scheme) for each in (owner, other) if each}
     return None if other and len(forms) == 1 else _BOOKKEEPING
-
-
-def _is_text(name: str) -> bool:
-    return tower_of(name) not in ("vision", "audio", "projector")
 
 
 async def _roles(model: Model) -> dict[str, tuple[str, int | None, str]]:
@@ -206,7 +210,7 @@ async def pair_up(a: Model, b: Model, rules: Sequence[Rule], wanted: Callable[[s
     is_conversion = (own_model.format, other_model.format) == ("gguf", "safetensors")
     pairing = Pairing(Assembler((hparams_of(other_model), hparams_of(own_model)), own, {}), flipped)
     matcher = _Matcher(pairing.assembler, others)
-    unpaired = pairing.unpaired
+    unpaired, unchecked = pairing.unpaired, partial(why_unchecked, pairing.assembler.record)
 
     for rule in rules:
         await matcher.by_rule(rule)
@@ -239,9 +243,9 @@ async def pair_up(a: Model, b: Model, rules: Sequence[Rule], wanted: Callable[[s
         if param.key not in placed:
             is_made = is_conversion and conversion.MADE.search(name)
             why = "made from the configuration" if is_made else _as_bookkeeping(name, own, others)
-            unpaired.append(Unpaired(param.key, True, why))
+            unpaired.append(Unpaired(param.key, True, why, None if why else unchecked(name)))
     for name, param in others.items():
         if param.key not in used and param.key not in aside:
-            why = _as_bookkeeping(name, others, own) or matcher.reason_to_drop(name)
-            unpaired.append(Unpaired(param.key, False, why))
+            why = _as_bookkeeping(name, others, own) or (await matcher.aside.why(param) if matcher.aside else None)
+            unpaired.append(Unpaired(param.key, False, why, None if why else unchecked(name)))
     return pairing

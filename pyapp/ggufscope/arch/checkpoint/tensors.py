@@ -14,7 +14,6 @@ from ggufscope.arch.shapes import entries
 from ggufscope.arch.transforms import TRANSPOSE
 
 Shape = tuple[int | None, ...]  # in numpy's order; None for any size
-_FUSED = FUSED | {"ssm_conv1d_qkv": ("ssm_conv1d_q", "ssm_conv1d_k", "ssm_conv1d_v")}
 _OF_HEADS = ("output.weight", "output.bias")
 _OF_EXPERTS = re.compile("_exps|_shexp|gate_inp|exp_probs")
 
@@ -65,7 +64,7 @@ class Tensors:
     def wanted(self, words: ConfigWords, stack: str | None, has: Callable[[str], bool]) -> Iterator[Wanted]:
         """In a layer, or outside them. Of two forms that load alike, `has` tells by a name which was saved."""
         found = {role: each for role, each in self._unfused(words, stack) if each.names}
-        for fused, parts in _FUSED.items():
+        for fused, parts in FUSED.items():
             roles, names = [f"{part}.weight" for part in parts], self._names(f"{fused}.weight", stack, listed=True)
             if not names or not all(role in found for role in roles):
                 continue

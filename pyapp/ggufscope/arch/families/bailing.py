@@ -1,10 +1,19 @@
 """Bailing, whose models are called Ling and Ring."""
 
-from ggufscope.arch import constraints
+from ggufscope.arch import constraints, conversion, folds, transforms
 from ggufscope.arch import keys as k
 from ggufscope.arch import parts as p
 from ggufscope.arch.caches import Cache
-from ggufscope.arch.conversion import PERMUTE_QK
+from ggufscope.arch.checkpoint import names as n
+from ggufscope.arch.conversion import (
+    FOR_PROJECTOR,
+    PERMUTE_QK,
+    Drop,
+    Names,
+    Step,
+    is_class,
+    is_set,
+)
 from ggufscope.arch.parts import each, either, gated, joined, stack, when
 from ggufscope.arch.record import NEW, Architecture, Rope
 
@@ -14,7 +23,7 @@ BAILINGMOE = Architecture(
     stack(p.UNTIED, p.NORMS, _ROTATED_HEADS, p.EXPERTS, p.COUNTED_SHARED),
     k.EXPERTS,
     full_rope=True,
-    conversion=[PERMUTE_QK],
+    conversion=[PERMUTE_QK, Step(r"^output\.weight$", folds.NORMALISE_COLUMNS, when=is_set("norm_head"))],
     rope=Rope(600_000),
 )
 _SIZED_SHARED = either("has_n_ff_shexp", gated("_shexp", "n_ff_shexp*n_expert_shared"), p.COUNTED_SHARED)
@@ -34,6 +43,20 @@ BAILINGMOE2 = Architecture(
     nextn="required",
     gating="by key",
     rope=Rope(600_000, partial=True),
+    conversion=[
+        Step(
+            r"\.exp_probs_b\.",
+            folds.CENTRE,
+            when=is_class("SarvamMoEForCausalLM", "modeling_sarvam_moe.SarvamMoEForCausalLM"),
+        )
+    ],
+)
+_V3_NAMES = Names(
+    n.attention("attention"),
+    n.under("attention", "ssm_conv1d_q q_conv1d, ssm_conv1d_k k_conv1d, ssm_conv1d_v v_conv1d, ssm_beta b_proj"),
+    n.under("attention", "ssm_a A_log, ssm_dt.bias dt_bias, ssm_norm o_norm, ssm_f_a f_proj, ssm_g_a g_proj"),
+    n.under("attention", "attn_q_a q_a_proj, attn_q_a_norm q_a_layernorm, attn_q_b q_b_proj, attn_gate g_proj"),
+    n.under("attention", "attn_kv_a_mqa kv_a_proj_with_mqa, attn_kv_a_norm kv_a_layernorm"),
 )
 BAILINGMOE3 = Architecture(
     "bailingmoe3",
@@ -56,4 +79,10 @@ BAILINGMOE3 = Architecture(
     gating="by key",
     constraints=[constraints.latent_in_some_layers],
     recent=NEW,
+    conversion=[
+        _V3_NAMES,
+        Step(r"\.ssm_a$", transforms.EXP),
+        conversion.TRANSPOSE_K_B,
+        Drop("^linear_proj", FOR_PROJECTOR),
+    ],
 )

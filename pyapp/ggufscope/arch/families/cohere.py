@@ -1,5 +1,6 @@
 """Cohere's Command models."""
 
+from ggufscope.arch import conversion
 from ggufscope.arch import keys as k
 from ggufscope.arch import parts as p
 from ggufscope.arch.caches import Cache, Window
@@ -28,7 +29,7 @@ COHERE2 = Architecture(
     stack(p.TIED, p.NORM, p.NARROW, p.DENSE),
     keys=[k.NORM_EPSILON, k.N_SWA, k.LOGIT_SCALE],
     cache=Cache(window=Window(every=4)),
-    conversion=[],
+    conversion=[conversion.ZERO_BIASES],
     rope=Rope(50_000),
     model_types=[ModelType("cohere2", _COHERE_FIELDS, wrappers={"aya_vision": True, "cohere2_vision": True})],
 )
@@ -48,6 +49,7 @@ COHERE2MOE = Architecture(
     full_rope=True,
     gating="by default",
     recent=NEW,
+    conversion=[conversion.ZERO_BIASES],
     model_types=[
         ModelType(
             "cohere2_moe",

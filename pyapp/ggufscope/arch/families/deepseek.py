@@ -1,8 +1,9 @@
 """DeepSeek, and the other models with latent attention."""
 
+import math
 from dataclasses import replace
 
-from ggufscope.arch import constraints, conversion
+from ggufscope.arch import constraints, conversion, folds
 from ggufscope.arch import keys as k
 from ggufscope.arch import parts as p
 from ggufscope.arch.caches import Cache, Indexer, Window
@@ -10,10 +11,22 @@ from ggufscope.arch.checkpoint import model_type as m
 from ggufscope.arch.checkpoint import names as n
 from ggufscope.arch.checkpoint.model_type import ModelType, usual
 from ggufscope.arch.constraints import each_layer, equal, limitation, one_of
-from ggufscope.arch.conversion import PERMUTE_QK
+from ggufscope.arch.conversion import (
+    FOR_PROJECTOR,
+    PERMUTE_QK,
+    Derived,
+    Drop,
+    Entry,
+    Names,
+    Rename,
+    Step,
+    Unchecked,
+    is_set,
+)
 from ggufscope.arch.hparams import HParams
 from ggufscope.arch.parts import each, either, joined, optional, stack, when
 from ggufscope.arch.record import NEW, Architecture, Quantized, Rope
+from ggufscope.arch.transforms import Context
 
 _FFN = p.after_dense(p.FUSABLE_EXPERTS, p.ANY_ROUTER_BIAS, p.COUNTED_SHARED)
 _YARN = Rope(context=8192)
@@ -46,6 +59,7 @@ MISTRAL4 = Architecture(
     rewrites=[k.N_HEAD_KV, k.N_EMBD_HEAD_K],
     untied_from=4096,
     rope=_YARN,
+    conversion=[conversion.TRANSPOSE_K_B],
     model_types=[
         ModelType(
             "mistral4",
@@ -120,6 +134,7 @@ DEEPSEEK32 = Architecture(
     recent=NEW,
     untied_from=4096,
     rope=_YARN,
+    conversion=[conversion.TRANSPOSE_K_B],
     model_types=[
         ModelType(
             "deepseek_v32",
@@ -138,6 +153,10 @@ XING4_0 = Architecture(
     gating="by default",
     constraints=[constraints.latent, one_of(k.N_STREAM, 4)],
     recent=NEW,
+    conversion=[
+        Names(*(f"hc_{b}_{own} {b}_hc.hc_{own}." for b in ("attn", "ffn") for own in n.STREAM_PARTS)),
+        conversion.TRANSPOSE_K_B,
+    ],
 )
 DEEPSEEK2_OCR = Architecture(
     "deepseek2-ocr",
@@ -145,6 +164,7 @@ DEEPSEEK2_OCR = Architecture(
     keys=k.EXPERTS,
     gating="by default",
     constraints=[_ALL_HEADS],
+    conversion=[Drop("sam_model|qwen2_model", FOR_PROJECTOR)],
 )
 MINICPM3 = Architecture(
     "minicpm3",
@@ -152,6 +172,7 @@ MINICPM3 = Architecture(
     keys=[k.N_LORA_KV, k.RMS_EPSILON, k.N_LORA_Q],
     uneven_heads=True,
     constraints=[_ALL_HEADS],
+    conversion=[],
     model_types=[
         ModelType(
             "minicpm3",
@@ -168,6 +189,7 @@ PLM = Architecture(
     uneven_heads=True,
     constraints=[_ALL_HEADS],
     limitation=lambda _: limitation("a plm model with flash attention", "Run it with -fa off."),
+    conversion=[],
 )
 
 
@@ -177,6 +199,9 @@ _SLIDING_LATENT = (
     "attn_k_b n_embd_head_k_mla_swa-n_rot n_lora_kv_swa n_head, attn_v_b n_lora_kv_swa n_embd_head_v_mla_swa n_head"
 )
 _DOTS3_MIXER = joined(p.NORMS, p.LOW_RANK_QUERY, p.HEAD_GATE, "attn_k_norm n_rot")
+_RESCALE = folds.scaling(
+    "sqrt(hidden_size / rank)", lambda context: math.sqrt(context.number(k.N_EMBD) / (math.prod(context.shape) or 1))
+)
 DOTS3NOTE = Architecture(
     "dots3note",
     stack(
@@ -197,6 +222,12 @@ DOTS3NOTE = Architecture(
     constraints=[constraints.latent_in_some_layers],
     recent=NEW,
     rope=Rope(80_000_000),
+    conversion=[
+        Names("attn_k_norm self_attn.k_rope_only_layernorm, mtp_embed_tokens mtp.embed_tokens"),
+        Derived("nextn.embed_tokens.weight", "/mtp_embed_tokens"),
+        Step(r"\.attn_(q|kv)_a_norm\.", _RESCALE, when=is_set("apply_mla_qkv_lora_rescale")),
+        conversion.TRANSPOSE_K_B,
+    ],
 )
 
 # From V4 on, one head holds both keys and values, and most layers also attend to a compressed history.
@@ -220,6 +251,33 @@ def _compressor(name: str, size: str, width: str) -> str:
     return f"{each('kv gate', f'n_embd {width}', f'{name}_')}, {name}_ape {width} ratio, {name}_norm {size}"
 
 
+def _compressor_names(name: str, module: str) -> str:
+    return n.under(module, f"{name}_kv wkv, {name}_gate wgate, {name}_ape ape., {name}_norm norm")
+
+
+def _is_hashed(context: Context) -> bool:
+    return folds.layer_of(context) < context.hparams[1].number("hash_layer_count")
+
+
+V4_CONVERSION: list[Entry] = [
+    Names(
+        "token_embd embed|embed_tokens, output head|head., output_norm norm, attn_norm attn_norm, ffn_norm ffn_norm",
+        *(f"output_hc_{own} hc_head_{own}.|hc_head.hc_{own}." for own in n.STREAM_PARTS),
+        *(f"hc_{b}_{own} hc_{b}_{own}." for b in ("attn", "ffn") for own in n.STREAM_PARTS),
+        n.under("attn", "attn_sinks attn_sink., attn_q_a wq_a, attn_q_a_norm q_norm, attn_q_b wq_b, attn_kv wkv"),
+        n.under("attn", "attn_kv_a_norm kv_norm|norm, attn_output_a wo_a, attn_output_b wo_b"),
+        _compressor_names("attn_compressor", "attn.compressor"),
+        _compressor_names("indexer_compressor", "attn.indexer.compressor"),
+        n.under("attn.indexer", "indexer.attn_q_b wq_b, indexer.proj weights_proj"),
+        n.under("attn.indexer", "indexer.attn_k wk, indexer.k_norm k_norm"),
+        n.under("ffn.gate", "ffn_gate_inp.weight weight, exp_probs_b.bias bias, exp_probs_b_vl.bias bias_vl"),
+        "ffn_gate_tid2eid ffn.gate.tid2eid.",
+        n.gated("ffn.experts.*", "_exps", n.NUMBERED),
+        n.gated("ffn.shared_experts", "_shexp", n.NUMBERED),
+        "e_proj e_proj, h_proj h_proj, nextn.enorm enorm, nextn.hnorm hnorm, nextn.shared_head_norm norm",
+    ),
+    Drop(r"^(aligner\.|image_)", FOR_PROJECTOR),
+]
 DEEPSEEK4 = Architecture(
     "deepseek4",
     stack(
@@ -244,6 +302,13 @@ DEEPSEEK4 = Architecture(
     constraints=[one_of(k.GATING, 4), one_of(k.COMPRESS_RATIOS, 0, 4, 128), each_layer(k.COMPRESS_RATIOS)],
     recent=NEW,
     rope=Rope(context=2**16),
+    conversion=[
+        *V4_CONVERSION,
+        Rename(r"^mtp\.[0-9]+\.hc_head", "hc_head"),
+        Rename(r"^mtp\.([0-9]{1,9})\.", "layers.{}.", lambda source: source.n_layer),
+        Derived("nextn.eh_proj.weight", "e_proj h_proj", folds.JOIN_COLUMNS),
+        Drop(r"\.ffn\.gate\.bias$", "unused where tokens are routed by a table", _is_hashed),
+    ],
     model_types=[ModelType("deepseek_v4")],
     quantized=Quantized({"FP4 beside FP8": "MXFP4", "FP8": "Q8_0"}, only_own=True),
 )
@@ -270,6 +335,12 @@ DEEPSEEK41 = Architecture(
     uneven_heads=True,
     constraints=[one_of(k.GATING, 4), one_of(k.COMPRESS_RATIOS, 0, 1, 2), each_layer(k.COMPRESS_RATIOS)],
     recent=NEW,
+    conversion=[
+        *V4_CONVERSION,
+        Names("engram_kv engram.wkv, engram_q engram.q_weight., engram_k engram.k_weight."),
+        Derived("engram_gate", "engram_q engram_k", folds.MULTIPLY),
+        Unchecked(r"^per_layer_token_embd\.|\.engram\.embed\.", "The converter joins the Engram tables of all layers."),
+    ],
     model_types=[ModelType("deepseek_v41")],
     quantized=Quantized({"FP4 beside FP8": "MXFP4", "FP8": "Q8_0"}, only_own=True),
 )

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from ggufscope.arch import conversion
+from ggufscope.arch import conversion, folds
 from ggufscope.arch import keys as k
 from ggufscope.arch import parts as p
 from ggufscope.arch.caches import NO_CACHE, Cache, Indexer
@@ -10,7 +10,7 @@ from ggufscope.arch.checkpoint import model_type as m
 from ggufscope.arch.checkpoint import names as n
 from ggufscope.arch.checkpoint.model_type import ModelType, usual
 from ggufscope.arch.constraints import equal, positive
-from ggufscope.arch.conversion import NEGATIVE_EXP, add_one
+from ggufscope.arch.conversion import NEGATIVE_EXP, Derived, Drop, Entry, Names, Unchecked, Unknown, add_one
 from ggufscope.arch.parts import Parts, Tensors, each, either, joined, optional, stack, when, with_biases
 from ggufscope.arch.record import NEW, Architecture, Rope
 
@@ -63,7 +63,7 @@ QWEN3NEXT = Architecture(
     constraints=[_VALUE_WIDTH],
     rope=replace(_ROPE, sections=None),
     untied_from=2048,
-    conversion=[_ADD_ONE, NEGATIVE_EXP],
+    conversion=[_ADD_ONE, NEGATIVE_EXP, *conversion.MTP],
     model_types=[
         ModelType(
             "qwen3_next",
@@ -77,6 +77,9 @@ QWEN3NEXT = Architecture(
 )
 _QWEN35_OUTPUT = f"{p.OUTPUT}, cls.output.weight? n_embd n_embd_out, cls.output.bias? n_embd_out"
 _QWEN35 = joined(p.ATTENTION_NORMS, _MIXER, when("recurrent", _FUSABLE_INPUT), p.DENSE, p.NEXTN)
+_QWEN35_CONVERSION: list[Entry] = [_ADD_ONE, conversion.TILE_VALUE_HEADS, NEGATIVE_EXP, *conversion.MTP]
+# A model that makes decisions has its head in another file, or is an adapter of a model elsewhere.
+_OTHER_FILES = Unknown(lambda _, gguf: gguf.has("decision.type"))
 QWEN35 = Architecture(
     "qwen35",
     stack(_QWEN35_OUTPUT, _QWEN35),
@@ -87,7 +90,7 @@ QWEN35 = Architecture(
     recent=["blk.*.attn_qkv_gate.weight", "blk.*.ssm_beta_alpha.weight", "cls.output.weight"],
     rope=_ROPE,
     untied_from=4096,
-    conversion=[_ADD_ONE, conversion.TILE_VALUE_HEADS, NEGATIVE_EXP],
+    conversion=[*_QWEN35_CONVERSION, Names("cls.output score"), _OTHER_FILES],
     model_types=[
         ModelType(
             "qwen3_5_text",
@@ -136,6 +139,12 @@ CLOVER_MOE = Architecture(
     constraints=[_VALUE_WIDTH],
     recent=NEW,
     rope=Rope(partial=True),
+    conversion=[
+        add_one(_ADD_ONE.pattern, widens=True),
+        conversion.TILE_VALUE_HEADS,
+        conversion.WIDE_NEGATIVE_EXP,
+        Drop(r"\.(conv_right_weight|bd_softmax_(logit_scale|history_bias|history_c))$", "serves only diffusion"),
+    ],
 )
 
 # Qwen3.5 with a small decoder that picks among options. Only its tensors give that decoder's sizes.
@@ -175,6 +184,10 @@ CLEF = Architecture(
     constraints=[_VALUE_WIDTH, positive("decision.head_count")],
     recent=NEW,
     rope=_ROPE,
+    conversion=[
+        *_QWEN35_CONVERSION,
+        Unchecked(r"^(decision|dec|token_types|joint_head)\.", "The head is in a file of its own."),
+    ],
 )
 
 
@@ -189,6 +202,28 @@ def _streams(name: str) -> Parts:
     )
 
 
+def _stream_names(name: str, module: str) -> str:
+    mixes = f"{name}_down input_mix_weight_down, {name}_up input_mix_weight_up"
+    return n.under(module, f"{name}_norm hc_norm, {mixes}, {name}_inject block_inject_weight")
+
+
+def _hash_key(name: str) -> str:
+    return f"ple.{name.rpartition('.')[2].replace('ngram_heads', 'head')}"
+
+
+_QWEN4_NAMES = Names(
+    _stream_names("hc_attn", "attn_hyper_connection"),
+    _stream_names("hc_ffn", "mlp_hyper_connection"),
+    _stream_names("output_hc", "hyper_connection_mixer"),
+    _stream_names("mtp_hc", "mtp.hyper_connection_mixer"),
+    "mtp_embedding mtp.fc_embedding, mtp_hidden mtp.fc_hidden",
+    n.under(
+        "self_attn.indexer", "indexer.qk_proj index_qk_proj, indexer.q_norm q_layernorm, indexer.k_norm k_layernorm"
+    ),
+    n.under("ple", "ple_key key_proj, ple_value value_proj, ple_conv1d conv1d"),
+    n.under("ple", "ple_norm_key norm_key, ple_norm_query norm_query, ple_norm_conv norm_conv"),
+    "/per_layer_token_embd ple.ple_embedding.ngram_embedding.*",
+)
 QWEN4EXP = Architecture(
     "qwen4exp",
     stack(
@@ -213,4 +248,12 @@ QWEN4EXP = Architecture(
     constraints=[_VALUE_WIDTH, *map(positive, k.INDEXER)],
     recent=NEW,
     rope=_ROPE,
+    conversion=[
+        *_QWEN35_CONVERSION,
+        _QWEN4_NAMES,
+        add_one(r"\.ple_norm_"),
+        Derived("nextn.eh_proj.weight", "/mtp_embedding /mtp_hidden", folds.JOIN_COLUMNS),
+        *(Derived(f"nextn.hc_head_{part}.weight", f"/mtp_hc_{part}") for part in ("norm", "down", "up")),
+        conversion.in_keys(r"\.ple_embedding\.(layer_multipliers|ngram_heads_(offsets|vocab_sizes))$", _hash_key),
+    ],
 )

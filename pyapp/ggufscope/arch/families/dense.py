@@ -1,14 +1,27 @@
 """Dense transformers that have few relatives, with their forms that have experts."""
 
+import numpy as np
+
+from ggufscope.arch import conversion, folds, transforms
 from ggufscope.arch import keys as k
 from ggufscope.arch import parts as p
 from ggufscope.arch.caches import Cache, Window
 from ggufscope.arch.checkpoint import model_type as m
+from ggufscope.arch.checkpoint import names as n
 from ggufscope.arch.checkpoint.model_type import ModelType, usual
 from ggufscope.arch.constraints import each_layer, positive
-from ggufscope.arch.conversion import PERMUTE_QK
+from ggufscope.arch.conversion import (
+    PERMUTE_QK,
+    Derived,
+    Drop,
+    Entry,
+    Names,
+    Step,
+    is_unset,
+)
 from ggufscope.arch.parts import each, joined, optional, stack, when, with_biases
 from ggufscope.arch.record import NEW, Architecture, Quantized, Rope
+from ggufscope.quants.block import Array
 
 _OLMO_FIELDS = usual(50304, 4096, 11008, 32, 32, None, attention_bias=False)
 OLMO = Architecture(
@@ -55,13 +68,25 @@ LLADA = Architecture(
     quantized=Quantized(unordered_nvfp4=True),
 )
 LLADA_MOE = Architecture(
-    "llada-moe", stack(p.UNTIED, p.NORMS, p.NARROW, p.QK_NORMS, p.EXPERTS), task="diffuse", full_rope=True
+    "llada-moe",
+    stack(p.UNTIED, p.NORMS, p.NARROW, p.QK_NORMS, p.EXPERTS),
+    task="diffuse",
+    full_rope=True,
+    conversion=[],
 )
 
-MAINCODER = Architecture("maincoder", stack(p.OUTPUT, p.NORMS, p.ATTENTION, p.QK_NORMS, p.DENSE), full_rope=True)
-REFACT = Architecture("refact", p.LLAMA)
-OPENELM = Architecture("openelm", stack(p.TIED, p.NORMS, p.FUSED_ATTENTION, p.QK_NORMS, p.DENSE))
-PANGU = Architecture("pangu-embedded", stack(p.ANY_ROPE, p.NORMS, p.ATTENTION, p.OUTPUT_BIAS, p.DENSE), full_rope=True)
+MAINCODER = Architecture(
+    "maincoder", stack(p.OUTPUT, p.NORMS, p.ATTENTION, p.QK_NORMS, p.DENSE), full_rope=True, conversion=[]
+)
+REFACT = Architecture("refact", p.LLAMA, conversion=[Names("attn_q attn.q, attn_k_v attn.kv")])
+OPENELM = Architecture(
+    "openelm",
+    stack(p.TIED, p.NORMS, p.FUSED_ATTENTION, p.QK_NORMS, p.DENSE),
+    conversion=[Names("ffn_gate_up ffn.proj_1")],
+)
+PANGU = Architecture(
+    "pangu-embedded", stack(p.ANY_ROPE, p.NORMS, p.ATTENTION, p.OUTPUT_BIAS, p.DENSE), full_rope=True, conversion=[]
+)
 SEED_OSS = Architecture(
     "seed_oss",
     stack(p.OUTPUT, p.ATTENTION_NORMS, p.ATTENTION, p.DENSE),
@@ -87,7 +112,7 @@ APERTUS = Architecture(
     ),
     keys=[k.RMS_EPSILON, *k.XIELU],
     full_rope=True,
-    conversion=[],
+    conversion=[conversion.XIELU],
     rope=Rope(12_000_000, context=8192),
     model_types=[
         ModelType(
@@ -102,6 +127,13 @@ _TERNARY = "attn_q n_embd n_embd, attn_k n_embd n_embd_k_gqa, attn_v n_embd n_em
 BITNET = Architecture(
     "bitnet",
     stack(p.TIED, p.NORMS, "attn_sub_norm n_embd, ffn_sub_norm n_ff", _TERNARY, p.DENSE),
+    conversion=[
+        Step(
+            r"\.(attn_([qkv]|output)|ffn_(gate|up|down))\.weight$",
+            folds.ROUND_TO_TERNARY,
+            when=lambda context: not context.sources[0].packed,
+        )
+    ],
     model_types=[
         ModelType(
             "bitnet",
@@ -113,11 +145,24 @@ BITNET = Architecture(
     quantized=Quantized(makes_ternary=True),
 )
 _HEAD_NORM_BIASES = p.HEAD_NORMS.replace("_norm", "_norm.bias?")
+
+
+def _pair_halves(shape: tuple[int, ...], norms: Array) -> Array:
+    """The converter repeats the first head's, which is right only if all are the same."""
+    return np.broadcast_to(norms.reshape(-1, 2, shape[-1] // 2).swapaxes(1, 2).reshape(-1, shape[-1]), shape)
+
+
+_PAIR_HALVES = folds.of_small("reordered in each head", _pair_halves, lambda context: context.shape)
 CHAMELEON = Architecture(
     "chameleon",
     stack(p.OUTPUT, p.NORMS, p.NARROW, p.HEAD_NORMS, _HEAD_NORM_BIASES, p.DENSE),
     full_rope=True,
     untied_from=4096,
+    conversion=[
+        PERMUTE_QK,
+        Step(r"\.attn_[qk]_norm\.", _PAIR_HALVES),
+        Drop(r"^(model\.)?vqmodel", "the tokenizer for images"),
+    ],
     model_types=[
         ModelType(
             "chameleon",
@@ -137,6 +182,7 @@ COGVLM = Architecture(
     ),
     full_rope=True,
     constraints=[positive(k.N_HEAD_KV)],
+    conversion=[],
 )
 DOMYNEDGE = Architecture(
     "domynedge",
@@ -144,7 +190,48 @@ DOMYNEDGE = Architecture(
     keys=[k.RMS_EPSILON, *k.WINDOW, k.ROPE_PATTERN, "rope.dimension_count_swa"],
     cache=Cache(window=Window(every=None)),
     recent=NEW,
+    conversion=[
+        Names(
+            "attn_norm pre_attention_norm, post_attention_norm post_attention_norm|post_attention_layernorm",
+            "ffn_norm pre_feedforward_norm|pre_feedforward_layernorm, post_ffw_norm post_feedforward_norm",
+            "attn_k_norm attention.k_norm",
+            n.attention("attention"),
+            n.gated("feedforward"),
+        )
+    ],
 )
+
+
+def _taps(layer: int, shape: tuple[int, ...], attention: Array, ffn: Array) -> Array:
+    return np.concatenate([attention[layer, : shape[0] // 2], ffn[layer, : shape[0] // 2]])
+
+
+_TAPS = folds.of_small("this layer's taps taken", _taps, folds.layer_of, lambda context: context.shape)
+_LIMITE_CONVERSION: list[Entry] = [
+    Names(
+        "value_embd value_embeds, attn_resid_scale resid_lambda_attn., ffn_resid_scale resid_lambda_mlp.",
+        n.under("self_attn", "attn_gate attn_gate., attn_ve_gate ve_gate., attn_xsa_alpha xsa_alpha."),
+        "qkv_scale self_attn.qkv_scale., o_scale self_attn.o_scale.",
+        "attn_lambda post_lambda_attn., ffn_lambda post_lambda_mlp.",
+        n.under("mudd", "dense1 dense1., dense2 dense2., dense2_mlp dense2_mlp., bias2 bias., bias2_mlp bias_mlp."),
+    ),
+    *(Derived(f"attn_{part}", f"attn_{part} qkv_scale", folds.SCALE_BY_OTHERS) for part in "qkv"),
+    Step(r"\.attn_[qk]\.", transforms.SWAP_NEIGHBOURS),
+    Derived("attn_output", "attn_output o_scale attn_lambda", folds.SCALE_BY_OTHERS),
+    Step(r"\.attn_output\.", folds.scaled_by("attn_gate_scale")),
+    Derived("ffn_down", "ffn_down ffn_lambda", folds.SCALE_BY_OTHERS),
+    Step(r"\.attn_ve_gate\.", folds.FIRST_KV_HEADS),
+    Step(r"\.attn_(ve_)?gate\.", folds.PAD_COLUMNS),
+    Step(r"\.attn_xsa_alpha\.", folds.TANH),
+    Step(r"^value_embd\.", folds.PAD_VALUE_HEADS),
+    Step(r"^value_embd\.", folds.scaled_by("ve_gate_scale")),
+    Derived("mudd_down", "/dense1"),
+    Derived("mudd_up", "/dense2 /dense2_mlp", _TAPS),
+    Derived("mudd_up.bias", "/bias2 /bias2_mlp", _TAPS),
+    Drop(r"\.mudd\.", "switched off by mudd", is_unset("mudd")),
+    Drop(r"\.xsa_alpha$", "switched off by xsa", is_unset("xsa")),
+    Drop(r"\.xsa_alpha$", "switched off by xsa_layers", conversion.is_not_listed("xsa_layers")),
+]
 LIMITE = Architecture(
     "limite",
     stack(
@@ -158,6 +245,7 @@ LIMITE = Architecture(
     more_keys=lambda hparams: ["mudd.feed_forward_length", "mudd.tap_indices"] if hparams.get("mudd.tap_count") else [],
     cache=Cache(window=Window(every=4)),
     recent=NEW,
+    conversion=_LIMITE_CONVERSION,
 )
 RICURSIVE = Architecture(
     "ricursive",
@@ -172,6 +260,15 @@ RICURSIVE = Architecture(
     cache=Cache(window=Window(every=5)),
     constraints=[positive(k.N_SWA), each_layer(k.SWA_PATTERN)],
     recent=NEW,
+    conversion=[
+        Names(
+            n.PRE_FFN_NORM, "post_attention_norm post_attention_layernorm, attn_vres_lambda self_attn.value_res_lambda."
+        ),
+        Drop(r"\.value_res_lambda$", "switched off by use_valres", is_unset("use_valres")),
+        Drop(
+            r"\.g_proj\.weight$", "switched off by use_gated_attention", is_unset("use_gated_attention", default=True)
+        ),
+    ],
 )
 SPARK2_5 = Architecture(
     "spark2_5",
@@ -180,6 +277,7 @@ SPARK2_5 = Architecture(
     cache=Cache(window=Window(every=None)),
     recent=NEW,
     rope=Rope(partial=True, swa_keys=[k.ROPE_BASE_SWA, k.N_ROT_SWA]),
+    conversion=[Names("attn_qkv self_attn.q_k_v_proj, token_embd embedding")],
 )
 TALKIE = Architecture(
     "talkie",
@@ -187,4 +285,14 @@ TALKIE = Architecture(
     keys=[k.RMS_EPSILON, k.LOGIT_SCALE],
     full_rope=True,
     recent=NEW,
+    conversion=[
+        Names(
+            n.under("attn", "attn_q attn_query, attn_k attn_key, attn_v attn_value, attn_output attn_resid"),
+            n.gated("mlp", own="mlp_gate mlp_linear mlp_resid"),
+            "token_embd embed, output lm_head., attn_q_norm attn.head_gain.head_g., layer_output_scale embed_skip.a_g.",
+            "attn_output.scale attn_gain.a_g, ffn_down.scale mlp_gain.a_g",
+        ),
+        Step(r"\.attn_[qk]\.weight$", folds.NEGATE_SECOND_HALVES),
+        conversion.in_keys(r"lm_head_gain\.w_g$", lambda _: k.LOGIT_SCALE),
+    ],
 )

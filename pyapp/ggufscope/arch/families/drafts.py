@@ -2,10 +2,23 @@
 
 from collections.abc import Iterator
 
-from ggufscope.arch import constraints
+from ggufscope.arch import constraints, folds, transforms
 from ggufscope.arch import keys as k
 from ggufscope.arch import parts as p
+from ggufscope.arch.checkpoint import names as n
 from ggufscope.arch.checkpoint.model_type import ModelType
+from ggufscope.arch.conversion import (
+    PERMUTE_QK,
+    Drop,
+    Entry,
+    Names,
+    Rename,
+    Step,
+    Unchecked,
+    Unknown,
+    is_class,
+    is_unset,
+)
 from ggufscope.arch.families.deepseek import V4_KEYS, V4_LAYER
 from ggufscope.arch.hparams import HParams
 from ggufscope.arch.parts import Parts, Tensors, each, either, joined, optional, when, with_biases
@@ -25,6 +38,7 @@ def _three_targets(hparams: HParams) -> Iterator[constraints.Violation]:
         yield constraints.Violation(k.TARGET_LAYERS, "but must list three layers")
 
 
+_DRAFT_VOCABULARY: list[Entry] = [Step("^d2t$", folds.ADD_INDICES), Drop("^t2d$", "the inverse of d2t")]
 EAGLE3 = Architecture(
     "eagle3",
     Tensors(
@@ -45,6 +59,12 @@ EAGLE3 = Architecture(
     cache=None,
     constraints=[_three_targets],
     recent=NEW,
+    conversion=[
+        Rename(r"^midlayer\.", "layers.0."),
+        Names("attn_norm_2 hidden_norm, fc fc, enc.output_norm input_norm, d2t d2t"),
+        PERMUTE_QK,
+        *_DRAFT_VOCABULARY,
+    ],
 )
 
 # DFlash drafts a block of tokens at once. One of three heads may then make them fit together.
@@ -109,6 +129,35 @@ def _dflash_keys(hparams: HParams) -> list[str]:
     return [*backbone, *(k.LILICORR if words["lilicorr"] else ())]
 
 
+_MINIMAX = is_class("DSparkMiniMaxDraftModel")
+_DFLASH_CONVERSION: list[Entry] = [
+    Rename(r"^dspark\.", ""),
+    Rename(r"\.decoder_layer\.", "."),
+    Names(
+        "fc fc|encoder.fc, enc.output_norm hidden_norm|encoder.output_norm_enc, output_norm final_norm, d2t d2t",
+        "markov_w1 markov_head.markov_w1, markov_w2 markov_head.markov_w2",
+        "conf_proj confidence_head.proj|confidence_proj, attn_sinks self_attn.attention_sink_bias.",
+        n.under("candidate_selector", "selector_predecessor predecessor_codebook., selector_hidden hidden_projection"),
+        "selector_successor candidate_selector.successor_codebook., layer_output_scale layer_scalar.",
+        n.under("attention_conv", "attn_conv_base base_kernel, attn_conv_proj kernel_projection"),
+        n.under("mlp_conv", "ffn_conv_base base_kernel, ffn_conv_proj kernel_projection"),
+        f"{n.PRE_FFN_NORM}, post_attention_norm post_attention_layernorm",
+    ),
+    Step(
+        r"\.attn_[qk](_norm)?\.weight$", transforms.REORDER_FOR_NEOX, when=is_unset("rope_is_neox_style", default=True)
+    ),
+    Step(r"norm\.weight$", transforms.ADD_ONE, when=_MINIMAX, widens=True),
+    *_DRAFT_VOCABULARY,
+    Drop(r"embed_tokens\.weight$", "taken from the target model", is_unset("has_embed_tokens", default=True)),
+    Drop(
+        r"lm_head\.weight$",
+        "taken from the target model",
+        lambda context: "markov_w1.weight" in context.models[1].tensors and "d2t" not in context.models[1].tensors,
+    ),
+    Unchecked(r"^(token_embd|output)\.weight$", "It may be the target model's."),
+    # Drafts that lie within their target's checkpoint, and LiLiCorr.
+    Unknown(lambda _, gguf: any(map(gguf.number, (k.N_STREAM, k.N_LORA_KV, _HIDDEN)))),
+]
 DFLASH = Architecture(
     "dflash",
     Tensors(
@@ -142,5 +191,6 @@ DFLASH = Architecture(
     cache=None,
     uneven_heads=True,
     recent=NEW,
+    conversion=_DFLASH_CONVERSION,
     model_types=[ModelType("muse_glimmer_assistant")],
 )

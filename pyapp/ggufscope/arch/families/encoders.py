@@ -10,6 +10,7 @@ from ggufscope.arch.checkpoint import model_type as m
 from ggufscope.arch.checkpoint import names as n
 from ggufscope.arch.checkpoint.model_type import ModelType, usual
 from ggufscope.arch.constraints import limitation, positive
+from ggufscope.arch.conversion import Drop, Entry, Names, Rename
 from ggufscope.arch.hparams import HParams
 from ggufscope.arch.parts import Tensors, biased, each, either, joined, optional, stack, when
 from ggufscope.arch.record import Architecture, Rope
@@ -32,6 +33,7 @@ _BERT_FIELDS = {"vocab_size": 30522, "hidden_size": 768, "intermediate_size": 30
 _BERT_FIELDS |= {"num_attention_heads": 12, "max_position_embeddings": 512, "type_vocab_size": 2}
 _BERT_FIELDS |= {"tie_word_embeddings": True}
 _BERT = ModelType("bert", _BERT_FIELDS, n.BERT, biases={"1": f"{m.ATTENTION} {m.FFN}"})
+_CONVERSION: list[Entry] = [conversion.PRETRAINING_HEADS, Names("cls.output classifier")]
 BERT = replace(
     _bert(
         "bert",
@@ -49,7 +51,7 @@ BERT = replace(
             naming=n.DISTILBERT,
         ),
     ],
-    conversion=[conversion.DROP_FIRST_POSITIONS],
+    conversion=[*_CONVERSION, conversion.DROP_FIRST_POSITIONS],
     rewrites=[k.N_CTX_TRAIN],
 )
 _NOMIC = n.flash_encoder(n.BERT, "nomic_bert.", "ffn_up mlp.fc11, ffn_gate mlp.fc12", n.gated("mlp"))
@@ -57,6 +59,7 @@ NOMIC_BERT = replace(
     _bert("nomic-bert", stack(_EMBEDDING, _LAYER, p.BIASABLE_FFN, "ffn_gate n_embd n_ff")),
     rope=Rope(1000),
     rewrites=[k.ROPE_SCALING],
+    conversion=_CONVERSION,
     model_types=[
         ModelType(
             "nomic_bert",
@@ -66,11 +69,23 @@ NOMIC_BERT = replace(
         )
     ],
 )
-NOMIC_BERT_MOE = _bert("nomic-bert-moe", stack(_EMBEDDING, _LAYER, either("moe_period", _EXPERTS, p.BIASABLE_FFN)))
+NOMIC_BERT_MOE = replace(
+    _bert("nomic-bert-moe", stack(_EMBEDDING, _LAYER, either("moe_period", _EXPERTS, p.BIASABLE_FFN))),
+    conversion=[
+        *_CONVERSION,
+        conversion.TRANSPOSE_DOWN_EXPERTS,
+        Drop(r"\.mlp\.experts\.bias$", "llama.cpp does without it"),
+    ],
+)
 _JINA = n.flash_encoder(n.ROBERTA, "roberta.", "ffn_up mlp.fc1", "ffn_up mlp.fc1, ffn_down mlp.fc2")
 JINA_BERT_V3 = replace(
     _bert("jina-bert-v3", stack(_EMBEDDING, _LAYER, p.BIASABLE_FFN)),
     rope=Rope(20_000),
+    conversion=[
+        *_CONVERSION,
+        Rename(r"\.parametrizations\.weight\.original$", ".weight"),
+        Drop(r"\.0\.lora_[AB]$", "belongs in an adapter's GGUF"),
+    ],
     model_types=[
         ModelType(
             "jina_embeddings_v3",
@@ -88,15 +103,18 @@ JINA_BERT_V3 = replace(
         )
     ],
 )
-JINA_BERT_V2 = _bert(
-    "jina-bert-v2",
-    stack(
-        f"token_types n_embd n_token_types, {biased('token_embd_norm')}, cls? n_embd 1, cls.bias? 1",
-        joined(p.NARROW, p.OUTPUT_BIAS, _NORMS, optional(biased("attn_norm_2 attn_q_norm attn_k_norm"))),
-        either("@ffn_gate", "ffn_gate n_embd n_ff, ffn_up n_embd n_ff", "ffn_up n_embd n_ff|2*n_ff"),
-        "ffn_up.bias? ffn_up:1",
-        "ffn_down n_ff n_embd, ffn_down.bias n_embd",
+JINA_BERT_V2 = replace(
+    _bert(
+        "jina-bert-v2",
+        stack(
+            f"token_types n_embd n_token_types, {biased('token_embd_norm')}, cls? n_embd 1, cls.bias? 1",
+            joined(p.NARROW, p.OUTPUT_BIAS, _NORMS, optional(biased("attn_norm_2 attn_q_norm attn_k_norm"))),
+            either("@ffn_gate", "ffn_gate n_embd n_ff, ffn_up n_embd n_ff", "ffn_up n_embd n_ff|2*n_ff"),
+            "ffn_up.bias? ffn_up:1",
+            "ffn_down n_ff n_embd, ffn_down.bias n_embd",
+        ),
     ),
+    conversion=_CONVERSION,
 )
 MODERN_BERT = Architecture(
     "modern-bert",
@@ -113,6 +131,7 @@ MODERN_BERT = Architecture(
     constraints=[positive(k.N_HEAD_KV)],
     recent=["cls.norm.bias"],
     rope=Rope(160_000),
+    conversion=[Names("cls.output classifier"), conversion.DECIDES],
     model_types=[
         ModelType(
             "modernbert",
@@ -132,11 +151,13 @@ NEO_BERT = Architecture(
     "neo-bert",
     stack(f"{_ENCODER_NORM}, {_HEAD}, cls.bias? n_embd", p.NORMS, p.FUSED_ATTENTION, p.FUSED_FFN),
     task="embed",
+    conversion=[*_CONVERSION, Drop(r"^decoder\.", conversion.PRETRAINING_HEADS.why)],
 )
 EUROBERT = Architecture(
     "eurobert",
     stack(p.TIED, p.NORMS, p.NARROW, p.DENSE),
     task="embed",
+    conversion=[],
     model_types=[ModelType("eurobert", usual(128256, 768, 3072, 12, 12, None, **m.UNBIASED), n.EUROBERT)],
 )
 
@@ -158,7 +179,9 @@ _T5_FFN = f"ffn_norm n_embd, ffn_gate? n_embd n_ff, {p.UNGATED}"
 _T5_LAYER = joined(_t5_attention("attn"), either("first", _POSITIONS, optional(_POSITIONS)), _T5_FFN)
 _T5_DECODER = joined(_T5_LAYER, _t5_attention("cross_attn"), optional(f"cross_{_POSITIONS}"))
 _T5_KEYS = [k.RMS_EPSILON, "attention.relative_buckets_count"]
-T5ENCODER = Architecture("t5encoder", Tensors(_T5_OUTSIDE, {"enc.blk": _T5_LAYER}), _T5_KEYS, task="embed", cache=None)
+T5ENCODER = Architecture(
+    "t5encoder", Tensors(_T5_OUTSIDE, {"enc.blk": _T5_LAYER}), _T5_KEYS, task="embed", cache=None, conversion=[]
+)
 _T5 = ModelType(
     "t5",
     {"vocab_size": 32128, "d_model": 512, "d_kv": 64, "d_ff": 2048, "num_layers": 6, "num_decoder_layers": None}
@@ -188,6 +211,7 @@ T5 = Architecture(
     cache=None,
     limitation=_deeper_decoder,
     rewrites=[k.N_CTX_TRAIN],
+    conversion=[],
     model_types=[
         _T5,
         replace(_T5, name="mt5", defaults=_MT5_FIELDS),

@@ -31,6 +31,7 @@ PADDLEOCR = Architecture(
     _ERNIE,
     full_rope=True,
     rope=Rope(500_000, sections="required"),
+    conversion=[],
     model_types=[
         ModelType(
             "paddleocr_vl_text",
@@ -54,6 +55,7 @@ ERNIE4_5_MOE = Architecture(
     full_rope=True,
     constraints=[positive(k.MOE_STEP)],
     rope=Rope(500_000),
+    conversion=[],
     model_types=[
         ModelType(
             "ernie4_5_moe",

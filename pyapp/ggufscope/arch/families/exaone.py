@@ -1,5 +1,6 @@
 """EXAONE, dense and with experts."""
 
+from ggufscope.arch import conversion
 from ggufscope.arch import keys as k
 from ggufscope.arch import parts as p
 from ggufscope.arch.caches import Cache, Window
@@ -33,7 +34,7 @@ EXAONE4 = Architecture(
     cache=Cache(window=Window(every=4, size=4096, only_with_layers=64)),
     nextn="required",
     full_rope=True,
-    conversion=[],
+    conversion=[*conversion.MTP],
     rope=Rope(1_000_000, context=8192),
     untied_from=4096,
     model_types=[ModelType("exaone4", _EXAONE_FIELDS, wrappers={"exaone4_5": False})],
@@ -55,6 +56,7 @@ EXAONE_MOE = Architecture(
     full_rope=True,
     gating="by key",
     rope=Rope(1_000_000),
+    conversion=[*conversion.MTP],
     model_types=[
         ModelType(
             "exaone_moe",

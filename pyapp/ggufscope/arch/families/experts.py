@@ -1,6 +1,6 @@
 """Mixtures of experts that have no dense relatives."""
 
-from ggufscope.arch import conversion
+from ggufscope.arch import conversion, folds
 from ggufscope.arch import keys as k
 from ggufscope.arch import parts as p
 from ggufscope.arch.caches import Cache, Window
@@ -8,9 +8,10 @@ from ggufscope.arch.checkpoint import model_type as m
 from ggufscope.arch.checkpoint import names as n
 from ggufscope.arch.checkpoint.model_type import ModelType, usual
 from ggufscope.arch.constraints import equal, one_of, positive
-from ggufscope.arch.conversion import PERMUTE_QK
+from ggufscope.arch.conversion import PERMUTE_QK, Derived, Drop, Names, Rename, Step
 from ggufscope.arch.parts import biased, each, either, gated, joined, optional, stack, when, with_biases
 from ggufscope.arch.record import NEW, Architecture, Quantized, Rope
+from ggufscope.quants.block import Array
 
 GPT_OSS = Architecture(
     "gpt-oss",
@@ -41,6 +42,7 @@ DBRX = Architecture(
     keys=["attention.clamp_kqv", k.NORM_EPSILON],
     full_rope=True,
     rope=Rope(500_000),
+    conversion=[conversion.TRANSPOSE_DOWN_EXPERTS],
     model_types=[
         ModelType(
             "dbrx",
@@ -77,6 +79,10 @@ GROK = Architecture(
     cache=Cache(flash_attention="refused"),
     full_rope=True,
     rewrites=[k.ROPE_SCALING],
+    conversion=[
+        Names(n.gated("moe.*", "_exps", "linear linear_v linear_1")),
+        Rename(r"^decoder_layer(?=\.[0-9]+\.moe\.)", "layers"),
+    ],
 )
 SMALLTHINKER = Architecture(
     "smallthinker",
@@ -84,6 +90,7 @@ SMALLTHINKER = Architecture(
     cache=Cache(window=Window(every=4, forced_size=4096, full_first=True)),
     full_rope=True,
     gating="by key",
+    conversion=[],
 )
 DOTS1 = Architecture(
     "dots1",
@@ -118,6 +125,7 @@ AFMOE = Architecture(
     gating="by default",
     constraints=[positive(k.N_SWA)],
     untied_from=2048,
+    conversion=[],
     model_types=[
         ModelType(
             "afmoe",
@@ -152,6 +160,12 @@ K2_HORIZON = Architecture(
     ],
     gating="by default",
     recent=NEW,
+    conversion=[
+        Names(
+            "exp_probs_b.bias mlp.gate.bias, attn_v_gate self_attn.v_router, attn_v_exps self_attn.v_experts.*",
+            "attn_gate self_attn.attn_gate_proj",
+        )
+    ],
 )
 _ZAYA_NAMES = [
     "res_scale_in.weight input_hidden_states_scale, res_scale_in.bias input_hidden_states_bias",
@@ -173,6 +187,21 @@ _ZAYA_NAMES = [
     ),
     "cca_temp self_attn.qk_norm.temp.",
 ]
+
+
+def _summed_biases(bias: Array, scale: Array, other_bias: Array, other_scale: Array) -> Array:
+    total: Array = other_bias * other_scale + bias * scale
+    return total
+
+
+def _by_tap(kernels: Array) -> Array:
+    """From (channel, input, tap) to (tap, head, output, input)."""
+    _, size, taps = kernels.shape
+    return kernels.reshape(-1, size, size, taps).transpose(3, 0, 1, 2)
+
+
+_SUM_BIASES = folds.of_small("biases scaled and summed", _summed_biases)
+_BY_TAP = folds.of_small("kernels ordered by tap", _by_tap)
 ZAYA1 = Architecture(
     "zaya1",
     stack(
@@ -194,6 +223,19 @@ ZAYA1 = Architecture(
     constraints=[one_of(k.D_CONV, 2), one_of(k.N_HEAD_KV, 2), one_of(k.N_EXPERT_USED, 1)],
     recent=NEW,
     rope=Rope(5_000_000, partial=True),
+    conversion=[
+        Derived("attn_v", "v_current v_delayed", folds.JOIN_ROWS),
+        *(
+            Derived(
+                f"{b}_resid_scale.bias",
+                f"{b}_resid_scale.bias {b}_resid_scale {b}_res_scale_hs.bias {b}_res_scale_hs",
+                _SUM_BIASES,
+            )
+            for b in ("attn", "ffn")
+        ),
+        Step(r"\.cca_conv_grp\.weight$", _BY_TAP),
+        Drop(r"^diffusion_(output_layer|markov_head)\.", "serves only diffusion"),
+    ],
     model_types=[
         ModelType(
             "zaya",

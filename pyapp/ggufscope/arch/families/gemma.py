@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from ggufscope.arch import conversion
 from ggufscope.arch import keys as k
 from ggufscope.arch import parts as p
 from ggufscope.arch.caches import Cache, Window
@@ -10,7 +11,7 @@ from ggufscope.arch.checkpoint import names as n
 from ggufscope.arch.checkpoint.config import ConfigWords
 from ggufscope.arch.checkpoint.model_type import ModelType, usual
 from ggufscope.arch.constraints import equal
-from ggufscope.arch.conversion import add_one
+from ggufscope.arch.conversion import Drop, Names, add_one
 from ggufscope.arch.parts import each, either, joined, optional, stack, when
 from ggufscope.arch.record import NEW, Architecture, Rope
 from ggufscope.arch.words import Words
@@ -50,12 +51,13 @@ GEMMA3 = Architecture(
         )
     ],
 )
+_POST_NORM = "post_attention_norm post_attention_layernorm"
 GEMMA_EMBEDDING = Architecture(
     "gemma-embedding",
     stack(f"{p.OUTPUT}, dense_2? n_embd dense_2_feat_out, dense_3? dense_3_feat_in n_embd", _GEMMA3),
     keys=[k.RMS_EPSILON, k.N_SWA],
     task="embed",
-    conversion=[add_one()],
+    conversion=[add_one(), Names(n.PRE_FFN_NORM, _POST_NORM), conversion.DENSE_MODULES],
     rope=_ROPE,
 )
 _PER_LAYER_NAMES = (
@@ -204,6 +206,7 @@ GEMMA4 = Architecture(
         _GEMMA4_TEXT,
     ],
 )
+_GEMMA4_NAMES = f"{n.PRE_FFN_NORM}, {_POST_NORM}, layer_output_scale layer_scalar."
 GEMMA4_ASSISTANT = Architecture(
     "gemma4-assistant",
     # It drafts tokens for Gemma 4 from that model's cache, so all its layers count as predicting further tokens.
@@ -224,6 +227,10 @@ GEMMA4_ASSISTANT = Architecture(
     constraints=GEMMA4.constraints,
     recent=NEW,
     rope=_ROPE,
+    conversion=[
+        Names(_GEMMA4_NAMES, "nextn.pre_projection pre_projection, nextn.post_projection post_projection"),
+        Drop("masked_embedding", "llama.cpp scores every token"),
+    ],
     model_types=[ModelType("gemma4_unified_assistant")],
 )
 GEMMA_EMBEDDING2 = Architecture(
@@ -237,5 +244,6 @@ GEMMA_EMBEDDING2 = Architecture(
     cache=Cache(window=Window(every=6)),
     recent=NEW,
     rope=_ROPE,
+    conversion=[Names(_GEMMA4_NAMES, "output embedding_projection", n.under("ple|ple_block", _PER_LAYER_NAMES))],
     model_types=[ModelType("embedding_gemma2")],
 )

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from ggufscope.arch import constraints
+from ggufscope.arch import constraints, conversion, transforms
 from ggufscope.arch import keys as k
 from ggufscope.arch import parts as p
 from ggufscope.arch.caches import Cache, Indexer
@@ -10,6 +10,7 @@ from ggufscope.arch.checkpoint import model_type as m
 from ggufscope.arch.checkpoint import names as n
 from ggufscope.arch.checkpoint.model_type import ModelType, usual
 from ggufscope.arch.constraints import one_of
+from ggufscope.arch.conversion import Step
 from ggufscope.arch.hparams import HParams
 from ggufscope.arch.parts import either, joined, optional, stack, when
 from ggufscope.arch.record import NEW, Architecture, Rope
@@ -20,6 +21,7 @@ CHATGLM = Architecture(
     stack(p.OUTPUT, p.NORMS, p.NARROW, p.FUSED_FFN),
     rope=Rope(partial=True),
     untied_from=4096,
+    conversion=[],
     model_types=[
         ModelType(
             "glm",
@@ -36,6 +38,11 @@ GLM4 = Architecture(
     nextn="required",
     rope=Rope(partial=True),
     untied_from=4096,
+    conversion=[
+        Step(
+            r"\.attn_[qk]\.", transforms.REORDER_FOR_NEOX, when=lambda context: context.hparams[1].has(k.ROPE_SECTIONS)
+        )
+    ],
     model_types=[
         ModelType(
             "glm4",
@@ -128,6 +135,7 @@ GLM_DSA = Architecture(
     rewrites=[k.N_HEAD_KV, k.N_EMBD_HEAD_K],
     rope=Rope(1_000_000),
     untied_from=4096,
+    conversion=[conversion.TRANSPOSE_K_B],
     model_types=[
         ModelType(
             "glm_moe_dsa",
@@ -162,6 +170,7 @@ GLM5_NEXT = Architecture(
     gating="by default",
     constraints=[one_of(k.N_STREAM, 4), one_of(k.N_ROT, 0)],
     recent=NEW,
+    conversion=[conversion.FIRST_HEADS, conversion.WIDE_NEGATIVE_EXP, conversion.TRANSPOSE_K_B],
     model_types=[
         ModelType(
             "glm5_next_text",

@@ -1,7 +1,9 @@
 """GPT-2, and the decoders that keep its layer norms."""
 
+import math
 from collections.abc import Iterator
 
+from ggufscope.arch import folds
 from ggufscope.arch import keys as k
 from ggufscope.arch import parts as p
 from ggufscope.arch.checkpoint import model_type as m
@@ -9,11 +11,13 @@ from ggufscope.arch.checkpoint import names as n
 from ggufscope.arch.checkpoint.config import ConfigWords
 from ggufscope.arch.checkpoint.model_type import ModelType, usual
 from ggufscope.arch.constraints import limitation
-from ggufscope.arch.conversion import GATHER_QKV, transpose
+from ggufscope.arch.conversion import GATHER_QKV, Drop, Names, Step, transpose
 from ggufscope.arch.hparams import HParams
 from ggufscope.arch.parts import Tensors, biased, each, joined, optional, stack, when
 from ggufscope.arch.record import Architecture, Quantized, Rope
+from ggufscope.arch.transforms import Context
 from ggufscope.model import Finding
+from ggufscope.quants.block import Array
 
 _KEYS = [k.NORM_EPSILON]
 _FUSED = f"{p.NARROW_FUSED}, {p.UNGATED}"
@@ -25,12 +29,13 @@ _STARCODER2 = joined(p.BIASED_NORMS, p.NARROW, p.OUTPUT_BIAS, p.BIASED_FFN)
 _GPT2_FIELDS = {"vocab_size": 50257, "n_positions": 1024, "n_embd": 768, "n_layer": 12, "n_head": 12, "n_inner": None}
 _GPT2_FIELDS |= {"tie_word_embeddings": True}
 _INNER: m.OwnWords = {"n_ff": lambda w: w.number("feed_forward_length", 4 * w["n_embd"])}
+_TRANSPOSE_CONV1D = transpose(r"\.(attn_qkv|attn_output|ffn_(gate|up|down))\.weight$", r"(?<!_proj\.weight)$|\.c_proj")
 GPT2 = Architecture(
     "gpt2",
     stack(f"{_POSITIONS}, output.bias? n_vocab", _GPT2),
     keys=_KEYS,
     recent=["output.bias"],
-    conversion=[transpose(r"\.(attn_qkv|attn_output|ffn_up|ffn_down)\.weight$")],  # its Conv1D matrices
+    conversion=[_TRANSPOSE_CONV1D],  # its Conv1D matrices
     rewrites=[k.N_FF],
     model_types=[ModelType("gpt2", _GPT2_FIELDS, n.GPT2, words=_INNER)],
 )
@@ -104,6 +109,7 @@ STARCODER = Architecture(
     "starcoder",
     stack(_POSITIONS, _GPT2),
     _KEYS,
+    conversion=[],
     model_types=[
         ModelType(
             "gpt_bigcode",
@@ -135,21 +141,50 @@ CODESHELL = Architecture(
     Tensors(joined("token_embd? n_embd n_vocab", p.BIASED_UNTIED), {"blk": _STARCODER2}),
     _KEYS,
     full_rope=True,
+    conversion=[],
 )
-JAIS = Architecture("jais", stack(p.BIASED_UNTIED, _GPT2, "ffn_gate n_embd n_ff, ffn_gate.bias n_ff"), _KEYS)
+
+
+def _jais_output_scale(context: Context) -> float:
+    if context.hparams[0].config("mup_output_alpha") is None:
+        return folds.factor(context, "width_scale")
+    return folds.factor(context, "mup_output_alpha") * folds.factor(context, "mup_width_scale")
+
+
+def _slopes_agree(slopes: Array, context: Context) -> bool:
+    """ALiBi's first slope is 2^(-bias / heads), with the heads rounded down to a power of two."""
+    heads, first = 1 << len(slopes).bit_length() - 1, float(slopes[0].real)
+    return 0 < first <= 1 and -round(math.log2(first) * heads) == context.hparams[1].get("attention.max_alibi_bias")
+
+
+JAIS = Architecture(
+    "jais",
+    stack(p.BIASED_UNTIED, _GPT2, "ffn_gate n_embd n_ff, ffn_gate.bias n_ff"),
+    _KEYS,
+    conversion=[
+        _TRANSPOSE_CONV1D,
+        Step(r"^token_embd\.", folds.scaled_by("mup_embeddings_scale", "embeddings_scale")),
+        Step(r"^output\.", folds.scaling("the width's scale", _jais_output_scale)),
+        Drop(r"relative_pe\.slopes$", "kept in the metadata", if_values=_slopes_agree),
+    ],
+)
 JAIS2 = Architecture(
     "jais2",
     stack(p.BIASED_OUTPUT, p.BIASED_NORMS, p.ATTENTION, p.OUTPUT_BIAS, p.BIASED_FFN),
     _KEYS,
     full_rope=True,
+    conversion=[],
     model_types=[ModelType("jais2", usual(150272, 3328, 26624, 32, 26, None, attention_bias=True, mlp_bias=True))],
 )
-ORION = Architecture("orion", stack(p.BIASED_UNTIED, p.BIASED_NORMS, p.NARROW, p.DENSE), _KEYS, full_rope=True)
+ORION = Architecture(
+    "orion", stack(p.BIASED_UNTIED, p.BIASED_NORMS, p.NARROW, p.DENSE), _KEYS, full_rope=True, conversion=[]
+)
 STABLELM = Architecture(
     "stablelm",
     stack(p.BIASED_UNTIED, biased("attn_norm"), optional(f"{biased('ffn_norm')}, {p.HEAD_NORMS}"), p.NARROW, p.DENSE),
     keys=_KEYS,
     rope=Rope(partial=True),
+    conversion=[],
     model_types=[
         ModelType(
             "stablelm",
@@ -179,6 +214,7 @@ MPT = Architecture(
     ),
     keys=_KEYS,
     limitation=_qk_norms,
+    conversion=[Names("ffn.act.scales ffn.act.scales")],
     model_types=[
         ModelType(
             "mpt",

@@ -1,12 +1,13 @@
 """Granite."""
 
+from ggufscope.arch import folds, transforms
 from ggufscope.arch import keys as k
 from ggufscope.arch import parts as p
 from ggufscope.arch.caches import Cache, Window
 from ggufscope.arch.checkpoint import model_type as m
 from ggufscope.arch.checkpoint import names as n
 from ggufscope.arch.checkpoint.model_type import ModelType, usual
-from ggufscope.arch.conversion import NEGATIVE_EXP, PERMUTE_QK
+from ggufscope.arch.conversion import FOR_PROJECTOR, NEGATIVE_EXP, PERMUTE_QK, Drop, Names, Rename, Step
 from ggufscope.arch.parts import either, joined, stack, when
 from ggufscope.arch.record import NEW, Architecture
 
@@ -14,12 +15,13 @@ _FFN = joined(p.LLAMA_FFN, when("n_expert has_n_ff_shexp", p.SHARED))
 _GRANITE = stack(p.ANY_ROPE, p.LLAMA_LAYER, _FFN)
 _SCALED = [k.RMS_EPSILON, k.LOGIT_SCALE]
 _GRANITE_FIELDS = usual(32000, 4096, 11008, 32, 32, None, attention_bias=False)
+_ENCODERS = Drop(r"^(model\.)?encoder\.|image_|(layerwise|spatial)_projectors", FOR_PROJECTOR)
 GRANITE = Architecture(
     "granite",
     _GRANITE,
     _SCALED,
     full_rope=True,
-    conversion=[PERMUTE_QK],
+    conversion=[PERMUTE_QK, _ENCODERS],
     model_types=[ModelType("granite", _GRANITE_FIELDS | m.UNBIASED)],
 )
 _GRANITE_NAMES = [
@@ -77,6 +79,7 @@ GRANITE_SWA = Architecture(
     cache=Cache(window=Window(every=None)),
     full_rope=True,
     recent=NEW,
+    conversion=[PERMUTE_QK],
     model_types=[
         ModelType("granite_swa", usual(100352, 2560, 8192, 24, 20, 4, tie_word_embeddings=True, **m.UNBIASED)),
         ModelType(
@@ -91,6 +94,13 @@ _LORAS = [
     f"{name}.lora_a {inputs} n_lora_adapter n_adapter+1, {name}.lora_b n_lora_adapter {outputs} n_adapter+1"
     for name, inputs, outputs in map(str.split, f"{p.SPLIT_ATTENTION}, {p.DENSE}".split(","))
 ]
+_ADAPTED = {
+    **{f"attn_{part}": f"self_attn.qkv_proj.lora_{{}}_slices.{at}" for at, part in enumerate("qkv")},
+    **{f"ffn_{part}": f"shared_mlp.input_linear.lora_{{}}_slices.{at}" for at, part in enumerate(("gate", "up"))},
+    "attn_output": "self_attn.o_proj.lora_{}",
+    "ffn_down": "shared_mlp.output_linear.lora_{}",
+}
+_SWITCH_NAMES = [f"{name}.lora_{half} {own.format(half.upper())}" for name, own in _ADAPTED.items() for half in "ab"]
 GRANITESWITCH = Architecture(
     "graniteswitch",
     stack(p.OUTPUT, p.NORMS, p.FUSED_ATTENTION, p.DENSE, *_LORAS),
@@ -101,4 +111,12 @@ GRANITESWITCH = Architecture(
     cache=Cache(router=True, from_config=False),
     full_rope=True,
     recent=NEW,
+    conversion=[
+        Rename(r"\.base_layer\.", "."),
+        Names(*_SWITCH_NAMES),
+        Step(r"\.lora_[ab]$", folds.ADD_EMPTY_SLOT),
+        Step(r"\.attn_qkv\.", transforms.REORDER_FUSED),
+        PERMUTE_QK,
+        Drop(r"^(model\.)?switch\.|(adapter_token_ids|control_to_substitute_lut)$", "made from the configuration"),
+    ],
 )

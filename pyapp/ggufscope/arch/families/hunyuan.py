@@ -1,12 +1,13 @@
 """Hunyuan."""
 
-from ggufscope.arch import constraints
+from ggufscope.arch import constraints, conversion
 from ggufscope.arch import keys as k
 from ggufscope.arch import parts as p
 from ggufscope.arch.caches import Cache, Indexer
 from ggufscope.arch.checkpoint import model_type as m
 from ggufscope.arch.checkpoint import names as n
 from ggufscope.arch.checkpoint.model_type import ModelType, usual
+from ggufscope.arch.conversion import Names
 from ggufscope.arch.parts import either, joined, optional, stack, when
 from ggufscope.arch.record import NEW, Architecture, Rope
 
@@ -30,6 +31,7 @@ HUNYUAN_VL = Architecture(
     full_rope=True,
     one_expert_is_dense=True,
     rope=Rope(sections="for images"),
+    conversion=[],
     model_types=[
         ModelType(
             "hunyuan_vl_text",
@@ -47,6 +49,7 @@ HUNYUAN_MOE = Architecture(
     one_expert_is_dense=True,
     rewrites=[k.ROPE_BASE],
     rope=_ROPE,
+    conversion=[],
     model_types=[
         ModelType(
             "hunyuan_v1_moe",
@@ -71,6 +74,7 @@ HY_V3 = Architecture(
     recent=NEW,
     rope=_ROPE,
     untied_from=4096,
+    conversion=[Names("nextn.shared_head_norm final_layernorm")],
     model_types=[
         ModelType(
             "hy_v3",
@@ -113,6 +117,7 @@ HY_V4 = Architecture(
     gating="by key",
     constraints=[constraints.latent],
     recent=NEW,
+    conversion=[conversion.TRANSPOSE_K_B],
     model_types=[
         ModelType(
             "hy_v4",

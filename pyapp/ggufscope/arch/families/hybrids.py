@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from ggufscope.arch import conversion, folds, transforms
 from ggufscope.arch import keys as k
 from ggufscope.arch import parts as p
 from ggufscope.arch.caches import Cache, Window
@@ -9,7 +10,19 @@ from ggufscope.arch.checkpoint import model_type as m
 from ggufscope.arch.checkpoint import names as n
 from ggufscope.arch.checkpoint.config import ConfigWords
 from ggufscope.arch.checkpoint.model_type import ModelType, usual
-from ggufscope.arch.conversion import NEGATIVE_EXP, add_one
+from ggufscope.arch.conversion import (
+    FOR_PROJECTOR,
+    NEGATIVE_EXP,
+    PERMUTE_QK,
+    Drop,
+    Names,
+    Rename,
+    Step,
+    add_one,
+    is_set,
+    transpose,
+)
+from ggufscope.arch.hparams import HParams
 from ggufscope.arch.parts import each, either, joined, optional, stack, when
 from ggufscope.arch.record import Architecture, Rope
 
@@ -61,7 +74,7 @@ JAMBA = Architecture(
     keys=k.MAMBA,
     cache=Cache("without KV heads", from_config=False),
     heads="optional",
-    conversion=[NEGATIVE_EXP],
+    conversion=[Rename(r"\.moe\.", ".feed_forward."), Names(n.gated("feed_forward.experts.*")), NEGATIVE_EXP],
     rewrites=[k.N_FF],
     untied_from=4096,
     model_types=[
@@ -85,6 +98,17 @@ JAMBA = Architecture(
         )
     ],
 )
+_MULTIPLIERS = [
+    ("token_embd", "embedding_multiplier", None),
+    ("output", "lm_head_multiplier", None),
+    ("attn_k", "key_multiplier", None),
+    ("attn_[qkv]", "attention_in_multiplier", None),
+    ("attn_output", "attention_out_multiplier", None),
+    ("ffn_gate", "mlp_multipliers", 0),
+    ("ffn_down", "mlp_multipliers", 1),
+    ("ssm_in", "ssm_in_multiplier", None),
+    ("ssm_out", "ssm_out_multiplier", None),
+]
 FALCON_H1 = Architecture(
     "falcon-h1",
     stack(
@@ -95,6 +119,11 @@ FALCON_H1 = Architecture(
     keys=k.MAMBA2,
     cache=Cache("beside"),
     rope=Rope(100_000_000_000),
+    conversion=[
+        NEGATIVE_EXP,
+        *(Step(rf"(^|\.){roles}\.", folds.scaled_by(field, at=at)) for roles, field, at in _MULTIPLIERS),
+        Step(r"\.ssm_in\.", folds.SCALE_SSM_PARTS, when=is_set("ssm_multipliers")),
+    ],
     model_types=[
         ModelType(
             "falcon_h1",
@@ -128,6 +157,11 @@ def _nemotron_is(*kinds: str) -> m.OwnWord:
     return lambda w: any(kind in kinds for kind in _nemotron_kinds(w)[w.layer : w.layer + 1])
 
 
+def _nemotron_layers(source: HParams) -> int:
+    kinds = source.config("layers_block_type", "hybrid_override_pattern")
+    return len(kinds) if isinstance(kinds, list | str) else source.n_layer
+
+
 NEMOTRON_H = Architecture(
     "nemotron_h",
     stack(
@@ -151,6 +185,21 @@ NEMOTRON_H = Architecture(
     heads="optional",
     untied_from=2048,
     rewrites=[k.N_CTX_TRAIN],
+    conversion=[
+        Rename(r"^mtp\.layers\.1\.norm\.", "mtp.layers.1.post_norm."),
+        Rename(r"^mtp\.layers\.1\.", "mtp.layers.0."),
+        replace(conversion.MTP_LAYERS, offset=_nemotron_layers),
+        Rename(r"\._fp32_params\.", "."),
+        Names(
+            "post_attention_norm post_norm, nextn.shared_head_norm final_layernorm, token_embd embed_tokens",
+            n.under("mixer.experts", "ffn_up_exps gate_and_up_projs., ffn_down_exps down_projs."),
+        ),
+        PERMUTE_QK,
+        NEGATIVE_EXP,
+        transpose(r"_exps\.", "_projs$"),
+        Drop(r"^(perception|ctc_timestamp)\.", FOR_PROJECTOR),
+        Drop("_extra_state", conversion.BUFFERS.why),
+    ],
     model_types=[
         ModelType(
             "nemotron_h",
@@ -184,7 +233,16 @@ NEMOTRON_H = Architecture(
 NEMOTRON_H_MOE = replace(NEMOTRON_H, name="nemotron_h_moe", rewrites=[], model_types=[])
 
 _PLAMO_LAYER = joined(p.NORMS, each("post_attention_norm. post_ffw_norm."), p.FUSED_FFN)
-PLAMO = Architecture("plamo", stack(p.UNTIED, p.NORM, p.NARROW, p.DENSE), full_rope=True)
+PLAMO = Architecture(
+    "plamo",
+    stack(p.UNTIED, p.NORM, p.NARROW, p.DENSE),
+    full_rope=True,
+    conversion=[Step(r"\.attn_(q|output)\.weight$", transforms.REGROUP_HEADS)],
+)
+_POST_NORM_OFFSETS = [
+    Step(r"\.post_attention_norm$", transforms.adding(1 / 5, "1/5")),
+    Step(r"\.post_ffw_norm$", transforms.adding(1 / 5**1.5, "1/5^1.5")),
+]
 PLAMO2 = Architecture(
     "plamo2",
     stack(
@@ -201,10 +259,17 @@ PLAMO2 = Architecture(
     keys=k.MAMBA2,
     cache=Cache("without KV heads", from_config=False),
     uneven_heads=True,
+    conversion=[
+        Rename(r"(_norm|\.[qk])_weight$", r"\1.weight"),
+        add_one(r"(attn|ffn|output)_norm\.weight$"),
+        *_POST_NORM_OFFSETS,
+        NEGATIVE_EXP,
+    ],
 )
 PLAMO3 = Architecture(
     "plamo3",
     stack(p.OUTPUT, _PLAMO_LAYER, p.FUSED_ATTENTION, p.QK_NORMS),
     cache=Cache(window=Window(every=8)),
     rope=Rope(1_000_000, base_swa=10_000),
+    conversion=[add_one(), *_POST_NORM_OFFSETS],
 )

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from ggufscope.arch import constraints
+from ggufscope.arch import constraints, conversion, folds
 from ggufscope.arch import keys as k
 from ggufscope.arch import parts as p
 from ggufscope.arch.caches import Cache, Indexer
@@ -10,6 +10,7 @@ from ggufscope.arch.checkpoint import model_type as m
 from ggufscope.arch.checkpoint import names as n
 from ggufscope.arch.checkpoint.config import ConfigWords
 from ggufscope.arch.checkpoint.model_type import ModelType, usual
+from ggufscope.arch.conversion import Derived, Names
 from ggufscope.arch.parts import each, either, joined, optional, stack, when
 from ggufscope.arch.record import NEW, Architecture, Quantized
 
@@ -38,6 +39,7 @@ KIMI_LINEAR = Architecture(
     gating="by key",
     constraints=[constraints.latent_in_some_layers],
     rewrites=[k.N_HEAD_KV, k.N_EMBD_HEAD_K],
+    conversion=[conversion.NEGATIVE_EXP, conversion.TRANSPOSE_K_B],
     model_types=[
         ModelType(
             "kimi_linear",
@@ -87,6 +89,7 @@ _K3_LAYER = joined(
         _SHARED,
     ),
 )
+_RESIDUALS = {"attn_res": "self_attention_res", "ffn_res": "mlp_res", "output_res": "output_attn_res"}
 KIMI_K3 = Architecture(
     "kimi-k3",
     stack(_K3_OUTPUT, _K3_LAYER),
@@ -97,6 +100,20 @@ KIMI_K3 = Architecture(
     constraints=[constraints.latent_in_some_layers],
     recent=NEW,
     quantized=Quantized({"compressed-tensors' MXFP4": "MXFP4"}),
+    conversion=[
+        Names(
+            n.KDA,
+            n.SPARSE_BLOCK,
+            n.gated("block_sparse_moe.shared_experts", "_shexp"),
+            n.under("block_sparse_moe", "ffn_routed_down routed_expert_down_proj, ffn_routed_up routed_expert_up_proj"),
+            "ffn_routed_norm block_sparse_moe.routed_expert_norm, ssm_g self_attn.g_proj, attn_gate self_attn.g_proj",
+            *(f"{name}_{part} {own}_{part}" for name, own in _RESIDUALS.items() for part in ("norm", "proj")),
+        ),
+        *(Derived(f"{name}_score", f"{name}_proj {name}_norm", folds.MULTIPLY) for name in _RESIDUALS),
+        conversion.FIRST_HEADS,
+        conversion.WIDE_NEGATIVE_EXP,
+        conversion.TRANSPOSE_K_B,
+    ],
 )
 KIMI_K31 = replace(
     KIMI_K3,

@@ -1,5 +1,6 @@
 """LFM, which mixes attention with short convolutions."""
 
+from ggufscope.arch import conversion
 from ggufscope.arch import keys as k
 from ggufscope.arch import parts as p
 from ggufscope.arch.caches import Cache, Window
@@ -7,6 +8,7 @@ from ggufscope.arch.checkpoint import model_type as m
 from ggufscope.arch.checkpoint import names as n
 from ggufscope.arch.checkpoint.config import ConfigWords
 from ggufscope.arch.checkpoint.model_type import ModelType, usual
+from ggufscope.arch.conversion import FOR_PROJECTOR, Drop, Names
 from ggufscope.arch.parts import either, joined, stack, when
 from ggufscope.arch.record import NEW, Architecture, Rope
 
@@ -58,7 +60,12 @@ LFM2 = Architecture(
     heads="optional",
     recent=["cls.norm.bias"],
     rope=Rope(1_000_000),
-    conversion=[],
+    conversion=[
+        Names("dense_2 lin"),
+        conversion.DENSE_MODULES,
+        conversion.DECIDES,
+        Drop(r"^(istft\.window$|emb\.emb|depthformer\.|depth_(embeddings|linear)\.|codebook_offsets)", FOR_PROJECTOR),
+    ],
     rewrites=[k.N_FF],
     model_types=[
         ModelType(
@@ -108,6 +115,9 @@ LFM3 = Architecture(
     heads="optional",
     recent=NEW,
     rope=Rope(1_000_000),
+    conversion=[
+        Drop(r"^(model\.)?(encoder\.|codebook_embedding\.|depth(_[a-z]+|former)\.|mask_embedding)", FOR_PROJECTOR)
+    ],
     model_types=[
         ModelType(
             "lfm3",

@@ -1,6 +1,6 @@
 """Llama and Mistral, and the dense models that keep Llama's order of Q and K rows."""
 
-from ggufscope.arch import constraints, conversion
+from ggufscope.arch import constraints, conversion, folds
 from ggufscope.arch import keys as k
 from ggufscope.arch import parts as p
 from ggufscope.arch.caches import Cache, Indexer, Window
@@ -8,7 +8,7 @@ from ggufscope.arch.checkpoint import model_type as m
 from ggufscope.arch.checkpoint import names as n
 from ggufscope.arch.checkpoint.config import ConfigWords
 from ggufscope.arch.checkpoint.model_type import ModelType, usual
-from ggufscope.arch.conversion import PERMUTE_QK
+from ggufscope.arch.conversion import FOR_PROJECTOR, PERMUTE_QK, Drop, Names, Step, is_class
 from ggufscope.arch.parts import either, joined, stack, when, with_biases
 from ggufscope.arch.record import NEW, Architecture, Quantized, Rope
 
@@ -20,7 +20,13 @@ LLAMA = Architecture(
     "llama",
     p.LLAMA,
     full_rope=True,
-    conversion=[PERMUTE_QK],
+    conversion=[
+        PERMUTE_QK,
+        Drop(
+            r"^model\.(aligner|vqmodel|generation_[a-z]+)\.", FOR_PROJECTOR, is_class("JanusForConditionalGeneration")
+        ),
+        Drop(r"^norm\.", FOR_PROJECTOR, is_class("Sarashina2VisionForCausalLM")),
+    ],
     rope=_ROPE,
     untied_from=4096,
     model_types=[
@@ -97,7 +103,7 @@ MISTRAL3 = Architecture(
     recent=["blk.*.ffn_norm_ada_down.weight"],
     rope=Rope(1_000_000, context=2**17),
     untied_from=4096,
-    conversion=[PERMUTE_QK],
+    conversion=[PERMUTE_QK, Names("ffn_norm_ada_down ada_rms_norm.linear1, ffn_norm_ada_up ada_rms_norm.linear2")],
     model_types=[ModelType("ministral3", usual(131072, 4096, 14336, 34, 32, 8, head_dim=128))],
 )
 MISTRAL_LARGE4 = Architecture(
@@ -121,6 +127,18 @@ MISTRAL_LARGE4 = Architecture(
     gating="by key",
     constraints=[constraints.latent],
     recent=NEW,
+    conversion=[
+        Names(
+            "rope_freqs lerope.alpha., attn_ssmax.weight attention.ssmax_scaling.s", "attn_ssmax.bias attention.ssmax_scaling.b",
+            n.under("attention.indexer", "indexer.ssmax.weight ssmax_scaling.s, indexer.ssmax.bias ssmax_scaling.b"),
+            n.under(
+                "attention.indexer", "indexer.q_norm q_input_norm, indexer.k_norm k_norm, indexer.proj weights_proj"
+            ),
+            n.under("attention.indexer", "indexer.attn_k wk, indexer.attn_q_b wq_b"),
+        ),
+        Step(r"^rope_freqs\.", folds.INVERSE_EXP, widens=True),
+        conversion.TRANSPOSE_K_B,
+    ],
 )
 DECI = Architecture(
     "deci",
@@ -155,7 +173,16 @@ ARCEE = Architecture(
     model_types=[ModelType("arcee", usual(32000, 2560, 18432, 32, 32, None, **m.UNBIASED))],
 )
 MINICPM = Architecture(
-    "minicpm", p.LLAMA, full_rope=True, conversion=[PERMUTE_QK], quantized=Quantized(unordered_nvfp4=True)
+    "minicpm",
+    p.LLAMA,
+    full_rope=True,
+    conversion=[
+        PERMUTE_QK,
+        Drop(
+            r"^(?!base_lm\.)", FOR_PROJECTOR, lambda context: context.models[0].get("config.architecture") == "voxcpm2"
+        ),
+    ],
+    quantized=Quantized(unordered_nvfp4=True),
 )
 
 _UNTIED = stack(p.UNTIED, p.NORMS, p.NARROW, p.DENSE)

@@ -3,22 +3,46 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ggufscope.arch import constraints
+import numpy as np
+
+from ggufscope.arch import constraints, folds, transforms
 from ggufscope.arch import keys as k
 from ggufscope.arch import parts as p
 from ggufscope.arch.caches import Cache, Window
+from ggufscope.arch.checkpoint import names as n
 from ggufscope.arch.constraints import each_layer, positive
-from ggufscope.arch.hparams import HParams
+from ggufscope.arch.conversion import (
+    NEGATIVE_EXP,
+    PERMUTE_QK,
+    Derived,
+    Drop,
+    Entry,
+    Names,
+    Rename,
+    Step,
+    Unchecked,
+    transpose,
+)
+from ggufscope.arch.hparams import HParams, as_count
 from ggufscope.arch.parts import Tensors, each, either, gated, joined, stack, when, with_biases
 from ggufscope.arch.record import NEW, Architecture, Quantized
+from ggufscope.arch.transforms import Context
+from ggufscope.quants.block import Array
 
 NANBEIGE = Architecture(
     "nanbeige",
     stack(p.ROPED, p.NORMS, p.ATTENTION, p.DENSE),
     cache=Cache(loops="layers", from_config=False),
     recent=NEW,
+    conversion=[PERMUTE_QK],
 )
+
+
 # In the next two, block_count counts each run of a layer.
+def _layers_per_stack(source: HParams) -> int:
+    return as_count(source.config("num_layers_per_stack")) or source.n_layer
+
+
 HRM_TEXT = Architecture(
     "hrm_text",
     stack("output? n_embd n_vocab, hrm.z_l_init. n_embd", p.ATTENTION, p.GATE, p.DENSE, depth="2*n_layer_stack"),
@@ -26,6 +50,13 @@ HRM_TEXT = Architecture(
     cache=Cache(loops="passes", from_config=False),
     constraints=[positive("hrm.h_cycles"), positive("hrm.l_cycles")],
     recent=NEW,
+    conversion=[
+        Rename(r"^L_module\.", ""),
+        Rename(r"^H_module\.layers\.([0-9]{1,9})\.", "layers.{}.", _layers_per_stack),
+        Names(
+            "attn_gqkv attn.gqkv_proj, attn_output attn.o_proj, attn_gate self_attn.gate_proj, hrm.z_l_init z_L_init", "ffn_gate_up mlp.gate_up_proj"
+        ),
+    ],
 )
 _DEPTH_MEMORY = joined(
     "depth_mem_state_write n_embd n_mem, depth_mem_meta_write n_route+3 n_mem",
@@ -38,6 +69,38 @@ _DEPTH_MEMORY = joined(
     with_biases("cont_output n_route 1"),
 )
 _PASS_LORA = "attn_pass_lora_down n_embd n_lora_pass, attn_pass_lora_up n_lora_pass n_embd_qkv, attn_pass_gate n_pass"
+_FEATURES = {"depth_mem_route": "state retr diff hist", "cont_hidden": "state retr diff route"}
+_METIS_CONVERSION: list[Entry] = [
+    Names(
+        "token_embd embedding, stream_embd stream_embeddings., attn_norm mixer_connection.norm",
+        "ffn_norm moe_connection.norm, attn_qkv mixer.qkv, attn_output mixer.out",
+        "attn_pass_lora_down mixer.pass_lora_down, attn_pass_lora_up mixer.pass_lora_up",
+        n.mamba("mixer.impl.mixer"),
+        n.under("moe", "ffn_gate_inp expert_router, exp_probs_b.bias selection_bias, ffn_exp_embd expert_embeddings."),
+        n.under("moe", "ffn_latent_down latent_down, ffn_latent_up latent_up"),
+        n.under("moe.local_experts", "ffn_gate_up_exps gate_up, ffn_down_exps down"),
+        n.under("moe.shared_expert", "ffn_gate_up_shexp gate_up, ffn_down_shexp down"),
+        n.under("depth_memory", "depth_mem_state_write state_write, depth_mem_route route_projection"),
+        n.under(
+            "depth_memory", "depth_mem_query query, depth_mem_key key, depth_mem_value value, depth_mem_out output"
+        ),
+        "depth_mem_stream_gate.bias depth_memory.stream_gate_bias",
+        n.under("continuation", "cont_hidden hidden, cont_output output"),
+    ),
+    NEGATIVE_EXP,
+    transpose(r"^stream_embd\."),
+    *(
+        Derived(f"{name}_{part}", name, folds.column_part(at))
+        for name, parts in _FEATURES.items()
+        for at, part in enumerate(parts.split())
+    ),
+    Unchecked(
+        r"\.hc_|attn_pass_gate|depth_mem_(entry_bias|meta_write|stream_gate\.weight)|_connection\.(?!norm)|pass_gates"
+        r"|(pass|anchor)_embeddings$|metadata_write|state_write\.bias|\.stream_gate$",
+        "The converter runs a part of the model to make the weights of each pass.",
+    ),
+    Drop(r"(depth|k)_budget\.multiplier$|\.k_router\.", "llama.cpp keeps the depth and the number of experts fixed"),
+]
 METIS16 = Architecture(
     "metis16",
     stack(
@@ -66,6 +129,7 @@ METIS16 = Architecture(
     cache=Cache("without KV heads", loops="passes", from_config=False),
     constraints=[positive("metis.pass_count")],
     recent=NEW,
+    conversion=_METIS_CONVERSION,
 )
 
 # Its tables are padded beyond the vocabulary.
@@ -97,6 +161,59 @@ def _unpadded_vocabulary(hparams: HParams) -> Iterator[constraints.Violation]:
 _INKLING_CACHE = Cache(
     "beside", Window(every=None), state_of="convolved K, V and outputs", flash_attention="unused", from_config=False
 )
+
+
+def _taps_last(kernel: Array) -> Array:
+    return kernel[::-1].T
+
+
+def _queries(number: int, of_query: Array, of_kv: Array) -> Array:
+    return np.stack([of_query[2 * number], of_kv[2 * number], of_kv[2 * number + 1], of_query[2 * number + 1]])
+
+
+def _place_in_loop(context: Context) -> int:
+    return folds.layer_of(context) - context.hparams[1].number("loop.start")
+
+
+_CONTROLLERS = {"q": "attn", "k": "k", "v": "v", "ffn": "mlp"}
+# As published, and as transformers holds them.
+_INKLING_NAMES = Names(
+    "token_embd embed, token_embd_norm embed_norm|embed_tokens.embed_norm, output unembed",
+    "output_res_query attn_res.output_query.|final_input.query., attn_norm attn_norm, ffn_norm mlp_norm",
+    "attn_res_query attention_input.query., ffn_res_query mlp_input.query.",
+    n.under("attn", "attn_q wq_du, attn_k wk_dv, attn_v wv_dv, attn_output wo_ud, attn_gate gate_attn"),
+    "attn_rel attn.wr_du|self_attn.r_proj, attn_sink_proj attn.attn_sink_proj|self_attn.sink_proj",
+    n.under("attn|self_attn", "attn_q_clip q_l2_clip.scale., attn_rel_clip rel_l2_clip.scale."),
+    n.under("attn|self_attn", "attn_rel_bias rel_logits_proj.proj."),
+    *(f"attn_{x}_inp_norm {x}_input_norm|{x}_input_layernorm" for x in "qkv"),
+    *(n.under("attn|self_attn", f"attn_{x}_conv {x}_sconv|{x}_sconv.conv1d") for x in "kv"),
+    *(n.under("attn|self_attn", f"attn_{x}_conv_proj {x}_sconv.weight_proj|{x}_sconv.weight_proj.") for x in "kv"),
+    "attn_post_conv attn_sconv|post_attention_convolution.conv1d, ffn_post_conv mlp_sconv|post_mlp_convolution.conv1d",
+    n.under(
+        "mlp", "ffn_gate_up_exps experts.w13_weight., ffn_down_exps experts.w2_weight., exp_probs_b.bias gate.bias"
+    ),
+    *(
+        f"loop_{x}_ctrl_{part} controllers.{own}.{part}_weight.|{x.replace('ffn', own)}_controller.{part}_proj"
+        for x, own in _CONTROLLERS.items()
+        for part in ("down", "gain", "forget")
+    ),
+    "queries middle_cycle_cross_pass_queries.|cross_pass_messages.queries.",
+    "kv_queries middle_cycle_cross_pass_kv_queries.|cross_pass_messages.kv_queries.",
+)
+_INKLING_CONVERSION: list[Entry] = [
+    Rename(r"^attn_res\.attn_queries\.([0-9]{1,9})$", "layers.{}.attention_input.query", lambda _: 1),
+    Rename(r"^attn_res\.mlp_queries\.([0-9]+)$", r"layers.\1.mlp_input.query"),
+    Rename(r"\.static_weight$", ".conv1d.weight"),
+    Rename(r"\.static_w$", ".weight"),
+    _INKLING_NAMES,
+    Step(r"\.ffn_gate_up_exps\.", transforms.GATHER_GATE_UP, source=r"\.w13_weight$"),
+    Step(r"_conv\.", folds.of_small("taps reversed and transposed", _taps_last), source=r"\.static_w"),
+    transpose(r"\.attn_rel_bias\."),
+    Derived(
+        "loop_msg_query", "/queries /kv_queries", folds.of_small("this layer's queries taken", _queries, _place_in_loop)
+    ),
+    Drop("markov_head|nextn_predict", "predicts further tokens"),
+]
 INKLING2 = Architecture(
     "inkling2",
     Tensors(_INKLING_OUTSIDE, {"blk": _INKLING_LAYER}),
@@ -109,6 +226,7 @@ INKLING2 = Architecture(
     constraints=[_unpadded_vocabulary, each_layer(k.SWA_PATTERN), positive(k.RESIDUAL_BLOCK)],
     recent=NEW,
     quantized=Quantized(only_own=True),
+    conversion=_INKLING_CONVERSION,
 )
 _CONTROLS = [
     f"{name}down 2*n_embd loop_gate_rank, {each('gain forget', 'loop_gate_rank n_embd', name)}"

@@ -1,5 +1,6 @@
 """MiniMax."""
 
+from ggufscope.arch import conversion
 from ggufscope.arch import keys as k
 from ggufscope.arch import parts as p
 from ggufscope.arch.caches import Cache, Indexer
@@ -8,6 +9,7 @@ from ggufscope.arch.checkpoint import names as n
 from ggufscope.arch.checkpoint.config import ConfigWords
 from ggufscope.arch.checkpoint.model_type import ModelType, usual
 from ggufscope.arch.constraints import positive
+from ggufscope.arch.conversion import Drop, add_one
 from ggufscope.arch.parts import each, either, joined, stack, when
 from ggufscope.arch.record import NEW, Architecture, Rope
 
@@ -28,6 +30,7 @@ MINIMAX_01 = Architecture(
     recent=NEW,
     rope=Rope(10_000_000, partial=True),
     untied_from=4096,
+    conversion=[Drop(r"\.(slope_rate|(query|key|diagonal)_decay)$", conversion.BUFFERS.why)],
     model_types=[
         ModelType("minimax_m1"),
         ModelType("minimax_text_01"),
@@ -58,6 +61,7 @@ MINIMAX_M2 = Architecture(
     gating="by key",
     rope=Rope(5_000_000, partial=True),
     rewrites=[k.N_FF],
+    conversion=[],
     model_types=[
         ModelType(
             "minimax_m2",
@@ -95,6 +99,7 @@ MINIMAX_M3 = Architecture(
     constraints=[positive("attention.indexer.block_size")],
     recent=NEW,
     rope=Rope(5_000_000, partial=True),
+    conversion=[add_one(widens=True)],
     model_types=[
         ModelType(
             "minimax_m3_vl_text",

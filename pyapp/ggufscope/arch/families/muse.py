@@ -1,21 +1,37 @@
 """Muse, dense and with experts."""
 
+import numpy as np
+
+from ggufscope.arch import folds
 from ggufscope.arch import keys as k
 from ggufscope.arch import parts as p
 from ggufscope.arch.caches import Cache, Window
 from ggufscope.arch.checkpoint import model_type as m
 from ggufscope.arch.checkpoint import names as n
 from ggufscope.arch.checkpoint.model_type import ModelType, usual
+from ggufscope.arch.conversion import PERMUTE_QK, Derived, Entry, Step, add_one
 from ggufscope.arch.parts import each, joined, stack
 from ggufscope.arch.record import NEW, Architecture
+from ggufscope.arch.transforms import Context
+from ggufscope.quants.block import Array
 
 _MUSE_ATTENTION = joined(p.NORMS, p.ATTENTION, p.QK_NORMS, p.GATE)
+_ATTENTION: list[Entry] = [
+    PERMUTE_QK,
+    Derived(
+        "attn_q_norm",
+        "attn_q",
+        folds.constant("filled with qk_scale_factor", lambda context: folds.factor(context, "qk_scale_factor")),
+    ),
+    Derived("attn_k_norm", "attn_k", folds.constant("filled with ones", lambda _: 1)),
+]
 MUSE_GLIMMER = Architecture(
     "muse-glimmer",
     stack(p.UNTIED, _MUSE_ATTENTION, p.POST_NORMS, p.DENSE),
     keys=[k.RMS_EPSILON, k.N_SWA, k.LOGIT_SCALE],
     cache=Cache(window=Window(every=4)),
     recent=NEW,
+    conversion=[add_one(r"\.(attn|ffn|post_attention|post_ffw)_norm\."), *_ATTENTION],
     model_types=[
         ModelType(
             "muse_glimmer_text",
@@ -26,6 +42,22 @@ MUSE_GLIMMER = Architecture(
         )
     ],
 )
+
+
+def _temperature(context: Context) -> float:
+    return folds.factor(context, "residual_gate_temperature")
+
+
+def _added(temperature: float, gate: Array) -> Array:
+    return (1 / (1 + np.exp(-(gate / np.float32(temperature)).astype(np.float64)))).astype(np.float32)
+
+
+def _kept(temperature: float, gate: Array) -> Array:
+    """The squares of the two shares add up to 1."""
+    kept: Array = np.sqrt(np.maximum(_added(temperature, -gate) * (1 + _added(temperature, gate)), np.float32(1e-3)))
+    return kept
+
+
 MUSE_SPARK = Architecture(
     "muse-spark",
     stack(
@@ -40,6 +72,20 @@ MUSE_SPARK = Architecture(
     cache=Cache(window=Window(every=None)),
     gating="by key",
     recent=NEW,
+    conversion=[
+        add_one(r"\.(attn|ffn|post_ffw|ffn_(pre|post)_exp)_norm\."),
+        *_ATTENTION,
+        Step(r"\.ffn_gate_inp\.", folds.scaled_by("output_multiplier"), widens=True),
+        Step(r"_resid_alpha\.", folds.of_small("the residual's share computed", _kept, _temperature, rounds=True)),
+        *(
+            Derived(
+                f"{block}_resid_beta",
+                f"{block}_resid_alpha",
+                folds.of_small("the block's share computed", _added, _temperature, rounds=True),
+            )
+            for block in ("attn", "ffn")
+        ),
+    ],
     model_types=[
         ModelType(
             "muse_spark_text",

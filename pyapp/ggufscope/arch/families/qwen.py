@@ -1,17 +1,29 @@
 """Qwen, and the models that are built on it."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
-from ggufscope.arch import constraints
+from ggufscope.arch import constraints, conversion, folds, transforms
 from ggufscope.arch import keys as k
 from ggufscope.arch import parts as p
 from ggufscope.arch.checkpoint import model_type as m
 from ggufscope.arch.checkpoint import names as n
 from ggufscope.arch.checkpoint.model_type import ModelType, usual
 from ggufscope.arch.constraints import positive
+from ggufscope.arch.conversion import (
+    FOR_PROJECTOR,
+    Derived,
+    Drop,
+    Names,
+    Rename,
+    Step,
+    Unchecked,
+    is_class,
+)
 from ggufscope.arch.hparams import HParams
 from ggufscope.arch.parts import each, either, gated, joined, stack, with_biases
 from ggufscope.arch.record import NEW, Architecture, Rope
+from ggufscope.arch.transforms import Context
 
 _QWEN2 = stack(f"{p.OUTPUT}, output.bias? n_vocab", p.NORMS, p.NARROW, p.DENSE)
 _QWEN3 = joined(p.NORMS, p.ATTENTION, p.QK_NORMS, p.DENSE)
@@ -32,12 +44,13 @@ QWEN = Architecture(
     ),
     constraints=[positive(k.N_HEAD_KV)],
     rewrites=[k.N_FF],
+    conversion=[],
 )
 QWEN2 = Architecture(
     "qwen2",
     _QWEN2,
     full_rope=True,
-    conversion=[],
+    conversion=[Drop(r"^(?!language_model\.)", FOR_PROJECTOR, is_class("VibeVoiceAsrForConditionalGeneration"))],
     rope=_ROPE,
     untied_from=3584,
     model_types=[
@@ -80,12 +93,19 @@ QWEN2MOE = Architecture(
     ],
 )
 _QWEN3_FIELDS = usual(151936, 4096, 22016, 32, 32, 32, head_dim=128, attention_bias=False)
+_RERANKER = [Derived("cls.output.weight", table, folds.ROWS_OF_ANSWERS) for table in ("output", "token_embd")]
 QWEN3 = Architecture(
     "qwen3",
     stack(_QWEN3_OUTPUT, _QWEN3),
     full_rope=True,
     recent=["dense_2.weight"],
-    conversion=[],
+    conversion=[
+        *_RERANKER,
+        Rename(r"^audio_decoder_proj\.text_lm_head\.", "lm_head."),
+        Names("dense_2 linear", n.under("attention", "attn_q_norm q_norm, attn_k_norm k_norm")),
+        Step(r"\.attn_[qk](_norm)?\.", transforms.REORDER_FOR_NEOX, source=r"\.attention\.(wqkv|[qk]_norm)\."),
+        Drop(r"\.nar_|^(llm2vae|vae2llm|time_embedder|latent_pos_embed)\.", FOR_PROJECTOR, is_class("YuE2ForCausalLM")),
+    ],
     rope=_ROPE,
     untied_from=4096,
     model_types=[ModelType("qwen3", _QWEN3_FIELDS, wrappers={"lighton_ocr": True})],
@@ -95,7 +115,7 @@ QWEN3VL = Architecture(
     _QWEN3VL,
     _MROPE_KEYS,
     full_rope=True,
-    conversion=[],
+    conversion=_RERANKER,
     rope=_VL_ROPE,
     untied_from=4096,
     model_types=[ModelType("qwen3_vl_text", _QWEN3_FIELDS, wrappers={"qwen3_vl": False})],
@@ -115,6 +135,14 @@ QWEN3MOE = Architecture(
         )
     ],
 )
+
+
+def _has_inputs_first(context: Context) -> bool:
+    """As published. transformers holds them with the outputs first, and loads either."""
+    shape = context.sources[0].matrix.shape
+    return len(shape) == 3 and shape[2 if "down" in context.name else 1] == context.number(k.N_EMBD)
+
+
 QWEN3VLMOE = Architecture(
     "qwen3vlmoe",
     _QWEN3_MOE,
@@ -122,6 +150,7 @@ QWEN3VLMOE = Architecture(
     full_rope=True,
     rope=_VL_ROPE,
     untied_from=2048,
+    conversion=[replace(conversion.TRANSPOSE_EXPERTS, when=_has_inputs_first)],
     model_types=[
         ModelType(
             "qwen3_vl_moe_text",
@@ -133,9 +162,35 @@ QWEN3VLMOE = Architecture(
         )
     ],
 )
-QWEN3TTS = Architecture("qwen3tts", _QWEN3VL, _MROPE_KEYS, task="speak", full_rope=True, recent=NEW, rope=_MROPE)
+QWEN3TTS = Architecture(
+    "qwen3tts",
+    _QWEN3VL,
+    _MROPE_KEYS,
+    task="speak",
+    full_rope=True,
+    recent=NEW,
+    rope=_MROPE,
+    conversion=[
+        Rename(r"^talker\.(model\.|(?=codec_head|text_projection))", ""),
+        Names("output codec_head"),
+        Drop(r"^(?!talker\.)", FOR_PROJECTOR),
+        Unchecked(
+            r"^token_embd\.|\.(text_embedding|codec_embedding|text_projection)\.",
+            "The converter runs the text embedding through its projection.",
+        ),
+    ],
+)
 SENSENOVA_U1 = Architecture(
-    "sensenova_u1", stack(p.OUTPUT, _QWEN3), [k.RMS_EPSILON, "rope.freq_base_spatial"], recent=NEW, rope=_ROPE
+    "sensenova_u1",
+    stack(p.OUTPUT, _QWEN3),
+    [k.RMS_EPSILON, "rope.freq_base_spatial"],
+    recent=NEW,
+    rope=_ROPE,
+    conversion=[
+        Names(n.under("self_attn", "q_norm_hw q_norm_hw, k_norm_hw k_norm_hw")),
+        *(Derived(f"attn_{x}_norm", f"attn_{x}_norm {x}_norm_hw", folds.JOIN_ROWS) for x in "qk"),
+        Drop(r"^(?!language_model\.)|_mot_gen", "serves only images"),
+    ],
 )
 _DECISION_HEAD = joined(
     with_biases("decision.option_norm n_embd, decision.query_norm n_embd, decision.option_mlp n_embd decision.key:1"),
@@ -150,9 +205,10 @@ VLLM_DECISION2 = Architecture(
     full_rope=True,
     recent=NEW,
     rope=_ROPE,
+    conversion=[Unchecked(r"^decision\.", "The head is in a file of its own.")],
 )
-DREAM = Architecture("dream", _QWEN2, task="diffuse", full_rope=True, rope=_ROPE, untied_from=3584)
-RND1 = Architecture("rnd1", _QWEN3_MOE, task="diffuse", full_rope=True, rope=_ROPE, untied_from=2048)
+DREAM = Architecture("dream", _QWEN2, task="diffuse", full_rope=True, rope=_ROPE, untied_from=3584, conversion=[])
+RND1 = Architecture("rnd1", _QWEN3_MOE, task="diffuse", full_rope=True, rope=_ROPE, untied_from=2048, conversion=[])
 
 
 def _enough_groups(hparams: HParams) -> Iterator[constraints.Violation]:
@@ -171,4 +227,5 @@ GROVEMOE = Architecture(
     constraints=[_enough_groups],
     rope=_ROPE,
     untied_from=2048,
+    conversion=[Drop(r"\.expert_bias$", "llama.cpp does without it")],
 )

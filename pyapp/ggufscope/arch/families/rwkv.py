@@ -1,10 +1,23 @@
 """RWKV."""
 
+from ggufscope.arch import folds, transforms
 from ggufscope.arch import parts as p
 from ggufscope.arch.caches import Cache
 from ggufscope.arch.constraints import equal, positive
+from ggufscope.arch.conversion import (
+    Derived,
+    Drop,
+    Entry,
+    Names,
+    Rename,
+    Step,
+    in_first_layer,
+    transpose,
+)
 from ggufscope.arch.parts import Tensors, biased, each, either, joined, optional, stack, when
 from ggufscope.arch.record import Architecture
+from ggufscope.arch.transforms import Context
+from ggufscope.quants.block import Array
 
 
 def _time_mix(names: str, sizes: str = "n_embd") -> str:
@@ -15,11 +28,19 @@ def _low_rank(letter: str, rank: str) -> str:
     return f"time_mix_{letter}1 n_embd {rank}, time_mix_{letter}2 {rank} n_embd"
 
 
-def _rwkv(name: str, tensors: Tensors, keys: list[str], *, shifts_once: bool = False) -> Architecture:
+def _rwkv(
+    name: str, tensors: Tensors, keys: list[str], *, conversion: list[Entry], shifts_once: bool = False
+) -> Architecture:
     shift = ["token_shift_count"] if shifts_once else []
     limits = [positive("wkv.head_size"), *map(equal, shift)]
     return Architecture(
-        name, tensors, [*keys, *shift, "wkv.head_size"], cache=Cache("all"), heads="unused", constraints=limits
+        name,
+        tensors,
+        [*keys, *shift, "wkv.head_size"],
+        cache=Cache("all"),
+        heads="unused",
+        constraints=limits,
+        conversion=conversion,
     )
 
 
@@ -47,6 +68,47 @@ _V6_KEYS = ["time_mix_extra_dim", "time_decay_extra_dim"]
 _V7_KEYS = [f"attention.{name}_lora_rank" for name in ("decay", "iclr", "value_residual_mix")]
 _KV = "n_head_kv*wkv_head_size"
 
+
+def _halving(context: Context) -> float:
+    """Against overflow in float16, the residual is halved every so many layers."""
+    every = context.hparams[0].config("rescale_every")
+    return 0.5 ** (folds.layer_of(context) // every) if isinstance(every, int) and every > 0 else 1
+
+
+def _reorder_lerps(weights: Array) -> Array:
+    """From r, k, v, w, g to w, k, v, r, g."""
+    return weights.reshape(5, -1)[[3, 1, 2, 0, 4]].reshape(weights.shape)
+
+
+def _fuse_lerps(letters: str) -> Derived:
+    return Derived("time_mix_lerp_fused", " ".join(f"time_mix_lerp_{each}" for each in letters), folds.JOIN_ROWS)
+
+
+_REORDER_LERPS = folds.of_small("r and w swapped", _reorder_lerps)
+_V6_CONVERSION: list[Entry] = [
+    transpose(r"\.time_mix_(decay_)?w[12]\."),
+    Step(r"\.(time_mix_output|channel_mix_value)\.weight$", folds.scaling("rescale_every", _halving)),
+    _fuse_lerps("wkvrg"),
+]
+_V7_CONVERSION: list[Entry] = [
+    Rename(r"^(rwkv\.)?blocks\.", "layers."),
+    Rename(r"\.ffn_norm\.", ".ln2."),
+    Rename(r"\.attn_norm\.", ".ln1."),
+    Rename(r"\.ffn\.", ".feed_forward."),
+    Rename(r"\.(self_)?attn\.(time_mixer\.)?", ".attention."),
+    Rename(r"\.g_norm\.", ".ln_x."),
+    Rename(r"_lora\.lora\.0\.weight$", "1"),
+    Rename(r"_lora\.lora\.2\.weight$", "2"),
+    Rename(r"_lora\.lora\.2\.bias$", "0"),
+    Names("time_mix_lerp_fused attention.x_x.", *(f"time_mix_lerp_{each} attention.x_{each}." for each in "rwkvag")),
+    _fuse_lerps("rwkvag"),
+    _fuse_lerps("rwkva"),
+    transpose(r"\.time_mix_[wavg][12]\.", r"^(?!.*_lora\.lora)"),
+    Step(r"\.time_mix_r_k\.", transforms.FLATTEN),
+    # The first layer has no earlier value to mix in, but llama.cpp wants tensors for it.
+    *(Derived(f"time_mix_v{part}", f"time_mix_a{part}", when=in_first_layer) for part in "012"),
+    Drop(r"\.v([012]$|_lora\.)", "unused in the first layer", in_first_layer),
+]
 RWKV6 = _rwkv(
     "rwkv6",
     stack(
@@ -58,6 +120,7 @@ RWKV6 = _rwkv(
         "channel_mix_lerp_r n_embd, channel_mix_receptance n_embd n_embd",
     ),
     _V6_KEYS,
+    conversion=[*_V6_CONVERSION],
 )
 RWKV6QWEN2 = _rwkv(
     "rwkv6qwen2",
@@ -69,8 +132,9 @@ RWKV6QWEN2 = _rwkv(
     ),
     _V6_KEYS,
     shifts_once=True,
+    conversion=[*_V6_CONVERSION, Step(r"\.time_mix_w[12]\.", _REORDER_LERPS)],
 )
-RWKV7 = _rwkv("rwkv7", stack(_OUTPUT, _LAYER, _V7, _V7_GATE), _V7_KEYS)
+RWKV7 = _rwkv("rwkv7", stack(_OUTPUT, _LAYER, _V7, _V7_GATE), _V7_KEYS, conversion=_V7_CONVERSION)
 ARWKV7 = _rwkv(
     "arwkv7",
     stack(
@@ -78,4 +142,5 @@ ARWKV7 = _rwkv(
     ),
     _V7_KEYS,
     shifts_once=True,
+    conversion=_V7_CONVERSION,
 )

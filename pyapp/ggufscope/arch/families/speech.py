@@ -3,12 +3,14 @@
 from ggufscope.arch import keys as k
 from ggufscope.arch import parts as p
 from ggufscope.arch.caches import NO_CACHE, Cache
+from ggufscope.arch.conversion import FOR_PROJECTOR, Drop, Names, Rename, Unchecked
 from ggufscope.arch.parts import Tensors, biased, each, joined, stack, when, with_biases
 from ggufscope.arch.record import NEW, Architecture
 
 _LAYER_NORMS = [k.NORM_EPSILON]
 _BIASED_TIED = biased("output_norm")
 
+_MIXED_EMBEDDING = Unchecked(r"^token_embd\.", "The converter computes it from several tensors.")
 POCKETTTS = Architecture(
     "pockettts",
     stack(_BIASED_TIED, p.BIASED_NORMS, p.NARROW, p.UNGATED),
@@ -16,6 +18,15 @@ POCKETTTS = Architecture(
     task="speak",
     full_rope=True,
     recent=NEW,
+    conversion=[
+        Rename(r"^flow_lm\.transformer\.", ""),
+        Names(
+            "output_norm flow_lm.out_norm, attn_norm norm1, ffn_norm norm2, ffn_up linear1, ffn_down linear2",
+            "attn_qkv self_attn.in_proj, attn_output self_attn.out_proj",
+        ),
+        Drop(r"^(?!flow_lm\.(transformer\.layers|out_norm)\.)", FOR_PROJECTOR),
+        _MIXED_EMBEDDING,
+    ],
 )
 MOSHI = Architecture(
     "moshi",
@@ -24,6 +35,15 @@ MOSHI = Architecture(
     task="speak",
     full_rope=True,
     recent=NEW,
+    conversion=[
+        Names(
+            "output text_linear, output_norm out_norm.alpha., attn_norm norm1.alpha., ffn_norm norm2.alpha.",
+            "attn_qkv self_attn.in_proj_weight., attn_output self_attn.out_proj",
+            "ffn_gate_up gating.linear_in, ffn_down gating.linear_out",
+        ),
+        Drop(r"^(?!transformer\.layers\.|text_linear\.|out_norm\.)", FOR_PROJECTOR),
+        _MIXED_EMBEDDING,
+    ],
 )
 ZONOS3 = Architecture(
     "zonos3",
@@ -103,4 +123,5 @@ WAVTOKENIZER = Architecture(
     ],
     cache=None,
     heads="unused",
+    conversion=[Drop(r"codebook\.(cluster_size|embed_avg|inited)$", "serves only training")],
 )

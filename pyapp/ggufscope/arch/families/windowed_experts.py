@@ -2,6 +2,7 @@
 
 import re
 
+from ggufscope.arch import conversion
 from ggufscope.arch import keys as k
 from ggufscope.arch import parts as p
 from ggufscope.arch.caches import Cache, Window
@@ -10,6 +11,8 @@ from ggufscope.arch.checkpoint import names as n
 from ggufscope.arch.checkpoint.config import ConfigWords
 from ggufscope.arch.checkpoint.model_type import ModelType, usual
 from ggufscope.arch.constraints import each_layer, equal, positive
+from ggufscope.arch.conversion import Drop, Names, Rename, Unknown, add_one, is_unset
+from ggufscope.arch.hparams import HParams
 from ggufscope.arch.parts import either, joined, optional, stack, when
 from ggufscope.arch.record import NEW, Architecture, Rope
 from ggufscope.arch.words import Words
@@ -23,6 +26,11 @@ _ANY_FFN = either(
 
 def _mimo_slides(w: ConfigWords) -> int:
     return kind == "sliding_attention" if (kind := w.item("layer_types")) else bool(w.layer and (w.layer + 1) % 6)
+
+
+def _has_sharded_qkv(source: HParams, _: HParams) -> bool:
+    """In FP8, each rank of tensor parallelism has its own Q, K and V, with scales of its own."""
+    return any(name.endswith(".qkv_proj.weight_scale_inv") for name in source.model.tensors)
 
 
 MIMO2 = Architecture(
@@ -42,6 +50,7 @@ MIMO2 = Architecture(
     nextn="optional",
     uneven_heads=True,
     rope=Rope(5_000_000, base_swa=10_000, partial=True),
+    conversion=[conversion.MTP_LAYERS, Unknown(_has_sharded_qkv)],
     model_types=[
         ModelType(
             "mimo_v2_flash",
@@ -101,6 +110,7 @@ STEP35 = Architecture(
     gating="by default",
     rewrites=[k.N_ROT],
     rope=Rope(5_000_000, base_swa=10_000),
+    conversion=[Rename(r"\.transformer\.", "."), Names("nextn.shared_head_head shared_head.output"), add_one()],
     model_types=[
         ModelType(
             "step3p5",
@@ -145,6 +155,7 @@ BEAM = Architecture(
     gating="by default",
     constraints=[positive(k.N_SWA), each_layer(k.SWA_PATTERN)],
     recent=NEW,
+    conversion=[],
     model_types=[
         ModelType(
             "beam",
@@ -170,6 +181,7 @@ FLINT = Architecture(
     full_rope=True,
     gating="by key",
     recent=NEW,
+    conversion=[Drop(r"\.gate\.expert_bias$", "switched off by router_expert_bias", is_unset("router_expert_bias"))],
     model_types=[
         ModelType(
             "flint",
@@ -190,6 +202,7 @@ KOLIBRI1 = Architecture(
     gating="by key",
     constraints=[positive(k.N_SWA), equal(k.N_EXPERT_SHARED)],
     recent=NEW,
+    conversion=[],
     model_types=[
         ModelType(
             "kolibri1",
@@ -217,6 +230,7 @@ LAGUNA = Architecture(
     recent=NEW,
     rope=Rope(500_000, base_swa=10_000, partial=True, swa_keys=[k.ROPE_BASE_SWA, k.N_ROT_SWA]),
     untied_from=2048,
+    conversion=[],
     model_types=[
         ModelType(
             "laguna",
@@ -251,6 +265,7 @@ MAPLE = Architecture(
     keys=[*_WINDOW_KEYS, k.SWIGLU_CLAMP],
     cache=_LISTED,
     recent=NEW,
+    conversion=[],
 )
 MELLUM = Architecture(
     "mellum",
@@ -262,6 +277,7 @@ MELLUM = Architecture(
     gating="by default",
     recent=NEW,
     rope=Rope(500_000),
+    conversion=[*conversion.MTP],
     model_types=[
         ModelType(
             "mellum",

@@ -9,7 +9,7 @@ from ggufscope import jobs
 from ggufscope.arch.checkpoint import names
 from ggufscope.arch.checkpoint.config import Config
 from ggufscope.arch.checkpoint.tensors import Tensors
-from ggufscope.arch.conversion import DROPPED
+from ggufscope.arch.conversion import BUFFERS, PRETRAINING_HEADS, XIELU
 from ggufscope.arch.hparams import MOST_LAYERS
 from ggufscope.arch.layers import Layout
 from ggufscope.arch.registry import architecture_name, config_of
@@ -26,7 +26,7 @@ _WRAPPED_ROOTS = (
     *("model.language_model.", "language_model.model.", "language_model.", "model.text_model.", "text_model."),
     *("model.language_model.model.", "thinker.model.", "llm.model."),
 )
-_UNTRAINED = re.compile("|".join(pattern for pattern in DROPPED if "mtp" not in pattern))
+_UNTRAINED = re.compile("|".join(drop.pattern for drop in (BUFFERS, PRETRAINING_HEADS, XIELU)))
 
 
 @dataclass
