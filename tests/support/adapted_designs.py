@@ -336,6 +336,15 @@ ADAPTED = {
         | inside("model.mudd.", {"dense1": (32, 64), "dense2 dense2_mlp": (4, 3, 32), "bias bias_mlp": (4, 3)})
         | {"model.value_embeds.weight": (VOCAB, 32)},
     ),
+    "kimi-k31": adapted(
+        "kimi_linear",
+        "KimiK31ForConditionalGeneration",
+        _K3_FIELDS | {"dsa_config": {"dsa_layers": [2, 4], "index_num_heads": 2, "index_head_dim": 32, "index_topk": 64}},
+        MIXED,
+        renamed=_KIMI_NAMES | {"g_[ab]_proj": None},
+        added=_K3_TENSORS | inside("model.layers.1.self_attn.indexer.", {"wk.weight weights_proj.weight": (32, 64)}),
+        changed={"A_log": lambda logs: logs.flatten()},
+    ),
     "llada": adapted("llama", "LLaDAModelLM"),
     "llada-moe": adapted("qwen3_moe", "LLaDAMoEModel"),
     "llama-embed": adapted("llama", "LlamaBidirectionalModel", head="LlamaModel"),

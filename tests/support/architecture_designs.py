@@ -74,7 +74,7 @@ MIXED = {"layer_types": ["linear_attention", "full_attention"] * 2}
 WINDOWS = {"layer_types": ["sliding_attention", "full_attention"] * 2}
 CONVOLUTIONS = {"layer_types": ["conv", "full_attention"] * 2}
 GEMMA3 = {"num_hidden_layers": 6, "query_pre_attn_scalar": 16}
-GEMMA4 = WINDOWS | {"global_head_dim": 32, "num_global_key_value_heads": 1}
+GEMMA4 = WINDOWS | {"global_head_dim": 32, "num_global_key_value_heads": 1, "final_logit_softcapping": 30.0}
 NORMALISED = {"norm_topk_prob": True}  # as llama.cpp does whatever this says
 QWEN35 = {"head_dim": 32} | _mrope(2, 1, 1, partial_rotary_factor=0.25, mrope_interleaved=True)
 KDA = {"num_heads": 4, "head_dim": 16, "short_conv_kernel_size": 4}
@@ -255,6 +255,22 @@ QWEN_MTP = {"copied": mtp(3), "added": SHARED_MTP, "published": {"mtp_num_hidden
 NEXTN = {"copied": mtp(3, "model.layers.4."), "added": _NEXTN, "published": {"num_nextn_predict_layers": 1}}
 FUSE_QKV, FUSE_EXPERTS = ("--fuse-qkv",), ("--fuse-gate-up-exps",)
 
+# Without these, which the published models have, llama.cpp refuses a conversion or computes something else.
+_SIGMOID = "deepseek_v3 deepseek_v32 dots1 exaone_moe flint glm4_moe_lite kimi_linear minimax_m2 minimax_m3_vl"
+DESIGNS |= {name: variant(name, published={"scoring_func": "sigmoid"}) for name in _SIGMOID.split()}
+DESIGNS |= {
+    "afmoe": variant("afmoe", fields={"mup_enabled": True}, published={"route_norm": True}),
+    "dots1": variant("dots1", fields={"num_key_value_heads": 4}),
+    "exaone4": variant("exaone4", fields={"sliding_window": None, "layer_types": ["full_attention"] * LAYERS}),
+    "falcon": variant("falcon", fields={"ffn_hidden_size": 256}),
+    "gemma2": variant("gemma2", fields={"query_pre_attn_scalar": 16}),
+    "gemma3_text-embedding": variant("gemma3_text-embedding", fields={"use_bidirectional_attention": True}),
+    "glm": variant("glm", fields={"rms_norm_eps": 1e-5}),
+    "glm4_moe_lite": variant("glm4_moe_lite", published={"first_k_dense_replace": 1}),
+    "olmoe": variant("olmoe", fields={"num_key_value_heads": 4}),
+    "phi": variant("phi", fields={"intermediate_size": 256, "num_key_value_heads": 4}),
+    "t5": variant("t5", fields={"tie_word_embeddings": False}),
+}
 DESIGNS["qwen3_5"] = Design(QWEN35, **QWEN_MTP)
 DESIGNS["qwen3_5_moe"] = Design(QWEN35, **QWEN_MTP)
 DESIGNS |= {

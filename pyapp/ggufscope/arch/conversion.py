@@ -9,6 +9,7 @@ import numpy as np
 
 from ggufscope.arch import keys as k
 from ggufscope.arch import transforms as t
+from ggufscope.arch.checkpoint.names import table
 from ggufscope.arch.converter_classes import text_class
 from ggufscope.arch.hparams import HParams
 from ggufscope.arch.record import Architecture
@@ -164,6 +165,7 @@ FOR_PROJECTOR = "belongs in the projector's GGUF"
 BUFFERS = Drop(
     r"\.(inv_freq|masked_bias|position_ids|token_type_ids)$|\.(attn|attention)\.bias$", "a buffer that is not trained"
 )
+CACHE_SCALES = Drop(r"attn\.[kv]_scale$", "a scale for a quantized cache")
 PRETRAINING_HEADS = Drop(
     r"(^|\.)(pooler|cls\.predictions|cls\.seq_relationship|vocab_\w+|lm_head\.(dense|layer_norm|bias|decoder))\b",
     "a head for pretraining",
@@ -208,6 +210,10 @@ FUSED = {
 
 def entries_of(architecture: Architecture | None, kind: type[E]) -> list[E]:
     return [entry for entry in (architecture and architecture.conversion) or () if isinstance(entry, kind)]
+
+
+def own_names(architecture: Architecture | None) -> dict[str, str]:
+    return table(*(part for each in entries_of(architecture, Names) for part in each.tables))
 
 
 def steps_for(

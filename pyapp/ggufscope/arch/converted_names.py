@@ -10,7 +10,7 @@ from functools import cache, cached_property
 
 from ggufscope.arch import conversion
 from ggufscope.arch.checkpoint.names import table
-from ggufscope.arch.conversion import Names, Rename
+from ggufscope.arch.conversion import Rename
 from ggufscope.arch.hparams import HParams
 from ggufscope.arch.registry import ARCHITECTURES, MODEL_TYPES
 from ggufscope.arch.shapes import entries
@@ -132,9 +132,8 @@ def _declared_tables(architecture: str, model_type: str) -> list[tuple[dict[str,
     """Each has its stacks, by the checkpoint's prefix and with GGUF's, and then what lies outside them."""
     if not (record := ARCHITECTURES.get(architecture)):
         return []
-    own = table(*(part for each in conversion.entries_of(record, Names) for part in each.tables))
     namings: list[tuple[Iterable[tuple[str, str]], Mapping[str, str]]] = [
-        ([("blk", prefix) for prefix in ("layers", "blocks", "h")], own)
+        ([("blk", prefix) for prefix in ("layers", "blocks", "h")], conversion.own_names(record))
     ]
     kinds = record.model_types or (MODEL_TYPES[model_type][1:] if model_type in MODEL_TYPES else ())
     for kind in sorted((each for each in kinds if each.defaults), key=lambda each: each.name != model_type):

@@ -34,7 +34,7 @@ class Context:
     shape: tuple[int, ...]
     sources: tuple[Parameter, ...] = ()  # what it is made from. The steps are given the first
     target: Matrix | None = None
-    in_half: bool = False  # the converter computes in float16, as it does for a source of that type
+    widened: bool = False  # the converter makes float32 of a float16 source before it computes
 
     @property
     def models(self) -> tuple[Model, Model]:
@@ -49,7 +49,8 @@ class Context:
 
     @property
     def head_size(self) -> int:
-        return self.number(k.N_EMBD_HEAD_K) or self.number(k.N_EMBD) // (self.number(k.N_HEAD) or 1)
+        heads = self.number(k.N_HEAD)
+        return self.number(k.N_EMBD_HEAD_K) or (heads and self.number(k.N_EMBD) // heads)
 
 
 @dataclass(frozen=True, slots=True)
@@ -156,14 +157,23 @@ def _in_precision(function: Callable[..., Array], in_half: bool, *inputs: Array)
     return result.astype(np.float16).astype(np.float32) if in_half else result
 
 
+def _is_half(matrix: Matrix, context: Context) -> bool:
+    """The converter leaves a source of float16 in that type."""
+    is_conversion = [model.format for model in context.models] == ["safetensors", "gguf"]
+    return is_conversion and not context.widened and {leaf.tensor.type for leaf in matrix.leaves} == {"F16"}
+
+
 def computed(function: Callable[..., Array], context: Context, *inputs: Matrix) -> Matrix:
     """One operation of torch, which works in float32 and rounds the result to the type of its operand."""
-    return Computed(partial(_in_precision, function, context.in_half), *inputs)
+    return Computed(partial(_in_precision, function, _is_half(inputs[0], context)), *inputs)
 
 
 def adding(amount: float, said: str) -> Transform:
-    add = partial(np.add, np.float32(amount))
-    return Transform(f"norm offset of +{said}", lambda matrix, context: computed(add, context, matrix))
+    def apply(matrix: Matrix, context: Context) -> Matrix:
+        rounded = np.float16(amount) if _is_half(matrix, context) else amount  # unlike a factor
+        return computed(partial(np.add, np.float32(rounded)), context, matrix)
+
+    return Transform(f"norm offset of +{said}", apply)
 
 
 def _negative_exp(values: Array) -> Array:
@@ -193,7 +203,7 @@ def _transpose_each_head(matrix: Matrix, context: Context) -> Matrix:
 
 def _drop_first_positions(matrix: Matrix, context: Context) -> Matrix:
     """RoBERTa counts positions from one past its padding id."""
-    extra, padding = _outputs(matrix, context) - context.shape[0], context.hparams[0].config("pad_token_id")
+    extra, padding = _outputs(matrix, context) - sum(context.shape[:1]), context.hparams[0].config("pad_token_id")
     is_offset = extra == padding + 1 if isinstance(padding, int) else extra <= 4
     return _pick(matrix, context, np.arange(extra, matrix.slice_rows)) if extra > 0 and is_offset else matrix
 
@@ -227,6 +237,8 @@ def split(source: str, sizes: Sequence[int], taken: slice, groups: Callable[[Con
     """Keeps some parts of a fused matrix. `sizes` counts the weights of each part."""
 
     def apply(matrix: Matrix, context: Context) -> Matrix:
+        if len(matrix.shape) == 3 and matrix.slice_rows == 1:  # a convolution's kernels
+            matrix = Reshaped(matrix, (matrix.rows, matrix.cols))
         length = _outputs(matrix, context)
         rows = [size // (matrix.size // length or 1) for size in sizes]
         return _pick(matrix, context, np.concatenate(parts_of(length, rows, groups(context) or rows[0])[taken]))

@@ -12,7 +12,9 @@ from ggufscope.arch.conversion import Derived, Step, Unknown
 from ggufscope.arch.converted_names import stack_index
 from ggufscope.arch.hparams import HParams
 from ggufscope.arch.record import Architecture
-from ggufscope.arch.tensor_names import split_layer
+from ggufscope.arch.shapes import entries
+from ggufscope.arch.tensor_names import layer_number, split_layer
+from ggufscope.arch.words import Words
 from ggufscope.arch.transforms import LONGEST_AXIS, Context, MisfitError, Transform
 from ggufscope.compare.pair import Basis, Pair
 from ggufscope.model import Model
@@ -116,6 +118,14 @@ def _full_name(written: str, layer: str) -> str:
     return f"{layer}.{name}" if layer and not written.startswith("/") else name
 
 
+def _is_required(gguf: HParams, name: str) -> bool:
+    """Of a tensor in a layer."""
+    layer, role = split_layer(name)
+    parts = gguf.record.tensors.stacks.get(layer.rpartition(".")[0], ())
+    conditions = (when for when, part in parts for own, marks, _ in entries(part) if own == role and "?" not in marks)
+    return any(Words(gguf, layer_number(name) or 0).holds(condition) for condition in conditions)
+
+
 @dataclass(frozen=True)
 class Assembler:
     hparams: tuple[HParams, HParams]  # the other, then the own
@@ -142,10 +152,10 @@ class Assembler:
     def _derivations(self) -> dict[str, list[tuple[Derived, list[str]]]]:
         """By the GGUF's name: the ways to make it, each with the names that its sources go by."""
         found: dict[str, list[tuple[Derived, list[str]]]] = {}
-        entries = conversion.entries_of(self.record, Derived)
-        for name, param in self.own.items() if entries else ():
+        listed = conversion.entries_of(self.record, Derived)
+        for name, param in self.own.items() if listed else ():
             layer = split_layer(name)[0]
-            for each in (each for each in entries if _full_name(each.target, layer) == name):
+            for each in (each for each in listed if _full_name(each.target, layer) == name):
                 if not each.when or each.when(Context(self.hparams, name, param.matrix.shape)):
                     found.setdefault(name, []).append((each, [_full_name(n, layer) for n in each.sources.split()]))
         return found
@@ -168,6 +178,16 @@ class Assembler:
             if pair := self.pair(name, param):
                 yield pair
 
+    def lost(self) -> Iterator[str]:
+        """The sources of tensors that llama.cpp needs and the GGUF lacks, though they have other uses in it."""
+        ways = [(name, [name]) for name in self._ingredients]
+        for each in conversion.entries_of(self.record, Derived):
+            for layer in dict.fromkeys(split_layer(name)[0] for name in self.own):
+                ways.append((_full_name(each.target, layer), [_full_name(n, layer) for n in each.sources.split()]))
+        for name, sources in ways:
+            if name not in self.own and all(n in self.claims for n in sources) and _is_required(self.hparams[1], name):
+                yield self.claims[sources[0]].params[0].key
+
     def pair(self, name: str, param: Parameter) -> Pair | None:
         for derived, names in self._derivations.get(name, ()):
             if all(each in self.claims for each in names):
@@ -184,8 +204,7 @@ class Assembler:
         context = Context(self.hparams, name, param.matrix.shape, tuple(sources), param.matrix)
         steps = self._steps_of_adapter(other, context) if _LORA_HALF.fullmatch(name) else self._steps(other, context)
         guessing = (self.is_conversion and (not self.record or steps is None)) or basis in ("role", "shape")
-        in_half = other.tensor.type == "F16" and not other.packed and not any(step.widens for step in steps or ())
-        context = replace(context, in_half=in_half and self.is_conversion)
+        context = replace(context, widened=any(step.widens for step in steps or ()))
         transforms = tuple(step.transform for step in steps or ())
         return Pair(param, other, context, basis, transforms, guessing and self.models[0].format == "safetensors")
 

@@ -12,7 +12,7 @@ from ggufscope.arch.converted_names import ConvertedNames, stack_index, unwrappe
 from ggufscope.arch.layers import layout_of
 from ggufscope.arch.registry import architecture_name, hparams_of
 from ggufscope.arch.summary import token_embedding
-from ggufscope.arch.tensor_names import is_output, layer_number
+from ggufscope.arch.tensor_names import is_output, layer_number, split_layer
 from ggufscope.compare import experts
 from ggufscope.compare.assembly import Assembler, Claim
 from ggufscope.compare.pair import Basis, Pair, squeezed
@@ -21,7 +21,7 @@ from ggufscope.compare.set_aside import SetAside, why_unchecked
 from ggufscope.errors import Error
 from ggufscope.model import Format, Model
 from ggufscope.text import quoted
-from ggufscope.weights.parameters import Parameter, named_parameters
+from ggufscope.weights.parameters import Parameter, named_parameters, parameter
 
 _LEADS: list[Format] = ["gguf", "imatrix", "safetensors", "npy"]  # the first of these sets the layout
 _NAMES_PER_YIELD = 256
@@ -181,6 +181,14 @@ def _as_bookkeeping(name: str, params: dict[str, Parameter], others: dict[str, P
     return None if other and len(forms) == 1 else _BOOKKEEPING
 
 
+def _trained_scales(model: Model) -> dict[str, Parameter]:
+    """With their matrices as stored. They look like a quantizer's, but have a source of their own."""
+    listed = conversion.own_names(hparams_of(model).architecture)
+    scales = [name for name in model.tensors if name.endswith(".scale") and split_layer(name)[1] in listed]
+    names = (each for name in scales for each in (name, f"{name.removesuffix('scale')}weight"))
+    return {name: parameter(model, name, stored=True) for name in names if name in model.tensors}
+
+
 async def _roles(model: Model) -> dict[str, tuple[str, int | None, str]]:
     """By key: the tower, the layer, and GGUF's name for the role."""
 
@@ -208,6 +216,7 @@ async def pair_up(a: Model, b: Model, rules: Sequence[Rule], wanted: Callable[[s
     own_model, other_model = (b, a) if flipped else (a, b)
     own, others = await named_parameters(own_model), await named_parameters(other_model)
     is_conversion = (own_model.format, other_model.format) == ("gguf", "safetensors")
+    own |= _trained_scales(own_model) if is_conversion else {}
     pairing = Pairing(Assembler((hparams_of(other_model), hparams_of(own_model)), own, {}), flipped)
     matcher = _Matcher(pairing.assembler, others)
     unpaired, unchecked = pairing.unpaired, partial(why_unchecked, pairing.assembler.record)
@@ -236,7 +245,7 @@ async def pair_up(a: Model, b: Model, rules: Sequence[Rule], wanted: Callable[[s
         pairing.pairs.append(pair)
         if count % _NAMES_PER_YIELD == 0:
             await jobs.progress("Pairing the tensors")
-    used = {key for pair in pairing.pairs for key in pair.other.keys}
+    used = {key for pair in pairing.pairs for key in pair.other.keys} - set(pairing.assembler.lost())
     placed = {pair.own.key for pair in pairing.pairs}
     aside = {each.key for each in unpaired if not each.is_own}
     for name, param in own.items() if other_model.format != "npy" else ():

@@ -9,6 +9,7 @@ from ggufscope.arch import keys as k
 from ggufscope.arch.conversion import BUFFERS, FOR_PROJECTOR, Drop, Rename, Unchecked
 from ggufscope.arch.converted_names import renamed, unwrapped
 from ggufscope.arch.hparams import HParams
+from ggufscope.arch.projectors.conversions.registry import conversions_for
 from ggufscope.arch.record import Architecture
 from ggufscope.arch.tensor_names import is_output, is_token_embedding, layer_number, split_layer, tower_of
 from ggufscope.arch.transforms import Context
@@ -27,13 +28,6 @@ _ENCODERS = re.compile(
 )
 
 
-def is_for_projector(name: str) -> bool:
-    """By what stands before its layer, since a text layer may have parts for images."""
-    start = split_layer(name)[0]
-    start = f"{start}." if start else name
-    return tower_of(start) in ("vision", "audio", "projector") or bool(_ENCODERS.search(start))
-
-
 def why_unchecked(record: Architecture | None, name: str) -> str | None:
     return next((each.why for each in conversion.entries_of(record, Unchecked) if re.search(each.pattern, name)), None)
 
@@ -43,7 +37,8 @@ class SetAside:
         """Without a record, what any architecture drops is taken as meant."""
         self._hparams, (self._source, self._gguf) = hparams, hparams
         usual = [] if record else [conversion.PRETRAINING_HEADS]
-        self._drops = [BUFFERS, *usual, *conversion.entries_of(record, Drop)]
+        self._drops = [BUFFERS, conversion.CACHE_SCALES, *usual, *conversion.entries_of(record, Drop)]
+        self._towers = [each.towers for each in conversions_for(self._source.model)]
         self._known: dict[str, str | None] = {}
 
     def by_name(self, name: str) -> str | None:
@@ -65,18 +60,26 @@ class SetAside:
         return None
 
     def _by_name(self, name: str) -> str | None:
-        if self._gguf.name == "clip" and not is_for_projector(name):
+        if self._gguf.name == "clip" and not self._is_for_projector(name):
             return "belongs in the language model's GGUF"
         for drop in self._drops:
             applies = not drop.if_values and re.search(drop.pattern, name)
             if applies and (not drop.when or drop.when(Context(self._hparams, name, ()))):
                 return drop.why
-        if self._gguf.name != "clip" and is_for_projector(name) and is_for_projector(self._renamed(name)):
+        if self._gguf.name != "clip" and all(map(self._is_for_projector, (name, self._renamed(name)))):
             return FOR_PROJECTOR
         if self._predicts(name):
             return None if self._gguf.number(k.N_NEXTN) else "predicts further tokens"
         is_shared = is_token_embedding(name) or is_output(name) or _FINAL_NORM.fullmatch(unwrapped(name))
         return "belongs in the main model's GGUF" if self._has_only_mtp and not is_shared else None
+
+    def _is_for_projector(self, name: str) -> bool:
+        """By what stands before its layer, since a text layer may have parts for images."""
+        start = f"{layer}." if (layer := split_layer(name)[0]) else name
+        if tower_of(start) in ("vision", "audio", "projector") or _ENCODERS.search(start):
+            return True
+        is_text = "language_model." in name or _TEXT_LAYER.match(unwrapped(name))
+        return not is_text and any(re.search(pattern, name) for pattern in self._towers)
 
     def _renamed(self, name: str) -> str:
         """Speech models keep their language model under an encoder's name."""

@@ -29,7 +29,10 @@ class FromWhole(View):
 
 
 class Sums(Matrix):
-    """Of a function of the values: one for each column, or one for all. `inner` is read once, at first need."""
+    """Of a function of the values: one for each column, or one for all. `inner` is read once, at first need.
+
+    As in torch, a column is summed from the top in float32, and the whole matrix more exactly.
+    """
 
     def __init__(self, function: Callable[[Array], Array], inner: Matrix, *, by_column: bool) -> None:
         super().__init__((1, inner.cols if by_column else 1), inner.leaves)
@@ -38,10 +41,11 @@ class Sums(Matrix):
 
     async def values(self, rows: range, cols: range) -> Array:
         if self._sums is None:
-            inner, sums = self._inner, np.zeros(self._inner.cols)
+            inner, sums = self._inner, np.zeros(self._inner.cols, np.float32 if self.cols > 1 else np.float64)
             async with aclosing(inner.pieces([range(inner.rows)], range(inner.cols), "Reading")) as pieces:
                 async for _, part, values in pieces:
-                    sums[part.start : part.stop] += self._function(values.real.astype(np.float64)).sum(axis=0)
+                    own, terms = sums[part.start : part.stop], self._function(values.real.astype(sums.dtype))
+                    own[:] = np.concatenate([own[None], terms]).cumsum(axis=0)[-1]
             self._sums = sums.reshape(self.cols, -1).sum(axis=1).astype(np.float32)[None]
         return self._sums[:, cols.start : cols.stop]
 

@@ -222,7 +222,7 @@ _QWEN4_NAMES = Names(
     ),
     n.under("ple", "ple_key key_proj, ple_value value_proj, ple_conv1d conv1d"),
     n.under("ple", "ple_norm_key norm_key, ple_norm_query norm_query, ple_norm_conv norm_conv"),
-    "/per_layer_token_embd ple.ple_embedding.ngram_embedding.*",
+    "/per_layer_token_embd ple.ple_embedding.ngram_embedding.*|ple.ple_embedding.ngram_embedding",
 )
 QWEN4EXP = Architecture(
     "qwen4exp",

@@ -171,6 +171,11 @@ def _queries(number: int, of_query: Array, of_kv: Array) -> Array:
     return np.stack([of_query[2 * number], of_kv[2 * number], of_kv[2 * number + 1], of_query[2 * number + 1]])
 
 
+def _held_queries(number: int, queries: Array) -> Array:
+    taken: Array = queries[number]
+    return taken
+
+
 def _place_in_loop(context: Context) -> int:
     return folds.layer_of(context) - context.hparams[1].number("loop.start")
 
@@ -193,18 +198,32 @@ _INKLING_NAMES = Names(
         "mlp", "ffn_gate_up_exps experts.w13_weight., ffn_down_exps experts.w2_weight., exp_probs_b.bias gate.bias"
     ),
     *(
-        f"loop_{x}_ctrl_{part} controllers.{own}.{part}_weight.|{x.replace('ffn', own)}_controller.{part}_proj"
+        f"loop_{x}_ctrl_{part} controllers.{own}.{part}_weight."
+        f"|{x.replace('ffn', own)}_controller.{part}_proj|{x.replace('ffn', own)}_message_gate.{held}_proj"
         for x, own in _CONTROLLERS.items()
-        for part in ("down", "gain", "forget")
+        for part, held in {"down": "down", "gain": "message_gate", "forget": "forget_gate"}.items()
     ),
-    "queries middle_cycle_cross_pass_queries.|cross_pass_messages.queries.",
+    "queries middle_cycle_cross_pass_queries.|cross_pass_messages.queries., all_queries message_input.query.",
     "kv_queries middle_cycle_cross_pass_kv_queries.|cross_pass_messages.kv_queries.",
 )
+# What transformers keeps inside the projections.
+_HELD = {
+    r"q_proj\.linear": "wq_du",
+    r"([kv])_proj\.linear": r"w\2_dv",
+    r"o_proj\.linear": "wo_ud",
+    r"o_proj\.gate_proj": "gate_attn",
+    r"([kv])_proj\.sconv": r"\2_sconv",
+    r"q_proj\.norm": "q_l2_clip",
+    r"relative_position_bias\.linear": "wr_du",
+    r"relative_position_bias\.norm": "rel_l2_clip",
+    r"relative_position_bias\.proj": "rel_logits_proj.proj",
+}
 _INKLING_CONVERSION: list[Entry] = [
     Rename(r"^attn_res\.attn_queries\.([0-9]{1,9})$", "layers.{}.attention_input.query", lambda _: 1),
     Rename(r"^attn_res\.mlp_queries\.([0-9]+)$", r"layers.\1.mlp_input.query"),
     Rename(r"\.static_weight$", ".conv1d.weight"),
     Rename(r"\.static_w$", ".weight"),
+    *(Rename(rf"^(layers\.[0-9]+\.)self_attn\.{held}", rf"\1attn.{own}") for held, own in _HELD.items()),
     _INKLING_NAMES,
     Step(r"\.ffn_gate_up_exps\.", transforms.GATHER_GATE_UP, source=r"\.w13_weight$"),
     Step(r"_conv\.", folds.of_small("taps reversed and transposed", _taps_last), source=r"\.static_w"),
@@ -212,6 +231,7 @@ _INKLING_CONVERSION: list[Entry] = [
     Derived(
         "loop_msg_query", "/queries /kv_queries", folds.of_small("this layer's queries taken", _queries, _place_in_loop)
     ),
+    Derived("loop_msg_query", "/all_queries", folds.of_small("this layer's queries taken", _held_queries, _place_in_loop)),
     Drop("markov_head|nextn_predict", "predicts further tokens"),
 ]
 INKLING2 = Architecture(

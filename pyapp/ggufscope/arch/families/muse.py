@@ -16,13 +16,10 @@ from ggufscope.arch.transforms import Context
 from ggufscope.quants.block import Array
 
 _MUSE_ATTENTION = joined(p.NORMS, p.ATTENTION, p.QK_NORMS, p.GATE)
+_QK_SCALE = folds.constant("filled with qk_scale_factor", lambda context: folds.factor(context, "qk_scale_factor"))
 _ATTENTION: list[Entry] = [
     PERMUTE_QK,
-    Derived(
-        "attn_q_norm",
-        "attn_q",
-        folds.constant("filled with qk_scale_factor", lambda context: folds.factor(context, "qk_scale_factor")),
-    ),
+    Derived("attn_q_norm", "attn_q", _QK_SCALE),
     Derived("attn_k_norm", "attn_k", folds.constant("filled with ones", lambda _: 1)),
 ]
 MUSE_GLIMMER = Architecture(
@@ -58,6 +55,8 @@ def _kept(temperature: float, gate: Array) -> Array:
     return kept
 
 
+_KEPT = folds.of_small("the residual's share computed", _kept, _temperature, rounds=True)
+_ADDED = folds.of_small("the block's share computed", _added, _temperature, rounds=True)
 MUSE_SPARK = Architecture(
     "muse-spark",
     stack(
@@ -76,15 +75,8 @@ MUSE_SPARK = Architecture(
         add_one(r"\.(attn|ffn|post_ffw|ffn_(pre|post)_exp)_norm\."),
         *_ATTENTION,
         Step(r"\.ffn_gate_inp\.", folds.scaled_by("output_multiplier"), widens=True),
-        Step(r"_resid_alpha\.", folds.of_small("the residual's share computed", _kept, _temperature, rounds=True)),
-        *(
-            Derived(
-                f"{block}_resid_beta",
-                f"{block}_resid_alpha",
-                folds.of_small("the block's share computed", _added, _temperature, rounds=True),
-            )
-            for block in ("attn", "ffn")
-        ),
+        Step(r"_resid_alpha\.", _KEPT),
+        *(Derived(f"{block}_resid_beta", f"{block}_resid_alpha", _ADDED) for block in ("attn", "ffn")),
     ],
     model_types=[
         ModelType(
