@@ -64,7 +64,9 @@ def test_every_conversion_pairs_fully_and_equals_the_rounded_source(converted_ar
 
 def test_a_checkpoint_as_transformers_holds_it_is_as_good_a_source(converted_architectures):
     held = list((converted_architectures / "held").iterdir())
-    found = {path.name: faults(model_of(converted_architectures / f"{path.name}.f16.gguf"), model_of(path)) for path in held}
+    found = {
+        path.name: faults(model_of(converted_architectures / f"{path.name}.f16.gguf"), model_of(path)) for path in held
+    }
     assert {name: wrong for name, wrong in found.items() if wrong} == {}
     assert len(held) > 40
 
@@ -115,7 +117,9 @@ def test_mtp_layers_are_set_aside_only_if_the_gguf_says_that_it_has_none(convert
         ("llama", "pooler.dense.bias", [1.0] * 64),
     ],
 )
-def test_what_only_resembles_a_dropped_tensor_stays_unexplained(converted_architectures, tmp_path, name, tensor, values):
+def test_what_only_resembles_a_dropped_tensor_stays_unexplained(
+    converted_architectures, tmp_path, name, tensor, values
+):
     params = run(named_parameters(model_of(converted_architectures / name)))
     tensors = {key: values_of(param.matrix).reshape(param.matrix.shape).copy() for key, param in params.items()}
     save_file(tensors | {tensor: np.array(values, np.float32)}, tmp_path / "model.safetensors")

@@ -62,7 +62,9 @@ _K3_FIELDS = DESIGNS["kimi_linear"].published | {"mla_use_nope": True, "moe_rout
 _K3_FIELDS |= {"hidden_act": "situ", "activation_situ_beta": 4.0, "activation_situ_linear_beta": 25.0}
 _K3_FIELDS |= {"attn_res_block_size": 2, "linear_attn_config": KDA | {"full_attn_layers": [2, 4]}}
 _RESIDUALS = (f"{L}self_attention_res", f"{L}mlp_res", "model.output_attn_res")
-_K3_TENSORS = {f"{name}_{part}.weight": shape for name in _RESIDUALS for part, shape in (("norm", (64,)), ("proj", (1, 64)))}
+_K3_TENSORS = {
+    f"{name}_{part}.weight": shape for name in _RESIDUALS for part, shape in (("norm", (64,)), ("proj", (1, 64)))
+}
 _K3_TENSORS |= {f"{L}self_attn.g_proj.weight": (64, 64), "model.layers.0.self_attn.A_log": (16,)}
 _STREAMS = inside(L, {f"{b}_hc.hc_{own}": shape for b in ("attn", "ffn") for own, shape in
                       (("fn", (24, 256)), ("base", (24,)), ("scale", (3,)))})  # fmt: skip
@@ -103,7 +105,9 @@ _METIS_TENSORS = {
     **inside("depth_memory.", {"pass_embeddings anchor_embeddings": (2, 16), "route_projection.weight": (8, 200)}),
     **inside("depth_memory.", {"stream_gate": (2, 64), "stream_gate_bias": (2,), "route_projection.bias": (8,)}),
     **inside("continuation.", {"hidden.weight": (8, 200), "hidden.bias": (8,), "output.weight": (1, 8)}),
-    **inside("layers.*.mixer.impl.mixer.", {"A_log D dt_bias": (8,), "conv1d.weight": (192, 1, 4), "norm.weight": (128,)}),
+    **inside(
+        "layers.*.mixer.impl.mixer.", {"A_log D dt_bias": (8,), "conv1d.weight": (192, 1, 4), "norm.weight": (128,)}
+    ),
     **inside("layers.*.", {"moe.shared_expert.gate_up.weight": (64, 32), "moe.selection_bias mixer.pass_gates": (4,)}),
     **inside("layers.*.", {"moe.local_experts.gate_up.weight": (4, 64, 32), "mixer.qkv.weight": (128, 64)}),
 }
@@ -118,7 +122,13 @@ ADAPTED = {
         added=inside(L, {"residual_layernorm.weight": (64,)})
         | inside(f"{L}residual_mlp.", {"w1.weight w2.weight w3.weight": (64, 64)}),
     ),
-    "bailingmoe": adapted("glm4_moe", "BailingMoeForCausalLM", _MOE | {"norm_head": True, "first_k_dense_replace": 0}, {"first_k_dense_replace": 0}, **_BAILING_V1),
+    "bailingmoe": adapted(
+        "glm4_moe",
+        "BailingMoeForCausalLM",
+        _MOE | {"norm_head": True, "first_k_dense_replace": 0},
+        {"first_k_dense_replace": 0},
+        **_BAILING_V1,
+    ),
     "bailingmoe2": adapted("glm4_moe", "BailingMoeV2ForCausalLM", _MOE, **_BAILING),
     "sarvam": adapted("glm4_moe", "SarvamMoEForCausalLM", _MOE, **_BAILING),
     "sarvam-f32": adapted("glm4_moe", "SarvamMoEForCausalLM", _MOE, **_BAILING, dtype="float32"),
@@ -221,9 +231,11 @@ ADAPTED = {
     "fish": adapted(
         "qwen3",
         "fish_qwen3_omni",
-        {"text_config": {"dim": 64, "n_layer": 4, "n_head": 4, "n_local_heads": 2, "head_dim": 16, "norm_eps": 1e-6}
-         | {"intermediate_size": 96, "rope_base": 1e6, "max_seq_len": 512, "vocab_size": VOCAB}
-         | {"tie_word_embeddings": True}},
+        {
+            "text_config": {"dim": 64, "n_layer": 4, "n_head": 4, "n_local_heads": 2, "head_dim": 16, "norm_eps": 1e-6}
+            | {"intermediate_size": 96, "rope_base": 1e6, "max_seq_len": 512, "vocab_size": VOCAB}
+            | {"tie_word_embeddings": True}
+        },
         {"tie_word_embeddings": True},
         renamed=_NO_QKV | {r"self_attn\.(._norm)": r"attention.\1", r"^model\.": "text_model.model."},
         added={"text_model.model.layers.*.attention.wqkv.weight": (128, 64)},
@@ -244,7 +256,8 @@ ADAPTED = {
         {"num_adapters": 2, "max_lora_rank": 4, "shared_intermediate_size": 96}
         | {"adapter_token_ids": [5, 6], "adapter_substitute_token_ids": [7, 8]},
         {"tie_word_embeddings": True},
-        renamed=_NO_QKV | {"(gate|up)_proj": None, "o_proj": "o_proj.base_layer"}
+        renamed=_NO_QKV
+        | {"(gate|up)_proj": None, "o_proj": "o_proj.base_layer"}
         | {"mlp.down_proj": "shared_mlp.output_linear.base_layer"},
         added=inside(f"{L}self_attn.qkv_proj.", {"base_layer.weight": (128, 64), "lora_B_slices.0": (2, 1, 64, 4)})
         | inside(f"{L}self_attn.qkv_proj.", {"lora_A_slices.0": (2, 1, 4, 64), "lora_B_slices.1": (2, 1, 32, 4)})
@@ -277,7 +290,8 @@ ADAPTED = {
     "internlm2": adapted(
         "llama",
         "InternLM2ForCausalLM",
-        renamed=_NO_QKV | {"embed_tokens": "tok_embeddings", "lm_head": "output", "self_attn.o_proj": "attention.wo"}
+        renamed=_NO_QKV
+        | {"embed_tokens": "tok_embeddings", "lm_head": "output", "self_attn.o_proj": "attention.wo"}
         | {"mlp.gate_proj": "feed_forward.w1", "mlp.down_proj": "feed_forward.w2", "mlp.up_proj": "feed_forward.w3"}
         | {"input_layernorm": "attention_norm", "post_attention_layernorm": "ffn_norm"},
         added={f"{L}attention.wqkv.weight": (128, 64)},
@@ -306,7 +320,9 @@ ADAPTED = {
         {"lora_adaptations": ["retrieval"]},
         head="JinaEmbeddingsV3Model",
         renamed={r"(fc1|Wqkv)\.weight": r"\1.parametrizations.weight.original"},
-        added=inside("encoder.layers.*.mlp.fc1.parametrizations.weight.0.", {"lora_A": (1, 4, 64), "lora_B": (1, 96, 4)}),
+        added=inside(
+            "encoder.layers.*.mlp.fc1.parametrizations.weight.0.", {"lora_A": (1, 4, 64), "lora_B": (1, 96, 4)}
+        ),
     ),
     "k2-horizon": adapted(
         "qwen3_moe",
@@ -339,7 +355,8 @@ ADAPTED = {
     "kimi-k31": adapted(
         "kimi_linear",
         "KimiK31ForConditionalGeneration",
-        _K3_FIELDS | {"dsa_config": {"dsa_layers": [2, 4], "index_num_heads": 2, "index_head_dim": 32, "index_topk": 64}},
+        _K3_FIELDS
+        | {"dsa_config": {"dsa_layers": [2, 4], "index_num_heads": 2, "index_head_dim": 32, "index_topk": 64}},
         MIXED,
         renamed=_KIMI_NAMES | {"g_[ab]_proj": None},
         added=_K3_TENSORS | inside("model.layers.1.self_attn.indexer.", {"wk.weight weights_proj.weight": (32, 64)}),

@@ -115,7 +115,11 @@ DESIGNS |= {
     "lfm2_moe": Design(CONVOLUTIONS),
     "lfm3": Design({"layer_types": ["conv", "full_attention", "conv", "sliding_attention"]}),
     "mamba2": Design({"num_heads": 8}),
-    "nemotron_h": Design({"layers_block_type": ["linear_attention", "mlp", "full_attention", "mlp"]}, without=("num_experts_per_tok",), is_raw=True),
+    "nemotron_h": Design(
+        {"layers_block_type": ["linear_attention", "mlp", "full_attention", "mlp"]},
+        without=("num_experts_per_tok",),
+        is_raw=True,
+    ),
     "nemotron_h-moe": Design({"layers_block_type": ["linear_attention", "moe", "full_attention", "moe"]}),
     "qwen2_vl": Design(_mrope(2, 3, 3)),
     "qwen3_vl": Design(_mrope(4, 2, 2)),

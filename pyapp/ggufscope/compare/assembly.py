@@ -14,8 +14,8 @@ from ggufscope.arch.hparams import HParams
 from ggufscope.arch.record import Architecture
 from ggufscope.arch.shapes import entries
 from ggufscope.arch.tensor_names import layer_number, split_layer
-from ggufscope.arch.words import Words
 from ggufscope.arch.transforms import LONGEST_AXIS, Context, MisfitError, Transform
+from ggufscope.arch.words import Words
 from ggufscope.compare.pair import Basis, Pair
 from ggufscope.model import Model
 from ggufscope.weights.matrix import Matrix, Unreadable

@@ -129,7 +129,8 @@ MISTRAL_LARGE4 = Architecture(
     recent=NEW,
     conversion=[
         Names(
-            "rope_freqs lerope.alpha., attn_ssmax.weight attention.ssmax_scaling.s", "attn_ssmax.bias attention.ssmax_scaling.b",
+            "rope_freqs lerope.alpha., attn_ssmax.weight attention.ssmax_scaling.s",
+            "attn_ssmax.bias attention.ssmax_scaling.b",
             n.under("attention.indexer", "indexer.ssmax.weight ssmax_scaling.s, indexer.ssmax.bias ssmax_scaling.b"),
             n.under(
                 "attention.indexer", "indexer.q_norm q_input_norm, indexer.k_norm k_norm, indexer.proj weights_proj"

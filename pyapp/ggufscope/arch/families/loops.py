@@ -54,7 +54,8 @@ HRM_TEXT = Architecture(
         Rename(r"^L_module\.", ""),
         Rename(r"^H_module\.layers\.([0-9]{1,9})\.", "layers.{}.", _layers_per_stack),
         Names(
-            "attn_gqkv attn.gqkv_proj, attn_output attn.o_proj, attn_gate self_attn.gate_proj, hrm.z_l_init z_L_init", "ffn_gate_up mlp.gate_up_proj"
+            "attn_gqkv attn.gqkv_proj, attn_output attn.o_proj, attn_gate self_attn.gate_proj, hrm.z_l_init z_L_init",
+            "ffn_gate_up mlp.gate_up_proj",
         ),
     ],
 )
@@ -231,7 +232,9 @@ _INKLING_CONVERSION: list[Entry] = [
     Derived(
         "loop_msg_query", "/queries /kv_queries", folds.of_small("this layer's queries taken", _queries, _place_in_loop)
     ),
-    Derived("loop_msg_query", "/all_queries", folds.of_small("this layer's queries taken", _held_queries, _place_in_loop)),
+    Derived(
+        "loop_msg_query", "/all_queries", folds.of_small("this layer's queries taken", _held_queries, _place_in_loop)
+    ),
     Drop("markov_head|nextn_predict", "predicts further tokens"),
 ]
 INKLING2 = Architecture(
