@@ -115,6 +115,12 @@ CASES = {
         "fused",
         DELTA,
     ),
+    "regrouped heads": (
+        "plamo",
+        {"model.layers.layers.0.self_attn.q_proj.weight": TABLE[:40]},
+        {f"{B}attn_q.weight": TABLE[[5 * run + head for head in range(5) for run in range(8)]]},
+        "regrouped",
+    ),
     "exponent": (
         "mamba",
         {"backbone.layers.0.mixer.A_log": K},

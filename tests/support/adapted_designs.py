@@ -5,32 +5,20 @@ They have the names and settings that llama.cpp's converter asks for, mostly no 
 
 import torch
 from architecture_designs import (
-    DESIGNS,
     GEMMA4,
-    KDA,
-    MIXED,
     NEXTN,
-    QWEN35,
     QWEN_MTP,
     SHARED_MTP,
     VOCAB,
     WINDOWS,
     Design,
+    L,
+    adapted,
+    inside,
     mtp,
     variant,
 )
-
-L = "model.layers.*."
-
-
-def adapted(like, named, published=(), fields=(), **more):
-    config = {"model_type": named.lower().removesuffix("forcausallm")} | dict(published)
-    return Design(dict(fields), **{"tokenizer": "", "is_raw": True} | more, like=like, named=named, published=config)
-
-
-def inside(prefix, shapes):
-    """A name may be several, with spaces between them."""
-    return {prefix + name: shape for names, shape in shapes.items() for name in names.split()}
+from recurrent_designs import RECURRENT
 
 
 def each_expert(name, count=4, gated="gate_proj up_proj", down="down_proj"):
@@ -47,7 +35,7 @@ def _as_e8m0(weights):
 
 
 _MHA = {"num_key_value_heads": 4}
-_NO_QKV, _NO_LAYERS = {r"\.[qkv]_proj\.": None}, {r"\.layers\.": None}
+_NO_QKV = {r"\.[qkv]_proj\.": None}
 _GPT2 = {"n_inner": None}
 _MOE = {"moe_intermediate_size": 32, "num_shared_experts": 1, "first_k_dense_replace": 1, "num_experts": 4}
 _BAILING = {
@@ -57,30 +45,8 @@ _BAILING = {
     "added": {f"{L}attention.query_key_value.weight": (128, 64)},
 }
 _BAILING_V1 = _BAILING | {"renamed": _BAILING["renamed"] | {"expert_bias": None}}
-_KIMI_NAMES = DESIGNS["kimi_linear"].renamed
-_K3_FIELDS = DESIGNS["kimi_linear"].published | {"mla_use_nope": True, "moe_router_activation_func": "sigmoid"}
-_K3_FIELDS |= {"hidden_act": "situ", "activation_situ_beta": 4.0, "activation_situ_linear_beta": 25.0}
-_K3_FIELDS |= {"attn_res_block_size": 2, "linear_attn_config": KDA | {"full_attn_layers": [2, 4]}}
-_RESIDUALS = (f"{L}self_attention_res", f"{L}mlp_res", "model.output_attn_res")
-_K3_TENSORS = {
-    f"{name}_{part}.weight": shape for name in _RESIDUALS for part, shape in (("norm", (64,)), ("proj", (1, 64)))
-}
-_K3_TENSORS |= {f"{L}self_attn.g_proj.weight": (64, 64), "model.layers.0.self_attn.A_log": (16,)}
 _STREAMS = inside(L, {f"{b}_hc.hc_{own}": shape for b in ("attn", "ffn") for own, shape in
                       (("fn", (24, 256)), ("base", (24,)), ("scale", (3,)))})  # fmt: skip
-_PLAMO = "model.layers.layers.*."
-_PLAMO_LAYER = inside(
-    _PLAMO,
-    {"pre_mixer_norm.weight post_mixer_norm.weight pre_mlp_norm.weight post_mlp_norm.weight": (64,)}
-    | {"mlp.gate_up_proj.weight": (192, 64), "mlp.down_proj.weight": (64, 96)}
-    | {"mixer.qkv_proj.weight": (128, 64), "mixer.o_proj.weight": (64, 64)},
-)
-_V6_MIXES = {"time_maa_x time_maa_w time_maa_k time_maa_v time_maa_r time_maa_g time_decay": (1, 1, 64)}
-_V6_MIXES |= {"time_maa_w1": (64, 160), "time_maa_w2": (5, 32, 64), "time_decay_w1": (64, 32)}
-_V6_MIXES |= {"time_decay_w2": (32, 64), "gate.weight": (64, 64)}
-_V7_MIXES = {"x_r x_w x_k x_v x_a x_g k_k k_a": (1, 1, 64), "r_k": (4, 16)}
-_V7_FIELDS = {"head_size": 16, "layer_norm_epsilon": 1e-5, "wkv_has_gate": True, "wkv_version": 7}
-_V7_FIELDS |= dict.fromkeys(f"lora_rank_{name}" for name in ("decay", "iclr", "value_residual_mix", "gate"))
 _DRAFT = {"flags": ("--target-model-dir", "{corpus}/llama")}
 _D2T = {"^d2t$": lambda offsets: (offsets > 0).cumsum(0), "^t2d$": lambda known: known > 0}
 _DFLASH = {"fc.weight": (64, 128), "hidden_norm.weight": (64,)}
@@ -94,28 +60,8 @@ _LIMITE_FIELDS |= {"mudd": True, "mudd_mlp": True, "mudd_tap_idx": {"2": [0, 1]}
 _LIMITE_FIELDS |= {"ve_dim": 8, "ve_gate_scale": 1.7, "attn_gate_scale": 2.3, "xsa": True, "xsa_layers": [1, 3]}
 _LIMITE_FIELDS |= {"attention_softmax_scale": 0.1, "xsa_normalize_eps": 1e-4, "rope_base_local": 1024}
 _V4_NAMES = {r"^model\.hc_head\.hc_": "hc_head_", r"^model\.": "", "embed_tokens": "embed", "^head$": "head.weight"}
-_METIS_FIELDS = {"num_passes": 2, "attention_layer_indices": [1], "route_feature_dim": 8, "n_streams": 2}
-_METIS_FIELDS |= {"mhc_sinkhorn_iterations": 2, "num_experts_per_tok": 2, "max_routed_k": 4, "n_routed_experts": 4}
-_METIS_FIELDS |= dict.fromkeys(("expert_intermediate_size", "shared_expert_intermediate_size", "latent_dim"), 32)
-_METIS_FIELDS |= {"mamba_expand": 2, "mamba_d_conv": 4, "mamba_d_state": 16, "mamba_head_dim": 16, "memory_dim": 16}
-_METIS_FIELDS |= {"mamba_n_groups": 2, "mamba_norm_eps": 1e-5, "continuation_logit_limit": 8.0}
-_METIS_TENSORS = {
-    **{"embedding.weight": (VOCAB, 64), "pass_embeddings": (2, 8), "stream_embeddings": (2, 64)},
-    **inside("depth_memory.", {"metadata_write.weight": (16, 11), "state_write.bias metadata_write.bias": (16,)}),
-    **inside("depth_memory.", {"pass_embeddings anchor_embeddings": (2, 16), "route_projection.weight": (8, 200)}),
-    **inside("depth_memory.", {"stream_gate": (2, 64), "stream_gate_bias": (2,), "route_projection.bias": (8,)}),
-    **inside("continuation.", {"hidden.weight": (8, 200), "hidden.bias": (8,), "output.weight": (1, 8)}),
-    **inside(
-        "layers.*.mixer.impl.mixer.", {"A_log D dt_bias": (8,), "conv1d.weight": (192, 1, 4), "norm.weight": (128,)}
-    ),
-    **inside("layers.*.", {"moe.shared_expert.gate_up.weight": (64, 32), "moe.selection_bias mixer.pass_gates": (4,)}),
-    **inside("layers.*.", {"moe.local_experts.gate_up.weight": (4, 64, 32), "mixer.qkv.weight": (128, 64)}),
-}
-for _connection in ("layers.*.mixer_connection.", "layers.*.moe_connection."):
-    _METIS_TENSORS |= inside(_connection, {"controller.weight": (8, 8), "controller.bias": (8,), "mix_logits": (2, 2)})
-    _METIS_TENSORS |= inside(_connection, {"read_logits write_logits": (2,), "norm.weight": (64,)})
 
-ADAPTED = {
+ADAPTED = RECURRENT | {
     "arctic": adapted(
         "mixtral",
         "ArcticForCausalLM",
@@ -132,25 +78,6 @@ ADAPTED = {
     "bailingmoe2": adapted("glm4_moe", "BailingMoeV2ForCausalLM", _MOE, **_BAILING),
     "sarvam": adapted("glm4_moe", "SarvamMoEForCausalLM", _MOE, **_BAILING),
     "sarvam-f32": adapted("glm4_moe", "SarvamMoEForCausalLM", _MOE, **_BAILING, dtype="float32"),
-    "bailingmoe3": adapted(
-        "kimi_linear",
-        "BailingMoeV3ForCausalLM",
-        {"layer_group_size": 2, "no_kda_lora": True, "kda_safe_gate": True, "short_conv_kernel_size": 4}
-        | {"gated_attention_proj_granularity_type": "head_wise", "kda_lower_bound": -5.0, "norm_topk_prob": True}
-        | {"moe_shared_expert_intermediate_size": 32, "first_k_dense_replace": 1},
-        MIXED,
-        renamed={r"\.[fg]_b_proj|g_a_proj": None, "f_a_proj": "f_proj", "self_attn": "attention"}
-        | {"block_sparse_moe": "mlp", "w1": "gate_proj", "w2": "down_proj", "w3": "up_proj"}
-        | {"e_score_correction_bias": "expert_bias"},
-        added={f"{L}attention.g_proj.weight": (4, 64)},
-    ),
-    "clover_moe": adapted(
-        "qwen3_5_moe_text",
-        "CloverMoeModelLM",
-        fields=QWEN35,
-        added={f"{L}linear_attn.conv_right_weight": (4,)},
-        dtype="float16",
-    ),
     "codeshell": adapted("gpt_bigcode", "CodeShellForCausalLM", {"num_query_groups": 1}, _GPT2, renamed={"wpe": None}),
     "deci": adapted(
         "llama",
@@ -332,15 +259,6 @@ ADAPTED = {
         added=inside(f"{L}self_attn.", {"v_experts.0.weight v_experts.1.weight": (32, 64), "v_router.weight": (2, 64)})
         | {f"{L}mlp.gate.bias": (4,), f"{L}self_attn.attn_gate_proj.weight": (64, 64)},
     ),
-    "kimi-k3": adapted(
-        "kimi_linear",
-        "KimiK3ForConditionalGeneration",
-        _K3_FIELDS,
-        MIXED,
-        renamed=_KIMI_NAMES | {"g_[ab]_proj": None},
-        added=_K3_TENSORS,
-        changed={"A_log": lambda logs: logs.flatten()},
-    ),
     "limite": adapted(
         "llama",
         "LimiteForCausalLM",
@@ -352,16 +270,6 @@ ADAPTED = {
         | inside("model.mudd.", {"dense1": (32, 64), "dense2 dense2_mlp": (4, 3, 32), "bias bias_mlp": (4, 3)})
         | {"model.value_embeds.weight": (VOCAB, 32)},
     ),
-    "kimi-k31": adapted(
-        "kimi_linear",
-        "KimiK31ForConditionalGeneration",
-        _K3_FIELDS
-        | {"dsa_config": {"dsa_layers": [2, 4], "index_num_heads": 2, "index_head_dim": 32, "index_topk": 64}},
-        MIXED,
-        renamed=_KIMI_NAMES | {"g_[ab]_proj": None},
-        added=_K3_TENSORS | inside("model.layers.1.self_attn.indexer.", {"wk.weight weights_proj.weight": (32, 64)}),
-        changed={"A_log": lambda logs: logs.flatten()},
-    ),
     "llada": adapted("llama", "LLaDAModelLM"),
     "llada-moe": adapted("qwen3_moe", "LLaDAMoEModel"),
     "llama-embed": adapted("llama", "LlamaBidirectionalModel", head="LlamaModel"),
@@ -372,14 +280,6 @@ ADAPTED = {
         WINDOWS | {"num_experts": 4, "nope_on_global_attention": True, "sliding_window": 64, "norm_topk_prob": True},
     ),
     "mellum-mtp": variant("mellum", like="mellum", **QWEN_MTP | {"published": NEXTN["published"]}, is_raw=True),
-    "metis16": adapted(
-        "llama",
-        "Metis16ForCausalLM",
-        _METIS_FIELDS | {"attention_pass_lora_rank": 4},
-        {"tie_word_embeddings": True},
-        renamed={".": None},
-        added=_METIS_TENSORS,
-    ),
     "mimo2-mtp": variant(
         "mimo_v2_flash",
         like="mimo_v2_flash",
@@ -390,14 +290,6 @@ ADAPTED = {
     "minicpm": adapted("llama", "MiniCPMForCausalLM", {"scale_emb": 12, "scale_depth": 1.4, "dim_model_base": 16}),
     "mpt": adapted("mpt", "MPTForCausalLM", {"max_seq_len": 512}),
     "nanbeige": adapted("llama", "NanbeigeForCausalLM"),
-    "nemotron_h-mtp": variant(
-        "nemotron_h-moe",
-        like="nemotron_h",
-        published=NEXTN["published"],
-        copied={r"^\w+\.layers\.2\.": "mtp.layers.0.", r"^\w+\.layers\.3\.": "mtp.layers.1."},
-        added=inside("mtp.layers.", {"0.enorm.weight 0.hnorm.weight 1.final_layernorm.weight": (64,)})
-        | {"mtp.layers.0.eh_proj.weight": (64, 128)},
-    ),
     "neo-bert": adapted(
         "llama",
         "NeoBERTLMHead",
@@ -429,21 +321,6 @@ ADAPTED = {
     ),
     "orion": adapted("llama", "OrionForCausalLM", copied={r"norm\.weight": "norm.bias"}),
     "pangu-embedded": adapted("llama", "PanguEmbeddedForCausalLM", fields={"attention_bias": True}),
-    "plamo2": adapted(
-        "llama",
-        "Plamo2ForCausalLM",
-        renamed=_NO_LAYERS,
-        added=_PLAMO_LAYER
-        | inside(f"{_PLAMO}mixer.", {"A_log D dt_bias": (8,), "dt_norm_weight B_norm_weight C_norm_weight": (16,)})
-        | inside(f"{_PLAMO}mixer.", {"q_weight k_weight": (4, 16), "conv1d.weight": (128, 1, 4)}),
-    ),
-    "plamo3": adapted(
-        "llama",
-        "Plamo3ForCausalLM",
-        renamed=_NO_LAYERS,
-        added=_PLAMO_LAYER | inside(f"{_PLAMO}mixer.", {"q_norm.weight k_norm.weight": (16,)}),
-        dtype="float16",
-    ),
     "plm": adapted("youtu", "PLMForCausalLM", fields={"q_lora_rank": None}, renamed={"gate_proj": None}),
     "qwen": adapted(
         "gpt_bigcode",
@@ -454,14 +331,6 @@ ADAPTED = {
     ),
     "qwen3-reranker": Design(like="qwen3", tokenizer="bpe", fields={"tie_word_embeddings": True}),
     "qwen3-reranker-untied": Design(like="qwen3", tokenizer="bpe"),
-    "qwen4exp-mtp": variant(
-        "qwen4_exp_text",
-        like="qwen4_exp_text",
-        published=QWEN_MTP["published"],
-        copied=mtp(3) | {r"^model\.hyper_connection_mixer": "mtp.hyper_connection_mixer"},
-        added=inside("mtp.", {"fc_embedding.weight fc_hidden.weight": (64, 64), "pre_fc_norm_hidden.weight": (256,)}),
-        flags=(),
-    ),
     "refact": adapted(
         "gpt_bigcode",
         "GPTRefactForCausalLM",
@@ -477,35 +346,6 @@ ADAPTED = {
         added=inside(f"{L}self_attn.", {"g_proj.weight": (64, 64), "value_res_lambda": (1,)}),
     ),
     "rnd1": adapted("qwen3_moe", "RND1"),
-    "rwkv6": adapted(
-        "llama",
-        "Rwkv6ForCausalLM",
-        {"head_size": 16, "layer_norm_epsilon": 1e-5, "rescale_every": 2},
-        renamed={".": None},
-        added=inside("rwkv.blocks.*.attention.", _V6_MIXES | {"output.weight": (64, 64), "time_faaaa": (4, 16)})
-        | inside("rwkv.blocks.*.feed_forward.", {"time_maa_k time_maa_r": (1, 1, 64), "value.weight": (64, 96)})
-        | inside("rwkv.", {"embeddings.weight": (VOCAB, 64), "blocks.0.pre_ln.weight blocks.*.ln2.bias": (64,)}),
-    ),
-    "rwkv6qwen2": adapted("qwen2", "RWKV6Qwen2ForCausalLM", added=inside(f"{L}self_attn.", _V6_MIXES)),
-    "rwkv7": adapted(
-        "llama",
-        "RWKV7ForCausalLM",
-        _V7_FIELDS,
-        renamed=_NO_LAYERS | {"embed_tokens": "embeddings"},
-        added=inside(f"{L}attn.", _V7_MIXES | {"r_proj.weight v_proj.weight o_proj.weight": (64, 64)})
-        | {f"{L}attn.{own}_lora.lora.0.weight": (32, 64) for own in "wavg"}
-        | {f"{L}attn.{own}_lora.lora.2.weight": (64, 32) for own in "wavg"}
-        | inside(f"{L}attn.", {"a_lora.lora.2.bias v_lora.lora.2.bias g_norm.weight": (64,)})
-        | inside(L, {"attn_norm.weight ffn_norm.weight ffn.x_k": (64,), "ffn.key.weight": (96, 64)}),
-    ),
-    "arwkv7": adapted(
-        "qwen2",
-        "RwkvHybridForCausalLM",
-        _V7_FIELDS,
-        renamed={"self_attn": None},
-        added=inside(f"{L}self_attn.time_mixer.", _V7_MIXES | {"w1 a1 v1 g1": (64, 32), "w2 a2 v2 g2": (32, 64)})
-        | inside(f"{L}self_attn.time_mixer.", {"w0 a0 v0": (1, 1, 64), "value.weight output.weight": (64, 64)}),
-    ),
     "sensenova_u1": adapted(
         "qwen3",
         "NEOChatModel",

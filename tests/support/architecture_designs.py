@@ -298,3 +298,16 @@ DESIGNS |= {
     "modernbert-classifier": Design({"num_labels": 3}, head="ModernBertForSequenceClassification"),
     "mistral3-mistral4": Design(like="mistral4", named="Mistral3ForConditionalGeneration"),
 }
+
+
+L = "model.layers.*."
+
+
+def adapted(like, named, published=(), fields=(), **more):
+    config = {"model_type": named.lower().removesuffix("forcausallm")} | dict(published)
+    return Design(dict(fields), **{"tokenizer": "", "is_raw": True} | more, like=like, named=named, published=config)
+
+
+def inside(prefix, shapes):
+    """A name may be several, with spaces between them."""
+    return {prefix + name: shape for names, shape in shapes.items() for name in names.split()}

@@ -139,7 +139,7 @@ def in_keys(pattern: str, key: Callable[[str], str]) -> Drop:
     def agree(values: Array, context: Context) -> bool:
         stated, layer = context.hparams[1].get(key(context.name)), layer_number(context.name) or 0
         stated = stated if isinstance(stated, list) else [stated]
-        return values.tolist() == (stated[layer : layer + 1] if values.size == 1 < len(stated) else stated)
+        return bool(values.tolist() == (stated[layer : layer + 1] if values.size == 1 < len(stated) else stated))
 
     return Drop(pattern, "kept in the metadata", if_values=agree)
 

@@ -46,7 +46,8 @@ def _temperature(context: Context) -> float:
 
 
 def _added(temperature: float, gate: Array) -> Array:
-    return (1 / (1 + np.exp(-(gate / np.float32(temperature)).astype(np.float64)))).astype(np.float32)
+    sigmoid: Array = 1 / (1 + np.exp(-(gate / np.float32(temperature)).astype(np.float64)))
+    return sigmoid.astype(np.float32)
 
 
 def _kept(temperature: float, gate: Array) -> Array:
