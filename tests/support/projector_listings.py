@@ -237,7 +237,7 @@ LISTED = {
         RADIO,
         PARAKEET,
         vision_config={"patch_size": 4},
-        force_image_size=16,
+        force_image_size=32,
         sound_config=VIT | {"num_mel_bins": 8, "subsampling_factor": 8, "conv_kernel_size": 9},
     ),
     "NemotronOmni": model(

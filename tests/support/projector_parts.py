@@ -96,7 +96,7 @@ DOTS = f"{square('attn.proj')}, {biased('attn.qkv 192 64')}"
 DOTS_FFN = "mlp.fc1.weight 80 64, mlp.fc3.weight 80 64, mlp.fc2.weight 64 80"
 RADIO = under(
     "vision_model.radio_model.model",
-    "patch_generator.cls_token.token 8 1280, patch_generator.pos_embed 1 16 1280, "
+    "patch_generator.cls_token.token 8 1280, patch_generator.pos_embed 1 144 1280, "
     "patch_generator.embedder.weight 1280 48, patch_generator.video_embedder.weight 1280 96, "
     + layer("blocks", "norm1 norm2", "attn.proj", "mlp.fc1", "mlp.fc2", "attn.qkv"),
 )

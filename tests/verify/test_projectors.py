@@ -260,6 +260,16 @@ def test_a_quantized_projector_is_faithful(made, tmp_path, kind):
     assert verdict(written(tmp_path, keys, tensors), made("Qwen2_5Omni")[1]) == ("faithful", [])
 
 
+@pytest.mark.parametrize(
+    ("name", "tensor"), [("NemotronNano", "v.position_embd.weight"), ("GraniteSpeech", "a.blk.1.conv_norm.bias")]
+)
+def test_the_allowance_for_torchs_rounding_hides_no_small_error(made, tmp_path, name, tensor):
+    keys, tensors = contents(made(name)[0])
+    tensors[tensor].data = (np.frombuffer(tensors[tensor].data, np.float32) * np.float32(1.0001)).tobytes()
+    _, (error,) = verdict(written(tmp_path, keys, tensors), made(name)[1])
+    assert tensor in error
+
+
 def test_a_whole_encoder_that_is_left_out_is_missed(made, tmp_path):
     keys, tensors = contents(made("Gemma4")[0])
     keys = {key: value for key, value in keys.items() if "audio" not in key}

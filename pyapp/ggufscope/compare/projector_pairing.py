@@ -113,7 +113,8 @@ class _Pairer:
         except UNUSABLE:
             stated = self.gguf.get(f"clip.{conversion.modality}.attention.head_count")
             n_head = stated if isinstance(stated, int) else 0
-        context = steps.EncoderContext(self.pairing.assembler.hparams, name, own.matrix.shape, n_head=n_head)
+        hparams = self.pairing.assembler.hparams
+        context = steps.EncoderContext(hparams, name, own.matrix.shape, (other,), own.matrix, n_head=n_head)
         wanted = (step for step in conversion.steps if re.search(step.name, name) and re.search(step.source, other.key))
         self.pairs[name] = Pair(own, other, context, "table", tuple(step.transform for step in wanted))
 

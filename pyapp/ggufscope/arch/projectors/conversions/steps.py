@@ -4,19 +4,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from math import isqrt
-from typing import Any
 
 import numpy as np
 
 from ggufscope.arch import keys as k
 from ggufscope.arch.projectors.conversions.record import EMBD, HEADS, THETA, Step
 from ggufscope.arch.projectors.conversions.settings import Settings
-from ggufscope.arch.transforms import LONGEST_AXIS, REORDER, Context, MisfitError, Transform
+from ggufscope.arch.transforms import LONGEST_AXIS, REORDER, Context, MisfitError, Transform, computed
 from ggufscope.quants.block import Array
-from ggufscope.weights.matrix import Matrix, Unreadable
-from ggufscope.weights.views import Computed, PickedColumns, PickedRows, Reshaped
+from ggufscope.weights.matrix import InMemory, Matrix, Unreadable
+from ggufscope.weights.views import Computed, PickedColumns, PickedRows, Repeated, Reshaped
 
 _BATCH_NORM_EPSILON = 1e-5
+_BLEND_ROUNDING = 2**-20
 _AUDIO_POSITIONS = 1500
 _WIDEST = 4096  # of a tensor that is made, since it is held in memory
 
@@ -100,19 +100,6 @@ def _as_kernel(matrix: Matrix, context: Context) -> Matrix:
     return Reshaped(matrix, (matrix.shape[0], *_grid(_inputs(matrix), -1, side, side).shape))
 
 
-def _precision(matrix: Matrix) -> type[np.floating[Any]]:
-    """The converter computes in F16 what is stored so, and all else in F32."""
-    return np.float16 if matrix.leaves and all(each.tensor.type == "F16" for each in matrix.leaves) else np.float32
-
-
-def _in_precision(function: Callable[..., Array], precision: type[np.floating[Any]], *values: Array) -> Array:
-    return function(*(each.real.astype(precision) for each in values)).astype(precision).astype(np.float32)
-
-
-def _computed(function: Callable[..., Array], *inner: Matrix) -> Matrix:
-    return Computed(partial(_in_precision, function, _precision(inner[0])), *inner)
-
-
 def _sum(*frames: Array) -> Array:
     return np.asarray(np.sum(frames, axis=0, dtype=np.float32))
 
@@ -122,11 +109,11 @@ def _sum_frames(matrix: Matrix, context: Context) -> Matrix:
     frames = _grid(_inputs(matrix), -1, 3, side, side)
     if len(frames) > 16:
         raise MisfitError
-    return _computed(_sum, *(_pick_inputs(matrix, frame) for frame in frames))
+    return computed(_sum, context, *(_pick_inputs(matrix, frame) for frame in frames))
 
 
 def _softplus(values: Array) -> Array:
-    result: Array = np.logaddexp(0, values.astype(np.float64))
+    result: Array = np.logaddexp(0, values.astype(np.float64)).astype(np.float32)
     return result
 
 
@@ -144,11 +131,16 @@ def _batch_norm_shift(weight: Array, variance: Array, bias: Array, mean: Array, 
     return shift
 
 
+def _in_precision(function: Callable[..., Array], in_half: bool, *values: Array) -> Array:
+    return function(*(each.real.astype(np.float16 if in_half else np.float32) for each in values)).astype(np.float32)
+
+
 def batch_norm(parts: Sequence[Matrix]) -> Matrix:
     """Its scale from the weight and the variance, or its shift from these, the bias, the mean and the GGUF's scale."""
     if len({part.shape for part in parts}) > 1:
         return Unreadable(parts[0].shape, "The parts of the batch norm differ in shape.")
-    return _computed(_batch_norm_shift if parts[2:] else _batch_norm_scale, *parts)
+    in_half = {leaf.tensor.type for leaf in parts[0].leaves} == {"F16"}  # the converter then rounds every step to that
+    return Computed(partial(_in_precision, _batch_norm_shift if parts[2:] else _batch_norm_scale, in_half), *parts)
 
 
 def _axes_first(matrix: Matrix, _: Context) -> Matrix:
@@ -163,10 +155,29 @@ def _drop_first_row(matrix: Matrix, _: Context) -> Matrix:
     return _pick_outputs(matrix, _grid(_outputs(matrix), -1)[1:])
 
 
+def _bilinear(*values: Array) -> Array:
+    """Its last bits depend on how torch was built, so the GGUF's value is taken if it is that close."""
+    *corners, down, across, stored = (each.real.astype(np.float64) for each in values)
+    top, bottom = (left + (right - left) * across for left, right in (corners[:2], corners[2:]))
+    blend = top + (bottom - top) * down
+    is_close = np.abs(stored - blend) <= _BLEND_ROUNDING * np.abs(corners).max(axis=0)
+    return np.where(is_close, stored, blend).astype(np.float32)
+
+
 def _resampled(matrix: Matrix, context: Context) -> Matrix:
-    if len(context.shape) > 1 and context.shape[-2] != matrix.slice_rows:
-        return Unreadable(context.shape, "The converter resamples these positions, and that is not recomputed.")
-    return matrix
+    """From one square grid of positions to another with the same corners."""
+    target = context.target
+    if not target or target.rows == matrix.rows:
+        return matrix
+    old, new = isqrt(matrix.rows), isqrt(target.rows)
+    if (old * old, new * new, matrix.cols) != (matrix.rows, target.rows, target.cols) or not matrix.size:
+        raise MisfitError
+    shape, places = (target.rows, target.cols), np.divmod(_grid(target.rows, -1), new)
+    down, across = (each.astype(np.float32) * (np.float32(old - 1) / np.float32(new - 1 or 1)) for each in places)
+    rows, cols = ([np.minimum(each.astype(np.int64) + step, old - 1) for step in (0, 1)] for each in (down, across))
+    corners = [PickedRows(Reshaped(matrix, (matrix.rows, matrix.cols)), y * old + x) for y in rows for x in cols]
+    shares = [Repeated(InMemory(each[:, None] % 1), shape, (1, target.cols)) for each in (down, across)]
+    return Computed(_bilinear, *corners, *shares, Reshaped(target, shape))
 
 
 def _in_each_head(order: Callable[[int], Array], matrix: Matrix, context: Context) -> Matrix:
@@ -232,7 +243,7 @@ PERMUTE_QK = Step(_Q_AND_K, REORDER, r"\.[qk]_proj\.")  # Mistral's own files ha
 QK_BY_AXIS = Step(r"\.attn_qkv\.", Transform("Q/K rows grouped by axis", partial(_in_each_head, _by_axis)))
 QK_HALVES_BY_AXIS = Step(_Q_AND_K, Transform("Q/K rows grouped by axis", partial(_in_each_head, _halves_by_axis)))
 QK_PAIRS_BY_AXIS = Step(r"\.attn_qkv\.", Transform("Q/K rows grouped by axis", partial(_in_each_head, _pairs_by_axis)))
-SOFTPLUS = Step(r"\.per_dim_", Transform("softplus", lambda matrix, _: _computed(_softplus, matrix), rounds=True))
+SOFTPLUS = Step(r"\.per_dim_", Transform("softplus", lambda m, context: computed(_softplus, context, m), rounds=True))
 AXES_FIRST = Step(r"\.position_embd\.", Transform("positions grouped by axis", _axes_first))
 DROP_FIRST_POSITION = Step(r"\.position_embd\.", Transform("first position dropped", _drop_first_row))
 RESAMPLE_POSITIONS = Step(r"^v\.position_embd\.", Transform("positions resampled", _resampled))
