@@ -340,7 +340,7 @@ YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 
     [
         ("llama", {"rope_theta": 5e5}, ["rope.freq_base"]),
         ("llama", {"rope_theta": 1e4, "head_dim": HEAD, "partial_rotary_factor": 1.0, "num_experts": 0}, []),
-        ("llama", {"head_dim": 2 * HEAD}, ["attention.key_length"]),
+        ("llama", {"head_dim": 2 * HEAD}, ["attention.key_length", "attention.value_length"]),
         ("llama", {"partial_rotary_factor": 0.5}, ["rope.dimension_count"]),
         ("llama", {"rms_norm_eps": 1e-5, "num_hidden_layers": 1}, ["block_count", "attention.layer_norm_rms_epsilon"]),
         ("qwen2", {"rope_scaling": YARN}, [f"rope.scaling.{x}" for x in ("type", "factor", "original_context_length")]),

@@ -69,7 +69,11 @@ BUGS = {
         ("values", "blk.0.attn_v.weight (1 of"),
     ),
     "nan": ("llama", lambda _: p.tensors("output_norm", p.put(3, np.nan)), ("non-finite", "output_norm.weight")),
-    "scale": ("llama", lambda _: p.tensors("token_embd", lambda x: 8 * x), ("scaled", "times a constant: token_embd.weight (times 8)")),
+    "scale": (
+        "llama",
+        lambda _: p.tensors("token_embd", lambda x: 8 * x),
+        ("scaled", "times a constant: token_embd.weight (times 8)"),
+    ),
     "fine-tune": ("llama", lambda _: p.tensors("blk.", tuned), ("other-weights", "another revision or a fine-tune")),
     "router": (
         "mixtral",

@@ -1,7 +1,3 @@
-import json
-import shutil
-
-import gguf
 import ml_dtypes
 import numpy as np
 import pytest
@@ -43,7 +39,9 @@ def test_a_folder_gives_one_table_with_its_imatrixs_weighted_error(quants):
         errors = []
         for name in NAMES:
             own, source = (gguf_values(quants / file, name) for file in (model["name"], "m-F32.gguf"))
-            errors.append(np.sqrt(np.sum(importance[name] * (own - source) ** 2) / np.sum(importance[name] * source**2)))
+            errors.append(
+                np.sqrt(np.sum(importance[name] * (own - source) ** 2) / np.sum(importance[name] * source**2))
+            )
         assert model["error"] == pytest.approx(np.mean(errors), rel=1e-4)
         assert model["bytes"] == (quants / model["name"]).stat().st_size
     assert result["models"][1]["bits_per_weight"] == pytest.approx((4.5 * 128 + 32) / 129)

@@ -7,12 +7,13 @@ from typing import Any, Self
 from ggufscope.arch import keys as k
 from ggufscope.arch.record import Architecture
 from ggufscope.errors import Error
-from ggufscope.model import Model
+from ggufscope.model import Model, Value
 from ggufscope.text import quoted
 
 MOST_LAYERS, MOST_EXPERTS = 512, 1024  # llama.cpp's own limits
 PerLayer = int | list[int] | None  # hybrid models give one number for each layer
 
+_COUNTS = ("uint32", "int32", "bool")  # in an array, llama.cpp takes each for the others
 _SECTIONS = ("config.text_config", "config.llm_config", "config.language_config", "config")
 
 
@@ -29,6 +30,15 @@ def as_count(value: object) -> int | None:
     if isinstance(value, float | str) and (match := re.fullmatch(r"([0-9]{1,10})(\.0*)?", str(value))):
         value = int(match[1])
     return int(value) if isinstance(value, int) and is_count(value) else None
+
+
+def takes(key: str, value: Value, *, is_required: bool) -> bool:
+    """Whether llama.cpp reads the key in the type that it is stored in."""
+    row = k.KEYS.get(key, k.Key())
+    if not value.item_type:
+        return value.type == row.type and row.form != "list" and not (row.form == "pattern" and is_required)
+    is_array = row.form != "one" or key == k.ROPE_SECTIONS
+    return is_array and value.item_type in (_COUNTS if row.type == "uint32" else (row.type,))
 
 
 def config_key(model: Model, *fields: str) -> str | None:

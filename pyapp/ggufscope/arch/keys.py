@@ -14,7 +14,6 @@ class Key:
     type: str = "uint32"
     # llama.cpp reads it for every architecture, for most whose converter writes it, or where a record requires it.
     read: Literal["always", "usually", "if required"] = "if required"
-    exact: bool = True  # whether the converter writes just what the field holds
     # "per layer": one value, or an array with exactly one for each layer. "pattern": the same, but of any length, and
     # an array wherever it is required. "list": an array of something else.
     form: Literal["one", "per layer", "pattern", "list"] = "one"
@@ -27,7 +26,7 @@ def _rope(*names: str) -> str:
 
 _ALWAYS, _USUALLY = Key(read="always"), Key(read="usually")
 _FLOAT, _USUAL_FLOAT = Key(type="float32"), Key(type="float32", read="usually")
-_LIST = Key(form="list")
+_LIST, _BOOL = Key(form="list"), Key(type="bool")
 
 KEYS: dict[str, Key] = {
     (N_LAYER := "block_count"): Key("", "num_hidden_layers n_layer n_layers num_layers"),
@@ -35,26 +34,40 @@ KEYS: dict[str, Key] = {
     (N_CTX_TRAIN := "context_length"): Key(
         "n_ctx_train", "max_position_embeddings n_positions max_target_positions max_seq_len seq_length n_ctx"
     ),
-    (N_VOCAB := "vocab_size"): Key("n_vocab_padded", "vocab_size", read="usually", exact=False),
+    (N_VOCAB := "vocab_size"): Key("n_vocab_padded", "vocab_size", read="usually"),
     (N_FF := "feed_forward_length"): Key(
         "n_ff", "intermediate_size n_inner d_ff ffn_hidden_size hidden_dim", read="always", form="per layer"
     ),
-    (N_NEXTN := "nextn_predict_layers"): Key("n_layer_nextn", "num_nextn_predict_layers", read="always", exact=False),
-    (N_TOKEN_TYPES := "tokenizer.ggml.token_type_count"): Key("n_token_types", "type_vocab_size", exact=False),
-    (N_EMBD_PER_LAYER := "embedding_length_per_layer_input"): Key(
-        "n_embd_per_layer", "hidden_size_per_layer_input", exact=False
-    ),
-    (PARALLEL_RESIDUAL := "use_parallel_residual"): Key("", "use_parallel_residual", "bool", "usually", exact=False),
+    (N_NEXTN := "nextn_predict_layers"): Key("n_layer_nextn", "num_nextn_predict_layers", read="always"),
+    (N_TOKEN_TYPES := "tokenizer.ggml.token_type_count"): Key("n_token_types", "type_vocab_size"),
+    (N_EMBD_PER_LAYER := "embedding_length_per_layer_input"): Key("n_embd_per_layer", "hidden_size_per_layer_input"),
+    (PARALLEL_RESIDUAL := "use_parallel_residual"): Key("", "use_parallel_residual", "bool", "usually"),
     (N_EMBD_OUT := "embedding_length_out"): Key("n_embd_out", read="always"),
     **dict.fromkeys([POOLING := "pooling_type", "classifier.pooling_type"], _ALWAYS),
     (LABELS := "classifier.output_labels"): Key(type="string", form="list"),
     **{key: Key(key, read="usually") for key in (f"dense_{n}_feat_{side}" for n in (2, 3) for side in ("in", "out"))},
-    **dict.fromkeys([LOGIT_SCALE := "logit_scale", "embedding_scale", "residual_scale"], _USUAL_FLOAT),
-    **{key: Key("", key, "float32", "usually") for key in ("attn_logit_softcapping", "final_logit_softcapping")},
+    **dict.fromkeys(
+        [LOGIT_SCALE := "logit_scale", EMBEDDING_SCALE := "embedding_scale", RESIDUAL_SCALE := "residual_scale"],
+        _USUAL_FLOAT,
+    ),
+    (ATTENTION_CAP := "attn_logit_softcapping"): Key("", ATTENTION_CAP, "float32", "usually"),
+    (FINAL_CAP := "final_logit_softcapping"): Key("", FINAL_CAP, "float32", "usually"),
+    (ACTIVATION := "hidden_activation"): Key(type="string"),
+    "classifier.activation": Key(type="string", read="always"),
+    "classifier_free_guidance": Key(type="bool", read="always"),
+    "final_logit_sigmoid_capping": Key(type="float32", form="list"),
+    "deepstack_mapping": _LIST,
+    **dict.fromkeys(["swin_norm", "skip_loop_final_norm", "norm_before_residual", "hrm.prefix_lm"], _BOOL),
+    **dict.fromkeys(["loop.varying", "ssm.dt_b_c_rms", "kda.safe_gate", "attention.indexer.kpool_select_tail"], _BOOL),
+    **dict.fromkeys(["router_logit_softcapping", "adapters.router_gain"], _FLOAT),
+    **{f"attention.{name}": _FLOAT for name in ("value_scale", "output_scale", "xsa_epsilon")},
     **dict.fromkeys(
         XIELU := ("xielu.alpha_n", "xielu.alpha_p", "xielu.beta", "xielu.eps"), Key(type="float32", form="per layer")
     ),
-    (SWIGLU_CLAMP := "swiglu_clamp_exp"): Key(type="float32", form="per layer"),
+    **dict.fromkeys(
+        [SWIGLU_CLAMP := "swiglu_clamp_exp", SHARED_CLAMP := "swiglu_clamp_shexp", "swiglu_clamp"],
+        Key(type="float32", form="per layer"),
+    ),
     **dict.fromkeys(SITU := ("activation.situ_beta", "activation.situ_linear_beta"), _FLOAT),
     **dict.fromkeys(["post_norm_epsilon", "ssm.norm_epsilon"], _FLOAT),
     (N_VOCAB_UNPADDED := "vocab_size_unpadded"): Key(),
@@ -72,11 +85,11 @@ KEYS: dict[str, Key] = {
         form="per layer",
     ),
     (N_EMBD_HEAD_K := "attention.key_length"): Key("n_embd_head_k", "head_dim d_kv", read="always"),
-    (N_EMBD_HEAD_V := "attention.value_length"): Key("n_embd_head_v", "head_dim d_kv", read="always", exact=False),
+    (N_EMBD_HEAD_V := "attention.value_length"): Key("n_embd_head_v", "head_dim d_kv", read="always"),
     **dict.fromkeys(SWA_HEAD_SIZES := ("attention.key_length_swa", "attention.value_length_swa"), _ALWAYS),
     **dict.fromkeys(MLA_HEAD_SIZES := ("attention.key_length_mla", "attention.value_length_mla"), _USUALLY),
-    (N_LORA_Q := "attention.q_lora_rank"): Key("n_lora_q", "q_lora_rank", read="usually", exact=False),
-    (N_LORA_KV := "attention.kv_lora_rank"): Key("n_lora_kv", "kv_lora_rank", exact=False),
+    (N_LORA_Q := "attention.q_lora_rank"): Key("n_lora_q", "q_lora_rank", read="usually"),
+    (N_LORA_KV := "attention.kv_lora_rank"): Key("n_lora_kv", "kv_lora_rank"),
     (N_SWA := "attention.sliding_window"): Key("n_swa", "sliding_window", read="usually"),
     (SWA_PATTERN := "attention.sliding_window_pattern"): Key(read="usually", form="pattern"),
     (ROPE_PATTERN := "attention.rope_pattern"): Key(read="usually", form="pattern"),
@@ -95,7 +108,7 @@ KEYS: dict[str, Key] = {
         f"attention.{name}": _FLOAT
         for name in ("compress_rope_freq_base", "qk_clip", "relative_clip", "log_scale_alpha")
     },
-    (SHARED_KV_LAYERS := "attention.shared_kv_layers"): Key("", "num_kv_shared_layers", exact=False),
+    (SHARED_KV_LAYERS := "attention.shared_kv_layers"): Key("", "num_kv_shared_layers"),
     (CAUSAL := "attention.causal"): Key(type="bool", read="always"),
     (RMS_EPSILON := "attention.layer_norm_rms_epsilon"): Key(
         "", "rms_norm_eps norm_eps layer_norm_epsilon", "float32", "usually"
@@ -103,17 +116,16 @@ KEYS: dict[str, Key] = {
     (NORM_EPSILON := "attention.layer_norm_epsilon"): Key(
         "", "layer_norm_eps layer_norm_epsilon", "float32", "usually"
     ),
-    "attention.indexer.head_count": Key("indexer_n_head", "index_n_heads", exact=False),
-    "attention.indexer.key_length": Key("indexer_head_size", "index_head_dim", exact=False),
+    "attention.indexer.head_count": Key("indexer_n_head", "index_n_heads"),
+    "attention.indexer.key_length": Key("indexer_head_size", "index_head_dim"),
     "attention.indexer.top_k": Key("indexer_top_k"),
     "attention.indexer.kpool": Key("indexer_kpool"),
     (INDEXER_TYPES := "attention.indexer.types"): Key(read="usually", form="pattern"),
-    "attention.relative_buckets_count": Key("n_rel_attn_bkts", "relative_attention_num_buckets", exact=False),
+    "attention.relative_buckets_count": Key("n_rel_attn_bkts", "relative_attention_num_buckets"),
     "attention.temperature_length": _USUALLY,
-    **{
-        f"attention.{name}": _USUAL_FLOAT
-        for name in ("group_norm_epsilon", "scale", "clamp_kqv", "max_alibi_bias", "temperature_scale")
-    },
+    **dict.fromkeys([ATTENTION_SCALE := "attention.scale", CLAMP_QKV := "attention.clamp_kqv"], _USUAL_FLOAT),
+    **dict.fromkeys([ALIBI := "attention.max_alibi_bias", "attention.group_norm_epsilon"], _USUAL_FLOAT),
+    (TEMPERATURE_SCALE := "attention.temperature_scale"): _USUAL_FLOAT,
     # RoPE
     (N_ROT := "rope.dimension_count"): Key(  # a configuration gives it as a share of a head
         "n_rot", "partial_rotary_factor rope_parameters.partial_rotary_factor rotary_pct", read="always"
@@ -127,14 +139,19 @@ KEYS: dict[str, Key] = {
     (N_CTX_ORIGINAL := "rope.scaling.original_context_length"): Key(
         "", _rope("original_max_position_embeddings"), read="always"
     ),
-    **{f"rope.scaling.yarn_{name}": Key("", _rope(name), "float32") for name in ("beta_fast", "beta_slow")},
+    **dict.fromkeys(YARN_BETAS := ("rope.scaling.yarn_beta_fast", "rope.scaling.yarn_beta_slow"), _FLOAT),
+    **dict.fromkeys([YARN_MAGNITUDE := "rope.scaling.yarn_attn_factor", "rope.scaling.yarn_ext_factor"], _FLOAT),
+    "rope.scaling.yarn_truncate": _BOOL,
     **dict.fromkeys(
         [ROPE_ATTENTION := "rope.scaling.attn_factor", "rope.scaling.alpha"], Key(type="float32", read="always")
     ),
     "rope.section_order": Key(type="string", read="always"),
     "rope.freq_base_spatial": _FLOAT,
-    "rope.scaling.finetuned": Key(type="bool", read="always"),
-    **dict.fromkeys(["rope.scale_linear", "rope.scaling.yarn_log_multiplier"], _USUAL_FLOAT),
+    (ROPE_SWITCH := "rope.scaling.finetuned"): Key(type="bool", read="always"),  # Granite's hybrids have RoPE by it
+    **dict.fromkeys(
+        [OLD_ROPE_FACTOR := "rope.scale_linear", YARN_LOG_MULTIPLIER := "rope.scaling.yarn_log_multiplier"],
+        _USUAL_FLOAT,
+    ),
     (N_ROT_SWA := "rope.dimension_count_swa"): _ALWAYS,
     (ROPE_SECTIONS := "rope.dimension_sections"): _USUALLY,
     # Experts
@@ -150,7 +167,7 @@ KEYS: dict[str, Key] = {
         form="per layer",
     ),
     (N_EXPERT_SHARED := "expert_shared_count"): Key(
-        "n_expert_shared", "n_shared_experts num_shared_experts moe_num_shared_experts", read="usually", exact=False
+        "n_expert_shared", "n_shared_experts num_shared_experts moe_num_shared_experts", read="usually"
     ),
     (N_FF_EXP := "expert_feed_forward_length"): Key(
         "n_ff_exp", "moe_intermediate_size", read="usually", form="per layer"
@@ -159,35 +176,30 @@ KEYS: dict[str, Key] = {
         "n_ff_shexp",
         "shared_expert_intermediate_size shared_intermediate_size moe_shared_expert_intermediate_size",
         read="usually",
-        exact=False,
     ),
     "expert_chunk_feed_forward_length": Key("n_ff_chexp"),
     "experts_per_group": Key("n_group_experts"),
-    (MOE_LATENT := "moe_latent_size"): Key("moe_n_embd", "moe_latent_size", exact=False),
+    (MOE_LATENT := "moe_latent_size"): Key("moe_n_embd", "moe_latent_size"),
     "expert_latent_length": Key("n_expert_latent", read="usually"),
     "router_hidden_size": Key("n_router"),
     "hash_layer_count": Key(),
     (MOE_STEP := "interleave_moe_layer_step"): Key(),
     (WEIGHTS_NORM := "expert_weights_norm"): Key(type="bool", read="usually"),
-    **dict.fromkeys(["expert_group_count", "expert_group_used_count"], _ALWAYS),
+    **dict.fromkeys([N_EXPERT_GROUPS := "expert_group_count", N_GROUPS_USED := "expert_group_used_count"], _ALWAYS),
     (GATING := "expert_gating_func"): _USUALLY,
-    (N_LAYER_DENSE := "leading_dense_block_count"): Key(
-        "", "first_k_dense_replace num_dense_layers", read="usually", exact=False
-    ),
+    (N_LAYER_DENSE := "leading_dense_block_count"): Key("", "first_k_dense_replace num_dense_layers", read="usually"),
     **dict.fromkeys([WEIGHTS_SCALE := "expert_weights_scale", "expert_group_scale"], _USUAL_FLOAT),
     # Layers that carry a state
-    (D_CONV := "ssm.conv_kernel"): Key("d_conv", "conv_kernel mamba_d_conv linear_conv_kernel_dim", exact=False),
+    (D_CONV := "ssm.conv_kernel"): Key("d_conv", "conv_kernel mamba_d_conv linear_conv_kernel_dim"),
     (D_INNER := "ssm.inner_size"): Key("d_inner"),
-    (D_STATE := "ssm.state_size"): Key(
-        "d_state", "state_size mamba_d_state ssm_state_size linear_key_head_dim", exact=False
-    ),
+    (D_STATE := "ssm.state_size"): Key("d_state", "state_size mamba_d_state ssm_state_size linear_key_head_dim"),
     (DT_RANK := "ssm.time_step_rank"): Key(
-        "dt_rank", "linear_num_value_heads time_step_rank mamba_dt_rank mamba_n_heads mamba_num_heads", exact=False
+        "dt_rank", "linear_num_value_heads time_step_rank mamba_dt_rank mamba_n_heads mamba_num_heads"
     ),
-    (N_GROUP := "ssm.group_count"): Key("n_group", "n_groups mamba_n_groups linear_num_key_heads", exact=False),
-    (INTERVAL := "full_attention_interval"): Key("", "full_attention_interval", read="usually", exact=False),
+    (N_GROUP := "ssm.group_count"): Key("n_group", "n_groups mamba_n_groups linear_num_key_heads"),
+    (INTERVAL := "full_attention_interval"): Key("", "full_attention_interval", read="usually"),
     (RECURRENT_LAYERS := "attention.recurrent_layers"): Key(read="usually", form="per layer"),
-    (L_CACHE := "shortconv.l_cache"): Key("l_cache", "conv_L_cache", exact=False),
+    (L_CACHE := "shortconv.l_cache"): Key("l_cache", "conv_L_cache"),
     (KDA_HEAD_SIZE := "kda.head_dim"): Key("n_embd_head_kda"),
     "kda.gate_lower_bound": _USUAL_FLOAT,
     "wkv.head_size": Key("wkv_head_size"),
@@ -247,6 +259,8 @@ COMMON = (N_CTX_TRAIN, N_EMBD, N_LAYER)  # required of every architecture
 MAMBA = (RMS_EPSILON, D_CONV, D_INNER, D_STATE, DT_RANK)
 MAMBA2 = (*MAMBA, N_GROUP)
 EXPERTS = (RMS_EPSILON, N_FF_EXP, N_EXPERT_SHARED)
+ROUTING = (N_LAYER_DENSE, WEIGHTS_SCALE, WEIGHTS_NORM, GATING)
+SCALES = (EMBEDDING_SCALE, RESIDUAL_SCALE, ATTENTION_SCALE)
 WINDOW = (N_SWA, SWA_PATTERN)
 MLA = (N_LORA_KV, *MLA_HEAD_SIZES)
 KDA = (*MLA, D_CONV, KDA_HEAD_SIZE)

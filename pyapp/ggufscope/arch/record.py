@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal
 
 from ggufscope.arch.caches import Cache
 from ggufscope.arch.keys import N_SWA, RMS_EPSILON
+from ggufscope.arch.settings.record import Settings
 
 if TYPE_CHECKING:
     from ggufscope.arch.checkpoint.model_type import ModelType
@@ -80,7 +81,7 @@ class Architecture:
     conversion: Sequence[Entry] | None = None  # beside stacking, splitting and fusing; None if it is not known
     # By fused tensor: how many runs of rows each hold a share of every part, as a key or a number. 0: rows alternate.
     interleaved: Mapping[str, int | str] = field(default_factory=dict)
-    rewrites: Sequence[str] = ()  # keys for which the converter writes another number than config.json's
+    settings: Settings = field(default_factory=Settings)
     quantized: Quantized = field(default_factory=Quantized)
 
     @property

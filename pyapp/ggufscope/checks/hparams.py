@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ggufscope.arch import keys as k
-from ggufscope.arch.hparams import HParams, as_count, override
+from ggufscope.arch.hparams import HParams, as_count, override, takes
 from ggufscope.arch.record import NEW
 from ggufscope.arch.registry import ARCHITECTURES, architecture_name
 from ggufscope.arch.tensor_names import role_of
@@ -19,7 +19,6 @@ rules = Rules[Subject]()
 
 _KEY = "general.architecture"
 _GENERAL_TYPES = {_KEY: "string", "general.name": "string", "general.file_type": "uint32"}
-_COUNTS = ("uint32", "int32", "bool")  # in an array, llama.cpp takes each for the others
 
 
 def _architecture_of_keys(model: Model) -> str | None:
@@ -129,21 +128,13 @@ def keys_have_their_types(subject: Subject) -> Iterator[Finding]:
         yield from _hyperparameter_types(hparams)
 
 
-def _takes(key: str, value: Value, *, is_required: bool) -> bool:
-    row = k.KEYS.get(key, k.Key())
-    if not value.item_type:
-        return value.type == row.type and row.form != "list" and not (row.form == "pattern" and is_required)
-    is_array = row.form != "one" or key == k.ROPE_SECTIONS
-    return is_array and value.item_type in (_COUNTS if row.type == "uint32" else (row.type,))
-
-
 def _hyperparameter_types(hparams: HParams) -> Iterator[Finding]:
     read = {*hparams.required, *(key for key, row in k.KEYS.items() if row.read == "always")}
     read.discard(k.N_TOKEN_TYPES)  # the tokenizer's rule has it
     for key in sorted(read | {key for key, row in k.KEYS.items() if row.read == "usually"}):
         wanted = k.KEYS.get(key, k.Key()).type
         value = hparams.model.metadata.get(full := hparams.full(key))
-        if not value or _takes(key, value, is_required=key in hparams.required):
+        if not value or takes(key, value, is_required=key in hparams.required):
             continue
         if k.KEYS.get(key, k.Key()).form in ("list", "pattern") and key in read:
             wanted = f"an array of {wanted}"

@@ -10,7 +10,8 @@ from ggufscope.compare.pair import Pair
 from ggufscope.errors import Error
 from ggufscope.model import Model
 from ggufscope.verification.causes import COARSER_SOURCE, Causes
-from ggufscope.verification.keys import KeyVerdict, judge_keys
+from ggufscope.verification.key_verdict import KeyVerdict
+from ggufscope.verification.keys import judge_keys
 from ggufscope.verification.origin import refusal
 from ggufscope.verification.tally import ExactTally, LossyTally, Tally
 from ggufscope.verification.tensor import Cause, Judged, was_calibrated

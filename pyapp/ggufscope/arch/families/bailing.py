@@ -16,6 +16,9 @@ from ggufscope.arch.conversion import (
 )
 from ggufscope.arch.parts import each, either, gated, joined, stack, when
 from ggufscope.arch.record import NEW, Architecture, Rope
+from ggufscope.arch.settings import rope, sizes
+from ggufscope.arch.settings.reading import Reading
+from ggufscope.arch.settings.record import ANY, Settings
 
 _ROTATED_HEADS = p.attention("n_head*n_rot", "n_head*n_rot", "n_head_kv*n_rot", "n_head_kv*n_rot")
 BAILINGMOE = Architecture(
@@ -25,6 +28,7 @@ BAILINGMOE = Architecture(
     full_rope=True,
     conversion=[PERMUTE_QK, Step(r"^output\.weight$", folds.NORMALISE_COLUMNS, when=is_set("norm_head"))],
     rope=Rope(600_000),
+    settings=Settings(meant={k.WEIGHTS_SCALE: 1}, reads=[k.N_LAYER_DENSE, k.WEIGHTS_NORM, k.WEIGHTS_SCALE]),
 )
 _SIZED_SHARED = either("has_n_ff_shexp", gated("_shexp", "n_ff_shexp*n_expert_shared"), p.COUNTED_SHARED)
 _NEXTN_NORM = when("nextn", "layer_output_norm n_embd")
@@ -50,6 +54,11 @@ BAILINGMOE2 = Architecture(
             when=is_class("SarvamMoEForCausalLM", "modeling_sarvam_moe.SarvamMoEForCausalLM"),
         )
     ],
+    settings=Settings(
+        meant={k.N_ROT: lambda c: int(rope.head_size(c) * (1 if c.model_type == "sarvam_moe" else rope.share(c)))},
+        defaults={"partial_rotary_factor": 0.5},
+        reads=[k.N_FF_SHEXP, k.N_LAYER_DENSE, k.WEIGHTS_NORM, k.WEIGHTS_SCALE],
+    ),
 )
 _V3_NAMES = Names(
     n.attention("attention"),
@@ -58,6 +67,14 @@ _V3_NAMES = Names(
     n.under("attention", "attn_q_a q_a_proj, attn_q_a_norm q_a_layernorm, attn_q_b q_b_proj, attn_gate g_proj"),
     n.under("attention", "attn_kv_a_mqa kv_a_proj_with_mqa, attn_kv_a_norm kv_a_layernorm"),
 )
+
+
+def _has_state(c: Reading) -> list[bool]:
+    """Each whole group ends in a layer of attention, and so are all the layers that are left over."""
+    group = c["layer_group_size"]
+    return [(layer + 1) % group != 0 and layer < len(c.layers) // group * group for layer in c.layers]
+
+
 BAILINGMOE3 = Architecture(
     "bailingmoe3",
     stack(
@@ -85,4 +102,19 @@ BAILINGMOE3 = Architecture(
         conversion.TRANSPOSE_K_B,
         Drop("^linear_proj", FOR_PROJECTOR),
     ],
+    settings=Settings(
+        meant={k.RECURRENT_LAYERS: _has_state, k.N_EMBD_HEAD_V: ANY, "kda.safe_gate": "kda_safe_gate"},
+        defaults={"num_shared_experts": 1},
+        reads=[
+            k.N_FF_SHEXP,
+            k.N_LORA_Q,
+            k.ROPE_SECTIONS,
+            k.SHARED_CLAMP,
+            k.SWIGLU_CLAMP,
+            k.WEIGHTS_NORM,
+            k.WEIGHTS_SCALE,
+            "kda.safe_gate",
+        ],
+        assumes={"kda.safe_gate": True, k.N_FF_SHEXP: sizes.all_shared_experts},
+    ),
 )

@@ -8,6 +8,8 @@ from ggufscope.arch.checkpoint import model_type as m
 from ggufscope.arch.checkpoint.model_type import ModelType, usual
 from ggufscope.arch.parts import either, joined, stack, when
 from ggufscope.arch.record import NEW, Architecture, Rope
+from ggufscope.arch.settings import layers, sizes
+from ggufscope.arch.settings.record import SIGMOID, Settings
 
 _COHERE_FIELDS = usual(256000, 8192, 22528, 40, 64, None, tie_word_embeddings=True, attention_bias=False)
 COMMAND_R = Architecture(
@@ -23,6 +25,7 @@ COMMAND_R = Architecture(
             layer=either("use_qk_norm", p.HEAD_NORMS, m.without("attn_q_norm attn_k_norm")),
         )
     ],
+    settings=Settings(meant={k.N_CTX_TRAIN: "model_max_length max_position_embeddings"}, reads=[k.LOGIT_SCALE]),
 )
 COHERE2 = Architecture(
     "cohere2",
@@ -32,6 +35,12 @@ COHERE2 = Architecture(
     conversion=[conversion.ZERO_BIASES],
     rope=Rope(50_000),
     model_types=[ModelType("cohere2", _COHERE_FIELDS, wrappers={"aya_vision": True, "cohere2_vision": True})],
+    settings=Settings(
+        meant={k.ROPE_PATTERN: layers.meant_sliding},
+        unwritten=[k.SWA_PATTERN],
+        reads=[k.SWA_PATTERN],
+        assumes={k.ROPE_PATTERN: layers.done_sliding},
+    ),
 )
 COHERE2MOE = Architecture(
     "cohere2moe",
@@ -63,4 +72,24 @@ COHERE2MOE = Architecture(
             },
         )
     ],
+    settings=Settings(
+        meant={k.N_FF_EXP: "intermediate_size"},
+        defaults={"norm_topk_prob": False},
+        reads=[
+            k.GATING,
+            k.NORM_EPSILON,
+            k.N_EXPERT_SHARED,
+            k.N_FF_SHEXP,
+            k.RMS_EPSILON,
+            k.SWA_PATTERN,
+            k.WEIGHTS_NORM,
+            k.WEIGHTS_SCALE,
+        ],
+        assumes={
+            k.GATING: SIGMOID,
+            k.N_FF_SHEXP: sizes.all_shared_experts,
+            k.RMS_EPSILON: lambda c: 0 if c.find("rms_norm_eps") else c.meant(k.RMS_EPSILON),
+            k.NORM_EPSILON: lambda c: c.meant(k.NORM_EPSILON) if k.RMS_EPSILON in c.stated else 0,
+        },
+    ),
 )

@@ -10,23 +10,30 @@ from ggufscope.arch.caches import Cache, Indexer, Window
 from ggufscope.arch.checkpoint import model_type as m
 from ggufscope.arch.checkpoint import names as n
 from ggufscope.arch.checkpoint.model_type import ModelType, usual
-from ggufscope.arch.constraints import each_layer, equal, limitation, one_of
+from ggufscope.arch.constraints import equal, limitation, one_of
 from ggufscope.arch.conversion import (
     FOR_PROJECTOR,
     PERMUTE_QK,
     Derived,
     Drop,
-    Entry,
     Names,
-    Rename,
     Step,
-    Unchecked,
     is_set,
 )
 from ggufscope.arch.hparams import HParams
-from ggufscope.arch.parts import each, either, joined, optional, stack, when
+from ggufscope.arch.parts import either, joined, optional, stack, when
 from ggufscope.arch.record import NEW, Architecture, Quantized, Rope
-from ggufscope.arch.transforms import Context
+from ggufscope.arch.settings import rope
+from ggufscope.arch.settings.reading import Reading
+from ggufscope.arch.settings.record import (
+    ANY,
+    BY_SIGMOID,
+    SIGMOID,
+    SOFTMAX,
+    Derivations,
+    Settings,
+    alike,
+)
 
 _FFN = p.after_dense(p.FUSABLE_EXPERTS, p.ANY_ROUTER_BIAS, p.COUNTED_SHARED)
 _YARN = Rope(context=8192)
@@ -47,7 +54,22 @@ DEEPSEEK = Architecture(
     conversion=[PERMUTE_QK],
     untied_from=2048,
     quantized=Quantized(unordered_nvfp4=True),
+    settings=Settings(meant={k.WEIGHTS_SCALE: 1}, reads=[k.N_LAYER_DENSE, k.WEIGHTS_SCALE]),
 )
+
+
+def _assumed_gating(c: Reading) -> int:
+    """llama.cpp knows GLM-4.7-Flash by its sizes."""
+    return SIGMOID if len(c.layers) in (47, 48) and c.stated.get(k.N_VOCAB) == 154880 else SOFTMAX
+
+
+_ASSUMED: Derivations = {k.GATING: _assumed_gating, k.YARN_MAGNITUDE: rope.latent_yarn_magnitude}
+_FIXED = {
+    "rope_interleave": True,
+    # llama.cpp ranks groups of experts by the sum of their best two, wherever the file has groups.
+    "topk_method": lambda c: "noaux_tc" if c.meant(k.N_EXPERT_GROUPS) > c.meant(k.N_GROUPS_USED) else ANY,
+}
+
 MISTRAL4 = Architecture(
     "mistral4",
     stack(p.OUTPUT, p.NORMS, p.LATENT, p.ANY_QUERY, either("is_mla", p.ABSORBED, p.UNABSORBED), _FFN, p.NEXTN),
@@ -56,7 +78,6 @@ MISTRAL4 = Architecture(
     uneven_heads=True,
     gating="by default",
     constraints=[constraints.latent],
-    rewrites=[k.N_HEAD_KV, k.N_EMBD_HEAD_K],
     untied_from=4096,
     rope=_YARN,
     conversion=[conversion.TRANSPOSE_K_B],
@@ -67,6 +88,19 @@ MISTRAL4 = Architecture(
             biases=m.LATENT_BIASES,
         )
     ],
+    settings=Settings(
+        meant={"attention.temperature_length": rope.original_context},
+        reads=[
+            *k.ROUTING,
+            *k.MLA_HEAD_SIZES,
+            k.N_LORA_Q,
+            k.TEMPERATURE_SCALE,
+            k.YARN_LOG_MULTIPLIER,
+            "attention.temperature_length",
+        ],
+        assumes=_ASSUMED,
+        fixed=_FIXED,
+    ),
 )
 _V3_FIELDS = usual(129280, 7168, 18432, 61, 128, 128) | m.latent(1536, 512) | m.shared_experts(256, 2048, 1, 3)
 DEEPSEEK2 = replace(
@@ -74,7 +108,6 @@ DEEPSEEK2 = replace(
     name="deepseek2",
     more_keys=_low_rank_query,
     conversion=[conversion.TRANSPOSE_K_B],
-    rewrites=[k.N_HEAD_KV, k.N_EMBD_HEAD_K, k.N_ROT],
     model_types=[
         ModelType(
             "deepseek_v2",
@@ -116,6 +149,19 @@ DEEPSEEK2 = replace(
             class_prefix="DeepseekV3",
         ),
     ],
+    settings=Settings(
+        becomes=lambda c: ["deepseek2-ocr" if "OCR" in c.class_name else "deepseek2"],
+        reads=[
+            *k.ROUTING,
+            *k.MLA_HEAD_SIZES,
+            k.N_LORA_Q,
+            k.TEMPERATURE_SCALE,
+            k.YARN_LOG_MULTIPLIER,
+            "attention.temperature_length",
+        ],
+        assumes=_ASSUMED,
+        fixed=_FIXED,
+    ),
 )
 DEEPSEEK32 = Architecture(
     "deepseek32",
@@ -143,6 +189,12 @@ DEEPSEEK32 = Architecture(
             biases=m.LATENT_BIASES,
         )
     ],
+    settings=Settings(
+        defaults=BY_SIGMOID,
+        reads=[k.N_LAYER_DENSE, k.ROPE_SECTIONS, k.WEIGHTS_NORM, k.WEIGHTS_SCALE, k.YARN_LOG_MULTIPLIER],
+        assumes=_ASSUMED,
+        fixed=_FIXED,
+    ),
 )
 XING4_0 = Architecture(
     "xing4_0",
@@ -157,6 +209,12 @@ XING4_0 = Architecture(
         Names(*(f"hc_{b}_{own} {b}_hc.hc_{own}." for b in ("attn", "ffn") for own in n.STREAM_PARTS)),
         conversion.TRANSPOSE_K_B,
     ],
+    settings=Settings(
+        defaults={"hc_mult": 1, "hc_sinkhorn_iters": 20, "hc_eps": 1e-6},
+        reads=[*k.ROUTING, k.YARN_LOG_MULTIPLIER],
+        assumes=_ASSUMED,
+        fixed=_FIXED,
+    ),
 )
 DEEPSEEK2_OCR = Architecture(
     "deepseek2-ocr",
@@ -165,6 +223,11 @@ DEEPSEEK2_OCR = Architecture(
     gating="by default",
     constraints=[_ALL_HEADS],
     conversion=[Drop("sam_model|qwen2_model", FOR_PROJECTOR)],
+    settings=Settings(
+        meant={k.N_SWA: ANY, k.N_EMBD_HEAD_V: rope.head_size, k.N_ROT: lambda c: alike(rope.head_size(c), 0)},
+        defaults={"rms_norm_eps": 1e-6},
+        reads=k.ROUTING,
+    ),
 )
 MINICPM3 = Architecture(
     "minicpm3",
@@ -181,6 +244,10 @@ MINICPM3 = Architecture(
             biases=m.LATENT_BIASES,
         )
     ],
+    settings=Settings(
+        meant={k.EMBEDDING_SCALE: 1, k.ROPE_SCALING: rope.unnamed_scaling},
+        fixed={"scale_emb": 12, "scale_depth": 1.4, "dim_model_base": 256},
+    ),
 )
 PLM = Architecture(
     "plm",
@@ -190,6 +257,7 @@ PLM = Architecture(
     constraints=[_ALL_HEADS],
     limitation=lambda _: limitation("a plm model with flash attention", "Run it with -fa off."),
     conversion=[],
+    settings=Settings(activation="relu2"),
 )
 
 
@@ -202,6 +270,28 @@ _DOTS3_MIXER = joined(p.NORMS, p.LOW_RANK_QUERY, p.HEAD_GATE, "attn_k_norm n_rot
 _RESCALE = folds.scaling(
     "sqrt(hidden_size / rank)", lambda context: math.sqrt(context.number(k.N_EMBD) / (math.prod(context.shape) or 1))
 )
+
+
+def _of_sliding(c: Reading, name: str, otherwise: int) -> int:
+    own = [field for field in c.names_under("per_layer_config") if field.endswith(f".{name}")]
+    return int(c.get(f"swa_{name}") or (c[f"per_layer_config.{own[0]}"] if own else otherwise))
+
+
+_NOTE_MEANT: Derivations = {
+    k.N_HEAD: lambda c: [
+        _of_sliding(c, "num_attention_heads", 64) if slides else c["num_attention_heads"]
+        for slides in c.meant(k.SWA_PATTERN)
+    ],
+    k.N_SWA: "sliding_window_size sliding_window",
+    k.INDEXER_TYPES: lambda c: [not slides for slides in c.meant(k.SWA_PATTERN)],
+    "attention.kv_lora_rank_swa": lambda c: _of_sliding(c, "kv_lora_rank", 1024),
+    k.SWA_HEAD_SIZES[0]: lambda c: _of_sliding(c, "kv_lora_rank", 1024) + c["qk_rope_head_dim"],
+    k.SWA_HEAD_SIZES[1]: lambda c: _of_sliding(c, "kv_lora_rank", 1024),
+    k.N_ROT_SWA: "qk_rope_head_dim",
+    "attention.key_length_mla_swa": lambda c: _of_sliding(c, "qk_nope_head_dim", 192) + c["qk_rope_head_dim"],
+    "attention.value_length_mla_swa": lambda c: _of_sliding(c, "v_head_dim", c["v_head_dim"]),
+}
+
 DOTS3NOTE = Architecture(
     "dots3note",
     stack(
@@ -228,119 +318,7 @@ DOTS3NOTE = Architecture(
         Step(r"\.attn_(q|kv)_a_norm\.", _RESCALE, when=is_set("apply_mla_qkv_lora_rescale")),
         conversion.TRANSPOSE_K_B,
     ],
-)
-
-# From V4 on, one head holds both keys and values, and most layers also attend to a compressed history.
-V4_LAYER = joined(
-    f"{p.NORMS}, {p.STREAMS}, {p.SINKS}, {p.EXPERTS}, {p.COUNTED_SHARED}",
-    "attn_q_a n_embd n_lora_q, attn_q_a_norm n_lora_q, attn_q_b n_lora_q n_embd_q",
-    "attn_kv n_embd n_embd_head_k, attn_kv_a_norm n_embd_head_k",
-    "attn_output_a~ n_embd_q/o_groups o_lora_rank o_groups, attn_output_b o_groups*o_lora_rank n_embd",
-)
-V4_KEYS = [
-    *(*k.EXPERTS, k.WEIGHTS_SCALE, k.WEIGHTS_NORM, k.GATING, k.SWIGLU_CLAMP, *k.STREAMS, k.N_LORA_Q, k.N_SWA),
-    *("attention.output_group_count", "attention.output_lora_rank"),
-]
-_V4_QUERY = (
-    "indexer.proj.weight n_embd indexer_n_head, indexer.attn_q_b.weight n_lora_q indexer_n_head*indexer_head_size"
-)
-_IMAGE_ROUTER_BIAS = "exp_probs_b_vl.bias? n_expert"
-
-
-def _compressor(name: str, size: str, width: str) -> str:
-    return f"{each('kv gate', f'n_embd {width}', f'{name}_')}, {name}_ape {width} ratio, {name}_norm {size}"
-
-
-def _compressor_names(name: str, module: str) -> str:
-    return n.under(module, f"{name}_kv wkv, {name}_gate wgate, {name}_ape ape., {name}_norm norm")
-
-
-def _is_hashed(context: Context) -> bool:
-    return folds.layer_of(context) < context.hparams[1].number("hash_layer_count")
-
-
-V4_CONVERSION: list[Entry] = [
-    Names(
-        "token_embd embed|embed_tokens, output head|head., output_norm norm, attn_norm attn_norm, ffn_norm ffn_norm",
-        *(f"output_hc_{own} hc_head_{own}.|hc_head.hc_{own}." for own in n.STREAM_PARTS),
-        *(f"hc_{b}_{own} hc_{b}_{own}." for b in ("attn", "ffn") for own in n.STREAM_PARTS),
-        n.under("attn", "attn_sinks attn_sink., attn_q_a wq_a, attn_q_a_norm q_norm, attn_q_b wq_b, attn_kv wkv"),
-        n.under("attn", "attn_kv_a_norm kv_norm|norm, attn_output_a wo_a, attn_output_b wo_b"),
-        _compressor_names("attn_compressor", "attn.compressor"),
-        _compressor_names("indexer_compressor", "attn.indexer.compressor"),
-        n.under("attn.indexer", "indexer.attn_q_b wq_b, indexer.proj weights_proj"),
-        n.under("attn.indexer", "indexer.attn_k wk, indexer.k_norm k_norm"),
-        n.under("ffn.gate", "ffn_gate_inp.weight weight, exp_probs_b.bias bias, exp_probs_b_vl.bias bias_vl"),
-        "ffn_gate_tid2eid ffn.gate.tid2eid.",
-        n.gated("ffn.experts.*", "_exps", n.NUMBERED),
-        n.gated("ffn.shared_experts", "_shexp", n.NUMBERED),
-        "e_proj e_proj, h_proj h_proj, nextn.enorm enorm, nextn.hnorm hnorm, nextn.shared_head_norm norm",
+    settings=Settings(
+        meant=_NOTE_MEANT, defaults=BY_SIGMOID, scales_sliding=False, reads=[k.WEIGHTS_NORM, k.WEIGHTS_SCALE]
     ),
-    Drop(r"^(aligner\.|image_)", FOR_PROJECTOR),
-]
-DEEPSEEK4 = Architecture(
-    "deepseek4",
-    stack(
-        f"{p.UNTIED}, {p.STREAMS_OUTPUT}",
-        V4_LAYER,
-        when("ratio !overlaps", _compressor("attn_compressor", "n_embd_head_k", "n_embd_head_k")),
-        when(
-            "overlaps",
-            _compressor("attn_compressor", "n_embd_head_k", "2*n_embd_head_k"),
-            _compressor("indexer_compressor", "indexer_head_size", "2*indexer_head_size"),
-            _V4_QUERY,
-        ),
-        either("hashed", "ffn_gate_tid2eid n_expert_used n_vocab", p.ROUTER_BIAS),
-        _IMAGE_ROUTER_BIAS,
-        p.NEXTN,
-        overlaps=lambda w: w["ratio"] == 4,
-        hashed=lambda w: w.layer < w.number("hash_layer_count"),
-    ),
-    keys=[*V4_KEYS, *k.INDEXER, k.COMPRESS_RATIOS, "attention.compress_rope_freq_base", "hash_layer_count"],
-    cache=Cache(window=Window(every=0, forced_layers=True), compressed="own", with_nextn=True, from_config=False),
-    nextn="or ordinary",
-    constraints=[one_of(k.GATING, 4), one_of(k.COMPRESS_RATIOS, 0, 4, 128), each_layer(k.COMPRESS_RATIOS)],
-    recent=NEW,
-    rope=Rope(context=2**16),
-    conversion=[
-        *V4_CONVERSION,
-        Rename(r"^mtp\.[0-9]+\.hc_head", "hc_head"),
-        Rename(r"^mtp\.([0-9]{1,9})\.", "layers.{}.", lambda source: source.n_layer),
-        Derived("nextn.eh_proj.weight", "e_proj h_proj", folds.JOIN_COLUMNS),
-        Drop(r"\.ffn\.gate\.bias$", "unused where tokens are routed by a table", _is_hashed),
-    ],
-    model_types=[ModelType("deepseek_v4")],
-    quantized=Quantized({"FP4 beside FP8": "MXFP4", "FP8": "Q8_0"}, only_own=True),
-)
-DEEPSEEK41 = Architecture(
-    "deepseek41",
-    stack(
-        joined(p.UNTIED, when("n_ple_layers", "per_layer_token_embd n_embd_per_layer n_ple_rows")),
-        joined(V4_LAYER, p.ROUTER_BIAS, _IMAGE_ROUTER_BIAS),
-        when(
-            "compresses",
-            "attn_compressor_kv n_embd n_embd_head_k, attn_compressor_norm n_embd_head_k",
-            when("ratio-1", "attn_compressor_gate n_embd n_embd_head_k"),
-            "indexer.attn_k.weight n_embd_head_k indexer_head_size, indexer.k_norm.weight indexer_head_size",
-        ),
-        when("indexed", _V4_QUERY),
-        when("ple", "engram_kv n_ple_heads*n_embd_per_layer hc_dim+n_embd, engram_gate n_embd hc"),
-        compresses=lambda w: w.layer in w.items_of("attention.kv_source_layers"),
-        indexed=lambda w: w.layer in w.items_of("attention.indexer.source_layers"),
-        n_ple_heads=lambda w: (w["ple_ngram_size"] - 1) * w["ple_heads_per_ngram"],
-    ),
-    keys=[*DEEPSEEK4.keys, "attention.kv_source_layers", "attention.indexer.source_layers"],
-    more_keys=lambda hparams: [*k.PLE, "engram.pad_token_id", "engram.token_map"] if hparams.get(k.PLE_LAYERS) else [],
-    cache=Cache(window=Window(every=0, forced_layers=True), compressed="shared", from_config=False),
-    uneven_heads=True,
-    constraints=[one_of(k.GATING, 4), one_of(k.COMPRESS_RATIOS, 0, 1, 2), each_layer(k.COMPRESS_RATIOS)],
-    recent=NEW,
-    conversion=[
-        *V4_CONVERSION,
-        Names("engram_kv engram.wkv, engram_q engram.q_weight., engram_k engram.k_weight."),
-        Derived("engram_gate", "engram_q engram_k", folds.MULTIPLY),
-        Unchecked(r"^per_layer_token_embd\.|\.engram\.embed\.", "The converter joins the Engram tables of all layers."),
-    ],
-    model_types=[ModelType("deepseek_v41")],
-    quantized=Quantized({"FP4 beside FP8": "MXFP4", "FP8": "Q8_0"}, only_own=True),
 )

@@ -13,6 +13,12 @@ from ggufscope.arch.constraints import equal, positive
 from ggufscope.arch.conversion import NEGATIVE_EXP, Derived, Drop, Entry, Names, Unchecked, Unknown, add_one
 from ggufscope.arch.parts import Parts, Tensors, each, either, joined, optional, stack, when, with_biases
 from ggufscope.arch.record import NEW, Architecture, Rope
+from ggufscope.arch.settings import layers
+from ggufscope.arch.settings.record import (
+    NORMALIZED,
+    Derivations,
+    Settings,
+)
 
 _INPUT, _RATES = (
     "attn_qkv n_embd 2*key_dim+value_dim, attn_gate n_embd value_dim",
@@ -47,6 +53,13 @@ _DELTA_WORDS: m.OwnWords = {
 }
 _DELTA_BIASES = {"attention_bias": "attn_q attn_k attn_v attn_output"}
 _VALUE_NORM = when("recurrent", "ssm_norm linear_value_head_dim")
+_QWEN35_DEFAULTS = {"partial_rotary_factor": 0.25, "full_attention_interval": 4, "mrope_section": [11, 11, 10]}
+_SECTION_ORDER: Derivations = {
+    "rope.section_order": lambda c: (
+        "zyxt" if c.checkpoint and c.checkpoint.get("config.model_type") == "minicpmv4_7" else "tyxz"
+    )
+}
+
 QWEN3NEXT = Architecture(
     "qwen3next",
     stack(
@@ -74,6 +87,11 @@ QWEN3NEXT = Architecture(
             biases=_DELTA_BIASES,
         )
     ],
+    settings=Settings(
+        defaults={"partial_rotary_factor": 0.25, "full_attention_interval": 4},
+        reads=[k.INTERVAL, k.N_FF_EXP, k.N_FF_SHEXP, k.RECURRENT_LAYERS],
+        assumes=NORMALIZED,
+    ),
 )
 _QWEN35_OUTPUT = f"{p.OUTPUT}, cls.output.weight? n_embd n_embd_out, cls.output.bias? n_embd_out"
 _QWEN35 = joined(p.ATTENTION_NORMS, _MIXER, when("recurrent", _FUSABLE_INPUT), p.DENSE, p.NEXTN)
@@ -103,6 +121,12 @@ QWEN35 = Architecture(
             loads_wrapped=True,
         )
     ],
+    settings=Settings(
+        meant=_SECTION_ORDER,
+        defaults=_QWEN35_DEFAULTS,
+        becomes=lambda c: ["qwen35moe" if c.get("num_experts") else "qwen35"],
+        reads=[k.INTERVAL, k.RECURRENT_LAYERS],
+    ),
 )
 QWEN35MOE = replace(
     QWEN35,
@@ -122,6 +146,12 @@ QWEN35MOE = replace(
             loads_wrapped=True,
         )
     ],
+    settings=Settings(
+        meant=_SECTION_ORDER,
+        defaults=_QWEN35_DEFAULTS,
+        reads=[k.INTERVAL, k.N_FF_EXP, k.N_FF_SHEXP, k.RECURRENT_LAYERS],
+        assumes=NORMALIZED,
+    ),
 )
 CLOVER_MOE = Architecture(
     "clover_moe",
@@ -145,6 +175,11 @@ CLOVER_MOE = Architecture(
         conversion.WIDE_NEGATIVE_EXP,
         Drop(r"\.(conv_right_weight|bd_softmax_(logit_scale|history_bias|history_c))$", "serves only diffusion"),
     ],
+    settings=Settings(
+        defaults=_QWEN35_DEFAULTS | {"num_shared_experts": 1},
+        reads=[k.INTERVAL, k.N_FF_SHEXP, k.RECURRENT_LAYERS],
+        assumes=NORMALIZED,
+    ),
 )
 
 # Qwen3.5 with a small decoder that picks among options. Only its tensors give that decoder's sizes.
@@ -188,6 +223,16 @@ CLEF = Architecture(
         *_QWEN35_CONVERSION,
         Unchecked(r"^(decision|dec|token_types|joint_head)\.", "The head is in a file of its own."),
     ],
+    settings=Settings(
+        meant=_SECTION_ORDER
+        | {
+            k.N_LAYER_DECISION: "decision.layers",
+            "decision.routing_block_count": "decision.routing_layers",
+            "decision.head_count": "decision.heads",
+        },
+        defaults=_QWEN35_DEFAULTS,
+        reads=[k.INTERVAL, k.RECURRENT_LAYERS],
+    ),
 )
 
 
@@ -224,6 +269,13 @@ _QWEN4_NAMES = Names(
     n.under("ple", "ple_norm_key norm_key, ple_norm_query norm_query, ple_norm_conv norm_conv"),
     "/per_layer_token_embd ple.ple_embedding.ngram_embedding.*|ple.ple_embedding.ngram_embedding",
 )
+_QWEN4_MEANT: Derivations = {
+    k.N_EMBD_OUT: lambda c: c["hidden_size"] * c["hc_count"],
+    k.COMPRESS_RATIOS: lambda c: [0 if has_state else c["indexer_compress_ratio"] for has_state in layers.recurrent(c)],
+    k.PLE_LAYERS: lambda c: [number - 1 for number in c.items("ple_layer_ids")] or 0,
+    k.N_EMBD_PER_LAYER: lambda c: c["ple_embed_dim hidden_size"] // ((c["ngram_size"] - 1) * c["heads_per_ngram"]),
+}
+
 QWEN4EXP = Architecture(
     "qwen4exp",
     stack(
@@ -256,4 +308,26 @@ QWEN4EXP = Architecture(
         *(Derived(f"nextn.hc_head_{part}.weight", f"/mtp_hc_{part}") for part in ("norm", "down", "up")),
         conversion.in_keys(r"\.ple_embedding\.(layer_multipliers|ngram_heads_(offsets|vocab_sizes))$", _hash_key),
     ],
+    settings=Settings(
+        meant=_QWEN4_MEANT,
+        defaults=_QWEN35_DEFAULTS,
+        tensors={
+            "ple.layer_multipliers": r"ple_embedding\.layer_multipliers$",
+            "ple.head_offsets": r"ple_embedding\.ngram_heads_offsets$",
+            "ple.head_vocab_sizes": r"ple_embedding\.ngram_heads_vocab_sizes$",
+        },
+        reads=[
+            *k.PLE,
+            k.COMPRESS_RATIOS,
+            k.INTERVAL,
+            k.N_FF_EXP,
+            k.N_FF_SHEXP,
+            k.PLE_LAYERS,
+            k.RECURRENT_LAYERS,
+            "ple.conv_kernel",
+            "ple.eos_token_id",
+            "ple.image_token_id",
+        ],
+        assumes=NORMALIZED | {k.N_EMBD_OUT: lambda c: c.meant(k.N_EMBD_OUT)},
+    ),
 )

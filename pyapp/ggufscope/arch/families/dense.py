@@ -21,6 +21,14 @@ from ggufscope.arch.conversion import (
 )
 from ggufscope.arch.parts import each, joined, optional, stack, when, with_biases
 from ggufscope.arch.record import NEW, Architecture, Quantized, Rope
+from ggufscope.arch.settings import layers, sizes
+from ggufscope.arch.settings.reading import Reading
+from ggufscope.arch.settings.record import (
+    TANH_GELU,
+    Derivation,
+    Derivations,
+    Settings,
+)
 from ggufscope.quants.block import Array
 
 _OLMO_FIELDS = usual(50304, 4096, 11008, 32, 32, None, attention_bias=False)
@@ -33,6 +41,7 @@ OLMO = Architecture(
     untied_from=4096,
     model_types=[ModelType("olmo", _OLMO_FIELDS)],
     quantized=Quantized(unordered_nvfp4=True),
+    settings=Settings(meant={k.NORM_EPSILON: 1e-5}, reads=[k.CLAMP_QKV]),
 )
 OLMO2 = Architecture(
     "olmo2",
@@ -42,6 +51,7 @@ OLMO2 = Architecture(
     conversion=[],
     rope=Rope(500_000, context=8192),
     model_types=[ModelType(name, _OLMO_FIELDS, layer="attn_q_norm n_embd_q") for name in ("olmo2", "olmo3")],
+    settings=Settings(scales_sliding=False, reads=k.WINDOW),
 )
 OLMOE = Architecture(
     "olmoe",
@@ -66,6 +76,7 @@ LLADA = Architecture(
     rope=Rope(500_000),
     untied_from=4096,
     quantized=Quantized(unordered_nvfp4=True),
+    settings=Settings(meant={k.CAUSAL: False}, assumes={k.CAUSAL: False}),
 )
 LLADA_MOE = Architecture(
     "llada-moe",
@@ -73,16 +84,32 @@ LLADA_MOE = Architecture(
     task="diffuse",
     full_rope=True,
     conversion=[],
+    settings=Settings(meant={k.CAUSAL: False}, reads=[k.N_FF_EXP], assumes={k.CAUSAL: False}),
 )
 
 MAINCODER = Architecture(
     "maincoder", stack(p.OUTPUT, p.NORMS, p.ATTENTION, p.QK_NORMS, p.DENSE), full_rope=True, conversion=[]
 )
-REFACT = Architecture("refact", p.LLAMA, conversion=[Names("attn_q attn.q, attn_k_v attn.kv")])
+REFACT = Architecture(
+    "refact",
+    p.LLAMA,
+    conversion=[Names("attn_q attn.q, attn_k_v attn.kv")],
+    settings=Settings(meant={k.N_FF: lambda c: sizes.rounded_up(8 * c["n_embd"] / 3, 256), k.N_HEAD_KV: 1}, rope=False),
+)
+
+
+def _by_multiplier(c: Reading) -> list[int]:
+    """Rounded to the nearest step, but never down by more than a tenth."""
+    step, wanted = c["ffn_dim_divisor"], [times * c["model_dim"] for times in c.numbers("ffn_multipliers")]
+    nearest = [max(step, int(size + step / 2) // step * step) for size in wanted]
+    return [near + step * (near < 0.9 * size) for near, size in zip(nearest, wanted, strict=True)]
+
+
 OPENELM = Architecture(
     "openelm",
     stack(p.TIED, p.NORMS, p.FUSED_ATTENTION, p.QK_NORMS, p.DENSE),
     conversion=[Names("ffn_gate_up ffn.proj_1")],
+    settings=Settings(meant={k.N_FF: _by_multiplier, k.RMS_EPSILON: 1e-6}),
 )
 PANGU = Architecture(
     "pangu-embedded", stack(p.ANY_ROPE, p.NORMS, p.ATTENTION, p.OUTPUT_BIAS, p.DENSE), full_rope=True, conversion=[]
@@ -122,6 +149,7 @@ APERTUS = Architecture(
             layer=f"{each('alpha_p alpha_n', '1', 'mlp.act_fn.')}, mlp.act_fn.beta, mlp.act_fn.eps",
         )
     ],
+    settings=Settings(tensors={key: rf"\.act_fn\.{key.partition('.')[2]}$" for key in k.XIELU}, activation="xielu"),
 )
 _TERNARY = "attn_q n_embd n_embd, attn_k n_embd n_embd_k_gqa, attn_v n_embd n_embd_v_gqa, attn_output n_embd n_embd"
 BITNET = Architecture(
@@ -171,6 +199,12 @@ CHAMELEON = Architecture(
         )
     ],
     quantized=Quantized(unordered_nvfp4=True),
+    settings=Settings(
+        meant={"swin_norm": "swin_norm"},
+        defaults={"swin_norm": False},
+        reads=["swin_norm"],
+        assumes={"swin_norm": False},
+    ),
 )
 COGVLM = Architecture(
     "cogvlm",
@@ -184,6 +218,23 @@ COGVLM = Architecture(
     constraints=[positive(k.N_HEAD_KV)],
     conversion=[],
 )
+
+
+def _rotated(c: Reading) -> list[bool]:
+    return [kind == "rope" for kind in c.items("position_layers")]
+
+
+def _head_size(*, rotated: bool) -> Derivation:
+    return lambda c: c.numbers("head_sizes")[_rotated(c).index(rotated)]
+
+
+_DOMYN_MEANT: Derivations = {
+    **dict.fromkeys((k.ROPE_PATTERN, k.SWA_PATTERN), _rotated),
+    **dict.fromkeys((k.N_EMBD_HEAD_K, k.N_EMBD_HEAD_V), _head_size(rotated=False)),
+    **dict.fromkeys((*k.SWA_HEAD_SIZES, k.N_ROT_SWA), _head_size(rotated=True)),
+    k.N_SWA: lambda c: c.get("sliding_window") or c.items("window_sizes")[_rotated(c).index(True)][0] + 1,
+}
+
 DOMYNEDGE = Architecture(
     "domynedge",
     stack(p.OUTPUT, p.NORMS, p.POST_NORMS, p.ATTENTION, "attn_k_norm n_embd_head_k", p.DENSE),
@@ -199,6 +250,7 @@ DOMYNEDGE = Architecture(
             n.gated("feedforward"),
         )
     ],
+    settings=Settings(meant=_DOMYN_MEANT),
 )
 
 
@@ -232,6 +284,25 @@ _LIMITE_CONVERSION: list[Entry] = [
     Drop(r"\.xsa_alpha$", "switched off by xsa", is_unset("xsa")),
     Drop(r"\.xsa_alpha$", "switched off by xsa_layers", conversion.is_not_listed("xsa_layers")),
 ]
+
+
+def _tap_indices(c: Reading) -> list[int]:
+    return [tap for layer in c.layers for tap in c.items(f"mudd_tap_idx.{layer}") or [-1] * min(c["mudd_taps"], 64)]
+
+
+_LIMITE_MEANT: Derivations = {
+    k.RMS_EPSILON: 2**-23,
+    k.N_ROT: lambda c: 2 * c["rope_n_pairs"],
+    k.ROPE_BASE: lambda c: c["rope_base_local"] ** (c["rope_n_pairs"] / (c["rope_n_pairs"] - 1)),
+    k.ROPE_BASE_SWA: lambda c: c.meant(k.ROPE_BASE),
+    k.N_SWA: lambda c: c["sliding_window"] + 1,
+    k.SWA_PATTERN: lambda c: [layer not in c.items("global_layers") for layer in c.layers],
+    "attention.xsa_epsilon": lambda c: c["xsa_normalize_eps"] if c.find("xsa") else 0,
+    "final_logit_sigmoid_capping": lambda c: [c[f"softcap_logits.{name}"] for name in "abc"],
+    "mudd.tap_count": lambda c: c["mudd_taps"] if c.find("mudd") else 0,
+    "mudd.tap_indices": _tap_indices,
+}
+
 LIMITE = Architecture(
     "limite",
     stack(
@@ -246,6 +317,18 @@ LIMITE = Architecture(
     cache=Cache(window=Window(every=4)),
     recent=NEW,
     conversion=_LIMITE_CONVERSION,
+    settings=Settings(
+        meant=_LIMITE_MEANT,
+        reads=[
+            k.SWA_PATTERN,
+            "attention.xsa_epsilon",
+            "final_logit_sigmoid_capping",
+            "mudd.feed_forward_length",
+            "mudd.tap_count",
+            "mudd.tap_indices",
+        ],
+        assumes={"attention.xsa_epsilon": 0, "mudd.tap_count": 0, "final_logit_sigmoid_capping": 0},
+    ),
 )
 RICURSIVE = Architecture(
     "ricursive",
@@ -269,6 +352,11 @@ RICURSIVE = Architecture(
             r"\.g_proj\.weight$", "switched off by use_gated_attention", is_unset("use_gated_attention", default=True)
         ),
     ],
+    settings=Settings(
+        meant={k.ROPE_PATTERN: layers.meant_sliding},
+        reads=[k.EMBEDDING_SCALE, k.ROPE_BASE_SWA, k.ROPE_PATTERN, k.SWA_PATTERN, "swiglu_clamp"],
+        assumes={k.ROPE_PATTERN: layers.done_sliding},
+    ),
 )
 SPARK2_5 = Architecture(
     "spark2_5",
@@ -278,6 +366,7 @@ SPARK2_5 = Architecture(
     recent=NEW,
     rope=Rope(partial=True, swa_keys=[k.ROPE_BASE_SWA, k.N_ROT_SWA]),
     conversion=[Names("attn_qkv self_attn.q_k_v_proj, token_embd embedding")],
+    settings=Settings(reads=[k.ROPE_BASE_SWA], activation=TANH_GELU),
 )
 TALKIE = Architecture(
     "talkie",
@@ -295,4 +384,5 @@ TALKIE = Architecture(
         Step(r"\.attn_[qk]\.weight$", folds.NEGATE_SECOND_HALVES),
         conversion.in_keys(r"lm_head_gain\.w_g$", lambda _: k.LOGIT_SCALE),
     ],
+    settings=Settings(meant={k.RMS_EPSILON: 2**-23}, tensors={k.LOGIT_SCALE: r"lm_head_gain\.w_g$"}),
 )

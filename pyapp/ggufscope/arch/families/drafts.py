@@ -19,10 +19,12 @@ from ggufscope.arch.conversion import (
     is_class,
     is_unset,
 )
-from ggufscope.arch.families.deepseek import V4_KEYS, V4_LAYER
+from ggufscope.arch.families.deepseek_v4 import V4_KEYS, V4_LAYER
 from ggufscope.arch.hparams import HParams
 from ggufscope.arch.parts import Parts, Tensors, each, either, joined, optional, when, with_biases
 from ggufscope.arch.record import NEW, Architecture
+from ggufscope.arch.settings import layers, sizes
+from ggufscope.arch.settings.record import ANY, Derivations, Settings
 from ggufscope.arch.words import Words
 
 # With d2t, a draft scores only some of the tokens.
@@ -65,6 +67,16 @@ EAGLE3 = Architecture(
         PERMUTE_QK,
         *_DRAFT_VOCABULARY,
     ],
+    settings=Settings(
+        meant={
+            "target_hidden_size": "target_hidden_size",
+            k.TARGET_LAYERS: "eagle_aux_hidden_state_layer_ids",
+            "norm_before_fc": lambda c: c.get("norm_before_fc", False),
+            "norm_before_residual": lambda c: c.get("norm_before_residual", False),
+        },
+        reads=["norm_before_fc", "norm_before_residual"],
+        assumes={"norm_before_fc": False, "norm_before_residual": False},
+    ),
 )
 
 # DFlash drafts a block of tokens at once. One of three heads may then make them fit together.
@@ -158,6 +170,29 @@ _DFLASH_CONVERSION: list[Entry] = [
     # Drafts that lie within their target's checkpoint, and LiLiCorr.
     Unknown(lambda _, gguf: any(map(gguf.number, (k.N_STREAM, k.N_LORA_KV, _HIDDEN)))),
 ]
+_DFLASH_MEANT: Derivations = {
+    k.TARGET_LAYERS: lambda c: (
+        c.items("aux_hidden_state_layer_ids")
+        or [layer + 1 for layer in c.numbers("dflash_config.target_layer_ids target_layer_ids dspark_target_layer_ids")]
+    ),
+    k.N_SWA: lambda c: c.get("dflash_config.swa_window_size") or layers.window_size(c),
+    k.CAUSAL: lambda c: c.get("is_causal dflash_config.causal", ANY),
+    k.LOGIT_SCALE: lambda c: c.get("dflash_config.output_multiplier output_multiplier", 1),
+    k.FINAL_CAP: lambda c: c.get("dflash_config.final_logit_softcapping final_logit_softcapping", 0),
+    k.EMBEDDING_SCALE: "dflash_config.input_embedding_scale input_embedding_scale",  # or else by the target model
+    k.N_FF: lambda c: c.get("dspark_ffn_hidden_size") or sizes.feed_forward(c),
+    "sample_from_anchor": lambda c: c.get("sample_from_anchor", not c.find("aux_hidden_state_layer_ids")),
+    "has_confidence_head": lambda c: any(
+        "confidence_head.proj" in name for name in (c.checkpoint.tensors if c.checkpoint else ())
+    ),
+    "block_size": lambda c: c.get("dflash_config.block_size block_size dspark_block_size", 16),
+    **{
+        key: f"dflash_config.{key}"
+        for key in ("conv_kernel_size", "conv_group_size", "selector_rank", "selector_top_k")
+    },
+    **{key: f"dflash_config.{key.replace('.', '_')}" for key in k.LILICORR},
+}
+
 DFLASH = Architecture(
     "dflash",
     Tensors(
@@ -193,4 +228,45 @@ DFLASH = Architecture(
     recent=NEW,
     conversion=_DFLASH_CONVERSION,
     model_types=[ModelType("muse_glimmer_assistant")],
+    settings=Settings(
+        meant=_DFLASH_MEANT,
+        reads=[
+            *k.WINDOW,
+            *k.MLA_HEAD_SIZES,
+            *k.STREAMS,
+            k.ACTIVATION,
+            k.ATTENTION_SCALE,
+            k.COMPRESS_RATIOS,
+            k.EMBEDDING_SCALE,
+            k.FINAL_CAP,
+            k.GATING,
+            k.LOGIT_SCALE,
+            k.N_EXPERT_SHARED,
+            k.N_FF_EXP,
+            k.N_LORA_KV,
+            k.N_LORA_Q,
+            k.ROPE_PATTERN,
+            k.ROPE_SECTIONS,
+            k.SHARED_CLAMP,
+            k.SWIGLU_CLAMP,
+            k.WEIGHTS_NORM,
+            k.WEIGHTS_SCALE,
+            k.YARN_LOG_MULTIPLIER,
+            "attention.output_group_count",
+            "attention.output_lora_rank",
+            "attention.value_scale",
+            "block_size",
+            "conv_group_size",
+            "conv_kernel_size",
+            "hyper_connection.single_pass",
+            "lilicorr.candidate_topk",
+            "lilicorr.hidden_size",
+            "lilicorr.logit_scale",
+            "lilicorr.num_heads",
+            "lilicorr.num_layers",
+            "lilicorr.vector_eps",
+            "selector_rank",
+            "selector_top_k",
+        ],
+    ),
 )

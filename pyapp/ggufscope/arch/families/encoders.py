@@ -14,6 +14,9 @@ from ggufscope.arch.conversion import Drop, Entry, Names, Rename
 from ggufscope.arch.hparams import HParams
 from ggufscope.arch.parts import Tensors, biased, each, either, joined, optional, stack, when
 from ggufscope.arch.record import Architecture, Rope
+from ggufscope.arch.settings import layers, sizes
+from ggufscope.arch.settings.reading import Reading
+from ggufscope.arch.settings.record import TANH_GELU, Derivations, Settings
 from ggufscope.model import Finding
 
 _EMBEDDING = f"token_types? n_embd n_token_types, {biased('token_embd_norm')}"
@@ -34,6 +37,14 @@ _BERT_FIELDS |= {"num_attention_heads": 12, "max_position_embeddings": 512, "typ
 _BERT_FIELDS |= {"tie_word_embeddings": True}
 _BERT = ModelType("bert", _BERT_FIELDS, n.BERT, biases={"1": f"{m.ATTENTION} {m.FFN}"})
 _CONVERSION: list[Entry] = [conversion.PRETRAINING_HEADS, Names("cls.output classifier")]
+
+
+def _positions(c: Reading) -> int:
+    """RoBERTa counts them from after its padding token."""
+    is_offset = "roberta" in c.model_type and c.get("pad_token_id") is not None
+    return int(c["max_position_embeddings"] - (c["pad_token_id"] + 1 if is_offset else 0))
+
+
 BERT = replace(
     _bert(
         "bert",
@@ -52,13 +63,21 @@ BERT = replace(
         ),
     ],
     conversion=[*_CONVERSION, conversion.DROP_FIRST_POSITIONS],
-    rewrites=[k.N_CTX_TRAIN],
+    settings=Settings(
+        meant={k.CAUSAL: lambda c: bool(c.find("is_decoder")), k.N_CTX_TRAIN: _positions},
+        defaults={"layer_norm_eps": 1e-12},
+        becomes=lambda c: ["jina-bert-v3" if c.find("lora_adaptations") else "bert"],
+        activation=TANH_GELU,
+        rope=False,
+        fixed={"position_embedding_type": "absolute"},
+    ),
 )
 _NOMIC = n.flash_encoder(n.BERT, "nomic_bert.", "ffn_up mlp.fc11, ffn_gate mlp.fc12", n.gated("mlp"))
+_NOMIC_MEANT: Derivations = {k.CAUSAL: False, k.N_CTX_TRAIN: sizes.context_or(2048, 512)}
+
 NOMIC_BERT = replace(
     _bert("nomic-bert", stack(_EMBEDDING, _LAYER, p.BIASABLE_FFN, "ffn_gate n_embd n_ff")),
     rope=Rope(1000),
-    rewrites=[k.ROPE_SCALING],
     conversion=_CONVERSION,
     model_types=[
         ModelType(
@@ -68,6 +87,11 @@ NOMIC_BERT = replace(
             other_naming=_NOMIC[1],
         )
     ],
+    settings=Settings(
+        meant=_NOMIC_MEANT,
+        becomes=lambda c: ["nomic-bert-moe" if c.get("moe_every_n_layers") else "nomic-bert"],
+        fixed={"prenorm": False, "rotary_emb_interleaved": False, "rotary_emb_fraction": 1},
+    ),
 )
 NOMIC_BERT_MOE = replace(
     _bert("nomic-bert-moe", stack(_EMBEDDING, _LAYER, either("moe_period", _EXPERTS, p.BIASABLE_FFN))),
@@ -76,6 +100,7 @@ NOMIC_BERT_MOE = replace(
         conversion.TRANSPOSE_DOWN_EXPERTS,
         Drop(r"\.mlp\.experts\.bias$", "llama.cpp does without it"),
     ],
+    settings=Settings(meant=_NOMIC_MEANT, reads=["moe_every_n_layers"], activation=TANH_GELU),
 )
 _JINA = n.flash_encoder(n.ROBERTA, "roberta.", "ffn_up mlp.fc1", "ffn_up mlp.fc1, ffn_down mlp.fc2")
 JINA_BERT_V3 = replace(
@@ -102,6 +127,7 @@ JINA_BERT_V3 = replace(
             biases=_BERT.biases,
         )
     ],
+    settings=Settings(meant={k.CAUSAL: False, k.N_CTX_TRAIN: _positions}, activation=TANH_GELU),
 )
 JINA_BERT_V2 = replace(
     _bert(
@@ -115,6 +141,9 @@ JINA_BERT_V2 = replace(
         ),
     ),
     conversion=_CONVERSION,
+    settings=Settings(
+        meant={k.CAUSAL: False}, activation=TANH_GELU, rope=False, fixed={"position_embedding_type": "alibi"}
+    ),
 )
 MODERN_BERT = Architecture(
     "modern-bert",
@@ -145,6 +174,13 @@ MODERN_BERT = Architecture(
             },
         )
     ],
+    settings=Settings(
+        meant={k.CAUSAL: False, k.N_SWA: "local_attention"},
+        reads=[*k.WINDOW, k.ACTIVATION, k.ROPE_BASE_SWA],
+        assumes={k.ROPE_BASE_SWA: 10_000, k.SWA_PATTERN: layers.every(3, full_first=True)},
+        activation="gelu",
+        scales_sliding=False,
+    ),
 )
 _ENCODER_NORM = "enc.output_norm.weight n_embd"
 NEO_BERT = Architecture(
@@ -152,6 +188,15 @@ NEO_BERT = Architecture(
     stack(f"{_ENCODER_NORM}, {_HEAD}, cls.bias? n_embd", p.NORMS, p.FUSED_ATTENTION, p.FUSED_FFN),
     task="embed",
     conversion=[*_CONVERSION, Drop(r"^decoder\.", conversion.PRETRAINING_HEADS.why)],
+    settings=Settings(
+        meant={
+            k.CAUSAL: False,
+            k.N_FF: lambda c: 2 * c["intermediate_size"] // 3,
+            k.POOLING: 2,
+            k.N_CTX_TRAIN: "max_length max_position_embeddings",
+        },
+        defaults={"norm_eps": 1e-6},
+    ),
 )
 EUROBERT = Architecture(
     "eurobert",
@@ -159,6 +204,7 @@ EUROBERT = Architecture(
     task="embed",
     conversion=[],
     model_types=[ModelType("eurobert", usual(128256, 768, 3072, 12, 12, None, **m.UNBIASED), n.EUROBERT)],
+    settings=Settings(meant={k.CAUSAL: False}),
 )
 
 
@@ -179,8 +225,39 @@ _T5_FFN = f"ffn_norm n_embd, ffn_gate? n_embd n_ff, {p.UNGATED}"
 _T5_LAYER = joined(_t5_attention("attn"), either("first", _POSITIONS, optional(_POSITIONS)), _T5_FFN)
 _T5_DECODER = joined(_T5_LAYER, _t5_attention("cross_attn"), optional(f"cross_{_POSITIONS}"))
 _T5_KEYS = [k.RMS_EPSILON, "attention.relative_buckets_count"]
+
+
+def _t5_activation(c: Reading) -> str:
+    name = str(c.find("dense_act_fn feed_forward_proj") or "relu")
+    return TANH_GELU if name == "gated-gelu" else name.removeprefix("gated-")
+
+
+def _t5_logit_scale(c: Reading) -> float:
+    """The first T5, which shares its embedding with its output, scales what that is given."""
+    is_scaled = c.get("scale_decoder_outputs", c.get("tie_word_embeddings", True))
+    return float(c["d_model"] ** -0.5) if is_scaled and c.model_type != "mt5" else 1
+
+
+_T5_MEANT: Derivations = {
+    k.N_CTX_TRAIN: sizes.context_or(512),
+    k.ACTIVATION: _t5_activation,
+    k.LOGIT_SCALE: _t5_logit_scale,
+}
+_T5_ASSUMED: Derivations = {k.ACTIVATION: lambda c: TANH_GELU if c.has_tensor("ffn_gate") else "relu"}
+
 T5ENCODER = Architecture(
-    "t5encoder", Tensors(_T5_OUTSIDE, {"enc.blk": _T5_LAYER}), _T5_KEYS, task="embed", cache=None, conversion=[]
+    "t5encoder",
+    Tensors(_T5_OUTSIDE, {"enc.blk": _T5_LAYER}),
+    _T5_KEYS,
+    task="embed",
+    cache=None,
+    conversion=[],
+    settings=Settings(
+        meant=_T5_MEANT | {k.LOGIT_SCALE: 1},
+        assumes=_T5_ASSUMED,
+        rope=False,
+        fixed={"relative_attention_max_distance": 128},
+    ),
 )
 _T5 = ModelType(
     "t5",
@@ -210,11 +287,18 @@ T5 = Architecture(
     task="translate",
     cache=None,
     limitation=_deeper_decoder,
-    rewrites=[k.N_CTX_TRAIN],
     conversion=[],
     model_types=[
         _T5,
         replace(_T5, name="mt5", defaults=_MT5_FIELDS),
         replace(_T5, name="umt5", defaults=_MT5_FIELDS, layer=joined(_T5.layer, "attn_rel_b n_head n_rel_attn_bkts")),
     ],
+    settings=Settings(
+        meant=_T5_MEANT,
+        reads=[k.N_LAYER_DECODER, "decoder_start_token_id"],
+        assumes=_T5_ASSUMED,
+        rope=False,
+        slight={k.LOGIT_SCALE: "Greedy decoding gives the same tokens, but sampling is as at a far lower temperature."},
+        fixed={"relative_attention_max_distance": 128},
+    ),
 )

@@ -9,6 +9,7 @@ from ggufscope.arch.checkpoint.model_type import ModelType, usual
 from ggufscope.arch.constraints import positive
 from ggufscope.arch.parts import stack, when
 from ggufscope.arch.record import Architecture, Rope
+from ggufscope.arch.settings.record import NORMALIZED, Settings
 
 _ERNIE = stack(p.OUTPUT, p.NORMS, p.ATTENTION, p.ANY_OUTPUT_BIAS, p.DENSE)
 _ERNIE_FFN = p.after_dense(p.gate_optional("n_ff_exp"), p.ANY_ROUTER_BIAS, when("has_n_ff_shexp", p.SHARED))
@@ -25,6 +26,7 @@ ERNIE4_5 = Architecture(
             biases={"use_bias": f"{m.ATTENTION} {m.FFN}"},
         )
     ],
+    settings=Settings(reads=[k.ROPE_SECTIONS]),
 )
 PADDLEOCR = Architecture(
     "paddleocr",
@@ -40,6 +42,7 @@ PADDLEOCR = Architecture(
             wrappers={"paddleocr_vl": True},
         )
     ],
+    settings=Settings(defaults={"mrope_section": [16, 24, 24]}, reads=[k.ROPE_SECTIONS]),
 )
 
 
@@ -68,4 +71,9 @@ ERNIE4_5_MOE = Architecture(
             biases={"use_bias": f"{m.ATTENTION} {m.BIASES['mlp_bias']} output"},
         )
     ],
+    settings=Settings(
+        meant={k.N_FF_SHEXP: lambda c: c["moe_intermediate_size"] * c.meant(k.N_EXPERT_SHARED)},
+        reads=[k.N_FF_SHEXP, k.N_LAYER_DENSE, k.ROPE_SECTIONS],
+        assumes=NORMALIZED,
+    ),
 )

@@ -9,6 +9,8 @@ from ggufscope.arch.checkpoint import names as n
 from ggufscope.arch.checkpoint.model_type import ModelType, usual
 from ggufscope.arch.parts import either, optional, stack, when
 from ggufscope.arch.record import Architecture, Rope
+from ggufscope.arch.settings import layers
+from ggufscope.arch.settings.record import BY_SIGMOID, Settings
 
 EXAONE = Architecture(
     "exaone",
@@ -38,6 +40,11 @@ EXAONE4 = Architecture(
     rope=Rope(1_000_000, context=8192),
     untied_from=4096,
     model_types=[ModelType("exaone4", _EXAONE_FIELDS, wrappers={"exaone4_5": False})],
+    settings=Settings(
+        meant={k.ROPE_PATTERN: lambda c: c.meant(k.SWA_PATTERN) if c.get("sliding_window") else True},
+        reads=k.WINDOW,
+        assumes={k.ROPE_PATTERN: lambda c: c.does(k.SWA_PATTERN) if layers.has_window(c) else True},
+    ),
 )
 _EXAONE_FFN = p.after_dense(p.EXPERTS, p.ANY_ROUTER_BIAS, either("has_n_ff_shexp", p.SHARED, p.ONE_SHARED))
 EXAONE_MOE = Architecture(
@@ -65,4 +72,10 @@ EXAONE_MOE = Architecture(
             layer=when("router", p.ROUTER_BIAS, p.COUNTED_SHARED),
         )
     ],
+    settings=Settings(
+        meant={k.ROPE_PATTERN: layers.meant_sliding},
+        defaults=BY_SIGMOID,
+        reads=[k.N_EXPERT_SHARED, k.N_FF_SHEXP, k.N_LAYER_DENSE, k.SWA_PATTERN, k.WEIGHTS_NORM, k.WEIGHTS_SCALE],
+        assumes={k.ROPE_PATTERN: layers.done_sliding, k.N_FF_SHEXP: lambda c: c.does(k.N_FF_EXP)},
+    ),
 )

@@ -1,5 +1,7 @@
 """Mixtures of experts that have no dense relatives."""
 
+from typing import Any
+
 from ggufscope.arch import conversion, folds
 from ggufscope.arch import keys as k
 from ggufscope.arch import parts as p
@@ -11,6 +13,19 @@ from ggufscope.arch.constraints import equal, one_of, positive
 from ggufscope.arch.conversion import PERMUTE_QK, Derived, Drop, Names, Rename, Step
 from ggufscope.arch.parts import biased, each, either, gated, joined, optional, stack, when, with_biases
 from ggufscope.arch.record import NEW, Architecture, Quantized, Rope
+from ggufscope.arch.settings import layers, rope, sizes
+from ggufscope.arch.settings.reading import Reading
+from ggufscope.arch.settings.record import (
+    ANY,
+    BY_SIGMOID,
+    NORMALIZED,
+    SIGMOID,
+    SOFTMAX,
+    TANH_GELU,
+    Derivation,
+    Derivations,
+    Settings,
+)
 from ggufscope.quants.block import Array
 
 GPT_OSS = Architecture(
@@ -35,6 +50,13 @@ GPT_OSS = Architecture(
         )
     ],
     quantized=Quantized({"MXFP4": "MXFP4"}),
+    settings=Settings(
+        meant={k.SWIGLU_CLAMP: 0, k.SHARED_CLAMP: 0},
+        unwritten=[k.SWA_PATTERN],
+        reads=[k.ROPE_BASE_SWA, k.SWA_PATTERN],
+        activation=None,
+        fixed={"swiglu_limit": 7, "swiglu_alpha": 1.702},
+    ),
 )
 DBRX = Architecture(
     "dbrx",
@@ -59,6 +81,9 @@ DBRX = Architecture(
             words={"n_ff": "ffn_config.ffn_hidden_size"},
         )
     ],
+    settings=Settings(
+        meant={k.NORM_EPSILON: 1e-5}, assumes=NORMALIZED, fixed={"ffn_config.moe_normalize_expert_weights": 1}
+    ),
 )
 ARCTIC = Architecture(
     "arctic",
@@ -67,7 +92,39 @@ ARCTIC = Architecture(
     conversion=[PERMUTE_QK],
     untied_from=4096,
     quantized=Quantized(unordered_nvfp4=True),
+    settings=Settings(assumes=NORMALIZED),
 )
+
+
+def _is_yarn(c: Reading) -> bool:
+    """Grok keeps RoPE's settings among its other fields."""
+    return c.find("rope_type") in ("yarn", "original")
+
+
+def _if_yarn(field: str, otherwise: Any = ANY) -> Derivation:
+    return lambda c: c[field] if _is_yarn(c) else otherwise
+
+
+_GROK_MEANT: Derivations = {
+    k.ROPE_SCALING: lambda c: "yarn" if _is_yarn(c) else rope.scaling(c),
+    k.ROPE_FACTOR: _if_yarn("scaling_factor", 1),
+    k.N_CTX_ORIGINAL: _if_yarn("original_max_position_embeddings"),
+    k.YARN_BETAS[0]: _if_yarn("beta_fast"),
+    k.YARN_BETAS[1]: _if_yarn("beta_slow"),
+    "rope.scaling.yarn_ext_factor": _if_yarn("extrapolation_factor"),
+    "attention.temperature_length": lambda c: c.get("attn_temperature_len", 0),
+    "attention.output_scale": lambda c: c.get("attn_output_multiplier") or rope.head_size(c) ** -0.5,
+}
+_GROK_ASSUMED: Derivations = NORMALIZED | {
+    k.YARN_BETAS[0]: 8,
+    k.LOGIT_SCALE: 3**-0.5,
+    k.EMBEDDING_SCALE: 6144**0.5,
+    k.ATTENTION_CAP: 30,
+    "router_logit_softcapping": 30,
+    "attention.output_scale": 128**-0.5,
+    "attention.temperature_length": 0,
+}
+
 GROK = Architecture(
     "grok",
     stack(
@@ -78,11 +135,28 @@ GROK = Architecture(
     ),
     cache=Cache(flash_attention="refused"),
     full_rope=True,
-    rewrites=[k.ROPE_SCALING],
     conversion=[
         Names(n.gated("moe.*", "_exps", "linear linear_v linear_1")),
         Rename(r"^decoder_layer(?=\.[0-9]+\.moe\.)", "layers"),
     ],
+    settings=Settings(
+        meant=_GROK_MEANT,
+        defaults={"attn_logit_softcapping": 30, "router_logit_softcapping": 30},
+        reads=[
+            *k.YARN_BETAS,
+            k.ATTENTION_CAP,
+            k.EMBEDDING_SCALE,
+            k.FINAL_CAP,
+            k.LOGIT_SCALE,
+            k.N_FF_EXP,
+            "attention.output_scale",
+            "attention.temperature_length",
+            "rope.scaling.yarn_ext_factor",
+            "router_logit_softcapping",
+        ],
+        assumes=_GROK_ASSUMED,
+        activation=TANH_GELU,
+    ),
 )
 SMALLTHINKER = Architecture(
     "smallthinker",
@@ -91,6 +165,19 @@ SMALLTHINKER = Architecture(
     full_rope=True,
     gating="by key",
     conversion=[],
+    settings=Settings(
+        meant={
+            k.N_FF: "moe_ffn_hidden_size",
+            k.GATING: lambda c: SOFTMAX if c.find("moe_primary_router_apply_softmax") else SIGMOID,
+            k.ROPE_PATTERN: "rope_layout",
+        },
+        unwritten=[k.SWA_PATTERN],
+        reads=[*k.WINDOW, k.GATING, k.N_FF_EXP, k.ROPE_BASE_SWA],
+        assumes=NORMALIZED
+        | {k.GATING: 0, k.ROPE_PATTERN: lambda c: [not c.does(k.N_SWA) or layer % 4 != 0 for layer in c.layers]},
+        activation="relu",
+        nearly={"sliding_window_size": 4096},
+    ),
 )
 DOTS1 = Architecture(
     "dots1",
@@ -112,6 +199,7 @@ DOTS1 = Architecture(
             layer=joined(p.ATTENTION, m.ROUTER_BIAS),
         )
     ],
+    settings=Settings(defaults=BY_SIGMOID, reads=k.ROUTING, assumes={k.GATING: 0}),
 )
 AFMOE = Architecture(
     "afmoe",
@@ -137,6 +225,14 @@ AFMOE = Architecture(
             ],
         )
     ],
+    settings=Settings(
+        meant={k.ROPE_PATTERN: layers.meant_sliding},
+        defaults={"score_func": "sigmoid", "route_norm": True},
+        unwritten=[k.SWA_PATTERN],
+        reads=[*k.ROUTING, k.ROPE_BASE_SWA, k.SWA_PATTERN],
+        assumes={k.GATING: SIGMOID, k.ROPE_PATTERN: layers.each(lambda layer: (layer + 1) % 4)},
+        fixed={"mup_enabled": True},
+    ),
 )
 _VALUE_EXPERTS = (
     "attn_v_gate n_embd n_value_expert, attn_v_gate.bias? n_value_expert, "
@@ -166,6 +262,32 @@ K2_HORIZON = Architecture(
             "attn_gate self_attn.attn_gate_proj",
         )
     ],
+    settings=Settings(
+        meant={
+            "attention.group_norm_groups": lambda c: c.get("layernorm_num_groups", 1),
+            "attention.value_expert_count": lambda c: c.get("mova_num_experts", 0),
+            "attention.value_expert_used_count": lambda c: c.get("mova_num_experts_per_tok", 0),
+        },
+        defaults={"norm_topk_prob": False},
+        reads=[
+            *k.ROUTING,
+            *k.YARN_BETAS,
+            k.N_EXPERT_SHARED,
+            k.N_FF_EXP,
+            k.N_FF_SHEXP,
+            "attention.group_norm_groups",
+            "attention.value_expert_count",
+            "attention.value_expert_used_count",
+            "moe_every_n_layers",
+        ],
+        assumes={
+            k.GATING: SIGMOID,
+            "attention.group_norm_groups": 1,
+            "attention.value_expert_count": 0,
+            "attention.value_expert_used_count": 0,
+            k.N_FF_SHEXP: sizes.all_shared_experts,
+        },
+    ),
 )
 _ZAYA_NAMES = [
     "res_scale_in.weight input_hidden_states_scale, res_scale_in.bias input_hidden_states_bias",
@@ -253,4 +375,5 @@ ZAYA1 = Architecture(
             biases={"attention_bias": f"{m.ATTENTION} v_current v_delayed", "lm_head_bias": "output"},
         )
     ],
+    settings=Settings(meant={k.N_FF: "moe_intermediate_size"}),
 )

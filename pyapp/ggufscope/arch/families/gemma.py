@@ -1,6 +1,8 @@
 """Gemma."""
 
 from dataclasses import replace
+from math import erf
+from typing import Any
 
 from ggufscope.arch import conversion
 from ggufscope.arch import keys as k
@@ -14,12 +16,35 @@ from ggufscope.arch.constraints import equal
 from ggufscope.arch.conversion import Drop, Names, add_one
 from ggufscope.arch.parts import each, either, joined, optional, stack, when
 from ggufscope.arch.record import NEW, Architecture, Rope
+from ggufscope.arch.settings import layers, sizes
+from ggufscope.arch.settings.reading import Reading
+from ggufscope.arch.settings.record import NORMALIZED, TANH_GELU, Derivation, Derivations, Settings
 from ggufscope.arch.words import Words
 
 _GEMMA3 = joined(p.NORMS, p.POST_NORMS, p.ATTENTION, p.QK_NORMS, p.DENSE)
 _ROPE = Rope(1_000_000, base_swa=10_000)
 
 _GEMMA_FIELDS = {"head_dim": 256, "tie_word_embeddings": True, "attention_bias": False}
+
+
+def _activation(c: Reading) -> Any:
+    """The first Gemma's configuration says gelu for the approximation."""
+    name = c.find("hidden_activation hidden_act")
+    return TANH_GELU if name in (None, "gelu") else name
+
+
+def _scale(layers_of_27b: int) -> Derivation:
+    """llama.cpp knows by its layers the one size that does not scale by the size of a head."""
+
+    def scale(c: Reading) -> float:
+        is_27b = len(c.layers) == layers_of_27b
+        return float((sizes.assumed_head_size(c) if is_27b else c.does(k.N_EMBD_HEAD_K)) ** -0.5)
+
+    return scale
+
+
+_LOCAL: Derivations = {k.ROPE_BASE_SWA: 10_000}
+
 GEMMA = Architecture(
     "gemma",
     stack(p.TIED, p.NORMS, p.ATTENTION, p.DENSE),
@@ -27,6 +52,7 @@ GEMMA = Architecture(
     model_types=[
         ModelType("gemma", usual(256000, 3072, 24576, 28, 16, 16, **_GEMMA_FIELDS), wrappers={"paligemma": True})
     ],
+    settings=Settings(meant={k.ACTIVATION: _activation}, activation=TANH_GELU),
 )
 GEMMA2 = Architecture(
     "gemma2",
@@ -34,6 +60,12 @@ GEMMA2 = Architecture(
     cache=Cache(window=Window(every=2, size=4096)),
     conversion=[add_one()],
     model_types=[ModelType("gemma2", usual(256000, 2304, 9216, 26, 8, 4, **_GEMMA_FIELDS), names=[n.PRE_FFN_NORM])],
+    settings=Settings(
+        unwritten=[k.SWA_PATTERN],
+        reads=[*k.WINDOW, k.ATTENTION_CAP, k.FINAL_CAP, k.ROPE_BASE_SWA],
+        assumes={k.ATTENTION_CAP: 50, k.FINAL_CAP: 30, k.ATTENTION_SCALE: _scale(layers_of_27b=46)},
+        activation=TANH_GELU,
+    ),
 )
 GEMMA3 = Architecture(
     "gemma3",
@@ -50,8 +82,26 @@ GEMMA3 = Architecture(
             wrappers={"gemma3": True},
         )
     ],
+    settings=Settings(
+        unwritten=[k.SWA_PATTERN],
+        reads=[*k.WINDOW, k.FINAL_CAP, k.ROPE_BASE_SWA],
+        assumes=_LOCAL | {k.ATTENTION_SCALE: _scale(layers_of_27b=62)},
+        activation=TANH_GELU,
+        scales_sliding=False,
+    ),
 )
 _POST_NORM = "post_attention_norm post_attention_layernorm"
+
+
+def _dense_size(number: int, axis: int) -> Derivation:
+    """Of sentence-transformers' last matrices, which the converter adds on request."""
+    return lambda c: matrix.shape[axis] if (matrix := c.tensors.get(f"dense_{number}.weight")) else 0
+
+
+_DENSE_SIZES = {
+    f"dense_{n}_feat_{side}": _dense_size(n, axis) for n in (2, 3) for axis, side in enumerate(("out", "in"))
+}
+
 GEMMA_EMBEDDING = Architecture(
     "gemma-embedding",
     stack(f"{p.OUTPUT}, dense_2? n_embd dense_2_feat_out, dense_3? dense_3_feat_in n_embd", _GEMMA3),
@@ -59,6 +109,21 @@ GEMMA_EMBEDDING = Architecture(
     task="embed",
     conversion=[add_one(), Names(n.PRE_FFN_NORM, _POST_NORM), conversion.DENSE_MODULES],
     rope=_ROPE,
+    settings=Settings(
+        meant=_DENSE_SIZES,
+        unwritten=[k.SWA_PATTERN],
+        reads=[
+            k.ROPE_BASE_SWA,
+            k.SWA_PATTERN,
+            "dense_2_feat_in",
+            "dense_2_feat_out",
+            "dense_3_feat_in",
+            "dense_3_feat_out",
+        ],
+        assumes=_LOCAL | {k.CAUSAL: False, k.SWA_PATTERN: layers.every(6, full_first=False)},
+        activation=TANH_GELU,
+        scales_sliding=False,
+    ),
 )
 _PER_LAYER_NAMES = (
     "per_layer_token_embd embed_tokens_per_layer, per_layer_model_proj per_layer_model_projection, "
@@ -69,6 +134,40 @@ _PER_LAYER_FIELDS = {"vocab_size_per_layer_input": 262144, "hidden_size_per_laye
 _PER_LAYER_TABLE = when("n_embd_per_layer", "per_layer_token_embd n_embd_per_layer*n_layer vocab_size_per_layer_input")
 # Published checkpoints keep these in layers that use another's cache.
 _UNUSED_KV = when("!has_kv", optional("attn_k n_embd _, attn_v n_embd _, attn_k_norm _"))
+
+
+def _normal_quantile(share: float) -> float:
+    low, high = -10.0, 10.0
+    for _ in range(50):
+        middle = (low + high) / 2
+        low, high = (middle, high) if 1 + erf(middle / 2**0.5) <= 2 * share else (low, middle)
+    return round(low, 12) if share else float("-inf")
+
+
+def _sparsity(c: Reading) -> list[float]:
+    """In standard deviations above the mean."""
+    shares = c.numbers("activation_sparsity_pattern") if c.find("activation_sparsity_pattern") else _usual_sparsity(c)
+    return list(map(_normal_quantile, shares))
+
+
+def _usual_sparsity(c: Reading) -> list[float]:
+    return [0.95 if layer < 10 < len(c.layers) else 0 for layer in c.layers]
+
+
+_GEMMA3N_MEANT: Derivations = {
+    "altup.active_idx": "altup_active_idx",
+    "altup.num_inputs": "altup_num_inputs",
+    "activation_sparsity_scale": _sparsity,
+}
+_GEMMA3N_ASSUMED: Derivations = {
+    k.FINAL_CAP: 30,
+    k.SHARED_KV_LAYERS: lambda c: max(len(c.layers) - 20, 0),
+    k.N_EMBD_PER_LAYER: 256,
+    "altup.active_idx": 0,
+    "altup.num_inputs": 4,
+    "activation_sparsity_scale": lambda c: [1.6448536 if layer < 10 else float("-inf") for layer in c.layers],
+}
+
 GEMMA3N = Architecture(
     "gemma3n",
     # llama.cpp fixes these sizes, whatever the keys say: 4 streams, 256 inputs for a layer, and a rank of 64.
@@ -114,6 +213,14 @@ GEMMA3N = Architecture(
             loads_wrapped=True,
         )
     ],
+    settings=Settings(
+        meant=_GEMMA3N_MEANT,
+        reads=[k.ROPE_BASE_SWA, k.SWA_PATTERN],
+        assumes=_LOCAL | _GEMMA3N_ASSUMED,
+        activation=TANH_GELU,
+        fixed={"altup_correct_scale": True},
+        scales_sliding=False,
+    ),
 )
 _PER_LAYER_INPUTS = "per_layer_model_proj n_embd n_embd_per_layer*n_layer, per_layer_proj_norm n_embd_per_layer"
 _PER_LAYER_GATE = "inp_gate n_embd n_embd_per_layer, proj n_embd_per_layer n_embd, post_norm n_embd"
@@ -169,6 +276,33 @@ _GEMMA4_TEXT = ModelType(
     },
     wrappers={"gemma4_unified": True},
 )
+
+
+def _global_head_size(c: Reading) -> Any:
+    if size := c.get("global_head_dim") or layers.of_full_layers(c, "head_dim"):
+        return size
+    return c["head_dim"] if f"{c.section}.per_layer_config" in c.metadata or c.names_under("per_layer_config") else 512
+
+
+def _kv_heads(c: Reading) -> list[int]:
+    usual = c["num_key_value_heads"]
+    full = c.get("num_global_key_value_heads") or layers.of_full_layers(c, "num_key_value_heads") or usual
+    return [usual if slides else full for slides in c.meant(k.SWA_PATTERN)]
+
+
+def _feed_forward(c: Reading) -> list[int]:
+    doubled_from = len(c.layers) - (c.meant(k.SHARED_KV_LAYERS) if c.find("use_double_wide_mlp") else 0)
+    return [c["intermediate_size"] * (1 + (layer >= doubled_from)) for layer in c.layers]
+
+
+_GEMMA4_MEANT: Derivations = {
+    **dict.fromkeys((k.N_EMBD_HEAD_K, k.N_EMBD_HEAD_V), _global_head_size),
+    **dict.fromkeys(k.SWA_HEAD_SIZES, "head_dim"),
+    k.N_HEAD_KV: _kv_heads,
+    k.N_FF: _feed_forward,
+    k.N_EMBD_PER_LAYER: lambda c: c.get("hidden_size_per_layer_input", 0),
+}
+
 GEMMA4 = Architecture(
     "gemma4",
     stack(
@@ -193,7 +327,6 @@ GEMMA4 = Architecture(
     constraints=[equal("attention.value_length_swa", "attention.key_length_swa")],
     recent=["blk.*.attn_qkv.weight"],
     conversion=[],
-    rewrites=[k.N_ROT, k.N_EMBD_HEAD_K],
     rope=replace(_ROPE, swa_keys=[k.N_ROT_SWA]),
     model_types=[
         replace(
@@ -205,6 +338,13 @@ GEMMA4 = Architecture(
         ),
         _GEMMA4_TEXT,
     ],
+    settings=Settings(
+        meant=_GEMMA4_MEANT,
+        reads=[k.FINAL_CAP, k.N_FF_EXP, k.ROPE_BASE_SWA, k.SHARED_KV_LAYERS],
+        assumes=_LOCAL | NORMALIZED | {k.FINAL_CAP: 30},
+        activation=TANH_GELU,
+        scales_sliding=False,
+    ),
 )
 _GEMMA4_NAMES = f"{n.PRE_FFN_NORM}, {_POST_NORM}, layer_output_scale layer_scalar."
 GEMMA4_ASSISTANT = Architecture(
@@ -232,6 +372,14 @@ GEMMA4_ASSISTANT = Architecture(
         Drop("masked_embedding", "llama.cpp scores every token"),
     ],
     model_types=[ModelType("gemma4_unified_assistant")],
+    settings=Settings(
+        meant=_GEMMA4_MEANT
+        | {k.N_EMBD_OUT: "backbone_hidden_size", k.N_NEXTN: "num_hidden_layers", k.N_LAYER: "num_hidden_layers"},
+        reads=[k.ROPE_BASE_SWA, k.SHARED_KV_LAYERS],
+        assumes=_LOCAL,
+        activation=TANH_GELU,
+        scales_sliding=False,
+    ),
 )
 GEMMA_EMBEDDING2 = Architecture(
     "gemma-embedding2",
@@ -246,4 +394,12 @@ GEMMA_EMBEDDING2 = Architecture(
     rope=_ROPE,
     conversion=[Names(_GEMMA4_NAMES, "output embedding_projection", n.under("ple|ple_block", _PER_LAYER_NAMES))],
     model_types=[ModelType("embedding_gemma2")],
+    settings=Settings(
+        meant=_GEMMA4_MEANT
+        | {k.CAUSAL: False, k.N_EMBD_OUT: "embedding_dim", k.N_SWA: lambda c: 2 * c["sliding_window"]},
+        reads=[k.ROPE_BASE_SWA, k.SWA_PATTERN],
+        assumes=_LOCAL | {k.CAUSAL: False},
+        activation=TANH_GELU,
+        scales_sliding=False,
+    ),
 )

@@ -14,6 +14,13 @@ from ggufscope.arch.conversion import Step
 from ggufscope.arch.hparams import HParams
 from ggufscope.arch.parts import either, joined, optional, stack, when
 from ggufscope.arch.record import NEW, Architecture, Rope
+from ggufscope.arch.settings import rope, sizes
+from ggufscope.arch.settings.record import (
+    BY_SIGMOID,
+    SIGMOID,
+    Settings,
+    alike,
+)
 
 _GLM_FIELDS = usual(151552, 4096, 13696, 40, 32, 2)
 CHATGLM = Architecture(
@@ -30,6 +37,14 @@ CHATGLM = Architecture(
             biases={"attention_bias": m.QKV},
         )
     ],
+    settings=Settings(
+        meant={
+            k.N_CTX_TRAIN: lambda c: alike(sizes.context(c), c.meant(k.N_EMBD)),
+            k.ROPE_BASE: lambda c: rope.base(c) * c.get("rope_ratio", 1),
+        },
+        defaults={"partial_rotary_factor": 0.5},
+        fixed={"apply_residual_connection_post_layernorm": False, "rmsnorm": True},
+    ),
 )
 _GLM4_NAMES = [n.FUSED_FFN, "post_attention_norm post_self_attn_layernorm, post_ffw_norm post_mlp_layernorm"]
 GLM4 = Architecture(
@@ -59,6 +74,7 @@ GLM4 = Architecture(
         ),
         ModelType("glm_ocr_text", usual(59392, 1024, 4096, 16, 16, 8), names=_GLM4_NAMES, wrappers={"glm_ocr": False}),
     ],
+    settings=Settings(defaults={"partial_rotary_factor": 0.5}, reads=[k.ROPE_SECTIONS]),
 )
 _FFN = p.after_dense(p.EXPERTS, p.ROUTER_BIAS, when("n_expert_shared", p.COUNTED_SHARED))
 _GLM4_MOE_FIELDS = usual(151552, 4096, 10944, 46, 96, 8) | m.shared_experts(128, 1408, 1, 1)
@@ -109,6 +125,11 @@ GLM4MOE = Architecture(
         replace(_SARVAM, name="param2moe", defaults={**_SARVAM.defaults, **_PARAM2_FIELDS}),
         _SARVAM,
     ],
+    settings=Settings(
+        defaults=BY_SIGMOID | {"partial_rotary_factor": 0.5},
+        reads=[*k.ROUTING, k.ROPE_SECTIONS],
+        assumes={k.GATING: SIGMOID},
+    ),
 )
 
 
@@ -132,7 +153,6 @@ GLM_DSA = Architecture(
     uneven_heads=True,
     gating="by default",
     constraints=[constraints.latent],
-    rewrites=[k.N_HEAD_KV, k.N_EMBD_HEAD_K],
     rope=Rope(1_000_000),
     untied_from=4096,
     conversion=[conversion.TRANSPOSE_K_B],
@@ -147,6 +167,12 @@ GLM_DSA = Architecture(
             biases=m.LATENT_BIASES,
         )
     ],
+    settings=Settings(
+        defaults=BY_SIGMOID,
+        reads=[*k.ROUTING, k.INDEXER_TYPES, k.ROPE_SECTIONS],
+        assumes={k.YARN_MAGNITUDE: rope.latent_yarn_magnitude, k.GATING: SIGMOID},
+        fixed={"rope_interleave": True},
+    ),
 )
 _POOLING_INDEXER = (
     f"{p.INDEXER}, indexer_compressor_gate n_embd indexer_head_size, "
@@ -201,4 +227,28 @@ GLM5_NEXT = Architecture(
             wrappers={"glm5_next": False},
         )
     ],
+    settings=Settings(
+        meant={
+            k.NORM_EPSILON: 1e-6,
+            "attention.indexer.kpool": "index_kpool",
+            "attention.indexer.kpool_select_tail": "index_kpool_always_select_tail",
+        },
+        defaults=BY_SIGMOID | {"index_kpool_always_select_tail": True},
+        reads=[
+            *k.ROUTING,
+            k.INDEXER_TYPES,
+            k.NORM_EPSILON,
+            k.SHARED_CLAMP,
+            k.SWIGLU_CLAMP,
+            "attention.indexer.kpool_select_tail",
+            "kda.gate_lower_bound",
+        ],
+        assumes={
+            k.GATING: SIGMOID,
+            k.NORM_EPSILON: 0,
+            k.SHARED_CLAMP: lambda c: c.does(k.SWIGLU_CLAMP),
+            "attention.indexer.kpool_select_tail": True,
+        },
+        rope=False,
+    ),
 )

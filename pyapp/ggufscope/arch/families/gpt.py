@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from math import log2
 
 from ggufscope.arch import folds
 from ggufscope.arch import keys as k
@@ -15,6 +16,13 @@ from ggufscope.arch.conversion import GATHER_QKV, Drop, Names, Step, transpose
 from ggufscope.arch.hparams import HParams
 from ggufscope.arch.parts import Tensors, biased, each, joined, optional, stack, when
 from ggufscope.arch.record import Architecture, Quantized, Rope
+from ggufscope.arch.settings import sizes
+from ggufscope.arch.settings.reading import Reading
+from ggufscope.arch.settings.record import (
+    ANY,
+    TANH_GELU,
+    Settings,
+)
 from ggufscope.arch.transforms import Context
 from ggufscope.model import Finding
 from ggufscope.quants.block import Array
@@ -36,8 +44,13 @@ GPT2 = Architecture(
     keys=_KEYS,
     recent=["output.bias"],
     conversion=[_TRANSPOSE_CONV1D],  # its Conv1D matrices
-    rewrites=[k.N_FF],
     model_types=[ModelType("gpt2", _GPT2_FIELDS, n.GPT2, words=_INNER)],
+    settings=Settings(
+        meant={k.N_FF: sizes.fourfold},
+        activation=TANH_GELU,
+        rope=False,
+        fixed={"scale_attn_weights": True, "scale_attn_by_inverse_layer_idx": False},
+    ),
 )
 GPTNEOX = Architecture(
     "gptneox",
@@ -54,13 +67,13 @@ GPTNEOX = Architecture(
         )
     ],
     quantized=Quantized(unordered_nvfp4=True),
+    settings=Settings(activation=TANH_GELU),
 )
 BLOOM = Architecture(
     "bloom",
     stack(f"{p.BIASED_OUTPUT}, {biased('token_embd_norm')}", _GPT2),
     keys=_KEYS,
     conversion=[GATHER_QKV],
-    rewrites=[k.N_CTX_TRAIN, k.N_FF],
     model_types=[
         ModelType(
             "bloom",
@@ -70,6 +83,12 @@ BLOOM = Architecture(
         )
     ],
     quantized=Quantized(unordered_nvfp4=True),
+    settings=Settings(
+        meant={k.N_FF: sizes.fourfold, k.N_CTX_TRAIN: ANY},
+        activation=None,
+        rope=False,
+        fixed={"apply_residual_connection_post_layernorm": False},
+    ),
 )
 
 
@@ -87,7 +106,6 @@ FALCON = Architecture(
     keys=_KEYS,
     full_rope=True,
     conversion=[GATHER_QKV],
-    rewrites=[k.N_CTX_TRAIN, k.N_FF],
     model_types=[
         ModelType(
             "falcon",
@@ -104,6 +122,11 @@ FALCON = Architecture(
             biases={"bias": f"{m.ATTENTION} {m.FFN}"},
         )
     ],
+    settings=Settings(
+        meant={k.N_FF: sizes.fourfold, k.N_CTX_TRAIN: sizes.context_or(2048)},
+        activation=TANH_GELU,
+        fixed={"alibi": False, "parallel_attn": True},
+    ),
 )
 STARCODER = Architecture(
     "starcoder",
@@ -118,6 +141,9 @@ STARCODER = Architecture(
             words={**_INNER, "n_head_kv": lambda w: w["multi_query"] or w["n_head"]},
         )
     ],
+    settings=Settings(
+        meant={k.N_FF: sizes.fourfold}, activation=TANH_GELU, rope=False, fixed={"scale_attn_weights": True}
+    ),
 )
 STARCODER2 = Architecture(
     "starcoder2",
@@ -135,6 +161,7 @@ STARCODER2 = Architecture(
             biases={"use_bias": f"{m.ATTENTION} {m.FFN}"},
         )
     ],
+    settings=Settings(activation=TANH_GELU),
 )
 CODESHELL = Architecture(
     "codeshell",
@@ -142,6 +169,7 @@ CODESHELL = Architecture(
     _KEYS,
     full_rope=True,
     conversion=[],
+    settings=Settings(meant={k.N_FF: sizes.fourfold}, activation=TANH_GELU),
 )
 
 
@@ -157,6 +185,13 @@ def _slopes_agree(slopes: Array, context: Context) -> bool:
     return 0 < first <= 1 and -round(math.log2(first) * heads) == context.hparams[1].get("attention.max_alibi_bias")
 
 
+def _steepest_slope(c: Reading) -> int:
+    """ALiBi's bias, from the first head's slope."""
+    if "slopes" not in c.beside:
+        return 8
+    return -round(log2(c.beside["slopes"][0]) * (1 << int(log2(c["n_head"]))))
+
+
 JAIS = Architecture(
     "jais",
     stack(p.BIASED_UNTIED, _GPT2, "ffn_gate n_embd n_ff, ffn_gate.bias n_ff"),
@@ -167,6 +202,13 @@ JAIS = Architecture(
         Step(r"^output\.", folds.scaling("the width's scale", _jais_output_scale)),
         Drop(r"relative_pe\.slopes$", "kept in the metadata", if_values=_slopes_agree),
     ],
+    settings=Settings(
+        meant={k.ALIBI: _steepest_slope, k.EMBEDDING_SCALE: 1},
+        tensors={"slopes": r"relative_pe\.slopes$"},
+        reads=[k.ALIBI],
+        rope=False,
+        fixed={"mup_scale_qk_dot_by_d": True, "scale_qk_dot_by_d": True},
+    ),
 )
 JAIS2 = Architecture(
     "jais2",
@@ -175,6 +217,7 @@ JAIS2 = Architecture(
     full_rope=True,
     conversion=[],
     model_types=[ModelType("jais2", usual(150272, 3328, 26624, 32, 26, None, attention_bias=True, mlp_bias=True))],
+    settings=Settings(activation="relu2"),
 )
 ORION = Architecture(
     "orion", stack(p.BIASED_UNTIED, p.BIASED_NORMS, p.NARROW, p.DENSE), _KEYS, full_rope=True, conversion=[]
@@ -223,4 +266,15 @@ MPT = Architecture(
             words={"n_ff": _mpt_ffn},
         )
     ],
+    settings=Settings(
+        meant={
+            k.N_FF: lambda c: int(c.get("expansion_ratio", 4) * c["d_model"]),
+            k.ALIBI: lambda c: c.get("attn_config.alibi_bias_max", 8) if c.get("attn_config.alibi", True) else 0,
+        },
+        defaults={"layer_norm_epsilon": 1e-5},
+        reads=[k.ALIBI, k.CLAMP_QKV],
+        assumes={k.ALIBI: 0},
+        activation=TANH_GELU,
+        rope=False,
+    ),
 )

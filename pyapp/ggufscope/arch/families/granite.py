@@ -1,5 +1,7 @@
 """Granite."""
 
+from typing import Any
+
 from ggufscope.arch import folds, transforms
 from ggufscope.arch import keys as k
 from ggufscope.arch import parts as p
@@ -10,12 +12,36 @@ from ggufscope.arch.checkpoint.model_type import ModelType, usual
 from ggufscope.arch.conversion import FOR_PROJECTOR, NEGATIVE_EXP, PERMUTE_QK, Drop, Names, Rename, Step
 from ggufscope.arch.parts import either, joined, stack, when
 from ggufscope.arch.record import NEW, Architecture
+from ggufscope.arch.settings import layers, rope, sizes
+from ggufscope.arch.settings.reading import Reading
+from ggufscope.arch.settings.record import MAIN_LAYERS, NORMALIZED, UNLIMITED_STEP, Derivations, Settings
 
 _FFN = joined(p.LLAMA_FFN, when("n_expert has_n_ff_shexp", p.SHARED))
 _GRANITE = stack(p.ANY_ROPE, p.LLAMA_LAYER, _FFN)
 _SCALED = [k.RMS_EPSILON, k.LOGIT_SCALE]
 _GRANITE_FIELDS = usual(32000, 4096, 11008, 32, 32, None, attention_bias=False)
 _ENCODERS = Drop(r"^(model\.)?encoder\.|image_|(layerwise|spatial)_projectors", FOR_PROJECTOR)
+
+
+def _deepstack(c: Reading) -> Any:
+    """For each layer, the image features that are added to it. The first go in with the embedding."""
+    targets = [layer for _, layer in c.items("deepstack_layer_map")] + c.items("spatial_target_layers")
+    if not targets:
+        return -1
+    order = sorted(layer % len(c.layers) for layer in targets)
+    return [order.index(layer) if layer in order[1:] else -1 for layer in c.layers]
+
+
+def _has_rope(c: Reading) -> bool:
+    return c.model_type == "bamba" or c.find("position_embedding_type") == "rope"
+
+
+_MEANT: Derivations = {
+    "deepstack_mapping": _deepstack,
+    k.ROPE_SWITCH: lambda c: _has_rope(c) if c.model_type == "granitemoehybrid" else True,
+}
+_ASSUMED: Derivations = NORMALIZED | {"deepstack_mapping": -1}
+
 GRANITE = Architecture(
     "granite",
     _GRANITE,
@@ -23,6 +49,9 @@ GRANITE = Architecture(
     full_rope=True,
     conversion=[PERMUTE_QK, _ENCODERS],
     model_types=[ModelType("granite", _GRANITE_FIELDS | m.UNBIASED)],
+    settings=Settings(
+        meant=_MEANT, reads=[*k.SCALES, k.N_FF_SHEXP, k.ROPE_SWITCH, "deepstack_mapping"], assumes=_ASSUMED
+    ),
 )
 _GRANITE_NAMES = [
     n.experts("block_sparse_moe"),
@@ -42,6 +71,7 @@ GRANITEMOE = Architecture(
         ModelType(name, _GRANITE_FIELDS | {"num_local_experts": 8} | more, names=_GRANITE_NAMES, layer=p.WIDE_EXPERTS)
         for name, more in (("granitemoe", {}), ("granitemoeshared", {"shared_intermediate_size": 0}))
     ],
+    settings=Settings(meant=_MEANT, reads=[*k.SCALES, k.N_FF_SHEXP], assumes=_ASSUMED),
 )
 GRANITEHYBRID = Architecture(
     "granitehybrid",
@@ -50,7 +80,6 @@ GRANITEHYBRID = Architecture(
     cache=Cache("without KV heads"),
     heads="optional",
     conversion=[PERMUTE_QK, NEGATIVE_EXP],
-    rewrites=[k.N_CTX_TRAIN, k.N_FF],
     model_types=[
         ModelType(
             "granitemoehybrid",
@@ -66,6 +95,13 @@ GRANITEHYBRID = Architecture(
             words={"recurrent": lambda w: not w.is_listed("attn_layer_indices")},
         ),
     ],
+    settings=Settings(
+        meant=_MEANT | {k.N_CTX_TRAIN: sizes.context_or(2**20), k.ROPE_SWITCH: _has_rope},
+        becomes=lambda c: ["granitehybrid"] if any(layers.recurrent(c)) else ["granitemoe", "granite"],
+        reads=[*k.SCALES, k.LOGIT_SCALE, k.N_FF_SHEXP, k.ROPE_SWITCH],
+        assumes=_ASSUMED,
+        fixed=UNLIMITED_STEP,
+    ),
 )
 _FUSED_SHARED = "ffn_up_shexp n_embd 2*n_ff_shexp, ffn_down_shexp n_ff_shexp n_embd"
 GRANITE_SWA = Architecture(
@@ -88,6 +124,13 @@ GRANITE_SWA = Architecture(
             names=[*_GRANITE_NAMES, "ffn_up_shexp shared_mlp.input_linear"],
         ),
     ],
+    settings=Settings(
+        meant=_MEANT,
+        defaults={"sliding_window": 128},
+        reads=[*k.SCALES, k.N_FF_SHEXP, k.ROPE_PATTERN, "deepstack_mapping"],
+        assumes=_ASSUMED,
+        fixed={"layer_rope_theta": rope.one_base},
+    ),
 )
 # Each matrix has a LoRA for each adapter, and an empty one. A token switches between them.
 _LORAS = [
@@ -101,6 +144,21 @@ _ADAPTED = {
     "ffn_down": "shared_mlp.output_linear.lora_{}",
 }
 _SWITCH_NAMES = [f"{name}.lora_{half} {own.format(half.upper())}" for name, own in _ADAPTED.items() for half in "ab"]
+_SWITCH_MEANT: Derivations = {
+    MAIN_LAYERS: lambda c: len(
+        {
+            name.split("layers.")[1].partition(".")[0]
+            for name in (c.checkpoint.tensors if c.checkpoint else ())
+            if "layers." in name
+        }
+    ),
+    "adapters.count": "num_adapters",
+    "adapters.lora_rank": "max_lora_rank",
+    "adapters.token_ids_activate": "adapter_token_ids",
+    "adapters.token_ids_substitute": "adapter_substitute_token_ids",
+    "adapters.router_gain": "control_token_gain",
+}
+
 GRANITESWITCH = Architecture(
     "graniteswitch",
     stack(p.OUTPUT, p.NORMS, p.FUSED_ATTENTION, p.DENSE, *_LORAS),
@@ -119,4 +177,10 @@ GRANITESWITCH = Architecture(
         PERMUTE_QK,
         Drop(r"^(model\.)?switch\.|(adapter_token_ids|control_to_substitute_lut)$", "made from the configuration"),
     ],
+    settings=Settings(
+        meant=_MEANT | _SWITCH_MEANT,
+        defaults={"control_token_gain": 15},
+        reads=[*k.SCALES, k.N_FF_SHEXP, k.ROPE_SWITCH, "adapters.router_gain"],
+        assumes=_ASSUMED | {"adapters.router_gain": 15},
+    ),
 )

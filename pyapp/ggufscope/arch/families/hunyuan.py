@@ -10,20 +10,28 @@ from ggufscope.arch.checkpoint.model_type import ModelType, usual
 from ggufscope.arch.conversion import Names
 from ggufscope.arch.parts import either, joined, optional, stack, when
 from ggufscope.arch.record import NEW, Architecture, Rope
+from ggufscope.arch.settings import rope, sizes
+from ggufscope.arch.settings.record import ANY, BY_SIGMOID, NORMALIZED, SIGMOID, Derivations, Settings
 
 _ROPE = Rope(11_158_840)
 _QK_NORMED = stack(p.OUTPUT, p.NORMS, p.ATTENTION, p.QK_NORMS, p.DENSE)
 _HUNYUAN_FIELDS = usual(290943, 4096, 11008, 32, 32, None, attention_bias=False)
 _QK_NAMES = n.under("self_attn", "attn_q_norm query_layernorm, attn_k_norm key_layernorm")
+_STRETCHED: Derivations = {
+    k.ROPE_BASE: rope.stretched_base,
+    k.N_CTX_TRAIN: sizes.context_or(2**18),
+    k.N_CTX_ORIGINAL: lambda c: rope.original_context(c) if rope.needs_original_context(c) else ANY,
+}
+
 HUNYUAN_DENSE = Architecture(
     "hunyuan-dense",
     _QK_NORMED,
     full_rope=True,
     one_expert_is_dense=True,
     conversion=[],
-    rewrites=[k.ROPE_BASE],
     rope=_ROPE,
     model_types=[ModelType("hunyuan_v1_dense", _HUNYUAN_FIELDS, names=[_QK_NAMES])],
+    settings=Settings(meant=_STRETCHED, reads=[k.ROPE_SECTIONS]),
 )
 HUNYUAN_VL = Architecture(
     "hunyuan_vl",
@@ -40,6 +48,10 @@ HUNYUAN_VL = Architecture(
             wrappers={"hunyuan_vl": True},
         )
     ],
+    settings=Settings(
+        meant={k.N_CTX_ORIGINAL: ANY, "rope.scaling.alpha": lambda c: c.get(rope.fields("alpha"), 0)},
+        reads=[k.ROPE_SECTIONS],
+    ),
 )
 HUNYUAN_MOE = Architecture(
     "hunyuan-moe",
@@ -47,7 +59,6 @@ HUNYUAN_MOE = Architecture(
     keys=[k.RMS_EPSILON, k.N_FF_EXP],
     full_rope=True,
     one_expert_is_dense=True,
-    rewrites=[k.ROPE_BASE],
     rope=_ROPE,
     conversion=[],
     model_types=[
@@ -57,6 +68,16 @@ HUNYUAN_MOE = Architecture(
             names=[_QK_NAMES, n.gated("mlp.shared_mlp", "_shexp"), "ffn_gate_inp mlp.gate.wg"],
         )
     ],
+    settings=Settings(
+        meant=_STRETCHED
+        | {
+            k.N_FF_EXP: lambda c: sizes.first(c.each("moe_intermediate_size intermediate_size")),
+            k.N_FF_SHEXP: "intermediate_size",
+        },
+        defaults={"num_shared_expert": 1},
+        reads=[k.N_FF_SHEXP],
+        assumes=NORMALIZED | {k.N_FF_SHEXP: lambda c: c.does(k.N_FF)},
+    ),
 )
 HY_V3 = Architecture(
     "hy_v3",
@@ -88,6 +109,11 @@ HY_V3 = Architecture(
             words={"n_layer_dense": "1"},
         )
     ],
+    settings=Settings(
+        defaults=BY_SIGMOID | {"route_norm": True, "num_shared_experts": 1},
+        reads=[k.GATING, k.N_FF_SHEXP, k.WEIGHTS_NORM, k.WEIGHTS_SCALE],
+        assumes={k.GATING: SIGMOID, k.N_FF_SHEXP: lambda c: c.does(k.N_FF_EXP)},
+    ),
 )
 
 
@@ -140,4 +166,10 @@ HY_V4 = Architecture(
             biases=m.LATENT_BIASES,
         )
     ],
+    settings=Settings(
+        meant={k.SHARED_CLAMP: 0},
+        defaults=BY_SIGMOID,
+        reads=[*k.ROUTING, *k.INDEXER, k.INDEXER_TYPES, k.SWIGLU_CLAMP],
+        assumes={k.GATING: 0, k.INDEXER_TYPES: False},
+    ),
 )

@@ -1,6 +1,8 @@
 """Mamba, and the families that mix attention with layers that carry a state."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 from ggufscope.arch import conversion, folds, transforms
 from ggufscope.arch import keys as k
@@ -25,6 +27,18 @@ from ggufscope.arch.conversion import (
 from ggufscope.arch.hparams import HParams
 from ggufscope.arch.parts import each, either, joined, optional, stack, when
 from ggufscope.arch.record import Architecture, Rope
+from ggufscope.arch.settings import rope, sizes
+from ggufscope.arch.settings.reading import Reading
+from ggufscope.arch.settings.record import (
+    ANY,
+    MAIN_LAYERS,
+    SIGMOID,
+    UNLIMITED_STEP,
+    Derivation,
+    Derivations,
+    Settings,
+    alike,
+)
 
 _MAMBA_FIELDS: dict[str, m.Default] = {"expand": 2, "conv_kernel": 4, "use_bias": False, "use_conv_bias": True}
 _MAMBA_BIASES = {"use_bias": "ssm_in ssm_out"}
@@ -37,6 +51,8 @@ _MAMBA = ModelType(
     words={"dt_rank": m.time_step_rank, "d_inner": lambda w: w.stated("intermediate_size", w.size("expand*n_embd"))},
     biases=_MAMBA_BIASES,
 )
+_NO_ATTENTION: Derivations = {k.N_CTX_TRAIN: ANY, k.N_FF: 0, k.N_HEAD: 0}
+
 MAMBA = Architecture(
     "mamba",
     stack(p.OUTPUT, p.NORM, p.MAMBA),
@@ -44,8 +60,15 @@ MAMBA = Architecture(
     cache=Cache("all"),
     heads="unused",
     conversion=[NEGATIVE_EXP],
-    rewrites=[k.N_CTX_TRAIN, k.N_FF, k.N_HEAD],
     model_types=[_MAMBA, replace(_MAMBA, name="falcon_mamba")],
+    settings=Settings(
+        meant=_NO_ATTENTION | {"ssm.dt_b_c_rms": lambda c: c.model_type == "falcon_mamba"},
+        defaults={"d_conv": 4, "d_state": 16, "rms_norm_eps": 1e-5},
+        reads=["ssm.dt_b_c_rms"],
+        assumes={"ssm.dt_b_c_rms": False},
+        rope=False,
+        nearly={"mixer_rms_eps": lambda c: c.meant(k.RMS_EPSILON)},
+    ),
 )
 MAMBA2 = replace(
     MAMBA,
@@ -62,6 +85,12 @@ MAMBA2 = replace(
             biases=_MAMBA_BIASES,
         )
     ],
+    settings=Settings(
+        meant=_NO_ATTENTION,
+        defaults={"d_conv": 4, "d_state": 128, "n_groups": 1, "rms_norm_eps": 1e-5},
+        rope=False,
+        fixed=UNLIMITED_STEP,
+    ),
 )
 JAMBA = Architecture(
     "jamba",
@@ -75,7 +104,6 @@ JAMBA = Architecture(
     cache=Cache("without KV heads", from_config=False),
     heads="optional",
     conversion=[Rename(r"\.moe\.", ".feed_forward."), Names(n.gated("feed_forward.experts.*")), NEGATIVE_EXP],
-    rewrites=[k.N_FF],
     untied_from=4096,
     model_types=[
         ModelType(
@@ -97,6 +125,7 @@ JAMBA = Architecture(
             },
         )
     ],
+    settings=Settings(defaults={"mamba_d_conv": 4, "mamba_d_state": 16}, rope=False),
 )
 _MULTIPLIERS = [
     ("token_embd", "embedding_multiplier", None),
@@ -109,6 +138,14 @@ _MULTIPLIERS = [
     ("ssm_in", "ssm_in_multiplier", None),
     ("ssm_out", "ssm_out_multiplier", None),
 ]
+
+
+def _tied_multiplier(c: Reading) -> Any:
+    """The converter multiplies each into its matrix, so an output that is the embedding has the embedding's."""
+    is_tied = "token_embd.weight" in c.tensors and "output.weight" not in c.tensors
+    return c.get("embedding_multiplier", 1) if is_tied else ANY
+
+
 FALCON_H1 = Architecture(
     "falcon-h1",
     stack(
@@ -134,6 +171,14 @@ FALCON_H1 = Architecture(
             biases={"mamba_proj_bias": "ssm_in", "projectors_bias": "ssm_out"},
         )
     ],
+    settings=Settings(
+        meant={k.EMBEDDING_SCALE: 1},
+        fixed=UNLIMITED_STEP
+        | {
+            "lm_head_multiplier": _tied_multiplier,
+            "mamba_norm_before_gate": lambda c: False if c.find("mamba_rms_norm") else ANY,
+        },
+    ),
 )
 
 NEMOTRON = Architecture(
@@ -141,9 +186,9 @@ NEMOTRON = Architecture(
     stack(p.BIASED_UNTIED, p.BIASED_NORMS, p.ATTENTION, p.ANY_OUTPUT_BIAS, p.BIASABLE_FFN),
     keys=[k.NORM_EPSILON],
     conversion=[add_one()],
-    rewrites=[k.ROPE_SCALING],
     rope=Rope(partial=True),
     model_types=[ModelType("nemotron", usual(256000, 6144, 24576, 32, 48, None, **m.UNBIASED))],
+    settings=Settings(activation="relu2"),
 )
 
 
@@ -161,6 +206,37 @@ def _nemotron_layers(source: HParams) -> int:
     kinds = source.config("layers_block_type", "hybrid_override_pattern")
     return len(kinds) if isinstance(kinds, list | str) else source.n_layer
 
+
+def _layer_kinds(c: Reading) -> list[Any]:
+    listed = c.find("hybrid_override_pattern layers_block_type layer_types")
+    return list(listed) if listed else [block["block_type"] for block in c.objects("block_configs")]
+
+
+def _in_layers(kinds: str, size: Callable[[Reading], Any]) -> Derivation:
+    return lambda c: [size(c) if kind in kinds.split() else 0 for kind in _layer_kinds(c)]
+
+
+def _by_block(field: str, usual: Callable[[Reading], Any]) -> Callable[[Reading], Any]:
+    """Puzzle's layers each have their own."""
+    return lambda c: [block.get(field) or 0 for block in c.objects("block_configs")] or usual(c)
+
+
+def _feed_forward(c: Reading) -> list[int]:
+    fields = dict.fromkeys(("-", "mlp"), "intermediate_size") | dict.fromkeys(("E", "moe"), "moe_intermediate_size")
+    return [c[fields[kind]] if kind in fields else 0 for kind in _layer_kinds(c)]
+
+
+_NEMOTRON_H_MEANT: Derivations = {
+    MAIN_LAYERS: lambda c: len(_layer_kinds(c)) or c["num_hidden_layers"],
+    k.N_CTX_TRAIN: sizes.context_or(2**20),
+    k.N_HEAD_KV: _in_layers("* attention full_attention", lambda c: c["num_key_value_heads"]),
+    k.N_FF: _by_block("moe_intermediate_size", _feed_forward),
+    k.N_FF_EXP: _by_block("moe_intermediate_size", lambda c: c["moe_intermediate_size"]),
+    k.N_EXPERT_USED: _by_block("num_experts_per_tok", sizes.experts_used),
+    k.N_EXPERT: lambda c: (
+        sizes.experts(c) if {"E", "moe"} & {*_layer_kinds(c)} else alike(0, c.get("n_routed_experts", 0))
+    ),
+}
 
 NEMOTRON_H = Architecture(
     "nemotron_h",
@@ -184,7 +260,6 @@ NEMOTRON_H = Architecture(
     nextn="optional",
     heads="optional",
     untied_from=2048,
-    rewrites=[k.N_CTX_TRAIN],
     conversion=[
         Rename(r"^mtp\.layers\.1\.norm\.", "mtp.layers.1.post_norm."),
         Rename(r"^mtp\.layers\.1\.", "mtp.layers.0."),
@@ -229,8 +304,29 @@ NEMOTRON_H = Architecture(
             biases={**_MAMBA_BIASES, "mlp_bias": f"{m.BIASES['mlp_bias']} ffn_latent_down ffn_latent_up"},
         )
     ],
+    settings=Settings(
+        meant=_NEMOTRON_H_MEANT,
+        becomes=lambda _: ["nemotron_h", "nemotron_h_moe"],
+        reads=[*k.EXPERTS, k.MOE_LATENT, k.N_FF_SHEXP, k.WEIGHTS_NORM, k.WEIGHTS_SCALE],
+        assumes={k.GATING: SIGMOID},
+        activation="relu2",
+        rope=False,
+        fixed=UNLIMITED_STEP,
+    ),
 )
-NEMOTRON_H_MOE = replace(NEMOTRON_H, name="nemotron_h_moe", rewrites=[], model_types=[])
+NEMOTRON_H_MOE = replace(
+    NEMOTRON_H,
+    name="nemotron_h_moe",
+    model_types=[],
+    settings=Settings(
+        meant=_NEMOTRON_H_MEANT,
+        reads=[*k.EXPERTS, k.MOE_LATENT, k.N_FF_SHEXP, k.WEIGHTS_NORM, k.WEIGHTS_SCALE],
+        assumes={k.GATING: SIGMOID},
+        activation="relu2",
+        rope=False,
+        fixed=UNLIMITED_STEP,
+    ),
+)
 
 _PLAMO_LAYER = joined(p.NORMS, each("post_attention_norm. post_ffw_norm."), p.FUSED_FFN)
 PLAMO = Architecture(
@@ -238,11 +334,33 @@ PLAMO = Architecture(
     stack(p.UNTIED, p.NORM, p.NARROW, p.DENSE),
     full_rope=True,
     conversion=[Step(r"\.attn_(q|output)\.weight$", transforms.REGROUP_HEADS)],
+    settings=Settings(
+        meant={
+            k.N_CTX_TRAIN: sizes.context_or(4096),
+            k.N_HEAD_KV: lambda c: c["num_attention_heads"] // c.get("n_shared_head", 8),
+        }
+    ),
 )
 _POST_NORM_OFFSETS = [
     Step(r"\.post_attention_norm$", transforms.adding(1 / 5, "1/5")),
     Step(r"\.post_ffw_norm$", transforms.adding(1 / 5**1.5, "1/5^1.5")),
 ]
+
+
+def _in_attention(field: str) -> Derivation:
+    def counts(c: Reading) -> list[int]:
+        step, last = c.get("mamba_step", 2), len(c.layers) - 1
+        return [c[field] * (n == last if last < step // 2 else n % step == step // 2) for n in c.layers]
+
+    return counts
+
+
+_PLAMO2_MEANT: Derivations = {
+    k.N_HEAD: _in_attention("num_attention_heads"),
+    k.N_HEAD_KV: _in_attention("num_key_value_heads"),
+    k.N_GROUP: 0,
+}
+
 PLAMO2 = Architecture(
     "plamo2",
     stack(
@@ -265,11 +383,32 @@ PLAMO2 = Architecture(
         *_POST_NORM_OFFSETS,
         NEGATIVE_EXP,
     ],
+    settings=Settings(
+        meant=_PLAMO2_MEANT,
+        defaults={"mamba_d_state": 64, "mamba_d_conv": 4, "mamba_num_heads": 64, "hidden_size_per_head": 128},
+    ),
 )
+
+
+def _if_scaled(scaled: Derivation, usual: Derivation) -> Derivation:
+    return lambda c: c.derive(scaled if c.get("rope_scaling_factor", 1) != 1 else usual)
+
+
+_PLAMO3_MEANT: Derivations = {
+    k.N_SWA: "window_size sliding_window",
+    k.ROPE_SCALING: _if_scaled(lambda _: "yarn", rope.scaling),
+    k.ROPE_FACTOR: _if_scaled("rope_scaling_factor", rope.factor),
+    k.N_CTX_ORIGINAL: _if_scaled("initial_context_length", rope.original_context),
+    "rope.scaling.yarn_truncate": _if_scaled(False, lambda c: c.get(rope.fields("truncate"), True)),
+}
+
 PLAMO3 = Architecture(
     "plamo3",
     stack(p.OUTPUT, _PLAMO_LAYER, p.FUSED_ATTENTION, p.QK_NORMS),
     cache=Cache(window=Window(every=8)),
     rope=Rope(1_000_000, base_swa=10_000),
     conversion=[add_one(), *_POST_NORM_OFFSETS],
+    settings=Settings(
+        meant=_PLAMO3_MEANT, reads=[*k.WINDOW, k.ROPE_BASE_SWA], assumes={k.ROPE_BASE_SWA: 10_000}, scales_sliding=False
+    ),
 )

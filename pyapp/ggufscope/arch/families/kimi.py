@@ -13,6 +13,7 @@ from ggufscope.arch.checkpoint.model_type import ModelType, usual
 from ggufscope.arch.conversion import Derived, Names
 from ggufscope.arch.parts import each, either, joined, optional, stack, when
 from ggufscope.arch.record import NEW, Architecture, Quantized
+from ggufscope.arch.settings.record import ANY, BY_SIGMOID, NORMALIZED, Settings
 
 _LATENT = joined(p.LATENT, either("is_mla", p.ABSORBED, p.UNABSORBED))
 _SHARED = either("n_expert_shared", optional(p.COUNTED_SHARED), optional(p.ONE_SHARED))
@@ -38,7 +39,6 @@ KIMI_LINEAR = Architecture(
     uneven_heads=True,
     gating="by key",
     constraints=[constraints.latent_in_some_layers],
-    rewrites=[k.N_HEAD_KV, k.N_EMBD_HEAD_K],
     conversion=[conversion.NEGATIVE_EXP, conversion.TRANSPOSE_K_B],
     model_types=[
         ModelType(
@@ -72,6 +72,13 @@ KIMI_LINEAR = Architecture(
             never_tied=True,
         )
     ],
+    settings=Settings(
+        meant={k.N_EMBD_HEAD_V: ANY},
+        defaults=BY_SIGMOID,
+        reads=[k.N_LAYER_DENSE, k.WEIGHTS_SCALE],
+        assumes=NORMALIZED,
+        rope=False,
+    ),
 )
 
 _K3_OUTPUT = joined(p.UNTIED, when("attn_res_block_size", "output_res_score n_embd"))
@@ -114,6 +121,19 @@ KIMI_K3 = Architecture(
         conversion.WIDE_NEGATIVE_EXP,
         conversion.TRANSPOSE_K_B,
     ],
+    settings=Settings(
+        reads=[
+            k.N_LAYER_DENSE,
+            k.N_LORA_Q,
+            k.WEIGHTS_NORM,
+            k.WEIGHTS_SCALE,
+            "expert_latent_length",
+            "kda.gate_lower_bound",
+        ],
+        assumes={k.N_EMBD_HEAD_V: lambda c: c.does(k.N_LORA_KV)},
+        activation="situ",
+        rope=False,
+    ),
 )
 KIMI_K31 = replace(
     KIMI_K3,
@@ -124,4 +144,23 @@ KIMI_K31 = replace(
     keys=[*KIMI_K3.keys, *k.INDEXER],
     cache=Cache("without KV heads", indexer=Indexer(), from_config=False),
     model_types=[],
+    settings=Settings(
+        meant={
+            k.NORM_EPSILON: "dsa_config.index_norm_eps rms_norm_eps",
+            k.INDEXER_TYPES: lambda c: [layer + 1 in c.items("dsa_config.dsa_layers") for layer in c.layers],
+        },
+        reads=[
+            k.INDEXER_TYPES,
+            k.NORM_EPSILON,
+            k.N_LAYER_DENSE,
+            k.N_LORA_Q,
+            k.WEIGHTS_NORM,
+            k.WEIGHTS_SCALE,
+            "expert_latent_length",
+            "kda.gate_lower_bound",
+        ],
+        assumes={k.N_EMBD_HEAD_V: lambda c: c.does(k.N_LORA_KV), k.NORM_EPSILON: 1e-5},
+        activation="situ",
+        rope=False,
+    ),
 )

@@ -1,5 +1,7 @@
 """LFM, which mixes attention with short convolutions."""
 
+from typing import Any
+
 from ggufscope.arch import conversion
 from ggufscope.arch import keys as k
 from ggufscope.arch import parts as p
@@ -11,6 +13,9 @@ from ggufscope.arch.checkpoint.model_type import ModelType, usual
 from ggufscope.arch.conversion import FOR_PROJECTOR, Drop, Names
 from ggufscope.arch.parts import either, joined, stack, when
 from ggufscope.arch.record import NEW, Architecture, Rope
+from ggufscope.arch.settings import layers, sizes
+from ggufscope.arch.settings.reading import Reading
+from ggufscope.arch.settings.record import BY_SIGMOID, NORMALIZED, Settings
 
 _LFM2_OUTPUT = f"output? n_embd n_vocab, {p.PROJECTION}"
 _CONVOLUTION = (
@@ -43,6 +48,24 @@ _LFM2_WORDS = {
         lambda w: w.config.field("full_attn_idxs") is not None and not w.is_listed("full_attn_idxs")
     )
 }
+
+
+def _feed_forward(c: Reading) -> Any:
+    size = c["block_ff_dim intermediate_size"]
+    if not c.find("block_auto_adjust_ff_dim"):
+        return size
+    return sizes.rounded_up(c.get("block_ffn_dim_multiplier", 1) * int(2 * size / 3), c["block_multiple_of"])
+
+
+def _attending(c: Reading) -> list[bool]:
+    """With a window, every layer of attention has it."""
+    return [bool(c.get("sliding_window")) and not has_state for has_state in layers.recurrent(c)]
+
+
+def _output_size(c: Reading) -> Any:
+    return c.get("output_size") or sizes.projected(c)
+
+
 LFM2 = Architecture(
     "lfm2",
     stack(
@@ -66,7 +89,6 @@ LFM2 = Architecture(
         conversion.DECIDES,
         Drop(r"^(istft\.window$|emb\.emb|depthformer\.|depth_(embeddings|linear)\.|codebook_offsets)", FOR_PROJECTOR),
     ],
-    rewrites=[k.N_FF],
     model_types=[
         ModelType(
             "lfm2",
@@ -78,6 +100,16 @@ LFM2 = Architecture(
             wrappers={"lfm2_vl": True},
         )
     ],
+    settings=Settings(
+        meant={
+            k.CAUSAL: lambda c: not c.class_name.startswith(("Lfm2Bidirectional", "D1Omni")),
+            k.N_FF: _feed_forward,
+            k.SWA_PATTERN: _attending,
+            k.N_EMBD_OUT: _output_size,
+        },
+        reads=[k.NORM_EPSILON, k.N_SWA],
+        assumes={k.SWA_PATTERN: _attending},
+    ),
 )
 LFM2MOE = Architecture(
     "lfm2moe",
@@ -88,7 +120,6 @@ LFM2MOE = Architecture(
     heads="optional",
     gating="by key",
     conversion=[],
-    rewrites=[k.N_FF],
     rope=Rope(1_000_000),
     model_types=[
         ModelType(
@@ -101,6 +132,7 @@ LFM2MOE = Architecture(
             biases=_LFM2_BIASES,
         )
     ],
+    settings=Settings(defaults=BY_SIGMOID, reads=[k.N_LAYER_DENSE], assumes=NORMALIZED),
 )
 LFM3 = Architecture(
     "lfm3",
@@ -135,4 +167,5 @@ LFM3 = Architecture(
             wrappers={"lfm3_vl": True},
         )
     ],
+    settings=Settings(scales_sliding=False),
 )

@@ -1,5 +1,8 @@
 """Llama and Mistral, and the dense models that keep Llama's order of Q and K rows."""
 
+from functools import partial
+from typing import Any
+
 from ggufscope.arch import constraints, conversion, folds
 from ggufscope.arch import keys as k
 from ggufscope.arch import parts as p
@@ -11,11 +14,22 @@ from ggufscope.arch.checkpoint.model_type import ModelType, usual
 from ggufscope.arch.conversion import FOR_PROJECTOR, PERMUTE_QK, Drop, Names, Step, is_class
 from ggufscope.arch.parts import either, joined, stack, when, with_biases
 from ggufscope.arch.record import NEW, Architecture, Quantized, Rope
+from ggufscope.arch.settings import layers, rope, sizes
+from ggufscope.arch.settings.reading import Reading
+from ggufscope.arch.settings.record import ANY, NORMALIZED, SIGMOID, Derivation, Derivations, Settings
 
 _LLAMA3 = Rope(500_000, context=8192)
 _ROPE = Rope(by_pre={"llama-bpe": _LLAMA3, "tekken": Rope(1_000_000), "smollm": Rope(100_000)})
 
 _MISTRAL = usual(32000, 4096, 14336, 32, 32, 8)
+
+
+def _becomes(c: Reading) -> list[str]:
+    if c.get("draft_vocab_size") and c.get("num_hidden_layers") == 1:
+        return ["eagle3"]
+    return ["llama", "gpt2"] if c.class_name == "ChatterboxModel" else ["llama"]
+
+
 LLAMA = Architecture(
     "llama",
     p.LLAMA,
@@ -51,8 +65,21 @@ LLAMA = Architecture(
             "iquestcoder", usual(76800, 5120, 27648, 80, 40, 8, head_dim=128, **m.UNBIASED), class_prefix="Llama"
         ),
     ],
+    settings=Settings(
+        meant={"classifier_free_guidance": lambda c: c.class_name == "ChatterboxModel"},
+        becomes=_becomes,
+        unwritten=[k.POOLING],
+        assumes=NORMALIZED,
+    ),
 )
-LLAMA_EMBED = Architecture("llama-embed", p.LLAMA, full_rope=True, conversion=[PERMUTE_QK], rope=_ROPE)
+LLAMA_EMBED = Architecture(
+    "llama-embed",
+    p.LLAMA,
+    full_rope=True,
+    conversion=[PERMUTE_QK],
+    rope=_ROPE,
+    settings=Settings(meant={k.CAUSAL: ANY}),
+)
 
 
 def _llama4_routes(w: ConfigWords) -> int:
@@ -61,6 +88,11 @@ def _llama4_routes(w: ConfigWords) -> int:
     return (w.layer + 1) % (w["interleave_moe_layer_step"] or 1) == 0
 
 
+_LLAMA4_MEANT: Derivations = {
+    k.N_FF_EXP: "intermediate_size",
+    k.N_SWA: lambda c: 8192 if c.get("attention_chunk_size") and set(layers.kinds(c)) != {"full_attention"} else 0,
+}
+
 LLAMA4 = Architecture(
     "llama4",
     stack(p.ROPED, p.NORMS, p.ATTENTION, either("moe_step", joined(p.EXPERTS, p.ONE_SHARED), p.DENSE)),
@@ -68,7 +100,6 @@ LLAMA4 = Architecture(
     cache=Cache(window=Window(every=4, size=8192, forced_size=8192)),
     full_rope=True,
     conversion=[conversion.TRANSPOSE_EXPERTS],
-    rewrites=[k.N_CTX_TRAIN, k.N_FF],
     rope=Rope(500_000, context=2**20),
     untied_from=4096,
     model_types=[
@@ -91,6 +122,19 @@ LLAMA4 = Architecture(
             wrappers={"llama4": False},
         )
     ],
+    settings=Settings(
+        meant=_LLAMA4_MEANT,
+        unwritten=[k.SWA_PATTERN],
+        reads=[*k.WINDOW, k.ROPE_BASE_SWA],
+        assumes={
+            k.GATING: SIGMOID,
+            k.ROPE_PATTERN: lambda c: [
+                (layer + 1) % (4 if c.does(k.N_SWA) else len(c.layers)) != 0 for layer in c.layers
+            ],
+        },
+        fixed={"use_qk_norm": lambda c: c.meant(k.N_EXPERT) != 128},
+        nearly={"attention_chunk_size": 8192, "floor_scale": 8192, "attn_scale": 0.1},
+    ),
 )
 MISTRAL3 = Architecture(
     "mistral3",
@@ -105,6 +149,15 @@ MISTRAL3 = Architecture(
     untied_from=4096,
     conversion=[PERMUTE_QK, Names("ffn_norm_ada_down ada_rms_norm.linear1, ffn_norm_ada_up ada_rms_norm.linear2")],
     model_types=[ModelType("ministral3", usual(131072, 4096, 14336, 34, 32, 8, head_dim=128))],
+    settings=Settings(
+        meant={
+            k.YARN_LOG_MULTIPLIER: lambda c: c.get(rope.fields("mscale_all_dim"), 0),
+            "realtime_delay_tokens": lambda c: c.get("default_num_delay_tokens", 0),
+        },
+        becomes=lambda c: ["mistral4"] if c.model_type == "mistral4" else ["mistral3", "llama"],
+        reads=[*k.YARN_BETAS, k.TEMPERATURE_SCALE, k.YARN_LOG_MULTIPLIER, "realtime_delay_tokens"],
+        assumes=NORMALIZED | {"realtime_delay_tokens": 0},
+    ),
 )
 MISTRAL_LARGE4 = Architecture(
     "mistral-large4",
@@ -140,7 +193,48 @@ MISTRAL_LARGE4 = Architecture(
         Step(r"^rope_freqs\.", folds.INVERSE_EXP, widens=True),
         conversion.TRANSPOSE_K_B,
     ],
+    settings=Settings(
+        meant={
+            k.YARN_LOG_MULTIPLIER: ANY,
+            k.YARN_MAGNITUDE: ANY,
+            k.KV_SOURCES: "kv_source_layers",
+            k.NORM_EPSILON: 1e-6,
+        },
+        defaults={"scoring_func": "softmax", "norm_topk_prob": True},
+        tensors={rope.FREQS: r"lerope\.alpha$"},
+        becomes=lambda _: ["mistral-large4", "dflash"],
+        reads=[
+            k.FINAL_CAP,
+            k.INDEXER_TYPES,
+            k.KV_SOURCES,
+            k.N_LAYER_DENSE,
+            k.N_LORA_Q,
+            k.ROPE_PATTERN,
+            k.WEIGHTS_NORM,
+            k.WEIGHTS_SCALE,
+            k.YARN_LOG_MULTIPLIER,
+        ],
+    ),
 )
+
+
+def _by_block(c: Reading, key: str) -> Any:
+    """A search has given each layer its own sizes, and left some without attention or feed-forward."""
+    blocks = c.objects("block_configs")
+    if not blocks:
+        return {k.N_HEAD: sizes.heads, k.N_HEAD_KV: sizes.kv_heads, k.N_FF: sizes.feed_forward}[key](c)
+    heads, found = c["num_attention_heads"], []
+    for block in blocks:
+        group, times = block["attention"]["n_heads_in_group"], float(block["ffn"]["ffn_mult"] or 0)
+        by_key = {
+            k.N_HEAD: heads if group or block["attention"]["replace_with_linear"] else 0,
+            k.N_HEAD_KV: heads // group if group else 0,
+            k.N_FF: sizes.rounded_up(2 * times * c["hidden_size"] / 3, 256),
+        }
+        found.append(by_key[key])
+    return found
+
+
 DECI = Architecture(
     "deci",
     stack(
@@ -157,6 +251,7 @@ DECI = Architecture(
     rope=_ROPE,
     untied_from=4096,
     quantized=Quantized(unordered_nvfp4=True),
+    settings=Settings(meant={key: partial(_by_block, key=key) for key in (k.N_HEAD, k.N_HEAD_KV, k.N_FF)}),
 )
 SMOLLM3 = Architecture(
     "smollm3",
@@ -165,6 +260,7 @@ SMOLLM3 = Architecture(
     conversion=[PERMUTE_QK],
     rope=Rope(5_000_000),
     model_types=[ModelType("smollm3", usual(128256, 2048, 11008, 36, 16, 4, tie_word_embeddings=True, **m.UNBIASED))],
+    settings=Settings(assumes={k.ROPE_PATTERN: layers.each(lambda layer: (layer + 1) % 4)}),
 )
 ARCEE = Architecture(
     "arcee",
@@ -172,7 +268,15 @@ ARCEE = Architecture(
     full_rope=True,
     conversion=[PERMUTE_QK],
     model_types=[ModelType("arcee", usual(32000, 2560, 18432, 32, 32, None, **m.UNBIASED))],
+    settings=Settings(activation="relu2"),
 )
+
+
+def _by_mup(scale: Derivation) -> Derivation:
+    """VoxCPM's language model is trained without these scales."""
+    return lambda c: 1 if c.class_name == "VoxCPM2Model" else c.derive(scale)
+
+
 MINICPM = Architecture(
     "minicpm",
     p.LLAMA,
@@ -184,6 +288,20 @@ MINICPM = Architecture(
         ),
     ],
     quantized=Quantized(unordered_nvfp4=True),
+    settings=Settings(
+        meant={
+            k.EMBEDDING_SCALE: _by_mup("scale_emb"),
+            k.RESIDUAL_SCALE: _by_mup(lambda c: c["scale_depth"] / len(c.layers) ** 0.5),
+            k.LOGIT_SCALE: _by_mup(lambda c: c["hidden_size"] / c["dim_model_base"]),
+        },
+        reads=[k.EMBEDDING_SCALE, k.LOGIT_SCALE, k.RESIDUAL_SCALE],
+        assumes=NORMALIZED
+        | {
+            k.EMBEDDING_SCALE: 12,
+            k.RESIDUAL_SCALE: lambda c: 1.4 / len(c.layers) ** 0.5,
+            k.LOGIT_SCALE: lambda c: 256 / c.does(k.N_EMBD),
+        },
+    ),
 )
 
 _UNTIED = stack(p.UNTIED, p.NORMS, p.NARROW, p.DENSE)

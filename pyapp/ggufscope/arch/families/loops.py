@@ -26,6 +26,14 @@ from ggufscope.arch.conversion import (
 from ggufscope.arch.hparams import HParams, as_count
 from ggufscope.arch.parts import Tensors, each, either, gated, joined, stack, when, with_biases
 from ggufscope.arch.record import NEW, Architecture, Quantized
+from ggufscope.arch.settings import layers
+from ggufscope.arch.settings.record import (
+    MAIN_LAYERS,
+    NORMALIZED,
+    SIGMOID,
+    Derivations,
+    Settings,
+)
 from ggufscope.arch.transforms import Context
 from ggufscope.quants.block import Array
 
@@ -35,6 +43,14 @@ NANBEIGE = Architecture(
     cache=Cache(loops="layers", from_config=False),
     recent=NEW,
     conversion=[PERMUTE_QK],
+    settings=Settings(
+        meant={
+            "num_loops": lambda c: max(c.get("num_loops", 1), 1),
+            "skip_loop_final_norm": lambda c: c.get("skip_loop_final_norm", False),
+        },
+        reads=["num_loops", "skip_loop_final_norm"],
+        assumes={"num_loops": 1, "skip_loop_final_norm": False},
+    ),
 )
 
 
@@ -42,6 +58,15 @@ NANBEIGE = Architecture(
 def _layers_per_stack(source: HParams) -> int:
     return as_count(source.config("num_layers_per_stack")) or source.n_layer
 
+
+_HRM_MEANT: Derivations = {
+    MAIN_LAYERS: lambda c: c["num_layers_per_stack num_hidden_layers"] * c["H_cycles"] * (c["L_cycles"] + 1),
+    k.EMBEDDING_SCALE: lambda c: c.get("embedding_scale") or 1 / c.get("initializer_range", 0.02),
+    "hrm.layers_per_stack": "num_layers_per_stack num_hidden_layers",
+    "hrm.h_cycles": "H_cycles",
+    "hrm.l_cycles": "L_cycles",
+    "hrm.prefix_lm": lambda c: c.get("prefix_lm", False),
+}
 
 HRM_TEXT = Architecture(
     "hrm_text",
@@ -58,6 +83,7 @@ HRM_TEXT = Architecture(
             "ffn_gate_up mlp.gate_up_proj",
         ),
     ],
+    settings=Settings(meant=_HRM_MEANT, reads=[k.EMBEDDING_SCALE, "hrm.prefix_lm"], assumes={"hrm.prefix_lm": False}),
 )
 _DEPTH_MEMORY = joined(
     "depth_mem_state_write n_embd n_mem, depth_mem_meta_write n_route+3 n_mem",
@@ -102,6 +128,22 @@ _METIS_CONVERSION: list[Entry] = [
     ),
     Drop(r"(depth|k)_budget\.multiplier$|\.k_router\.", "llama.cpp keeps the depth and the number of experts fixed"),
 ]
+_METIS_MEANT: Derivations = {
+    MAIN_LAYERS: lambda c: c["num_passes"] * c["num_hidden_layers"],
+    k.N_HEAD_KV: lambda c: [
+        c["num_key_value_heads"] * (layer % c["num_hidden_layers"] in c.items("attention_layer_indices"))
+        for layer in c.layers
+    ],
+    k.N_EXPERT_SHARED: 1,
+    k.N_FF_EXP: "expert_intermediate_size",
+    "ssm.norm_epsilon": "mamba_norm_eps",
+    "metis.pass_count": "num_passes",
+    "metis.memory_length": "memory_dim",
+    "metis.route_length": "route_feature_dim",
+    "metis.continuation_logit_limit": "continuation_logit_limit",
+    "attention.pass_lora_rank": "attention_pass_lora_rank",
+}
+
 METIS16 = Architecture(
     "metis16",
     stack(
@@ -131,6 +173,7 @@ METIS16 = Architecture(
     constraints=[positive("metis.pass_count")],
     recent=NEW,
     conversion=_METIS_CONVERSION,
+    settings=Settings(meant=_METIS_MEANT, activation=None, rope=False),
 )
 
 # Its tables are padded beyond the vocabulary.
@@ -237,6 +280,23 @@ _INKLING_CONVERSION: list[Entry] = [
     ),
     Drop("markov_head|nextn_predict", "predicts further tokens"),
 ]
+_INKLING_MEANT: Derivations = {
+    k.SWA_PATTERN: lambda c: (
+        layers.sliding(c) if layers.kinds(c) else [layer in c.items("local_layer_ids") for layer in c.layers]
+    ),
+    k.N_HEAD: layers.by_window("swa_num_attention_heads num_attention_heads", "num_attention_heads"),
+    k.N_HEAD_KV: layers.by_window("swa_num_key_value_heads num_key_value_heads", "num_key_value_heads"),
+    **dict.fromkeys(k.SWA_HEAD_SIZES, "swa_head_dim head_dim"),
+    k.N_FF: "intermediate_size moe_intermediate_size",
+    k.N_ROT: 0,
+    "attention.relative_length": "d_rel",
+    "attention.relative_extent": "rel_extent",
+    "attention.qk_clip": "qk_l2_clip_threshold",
+    "attention.relative_clip": "rel_l2_clip_threshold",
+    "attention.log_scale_floor": "log_scaling_n_floor",
+    "attention.log_scale_alpha": "log_scaling_alpha",
+}
+
 INKLING2 = Architecture(
     "inkling2",
     Tensors(_INKLING_OUTSIDE, {"blk": _INKLING_LAYER}),
@@ -250,11 +310,26 @@ INKLING2 = Architecture(
     recent=NEW,
     quantized=Quantized(only_own=True),
     conversion=_INKLING_CONVERSION,
+    settings=Settings(
+        meant=_INKLING_MEANT,
+        reads=[k.FINAL_CAP, k.WEIGHTS_SCALE],
+        assumes=NORMALIZED | {k.GATING: SIGMOID},
+        activation=None,
+        rope=False,
+    ),
 )
 _CONTROLS = [
     f"{name}down 2*n_embd loop_gate_rank, {each('gain forget', 'loop_gate_rank n_embd', name)}"
     for name in (f"loop_{signal}_ctrl_" for signal in ("q", "k", "v", "ffn"))
 ]
+_LOOP_MEANT: Derivations = {
+    "loop.start": "loop_config.core_start loop_layer_index_start",
+    "loop.end": "loop_config.core_end loop_layer_index_end",
+    "loop.count": "loop_config.num_passes loop_num_passes",
+    "loop.gate_rank": "loop_config.gate_rank loop_gate_rank",
+    "loop.varying": lambda c: c.get("loop_config.is_varloop", False),
+}
+
 INKLING2_LOOP = replace(
     INKLING2,
     name="inkling2_loop",
@@ -266,4 +341,11 @@ INKLING2_LOOP = replace(
     keys=[*INKLING2.keys, *(f"loop.{key}" for key in ("start", "end", "count", "gate_rank"))],
     cache=replace(_INKLING_CACHE, loops="layers"),
     model_types=[],
+    settings=Settings(
+        meant=_INKLING_MEANT | _LOOP_MEANT,
+        reads=[k.FINAL_CAP, k.WEIGHTS_SCALE, "loop.varying"],
+        assumes=NORMALIZED | {k.GATING: SIGMOID, "loop.varying": False},
+        activation=None,
+        rope=False,
+    ),
 )

@@ -12,6 +12,8 @@ from ggufscope.arch.constraints import positive
 from ggufscope.arch.conversion import Drop, add_one
 from ggufscope.arch.parts import each, either, joined, stack, when
 from ggufscope.arch.record import NEW, Architecture, Rope
+from ggufscope.arch.settings import layers
+from ggufscope.arch.settings.record import BY_SIGMOID, NORMALIZED, Derivations, Settings
 
 _DECAYS = f"slopes 1 1 n_head, {each('q_decay k_decay', '1 block_size n_head')}, decay block_size block_size n_head 1"
 MINIMAX_01 = Architecture(
@@ -51,6 +53,7 @@ MINIMAX_01 = Architecture(
             words={"recurrent": m.recurrent(lambda w: w.layer % 2)},
         ),
     ],
+    settings=Settings(reads=[k.INTERVAL, k.RECURRENT_LAYERS], assumes=NORMALIZED),
 )
 MINIMAX_M2 = Architecture(
     "minimax-m2",
@@ -60,7 +63,6 @@ MINIMAX_M2 = Architecture(
     keys=[k.RMS_EPSILON, k.N_FF_EXP],
     gating="by key",
     rope=Rope(5_000_000, partial=True),
-    rewrites=[k.N_FF],
     conversion=[],
     model_types=[
         ModelType(
@@ -69,6 +71,7 @@ MINIMAX_M2 = Architecture(
             names=[n.SPARSE_BLOCK, n.under("block_sparse_moe|mlp", "exp_probs_b.bias e_score_correction_bias")],
         )
     ],
+    settings=Settings(defaults=BY_SIGMOID, reads=[k.GATING], assumes=NORMALIZED | {k.GATING: 0}),
 )
 
 
@@ -80,6 +83,20 @@ def _is_indexed(w: ConfigWords) -> int:
     kind = w.item("layer_types")
     return kind != "full_attention" if kind else w.stated("sparse_attention_config.sparse_attention_freq")
 
+
+_M3_MEANT: Derivations = {
+    k.N_FF_EXP: "intermediate_size",
+    **dict.fromkeys((k.SWIGLU_CLAMP, k.SHARED_CLAMP), 0),
+    k.INDEXER[0]: "sparse_attention_config.sparse_num_index_heads index_n_heads",
+    k.INDEXER[1]: "sparse_attention_config.sparse_index_dim index_head_dim",
+    k.INDEXER[2]: "sparse_attention_config.sparse_topk_blocks index_topk_blocks",
+    "attention.indexer.block_size": "sparse_attention_config.sparse_block_size index_block_size",
+    "attention.indexer.local_blocks": "sparse_attention_config.sparse_local_block index_local_blocks",
+    k.INDEXER_TYPES: lambda c: (
+        [bool(flag) for flag in c.items("sparse_attention_config.sparse_attention_freq")]
+        or [kind != "full_attention" for kind in layers.kinds(c)]
+    ),
+}
 
 MINIMAX_M3 = Architecture(
     "minimax-m3",
@@ -128,4 +145,12 @@ MINIMAX_M3 = Architecture(
             wrappers={"minimax_m3_vl": False},
         )
     ],
+    settings=Settings(
+        meant=_M3_MEANT,
+        defaults=BY_SIGMOID | {"norm_topk_prob": True, "n_shared_experts": 1},
+        reads=[k.INDEXER_TYPES, k.N_LAYER_DENSE, k.WEIGHTS_NORM, k.WEIGHTS_SCALE],
+        assumes={k.INDEXER_TYPES: lambda c: [layer >= c.does(k.N_LAYER_DENSE) for layer in c.layers]},
+        activation=None,
+        fixed={"swiglu_limit": 7, "swiglu_alpha": 1.702},
+    ),
 )

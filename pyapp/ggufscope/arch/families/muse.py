@@ -12,6 +12,11 @@ from ggufscope.arch.checkpoint.model_type import ModelType, usual
 from ggufscope.arch.conversion import PERMUTE_QK, Derived, Entry, Step, add_one
 from ggufscope.arch.parts import each, joined, stack
 from ggufscope.arch.record import NEW, Architecture
+from ggufscope.arch.settings import layers, rope
+from ggufscope.arch.settings.record import (
+    BY_SIGMOID,
+    Settings,
+)
 from ggufscope.arch.transforms import Context
 from ggufscope.quants.block import Array
 
@@ -38,6 +43,12 @@ MUSE_GLIMMER = Architecture(
             wrappers={"muse_glimmer": False},
         )
     ],
+    settings=Settings(
+        reads=[k.FINAL_CAP, k.ROPE_BASE_SWA, k.SWA_PATTERN],
+        assumes={k.FINAL_CAP: 30, k.ROPE_PATTERN: layers.done_sliding},
+        fixed={rope.KIND_FIELDS: "default", "layer_rope_theta": rope.one_base, "post_norm_eps": 1e-8},
+        scales_sliding=False,
+    ),
 )
 
 
@@ -97,4 +108,11 @@ MUSE_SPARK = Architecture(
             wrappers={"muse_spark": False},
         )
     ],
+    settings=Settings(
+        defaults=BY_SIGMOID | {"norm_topk_prob": True},
+        reads=[k.N_FF_EXP],
+        assumes={k.ROPE_PATTERN: layers.done_sliding},
+        fixed={rope.KIND_FIELDS: "default", "layer_rope_theta": rope.one_base},
+        scales_sliding=False,
+    ),
 )

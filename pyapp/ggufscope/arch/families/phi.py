@@ -7,6 +7,8 @@ from ggufscope.arch.checkpoint import names as n
 from ggufscope.arch.checkpoint.model_type import ModelType, usual
 from ggufscope.arch.parts import biased, each, stack, when
 from ggufscope.arch.record import Architecture, Rope
+from ggufscope.arch.settings import rope
+from ggufscope.arch.settings.record import TANH_GELU, Settings
 
 PHI2 = Architecture(
     "phi2",
@@ -26,6 +28,7 @@ PHI2 = Architecture(
             biases={"1": f"{m.QKV} output"},
         )
     ],
+    settings=Settings(activation=TANH_GELU, fixed={"qk_layernorm": False}),
 )
 PHI3 = Architecture(
     "phi3",
@@ -36,6 +39,7 @@ PHI3 = Architecture(
     model_types=[
         ModelType("phi3", usual(32064, 3072, 8192, 32, 32, None), names=[n.FUSED_FFN, "attn_qkv self_attn.qkv_proj"])
     ],
+    settings=Settings(meant={k.ROPE_SCALING: rope.unnamed_scaling}),
 )
 _PHIMOE_OUTPUT = f"{p.BIASED_UNTIED}, output.bias n_vocab, {p.LONG_ROPE.replace('n_rot', 'n_embd_head_k')}"
 PHIMOE = Architecture(
@@ -51,4 +55,8 @@ PHIMOE = Architecture(
             biases={"lm_head_bias": "output"},
         )
     ],
+    settings=Settings(
+        meant={k.ROPE_SCALING: rope.unnamed_scaling},
+        nearly=dict.fromkeys([rope.fields("short_mscale"), rope.fields("long_mscale")], rope.magnitude),
+    ),
 )

@@ -23,6 +23,12 @@ from ggufscope.arch.conversion import (
 from ggufscope.arch.hparams import HParams
 from ggufscope.arch.parts import each, either, gated, joined, stack, with_biases
 from ggufscope.arch.record import NEW, Architecture, Rope
+from ggufscope.arch.settings import sizes
+from ggufscope.arch.settings.record import (
+    NORMALIZED,
+    Derivations,
+    Settings,
+)
 from ggufscope.arch.transforms import Context
 
 _QWEN2 = stack(f"{p.OUTPUT}, output.bias? n_vocab", p.NORMS, p.NARROW, p.DENSE)
@@ -43,8 +49,8 @@ QWEN = Architecture(
         gated("", "n_ff/2"),
     ),
     constraints=[positive(k.N_HEAD_KV)],
-    rewrites=[k.N_FF],
     conversion=[],
+    settings=Settings(nearly={"use_dynamic_ntk": False, "use_logn_attn": False}),
 )
 QWEN2 = Architecture(
     "qwen2",
@@ -75,6 +81,7 @@ QWEN2VL = Architecture(
         ModelType(f"{name}_text", _VL_FIELDS, biases={"1": m.QKV}, wrappers={name: False})
         for name in ("qwen2_vl", "qwen2_5_vl")
     ],
+    settings=Settings(defaults={"mrope_section": [16, 24, 24]}, nearly={"rms_norm_eps": 0}),
 )
 QWEN2MOE = Architecture(
     "qwen2moe",
@@ -91,6 +98,7 @@ QWEN2MOE = Architecture(
             layer=m.DENSE_UNLESS_ROUTED,
         )
     ],
+    settings=Settings(reads=[k.N_FF_EXP, k.N_FF_SHEXP]),
 )
 _QWEN3_FIELDS = usual(151936, 4096, 22016, 32, 32, 32, head_dim=128, attention_bias=False)
 _RERANKER = [Derived("cls.output.weight", table, folds.ROWS_OF_ANSWERS) for table in ("output", "token_embd")]
@@ -109,7 +117,16 @@ QWEN3 = Architecture(
     rope=_ROPE,
     untied_from=4096,
     model_types=[ModelType("qwen3", _QWEN3_FIELDS, wrappers={"lighton_ocr": True})],
+    settings=Settings(
+        meant={
+            "classifier_free_guidance": lambda c: c.class_name.startswith(("YuE2", "MiniMaxMusic3")),
+            k.N_EMBD_OUT: sizes.projected,
+        }
+    ),
 )
+_SECTIONS = {"mrope_section": [24, 20, 20]}
+_DEEPSTACK: Derivations = {"n_deepstack_layers": lambda c: len(c.items("vision_config.deepstack_visual_indexes"))}
+
 QWEN3VL = Architecture(
     "qwen3vl",
     _QWEN3VL,
@@ -119,6 +136,7 @@ QWEN3VL = Architecture(
     rope=_VL_ROPE,
     untied_from=4096,
     model_types=[ModelType("qwen3_vl_text", _QWEN3_FIELDS, wrappers={"qwen3_vl": False})],
+    settings=Settings(meant=_DEEPSTACK, defaults=_SECTIONS, reads=["n_deepstack_layers"]),
 )
 QWEN3MOE = Architecture(
     "qwen3moe",
@@ -134,6 +152,7 @@ QWEN3MOE = Architecture(
             layer=m.DENSE_UNLESS_ROUTED,
         )
     ],
+    settings=Settings(reads=[k.N_FF_EXP], assumes=NORMALIZED),
 )
 
 
@@ -161,6 +180,9 @@ QWEN3VLMOE = Architecture(
             either_way=True,
         )
     ],
+    settings=Settings(
+        meant=_DEEPSTACK, defaults=_SECTIONS, reads=[k.N_FF_EXP, "n_deepstack_layers"], assumes=NORMALIZED
+    ),
 )
 QWEN3TTS = Architecture(
     "qwen3tts",
@@ -179,6 +201,7 @@ QWEN3TTS = Architecture(
             "The converter runs the text embedding through its projection.",
         ),
     ],
+    settings=Settings(reads=["n_deepstack_layers"]),
 )
 SENSENOVA_U1 = Architecture(
     "sensenova_u1",
@@ -191,6 +214,7 @@ SENSENOVA_U1 = Architecture(
         *(Derived(f"attn_{x}_norm", f"attn_{x}_norm {x}_norm_hw", folds.JOIN_ROWS) for x in "qk"),
         Drop(r"^(?!language_model\.)|_mot_gen", "serves only images"),
     ],
+    settings=Settings(meant={"rope.freq_base_spatial": "rope_theta_hw"}),
 )
 _DECISION_HEAD = joined(
     with_biases("decision.option_norm n_embd, decision.query_norm n_embd, decision.option_mlp n_embd decision.key:1"),
@@ -207,8 +231,26 @@ VLLM_DECISION2 = Architecture(
     rope=_ROPE,
     conversion=[Unchecked(r"^decision\.", "The head is in a file of its own.")],
 )
-DREAM = Architecture("dream", _QWEN2, task="diffuse", full_rope=True, rope=_ROPE, untied_from=3584, conversion=[])
-RND1 = Architecture("rnd1", _QWEN3_MOE, task="diffuse", full_rope=True, rope=_ROPE, untied_from=2048, conversion=[])
+DREAM = Architecture(
+    "dream",
+    _QWEN2,
+    task="diffuse",
+    full_rope=True,
+    rope=_ROPE,
+    untied_from=3584,
+    conversion=[],
+    settings=Settings(meant={k.CAUSAL: False}, assumes={k.CAUSAL: False}),
+)
+RND1 = Architecture(
+    "rnd1",
+    _QWEN3_MOE,
+    task="diffuse",
+    full_rope=True,
+    rope=_ROPE,
+    untied_from=2048,
+    conversion=[],
+    settings=Settings(meant={k.CAUSAL: False}, reads=[k.N_FF_EXP], assumes=NORMALIZED | {k.CAUSAL: False}),
+)
 
 
 def _enough_groups(hparams: HParams) -> Iterator[constraints.Violation]:
@@ -228,4 +270,13 @@ GROVEMOE = Architecture(
     rope=_ROPE,
     untied_from=2048,
     conversion=[Drop(r"\.expert_bias$", "llama.cpp does without it")],
+    settings=Settings(
+        meant={
+            "expert_chunk_feed_forward_length": lambda c: c.get("head_dim", 128),
+            "experts_per_group": 2,
+            "expert_group_scale": 0.05,
+        },
+        reads=["expert_chunk_feed_forward_length"],
+        assumes=NORMALIZED,
+    ),
 )

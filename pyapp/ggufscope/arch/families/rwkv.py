@@ -1,6 +1,9 @@
 """RWKV."""
 
+from dataclasses import replace
+
 from ggufscope.arch import folds, transforms
+from ggufscope.arch import keys as k
 from ggufscope.arch import parts as p
 from ggufscope.arch.caches import Cache
 from ggufscope.arch.constraints import equal, positive
@@ -16,6 +19,13 @@ from ggufscope.arch.conversion import (
 )
 from ggufscope.arch.parts import Tensors, biased, each, either, joined, optional, stack, when
 from ggufscope.arch.record import Architecture
+from ggufscope.arch.settings import rope, sizes
+from ggufscope.arch.settings.record import (
+    ANY,
+    Derivation,
+    Derivations,
+    Settings,
+)
 from ggufscope.arch.transforms import Context
 from ggufscope.quants.block import Array
 
@@ -109,38 +119,112 @@ _V7_CONVERSION: list[Entry] = [
     *(Derived(f"time_mix_v{part}", f"time_mix_a{part}", when=in_first_layer) for part in "012"),
     Drop(r"\.v([012]$|_lora\.)", "unused in the first layer", in_first_layer),
 ]
-RWKV6 = _rwkv(
-    "rwkv6",
-    stack(
-        _OUTPUT,
-        joined(
-            _LAYER, _V6, "time_mix_first wkv_head_size n_embd/wkv_head_size", _time_mix("key value", "n_embd n_embd")
+
+
+def _meant(shifts: int) -> Derivations:
+    return {
+        k.N_CTX_TRAIN: ANY,
+        k.N_HEAD: 0,
+        "token_shift_count": shifts,
+        "rescale_every_n_layers": lambda c: c.get("rescale_every", 0),
+    }
+
+
+def _assumed(epsilon: str) -> Derivations:
+    return {epsilon: 0, "token_shift_count": 2, "attention.gate_lora_rank": 0}
+
+
+def _rank(fields: str, exponent: float, times: float) -> Derivation:
+    return lambda c: c.get(fields) or 32 * max(1, round(c["hidden_size"] ** exponent * times / 32))
+
+
+_EXTRA: Derivations = {
+    "time_mix_extra_dim": lambda c: c.get("lora_rank_tokenshift", 64 if c["hidden_size"] >= 4096 else 32),
+    "time_decay_extra_dim": lambda c: c.get("lora_rank_decay", 128 if c["hidden_size"] >= 4096 else 64),
+}
+_RANKS: Derivations = {
+    "attention.decay_lora_rank": _rank("lora_rank_decay decay_low_rank_dim", 0.5, 1.8),
+    "attention.iclr_lora_rank": _rank("lora_rank_iclr a_low_rank_dim", 0.5, 1.8),
+    "attention.value_residual_mix_lora_rank": _rank("lora_rank_value_residual_mix v_low_rank_dim", 0.5, 1.3),
+    "attention.gate_lora_rank": _rank("lora_rank_gate gate_low_rank_dim", 0.8, 0.6),
+}
+
+RWKV6 = replace(
+    _rwkv(
+        "rwkv6",
+        stack(
+            _OUTPUT,
+            joined(
+                _LAYER,
+                _V6,
+                "time_mix_first wkv_head_size n_embd/wkv_head_size",
+                _time_mix("key value", "n_embd n_embd"),
+            ),
+            either("@time_mix_lerp_fused", f"{_FUSED_LERPS}, {optional(_LERPS)}", _LERPS),
+            "channel_mix_lerp_r n_embd, channel_mix_receptance n_embd n_embd",
         ),
-        either("@time_mix_lerp_fused", f"{_FUSED_LERPS}, {optional(_LERPS)}", _LERPS),
-        "channel_mix_lerp_r n_embd, channel_mix_receptance n_embd n_embd",
+        _V6_KEYS,
+        conversion=[*_V6_CONVERSION],
     ),
-    _V6_KEYS,
-    conversion=[*_V6_CONVERSION],
+    settings=Settings(
+        meant=_meant(shifts=2)
+        | _EXTRA
+        | {k.N_FF: lambda c: c.get("intermediate_size") or int(c["hidden_size"] * 3.5 // 32 * 32)},
+        reads=[k.NORM_EPSILON, k.RMS_EPSILON, "rescale_every_n_layers", "token_shift_count"],
+        assumes=_assumed(k.NORM_EPSILON),
+        activation=None,
+        rope=False,
+    ),
 )
-RWKV6QWEN2 = _rwkv(
-    "rwkv6qwen2",
-    stack(
-        f"{p.UNTIED}, output_norm.bias? n_embd",
-        joined(p.NORMS, _V6, _FUSED_LERPS, "time_mix_receptance.bias? n_embd", p.DENSE),
-        when("n_head_kv", _time_mix("key value", f"n_embd {_KV}"), _time_mix("key.bias? value.bias?", _KV)),
-        when("!n_head_kv", _time_mix("key value", "n_embd n_embd"), _time_mix("key.bias? value.bias?")),
+RWKV6QWEN2 = replace(
+    _rwkv(
+        "rwkv6qwen2",
+        stack(
+            f"{p.UNTIED}, output_norm.bias? n_embd",
+            joined(p.NORMS, _V6, _FUSED_LERPS, "time_mix_receptance.bias? n_embd", p.DENSE),
+            when("n_head_kv", _time_mix("key value", f"n_embd {_KV}"), _time_mix("key.bias? value.bias?", _KV)),
+            when("!n_head_kv", _time_mix("key value", "n_embd n_embd"), _time_mix("key.bias? value.bias?")),
+        ),
+        _V6_KEYS,
+        shifts_once=True,
+        conversion=[*_V6_CONVERSION, Step(r"\.time_mix_w[12]\.", _REORDER_LERPS)],
     ),
-    _V6_KEYS,
-    shifts_once=True,
-    conversion=[*_V6_CONVERSION, Step(r"\.time_mix_w[12]\.", _REORDER_LERPS)],
+    settings=Settings(
+        meant=_meant(shifts=1) | _EXTRA | {k.N_HEAD_KV: "num_key_value_heads", "wkv.head_size": rope.head_size},
+        reads=[k.NORM_EPSILON, k.RMS_EPSILON, "rescale_every_n_layers"],
+        assumes=_assumed(k.RMS_EPSILON),
+        rope=False,
+    ),
 )
-RWKV7 = _rwkv("rwkv7", stack(_OUTPUT, _LAYER, _V7, _V7_GATE), _V7_KEYS, conversion=_V7_CONVERSION)
-ARWKV7 = _rwkv(
-    "arwkv7",
-    stack(
-        p.UNTIED, p.NORMS, optional(biased("time_mix_ln")), _V7, either("@time_mix_g1", _V7_GATE, _FUSED_LERPS), p.DENSE
+RWKV7 = replace(
+    _rwkv("rwkv7", stack(_OUTPUT, _LAYER, _V7, _V7_GATE), _V7_KEYS, conversion=_V7_CONVERSION),
+    settings=Settings(
+        meant=_meant(shifts=2) | _RANKS | {k.N_FF: sizes.fourfold},
+        reads=[k.NORM_EPSILON, k.RMS_EPSILON, "attention.gate_lora_rank", "token_shift_count"],
+        assumes=_assumed(k.NORM_EPSILON),
+        activation=None,
+        rope=False,
     ),
-    _V7_KEYS,
-    shifts_once=True,
-    conversion=_V7_CONVERSION,
+)
+ARWKV7 = replace(
+    _rwkv(
+        "arwkv7",
+        stack(
+            p.UNTIED,
+            p.NORMS,
+            optional(biased("time_mix_ln")),
+            _V7,
+            either("@time_mix_g1", _V7_GATE, _FUSED_LERPS),
+            p.DENSE,
+        ),
+        _V7_KEYS,
+        shifts_once=True,
+        conversion=_V7_CONVERSION,
+    ),
+    settings=Settings(
+        meant=_meant(shifts=1) | dict(zip(_RANKS, (64, 64, 32, lambda c: 128 * c["wkv_has_gate"]), strict=True)),
+        reads=[k.NORM_EPSILON, k.RMS_EPSILON, "attention.gate_lora_rank"],
+        assumes=_assumed(k.RMS_EPSILON),
+        rope=False,
+    ),
 )

@@ -6,6 +6,7 @@ from ggufscope.arch.caches import NO_CACHE, Cache
 from ggufscope.arch.conversion import FOR_PROJECTOR, Drop, Names, Rename, Unchecked
 from ggufscope.arch.parts import Tensors, biased, each, joined, stack, when, with_biases
 from ggufscope.arch.record import NEW, Architecture
+from ggufscope.arch.settings.record import TANH_GELU, Derivations, Settings
 
 _LAYER_NORMS = [k.NORM_EPSILON]
 _BIASED_TIED = biased("output_norm")
@@ -27,6 +28,7 @@ POCKETTTS = Architecture(
         Drop(r"^(?!flow_lm\.(transformer\.layers|out_norm)\.)", FOR_PROJECTOR),
         _MIXED_EMBEDDING,
     ],
+    settings=Settings(activation=TANH_GELU),
 )
 MOSHI = Architecture(
     "moshi",
@@ -64,6 +66,7 @@ ZONOS3 = Architecture(
     task="speak",
     cache=Cache("interval", interval=None, from_config=False),
     recent=NEW,
+    settings=Settings(reads=[k.INTERVAL, k.RECURRENT_LAYERS]),
 )
 TINY_VOCA = Architecture(
     "tiny-voca",
@@ -72,6 +75,7 @@ TINY_VOCA = Architecture(
     task="speak",
     cache=NO_CACHE,
     recent=NEW,
+    settings=Settings(meant={k.CAUSAL: False}, activation="gelu"),
 )
 KOKORO = Architecture(
     "kokoro",
@@ -87,12 +91,22 @@ KOKORO = Architecture(
     task="speak",
     cache=NO_CACHE,
     recent=NEW,
+    settings=Settings(meant={k.CAUSAL: False}, activation=TANH_GELU, rope=False),
 )
 
 
 def _posnet(names: str, sizes: str) -> str:
     return f"{each(names, sizes)}, {each(' '.join(f'{name}.bias' for name in names.split()), '1 n_embd_posnet')}"
 
+
+_WAVTOKENIZER_MEANT: Derivations = {
+    k.CAUSAL: False,
+    "features_length": "n_embd_features",
+    "attention.group_norm_epsilon": "group_norm_epsilon",
+    "attention.group_norm_groups": "group_norm_groups",
+    **{f"{name}.embedding_length": f"{name}.n_embd" for name in ("posnet", "convnext")},
+    **{f"{name}.block_count": f"{name}.n_layer" for name in ("posnet", "convnext")},
+}
 
 WAVTOKENIZER = Architecture(
     "wavtokenizer-dec",
@@ -124,4 +138,5 @@ WAVTOKENIZER = Architecture(
     cache=None,
     heads="unused",
     conversion=[Drop(r"codebook\.(cluster_size|embed_avg|inited)$", "serves only training")],
+    settings=Settings(meant=_WAVTOKENIZER_MEANT, activation=None, rope=False),
 )

@@ -15,6 +15,15 @@ from ggufscope.arch.conversion import Drop, Names, Rename, Unknown, add_one, is_
 from ggufscope.arch.hparams import HParams
 from ggufscope.arch.parts import either, joined, optional, stack, when
 from ggufscope.arch.record import NEW, Architecture, Rope
+from ggufscope.arch.settings import layers, rope, sizes
+from ggufscope.arch.settings.record import (
+    ANY,
+    BY_SIGMOID,
+    NORMALIZED,
+    SIGMOID,
+    Derivations,
+    Settings,
+)
 from ggufscope.arch.words import Words
 
 _WINDOW_KEYS = [k.RMS_EPSILON, *k.WINDOW, k.N_FF_EXP]
@@ -67,6 +76,17 @@ MIMO2 = Architecture(
             biases={"attention_bias": m.QKV},
         )
     ],
+    settings=Settings(
+        meant={
+            k.N_HEAD_KV: lambda c: [
+                c.get("swa_num_key_value_heads", 2 * c["num_key_value_heads"]) if slides else c["num_key_value_heads"]
+                for slides in c.meant(k.SWA_PATTERN)
+            ]
+        },
+        reads=[k.ROPE_BASE_SWA, "attention.value_scale"],
+        assumes=NORMALIZED | {k.GATING: SIGMOID, k.ROPE_BASE_SWA: 10_000},
+        scales_sliding=False,
+    ),
 )
 
 
@@ -92,6 +112,21 @@ def _widest_rotation(words: Words) -> int:
     return max(words["n_rot"] // 2, slides * words.number(k.N_ROT_SWA, words["n_rot"]))
 
 
+_FULL_SHARE = "rope_parameters.full_attention.partial_rotary_factor partial_rotary_factor"
+_STEP_MEANT: Derivations = {
+    k.N_HEAD: layers.by_window(
+        "attention_other_setting.num_attention_heads num_sliding_attention_heads num_attention_heads",
+        "num_attention_heads",
+    ),
+    k.N_HEAD_KV: layers.by_window(
+        "attention_other_setting.num_attention_groups num_attention_groups num_key_value_heads",
+        "num_attention_groups num_key_value_heads",
+    ),
+    k.N_ROT: "head_dim",  # llama.cpp halves it for the layers without a window
+    k.N_ROT_SWA: "head_dim",
+    k.ROPE_BASE_SWA: lambda c: bases[1] if isinstance(bases := c.find("rope_theta"), list) else rope.sliding_base(c),
+}
+
 STEP35 = Architecture(
     "step35",
     stack(
@@ -108,7 +143,6 @@ STEP35 = Architecture(
     nextn="optional",
     uneven_heads=True,
     gating="by default",
-    rewrites=[k.N_ROT],
     rope=Rope(5_000_000, base_swa=10_000),
     conversion=[Rename(r"\.transformer\.", "."), Names("nextn.shared_head_head shared_head.output"), add_one()],
     model_types=[
@@ -136,6 +170,23 @@ STEP35 = Architecture(
             lists_prediction_layers=True,
         )
     ],
+    settings=Settings(
+        meant=_STEP_MEANT,
+        defaults=BY_SIGMOID | {"rms_norm_eps": 1e-5, "norm_expert_weight": True, "partial_rotary_factor": 1},
+        reads=[
+            k.GATING,
+            k.N_FF_SHEXP,
+            k.ROPE_BASE_SWA,
+            k.SHARED_CLAMP,
+            k.SWIGLU_CLAMP,
+            k.WEIGHTS_NORM,
+            k.WEIGHTS_SCALE,
+        ],
+        assumes={k.GATING: SIGMOID, k.ROPE_BASE_SWA: 10_000},
+        rotated_share=0.5,
+        fixed={_FULL_SHARE: lambda c: 0.5 if c.names_under("rope_parameters") else ANY},
+        scales_sliding=False,
+    ),
 )
 
 _LISTED = Cache(window=Window(every=None))
@@ -165,6 +216,22 @@ BEAM = Architecture(
             words={"n_layer_dense": "3"},
         )
     ],
+    settings=Settings(
+        meant={
+            k.ROPE_BASE: rope.sliding_base,
+            k.ROPE_PATTERN: layers.meant_sliding,
+            k.TEMPERATURE_SCALE: 0.1,
+            "attention.temperature_length": 2048,
+        },
+        defaults={"scoring_func": "sigmoid", "norm_topk_prob": True},
+        reads=[k.FINAL_CAP, k.GATING, k.ROPE_BASE_SWA, k.TEMPERATURE_SCALE, "attention.temperature_length"],
+        assumes={
+            k.GATING: SIGMOID,
+            k.ROPE_PATTERN: layers.done_sliding,
+            k.TEMPERATURE_SCALE: 0.1,
+            "attention.temperature_length": 2048,
+        },
+    ),
 )
 
 
@@ -193,6 +260,16 @@ FLINT = Architecture(
             words={"leading_dense": _flint_is_dense},
         )
     ],
+    settings=Settings(
+        meant={
+            k.N_EXPERT_SHARED: lambda c: c["shared_expert_intermediate_size"] // c["moe_intermediate_size"],
+            k.ROPE_PATTERN: lambda c: (
+                layers.rotated(c) if c.find("no_rope_layer_indices") is not None else c.meant(k.SWA_PATTERN)
+            ),
+        },
+        defaults=BY_SIGMOID,
+        reads=[k.WEIGHTS_SCALE],
+    ),
 )
 KOLIBRI1 = Architecture(
     "kolibri1",
@@ -215,6 +292,11 @@ KOLIBRI1 = Architecture(
             ],
         )
     ],
+    settings=Settings(
+        meant={k.N_FF: "moe_intermediate_size", k.N_EXPERT_SHARED: 1, k.ROPE_PATTERN: layers.meant_sliding},
+        defaults=BY_SIGMOID,
+        assumes={k.ROPE_PATTERN: layers.done_sliding},
+    ),
 )
 LAGUNA = Architecture(
     "laguna",
@@ -249,6 +331,24 @@ LAGUNA = Architecture(
             },
         )
     ],
+    settings=Settings(
+        meant={k.N_EXPERT_SHARED: 1},
+        defaults=BY_SIGMOID | {"norm_topk_prob": True},
+        unwritten=[k.SWA_PATTERN],
+        reads=[
+            *k.WINDOW,
+            *k.YARN_BETAS,
+            k.GATING,
+            k.N_EXPERT_SHARED,
+            k.N_FF_SHEXP,
+            k.ROPE_BASE_SWA,
+            k.WEIGHTS_NORM,
+            k.WEIGHTS_SCALE,
+        ],
+        assumes={k.GATING: SIGMOID, k.N_EXPERT_SHARED: 1, k.N_FF_SHEXP: sizes.all_shared_experts},
+        fixed={"moe_apply_router_weight_on_input": False},
+        scales_sliding=False,
+    ),
 )
 MAION_CODER = Architecture(
     "maion-coder",
@@ -258,6 +358,7 @@ MAION_CODER = Architecture(
     full_rope=True,
     constraints=[*map(positive, (k.MOE_STEP, k.MOE_LATENT, k.N_SWA)), each_layer(k.SWA_PATTERN)],
     recent=NEW,
+    settings=Settings(assumes=NORMALIZED),
 )
 MAPLE = Architecture(
     "maple",
@@ -266,6 +367,7 @@ MAPLE = Architecture(
     cache=_LISTED,
     recent=NEW,
     conversion=[],
+    settings=Settings(meant={k.SWIGLU_CLAMP: 7}, reads=[k.ROPE_BASE_SWA], assumes=NORMALIZED),
 )
 MELLUM = Architecture(
     "mellum",
@@ -286,4 +388,7 @@ MELLUM = Architecture(
             layer=m.DENSE_UNLESS_ROUTED,
         )
     ],
+    settings=Settings(
+        reads=[*k.WINDOW, k.GATING, k.ROPE_BASE_SWA, k.WEIGHTS_NORM], assumes=NORMALIZED, scales_sliding=False
+    ),
 )
