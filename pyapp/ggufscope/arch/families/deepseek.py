@@ -90,6 +90,7 @@ MISTRAL4 = Architecture(
     ],
     settings=Settings(
         meant={"attention.temperature_length": rope.original_context},
+        unwritten=[k.TEMPERATURE_SCALE, "attention.temperature_length"],
         reads=[
             *k.ROUTING,
             *k.MLA_HEAD_SIZES,

@@ -88,6 +88,7 @@ _V4_MEANT: Derivations = {
     k.N_FF: "intermediate_size moe_intermediate_size",
     k.N_ROT: lambda c: c.get("qk_rope_head_dim") or int(c["partial_rotary_factor"] * c["head_dim"]),
     k.ROPE_BASE: "rope_theta rope_parameters.main.rope_theta",
+    k.ROPE_BASE_SWA: lambda c: c.meant(k.ROPE_BASE),
     k.YARN_MAGNITUDE: ANY,  # its graph has none
     k.YARN_LOG_MULTIPLIER: ANY,
     k.COMPRESS_RATIOS: _compress_ratios,

@@ -116,6 +116,7 @@ _GROK_MEANT: Derivations = {
     "attention.output_scale": lambda c: c.get("attn_output_multiplier") or rope.head_size(c) ** -0.5,
 }
 _GROK_ASSUMED: Derivations = NORMALIZED | {
+    k.N_FF_EXP: lambda c: c.does(k.N_FF),
     k.YARN_BETAS[0]: 8,
     k.LOGIT_SCALE: 3**-0.5,
     k.EMBEDDING_SCALE: 6144**0.5,

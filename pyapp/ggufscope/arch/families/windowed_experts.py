@@ -78,10 +78,11 @@ MIMO2 = Architecture(
     ],
     settings=Settings(
         meant={
+            k.N_NEXTN: lambda c: 3 if c.stated.get(k.N_NEXTN) else 0,  # config.json does not count them
             k.N_HEAD_KV: lambda c: [
                 c.get("swa_num_key_value_heads", 2 * c["num_key_value_heads"]) if slides else c["num_key_value_heads"]
                 for slides in c.meant(k.SWA_PATTERN)
-            ]
+            ],
         },
         reads=[k.ROPE_BASE_SWA, "attention.value_scale"],
         assumes=NORMALIZED | {k.GATING: SIGMOID, k.ROPE_BASE_SWA: 10_000},

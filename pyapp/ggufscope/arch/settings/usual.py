@@ -48,6 +48,10 @@ def _attends(c: Reading) -> bool:
     return not layers.state_is(c, "all")
 
 
+def _has_logits(c: Reading) -> bool:
+    return not (c.record and c.record.task == "embed")
+
+
 def _routes(c: Reading) -> bool:
     return bool(c.does(k.N_EXPERT) > 1)
 
@@ -132,7 +136,7 @@ USUAL: dict[str, Rule] = {
     ),
     k.RESIDUAL_SCALE: _scale("residual_multiplier layernorm_full_attention_alpha full_attn_alpha_factor"),
     k.ATTENTION_CAP: _limit("attn_logit_softcapping"),
-    k.FINAL_CAP: _limit("final_logit_softcapping softmax_tanh_gating"),
+    k.FINAL_CAP: Rule(_field("final_logit_softcapping softmax_tanh_gating", 0), 0, _has_logits, "error"),
     "router_logit_softcapping": _limit("router_logit_softcapping moe_router_logit_softcapping"),
     k.POOLING: Rule(_pooling, ignored="warning"),
     k.LABELS: Rule(_labels, matters=lambda c: _classes(c) > 1),
@@ -223,7 +227,7 @@ USUAL: dict[str, Rule] = {
     k.N_GROUPS_USED: Rule(_field("topk_group", 1), 0, lambda c: _routes(c) and c.does(k.N_EXPERT_GROUPS) > 1),
     k.MOE_STEP: Rule("interleave_moe_layer_step moe_layer_interval"),
     "moe_every_n_layers": Rule(_field("moe_every_n_layers moe_every_n_layer decoder_sparse_step", 1), matters=_never),
-    k.MOE_LATENT: Rule(_field("moe_latent_size moe_hidden_size latent_dim", 0)),
+    k.MOE_LATENT: Rule(_field("moe_latent_size moe_hidden_size latent_dim", 0), matters=_routes),
     "expert_latent_length": Rule(_field("routed_expert_hidden_size", 0)),
     k.SWIGLU_CLAMP: Rule(sizes.clamps("swiglu_limits expert_swiglu_limit_list swiglu_limit")),
     k.SHARED_CLAMP: Rule(sizes.clamps("swiglu_limits_shared share_expert_swiglu_limit_list swiglu_limit")),
