@@ -389,3 +389,16 @@ UP_EXPERTS = {f"{L}mlp.experts.{i}.up_proj.weight": UP[i] for i in range(3)}
 def test_what_only_resembles_a_transform_is_a_difference_without_a_cause(convert, checkpoint, converted):
     (pair,) = diff(*convert("qwen3moe", checkpoint, converted, keys={"qwen3moe.vocab_size": 44}))["tensors"]
     assert (pair["identical"], pair["cause"]) == (False, None)
+
+
+def test_an_adapter_whose_q_was_copied_differs_whatever_the_size_of_a_head(convert):
+    checkpoint = {f"base_model.model.{L}self_attn.q_proj.lora_B.weight": LORA_B}
+    paths = convert("llama", checkpoint, {f"{B}attn_q.weight.lora_b": LORA_B}, {"num_attention_heads": None})
+    (pair,) = diff(*paths)["tensors"]
+    assert '"Q/K rows reordered" was left out' in pair["cause"]
+
+
+def test_a_reordering_that_a_fused_qkv_lacks_is_the_cause(convert):
+    checkpoint = {Q_NAME: Q, K_NAME: K, f"{L}self_attn.v_proj.weight": V}
+    (pair,) = diff(*convert("llama", checkpoint, {f"{B}attn_qkv.weight": np.vstack([Q, K, V])}))["tensors"]
+    assert '"Q/K rows reordered" was left out' in pair["cause"]

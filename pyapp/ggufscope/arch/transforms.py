@@ -136,14 +136,15 @@ def _swap_neighbours(matrix: Matrix, context: Context) -> Matrix:
 
 
 def _reorder_in_heads_of(size: int) -> Transform:
-    """For a file that does not say how many heads there are, as an adapter does not."""
+    """For a file that does not say how many heads there are, as an adapter does not. 0 stands for any size."""
 
     def apply(matrix: Matrix, context: Context) -> Matrix:
-        if context.number(k.N_HEAD):
+        heads, rest = divmod(_outputs(matrix, context), size) if size else (1, 0)
+        if rest or context.number(k.N_HEAD):
             raise MisfitError
-        return _pair_halves(matrix, context, _outputs(matrix, context) // size)
+        return _pair_halves(matrix, context, heads)
 
-    return Transform(f"Q/K rows reordered, in heads of {size}", apply)
+    return Transform("Q/K rows reordered" + f", in heads of {size}" * bool(size), apply)
 
 
 def _transpose(matrix: Matrix, _: Context) -> Matrix:
@@ -256,6 +257,7 @@ REORDER_FOR_NEOX = Transform("Q/K rows reordered for NeoX RoPE", _part_neighbour
 SWAP_NEIGHBOURS = Transform("Q/K rows swapped in each rotated pair", _swap_neighbours)
 REGROUP_HEADS = Transform("query heads regrouped", _regroup_heads)
 GATHER_GATE_UP = Transform("gate and up gathered from alternating rows", _gather_halves)
+REORDER_ANY_HEADS = _reorder_in_heads_of(0)
 ADD_ONE = adding(1, "1")
 NEGATIVE_EXP = Transform("A = -exp(A_log)", lambda m, context: computed(_negative_exp, context, m), rounds=True)
 EXP = Transform("A = exp(A_log)", lambda matrix, context: computed(np.exp, context, matrix), rounds=True)
@@ -282,5 +284,6 @@ KNOWN = (
     GATHER_GATE_UP,
     EXP,
     TRANSPOSE_EACH_HEAD,
-    *map(_reorder_in_heads_of, (64, 128)),
+    *map(_reorder_in_heads_of, (64, 128, 16, 32, 80, 96, 256)),
+    REORDER_ANY_HEADS,
 )

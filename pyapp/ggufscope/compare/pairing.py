@@ -1,18 +1,23 @@
-"""Which tensor of one model goes with which of another. It needs only the headers."""
+"""Which tensor of one model goes with which of another. It needs the headers, and rarely a few values."""
 
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+
+import numpy as np
 
 from ggufscope import jobs
 from ggufscope.arch import conversion
 from ggufscope.arch.converted_names import ConvertedNames, stack_index, unwrapped
 from ggufscope.arch.layers import layout_of
+from ggufscope.arch.record import Architecture
 from ggufscope.arch.registry import architecture_name, hparams_of
 from ggufscope.arch.summary import token_embedding
 from ggufscope.arch.tensor_names import is_output, layer_number, split_layer
+from ggufscope.arch.transforms import REORDER, REORDER_ANY_HEADS
 from ggufscope.compare import experts
 from ggufscope.compare.assembly import Assembler, Claim
 from ggufscope.compare.pair import Basis, Pair, squeezed
@@ -21,11 +26,13 @@ from ggufscope.compare.set_aside import SetAside, why_unchecked
 from ggufscope.errors import Error
 from ggufscope.model import Format, Model
 from ggufscope.text import quoted
+from ggufscope.weights.matrix import UnreadableError
 from ggufscope.weights.parameters import Parameter, named_parameters, parameter
 
 _LEADS: list[Format] = ["gguf", "imatrix", "safetensors", "npy"]  # the first of these sets the layout
 _NAMES_PER_YIELD = 256
 _MOST_RIVALS = 8
+_COPIED = 0.01  # leaves room for rounding to 8 bits
 _BOOKKEEPING = "belongs to another tensor"
 _EMBEDDING_COPY = re.compile(r"(shared|(en|de)coder\.embed_tokens)\.weight")
 
@@ -189,6 +196,19 @@ def _trained_scales(model: Model) -> dict[str, Parameter]:
     return {name: parameter(model, name, stored=True) for name in names if name in model.tensors}
 
 
+async def _unless_copied(pair: Pair, record: Architecture | None) -> Pair:
+    """An adapter's Q and K leave the size of a head to be guessed. But with any size, the second row has moved."""
+    base, own, other = pair.context.name.removesuffix(".lora_b"), pair.own.matrix, pair.other.matrix
+    if base == pair.context.name or conversion.transforms_for(record, base) != (REORDER,) or own.shape != other.shape:
+        return pair
+    with suppress(UnreadableError):
+        if own.rows > 3 and own.cols:
+            mine, source = [await each.values(range(1, 2), range(min(own.cols, 256))) for each in (own, other)]
+            if mine.size > 1 and np.abs(mine - source).max() < _COPIED * np.abs(source).max():
+                return replace(pair, steps=(REORDER_ANY_HEADS,), guessing=False)
+    return pair
+
+
 async def _roles(model: Model) -> dict[str, tuple[str, int | None, str]]:
     """By key: the tower, the layer, and GGUF's name for the role."""
 
@@ -242,7 +262,7 @@ async def pair_up(a: Model, b: Model, rules: Sequence[Rule], wanted: Callable[[s
             pairing.rivals = matcher.by_shape() if not pairing.assembler.record else []
 
     for count, pair in enumerate([*pairing.assembler.pairs(), *(matcher.tied(others) if is_conversion else ())]):
-        pairing.pairs.append(pair)
+        pairing.pairs.append(await _unless_copied(pair, pairing.assembler.record) if pair.guessing else pair)
         if count % _NAMES_PER_YIELD == 0:
             await jobs.progress("Pairing the tensors")
     used = {key for pair in pairing.pairs for key in pair.other.keys} - set(pairing.assembler.lost())
