@@ -396,9 +396,3 @@ def test_an_adapter_whose_q_was_copied_differs_whatever_the_size_of_a_head(conve
     paths = convert("llama", checkpoint, {f"{B}attn_q.weight.lora_b": LORA_B}, {"num_attention_heads": None})
     (pair,) = diff(*paths)["tensors"]
     assert '"Q/K rows reordered" was left out' in pair["cause"]
-
-
-def test_a_reordering_that_a_fused_qkv_lacks_is_the_cause(convert):
-    checkpoint = {Q_NAME: Q, K_NAME: K, f"{L}self_attn.v_proj.weight": V}
-    (pair,) = diff(*convert("llama", checkpoint, {f"{B}attn_qkv.weight": np.vstack([Q, K, V])}))["tensors"]
-    assert '"Q/K rows reordered" was left out' in pair["cause"]

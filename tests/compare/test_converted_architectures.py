@@ -151,3 +151,13 @@ def test_absurd_settings_leave_every_tensor_accounted_for(converted_architecture
     pairing = paired(gguf, model_of(tmp_path))
     assert all(pair.problem or values_of(pair.aligned.other).size == pair.own.matrix.size for pair in pairing.pairs)
     assert len(pairing.pairs) + sum(each.is_own for each in pairing.unpaired) == len(gguf.tensors)
+
+
+def test_the_steps_of_fused_parts_can_be_left_out_of_the_pair(converted_architectures):
+    checkpoint = model_of(converted_architectures / "llama-fused")
+    pairing = paired(model_of(converted_architectures / "llama-fused.f16.gguf"), checkpoint)
+    (pair,) = (pair for pair in pairing.pairs if pair.own.key == "blk.0.attn_qkv.weight")
+    params = run(named_parameters(checkpoint))
+    parts = [values_of(params[f"model.layers.0.self_attn.{part}_proj.weight"].matrix) for part in "qkv"]
+    assert [step.name for step in pair.steps] == ["Q/K rows reordered"]
+    assert np.array_equal(values_of(replace(pair, steps=()).aligned.other), np.vstack(parts))
