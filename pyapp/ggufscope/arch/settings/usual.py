@@ -213,7 +213,7 @@ USUAL: dict[str, Rule] = {
     k.N_FF_EXP: Rule(
         "moe_intermediate_size expert_intermediate_size moe_ffn_hidden_size intermediate_size",
         lambda c: sizes.first(c.does(k.N_FF)) // sizes.first(c.does(k.N_EXPERT_USED)),
-        lambda c: _routes(c) and k.N_FF_EXP not in c.settings.unwritten,
+        _routes,
     ),
     k.N_FF_SHEXP: Rule(sizes.shared_size, matters=lambda c: c.has_tensor("_shexp")),
     k.N_LAYER_DENSE: Rule(layers.leading_dense),
