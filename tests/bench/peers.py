@@ -13,7 +13,7 @@ import numpy as np
 import ggufscope
 from sitebuild.engine import PYODIDE, pinned_wheels
 from sitebuild.environment import NODE_MODULES, ROOT, SCRIPTS, WEB
-from tests.support import ggml
+from tests.support import ggml, real_files
 from tests.support.page import App
 
 TENSOR = "blk.79.ffn_down.weight"
