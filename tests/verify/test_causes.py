@@ -99,6 +99,27 @@ def test_a_bug_is_one_finding_with_its_cause_and_place(converted_architectures, 
     assert all(words in finding.message for words in expected[1:]), finding
 
 
+def test_a_transform_is_named_inside_a_fused_tensor(converted_architectures, tmp_path):
+    source, head = converted_architectures / "llama-fused", head_size(converted_architectures / "llama-fused")
+
+    def undone(rows):
+        values = (len(rows) - rows.shape[1]) // 2  # Q is as wide as the model, and K as V
+        parts = {"attn_q.weight": rows[:-values]}
+        p.reorder_heads(head, undo=True)({}, parts)
+        return np.vstack([parts["attn_q.weight"], rows[-values:]])
+
+    bad = p.plant(source.with_suffix(".f16.gguf"), tmp_path / "bad.gguf", p.tensors("attn_qkv.weight", undone))
+    assert '"Q/K rows reordered" was left out' in ggufscope.verify(bad, source).findings[0].message
+
+
+def test_a_table_that_may_be_in_another_file_is_unverified(converted_architectures, tmp_path):
+    correct, table = converted_architectures / "gemma4_text.f16.gguf", "per_layer_token_embd.weight"
+    lacking = p.plant(correct, tmp_path / "no-ple.gguf", p.without(table))
+    alone = p.plant(correct, tmp_path / "ple.gguf", lambda _, data: [data.pop(name) for name in {*data} - {table}])
+    result = ggufscope.verify([correct, lacking, alone], converted_architectures / "gemma4_text")
+    assert [model.verdict for model in result.models] == ["faithful", "unverified", "unverified"]
+
+
 def renamed(keys, _):
     own = keys["general.architecture"][1]
     for name in list(keys):

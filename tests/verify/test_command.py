@@ -156,7 +156,7 @@ def test_packed_checkpoints_are_models_and_sources(packed_checkpoints):
         found = ggufscope.verify(packed_checkpoints / model, packed_checkpoints / source).findings
         return [each.code for each in found if "tokenizer" not in each.message]  # they have none
 
-    for name in ("gptq-3-desc-act", "ct-NVFP4", "fp8-blocks", "mlx-2", "bnb-nf4-double"):
+    for name in ("gptq-4", "ct-NVFP4", "fp8-blocks", "mlx-2", "bnb-nf4-double"):
         assert codes(name, "source") == []
     assert codes("mlx-experts", "source-experts") == []
     for name in ("gptq-4", "ct-NVFP4", "ct-FP8", "fp8-blocks", "gpt-oss"):

@@ -174,6 +174,7 @@ XIELU = in_keys(r"\.act_fn\.(alpha_[np]|beta|eps)$", lambda name: f"xielu.{name.
 ZERO_BIASES = Drop(r"\.bias$", "a bias of zeros", if_values=lambda values, _: not np.any(values))
 DENSE_MODULES = Unchecked(r"^dense_[23]\.", "It comes from a module of sentence-transformers, in a folder of its own.")
 DECIDES = Unknown(lambda _, gguf: gguf.number(k.N_LAYER_DECISION))
+CHATTERBOX = Unknown(lambda source, _: text_class(source.model) == "ChatterboxModel")
 MADE = re.compile(r"(^|\.)rope_(freqs|factors_long|factors_short)\.weight$")  # from the configuration
 
 # Layers that predict further tokens follow the others. What they share is repeated in each.

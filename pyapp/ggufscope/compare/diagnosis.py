@@ -39,11 +39,8 @@ def _alternatives(pair: Pair) -> Iterator[Alternative]:
     if source == target:
         source, target = "B", "A"
     for at, step in enumerate(steps):
-        if step in KNOWN:
-            yield _with(pair, steps[:at] + steps[at + 1 :], f'The transform "{step.name}" was left out of {target}')
-            yield _with(
-                pair, steps[: at + 1] + steps[at:], f'The transform "{step.name}" was applied twice in {target}'
-            )
+        yield _with(pair, steps[:at] + steps[at + 1 :], f'The transform "{step.name}" was left out of {target}')
+        yield _with(pair, steps[: at + 1] + steps[at:], f'The transform "{step.name}" was applied twice in {target}')
         if step is REORDER:
             wrong = (*steps[:at], REORDER_AS_QUERY, *steps[at + 1 :])
             yield _with(pair, wrong, f"In {target}, K was reordered by the number of query heads, not that of KV heads")

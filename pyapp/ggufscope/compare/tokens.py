@@ -147,8 +147,9 @@ async def _tokenizers(found: TokenChanges, sides: list[_Side], a: Tokenizer, b: 
         said = f"How they tokenize was not compared. {' '.join(caveats)}"
         (found.gaps if across else found.notes).append(said)
         if across and source.files and DESCRIPTION not in source.files.vocabulary and len(caveats) == 1:
-            await probes.add_conversion_changes(tried := TokenChanges(), a, b, converted.model, source.files)
+            await probes.add_conversion_changes(tried := TokenChanges(found.names), a, b, converted.model, source.files)
             found.agrees_as_assumed = None if tried.sentences else said
+            found.notes += (f"By those rules: {sentence}" for sentence in tried.sentences)
     elif across:
         assert source.files
         await probes.add_conversion_changes(found, a, b, converted.model, source.files)

@@ -8,6 +8,7 @@ from ggufscope.compare.pairing import pair_up
 from ggufscope.formats import shards
 from ggufscope.model import Model
 
+PER_LAYER_TABLE = "per_layer_token_embd.weight"  # which the converter can write to a file of its own
 _FINE_BITS = 8  # per weight; coarser models are seldom quantized again
 
 
@@ -18,6 +19,8 @@ def refusal(model: Model, source: Model) -> str | None:
             return f"{each.name} is {'an array' if each.format == 'npy' else 'an imatrix'}, which only diff compares."
     if (model.format, source.format) == ("safetensors", "gguf"):
         return f"{model.name} is a checkpoint, which is not made from a GGUF. Name it as the source."
+    if list(model.tensors) == [PER_LAYER_TABLE] and model.is_whole:
+        return f"{model.name} holds only {PER_LAYER_TABLE}, as --ple-only writes it. Compare that with diff."
     if kind_of(source) == "vocabulary" != kind_of(model):
         return f"{source.name} has only a vocabulary, and no weights to verify against."
     return None

@@ -1,5 +1,6 @@
 """A judgement as a result: its findings, with what shares a cause together, its verdict and its cost."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -14,7 +15,7 @@ from ggufscope.compare.verdict import reading_place
 from ggufscope.model import Finding, Model, by_severity
 from ggufscope.text import listed, plural, printable, share_text, some, spans_text
 from ggufscope.verification.judgement import Judgement
-from ggufscope.verification.origin import title_of
+from ggufscope.verification.origin import PER_LAYER_TABLE, title_of
 from ggufscope.verification.roles import Role, role_findings, roles_of
 from ggufscope.verification.tally import ExactTally
 from ggufscope.verification.tensor import Cause, Judged
@@ -22,6 +23,7 @@ from ggufscope.verification.tensor import Cause, Judged
 Verdict = Literal["faithful", "wrong", "unverified"]
 
 GAP = "unverified"  # the code of a finding that says what was left out
+_PER_LAYER_SOURCE = re.compile(r"embed_tokens_per_layer|ngram_embedding")
 _FEW, _MOST_CAUSES = 3, 24
 
 
@@ -98,10 +100,16 @@ def _is_near(tensor: Judged) -> bool:
 def _lone_findings(judgement: Judgement) -> Iterator[Finding]:
     """Where a header is cut, or the names are guessed, the partner may exist."""
     comparison, is_guessed = judgement.comparison, any(each.pair.guessing for each in judgement.tensors)
-    lone = [each for each in comparison.unpaired if each.why is None]
+    lone = [each for each in comparison.unpaired if each.why is None and not each.unchecked]
+    unchecked = defaultdict(list)
+    for each in comparison.unpaired:
+        unchecked[each.unchecked].append(each.key)
+    yield from (gap(f"Not compared: {places(names)}. {why}") for why, names in unchecked.items() if why)
     lost, added = ([each.key for each in lone if (each.is_own != comparison.flipped) == own] for own in (False, True))
     if lost and kind_of(judgement.model) == "vocabulary":
         yield gap("The model has only a vocabulary, so no weights were compared.")
+    elif lost and all(_PER_LAYER_SOURCE.search(name) for name in lost):
+        yield gap(f"The model lacks {PER_LAYER_TABLE}, which is sound only if --no-ple left it to another file.")
     elif lost:
         message = f"Tensors of the source are missing from the model: {places(lost)}."
         yield (

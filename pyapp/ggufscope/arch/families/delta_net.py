@@ -95,7 +95,8 @@ QWEN3NEXT = Architecture(
 )
 _QWEN35_OUTPUT = f"{p.OUTPUT}, cls.output.weight? n_embd n_embd_out, cls.output.bias? n_embd_out"
 _QWEN35 = joined(p.ATTENTION_NORMS, _MIXER, when("recurrent", _FUSABLE_INPUT), p.DENSE, p.NEXTN)
-_QWEN35_CONVERSION: list[Entry] = [_ADD_ONE, conversion.TILE_VALUE_HEADS, NEGATIVE_EXP, *conversion.MTP]
+_HADAMARD = Unknown(lambda _, gguf: "prism.hadamard.version" in gguf.model.metadata)
+_QWEN35_CONVERSION: list[Entry] = [_ADD_ONE, conversion.TILE_VALUE_HEADS, NEGATIVE_EXP, *conversion.MTP, _HADAMARD]
 # These have their head in another file, or are adapters of a model elsewhere.
 _OTHER_FILES = Unknown(lambda _, gguf: gguf.get("decision.type") in ("lev", "kev", "nimble", "pplx-decider", "vllm-d3"))
 QWEN35 = Architecture(

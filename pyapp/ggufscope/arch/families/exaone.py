@@ -12,6 +12,7 @@ from ggufscope.arch.record import Architecture, Rope
 from ggufscope.arch.settings import layers
 from ggufscope.arch.settings.record import BY_SIGMOID, Settings
 
+_CONVERSION = [*conversion.MTP, conversion.Unknown(lambda source, _: source.config("mtp_share_layers"))]
 EXAONE = Architecture(
     "exaone",
     stack(p.ROPED, p.NORMS, p.ATTENTION, p.DENSE),
@@ -36,7 +37,7 @@ EXAONE4 = Architecture(
     cache=Cache(window=Window(every=4, size=4096, only_with_layers=64)),
     nextn="required",
     full_rope=True,
-    conversion=[*conversion.MTP],
+    conversion=_CONVERSION,
     rope=Rope(1_000_000, context=8192),
     untied_from=4096,
     model_types=[ModelType("exaone4", _EXAONE_FIELDS, wrappers={"exaone4_5": False})],
@@ -63,7 +64,7 @@ EXAONE_MOE = Architecture(
     full_rope=True,
     gating="by key",
     rope=Rope(1_000_000),
-    conversion=[*conversion.MTP],
+    conversion=_CONVERSION,
     model_types=[
         ModelType(
             "exaone_moe",

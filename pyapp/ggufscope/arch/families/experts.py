@@ -10,7 +10,7 @@ from ggufscope.arch.checkpoint import model_type as m
 from ggufscope.arch.checkpoint import names as n
 from ggufscope.arch.checkpoint.model_type import ModelType, usual
 from ggufscope.arch.constraints import equal, one_of, positive
-from ggufscope.arch.conversion import PERMUTE_QK, Derived, Drop, Names, Rename, Step
+from ggufscope.arch.conversion import PERMUTE_QK, Derived, Drop, Names, Rename, Step, Unknown
 from ggufscope.arch.parts import biased, each, either, gated, joined, optional, stack, when, with_biases
 from ggufscope.arch.record import NEW, Architecture, Quantized, Rope
 from ggufscope.arch.settings import layers, rope, sizes
@@ -139,6 +139,8 @@ GROK = Architecture(
     conversion=[
         Names(n.gated("moe.*", "_exps", "linear linear_v linear_1")),
         Rename(r"^decoder_layer(?=\.[0-9]+\.moe\.)", "layers"),
+        # Grok-2's shards each hold a part of every expert, under one name.
+        Unknown(lambda source, _: any(each.code == "duplicate-tensor" for each in source.model.findings)),
     ],
     settings=Settings(
         meant=_GROK_MEANT,

@@ -12,7 +12,7 @@ from ggufscope.arch.checkpoint import names as n
 from ggufscope.arch.checkpoint.config import ConfigWords
 from ggufscope.arch.checkpoint.model_type import ModelType, usual
 from ggufscope.arch.constraints import limitation
-from ggufscope.arch.conversion import GATHER_QKV, Drop, Names, Step, transpose
+from ggufscope.arch.conversion import CHATTERBOX, GATHER_QKV, Drop, Names, Step, transpose
 from ggufscope.arch.hparams import HParams
 from ggufscope.arch.parts import Tensors, biased, each, joined, optional, stack, when
 from ggufscope.arch.record import Architecture, Quantized, Rope
@@ -43,7 +43,7 @@ GPT2 = Architecture(
     stack(f"{_POSITIONS}, output.bias? n_vocab", _GPT2),
     keys=_KEYS,
     recent=["output.bias"],
-    conversion=[_TRANSPOSE_CONV1D],  # its Conv1D matrices
+    conversion=[_TRANSPOSE_CONV1D, CHATTERBOX],  # its Conv1D matrices
     model_types=[ModelType("gpt2", _GPT2_FIELDS, n.GPT2, words=_INNER)],
     settings=Settings(
         meant={k.N_FF: sizes.fourfold},

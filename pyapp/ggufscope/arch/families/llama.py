@@ -35,6 +35,7 @@ LLAMA = Architecture(
     p.LLAMA,
     full_rope=True,
     conversion=[
+        conversion.CHATTERBOX,
         PERMUTE_QK,
         Drop(
             r"^model\.(aligner|vqmodel|generation_[a-z]+)\.", FOR_PROJECTOR, is_class("JanusForConditionalGeneration")
