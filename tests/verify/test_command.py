@@ -154,9 +154,9 @@ def test_published_models_are_faithful_and_t5s_lost_tokens_are_a_warning(convert
 def test_packed_checkpoints_are_models_and_sources(packed_checkpoints):
     def codes(model, source):
         found = ggufscope.verify(packed_checkpoints / model, packed_checkpoints / source).findings
-        return [each.code for each in found if "tokenizer" not in each.message]  # they have none
+        return [each.code for each in found if each.severity == "error" or each.tensor]  # they have no tokenizer
 
-    for name in ("gptq-4", "ct-NVFP4", "fp8-blocks", "mlx-2", "bnb-nf4-double"):
+    for name in ("gptq-4", "ct-NVFP4", "ct-FP8", "mlx-2", "bnb-nf4-double"):
         assert codes(name, "source") == []
     assert codes("mlx-experts", "source-experts") == []
     for name in ("gptq-4", "ct-NVFP4", "ct-FP8", "fp8-blocks", "gpt-oss"):

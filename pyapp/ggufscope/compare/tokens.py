@@ -141,7 +141,7 @@ async def _tokenizers(found: TokenChanges, sides: list[_Side], a: Tokenizer, b: 
         for name, each in zip(found.names, (a, b), strict=True)
         for caveat in each.caveats
     ]
-    found.is_probed = not caveats
+    found.is_guess = bool(caveats)
     converted, source = sorted(sides, key=lambda side: side.files is not None)
     if caveats:  # within one format, keys and rules show every difference without a probe
         said = f"How they tokenize was not compared. {' '.join(caveats)}"

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from ggufscope.compare.changes import TokenChanges
-from ggufscope.compare.metadata import changes_between
+from ggufscope.compare.metadata import KeyChange, changes_between
 from ggufscope.model import Finding, Model, Severity, Value
 from ggufscope.text import quoted, some
 
@@ -51,16 +51,21 @@ def judge_tokens(found: TokenChanges, model: Model, source: Model) -> TokenVerdi
             severity: Severity = "warning" if set(said) <= set(found.harmless) else "error"
             verdict.findings.append(Finding(severity, code, " ".join(said) + _example(found, of_template=of_template)))
     verdict.findings += (Finding("warning", "tokenizer-loss", loss) for loss in found.losses)
-    changed = found.keys + (changes_between(_keys(model), _keys(source)) if source.format == "gguf" else [])
-    if changed and not any(each.severity == "error" for each in verdict.findings):
-        names = [each.key for each in changed if not (verdict.findings and "chat_template" in each.key)]
-        if model.format != source.format:
-            verdict.findings.append(
-                Finding("error", "tokenizer-differs", f"{some(names)} is not the source's.", key=names[0])
-            )
-        elif not found.is_probed:
-            verdict.gaps.append(f"The tokenizers differ in {some(names)}, and how they tokenize could not be tried.")
-        elif names:
-            message = f"The tokenizers differ in {some(names)}, which changed no ids in the texts that were tried."
-            verdict.findings.append(Finding("warning", "tokenizer-differs", message, key=names[0]))
+    if not any(each.severity == "error" for each in verdict.findings):
+        changed = found.keys + (changes_between(_keys(model), _keys(source)) if source.format == "gguf" else [])
+        _add_keys(verdict, [each for each in changed if "chat_template" not in each.key], found.is_guess)
     return verdict
+
+
+def _add_keys(verdict: TokenVerdict, changed: list[KeyChange], is_guess: bool) -> None:
+    """Those that no probe text has shown to matter."""
+    names = [each.key for each in changed]
+    stops = (each.key for each in changed if each.key == "generation_config.eos_token_id" and each.a and each.b)
+    if key := next((each.key for each in changed if each.config_key), None) or next(stops, None):
+        message = f"{key} does not end a reply where the source does."
+        verdict.findings.append(Finding("error", "tokenizer-differs", message, key=key))
+    elif names and is_guess:
+        verdict.gaps.append(f"The tokenizers differ in {some(names)}, and how they tokenize could not be tried.")
+    elif names:
+        message = f"The settings differ in {some(names)}, which changed no ids in the texts that were tried."
+        verdict.findings.append(Finding("warning", "tokenizer-differs", message, key=names[0]))
