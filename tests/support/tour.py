@@ -1,6 +1,7 @@
 """Every view in turn, for the tests and for looking at them."""
 
 import numpy as np
+from gguf import GGMLQuantizationType
 
 from tests.support.conversions import normal, write_gguf
 from tests.support.random_schemes import MODULE, WEIGHT, checkpoint
@@ -46,6 +47,12 @@ def tour(app, other, model, folder):
         app.open(path).go(f"view={view}")
         rest()
         yield view
+    weights = {"blk.0.ffn_up.weight": normal(8, 64)}
+    for kind in ("F32", "Q8_0"):
+        app.open(write_gguf(folder / f"{kind}.gguf", "llama", weights, kind=GGMLQuantizationType[kind]))
+    app.go("view=compare&with=F32.gguf&pane=verify")
+    app.expect_text("Faithful to F32.gguf")
+    yield "verify"
     app.open(checkpoint(folder / "packed", "GPTQ, 3 bits"))
     for view, place in {"packed": f"{WEIGHT}&at=3,10", "member": f"{MODULE}.qweight"}.items():
         app.show(place)
