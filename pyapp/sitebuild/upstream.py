@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ggufscope.arch import enums
-from ggufscope.arch.converter_classes import ARCHITECTURE_BY_CLASS, PROJECTORS_BY_CLASS
+from ggufscope.arch.converter_classes import PROJECTORS_BY_CLASS
 from ggufscope.arch.projectors.registry import ALIASES, PROJECTORS
-from ggufscope.arch.registry import ARCHITECTURES
+from ggufscope.arch.registry import ARCHITECTURE_BY_CLASS, ARCHITECTURES
 from ggufscope.quants.registry import DECLARED
 from ggufscope.text import printable
 from ggufscope.tokenizer.llama_cpp.families import FAMILIES, WITHOUT_TOKENS

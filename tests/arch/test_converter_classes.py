@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from ggufscope.arch.converter_classes import ARCHITECTURE_BY_CLASS, PROJECTORS_BY_CLASS, projector_class, text_class
+from ggufscope.arch.converter_classes import PROJECTORS_BY_CLASS, class_names, projector_class, text_class
 from ggufscope.arch.projectors.registry import ALIASES, PROJECTORS, encoders_of
-from ggufscope.arch.registry import ARCHITECTURES, architecture_of
+from ggufscope.arch.registry import ARCHITECTURE_BY_CLASS, ARCHITECTURES, architecture_of
 from tests.support.inner import model_of
 from tests.support.tiny_models import write_safetensors
 
@@ -15,8 +15,9 @@ def checkpoint(folder, config):
     return model_of(folder / "model.safetensors")
 
 
-def test_each_class_becomes_something_with_a_record():
-    assert set(ARCHITECTURE_BY_CLASS.values()) <= ARCHITECTURES.keys()
+def test_each_class_becomes_one_architecture_and_known_projectors():
+    claimed = [name for record in ARCHITECTURES.values() for name in class_names(record.classes)]
+    assert claimed == list(ARCHITECTURE_BY_CLASS)
     assert {name for names in PROJECTORS_BY_CLASS.values() for name in names} <= {*PROJECTORS, *ALIASES}
 
 

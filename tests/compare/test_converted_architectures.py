@@ -10,8 +10,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
-from ggufscope.arch.converter_classes import ARCHITECTURE_BY_CLASS
-from ggufscope.arch.registry import ARCHITECTURES, architecture_name
+from ggufscope.arch.registry import ARCHITECTURE_BY_CLASS, ARCHITECTURES, architecture_name
 from ggufscope.arch.tensor_names import role_of
 from ggufscope.compare.pairing import pair_up
 from ggufscope.weights.parameters import named_parameters

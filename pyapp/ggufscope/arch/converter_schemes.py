@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
-from ggufscope.arch.converter_classes import ARCHITECTURE_BY_CLASS, TEXT_SECTIONS, text_class
+from ggufscope.arch.converter_classes import TEXT_SECTIONS, text_class
 from ggufscope.arch.record import Quantized
-from ggufscope.arch.registry import ARCHITECTURES
+from ggufscope.arch.registry import ARCHITECTURE_BY_CLASS, ARCHITECTURES
 from ggufscope.model import Model, PackedTensor, Tensor
 from ggufscope.text import plural, quoted
 from ggufscope.weights.schemes import compressed_tensors, fp4, scaled

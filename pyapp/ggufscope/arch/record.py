@@ -76,6 +76,9 @@ class Architecture:
     untied_from: int | None = None  # the n_embd from which they have an output of their own
 
     # Its checkpoints
+    # Those that the converter makes it from; * is ForCausalLM and + ForConditionalGeneration. A class that becomes
+    # one of several architectures, by what else its configuration says, stands under the usual one.
+    classes: str = ""
     model_types: Sequence[ModelType] = ()  # of config.json; the name itself is one too, without -, _ and _text
     tokens_without_rows: int = 0  # past the end of the embedding
     conversion: Sequence[Entry] | None = None  # beside stacking, splitting and fusing; None if it is not known

@@ -1,7 +1,7 @@
 """Finding a model's record, and the little that we know of architectures without one."""
 
 from ggufscope.arch.checkpoint.config import Config
-from ggufscope.arch.converter_classes import ARCHITECTURE_BY_CLASS, text_class
+from ggufscope.arch.converter_classes import class_names, text_class
 from ggufscope.arch.families import FAMILIES
 from ggufscope.arch.hparams import HParams, config_key
 from ggufscope.arch.record import Architecture
@@ -10,6 +10,7 @@ from ggufscope.model import Model
 ARCHITECTURES = {
     record.name: record for family in FAMILIES for record in vars(family).values() if isinstance(record, Architecture)
 }
+ARCHITECTURE_BY_CLASS = {name: record.name for record in ARCHITECTURES.values() for name in class_names(record.classes)}
 
 # Model types that normalise after each residual sum, under names that others use for a norm before the block.
 POST_NORM = frozenset({"bart", "blenderbot-small", "fsmt", "led", "marian", "mvp", "openai-gpt", "plbart"})

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ggufscope import safe_json
-from ggufscope.arch.converter_classes import ARCHITECTURE_BY_CLASS, PROJECTORS_BY_CLASS, projector_class, text_class
+from ggufscope.arch.converter_classes import PROJECTORS_BY_CLASS, projector_class, text_class
 from ggufscope.arch.converter_schemes import Converter, ObjectionError
-from ggufscope.arch.registry import architecture_of
+from ggufscope.arch.registry import ARCHITECTURE_BY_CLASS, architecture_of
 from ggufscope.errors import Error
 from ggufscope.formats import shards
 from ggufscope.formats.base_models import base_models, repo_in

@@ -26,6 +26,7 @@ BAILINGMOE = Architecture(
     stack(p.UNTIED, p.NORMS, _ROTATED_HEADS, p.EXPERTS, p.COUNTED_SHARED),
     k.EXPERTS,
     full_rope=True,
+    classes="BailingMoe*",
     conversion=[PERMUTE_QK, Step(r"^output\.weight$", folds.NORMALISE_COLUMNS, when=is_set("norm_head"))],
     rope=Rope(600_000),
     settings=Settings(meant={k.WEIGHTS_SCALE: 1}, reads=[k.N_LAYER_DENSE, k.WEIGHTS_NORM, k.WEIGHTS_SCALE]),
@@ -47,6 +48,7 @@ BAILINGMOE2 = Architecture(
     nextn="required",
     gating="by key",
     rope=Rope(600_000, partial=True),
+    classes="BailingMoeV2* SarvamMoE* modeling_sarvam_moe.SarvamMoE*",
     conversion=[
         Step(
             r"\.exp_probs_b\.",
@@ -96,6 +98,7 @@ BAILINGMOE3 = Architecture(
     gating="by key",
     constraints=[constraints.latent_in_some_layers],
     recent=NEW,
+    classes="BailingMoeV3* BailingMoeV3VL+",
     conversion=[
         _V3_NAMES,
         Step(r"\.ssm_a$", transforms.EXP),

@@ -16,6 +16,7 @@ COMMAND_R = Architecture(
     "command-r",
     stack(p.TIED, p.NORM, p.NARROW, when("n_layer/64", p.HEAD_NORMS), p.DENSE),  # Command R+ is told by its depth
     keys=[k.NORM_EPSILON],
+    classes="Cohere*",
     conversion=[],
     rope=Rope(8_000_000),
     model_types=[
@@ -32,6 +33,7 @@ COHERE2 = Architecture(
     stack(p.TIED, p.NORM, p.NARROW, p.DENSE),
     keys=[k.NORM_EPSILON, k.N_SWA, k.LOGIT_SCALE],
     cache=Cache(window=Window(every=4)),
+    classes="Cohere2*",
     conversion=[conversion.ZERO_BIASES],
     rope=Rope(50_000),
     model_types=[ModelType("cohere2", _COHERE_FIELDS, wrappers={"aya_vision": True, "cohere2_vision": True})],
@@ -58,6 +60,7 @@ COHERE2MOE = Architecture(
     full_rope=True,
     gating="by default",
     recent=NEW,
+    classes="Cohere2Moe*",
     conversion=[conversion.ZERO_BIASES],
     model_types=[
         ModelType(

@@ -51,6 +51,7 @@ DEEPSEEK = Architecture(
     stack(p.OUTPUT, p.NORMS, p.NARROW, p.after_dense(p.EXPERTS, p.COUNTED_SHARED)),
     keys=k.EXPERTS,
     full_rope=True,
+    classes="Deepseek*",
     conversion=[PERMUTE_QK],
     untied_from=2048,
     quantized=Quantized(unordered_nvfp4=True),
@@ -108,6 +109,7 @@ DEEPSEEK2 = replace(
     MISTRAL4,
     name="deepseek2",
     more_keys=_low_rank_query,
+    classes="DeepseekV2* DeepseekV3* Glm4MoeLite* KimiK25+ KimiVL+ Youtu* YoutuVL+",
     conversion=[conversion.TRANSPOSE_K_B],
     model_types=[
         ModelType(
@@ -181,6 +183,7 @@ DEEPSEEK32 = Architecture(
     recent=NEW,
     untied_from=4096,
     rope=_YARN,
+    classes="DeepseekV32*",
     conversion=[conversion.TRANSPOSE_K_B],
     model_types=[
         ModelType(
@@ -206,6 +209,7 @@ XING4_0 = Architecture(
     gating="by default",
     constraints=[constraints.latent, one_of(k.N_STREAM, 4)],
     recent=NEW,
+    classes="Xing4_0*",
     conversion=[
         Names(*(f"hc_{b}_{own} {b}_hc.hc_{own}." for b in ("attn", "ffn") for own in n.STREAM_PARTS)),
         conversion.TRANSPOSE_K_B,
@@ -223,6 +227,7 @@ DEEPSEEK2_OCR = Architecture(
     keys=k.EXPERTS,
     gating="by default",
     constraints=[_ALL_HEADS],
+    classes="DeepseekOCR* UnlimitedOCR*",
     conversion=[Drop("sam_model|qwen2_model", FOR_PROJECTOR)],
     settings=Settings(
         meant={k.N_SWA: ANY, k.N_EMBD_HEAD_V: rope.head_size, k.N_ROT: lambda c: alike(rope.head_size(c), 0)},
@@ -236,6 +241,7 @@ MINICPM3 = Architecture(
     keys=[k.N_LORA_KV, k.RMS_EPSILON, k.N_LORA_Q],
     uneven_heads=True,
     constraints=[_ALL_HEADS],
+    classes="MiniCPM3*",
     conversion=[],
     model_types=[
         ModelType(
@@ -257,6 +263,7 @@ PLM = Architecture(
     uneven_heads=True,
     constraints=[_ALL_HEADS],
     limitation=lambda _: limitation("a plm model with flash attention", "Run it with -fa off."),
+    classes="PLM*",
     conversion=[],
     settings=Settings(activation="relu2"),
 )
@@ -313,6 +320,7 @@ DOTS3NOTE = Architecture(
     constraints=[constraints.latent_in_some_layers],
     recent=NEW,
     rope=Rope(80_000_000),
+    classes="Dots3Note* Dots3Note+ Dots3NoteText*",
     conversion=[
         Names("attn_k_norm self_attn.k_rope_only_layernorm, mtp_embed_tokens mtp.embed_tokens"),
         Derived("nextn.embed_tokens.weight", "/mtp_embed_tokens"),

@@ -119,6 +119,7 @@ DEEPSEEK4 = Architecture(
     constraints=[one_of(k.GATING, 4), one_of(k.COMPRESS_RATIOS, 0, 4, 128), each_layer(k.COMPRESS_RATIOS)],
     recent=NEW,
     rope=Rope(context=2**16),
+    classes="DeepseekV4*",
     conversion=[
         *V4_CONVERSION,
         Rename(r"^mtp\.[0-9]+\.hc_head", "hc_head"),
@@ -169,6 +170,7 @@ DEEPSEEK41 = Architecture(
     uneven_heads=True,
     constraints=[one_of(k.GATING, 4), one_of(k.COMPRESS_RATIOS, 0, 1, 2), each_layer(k.COMPRESS_RATIOS)],
     recent=NEW,
+    classes="DeepseekV41*",
     conversion=[
         *V4_CONVERSION,
         Names("engram_kv engram.wkv, engram_q engram.q_weight., engram_k engram.k_weight."),

@@ -76,6 +76,7 @@ QWEN3NEXT = Architecture(
     constraints=[_VALUE_WIDTH],
     rope=replace(_ROPE, sections=None),
     untied_from=2048,
+    classes="Qwen3Next*",
     conversion=[_ADD_ONE, NEGATIVE_EXP, *conversion.MTP],
     model_types=[
         ModelType(
@@ -109,6 +110,11 @@ QWEN35 = Architecture(
     recent=["blk.*.attn_qkv_gate.weight", "blk.*.ssm_beta_alpha.weight", "cls.output.weight"],
     rope=_ROPE,
     untied_from=4096,
+    classes=(
+        "H2OLightningModel KevModel LevModel MiniCPMOCRForSequenceClassification MiniCPMOcr+ MiniCPMV4_6+ "
+        "MiniCPMV4_7+ NimbleModel OpenJevModel PplxDeciderModel Qwen3_5* Qwen3_5+ Qwen3_5TextModel "
+        "VllmD3Model"
+    ),
     conversion=[*_QWEN35_CONVERSION, Names("cls.output score"), _OTHER_FILES],
     model_types=[
         ModelType(
@@ -135,6 +141,7 @@ QWEN35MOE = replace(
     tensors=stack(p.OUTPUT, p.ATTENTION_NORMS, _MIXER, when("recurrent", _INPUT, _RATES), _EXPERTS, p.NEXTN),
     recent=[],
     untied_from=2048,
+    classes="FishOmniModel Qwen3_5Moe* Qwen3_5Moe+",
     model_types=[
         ModelType(
             "qwen3_5_moe_text",
@@ -170,6 +177,7 @@ CLOVER_MOE = Architecture(
     constraints=[_VALUE_WIDTH],
     recent=NEW,
     rope=Rope(partial=True),
+    classes="CloverMoeModelLM",
     conversion=[
         add_one(_ADD_ONE.pattern, widens=True),
         conversion.TILE_VALUE_HEADS,
@@ -220,6 +228,7 @@ CLEF = Architecture(
     constraints=[_VALUE_WIDTH, positive("decision.head_count")],
     recent=NEW,
     rope=_ROPE,
+    classes="ClefModel",
     conversion=[
         *_QWEN35_CONVERSION,
         Unchecked(r"^(decision|dec|token_types|joint_head)\.", "The head is in a file of its own."),
@@ -301,6 +310,7 @@ QWEN4EXP = Architecture(
     constraints=[_VALUE_WIDTH, *map(positive, k.INDEXER)],
     recent=NEW,
     rope=_ROPE,
+    classes="Qwen4Exp* Qwen4Exp+",
     conversion=[
         *_QWEN35_CONVERSION,
         _QWEN4_NAMES,

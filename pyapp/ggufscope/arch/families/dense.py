@@ -37,6 +37,7 @@ OLMO = Architecture(
     stack("output? n_embd n_vocab", p.NARROW, p.DENSE),
     keys=[k.NORM_EPSILON],
     full_rope=True,
+    classes="OLMo* Olmo*",
     conversion=[PERMUTE_QK],
     untied_from=4096,
     model_types=[ModelType("olmo", _OLMO_FIELDS)],
@@ -48,6 +49,7 @@ OLMO2 = Architecture(
     stack(p.UNTIED, p.POST_NORMS, p.NARROW, "attn_q_norm n_embd, attn_k_norm n_embd_k_gqa", p.DENSE),
     cache=Cache(window=Window(every=4)),
     full_rope=True,
+    classes="Olmo2* Olmo3*",
     conversion=[],
     rope=Rope(500_000, context=8192),
     model_types=[ModelType(name, _OLMO_FIELDS, layer="attn_q_norm n_embd_q") for name in ("olmo2", "olmo3")],
@@ -57,6 +59,7 @@ OLMOE = Architecture(
     "olmoe",
     stack(p.UNTIED, p.NORMS, p.NARROW, each("attn_q_norm attn_k_norm"), p.WIDE_EXPERTS),
     full_rope=True,
+    classes="Olmoe*",
     conversion=[],
     model_types=[
         ModelType(
@@ -72,6 +75,7 @@ LLADA = Architecture(
     stack(p.ROPED, p.NORMS, p.ATTENTION, p.ANY_OUTPUT_BIAS, p.BIASABLE_DENSE),
     task="diffuse",
     full_rope=True,
+    classes="LLaDAModelLM",
     conversion=[PERMUTE_QK],
     rope=Rope(500_000),
     untied_from=4096,
@@ -83,16 +87,22 @@ LLADA_MOE = Architecture(
     stack(p.UNTIED, p.NORMS, p.NARROW, p.QK_NORMS, p.EXPERTS),
     task="diffuse",
     full_rope=True,
+    classes="LLaDAMoEModel LLaDAMoEModelLM",
     conversion=[],
     settings=Settings(meant={k.CAUSAL: False}, reads=[k.N_FF_EXP], assumes={k.CAUSAL: False}),
 )
 
 MAINCODER = Architecture(
-    "maincoder", stack(p.OUTPUT, p.NORMS, p.ATTENTION, p.QK_NORMS, p.DENSE), full_rope=True, conversion=[]
+    "maincoder",
+    stack(p.OUTPUT, p.NORMS, p.ATTENTION, p.QK_NORMS, p.DENSE),
+    full_rope=True,
+    classes="Maincoder*",
+    conversion=[],
 )
 REFACT = Architecture(
     "refact",
     p.LLAMA,
+    classes="GPTRefact*",
     conversion=[Names("attn_q attn.q, attn_k_v attn.kv")],
     settings=Settings(meant={k.N_FF: lambda c: sizes.rounded_up(8 * c["n_embd"] / 3, 256), k.N_HEAD_KV: 1}, rope=False),
 )
@@ -108,16 +118,22 @@ def _by_multiplier(c: Reading) -> list[int]:
 OPENELM = Architecture(
     "openelm",
     stack(p.TIED, p.NORMS, p.FUSED_ATTENTION, p.QK_NORMS, p.DENSE),
+    classes="OpenELM*",
     conversion=[Names("ffn_gate_up ffn.proj_1")],
     settings=Settings(meant={k.N_FF: _by_multiplier, k.RMS_EPSILON: 1e-6}),
 )
 PANGU = Architecture(
-    "pangu-embedded", stack(p.ANY_ROPE, p.NORMS, p.ATTENTION, p.OUTPUT_BIAS, p.DENSE), full_rope=True, conversion=[]
+    "pangu-embedded",
+    stack(p.ANY_ROPE, p.NORMS, p.ATTENTION, p.OUTPUT_BIAS, p.DENSE),
+    full_rope=True,
+    classes="PanguEmbedded*",
+    conversion=[],
 )
 SEED_OSS = Architecture(
     "seed_oss",
     stack(p.OUTPUT, p.ATTENTION_NORMS, p.ATTENTION, p.DENSE),
     full_rope=True,
+    classes="SeedOss*",
     conversion=[],
     rope=Rope(10_000_000),
     untied_from=4096,
@@ -139,6 +155,7 @@ APERTUS = Architecture(
     ),
     keys=[k.RMS_EPSILON, *k.XIELU],
     full_rope=True,
+    classes="Apertus*",
     conversion=[conversion.XIELU],
     rope=Rope(12_000_000, context=8192),
     model_types=[
@@ -155,6 +172,7 @@ _TERNARY = "attn_q n_embd n_embd, attn_k n_embd n_embd_k_gqa, attn_v n_embd n_em
 BITNET = Architecture(
     "bitnet",
     stack(p.TIED, p.NORMS, "attn_sub_norm n_embd, ffn_sub_norm n_ff", _TERNARY, p.DENSE),
+    classes="BitNet* Bitnet*",
     conversion=[
         Step(
             r"\.(attn_([qkv]|output)|ffn_(gate|up|down))\.weight$",
@@ -186,6 +204,7 @@ CHAMELEON = Architecture(
     stack(p.OUTPUT, p.NORMS, p.NARROW, p.HEAD_NORMS, _HEAD_NORM_BIASES, p.DENSE),
     full_rope=True,
     untied_from=4096,
+    classes="Chameleon* Chameleon+",
     conversion=[
         PERMUTE_QK,
         Step(r"\.attn_[qk]_norm\.", _PAIR_HALVES),
@@ -216,6 +235,7 @@ COGVLM = Architecture(
     ),
     full_rope=True,
     constraints=[positive(k.N_HEAD_KV)],
+    classes="CogVLM*",
     conversion=[],
 )
 
@@ -241,6 +261,7 @@ DOMYNEDGE = Architecture(
     keys=[k.RMS_EPSILON, *k.WINDOW, k.ROPE_PATTERN, "rope.dimension_count_swa"],
     cache=Cache(window=Window(every=None)),
     recent=NEW,
+    classes="DomynEdge*",
     conversion=[
         Names(
             "attn_norm pre_attention_norm, post_attention_norm post_attention_norm|post_attention_layernorm",
@@ -316,6 +337,7 @@ LIMITE = Architecture(
     more_keys=lambda hparams: ["mudd.feed_forward_length", "mudd.tap_indices"] if hparams.get("mudd.tap_count") else [],
     cache=Cache(window=Window(every=4)),
     recent=NEW,
+    classes="Limite*",
     conversion=_LIMITE_CONVERSION,
     settings=Settings(
         meant=_LIMITE_MEANT,
@@ -343,6 +365,7 @@ RICURSIVE = Architecture(
     cache=Cache(window=Window(every=5)),
     constraints=[positive(k.N_SWA), each_layer(k.SWA_PATTERN)],
     recent=NEW,
+    classes="Ricursive*",
     conversion=[
         Names(
             n.PRE_FFN_NORM, "post_attention_norm post_attention_layernorm, attn_vres_lambda self_attn.value_res_lambda."
@@ -365,6 +388,7 @@ SPARK2_5 = Architecture(
     cache=Cache(window=Window(every=None)),
     recent=NEW,
     rope=Rope(partial=True, swa_keys=[k.ROPE_BASE_SWA, k.N_ROT_SWA]),
+    classes="Spark2_5*",
     conversion=[Names("attn_qkv self_attn.q_k_v_proj, token_embd embedding")],
     settings=Settings(reads=[k.ROPE_BASE_SWA], activation=TANH_GELU),
 )
@@ -374,6 +398,7 @@ TALKIE = Architecture(
     keys=[k.RMS_EPSILON, k.LOGIT_SCALE],
     full_rope=True,
     recent=NEW,
+    classes="Talkie*",
     conversion=[
         Names(
             n.under("attn", "attn_q attn_query, attn_k attn_key, attn_v attn_value, attn_output attn_resid"),

@@ -61,6 +61,7 @@ EAGLE3 = Architecture(
     cache=None,
     constraints=[_three_targets],
     recent=NEW,
+    classes="Eagle3DraftModel Eagle3Llama* Eagle3Speculator LlamaForCausalLMEagle3",
     conversion=[
         Rename(r"^midlayer\.", "layers.0."),
         Names("attn_norm_2 hidden_norm, fc fc, enc.output_norm input_norm, d2t d2t"),
@@ -226,6 +227,11 @@ DFLASH = Architecture(
     cache=None,
     uneven_heads=True,
     recent=NEW,
+    classes=(
+        "DFlash2DraftModel DFlashDraftModel DSparkDraftModel DSparkMiniMaxDraftModel DSparkSpeculator "
+        "DeepseekV4DSparkModel Gemma4DSparkModel Lfm2DSparkDraftModel LiLiCorrDraftModel LingDSparkModel "
+        "MuseGlimmerAssistantModel Qwen3DSparkModel"
+    ),
     conversion=_DFLASH_CONVERSION,
     model_types=[ModelType("muse_glimmer_assistant")],
     settings=Settings(

@@ -50,6 +50,11 @@ BERT = replace(
         "bert",
         stack(f"{_EMBEDDING}, position_embd n_embd n_ctx_train, {_HEAD}, cls.bias? n_embd", _LAYER, p.BIASABLE_FFN),
     ),
+    classes=(
+        "BertForMaskedLM BertForSequenceClassification BertModel CamembertModel DistilBertForMaskedLM "
+        "DistilBertForSequenceClassification DistilBertModel RobertaForSequenceClassification RobertaModel "
+        "XLMRobertaForSequenceClassification XLMRobertaModel"
+    ),
     model_types=[
         _BERT,
         replace(_BERT, name="roberta", defaults=_BERT_FIELDS | {"vocab_size": 50265}, naming=n.ROBERTA),
@@ -78,6 +83,7 @@ _NOMIC_MEANT: Derivations = {k.CAUSAL: False, k.N_CTX_TRAIN: sizes.context_or(20
 NOMIC_BERT = replace(
     _bert("nomic-bert", stack(_EMBEDDING, _LAYER, p.BIASABLE_FFN, "ffn_gate n_embd n_ff")),
     rope=Rope(1000),
+    classes="NomicBertModel",
     conversion=_CONVERSION,
     model_types=[
         ModelType(
@@ -140,6 +146,7 @@ JINA_BERT_V2 = replace(
             "ffn_down n_ff n_embd, ffn_down.bias n_embd",
         ),
     ),
+    classes="JinaBertForMaskedLM JinaBertModel",
     conversion=_CONVERSION,
     settings=Settings(
         meant={k.CAUSAL: False}, activation=TANH_GELU, rope=False, fixed={"position_embedding_type": "alibi"}
@@ -160,6 +167,7 @@ MODERN_BERT = Architecture(
     constraints=[positive(k.N_HEAD_KV)],
     recent=["cls.norm.bias"],
     rope=Rope(160_000),
+    classes="ModernBertDecisionModel ModernBertForMaskedLM ModernBertForSequenceClassification ModernBertModel",
     conversion=[Names("cls.output classifier"), conversion.DECIDES],
     model_types=[
         ModelType(
@@ -187,6 +195,7 @@ NEO_BERT = Architecture(
     "neo-bert",
     stack(f"{_ENCODER_NORM}, {_HEAD}, cls.bias? n_embd", p.NORMS, p.FUSED_ATTENTION, p.FUSED_FFN),
     task="embed",
+    classes="NeoBERT NeoBERTForSequenceClassification NeoBERTLMHead",
     conversion=[*_CONVERSION, Drop(r"^decoder\.", conversion.PRETRAINING_HEADS.why)],
     settings=Settings(
         meant={
@@ -202,6 +211,7 @@ EUROBERT = Architecture(
     "eurobert",
     stack(p.TIED, p.NORMS, p.NARROW, p.DENSE),
     task="embed",
+    classes="EuroBertModel JinaEmbeddingsV5Model",
     conversion=[],
     model_types=[ModelType("eurobert", usual(128256, 768, 3072, 12, 12, None, **m.UNBIASED), n.EUROBERT)],
     settings=Settings(meant={k.CAUSAL: False}),
@@ -251,6 +261,7 @@ T5ENCODER = Architecture(
     _T5_KEYS,
     task="embed",
     cache=None,
+    classes="T5EncoderModel",
     conversion=[],
     settings=Settings(
         meant=_T5_MEANT | {k.LOGIT_SCALE: 1},
@@ -287,6 +298,7 @@ T5 = Architecture(
     task="translate",
     cache=None,
     limitation=_deeper_decoder,
+    classes="MT5+ T5+ T5WithLMHeadModel UMT5+ UMT5Model",
     conversion=[],
     model_types=[
         _T5,

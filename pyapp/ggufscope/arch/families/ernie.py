@@ -17,6 +17,7 @@ ERNIE4_5 = Architecture(
     "ernie4_5",
     _ERNIE,
     full_rope=True,
+    classes="Ernie4_5* Ernie4_5_*",
     conversion=[],
     rope=Rope(500_000),
     model_types=[
@@ -33,6 +34,7 @@ PADDLEOCR = Architecture(
     _ERNIE,
     full_rope=True,
     rope=Rope(500_000, sections="required"),
+    classes="PaddleOCRVL+",
     conversion=[],
     model_types=[
         ModelType(
@@ -58,6 +60,7 @@ ERNIE4_5_MOE = Architecture(
     full_rope=True,
     constraints=[positive(k.MOE_STEP)],
     rope=Rope(500_000),
+    classes="Ernie4_5_Moe*",
     conversion=[],
     model_types=[
         ModelType(

@@ -17,6 +17,7 @@ EXAONE = Architecture(
     "exaone",
     stack(p.ROPED, p.NORMS, p.ATTENTION, p.DENSE),
     full_rope=True,
+    classes="Exaone*",
     conversion=[],
     rope=Rope(1_000_000, context=8192),
     untied_from=4096,
@@ -37,6 +38,7 @@ EXAONE4 = Architecture(
     cache=Cache(window=Window(every=4, size=4096, only_with_layers=64)),
     nextn="required",
     full_rope=True,
+    classes="Exaone4* Exaone4_5_+",
     conversion=_CONVERSION,
     rope=Rope(1_000_000, context=8192),
     untied_from=4096,
@@ -64,6 +66,7 @@ EXAONE_MOE = Architecture(
     full_rope=True,
     gating="by key",
     rope=Rope(1_000_000),
+    classes="ExaoneMoE* ExaoneMoe*",
     conversion=_CONVERSION,
     model_types=[
         ModelType(

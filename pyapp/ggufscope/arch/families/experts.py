@@ -38,6 +38,7 @@ GPT_OSS = Architecture(
     ),
     keys=[k.RMS_EPSILON, k.N_SWA, k.N_FF_EXP],
     cache=Cache(window=Window(every=2)),
+    classes="GptOss*",
     conversion=[conversion.TRANSPOSE_EXPERTS],
     interleaved={"ffn_gate_up_exps": 0},
     rope=Rope(150_000, context=4096),
@@ -64,6 +65,7 @@ DBRX = Architecture(
     keys=["attention.clamp_kqv", k.NORM_EPSILON],
     full_rope=True,
     rope=Rope(500_000),
+    classes="Dbrx*",
     conversion=[conversion.TRANSPOSE_DOWN_EXPERTS],
     model_types=[
         ModelType(
@@ -89,6 +91,7 @@ ARCTIC = Architecture(
     "arctic",
     stack(p.OUTPUT, p.NORMS, p.NARROW, gated("", "n_embd"), "ffn_norm_exps n_embd", p.WIDE_EXPERTS),
     full_rope=True,
+    classes="Arctic*",
     conversion=[PERMUTE_QK],
     untied_from=4096,
     quantized=Quantized(unordered_nvfp4=True),
@@ -136,6 +139,7 @@ GROK = Architecture(
     ),
     cache=Cache(flash_attention="refused"),
     full_rope=True,
+    classes="Grok* Grok1*",
     conversion=[
         Names(n.gated("moe.*", "_exps", "linear linear_v linear_1")),
         Rename(r"^decoder_layer(?=\.[0-9]+\.moe\.)", "layers"),
@@ -167,6 +171,7 @@ SMALLTHINKER = Architecture(
     cache=Cache(window=Window(every=4, forced_size=4096, full_first=True)),
     full_rope=True,
     gating="by key",
+    classes="SmallThinker*",
     conversion=[],
     settings=Settings(
         meant={
@@ -193,6 +198,7 @@ DOTS1 = Architecture(
     full_rope=True,
     gating="by key",
     constraints=[equal(k.N_HEAD_KV, k.N_HEAD)],
+    classes="Dots1*",
     conversion=[],
     rope=Rope(10_000_000),
     model_types=[
@@ -216,6 +222,7 @@ AFMOE = Architecture(
     gating="by default",
     constraints=[positive(k.N_SWA)],
     untied_from=2048,
+    classes="Afmoe*",
     conversion=[],
     model_types=[
         ModelType(
@@ -259,6 +266,7 @@ K2_HORIZON = Architecture(
     ],
     gating="by default",
     recent=NEW,
+    classes="K2Horizon*",
     conversion=[
         Names(
             "exp_probs_b.bias mlp.gate.bias, attn_v_gate self_attn.v_router, attn_v_exps self_attn.v_experts.*",
@@ -348,6 +356,7 @@ ZAYA1 = Architecture(
     constraints=[one_of(k.D_CONV, 2), one_of(k.N_HEAD_KV, 2), one_of(k.N_EXPERT_USED, 1)],
     recent=NEW,
     rope=Rope(5_000_000, partial=True),
+    classes="Zaya*",
     conversion=[
         Derived("attn_v", "v_current v_delayed", folds.JOIN_ROWS),
         *(

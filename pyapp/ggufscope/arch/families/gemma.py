@@ -48,6 +48,7 @@ _LOCAL: Derivations = {k.ROPE_BASE_SWA: 10_000}
 GEMMA = Architecture(
     "gemma",
     stack(p.TIED, p.NORMS, p.ATTENTION, p.DENSE),
+    classes="Gemma*",
     conversion=[add_one()],
     model_types=[
         ModelType("gemma", usual(256000, 3072, 24576, 28, 16, 16, **_GEMMA_FIELDS), wrappers={"paligemma": True})
@@ -58,6 +59,7 @@ GEMMA2 = Architecture(
     "gemma2",
     stack(p.TIED, p.NORMS, p.POST_NORMS, p.ATTENTION, p.DENSE),
     cache=Cache(window=Window(every=2, size=4096)),
+    classes="Gemma2*",
     conversion=[add_one()],
     model_types=[ModelType("gemma2", usual(256000, 2304, 9216, 26, 8, 4, **_GEMMA_FIELDS), names=[n.PRE_FFN_NORM])],
     settings=Settings(
@@ -72,6 +74,7 @@ GEMMA3 = Architecture(
     stack(p.OUTPUT, _GEMMA3),
     cache=Cache(window=Window(every=6)),
     tokens_without_rows=1,  # the image token
+    classes="Gemma3* Gemma3+",
     conversion=[add_one()],
     rope=replace(_ROPE, context=32768),
     model_types=[
@@ -107,6 +110,7 @@ GEMMA_EMBEDDING = Architecture(
     stack(f"{p.OUTPUT}, dense_2? n_embd dense_2_feat_out, dense_3? dense_3_feat_in n_embd", _GEMMA3),
     keys=[k.RMS_EPSILON, k.N_SWA],
     task="embed",
+    classes="Gemma3TextModel",
     conversion=[add_one(), Names(n.PRE_FFN_NORM, _POST_NORM), conversion.DENSE_MODULES],
     rope=_ROPE,
     settings=Settings(
@@ -181,6 +185,7 @@ GEMMA3N = Architecture(
     ),
     keys=[k.RMS_EPSILON, k.N_SWA],
     cache=Cache(window=Window(every=5), first_shared=20),
+    classes="Gemma3n* Gemma3n+",
     conversion=[],
     rope=_ROPE,
     model_types=[
@@ -326,6 +331,7 @@ GEMMA4 = Architecture(
     cache=Cache(window=Window(every=None)),
     constraints=[equal("attention.value_length_swa", "attention.key_length_swa")],
     recent=["blk.*.attn_qkv.weight"],
+    classes="Gemma4* Gemma4+ Gemma4Unified+",
     conversion=[],
     rope=replace(_ROPE, swa_keys=[k.N_ROT_SWA]),
     model_types=[
@@ -367,6 +373,7 @@ GEMMA4_ASSISTANT = Architecture(
     constraints=GEMMA4.constraints,
     recent=NEW,
     rope=_ROPE,
+    classes="Gemma4Assistant* Gemma4UnifiedAssistant*",
     conversion=[
         Names(_GEMMA4_NAMES, "nextn.pre_projection pre_projection, nextn.post_projection post_projection"),
         Drop("masked_embedding", "llama.cpp scores every token"),
@@ -392,6 +399,7 @@ GEMMA_EMBEDDING2 = Architecture(
     cache=Cache(window=Window(every=6)),
     recent=NEW,
     rope=_ROPE,
+    classes="EmbeddingGemma2Model",
     conversion=[Names(_GEMMA4_NAMES, "output embedding_projection", n.under("ple|ple_block", _PER_LAYER_NAMES))],
     model_types=[ModelType("embedding_gemma2")],
     settings=Settings(

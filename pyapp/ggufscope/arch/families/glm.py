@@ -28,6 +28,7 @@ CHATGLM = Architecture(
     stack(p.OUTPUT, p.NORMS, p.NARROW, p.FUSED_FFN),
     rope=Rope(partial=True),
     untied_from=4096,
+    classes="ChatGLM+ ChatGLMModel Glm*",
     conversion=[],
     model_types=[
         ModelType(
@@ -53,6 +54,7 @@ GLM4 = Architecture(
     nextn="required",
     rope=Rope(partial=True),
     untied_from=4096,
+    classes="Glm4* Glm4v+ GlmOcr+",
     conversion=[
         Step(
             r"\.attn_[qk]\.", transforms.REORDER_FOR_NEOX, when=lambda context: context.hparams[1].has(k.ROPE_SECTIONS)
@@ -101,6 +103,7 @@ GLM4MOE = Architecture(
     keys=k.EXPERTS,
     nextn="optional",
     gating="by default",
+    classes="Glm4Moe* Glm4vMoe+ SolarOpen*",
     conversion=[],
     rope=Rope(1_000_000, partial=True),
     untied_from=4096,
@@ -155,6 +158,7 @@ GLM_DSA = Architecture(
     constraints=[constraints.latent],
     rope=Rope(1_000_000),
     untied_from=4096,
+    classes="GlmMoeDsa*",
     conversion=[conversion.TRANSPOSE_K_B],
     model_types=[
         ModelType(
@@ -196,6 +200,7 @@ GLM5_NEXT = Architecture(
     gating="by default",
     constraints=[one_of(k.N_STREAM, 4), one_of(k.N_ROT, 0)],
     recent=NEW,
+    classes="Glm5Next+",
     conversion=[conversion.FIRST_HEADS, conversion.WIDE_NEGATIVE_EXP, conversion.TRANSPOSE_K_B],
     model_types=[
         ModelType(

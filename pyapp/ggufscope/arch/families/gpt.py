@@ -43,6 +43,7 @@ GPT2 = Architecture(
     stack(f"{_POSITIONS}, output.bias? n_vocab", _GPT2),
     keys=_KEYS,
     recent=["output.bias"],
+    classes="GPT2LMHeadModel RuGPT3XL*",
     conversion=[_TRANSPOSE_CONV1D, CHATTERBOX],  # its Conv1D matrices
     model_types=[ModelType("gpt2", _GPT2_FIELDS, n.GPT2, words=_INNER)],
     settings=Settings(
@@ -56,6 +57,7 @@ GPTNEOX = Architecture(
     "gptneox",
     stack(p.BIASED_UNTIED, _GPT2),
     [*_KEYS, k.PARALLEL_RESIDUAL],
+    classes="GPTNeoX*",
     conversion=[GATHER_QKV],
     rope=Rope(partial=True),
     model_types=[
@@ -73,6 +75,7 @@ BLOOM = Architecture(
     "bloom",
     stack(f"{p.BIASED_OUTPUT}, {biased('token_embd_norm')}", _GPT2),
     keys=_KEYS,
+    classes="Bloom* BloomModel",
     conversion=[GATHER_QKV],
     model_types=[
         ModelType(
@@ -105,6 +108,7 @@ FALCON = Architecture(
     stack(p.BIASED_OUTPUT, biased("attn_norm"), optional(biased("attn_norm_2")), _FUSED),
     keys=_KEYS,
     full_rope=True,
+    classes="Falcon* RW*",
     conversion=[GATHER_QKV],
     model_types=[
         ModelType(
@@ -132,6 +136,7 @@ STARCODER = Architecture(
     "starcoder",
     stack(_POSITIONS, _GPT2),
     _KEYS,
+    classes="GPTBigCode*",
     conversion=[],
     model_types=[
         ModelType(
@@ -150,6 +155,7 @@ STARCODER2 = Architecture(
     stack(p.BIASED_OUTPUT, _STARCODER2),
     _KEYS,
     full_rope=True,
+    classes="Starcoder2*",
     conversion=[],
     rope=Rope(100_000),
     untied_from=6144,
@@ -168,6 +174,7 @@ CODESHELL = Architecture(
     Tensors(joined("token_embd? n_embd n_vocab", p.BIASED_UNTIED), {"blk": _STARCODER2}),
     _KEYS,
     full_rope=True,
+    classes="CodeShell*",
     conversion=[],
     settings=Settings(meant={k.N_FF: sizes.fourfold}, activation=TANH_GELU),
 )
@@ -196,6 +203,7 @@ JAIS = Architecture(
     "jais",
     stack(p.BIASED_UNTIED, _GPT2, "ffn_gate n_embd n_ff, ffn_gate.bias n_ff"),
     _KEYS,
+    classes="JAISLMHeadModel",
     conversion=[
         _TRANSPOSE_CONV1D,
         Step(r"^token_embd\.", folds.scaled_by("mup_embeddings_scale", "embeddings_scale")),
@@ -215,18 +223,25 @@ JAIS2 = Architecture(
     stack(p.BIASED_OUTPUT, p.BIASED_NORMS, p.ATTENTION, p.OUTPUT_BIAS, p.BIASED_FFN),
     _KEYS,
     full_rope=True,
+    classes="Jais2*",
     conversion=[],
     model_types=[ModelType("jais2", usual(150272, 3328, 26624, 32, 26, None, attention_bias=True, mlp_bias=True))],
     settings=Settings(activation="relu2"),
 )
 ORION = Architecture(
-    "orion", stack(p.BIASED_UNTIED, p.BIASED_NORMS, p.NARROW, p.DENSE), _KEYS, full_rope=True, conversion=[]
+    "orion",
+    stack(p.BIASED_UNTIED, p.BIASED_NORMS, p.NARROW, p.DENSE),
+    _KEYS,
+    full_rope=True,
+    classes="Orion*",
+    conversion=[],
 )
 STABLELM = Architecture(
     "stablelm",
     stack(p.BIASED_UNTIED, biased("attn_norm"), optional(f"{biased('ffn_norm')}, {p.HEAD_NORMS}"), p.NARROW, p.DENSE),
     keys=_KEYS,
     rope=Rope(partial=True),
+    classes="LlavaStableLMEpoch* StableLMEpoch* StableLm*",
     conversion=[],
     model_types=[
         ModelType(
@@ -257,6 +272,7 @@ MPT = Architecture(
     ),
     keys=_KEYS,
     limitation=_qk_norms,
+    classes="MPT*",
     conversion=[Names("ffn.act.scales ffn.act.scales")],
     model_types=[
         ModelType(

@@ -47,6 +47,7 @@ GRANITE = Architecture(
     _GRANITE,
     _SCALED,
     full_rope=True,
+    classes="Granite* Granite4Vision+ GraniteSpeech+ GraniteSpeechPlus+",
     conversion=[PERMUTE_QK, _ENCODERS],
     model_types=[ModelType("granite", _GRANITE_FIELDS | m.UNBIASED)],
     settings=Settings(
@@ -66,6 +67,7 @@ GRANITEMOE = Architecture(
     _GRANITE,
     _SCALED,
     full_rope=True,
+    classes="GraniteMoe* GraniteMoeShared*",
     conversion=[PERMUTE_QK],
     model_types=[
         ModelType(name, _GRANITE_FIELDS | {"num_local_experts": 8} | more, names=_GRANITE_NAMES, layer=p.WIDE_EXPERTS)
@@ -79,6 +81,7 @@ GRANITEHYBRID = Architecture(
     keys=k.MAMBA2,
     cache=Cache("without KV heads"),
     heads="optional",
+    classes="Bamba* GraniteMoeHybrid*",
     conversion=[PERMUTE_QK, NEGATIVE_EXP],
     model_types=[
         ModelType(
@@ -115,6 +118,7 @@ GRANITE_SWA = Architecture(
     cache=Cache(window=Window(every=None)),
     full_rope=True,
     recent=NEW,
+    classes="GraniteMoeSWA* GraniteSWA*",
     conversion=[PERMUTE_QK],
     model_types=[
         ModelType("granite_swa", usual(100352, 2560, 8192, 24, 20, 4, tie_word_embeddings=True, **m.UNBIASED)),
@@ -169,6 +173,7 @@ GRANITESWITCH = Architecture(
     cache=Cache(router=True, from_config=False),
     full_rope=True,
     recent=NEW,
+    classes="GraniteSwitch*",
     conversion=[
         Rename(r"\.base_layer\.", "."),
         Names(*_SWITCH_NAMES),

@@ -28,6 +28,7 @@ HUNYUAN_DENSE = Architecture(
     _QK_NORMED,
     full_rope=True,
     one_expert_is_dense=True,
+    classes="HunYuanDenseV1*",
     conversion=[],
     rope=_ROPE,
     model_types=[ModelType("hunyuan_v1_dense", _HUNYUAN_FIELDS, names=[_QK_NAMES])],
@@ -39,6 +40,7 @@ HUNYUAN_VL = Architecture(
     full_rope=True,
     one_expert_is_dense=True,
     rope=Rope(sections="for images"),
+    classes="HunYuanVL+",
     conversion=[],
     model_types=[
         ModelType(
@@ -60,6 +62,7 @@ HUNYUAN_MOE = Architecture(
     full_rope=True,
     one_expert_is_dense=True,
     rope=_ROPE,
+    classes="HunYuanMoEV1*",
     conversion=[],
     model_types=[
         ModelType(
@@ -95,6 +98,7 @@ HY_V3 = Architecture(
     recent=NEW,
     rope=_ROPE,
     untied_from=4096,
+    classes="HYV3*",
     conversion=[Names("nextn.shared_head_norm final_layernorm")],
     model_types=[
         ModelType(
@@ -143,6 +147,7 @@ HY_V4 = Architecture(
     gating="by key",
     constraints=[constraints.latent],
     recent=NEW,
+    classes="HYV4*",
     conversion=[conversion.TRANSPOSE_K_B],
     model_types=[
         ModelType(

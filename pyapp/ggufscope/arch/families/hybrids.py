@@ -59,6 +59,7 @@ MAMBA = Architecture(
     keys=k.MAMBA,
     cache=Cache("all"),
     heads="unused",
+    classes="FalconMamba* Mamba* MambaLMHeadModel",
     conversion=[NEGATIVE_EXP],
     model_types=[_MAMBA, replace(_MAMBA, name="falcon_mamba")],
     settings=Settings(
@@ -75,6 +76,7 @@ MAMBA2 = replace(
     name="mamba2",
     tensors=stack(p.OUTPUT, p.NORM, p.MAMBA2),
     keys=k.MAMBA2,
+    classes="Mamba2*",
     model_types=[
         ModelType(
             "mamba2",
@@ -103,6 +105,7 @@ JAMBA = Architecture(
     keys=k.MAMBA,
     cache=Cache("without KV heads", from_config=False),
     heads="optional",
+    classes="Jamba*",
     conversion=[Rename(r"\.moe\.", ".feed_forward."), Names(n.gated("feed_forward.experts.*")), NEGATIVE_EXP],
     untied_from=4096,
     model_types=[
@@ -156,6 +159,7 @@ FALCON_H1 = Architecture(
     keys=k.MAMBA2,
     cache=Cache("beside"),
     rope=Rope(100_000_000_000),
+    classes="FalconH1*",
     conversion=[
         NEGATIVE_EXP,
         *(Step(rf"(^|\.){roles}\.", folds.scaled_by(field, at=at)) for roles, field, at in _MULTIPLIERS),
@@ -185,6 +189,7 @@ NEMOTRON = Architecture(
     "nemotron",
     stack(p.BIASED_UNTIED, p.BIASED_NORMS, p.ATTENTION, p.ANY_OUTPUT_BIAS, p.BIASABLE_FFN),
     keys=[k.NORM_EPSILON],
+    classes="Nemotron*",
     conversion=[add_one()],
     rope=Rope(partial=True),
     model_types=[ModelType("nemotron", usual(256000, 6144, 24576, 32, 48, None, **m.UNBIASED))],
@@ -260,6 +265,7 @@ NEMOTRON_H = Architecture(
     nextn="optional",
     heads="optional",
     untied_from=2048,
+    classes="Nemotron3_5Transcribe+ NemotronH*",
     conversion=[
         Rename(r"^mtp\.layers\.1\.norm\.", "mtp.layers.1.post_norm."),
         Rename(r"^mtp\.layers\.1\.", "mtp.layers.0."),
@@ -317,6 +323,7 @@ NEMOTRON_H = Architecture(
 NEMOTRON_H_MOE = replace(
     NEMOTRON_H,
     name="nemotron_h_moe",
+    classes="NemotronHPuzzle*",
     model_types=[],
     settings=Settings(
         meant=_NEMOTRON_H_MEANT,
@@ -333,6 +340,7 @@ PLAMO = Architecture(
     "plamo",
     stack(p.UNTIED, p.NORM, p.NARROW, p.DENSE),
     full_rope=True,
+    classes="Plamo*",
     conversion=[Step(r"\.attn_(q|output)\.weight$", transforms.REGROUP_HEADS)],
     settings=Settings(
         meant={
@@ -377,6 +385,7 @@ PLAMO2 = Architecture(
     keys=k.MAMBA2,
     cache=Cache("without KV heads", from_config=False),
     uneven_heads=True,
+    classes="PLaMo2* Plamo2*",
     conversion=[
         Rename(r"(_norm|\.[qk])_weight$", r"\1.weight"),
         add_one(r"(attn|ffn|output)_norm\.weight$"),
@@ -407,6 +416,7 @@ PLAMO3 = Architecture(
     stack(p.OUTPUT, _PLAMO_LAYER, p.FUSED_ATTENTION, p.QK_NORMS),
     cache=Cache(window=Window(every=8)),
     rope=Rope(1_000_000, base_swa=10_000),
+    classes="PLaMo3* Plamo3*",
     conversion=[add_one(), *_POST_NORM_OFFSETS],
     settings=Settings(
         meant=_PLAMO3_MEANT, reads=[*k.WINDOW, k.ROPE_BASE_SWA], assumes={k.ROPE_BASE_SWA: 10_000}, scales_sliding=False

@@ -39,6 +39,7 @@ KIMI_LINEAR = Architecture(
     uneven_heads=True,
     gating="by key",
     constraints=[constraints.latent_in_some_layers],
+    classes="KimiLinear* KimiLinearModel",
     conversion=[conversion.NEGATIVE_EXP, conversion.TRANSPOSE_K_B],
     model_types=[
         ModelType(
@@ -107,6 +108,7 @@ KIMI_K3 = Architecture(
     constraints=[constraints.latent_in_some_layers],
     recent=NEW,
     quantized=Quantized({"compressed-tensors' MXFP4": "MXFP4"}),
+    classes="KimiK3+",
     conversion=[
         Names(
             n.KDA,
@@ -143,6 +145,7 @@ KIMI_K31 = replace(
     ),
     keys=[*KIMI_K3.keys, *k.INDEXER],
     cache=Cache("without KV heads", indexer=Indexer(), from_config=False),
+    classes="KimiK31+",
     model_types=[],
     settings=Settings(
         meant={

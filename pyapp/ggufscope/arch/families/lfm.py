@@ -83,6 +83,10 @@ LFM2 = Architecture(
     heads="optional",
     recent=["cls.norm.bias"],
     rope=Rope(1_000_000),
+    classes=(
+        "D1Model D1OmniModel LFM2* Lfm2* Lfm25AudioTokenizer Lfm2BidirectionalForMaskedLM "
+        "Lfm2BidirectionalModel Lfm2Model"
+    ),
     conversion=[
         Names("dense_2 lin"),
         conversion.DENSE_MODULES,
@@ -119,6 +123,7 @@ LFM2MOE = Architecture(
     output_norm="token_embd_norm",
     heads="optional",
     gating="by key",
+    classes="Lfm2Moe*",
     conversion=[],
     rope=Rope(1_000_000),
     model_types=[
@@ -147,6 +152,7 @@ LFM3 = Architecture(
     heads="optional",
     recent=NEW,
     rope=Rope(1_000_000),
+    classes="Lfm3* Lfm3D1Model Lfm3Omni+ Lfm3Vl+",
     conversion=[
         Drop(r"^(model\.)?(encoder\.|codebook_embedding\.|depth(_[a-z]+|former)\.|mask_embedding)", FOR_PROJECTOR)
     ],

@@ -34,6 +34,10 @@ LLAMA = Architecture(
     "llama",
     p.LLAMA,
     full_rope=True,
+    classes=(
+        "ChatterboxModel IQuestCoder* InternLM3* Janus+ LLaMA* Llama* LlamaModel Llava+ Mistral* Mixtral* "
+        "Sarashina2Vision* UltravoxModel VLlama3* Voxtral+"
+    ),
     conversion=[
         conversion.CHATTERBOX,
         PERMUTE_QK,
@@ -77,6 +81,7 @@ LLAMA_EMBED = Architecture(
     "llama-embed",
     p.LLAMA,
     full_rope=True,
+    classes="LlamaBidirectionalModel",
     conversion=[PERMUTE_QK],
     rope=_ROPE,
     settings=Settings(meant={k.CAUSAL: ANY}),
@@ -100,6 +105,7 @@ LLAMA4 = Architecture(
     keys=[k.RMS_EPSILON, k.N_FF_EXP, k.MOE_STEP],
     cache=Cache(window=Window(every=4, size=8192, forced_size=8192)),
     full_rope=True,
+    classes="Llama4* Llama4+",
     conversion=[conversion.TRANSPOSE_EXPERTS],
     rope=Rope(500_000, context=2**20),
     untied_from=4096,
@@ -148,6 +154,7 @@ MISTRAL3 = Architecture(
     recent=["blk.*.ffn_norm_ada_down.weight"],
     rope=Rope(1_000_000, context=2**17),
     untied_from=4096,
+    classes="Ministral3* Ministral3Model Mistral3+ Mistral3Model VoxtralRealtime+",
     conversion=[PERMUTE_QK, Names("ffn_norm_ada_down ada_rms_norm.linear1, ffn_norm_ada_up ada_rms_norm.linear2")],
     model_types=[ModelType("ministral3", usual(131072, 4096, 14336, 34, 32, 8, head_dim=128))],
     settings=Settings(
@@ -181,6 +188,7 @@ MISTRAL_LARGE4 = Architecture(
     gating="by key",
     constraints=[constraints.latent],
     recent=NEW,
+    classes="MistralLarge4+",
     conversion=[
         Names(
             "rope_freqs lerope.alpha., attn_ssmax.weight attention.ssmax_scaling.s",
@@ -248,6 +256,7 @@ DECI = Architecture(
     heads="optional",
     full_rope=True,
     empty_layers=True,
+    classes="DeciLM*",
     conversion=[PERMUTE_QK],
     rope=_ROPE,
     untied_from=4096,
@@ -258,6 +267,7 @@ SMOLLM3 = Architecture(
     "smollm3",
     stack(p.OUTPUT, p.NORMS, p.ATTENTION, p.DENSE),
     full_rope=True,
+    classes="SmolLM3*",
     conversion=[PERMUTE_QK],
     rope=Rope(5_000_000),
     model_types=[ModelType("smollm3", usual(128256, 2048, 11008, 36, 16, 4, tie_word_embeddings=True, **m.UNBIASED))],
@@ -267,6 +277,7 @@ ARCEE = Architecture(
     "arcee",
     stack(p.ROPED, p.NORMS, p.ATTENTION, p.UNGATED),
     full_rope=True,
+    classes="Arcee*",
     conversion=[PERMUTE_QK],
     model_types=[ModelType("arcee", usual(32000, 2560, 18432, 32, 32, None, **m.UNBIASED))],
     settings=Settings(activation="relu2"),
@@ -282,6 +293,7 @@ MINICPM = Architecture(
     "minicpm",
     p.LLAMA,
     full_rope=True,
+    classes="MiniCPM* VoxCPM2Model",
     conversion=[
         PERMUTE_QK,
         Drop(
@@ -306,14 +318,20 @@ MINICPM = Architecture(
 )
 
 _UNTIED = stack(p.UNTIED, p.NORMS, p.NARROW, p.DENSE)
-BAICHUAN = Architecture("baichuan", _UNTIED, full_rope=True, conversion=[PERMUTE_QK])
+BAICHUAN = Architecture("baichuan", _UNTIED, full_rope=True, classes="BaiChuan* Baichuan*", conversion=[PERMUTE_QK])
 XVERSE = Architecture(
-    "xverse", _UNTIED, full_rope=True, conversion=[PERMUTE_QK], quantized=Quantized(unordered_nvfp4=True)
+    "xverse",
+    _UNTIED,
+    full_rope=True,
+    classes="Xverse*",
+    conversion=[PERMUTE_QK],
+    quantized=Quantized(unordered_nvfp4=True),
 )
 INTERNLM2 = Architecture(
     "internlm2",
     _UNTIED,
     full_rope=True,
+    classes="InternLM2*",
     conversion=[PERMUTE_QK],
     interleaved={"attn_qkv": k.N_HEAD_KV},
     rope=Rope(1_000_000),

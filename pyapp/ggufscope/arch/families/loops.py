@@ -42,6 +42,7 @@ NANBEIGE = Architecture(
     stack(p.ROPED, p.NORMS, p.ATTENTION, p.DENSE),
     cache=Cache(loops="layers", from_config=False),
     recent=NEW,
+    classes="Nanbeige*",
     conversion=[PERMUTE_QK],
     settings=Settings(
         meant={
@@ -75,6 +76,7 @@ HRM_TEXT = Architecture(
     cache=Cache(loops="passes", from_config=False),
     constraints=[positive("hrm.h_cycles"), positive("hrm.l_cycles")],
     recent=NEW,
+    classes="HrmText*",
     conversion=[
         Rename(r"^L_module\.", ""),
         Rename(r"^H_module\.layers\.([0-9]{1,9})\.", "layers.{}.", _layers_per_stack),
@@ -172,6 +174,7 @@ METIS16 = Architecture(
     cache=Cache("without KV heads", loops="passes", from_config=False),
     constraints=[positive("metis.pass_count")],
     recent=NEW,
+    classes="Metis16*",
     conversion=_METIS_CONVERSION,
     settings=Settings(meant=_METIS_MEANT, activation=None, rope=False),
 )
@@ -309,6 +312,7 @@ INKLING2 = Architecture(
     constraints=[_unpadded_vocabulary, each_layer(k.SWA_PATTERN), positive(k.RESIDUAL_BLOCK)],
     recent=NEW,
     quantized=Quantized(only_own=True),
+    classes="Inkling2* Inkling2+",
     conversion=_INKLING_CONVERSION,
     settings=Settings(
         meant=_INKLING_MEANT,
@@ -340,6 +344,7 @@ INKLING2_LOOP = replace(
     ),
     keys=[*INKLING2.keys, *(f"loop.{key}" for key in ("start", "end", "count", "gate_rank"))],
     cache=replace(_INKLING_CACHE, loops="layers"),
+    classes="Inkling2Loop* Inkling2Loop+",
     model_types=[],
     settings=Settings(
         meant=_INKLING_MEANT | _LOOP_MEANT,

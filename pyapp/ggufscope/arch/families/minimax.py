@@ -32,6 +32,7 @@ MINIMAX_01 = Architecture(
     recent=NEW,
     rope=Rope(10_000_000, partial=True),
     untied_from=4096,
+    classes="MiniMaxM1* MiniMaxText01*",
     conversion=[Drop(r"\.(slope_rate|(query|key|diagonal)_decay)$", conversion.BUFFERS.why)],
     model_types=[
         ModelType("minimax_m1"),
@@ -63,6 +64,7 @@ MINIMAX_M2 = Architecture(
     keys=[k.RMS_EPSILON, k.N_FF_EXP],
     gating="by key",
     rope=Rope(5_000_000, partial=True),
+    classes="MiniMaxM2*",
     conversion=[],
     model_types=[
         ModelType(
@@ -116,6 +118,7 @@ MINIMAX_M3 = Architecture(
     constraints=[positive("attention.indexer.block_size")],
     recent=NEW,
     rope=Rope(5_000_000, partial=True),
+    classes="MiniMaxM3Sparse* MiniMaxM3Sparse+",
     conversion=[add_one(widens=True)],
     model_types=[
         ModelType(

@@ -33,6 +33,7 @@ MUSE_GLIMMER = Architecture(
     keys=[k.RMS_EPSILON, k.N_SWA, k.LOGIT_SCALE],
     cache=Cache(window=Window(every=4)),
     recent=NEW,
+    classes="MuseGlimmer+",
     conversion=[add_one(r"\.(attn|ffn|post_attention|post_ffw)_norm\."), *_ATTENTION],
     model_types=[
         ModelType(
@@ -83,6 +84,7 @@ MUSE_SPARK = Architecture(
     cache=Cache(window=Window(every=None)),
     gating="by key",
     recent=NEW,
+    classes="MuseSpark+",
     conversion=[
         add_one(r"\.(attn|ffn|post_ffw|ffn_(pre|post)_exp)_norm\."),
         *_ATTENTION,

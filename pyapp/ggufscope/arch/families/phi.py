@@ -14,6 +14,7 @@ PHI2 = Architecture(
     "phi2",
     stack(f"{p.BIASED_UNTIED}, output.bias n_vocab", biased("attn_norm"), p.NARROW, p.OUTPUT_BIAS, p.BIASED_FFN),
     keys=[k.NORM_EPSILON],
+    classes="Phi*",
     conversion=[],
     rope=Rope(partial=True),
     model_types=[
@@ -33,6 +34,7 @@ PHI2 = Architecture(
 PHI3 = Architecture(
     "phi3",
     stack(f"{p.OUTPUT}, {p.LONG_ROPE}", p.NORMS, p.NARROW, p.FUSED_FFN),
+    classes="Phi3* Phi4ForCausalLMV",
     conversion=[],
     rope=Rope(context=4096),
     untied_from=5120,
@@ -45,6 +47,7 @@ _PHIMOE_OUTPUT = f"{p.BIASED_UNTIED}, output.bias n_vocab, {p.LONG_ROPE.replace(
 PHIMOE = Architecture(
     "phimoe",
     stack(_PHIMOE_OUTPUT, p.BIASED_NORMS, p.NARROW, p.OUTPUT_BIAS, p.WIDE_EXPERTS),
+    classes="PhiMoE*",
     conversion=[],
     rope=Rope(context=4096),
     model_types=[

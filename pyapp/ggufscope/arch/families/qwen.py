@@ -49,6 +49,7 @@ QWEN = Architecture(
         gated("", "n_ff/2"),
     ),
     constraints=[positive(k.N_HEAD_KV)],
+    classes="QWenLMHeadModel",
     conversion=[],
     settings=Settings(nearly={"use_dynamic_ntk": False, "use_logn_attn": False}),
 )
@@ -56,6 +57,7 @@ QWEN2 = Architecture(
     "qwen2",
     _QWEN2,
     full_rope=True,
+    classes="AudioFlamingo3+ DotsOCR* KORMo* Qwen2* Qwen2Audio+ Qwen2Model VibeVoiceAsr+",
     conversion=[Drop(r"^(?!language_model\.)", FOR_PROJECTOR, is_class("VibeVoiceAsrForConditionalGeneration"))],
     rope=_ROPE,
     untied_from=3584,
@@ -74,6 +76,7 @@ QWEN2VL = Architecture(
     _QWEN2,
     [k.ROPE_SECTIONS],
     full_rope=True,
+    classes="Qwen2VL+ Qwen2VLModel Qwen2_5OmniModel Qwen2_5_VL+",
     conversion=[],
     rope=_MROPE,
     untied_from=3584,
@@ -87,6 +90,7 @@ QWEN2MOE = Architecture(
     "qwen2moe",
     stack(p.UNTIED, p.NORMS, p.NARROW, p.EXPERTS, p.GATED_SHARED),
     full_rope=True,
+    classes="Qwen2Moe*",
     conversion=[],
     rope=_ROPE,
     model_types=[
@@ -107,6 +111,10 @@ QWEN3 = Architecture(
     stack(_QWEN3_OUTPUT, _QWEN3),
     full_rope=True,
     recent=["dense_2.weight"],
+    classes=(
+        "HiggsAudio3Model LlavaOnevision2+ MiniMaxMusic3+ Qwen3* Qwen3Model SopranoTextModel StepVL+ YuE2* "
+        "fish_qwen3_omni"
+    ),
     conversion=[
         *_RERANKER,
         Rename(r"^audio_decoder_proj\.text_lm_head\.", "lm_head."),
@@ -132,6 +140,7 @@ QWEN3VL = Architecture(
     _QWEN3VL,
     _MROPE_KEYS,
     full_rope=True,
+    classes="Qwen3ASR+ Qwen3VL+",
     conversion=_RERANKER,
     rope=_VL_ROPE,
     untied_from=4096,
@@ -142,6 +151,7 @@ QWEN3MOE = Architecture(
     "qwen3moe",
     _QWEN3_MOE,
     full_rope=True,
+    classes="Qwen3Moe*",
     conversion=[],
     rope=_ROPE,
     untied_from=2048,
@@ -169,6 +179,7 @@ QWEN3VLMOE = Architecture(
     full_rope=True,
     rope=_VL_ROPE,
     untied_from=2048,
+    classes="Qwen3OmniMoe+ Qwen3VLMoe+",
     conversion=[replace(conversion.TRANSPOSE_EXPERTS, when=_has_inputs_first)],
     model_types=[
         ModelType(
@@ -192,6 +203,7 @@ QWEN3TTS = Architecture(
     full_rope=True,
     recent=NEW,
     rope=_MROPE,
+    classes="Qwen3TTS+",
     conversion=[
         Rename(r"^talker\.(model\.|(?=codec_head|text_projection))", ""),
         Names("output codec_head"),
@@ -209,6 +221,7 @@ SENSENOVA_U1 = Architecture(
     [k.RMS_EPSILON, "rope.freq_base_spatial"],
     recent=NEW,
     rope=_ROPE,
+    classes="NEOChatModel",
     conversion=[
         Names(n.under("self_attn", "q_norm_hw q_norm_hw, k_norm_hw k_norm_hw")),
         *(Derived(f"attn_{x}_norm", f"attn_{x}_norm {x}_norm_hw", folds.JOIN_ROWS) for x in "qk"),
@@ -229,6 +242,7 @@ VLLM_DECISION2 = Architecture(
     full_rope=True,
     recent=NEW,
     rope=_ROPE,
+    classes="VllmDecision2Model",
     conversion=[Unchecked(r"^decision\.", "The head is in a file of its own.")],
 )
 DREAM = Architecture(
@@ -238,6 +252,7 @@ DREAM = Architecture(
     full_rope=True,
     rope=_ROPE,
     untied_from=3584,
+    classes="DreamModel",
     conversion=[],
     settings=Settings(meant={k.CAUSAL: False}, assumes={k.CAUSAL: False}),
 )
@@ -248,6 +263,7 @@ RND1 = Architecture(
     full_rope=True,
     rope=_ROPE,
     untied_from=2048,
+    classes="RND1",
     conversion=[],
     settings=Settings(meant={k.CAUSAL: False}, reads=[k.N_FF_EXP], assumes=NORMALIZED | {k.CAUSAL: False}),
 )
@@ -269,6 +285,7 @@ GROVEMOE = Architecture(
     constraints=[_enough_groups],
     rope=_ROPE,
     untied_from=2048,
+    classes="GroveMoe* modeling_grove_moe.GroveMoe*",
     conversion=[Drop(r"\.expert_bias$", "llama.cpp does without it")],
     settings=Settings(
         meant={

@@ -166,6 +166,7 @@ RWKV6 = replace(
         _V6_KEYS,
         conversion=[*_V6_CONVERSION],
     ),
+    classes="Rwkv6*",
     settings=Settings(
         meant=_meant(shifts=2)
         | _EXTRA
@@ -189,6 +190,7 @@ RWKV6QWEN2 = replace(
         shifts_once=True,
         conversion=[*_V6_CONVERSION, Step(r"\.time_mix_w[12]\.", _REORDER_LERPS)],
     ),
+    classes="RWKV6Qwen2*",
     settings=Settings(
         meant=_meant(shifts=1) | _EXTRA | {k.N_HEAD_KV: "num_key_value_heads", "wkv.head_size": rope.head_size},
         reads=[k.NORM_EPSILON, k.RMS_EPSILON, "rescale_every_n_layers"],
@@ -198,6 +200,7 @@ RWKV6QWEN2 = replace(
 )
 RWKV7 = replace(
     _rwkv("rwkv7", stack(_OUTPUT, _LAYER, _V7, _V7_GATE), _V7_KEYS, conversion=_V7_CONVERSION),
+    classes="RWKV7* Rwkv7*",
     settings=Settings(
         meant=_meant(shifts=2) | _RANKS | {k.N_FF: sizes.fourfold},
         reads=[k.NORM_EPSILON, k.RMS_EPSILON, "attention.gate_lora_rank", "token_shift_count"],
@@ -221,6 +224,7 @@ ARWKV7 = replace(
         shifts_once=True,
         conversion=_V7_CONVERSION,
     ),
+    classes="RwkvHybrid*",
     settings=Settings(
         meant=_meant(shifts=1) | dict(zip(_RANKS, (64, 64, 32, lambda c: 128 * c["wkv_has_gate"]), strict=True)),
         reads=[k.NORM_EPSILON, k.RMS_EPSILON, "attention.gate_lora_rank"],

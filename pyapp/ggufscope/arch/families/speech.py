@@ -19,6 +19,7 @@ POCKETTTS = Architecture(
     task="speak",
     full_rope=True,
     recent=NEW,
+    classes="PocketTTSModel",
     conversion=[
         Rename(r"^flow_lm\.transformer\.", ""),
         Names(
@@ -37,6 +38,7 @@ MOSHI = Architecture(
     task="speak",
     full_rope=True,
     recent=NEW,
+    classes="MoshiModel",
     conversion=[
         Names(
             "output text_linear, output_norm out_norm.alpha., attn_norm norm1.alpha., ffn_norm norm2.alpha.",
@@ -66,6 +68,7 @@ ZONOS3 = Architecture(
     task="speak",
     cache=Cache("interval", interval=None, from_config=False),
     recent=NEW,
+    classes="Zonos3Model",
     settings=Settings(reads=[k.INTERVAL, k.RECURRENT_LAYERS]),
 )
 TINY_VOCA = Architecture(
@@ -75,6 +78,7 @@ TINY_VOCA = Architecture(
     task="speak",
     cache=NO_CACHE,
     recent=NEW,
+    classes="TinyVocaModel",
     settings=Settings(meant={k.CAUSAL: False}, activation="gelu"),
 )
 KOKORO = Architecture(
@@ -91,6 +95,7 @@ KOKORO = Architecture(
     task="speak",
     cache=NO_CACHE,
     recent=NEW,
+    classes="KokoroModel",
     settings=Settings(meant={k.CAUSAL: False}, activation=TANH_GELU, rope=False),
 )
 
@@ -137,6 +142,7 @@ WAVTOKENIZER = Architecture(
     ],
     cache=None,
     heads="unused",
+    classes="WavTokenizerDec",
     conversion=[Drop(r"codebook\.(cluster_size|embed_avg|inited)$", "serves only training")],
     settings=Settings(meant=_WAVTOKENIZER_MEANT, activation=None, rope=False),
 )

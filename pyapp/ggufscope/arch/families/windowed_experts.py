@@ -59,6 +59,7 @@ MIMO2 = Architecture(
     nextn="optional",
     uneven_heads=True,
     rope=Rope(5_000_000, base_swa=10_000, partial=True),
+    classes="MiMoV2* MiMoV2Flash*",
     conversion=[conversion.MTP_LAYERS, Unknown(_has_sharded_qkv)],
     model_types=[
         ModelType(
@@ -145,6 +146,7 @@ STEP35 = Architecture(
     uneven_heads=True,
     gating="by default",
     rope=Rope(5_000_000, base_swa=10_000),
+    classes="Step3p5* Step3p7+",
     conversion=[Rename(r"\.transformer\.", "."), Names("nextn.shared_head_head shared_head.output"), add_one()],
     model_types=[
         ModelType(
@@ -207,6 +209,7 @@ BEAM = Architecture(
     gating="by default",
     constraints=[positive(k.N_SWA), each_layer(k.SWA_PATTERN)],
     recent=NEW,
+    classes="Beam*",
     conversion=[],
     model_types=[
         ModelType(
@@ -249,6 +252,7 @@ FLINT = Architecture(
     full_rope=True,
     gating="by key",
     recent=NEW,
+    classes="Flint*",
     conversion=[Drop(r"\.gate\.expert_bias$", "switched off by router_expert_bias", is_unset("router_expert_bias"))],
     model_types=[
         ModelType(
@@ -280,6 +284,7 @@ KOLIBRI1 = Architecture(
     gating="by key",
     constraints=[positive(k.N_SWA), equal(k.N_EXPERT_SHARED)],
     recent=NEW,
+    classes="Kolibri1*",
     conversion=[],
     model_types=[
         ModelType(
@@ -313,6 +318,7 @@ LAGUNA = Architecture(
     recent=NEW,
     rope=Rope(500_000, base_swa=10_000, partial=True, swa_keys=[k.ROPE_BASE_SWA, k.N_ROT_SWA]),
     untied_from=2048,
+    classes="Laguna*",
     conversion=[],
     model_types=[
         ModelType(
@@ -367,6 +373,7 @@ MAPLE = Architecture(
     keys=[*_WINDOW_KEYS, k.SWIGLU_CLAMP],
     cache=_LISTED,
     recent=NEW,
+    classes="Maple*",
     conversion=[],
     settings=Settings(meant={k.SWIGLU_CLAMP: 7}, reads=[k.ROPE_BASE_SWA], assumes=NORMALIZED),
 )
@@ -380,6 +387,7 @@ MELLUM = Architecture(
     gating="by default",
     recent=NEW,
     rope=Rope(500_000),
+    classes="Mellum*",
     conversion=[*conversion.MTP],
     model_types=[
         ModelType(

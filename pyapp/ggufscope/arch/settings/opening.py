@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from ggufscope.arch.converter_classes import ARCHITECTURE_BY_CLASS, TEXT_SECTIONS, text_class
+from ggufscope.arch.converter_classes import TEXT_SECTIONS, text_class
 from ggufscope.arch.record import Architecture
-from ggufscope.arch.registry import ARCHITECTURES, MODEL_TYPES, architecture_of, config_of
+from ggufscope.arch.registry import ARCHITECTURE_BY_CLASS, ARCHITECTURES, MODEL_TYPES, architecture_of, config_of
 from ggufscope.arch.settings.defaults import defaults_of, text_type_of
 from ggufscope.arch.settings.fields import TextConfig
 from ggufscope.arch.settings.reading import Reading
