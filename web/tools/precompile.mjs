@@ -3,7 +3,8 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { loadPyodide } from "pyodide";
 
 const [source, target] = process.argv.slice(2);
-const pyodide = await loadPyodide();
+// Without the columns of each instruction, which only underline the source in a traceback: the site has no source.
+const pyodide = await loadPyodide({ env: { PYTHONNODEBUGRANGES: "1" } });
 pyodide.FS.writeFile("/tmp/source.zip", readFileSync(source));
 pyodide.runPython(`
 import marshal, zipfile
