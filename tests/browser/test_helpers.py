@@ -133,6 +133,11 @@ def test_a_helper_shares_scans_and_comparisons_and_its_death_loses_nothing(new_a
         ]
         assert read[1] >= 2**22 and size <= sum(read) < size + 2**21
 
+    app.go("view=compare&with=quant.gguf&pane=verify")
+    app.expect_text("Tensors of the source are missing")
+    app.page.wait_for_function("() => !document.querySelector('main .waiting')")
+    expect_shared(4 * 2**20 * (4 + 34 / 32))
+
     app.go("view=compare&with=quant.gguf&pane=values")
     expect(app.page.get_by_role("listbox", name="Pairs of tensors").get_by_role("option")).to_contain_text(["%"] * 4)
     pairs = saved_json(app, "Export")["tensors"]

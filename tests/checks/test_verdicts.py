@@ -49,7 +49,7 @@ def test_a_file_that_is_not_there_is_a_job_that_cannot_be_done(tmp_path):
 
 def test_the_manual_lists_every_code_and_no_other():
     codes = {rule.code for rule in (*checks.HEADER_RULES, *checks.TOKENIZER_RULES)}
-    for path in PACKAGE.rglob("*.py"):
+    for path in {*PACKAGE.rglob("*.py")} - {*PACKAGE.glob("verification/*")}:  # whose codes are in verify.md
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):
             if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "Finding":
                 literals = [part.value for part in ast.walk(node.args[1]) if isinstance(part, ast.Constant)]

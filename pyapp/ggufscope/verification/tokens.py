@@ -45,11 +45,12 @@ def judge_tokens(found: TokenChanges, model: Model, source: Model) -> TokenVerdi
     verdict = TokenVerdict(gaps=gaps, notes=[note for note in found.notes if note not in found.losses])
     if found.agrees_as_assumed:
         verdict.notes.append("The source has no tokenizer.json. Its older vocabulary files give the same ids.")
-    for code, of_template in (("tokenizer-differs", False), ("template-differs", True)):
+    for of_template in (False, True):
         said = [each[0].upper() + each[1:] for each in found.sentences if ("chat template" in each) == of_template]
         if said:
             severity: Severity = "warning" if set(said) <= set(found.harmless) else "error"
-            verdict.findings.append(Finding(severity, code, " ".join(said) + _example(found, of_template=of_template)))
+            text = " ".join(said) + _example(found, of_template=of_template)
+            verdict.findings.append(Finding(severity, "template-differs" if of_template else "tokenizer-differs", text))
     verdict.findings += (Finding("warning", "tokenizer-loss", loss) for loss in found.losses)
     if not any(each.severity == "error" for each in verdict.findings):
         changed = found.keys + (changes_between(_keys(model), _keys(source)) if source.format == "gguf" else [])
