@@ -118,8 +118,11 @@ def milliseconds(work):
     return 1000 * (time.perf_counter() - start)
 
 
-def process(*command):
-    return milliseconds(lambda: subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL))
+def process(*command, status=0):
+    def run():
+        assert subprocess.call(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) == status, command
+
+    return milliseconds(run)
 
 
 def timed_inside(imports, work, path):
@@ -153,7 +156,7 @@ def verifying(real, folder):
         if not (made := folder / f"smol-{kind}.gguf").exists():
             real_files.llama("quantize", real / "smol-BF16.gguf", made, kind)
         quants.append(made)
-    comparing = process(command, "diff", quants[0], source)
+    comparing = process(command, "diff", quants[0], source, status=1)
     one, six = (process(command, "verify", *models, "--source", source) for models in (quants[:1], quants))
     return {
         "verify one quant, ms": one,

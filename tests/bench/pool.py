@@ -1,4 +1,4 @@
-"""What the helpers add to a scan and to a comparison of dropped files."""
+"""What the helpers add to scanning, verifying and comparing dropped files."""
 
 import time
 
@@ -35,12 +35,15 @@ def seconds(app, quant, whole):
     app.button("Scan the weights").click()
     app.page.get_by_role("complementary", name="Weights scan").get_by_text("No fault found").wait_for()
     scanned = time.perf_counter()
+    app.go(f"view=compare&with={quant.name}&pane=verify")
+    app.page.get_by_role("region", name="Verification").get_by_text("Faithful to").wait_for()
+    verified = time.perf_counter()
     app.go(f"view=compare&with={quant.name}&pane=values")
     app.button("Cancel").wait_for()
     app.button("Cancel").wait_for(state="hidden")
     compared = time.perf_counter()
     expect(app.button("Compare every value")).to_be_hidden()
-    return scanned - start, compared - scanned
+    return scanned - start, verified - scanned, compared - verified
 
 
 def figures(new_app, folder):
@@ -50,6 +53,6 @@ def figures(new_app, folder):
             app.page.evaluate(f"() => {{ {script} }}")
             times.append(seconds(app, *paths))
     figures = {}
-    for work, alone, shared in zip(("Scan", "Comparison"), *times, strict=True):
+    for work, alone, shared in zip(("Scan", "Verification", "Comparison"), *times, strict=True):
         figures |= {f"{work} with helpers, s": shared, f"{work}, times as fast as without": alone / shared}
     return figures
