@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import gc
 from collections.abc import Awaitable, Callable, Hashable
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -102,3 +103,4 @@ class Engine:
         self.matrices = {key: kept for key, kept in self.matrices.items() if model not in kept[0]}
         for key in [key for key in self._shared if model in key[0]]:
             self._shared.pop(key).task.cancel()
+        gc.collect()  # much that was derived refers to itself, and the collector seldom runs unasked
