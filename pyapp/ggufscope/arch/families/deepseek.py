@@ -154,14 +154,7 @@ DEEPSEEK2 = replace(
     ],
     settings=Settings(
         becomes=lambda c: ["deepseek2-ocr" if "OCR" in c.class_name else "deepseek2"],
-        reads=[
-            *k.ROUTING,
-            *k.MLA_HEAD_SIZES,
-            k.N_LORA_Q,
-            k.TEMPERATURE_SCALE,
-            k.YARN_LOG_MULTIPLIER,
-            "attention.temperature_length",
-        ],
+        reads=MISTRAL4.settings.reads,
         assumes=_ASSUMED,
         fixed=_FIXED,
     ),
