@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from ggufscope.api.chat import Chat
     from ggufscope.api.check import ModelCheck, ScanExtent, ScannedTensor
     from ggufscope.api.check_all import ModelFinding
+    from ggufscope.api.edit import EditedModel, SavedFile
     from ggufscope.api.explain import Block, Explanation
     from ggufscope.api.fit import CommandLine, Fit, PlacedFit
     from ggufscope.api.stats import ImatrixStats, TensorStats
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
     from ggufscope.arch.summary import Summary
     from ggufscope.checks.examined import Coverage, Examined, FileHash, HashCoverage, HeaderCoverage, WeightsCoverage
     from ggufscope.compare.changes import Change, TextChange
+    from ggufscope.edit.changes import ChangeMade
+    from ggufscope.edits import Candidate, Edit
     from ggufscope.library.checking import check
     from ggufscope.library.comparing import diff
     from ggufscope.library.listing import list_models
@@ -42,7 +45,9 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Block",
+    "Candidate",
     "Change",
+    "ChangeMade",
     "Chat",
     "CommandLine",
     "Companion",
@@ -50,6 +55,8 @@ __all__ = [
     "Conversion",
     "Coverage",
     "Diff",
+    "Edit",
+    "EditedModel",
     "Error",
     "Examined",
     "Explanation",
@@ -73,6 +80,7 @@ __all__ = [
     "Plot",
     "Remark",
     "Role",
+    "SavedFile",
     "ScanExtent",
     "ScannedTensor",
     "SetAside",
@@ -102,6 +110,9 @@ _MODULES = {
     "api.chat": "Chat",
     "api.check": "ModelCheck ScanExtent ScannedTensor",
     "api.check_all": "ModelFinding",
+    "api.edit": "EditedModel SavedFile",
+    "edit.changes": "ChangeMade",
+    "edits": "Candidate Edit",
     "api.explain": "Block Explanation",
     "api.fit": "CommandLine Fit PlacedFit",
     "api.stats": "ImatrixStats TensorStats",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from array import array
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -10,6 +11,7 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
+from ggufscope.edits import Candidate, Edit
 from ggufscope.errors import Error
 from ggufscope.quants import registry
 from ggufscope.quants.block import Array, BlockType
@@ -32,6 +34,8 @@ class Finding:
     token: int | None = None
     at: list[int] | None = None  # a weight of `tensor`: its row, with leading axes counted as rows, and its column
     fix: str | None = None  # a llama.cpp flag that loads the file as it is
+    changes: list[Edit] | None = None  # that are certain to mend it
+    candidates: list[Candidate] | None = None
 
     def __post_init__(self) -> None:
         # It quotes names from the file, and a control character among them could garble the rest.
@@ -150,6 +154,11 @@ class Value:
     type: str  # "uint32", "string", "array", ...
     content: Any  # for an array: a numpy array, Strings, or a list of Values
     item_type: str | None = None
+    raw: bytes | None = None  # of a string that is not UTF-8, and has escapes in `content`
+
+    @property
+    def full_type(self) -> str:
+        return f"{self.item_type}[]" if self.item_type else self.type
 
     def items(self, start: int = 0, stop: int | None = None) -> Iterator[Value]:
         """A window of an array."""
@@ -182,6 +191,7 @@ class Part:
     version: int | None = None
     big_endian: bool = False
     header_bytes: int = 0
+    entry_starts: array[int] = field(default_factory=lambda: array("I"))  # of a GGUF's keys, then of its tensors
     metadata: dict[str, Value] = field(default_factory=dict)
     tensors: list[Tensor] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)

@@ -19,6 +19,18 @@ def from_utf8(data: bytes | bytearray) -> str:
     return data.decode("utf-8", "backslashreplace")
 
 
+def to_bytes(text: str) -> bytes:
+    try:
+        return text.encode("utf-8", "surrogateescape")
+    except UnicodeEncodeError:  # half of a UTF-16 pair, which JSON and JavaScript allow
+        return text.encode("utf-8", "surrogatepass")
+
+
+def to_text(data: bytes) -> str:
+    """Unlike `from_utf8` it loses nothing: such a byte becomes a lone surrogate."""
+    return data.decode("utf-8", "surrogateescape")
+
+
 def decoded(data: bytes, name: str, errors: str = "strict") -> str:
     """A file's text, without a byte order mark."""
     try:
@@ -113,8 +125,8 @@ def spans_text(numbers: Sequence[int], most: int = 8) -> str:
     return f"{', '.join(parts[: most - 1])} and {sum(number > last for number in numbers):,} more"
 
 
-def suggestion(wanted: str, names: Iterable[str]) -> str:
+def suggestion(wanted: str, names: Iterable[str], cutoff: float = 0.6) -> str:
     """A sentence that offers the names closest to a mistyped one, or nothing."""
     near = [name for name, _ in zip(names, range(5000), strict=False)]
-    matches = difflib.get_close_matches(wanted[:200], near)
+    matches = difflib.get_close_matches(wanted[:200], near, cutoff=cutoff)
     return f" Did you mean {' or '.join(matches)}?" if matches else ""

@@ -11,10 +11,10 @@ from subprocess import DEVNULL, PIPE
 import pytest
 
 import ggufscope
+from ggufscope.text import to_text
 from ggufscope.tokenizer.llama_cpp import characters
 from ggufscope.tokenizer.llama_cpp.families import FAMILIES, WITHOUT_TOKENS
 from ggufscope.tokenizer.llama_cpp.pre_tokenizers import PRE_TOKENIZERS
-from ggufscope.tokenizer.spelling import to_text
 from ggufscope.tokenizer.vocabulary import Kind
 from tests.support import ggml, vocabularies
 from tests.support.gguf_bytes import ARR, I32, U8, U32

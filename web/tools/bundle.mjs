@@ -3,13 +3,7 @@ import { writeFileSync } from "node:fs";
 import { build } from "esbuild";
 
 const [outdir, inputs] = process.argv.slice(2);
-const { metafile } = await build({
-  entryPoints: {
-    app: "src/main.tsx",
-    offline: "src/offline.ts",
-    worker: "src/engine/worker.ts",
-    renderer: "src/engine/renderer.ts",
-  },
+const options = {
   outdir,
   bundle: true,
   format: "esm",
@@ -19,5 +13,10 @@ const { metafile } = await build({
   loader: { ".woff2": "file" },
   assetNames: "fonts/[name]",
   logLevel: "warning",
-});
-writeFileSync(inputs, JSON.stringify(Object.keys(metafile.inputs)));
+};
+const workers = { offline: "src/offline.ts", worker: "src/engine/worker.ts", renderer: "src/engine/renderer.ts" };
+const built = await Promise.all([
+  build({ ...options, entryPoints: { app: "src/main.tsx" }, splitting: true, chunkNames: "[name]" }),
+  build({ ...options, entryPoints: workers }),
+]);
+writeFileSync(inputs, JSON.stringify(built.flatMap(({ metafile }) => Object.keys(metafile.inputs))));

@@ -11,6 +11,7 @@ from ggufscope.api.diff import Budget, require_imatrix, token_changes
 from ggufscope.api.host import Hosted
 from ggufscope.api.several import Member, Name, Names, Opener, distinct_names, files_of, members, names_of
 from ggufscope.arch.kinds import kind_of
+from ggufscope.edit.source_values import with_source_values
 from ggufscope.errors import Error
 from ggufscope.model import Model
 from ggufscope.reports.verification import Verification, verification_of
@@ -28,7 +29,10 @@ async def token_verdict(model: Hosted, source: Hosted, others: Sequence[Judgemen
     """`others` have the same source. Quants of one model have one tokenizer, which is then compared once."""
     if twin := next((each for each in others if have_one_tokenizer(each.model, model.model)), None):
         return twin.tokens
-    return judge_tokens(await token_changes(model, source, NAMES), model.model, source.model)
+    verdict = judge_tokens(await token_changes(model, source, NAMES), model.model, source.model)
+    both = model.model, source.model, model.tokenizer, source.tokenizer
+    verdict.findings = [await with_source_values(finding, *both) for finding in verdict.findings]
+    return verdict
 
 
 @dataclass

@@ -81,7 +81,6 @@ def limitation(
     *,
     key: str | None = None,
     tensor: str | None = None,
-    fix: str | None = None,
 ) -> Iterator[Finding]:
     place = key or (None if tensor else "general.architecture")
-    yield Finding("info", "", f"{LLAMA_CPP} stops while loading {what}. {advice}", tensor, place, fix=fix)
+    yield Finding("info", "", f"{LLAMA_CPP} stops while loading {what}. {advice}", tensor, place)

@@ -6,14 +6,14 @@ from typing import Any, Self
 
 from ggufscope.arch import keys as k
 from ggufscope.arch.record import Architecture
+from ggufscope.edits import Candidate, setting
 from ggufscope.errors import Error
-from ggufscope.model import Model, Value
-from ggufscope.text import quoted
+from ggufscope.model import Model
+from ggufscope.text import printable, quoted
 
 MOST_LAYERS, MOST_EXPERTS = 512, 1024  # llama.cpp's own limits
 PerLayer = int | list[int] | None  # hybrid models give one number for each layer
 
-_COUNTS = ("uint32", "int32", "bool")  # in an array, llama.cpp takes each for the others
 _SECTIONS = ("config.text_config", "config.llm_config", "config.language_config", "config")
 
 
@@ -32,26 +32,25 @@ def as_count(value: object) -> int | None:
     return int(value) if isinstance(value, int) and is_count(value) else None
 
 
-def takes(key: str, value: Value, *, is_required: bool) -> bool:
-    """Whether llama.cpp reads the key in the type that it is stored in."""
-    row = k.KEYS.get(key, k.Key())
-    if not value.item_type:
-        return value.type == row.type and row.form != "list" and not (row.form == "pattern" and is_required)
-    is_array = row.form != "one" or key == k.ROPE_SECTIONS
-    return is_array and value.item_type in (_COUNTS if row.type == "uint32" else (row.type,))
-
-
 def config_key(model: Model, *fields: str) -> str | None:
     """Where the first of these fields is in the metadata, the text model's own first. One that is null comes last."""
     present = [key for section in _SECTIONS for name in fields if (key := f"{section}.{name}") in model.metadata]
     return min(present, key=lambda key: model.metadata[key].content is None, default=None)
 
 
-def override(key: str, value: bool | int | float | str) -> str | None:
-    """The llama.cpp flag that gives a key this value; None if a shell would need it quoted."""
-    text = str(value).lower() if isinstance(value, bool) else str(value)
-    plain = all(character.isascii() and (character.isalnum() or character in "._-+") for character in key + text)
-    return f"--override-kv {key}={type(value).__name__}:{text}" if plain else None
+@dataclass(frozen=True)
+class Override:
+    """Another value for a key: as a change to the file, and as the llama.cpp flag that needs none."""
+
+    candidate: Candidate
+    flag: str | None  # None if llama.cpp takes none for the key, or a shell would need it quoted
+
+
+def override(key: str, value: bool | int | float | str, meaning: str = "") -> Override:
+    edit = setting(key, value)
+    plain = all(character.isascii() and (character.isalnum() or character in "._-+") for character in f"{key}{value}")
+    flag = f"--override-kv {key}={type(value).__name__}:{edit.value}" if plain else None
+    return Override(Candidate(printable(f"Set {key} to {meaning or edit.value}"), [edit]), flag)
 
 
 @dataclass(frozen=True)
@@ -147,8 +146,9 @@ class HParams:
         """llama.cpp looks at the file before the flag for a key that may be an array."""
         return k.KEYS.get(key, k.Key()).form == "one" or (self.has(key) and not isinstance(self.get(key), list))
 
-    def fix(self, key: str, value: bool | int | float | str) -> str | None:
-        return override(self.full(key), value) if self.can_override(key) else None
+    def fix(self, key: str, value: bool | int | float | str) -> Override:
+        found = override(self.full(key), value)
+        return found if self.can_override(key) else replace(found, flag=None)
 
     @property
     def record(self) -> Architecture:

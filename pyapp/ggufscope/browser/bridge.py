@@ -56,6 +56,8 @@ def _to_js(value: Any) -> Any:
 def _from_js(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _from_js(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_from_js(item) for item in value]
     return None if value is jsnull else value
 
 

@@ -14,6 +14,7 @@ _CALLS = {
     "checks": "check_header check_tokenizer check_quants report",
     "scan": "scan_costs run_scan scan_progress scan_outcome pass_on_scans scan_grid scan_hashes",
     "metadata": "metadata_rows array_rows value_text",
+    "editing": "apply_edits added_errors edit_command blob_parts copy_bytes editable_value value_types token_edits",
     "tree": "tree_rows tree_place tree_members",
     "file_map": "file_map mapped_tensors",
     "tensor_info": "tensor_info token_labels find_tokens",

@@ -6,11 +6,11 @@ from typing import TypedDict
 from ggufscope.api import chat
 from ggufscope.browser.engine import Engine
 from ggufscope.browser.hosting import hosted
+from ggufscope.text import to_bytes
 from ggufscope.tokenizer.chat.conversation import parse_conversation
 from ggufscope.tokenizer.chat.markers import Remark, places_of
 from ggufscope.tokenizer.chat.prompt import Prompt
 from ggufscope.tokenizer.chat.rendering import TemplateError, variant_for
-from ggufscope.tokenizer.spelling import to_bytes
 
 
 class NamedTemplate(TypedDict):

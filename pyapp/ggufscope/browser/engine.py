@@ -95,6 +95,12 @@ class Engine:
         """For what depends on the model alone."""
         return await self.derived(model, what, None, make)
 
+    def share(self, model: int, other: int, *kinds: str) -> None:
+        """What has been derived from one model also holds for the other."""
+        for what in kinds:
+            if (shared := self._shared.get(((model,), what))) and shared.task.done():
+                self._shared[(other,), what] = shared
+
     def close(self, model: int) -> None:
         self.listings.pop(model, None)
         closed = self.models.pop(model, None)

@@ -9,6 +9,7 @@ from ggufscope.browser.engine import Engine
 from ggufscope.browser.groups import is_complete
 from ggufscope.browser.host import PickedFile, PickedFolder
 from ggufscope.compare.reloading import changes
+from ggufscope.edit.editable import why_not_editable
 from ggufscope.formats import ollama, opening, shards
 from ggufscope.formats.catalogue import Listed, SeveralModelsError
 from ggufscope.model import Finding, Model
@@ -54,6 +55,7 @@ class ModelInfo:
     has_large_tensors: bool  # in dropped files, so that more workers would help
     may_tokenize: bool  # a checkpoint's tokenizer files are not looked for until they are needed
     may_run: bool
+    may_edit: bool
     changes: list[str] | None  # since the `previous` reading
 
 
@@ -95,7 +97,11 @@ async def _open(engine: Engine, key: int, location: Location, previous: int | No
         engine.listings[key] = Listing(location.folder, several.models)
         return Choice(key, several.place, several.models)
     model = engine.models[key] = await open_model(location.folder, path)
-    old = None if previous is None else engine.models.get(previous)
+    return info_of(model, key, None if previous is None else engine.models.get(previous))
+
+
+def info_of(model: Model, key: int, old: Model | None = None) -> ModelInfo:
+    location, path = model.location, model.location.path
     kind, stored = kinds.kind_of(model), ollama.name_of(model)
     first = path if stored else shards.beside(path, next(iter(model.files), ""))
     return ModelInfo(
@@ -125,6 +131,7 @@ async def _open(engine: Engine, key: int, location: Location, previous: int | No
         and any(tensor.bytes > _LARGE_BYTES for tensor in model.tensors.values()),
         may_tokenize=model.format == "safetensors" or any(key.startswith("tokenizer.") for key in model.metadata),
         may_run=kind not in ("diffusion", "tensors"),
+        may_edit=why_not_editable(model) is None,
         changes=changes(old, model) if old else None,
     )
 

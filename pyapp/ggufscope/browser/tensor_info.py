@@ -21,9 +21,8 @@ from ggufscope.browser.tree import reading_order
 from ggufscope.browser.vocabulary import token_index
 from ggufscope.errors import Error
 from ggufscope.model import Model, PackedTensor, Tensor
-from ggufscope.text import from_utf8, plural, printable, quoted, shape_text, shorten
+from ggufscope.text import from_utf8, plural, printable, quoted, shape_text, shorten, to_bytes
 from ggufscope.tokenizer import loading
-from ggufscope.tokenizer.spelling import to_bytes
 from ggufscope.tokenizer.vocabulary import Vocabulary
 from ggufscope.weights.matrix import Matrix, Unreadable
 from ggufscope.weights.region import Weights

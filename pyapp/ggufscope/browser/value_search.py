@@ -9,8 +9,8 @@ import numpy as np
 from ggufscope import jobs
 from ggufscope.model import Strings, Value
 from ggufscope.reports import wording
-from ggufscope.text import from_utf8
-from ggufscope.tokenizer.spelling import to_bytes, unescaped
+from ggufscope.text import from_utf8, to_bytes
+from ggufscope.tokenizer.spelling import unescaped
 
 _ITEMS_PER_YIELD = 4096
 _IN_A_NUMBER = re.compile("[0-9e.+-]+")

@@ -11,9 +11,9 @@ from ggufscope.arch.tensor_names import is_output, is_token_embedding
 from ggufscope.browser.engine import Engine
 from ggufscope.browser.tokens import tokenizer
 from ggufscope.model import is_left_packed
-from ggufscope.text import from_utf8, number_text, printable, shorten
+from ggufscope.text import from_utf8, number_text, printable, shorten, to_bytes, to_text
 from ggufscope.tokenizer import search
-from ggufscope.tokenizer.spelling import SPACE_MARK, readings, to_byte_level, to_bytes, to_text, visible
+from ggufscope.tokenizer.spelling import SPACE_MARK, readings, to_byte_level, visible
 from ggufscope.tokenizer.vocabulary import Kind, Vocabulary
 
 _LONGEST = 300  # bytes shown of one token

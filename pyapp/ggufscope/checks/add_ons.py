@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator
 from math import prod
 
+from ggufscope.arch import key_types
 from ggufscope.arch import keys as k
 from ggufscope.arch.registry import architecture_name, hparams_of
 from ggufscope.arch.shapes import ne_of
@@ -16,9 +17,6 @@ rules = Rules[Subject]()
 
 _DIRECTION = re.compile(r"direction\.(\d{1,9})", re.ASCII)
 _LORA, _IMATRIX = (".lora_a", ".lora_b"), (".in_sum2", ".counts")
-_ADAPTER_KEYS = {"general.type": "string", "general.architecture": "string", "adapter.type": "string"}
-_OPTIONAL_KEYS = {"adapter.lora.alpha": "float32", "adapter.alora.invocation_tokens": "uint32[]"}
-_IMATRIX_KEYS = {"imatrix.datasets": "string[]", "imatrix.chunk_count": "uint32", "imatrix.chunk_size": "uint32"}
 _CONVERT = "Convert it again with convert_lora_to_gguf.py."
 _DROPS = "logs an error and runs without the control vector"
 _OTHER_BASE = "Use the model that it was made for."
@@ -55,7 +53,9 @@ def adapter_says_what_it_is(subject: Subject) -> Iterator[Finding]:
     model = subject.model
     if not _is_for_llama_cpp(model):
         return
-    types = _ADAPTER_KEYS | {key: wanted for key, wanted in _OPTIONAL_KEYS.items() if key in model.metadata}
+    types = key_types.ADAPTER | {
+        key: wanted for key, wanted in key_types.ADAPTER_OPTIONAL.items() if key in model.metadata
+    }
     yield from key_faults(model, types, f"llama.cpp refuses the adapter. {_CONVERT}")
     for key, wanted in (("general.type", "adapter"), ("adapter.type", "lora")):
         if isinstance(value := model.get(key), str) and value != wanted:
@@ -161,7 +161,7 @@ def directions_fit_the_model(subject: Subject) -> Iterator[Finding]:
 @rules.rule("imatrix-incomplete", ("imatrix",))
 async def imatrix_is_complete(subject: Subject) -> AsyncIterator[Finding]:
     model, refuses = subject.model, "llama-quantize refuses the file. Run llama-imatrix again."
-    for fault in key_faults(model, _IMATRIX_KEYS, refuses):
+    for fault in key_faults(model, key_types.IMATRIX, refuses):
         yield fault
     if model.is_whole and not model.tensors:
         yield error(f"The importance matrix holds no data, so {refuses}")

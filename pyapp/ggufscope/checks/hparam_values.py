@@ -24,7 +24,11 @@ def _aborts(hparams: HParams, key: str, why: str, right: int | str | None = None
     value = hparams.get(key)
     shown = "missing" if value is None else quoted(value) if isinstance(value, str) else str(value)[:80]
     message = f"{hparams.full(key)} is {shown}, {why}, so llama.cpp stops while loading the file. {_MEND}"
-    return error(message, key=hparams.full(key), fix=None if right is None else hparams.fix(key, right))
+    fix = None if right is None else hparams.fix(key, right)
+    is_misspelt = isinstance(value, str) and value.lower() == right
+    return error(
+        message, key=hparams.full(key), fix=fix, changes=fix.candidate.changes if fix and is_misspelt else None
+    )
 
 
 def _sizes(hparams: HParams) -> Iterator[Finding]:

@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator
 
+from ggufscope.arch import key_types
 from ggufscope.arch import keys as k
-from ggufscope.arch.hparams import HParams, as_count, override, takes
+from ggufscope.arch.hparams import HParams, as_count, override
 from ggufscope.arch.record import NEW
 from ggufscope.arch.registry import ARCHITECTURES, architecture_name
 from ggufscope.arch.tensor_names import role_of
 from ggufscope.checks import expected
 from ggufscope.checks.expected import known_hparams
 from ggufscope.checks.hparam_values import value_faults
-from ggufscope.checks.rule import AGAIN, Rules, Subject, error, finding, info, type_of, warning
+from ggufscope.checks.rule import AGAIN, Rules, Subject, error, info, warning, wrong_type
 from ggufscope.model import Finding, Model, Value
 from ggufscope.text import listed, plural, quoted, suggestion
 from ggufscope.version import LLAMA_CPP
@@ -18,7 +19,6 @@ from ggufscope.version import LLAMA_CPP
 rules = Rules[Subject]()
 
 _KEY = "general.architecture"
-_GENERAL_TYPES = {_KEY: "string", "general.name": "string", "general.file_type": "uint32"}
 
 
 def _architecture_of_keys(model: Model) -> str | None:
@@ -34,7 +34,7 @@ def names_an_architecture(subject: Subject) -> Iterator[Finding]:
         yield warning(
             f"The file names no architecture in {_KEY}, so llama.cpp refuses it, and only a runtime that guesses "
             f"from tensor names can use it. {f'Its keys are those of {name}.' if name else 'Ask its maker which.'}",
-            fix=name and override(_KEY, name),
+            fix=override(_KEY, name) if name else None,
         )
 
 
@@ -53,7 +53,7 @@ def architecture_is_known(subject: Subject) -> Iterator[Finding]:
             f'{LLAMA_CPP} lacks the architecture {quoted(name)}: it answers "unknown model architecture". '
             f"Update llama.cpp, or use the runtime that the file was made for. {unchecked}{hint}",
             key=_KEY,
-            fix=meant and override(_KEY, meant),
+            fix=override(_KEY, meant) if meant else None,
         )
 
 
@@ -113,17 +113,18 @@ def _converted(value: Value, wanted: str) -> bool | int | float | None:
 
 
 def _stored_as(key: str, value: Value, wanted: str) -> str:
-    return f"{key} is stored as {type_of(value)}, but llama.cpp takes only {wanted}"
+    return f"{key} is stored as {value.full_type}, but llama.cpp takes only {wanted}"
 
 
 @rules.rule("key-type")
 def keys_have_their_types(subject: Subject) -> Iterator[Finding]:
     model, hparams = subject.model, known_hparams(subject.model)
-    for key, wanted in {} if expected.is_foreign(model) else _GENERAL_TYPES.items():
+    for key, wanted in {} if expected.is_foreign(model) else key_types.GENERAL.items():
         if (value := model.metadata.get(key)) and value.type != wanted:
             right = {_KEY: _architecture_of_keys(model), "general.name": "model"}.get(key, _converted(value, wanted))
             fix = None if right is None else override(key, right)
-            yield error(f"{_stored_as(key, value, wanted)} and refuses the file. {AGAIN}", key=key, fix=fix)
+            said = f"{_stored_as(key, value, wanted)} and refuses the file."
+            yield wrong_type("error", said, key, value, [] if key == _KEY else [wanted], fix)
     if hparams:
         yield from _hyperparameter_types(hparams)
 
@@ -134,17 +135,15 @@ def _hyperparameter_types(hparams: HParams) -> Iterator[Finding]:
     for key in sorted(read | {key for key, row in k.KEYS.items() if row.read == "usually"}):
         wanted = k.KEYS.get(key, k.Key()).type
         value = hparams.model.metadata.get(full := hparams.full(key))
-        if not value or takes(key, value, is_required=key in hparams.required):
+        types = key_types.of_hyperparameter(key, is_required=key in hparams.required)
+        if not value or value.full_type in types:
             continue
         if k.KEYS.get(key, k.Key()).form in ("list", "pattern") and key in read:
             wanted = f"an array of {wanted}"
         right, effect = _converted(value, wanted), "" if key in read else " if this architecture reads the key"
-        yield finding(
-            "error" if key in read else "warning",
-            f"{_stored_as(full, value, wanted)} and refuses the file{effect}. {AGAIN}",
-            key=full,
-            fix=None if right is None else hparams.fix(key, right),
-        )
+        said = f"{_stored_as(full, value, wanted)} and refuses the file{effect}."
+        fix = None if right is None else hparams.fix(key, right)
+        yield wrong_type("error" if key in read else "warning", said, full, value, types, fix)
 
 
 def _array_lengths(hparams: HParams) -> Iterator[tuple[str, int, int]]:

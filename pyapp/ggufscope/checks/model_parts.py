@@ -8,7 +8,7 @@ from ggufscope.arch.hparams import MOST_LAYERS, HParams
 from ggufscope.arch.tensor_names import tower_of
 from ggufscope.checks import expected
 from ggufscope.checks.rule import Rules, Subject, error, finding, tensors_of, warning
-from ggufscope.checks.tensors import is_of_an_encoder
+from ggufscope.checks.tensors import is_of_an_encoder, removing
 from ggufscope.model import Finding, Model
 from ggufscope.text import listed, plural, some, spans_text
 
@@ -103,4 +103,5 @@ async def holds_no_encoder(subject: Subject) -> AsyncIterator[Finding]:
             '"wrong number of tensors", since it takes those only from a separate mmproj file. Get a GGUF that was '
             "made for llama.cpp, or convert the checkpoint twice, once with --mmproj.",
             tensor=names[0],
+            candidates=[removing(names)],
         )

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from ggufscope.arch import key_types
 from ggufscope.arch import keys as k
 from ggufscope.arch.projectors.expected import Expected, Slot, expected, is_met, stated_words
 from ggufscope.arch.projectors.record import KEYS, Projector
@@ -19,8 +20,7 @@ rules = Rules[Subject]()
 _AGAIN = "Convert it again with convert_hf_to_gguf.py --mmproj."
 _OTHER = "Convert it again, with another build's converter if this one leaves it out."
 _REFUSES = f"llama.cpp refuses the projector. {_AGAIN}"
-_SHARED_KEYS = dict.fromkeys([*FLAGS.values(), "clip.use_gelu", "clip.use_silu"], "bool")
-_SHARED_KEYS |= {"clip.minicpmv_version": "int32", "clip.minicpmv_query_num": "uint32"}
+_SHARED_KEYS = dict.fromkeys(FLAGS.values(), "bool") | key_types.PROJECTOR
 
 
 def _records(model: Model) -> list[Projector]:

@@ -6,8 +6,11 @@ from functools import partial
 from typing import Generic, TypeVar
 
 from ggufscope import jobs
+from ggufscope.arch.hparams import Override
 from ggufscope.arch.kinds import Kind
 from ggufscope.arch.layers import Layout
+from ggufscope.edits import Candidate, Edit
+from ggufscope.formats.gguf_values import retyping
 from ggufscope.model import Finding, Model, Severity, Tensor, Value
 from ggufscope.text import listed
 
@@ -54,16 +57,25 @@ def finding(
     tensor: str | None = None,
     key: str | None = None,
     token: int | None = None,
-    fix: str | None = None,
+    fix: Override | None = None,
+    changes: list[Edit] | None = None,
+    candidates: Sequence[Candidate] = (),
 ) -> Finding:
-    return Finding(severity, "", message, tensor, key, token=token, fix=fix)
+    """`changes` are certain to mend it. Without those, `fix` is the first of the candidates."""
+    offered = [] if changes else [*([fix.candidate] if fix else []), *candidates]
+    flag = fix.flag if fix else None
+    return Finding(severity, "", message, tensor, key, token, None, flag, changes, offered or None)
 
 
 error, warning, info = partial(finding, "error"), partial(finding, "warning"), partial(finding, "info")
 
 
-def type_of(value: Value) -> str:
-    return f"{value.item_type}[]" if value.item_type else value.type
+def wrong_type(
+    severity: Severity, said: str, key: str, value: Value, types: Sequence[str], fix: Override | None = None
+) -> Finding:
+    """The remedy is certain if one of the types holds the value."""
+    changes = retyping(key, value, *types)
+    return finding(severity, said if changes else f"{said} {AGAIN}", key=key, fix=fix, changes=changes)
 
 
 def key_faults(model: Model, types: dict[str, str], effect: str) -> Iterator[Finding]:
@@ -71,8 +83,9 @@ def key_faults(model: Model, types: dict[str, str], effect: str) -> Iterator[Fin
     if model.has_metadata and (lacking := [key for key in types if key not in model.metadata]):
         yield error(f"There is no {listed(lacking, 'or')}, so {effect}")
     for key, wanted in types.items():
-        if (value := model.metadata.get(key)) and type_of(value) != wanted:
-            yield error(f"{key} is stored as {type_of(value)} and not as {wanted}, so {effect}", key=key)
+        if (value := model.metadata.get(key)) and value.full_type != wanted:
+            said = f"{key} is stored as {value.full_type} and not as {wanted}, so {effect}"
+            yield error(said, key=key, changes=retyping(key, value, wanted))
 
 
 def gguf_base(subject: Subject) -> Model | None:

@@ -6,7 +6,7 @@ from os.path import commonprefix
 
 from ggufscope.checks import purpose
 from ggufscope.checks.rule import Rules, error, finding, info, warning
-from ggufscope.checks.tokenized import FOLLOW_UP, QUESTION, WITH_TOKENS, Rendering, Tokenized
+from ggufscope.checks.tokenized import FOLLOW_UP, QUESTION, WITH_TOKENS, Rendering, Tokenized, retyped
 from ggufscope.errors import Error
 from ggufscope.model import Finding, Severity
 from ggufscope.overview.ollama import prompting
@@ -23,8 +23,9 @@ from ggufscope.tokenizer.vocabulary import Kind, Tokenizer
 rules = Rules[Tokenized]()
 
 FORMATS = ("gguf", "safetensors")
-_MEND = "Mend it in the Tokenizer view or with ggufscope chat, and give llama.cpp the result with --chat-template-file."
+_MEND = "Mend it in the Tokenizer view, or try another with ggufscope chat; ggufscope edit puts one into a GGUF."
 _OTHER_INPUT = "It may be made for another kind of input, as a reranker's or a translator's is."
+MARK_IT = " Mark it as special in the checkpoint's tokenizer, then convert again."
 MOST_TEMPLATES = 8
 _MOST_UNSET = 3  # variables, each of which costs a rendering
 _LONGEST_CHECKED = 100_000  # characters of a rendered conversation
@@ -170,11 +171,15 @@ async def a_chat_model_has_a_template(given: Tokenized) -> AsyncIterator[Finding
     eos = given.templates.special_tokens.get("eos_token")
     if sign := purpose.named_as_chat(given.model) or (eos in ENDS_A_TURN and f"Its EOS is {eos}"):
         effect = "transformers cannot chat with it and " * bool(given.files)
+        advice = (
+            "Put the template beside the checkpoint as chat_template.jinja"
+            if given.files
+            else "Take the template from its checkpoint with ggufscope edit --from SOURCE --take template"
+        )
         yield finding(
             "info" if given.files and given.files.refused else "warning",
             f"{sign}, as of a chat model, but there is no chat template. So {effect}llama.cpp falls back on ChatML, "
-            "whatever the model was trained on. Put the template beside the checkpoint as chat_template.jinja and "
-            "convert again, or give it to llama.cpp with --chat-template-file.",
+            f"whatever the model was trained on. {advice}, or give it to llama.cpp with --chat-template-file.",
         )
 
 
@@ -242,12 +247,19 @@ async def markers_are_special_tokens(given: Tokenized) -> AsyncIterator[Finding]
                 if text in split
                 else "llama.cpp mends that by its name, but other runtimes split it up"
             )
+            # A tag such as <think> is meant to show in replies, which a control token does not.
+            is_tag = markers.is_tag(text) and text not in given.templates.special_tokens.values()
+            changes = retyped(
+                given, [token], Kind.USER_DEFINED if is_tag and token not in vocabulary.stops else Kind.CONTROL
+            )
             yield finding(
                 _if_split(given, [text]),
                 f"The chat template writes {text}, but token {token} is typed as "
-                f"{Kind(vocabulary.kinds[token]).label}, not control. {effect}, and a reply may never stop. Mark it "
-                "as special in the checkpoint's tokenizer, then convert again.",
+                f"{Kind(vocabulary.kinds[token]).label}, not control. {effect}, and a reply may never stop."
+                + MARK_IT
+                * (not changes),
                 token=token,
+                changes=changes or None,
             )
     if absent := sorted(split - listed.keys()):
         yield finding(

@@ -1,7 +1,8 @@
 """Rules that hold a GGUF's tensors against its hyperparameters."""
 
 import re
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator
+from difflib import get_close_matches
 
 from ggufscope.arch import keys as k
 from ggufscope.arch.hparams import MOST_LAYERS, HParams
@@ -10,8 +11,9 @@ from ggufscope.arch.tensor_names import layer_number, tower_of
 from ggufscope.checks import expected
 from ggufscope.checks.expected import known_hparams
 from ggufscope.checks.rule import AGAIN, Rules, Subject, error, tensors_of
-from ggufscope.model import Finding, Tensor
-from ggufscope.text import listed, plural, shape_text, some, spans_text, suggestion
+from ggufscope.edits import Candidate, Edit
+from ggufscope.model import Finding, Model, Tensor
+from ggufscope.text import listed, plural, printable, shape_text, shorten, some, spans_text, suggestion
 
 rules = Rules[Subject]()
 
@@ -44,6 +46,7 @@ def layers_match_the_block_count(subject: Subject) -> Iterator[Finding]:
     fits &= subject.model.is_whole and not any(isinstance(hparams.get(each), list) for each in k.PER_LAYER)
     fits = fits and hparams.n_layer == hparams.n_main_layer
     fits = fits and expected.is_sound(hparams.suppose({"block_count": len(numbers)}), subject.layout)
+    cutting = [Edit("remove-tensor", f"blk.{number}.*") for number in surplus]
     held = f"{plural(len(numbers), 'layer')} (blk.{spans_text(numbers)})" if numbers else "no layers"
     lacks = f" It lacks blk.{spans_text(absent)}." if absent and hparams.n_layer <= MOST_LAYERS else ""
     stored = f", which calls for {plural(depth, 'stored layer')}" if depth != hparams.n_layer else ""
@@ -52,6 +55,9 @@ def layers_match_the_block_count(subject: Subject) -> Iterator[Finding]:
         "Correct the count if it is wrong; if layers were lost or added, convert the model again.",
         key=key,
         fix=hparams.fix("block_count", len(numbers)) if fits else None,
+        candidates=[Candidate(f"Remove blk.{spans_text(surplus)}", cutting)]
+        if surplus and depth and not absent
+        else [],
     )
 
 
@@ -117,6 +123,7 @@ def shapes_follow_the_keys(subject: Subject) -> Iterator[Finding]:
             key=hparams.full(blamed[0][0]) if hparams.has(blamed[0][0]) else None,
             tensor=first,
             fix=hparams.fix(*blamed[0]) if len(blamed) == 1 else None,
+            candidates=[hparams.fix(*each).candidate for each in blamed] if blamed[1:] else [],
         )
     elif wrong:
         others = f" {some([tensor.name for _, tensor in wrong[1:]])} does not fit either." if wrong[1:] else ""
@@ -143,6 +150,18 @@ def is_of_an_encoder(name: str) -> bool:
     return tower_of(name) in ("vision", "audio", "projector")
 
 
+def removing(names: list[str]) -> Candidate:
+    return Candidate(printable(f"Remove {some(names, 1)}"), [Edit("remove-tensor", name) for name in names])
+
+
+def _renamings(model: Model, name: str, wanted: Iterable[Expected]) -> Iterator[Candidate]:
+    """To a tensor of the same shape that is required and absent."""
+    tensor = model.tensors[name]
+    free = [each.name for each in wanted if each.required and each.name not in model.tensors and each.fits(tensor)]
+    for new in get_close_matches(name[:200], free, cutoff=0):
+        yield Candidate(printable(f"Rename {shorten(name, 120)} to {new}"), [Edit("rename-tensor", name, new)])
+
+
 @rules.rule("extra-tensor")
 async def has_no_other_tensor(subject: Subject) -> AsyncIterator[Finding]:
     hparams = expected.usable_hparams(subject.model)
@@ -150,7 +169,8 @@ async def has_no_other_tensor(subject: Subject) -> AsyncIterator[Finding]:
         return
     depth = max(expected.depth_of(hparams, "blk"), expected.repeats(hparams).stop)
     has_blocks = "blk" in hparams.record.tensors.stacks
-    names = {wanted.name for wanted in expected.expected_tensors(hparams, subject.layout)}
+    wanted = expected.expected_tensors(hparams, subject.layout)
+    names = {each.name for each in wanted}
     extra = []
     async for tensor in tensors_of(subject.model):
         layer = layer_number(tensor.name) if has_blocks and tensor.name.startswith("blk.") else None
@@ -163,6 +183,7 @@ async def has_no_other_tensor(subject: Subject) -> AsyncIterator[Finding]:
             '"wrong number of tensors". Convert the model again with the converter of your llama.cpp, or use the '
             f"runtime that the file was made for.{suggestion(extra[0], lacking)}",
             tensor=extra[0],
+            candidates=[*_renamings(subject.model, extra[0], wanted), removing(extra)],
         )
 
 

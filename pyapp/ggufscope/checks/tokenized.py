@@ -1,22 +1,27 @@
 """A model's tokenizer and templates, made ready for the rules about them."""
 
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from ggufscope.arch.hparams import Override, override
 from ggufscope.arch.kinds import Kind
 from ggufscope.checks import purpose
 from ggufscope.checks.rule import Subject
+from ggufscope.edits import Edit, setting
 from ggufscope.errors import NotFoundError
 from ggufscope.model import Model
+from ggufscope.text import quoted
 from ggufscope.tokenizer import loading
 from ggufscope.tokenizer.chat.built_in import jinja_for
 from ggufscope.tokenizer.chat.conversation import Conversation, Json
 from ggufscope.tokenizer.chat.engine import Gap
 from ggufscope.tokenizer.chat.rendering import Isolated, TemplateError, render
 from ggufscope.tokenizer.checkpoint.files import Files, read_files
-from ggufscope.tokenizer.vocabulary import Tokenizer
+from ggufscope.tokenizer.llama_cpp.metadata import PREFIX, Keys
+from ggufscope.tokenizer.vocabulary import Kind as TokenKind
+from ggufscope.tokenizer.vocabulary import Tokenizer, Vocabulary
 
 WITH_TOKENS: tuple[Kind, ...] = ("model", "vocabulary")
 QUESTION, ANSWER, FOLLOW_UP = "Qzq first", "Azq reply", "Qzq second"  # no template holds these
@@ -93,6 +98,17 @@ class Tokenized:
             return Rendering(talk, await render(self.isolated, source, talk, self.templates.special_tokens, keep))
         except TemplateError as error:
             return error
+
+
+def token_override(key: str, vocabulary: Vocabulary, token: int) -> Override:
+    return override(key, token, f"{token}, {quoted(vocabulary.stored[token])}")
+
+
+def retyped(given: Tokenized, tokens: Iterable[int], kind: TokenKind) -> list[Edit]:
+    """Nothing unless the file has a type for each of them that can be changed."""
+    types = None if given.files else Keys(given.model).numbers("token_type", "int32")
+    wrong = [] if types is None else [token for token in tokens if token < len(types) and types[token] != kind]
+    return [setting(f"{PREFIX}token_type", kind.label, token) for token in wrong]
 
 
 async def tokenized(subject: Subject, load: Callable[[], Awaitable[Tokenizer]], isolated: Isolated) -> Tokenized | None:

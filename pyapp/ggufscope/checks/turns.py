@@ -10,8 +10,9 @@ from ggufscope.arch.hparams import override
 from ggufscope.arch.registry import hparams_of
 from ggufscope.checks import purpose
 from ggufscope.checks.rule import Rules, finding, warning
-from ggufscope.checks.template import ENDS_A_TURN, FORMATS, default_rendering, ids_of, template_key
-from ggufscope.checks.tokenized import ANSWER, FOLLOW_UP, WITH_TOKENS, Tokenized
+from ggufscope.checks.template import ENDS_A_TURN, FORMATS, MARK_IT, default_rendering, ids_of, template_key
+from ggufscope.checks.tokenized import ANSWER, FOLLOW_UP, WITH_TOKENS, Tokenized, retyped, token_override
+from ggufscope.edits import Candidate, Edit, setting
 from ggufscope.errors import Error
 from ggufscope.model import Finding, Severity
 from ggufscope.text import from_utf8, plural, quoted, some
@@ -23,6 +24,7 @@ from ggufscope.tokenizer.vocabulary import Kind, Tokenizer, Vocabulary
 
 rules = Rules[Tokenized]()
 
+_MOST_RETYPED = 1000
 _SPECIAL = (Kind.CONTROL, Kind.USER_DEFINED)
 _BRACKETED = re.compile(r"▁?[<\[].+[>\]\[]")
 _STARTS_TEXT = re.compile(r"^<s>$|(?<![a-z_])bos(?![a-z])|(begin|start).?of.?(text|sentence|sequence)", re.IGNORECASE)
@@ -96,7 +98,7 @@ def _misplaced(given: Tokenized, role: str, token: int, fault: str, better: int 
         f"{key or f'The {role}_token of the tokenizer'} is {_named(vocabulary, token)}, {fault}. Set it to {advice}.",
         key=key,
         token=token,
-        fix=override(key, better) if key and better is not None else None,
+        fix=token_override(key, vocabulary, better) if key and better is not None else None,
     )
 
 
@@ -136,6 +138,7 @@ async def gemma_gets_its_bos(given: Tokenized) -> AsyncIterator[Finding]:
             f"{', and the chat template does not write it' * has_template}. Gemma's replies fall apart without it.",
             key=f"{PREFIX}add_bos_token",
             fix=override(f"{PREFIX}add_bos_token", True),
+            changes=[setting(f"{PREFIX}add_bos_token", True)],
         )
 
 
@@ -203,7 +206,9 @@ async def a_prompt_is_left_open(given: Tokenized) -> AsyncIterator[Finding]:
         if ends and given.model.get(key := f"{PREFIX}add_eos_token") is True:
             said = f"{key} is true, which puts {quoted(vocabulary.stored[ends[0]])} after every prompt"
             advice = "llama-completion aborts. The switch is for training: set it to false."
-            yield warning(f"{said}, {effect}, and {advice}", key=key, fix=override(key, False))
+            yield warning(
+                f"{said}, {effect}, and {advice}", key=key, fix=override(key, False), changes=[setting(key, False)]
+            )
     elif ends or given.files.config.values.get("add_eos_token") is True:
         source = (
             "The post_processor in tokenizer.json"
@@ -255,25 +260,34 @@ async def a_turn_ends_with_a_stop_token(given: Tokenized) -> AsyncIterator[Findi
     ending, severity = endings[-1] or endings[0], _if_it_runs_on(given, vocabulary, stops)
     text = from_utf8(b"".join(map(vocabulary.piece, ending))).strip()
     if split := [token for token in sorted(stopping) if vocabulary.stored[token] in text]:
+        changes = retyped(given, split[:1], Kind.CONTROL)
         yield finding(
             severity,
             f"The chat template ends a reply with the stop token {quoted(vocabulary.stored[split[0]])}, but that "
-            "is not typed as control, so it is split up in the prompt and a reply may never stop. Mark it as "
-            "special in the checkpoint's tokenizer, then convert again.",
+            "is not typed as control, so it is split up in the prompt and a reply may never stop."
+            + MARK_IT
+            * (not changes),
             token=split[0],
+            candidates=[Candidate("Type it as control", changes)] * bool(changes),
         )
         return
     special = [token for token in ending if vocabulary.kinds[token] in _SPECIAL]
     meant = special[0] if len(special) == 1 and endings[-1] else None
-    fix, advice = None, "Make the token that ends a turn the EOS token."
+    fix, others, advice = None, [], "Make the token that ends a turn the EOS token."
     if given.files:
         advice = (
             f"Add {'the token that ends a turn' if meant is None else meant} to eos_token_id in generation_config.json."
         )
-    elif meant in vocabulary.stops:
+    elif meant in vocabulary.stops.difference(stops):
         advice = f"Take token {meant} out of {PREFIX}suppress_tokens."
+        at = given.model.metadata[key := f"{PREFIX}suppress_tokens"].plain().index(meant)
+        others = [Candidate(f"Take token {meant} out of {key}", [Edit("remove", key, index=at)])]
     elif meant is not None:
-        fix = override(f"{PREFIX}eos_token_id", meant)
+        fix = token_override(f"{PREFIX}eos_token_id", vocabulary, meant)
+        if "eot" not in vocabulary.roles:
+            others = [token_override(f"{PREFIX}eot_token_id", vocabulary, meant).candidate]
+    else:
+        others = [token_override(f"{PREFIX}eos_token_id", vocabulary, token).candidate for token in special[:3]]
     where = f"only at {some([vocabulary.stored[token] for token in stops])}" if stops else "at no token"
     yield finding(
         severity,
@@ -282,6 +296,7 @@ async def a_turn_ends_with_a_stop_token(given: Tokenized) -> AsyncIterator[Findi
         key=template_key(given),
         token=meant,
         fix=fix,
+        candidates=others,
     )
 
 
@@ -299,12 +314,14 @@ async def control_tokens_are_no_words(given: Tokenized) -> AsyncIterator[Finding
     written = set(re.findall(r"\w+", rendering.text if rendering else ""))  # such as the names of roles
     texts = ((token, text.replace(SPACE_MARK, " ").strip()) for token, text in _controls(vocabulary))
     if words := {token: text for token, text in texts if _is_word(text) and token not in meant and text not in written}:
+        changes = retyped(given, words, Kind.USER_DEFINED) if len(words) <= _MOST_RETYPED else []
         effect = "skip_special_tokens and llama.cpp leave" if given.files else "llama.cpp leaves"
         yield warning(
             f"Ordinary words are typed as control tokens, {len(words):,} in all: "
             f"{some(list(map(quoted, words.values())))}. {effect} such special tokens out of replies. Add words to "
             f"the tokenizer with add_tokens, not as special tokens{'' if given.files else ', then convert again'}.",
             token=min(words),
+            candidates=[Candidate("Type them as user-defined", changes)] * bool(changes),
         )
 
 

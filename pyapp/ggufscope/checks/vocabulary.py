@@ -4,13 +4,16 @@ from collections import Counter
 from collections.abc import AsyncIterator, Iterator
 
 from ggufscope import jobs
+from ggufscope.arch import key_types
 from ggufscope.arch.hparams import override
 from ggufscope.arch.registry import architecture_name
 from ggufscope.checks.expected import is_foreign
-from ggufscope.checks.rule import AGAIN, Rules, Subject, error, finding, info, type_of, warning
-from ggufscope.checks.tokenized import WITH_TOKENS, Tokenized
+from ggufscope.checks.pre_tokenizer import likely_pre_tokenizers
+from ggufscope.checks.rule import AGAIN, Rules, Subject, error, finding, info, warning, wrong_type
+from ggufscope.checks.tokenized import WITH_TOKENS, Tokenized, token_override
+from ggufscope.edits import Candidate, Edit
 from ggufscope.model import Finding, Model, Severity
-from ggufscope.text import plural, quoted, some, suggestion
+from ggufscope.text import plural, quoted, some, suggestion, to_text
 from ggufscope.tokenizer import spelling
 from ggufscope.tokenizer.llama_cpp import fragments, refusals
 from ggufscope.tokenizer.llama_cpp.families import FAMILIES, WITHOUT_TOKENS, Family
@@ -24,22 +27,6 @@ from ggufscope.version import LLAMA_CPP
 header_rules, rules = Rules[Subject](), Rules[Tokenized]()
 
 _OLDER_BUILDS = f"is recent. {LLAMA_CPP} has it, but older builds and apps made from them refuse the file"
-_FLAGS = """add_bos_token add_eos_token add_sep_token add_space_prefix remove_extra_whitespaces clean_spaces
-    dna_auto_tags normalizer.nfc normalizer.lowercase normalizer.strip_accents"""
-_TYPES = {
-    "model": ["string"],
-    "pre": ["string"],
-    "tokens": ["string[]"],
-    "merges": ["string[]"],
-    "scores": ["float32[]", "int32[]"],
-    "token_type": ["int32[]"],
-    "token_type_count": ["uint32"],
-    "precompiled_charsmap": ["uint8[]", "int8[]"],
-    "suppress_tokens": ["int32[]"],
-    "metaspace.prepend_scheme": ["string"],
-    **{name: ["bool"] for name in _FLAGS.split()},
-    **{f"{name}_token_id": ["uint32"] for names in ROLE_KEYS.values() for name in names},
-}
 _USUAL = {
     "bos": ("<s>", "<bos>", "<|begin_of_text|>"),
     "eos": ("<|im_end|>", "<|eot_id|>", "</s>", "<|endoftext|>", "<eos>"),
@@ -93,15 +80,18 @@ def has_a_tokenizer(subject: Subject) -> Iterator[Finding]:
 
 @header_rules.rule("tokenizer-key-type", WITH_TOKENS)
 def keys_have_their_types(subject: Subject) -> Iterator[Finding]:
-    for name, types in _TYPES.items():
+    for name, types in key_types.TOKENIZER.items():
         value = subject.model.metadata.get(key := PREFIX + name)
-        if value and (found := type_of(value)) not in types and _is_read(subject.model, name):
+        if value and value.full_type not in types and _is_read(subject.model, name):
             number = value.plain() if "int" in value.type else None
             fix = None
             if number is not None and types[0] in ("bool", "uint32") and 0 <= number < 2**32:
                 fix = override(key, bool(number) if types[0] == "bool" else number)
-            message = f"{key} is stored as {found}, but llama.cpp takes only {' or '.join(types)} and refuses the file."
-            yield error(f"{message} {AGAIN}", key=key, fix=fix)
+            said = f"{key} is stored as {value.full_type}, but llama.cpp takes only {' or '.join(types)}"
+            if number == -1 and name.endswith("_token_id"):  # as checkpoints write "none"
+                yield error(f"{said} and refuses the file.", key=key, changes=[Edit("remove", key)])
+            else:
+                yield wrong_type("error", f"{said} and refuses the file.", key, value, types, fix)
 
 
 @header_rules.rule("tokenizer-key-value", WITH_TOKENS)
@@ -126,15 +116,18 @@ def tokenizer_model_is_known(subject: Subject) -> Iterator[Finding]:
 
 
 @header_rules.rule("pre-tokenizer", WITH_TOKENS)
-def pre_tokenizer_is_named_and_known(subject: Subject) -> Iterator[Finding]:
+async def pre_tokenizer_is_named_and_known(subject: Subject) -> AsyncIterator[Finding]:
     keys, key, family = Keys(subject.model), f"{PREFIX}pre", _family(subject.model)
     if not family or not family.is_bpe or family.pre or not subject.model.has_metadata:
         return
     name = keys.text("pre")
+    is_lacking = name not in PRE_TOKENIZERS and (name is not None or not keys.has("pre"))
+    candidates = [override(key, each).candidate for each in await likely_pre_tokenizers(keys)] if is_lacking else []
     if not keys.has("pre") or name == "":
         yield warning(
             f"There is no {key}, so llama.cpp cuts text into words by a default rule that may not be the model's, "
-            f"which makes its output worse. {AGAIN} If you know the name, pass --override-kv {key}=str:NAME."
+            f"which makes its output worse. If you know the name, set the key or pass --override-kv {key}=str:NAME.",
+            candidates=candidates,
         )
     elif name in PRE_TOKENIZERS and PRE_TOKENIZERS[name].is_recent:
         yield info(f'The pre-tokenizer {name} {_OLDER_BUILDS} with "unknown pre-tokenizer type".', key=key)
@@ -145,6 +138,7 @@ def pre_tokenizer_is_named_and_known(subject: Subject) -> Iterator[Finding]:
             'pre-tokenizer type". Update llama.cpp, or use the build that made the '
             f"file.{suggestion(name, PRE_TOKENIZERS)}",
             key=key,
+            candidates=candidates,
         )
 
 
@@ -205,11 +199,13 @@ def special_ids_name_tokens(given: Tokenized) -> Iterator[Finding]:
             said = f"There is no {key}"
         else:
             continue
-        usual = next(
-            (vocabulary.stored.index(text) for text in _USUAL.get(role, ()) if text in vocabulary.stored), None
+        usual = [text for text in _USUAL.get(role, ()) if text in vocabulary.stored]
+        fixes = [token_override(key, vocabulary, vocabulary.stored.index(text)) for text in usual]
+        others = [each.candidate for each in fixes[1:]] + [Candidate("Remove the key", [Edit("remove", key)])] * (
+            not wanted
         )
-        fix = None if usual is None else override(key, usual)
-        yield warning(f"{said}, so llama.cpp {instead}. Set the key to the right id.", key=key, token=used, fix=fix)
+        said = f"{said}, so llama.cpp {instead}. Set the key to the right id."
+        yield warning(said, key=key, token=used, fix=next(iter(fixes), None), candidates=others)
 
 
 @rules.rule("duplicate-token", WITH_TOKENS)
@@ -244,9 +240,7 @@ def every_byte_has_a_token(given: Tokenized) -> Iterator[Finding]:
     if family.byte_tokens == "to fall back on":
         known = set(vocabulary.stored)
         never = (0, 0xC0, 0xC1, *range(0xF5, 0x100))  # in no text
-        spelt = (
-            (spelling.byte_token(byte), spelling.to_text(bytes([byte]))) for byte in range(256) if byte not in never
-        )
+        spelt = ((spelling.byte_token(byte), to_text(bytes([byte]))) for byte in range(256) if byte not in never)
         if lacking := [forms[0] for forms in spelt if known.isdisjoint(forms)]:
             yield warning(
                 f"The SentencePiece vocabulary lacks the byte tokens {some(lacking)}, so llama.cpp aborts on a "

@@ -25,6 +25,9 @@ app = typer.Typer(
 
 _MODEL = "A file, any one shard, a folder, an http(s) URL, a Hub link such as owner/repo:Q4_K_M, or ollama:NAME:TAG."
 ModelName = Annotated[str, typer.Argument(metavar="MODEL", help=_MODEL)]
+Models = Annotated[
+    list[str], typer.Argument(metavar="MODEL...", help=f"{_MODEL} A folder or repo stands for all its models.")
+]
 Stored = Annotated[bool, typer.Option("--stored", help="The numbers in the file, not unpacked or scaled.")]
 TensorName = Annotated[str, typer.Argument(metavar="TENSOR", help="A tensor's name, as `report` lists it.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one strict JSON value.")]
@@ -96,9 +99,7 @@ def _report(
 
 @app.command("check")
 def _check(
-    models: Annotated[
-        list[str], typer.Argument(metavar="MODEL...", help=f"{_MODEL} A folder or repo stands for all its models.")
-    ],
+    models: Models,
     base: Annotated[
         str | None,
         typer.Option(metavar="MODEL", help="The model that this projector, adapter or control vector is for."),
@@ -154,9 +155,7 @@ def _diff(
 
 @app.command("verify")
 def _verify(
-    models: Annotated[
-        list[str], typer.Argument(metavar="MODEL...", help=f"{_MODEL} A folder or repo stands for all its models.")
-    ],
+    models: Models,
     source: Annotated[
         str, typer.Option("--source", metavar="SOURCE", help="What they were made from: a checkpoint or a finer GGUF.")
     ],
@@ -173,6 +172,39 @@ def _verify(
     from ggufscope.cli import verify
 
     raise typer.Exit(verify.run(models, source, imatrix, Budget.of(budget), "json" if as_json else form.value, out))
+
+
+@app.command("edit")
+def _edit(
+    models: Models,
+    out: Annotated[str | None, typer.Option(metavar="PATH", help="The new file; for several, a folder.")] = None,
+    settings: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY[:TYPE]=VALUE", help="Set or add a key; KEY[N] is an item.")
+    ] = None,
+    set_file: Annotated[list[str] | None, typer.Option(metavar="KEY=FILE", help="The same, to a file's text.")] = None,
+    remove: Annotated[list[str] | None, typer.Option(metavar="KEY", help="Remove it; * stands for any text.")] = None,
+    rename_tensor: Annotated[
+        list[str] | None, typer.Option(metavar="OLD=NEW", help="Rename it; * stands for the same text.")
+    ] = None,
+    remove_tensor: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Leave this tensor out.")] = None,
+    source: Annotated[
+        str | None, typer.Option("--from", metavar="SOURCE", help="The GGUF or checkpoint that --take takes from.")
+    ] = None,
+    take: Annotated[
+        list[str] | None, typer.Option(metavar="WHAT", help="template, stop-tokens, rope, a key or a tensor.")
+    ] = None,
+    fix: Annotated[bool, typer.Option("--fix", help="Also mend each finding whose remedy is certain.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="List the changes and check them; write nothing.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Save a copy of a GGUF with other keys or tensor names. The exit status is 1 if that adds an error."""
+    from ggufscope.cli import edit
+
+    edits = edit.edits_of(
+        {"set": settings, "remove": remove, "rename-tensor": rename_tensor, "remove-tensor": remove_tensor},
+        set_file or [],
+    )
+    raise typer.Exit(edit.run(models, out, edits, source, take or [], fix=fix, dry_run=dry_run, as_json=as_json))
 
 
 @app.command("stats")

@@ -4,7 +4,6 @@ import errno
 import io
 import logging
 import os
-import signal
 import stat
 import sys
 from collections.abc import Iterator, Sequence
@@ -17,6 +16,7 @@ from ggufscope.errors import Error
 from ggufscope.formats import recognise
 from ggufscope.formats.catalogue import SeveralModelsError
 from ggufscope.model import Model
+from ggufscope.native.scratch import scratch
 from ggufscope.sources.base import FIRST_READ
 from ggufscope.sources.local import LocalSource
 from ggufscope.text import printable
@@ -84,28 +84,6 @@ def _is_standard_stream(path: Path) -> bool:
     return any(os.path.samestat(path.stat(), os.fstat(stream)) for stream in (1, 2))
 
 
-@contextmanager
-def _scratch(path: Path) -> Iterator[Path]:
-    """A free name. What is left under it is removed, also when the process is told to end."""
-
-    def end(number: int, _frame: object) -> None:
-        path.unlink(missing_ok=True)
-        signal.signal(number, signal.SIG_DFL)
-        signal.raise_signal(number)
-
-    names = ("SIGTERM", "SIGHUP", "SIGQUIT")
-    fatal = [number for number in signal.Signals if number.name in names and signal.getsignal(number) == signal.SIG_DFL]
-    try:
-        for number in fatal:
-            signal.signal(number, end)
-        path.unlink(missing_ok=True)
-        yield path
-    finally:
-        path.unlink(missing_ok=True)
-        for number in fatal:
-            signal.signal(number, signal.SIG_DFL)
-
-
 def _take_permissions(path: Path, old: os.stat_result) -> None:
     mode = stat.S_IMODE(old.st_mode)
     if sys.platform != "win32":
@@ -127,7 +105,8 @@ def writing(path: Path, *models: Model) -> Iterator[BinaryIO]:
                 yield file
             return
         target = path.resolve()
-        with _scratch(target.with_name(f".ggufscope-{os.getpid()}.partial")) as partial:
+        with scratch() as held:
+            partial = held.beside(target)
             partial.touch(0o600 if target.exists() else 0o666, exist_ok=False)
             with partial.open("wb") as file:
                 yield file

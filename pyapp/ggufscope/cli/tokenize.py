@@ -8,8 +8,8 @@ from ggufscope import limits
 from ggufscope.api.host import Hosted
 from ggufscope.api.tokens import tokenize
 from ggufscope.reports.strict_json import to_json
-from ggufscope.text import plural, printable
-from ggufscope.tokenizer.spelling import to_text, visible
+from ggufscope.text import plural, printable, to_text
+from ggufscope.tokenizer.spelling import visible
 from ggufscope.tokenizer.vocabulary import Kind, Tokenizer
 
 

@@ -8,7 +8,7 @@ from ggufscope import jobs
 from ggufscope.compare.changes import Change, TokenChanges
 from ggufscope.errors import Error
 from ggufscope.model import Model
-from ggufscope.text import listed, plural, quoted, shorten
+from ggufscope.text import listed, plural, quoted, shorten, to_text
 from ggufscope.tokenizer.checkpoint.files import Files
 from ggufscope.tokenizer.checkpoint.tokenizer import CheckpointTokenizer
 from ggufscope.tokenizer.llama_cpp import splitting
@@ -17,7 +17,7 @@ from ggufscope.tokenizer.llama_cpp.encoder import Tokens
 from ggufscope.tokenizer.llama_cpp.families import FAMILIES
 from ggufscope.tokenizer.llama_cpp.metadata import PREFIX, Keys
 from ggufscope.tokenizer.llama_cpp.pre_tokenizers import PRE_TOKENIZERS, PreTokenizer
-from ggufscope.tokenizer.spelling import to_byte_level, to_text
+from ggufscope.tokenizer.spelling import to_byte_level
 from ggufscope.tokenizer.vocabulary import Kind, Tokenizer, Vocabulary
 
 # ruff: noqa: RUF001  (other scripts are the point)

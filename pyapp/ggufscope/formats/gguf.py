@@ -19,7 +19,7 @@ from ggufscope.sources.base import Source
 from ggufscope.text import shorten
 
 MAGIC = b"GGUF"
-_DEFAULT_ALIGNMENT = 32
+DEFAULT_ALIGNMENT = 32
 _MOST_WEIGHTS = 2**63
 
 
@@ -50,11 +50,11 @@ async def read(source: Source, head: bytes, name: str) -> Part:
 
     part = Part(name, source, "gguf", version, big_endian)
     entries: list[_Entry] = []
-    repeated_keys: dict[str, int] = {}
+    repeated_keys: dict[str, bool] = {}
     data_start = None
     try:
         await _read_metadata(cursor, key_count, tensor_count, part, repeated_keys)
-        await _read_entries(cursor, tensor_count, entries, name)
+        await _read_entries(cursor, tensor_count, entries, part)
         data_start = -(-cursor.at // alignment_of(part)) * alignment_of(part)
     except BrokenHeaderError as broken:
         done = f"{len(part.metadata):,} of {key_count:,} keys and {len(entries):,} of {tensor_count:,} tensors"
@@ -62,12 +62,16 @@ async def read(source: Source, head: bytes, name: str) -> Part:
     part.header_bytes = cursor.at
     await _place(entries, data_start, part)
     part.findings += layout_faults(part, alignment_of(part))
-    part.findings += gguf_faults.find(part, list(repeated_keys), alignment_of(part))
+    part.findings += gguf_faults.find(part, repeated_keys, alignment_of(part))
     return part
 
 
-async def _read_metadata(cursor: Cursor, count: int, tensors: int, part: Part, repeats: dict[str, int]) -> None:
+async def _read_metadata(cursor: Cursor, count: int, tensors: int, part: Part, repeated: dict[str, bool]) -> None:
+    """`repeated` gets each later use of a key, and whether that has the same bytes as the first."""
+    repeats: dict[str, int] = {}
+    spans: dict[str, tuple[int, int]] = {}
     for i in range(count):
+        part.entry_starts.append(start := cursor.at)
         cursor.name_follows = i + 1 < count + tensors
         key = await cursor.name()
         if not key and key in part.metadata:
@@ -76,12 +80,16 @@ async def _read_metadata(cursor: Cursor, count: int, tensors: int, part: Part, r
             value = await cursor.value(await cursor.type_name())
         except BrokenHeaderError as broken:
             raise BrokenHeaderError(f"in the value of {shorten(key, 80)}, {broken}", cut=broken.cut) from None
-        part.metadata[unique_key(key, repeats, part.metadata)] = value
+        part.metadata[listed := unique_key(key, repeats, part.metadata)] = value
+        spans[listed] = start, cursor.at
+        if listed != key:
+            repeated[listed] = cursor.since(start) == cursor.since(*spans[key])
         await jobs.progress("Reading the header", cursor.at)
 
 
-async def _read_entries(cursor: Cursor, count: int, entries: list[_Entry], file: str) -> None:
+async def _read_entries(cursor: Cursor, count: int, entries: list[_Entry], part: Part) -> None:
     for i in range(count):
+        part.entry_starts.append(cursor.at)
         name = await cursor.name()
         (dimensions,) = await cursor.numbers("I")
         if not name and not dimensions:
@@ -93,13 +101,13 @@ async def _read_entries(cursor: Cursor, count: int, entries: list[_Entry], file:
         if prod(n or 1 for n in ne) >= _MOST_WEIGHTS:
             raise BrokenHeaderError(f"{shorten(name, 80)} claims more weights than a 64-bit count can hold")
         entries.append(_Entry(name, tuple(ne), type_id, offset))
-        await jobs.progress(f"Reading the tensor table of {file}", i, count)
+        await jobs.progress(f"Reading the tensor table of {part.name}", i, count)
 
 
 def alignment_of(part: Part) -> int:
     value = part.metadata.get("general.alignment")
     usable = value is not None and "int" in value.type and value.content > 0
-    return int(value.content) if value and usable else _DEFAULT_ALIGNMENT
+    return int(value.content) if value and usable else DEFAULT_ALIGNMENT
 
 
 async def _place(entries: list[_Entry], data_start: int | None, part: Part) -> None:

@@ -80,6 +80,9 @@ class Cursor:
         await self.need(length)
         return self._text(length)
 
+    def since(self, start: int, stop: int | None = None) -> bytes:
+        return bytes(self._data[start : stop or self.at])
+
     def _text(self, length: int) -> str:
         self.at += length
         return from_utf8(self._data[self.at - length : self.at])
@@ -99,7 +102,8 @@ class Cursor:
         if kind == "string":
             (length,) = await self.numbers("N")
             await self._need_value(length)
-            return Value(kind, self._text(length))
+            text = self._text(length)
+            return Value(kind, text, raw=self.since(self.at - length) if "\\x" in text else None)
         if kind != "array":
             return Value(kind, (await self._array_of(kind, 1))[0])
         limits.NESTING.check(depth, self._source.name)
@@ -121,9 +125,9 @@ class Cursor:
     async def _array_of(self, kind: str, count: int) -> np.ndarray:
         stored = np.dtype("uint8" if kind == "bool" else kind).newbyteorder(">" if self._order == ">" else "<")
         await self._need_value(count * stored.itemsize)
-        items = np.frombuffer(self._data, stored, count, self.at).astype(kind)
+        items = np.frombuffer(self._data, stored, count, self.at).astype(stored.name)
         self.at += count * stored.itemsize
-        return items
+        return items.view(kind)  # so that a bool keeps its byte
 
     async def _strings(self, count: int) -> Strings:
         """Find where each string starts, without making any of them."""

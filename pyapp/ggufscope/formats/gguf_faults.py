@@ -1,9 +1,12 @@
 """What ggml's own loader would not accept in a GGUF header that we could read."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import pairwise
 
+from ggufscope.edits import Candidate, Edit
+from ggufscope.formats.gguf_values import retyping
 from ggufscope.formats.image_models import makes_images
 from ggufscope.formats.shard_faults import split_number
 from ggufscope.model import Finding, Part, Severity
@@ -13,13 +16,15 @@ from ggufscope.version import LLAMA_CPP
 
 _LONGEST_NAME = 63
 _MOST_DIMENSIONS = 4
-_SPLIT_TYPES = {"split.count": "uint16", "split.no": "uint16", "split.tensors.count": "int32"}
+SPLIT_TYPES = {"split.count": "uint16", "split.no": "uint16", "split.tensors.count": "int32"}
 _REFUSES = "so llama.cpp will refuse the file"
 
 
-def find(part: Part, repeated_keys: list[str], alignment: int) -> Iterator[Finding]:
+def find(part: Part, repeated_keys: dict[str, bool], alignment: int) -> Iterator[Finding]:
     yield from _preamble(part)
-    yield from _keys(part, repeated_keys)
+    for each in _keys(part, repeated_keys):  # an edit is of the first shard's keys, and the split keys of others follow
+        is_editable = not split_number(part, "split.no") or each.code == "split-key-type"
+        yield each if is_editable else replace(each, changes=None, candidates=None)
     yield from _tensors(part)
     yield from _types(part)
     yield from _offsets(part, alignment)
@@ -43,29 +48,45 @@ def _preamble(part: Part) -> Iterator[Finding]:
         )
 
 
-def _keys(part: Part, repeated: list[str]) -> Iterator[Finding]:
+def _removing(label: str, keys: Iterable[str]) -> Candidate:
+    return Candidate(label, [Edit("remove", key) for key in keys])
+
+
+def _repeats(part: Part, repeated: dict[str, bool]) -> Finding:
+    last = {key.rpartition("#")[0]: key for key in repeated}
+    names, later = list(last), _removing("Keep the first", repeated)
+    message = f"{part.name} sets {some(names)} more than once, {_REFUSES}. The later values are listed with #2, #3."
+    if all(repeated.values()):
+        return Finding("error", "duplicate-key", message, key=names[0], changes=later.changes)
+    earlier = _removing("Keep the last", [*names, *(key for key in repeated if key != last[key.rpartition("#")[0]])])
+    return Finding("error", "duplicate-key", message, key=names[0], candidates=[later, earlier])
+
+
+def _keys(part: Part, repeated: dict[str, bool]) -> Iterator[Finding]:
     if repeated:
-        message = (
-            f"{part.name} sets {some(repeated)} more than once, {_REFUSES}. The later values are listed with #2, #3."
-        )
-        yield Finding("error", "duplicate-key", message, key=repeated[0])
+        yield _repeats(part, repeated)
     if "" in part.metadata:
-        yield Finding("error", "empty-key", f"{part.name} has a key with no name, {_REFUSES}.")
+        message = f"{part.name} has a key with no name, {_REFUSES}."
+        yield Finding("error", "empty-key", message, candidates=[_removing("Remove it", [""])])
     if nested := [key for key, value in part.metadata.items() if value.item_type == "array"]:
         message = f"{some(nested)} holds arrays inside an array. GGUF allows that but ggml does not, {_REFUSES}."
-        yield Finding("error", "nested-array", message, key=nested[0])
-    for key, wanted in _SPLIT_TYPES.items():
+        yield Finding("error", "nested-array", message, key=nested[0], candidates=[_removing("Remove it", nested)])
+    for key, wanted in SPLIT_TYPES.items():
         is_read = key == "split.count" or (split_number(part, "split.count") or 0) > 1
         if is_read and (value := part.metadata.get(key)) and value.type != wanted:
             message = f"{key} in {part.name} is {value.type} and must be {wanted}, {_REFUSES}."
-            yield Finding("error", "split-key-type", f"{message} Split the model with llama-gguf-split.", key=key)
-    alignment = part.metadata.get("general.alignment")
-    if alignment and (alignment.type != "uint32" or int(alignment.content).bit_count() != 1):
-        found = alignment.content if "int" in alignment.type else "a value"
-        message = (
-            f"general.alignment is {found} of type {alignment.type} and must be a uint32 power of two, {_REFUSES}."
-        )
-        yield Finding("error", "bad-alignment", message, key="general.alignment")
+            changes = retyping(key, value, wanted)
+            advice = "" if changes else " Split the model with llama-gguf-split."
+            yield Finding("error", "split-key-type", message + advice, key=key, changes=changes)
+    if alignment := part.metadata.get(key := "general.alignment"):
+        is_usable = "int" in alignment.type and alignment.content > 0 and int(alignment.content).bit_count() == 1
+        if alignment.type != "uint32" or not is_usable:
+            found = alignment.content if "int" in alignment.type else "a value"
+            message = f"{key} is {found} of type {alignment.type} and must be a uint32 power of two, {_REFUSES}."
+            if is_usable:
+                yield Finding("error", "bad-alignment", message, key=key, changes=retyping(key, alignment, "uint32"))
+            else:
+                yield Finding("error", "bad-alignment", message, key=key, candidates=[_removing("Remove it", [key])])
 
 
 def _offsets(part: Part, alignment: int) -> Iterator[Finding]:

@@ -6,7 +6,7 @@ import json
 import operator
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Self, SupportsIndex, get_args, overload
@@ -23,6 +23,7 @@ from ggufscope.sources.native import NativeHost
 
 if TYPE_CHECKING:
     from ggufscope.api.chat import Chat
+    from ggufscope.api.edit import EditedModel
     from ggufscope.api.explain import Explanation
     from ggufscope.api.fit import Fit, PlacedFit
     from ggufscope.api.host import Hosted
@@ -195,7 +196,7 @@ class OpenModel:
         `add_special` adds tokens such as BOS. Without `parse_special`, control tokens are read as ordinary text.
         """
         from ggufscope.api.tokens import tokenize
-        from ggufscope.tokenizer.spelling import to_text
+        from ggufscope.text import to_text
 
         if not isinstance(text, str | bytes):
             raise Error(f"tokenize takes one str or bytes, not a {type(text).__name__}.")
@@ -262,6 +263,31 @@ class OpenModel:
         if not (form := next((each for each in get_args(Format) if each == str(format).lower()), None)):
             raise Error(f"The format is {format!r}, which is none of {', '.join(get_args(Format))}.")
         return wait(report(self._hosted, form, full=full))
+
+    def save(
+        self,
+        out: str | os.PathLike[str],
+        set: Mapping[str, Any] | None = None,
+        remove: str | Iterable[str] = (),
+        *,
+        rename_tensors: Mapping[str, str] | None = None,
+        remove_tensors: str | Iterable[str] = (),
+        source: ModelOrName | None = None,
+        take: str | Iterable[str] = (),
+        fix: bool = False,
+        dry_run: bool = False,
+    ) -> EditedModel:
+        """Write a copy of a GGUF with these changes, as `edit` does. `out` must not exist; this model stays as it is.
+
+        A key of `set` may be "KEY:TYPE" or "KEY[INDEX]". `take` names what to copy from `source`. The result has
+        the `changes`, the copy's `findings`, and as `added_errors` those errors that this model lacks.
+        """
+        from ggufscope.library.saving import save
+
+        self._require_open()
+        with nullcontext() if source is None else opened(source, self._token) as other:
+            changes = set or {}, remove, rename_tensors or {}, remove_tensors
+            return save(self._model, out, *changes, other.model if other else None, take, fix=fix, dry_run=dry_run)
 
     def close(self) -> None:
         """Release connections and cached bytes. The header's mappings stay readable."""

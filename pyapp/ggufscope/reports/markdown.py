@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 
 from ggufscope.reports.document import Block, Document, Findings, Section, Table
+from ggufscope.reports.remedies import remedies
 from ggufscope.text import printable, shorten
 
 MOST_CHARACTERS = 65_536
@@ -48,7 +49,7 @@ def _lines(block: Block) -> Iterator[str]:
     elif isinstance(block, Findings):
         yield ""
         for finding in block.findings:
-            fix = f" To load it as it is: {_code(finding.fix)}" if finding.fix else ""
+            fix = "".join(f" {label}: {_code(line)}" for label, line in remedies(finding))
             yield f"- **{finding.severity}** `{finding.code}`: {_prose(finding.message)}{fix}"
     elif isinstance(block, str):
         yield f"\n{_prose(block)}"

@@ -4,6 +4,7 @@ import html
 from collections.abc import Iterator, Sequence
 
 from ggufscope.reports.document import Block, Document, Findings, Table
+from ggufscope.reports.remedies import remedies
 from ggufscope.text import printable
 
 _HEAD = """<!doctype html>
@@ -49,7 +50,7 @@ def block_lines(block: Block) -> Iterator[str]:
     elif isinstance(block, Findings):
         yield "<ul>"
         for f in block.findings:
-            fix = f" To load it as it is: <code>{_safe(f.fix)}</code>" if f.fix else ""
+            fix = "".join(f" {label}: <code>{_safe(line)}</code>" for label, line in remedies(f))
             yield f'<li><b class="{f.severity}">{f.severity}</b> <code>{f.code}</code> {_safe(f.message)}{fix}</li>'
         yield "</ul>"
     else:

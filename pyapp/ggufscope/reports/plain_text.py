@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from ggufscope.reports.document import Block, Document, Findings, Table
+from ggufscope.reports.remedies import remedies
 from ggufscope.reports.table import table
 from ggufscope.text import printable
 
@@ -13,8 +14,7 @@ def block_lines(block: Block, indent: str = "  ") -> Iterator[str]:
     elif isinstance(block, Findings):
         for finding in block.findings:
             yield printable(f"{indent}{finding.severity}: {finding.message} [{finding.code}]")
-            if finding.fix:
-                yield printable(f"{indent}  To load it as it is: {finding.fix}")
+            yield from (printable(f"{indent}  {label}: {line}") for label, line in remedies(finding))
     else:
         yield indent + printable(block)
 

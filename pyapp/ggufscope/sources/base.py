@@ -31,6 +31,10 @@ class Source(ABC):
             raise ChangedError(self.name)
         return data
 
+    async def read_once(self, offset: int, length: int) -> bytes:
+        """The same for bytes that will not be wanted again, and should not fill a cache."""
+        return await self.read(offset, length)
+
     async def head(self) -> bytes:
         return await self.read(0, min(self.size, FIRST_READ))
 

@@ -54,6 +54,9 @@ class HttpSource(Source):
     def close(self) -> None:
         self._client.cache.forget(self._file)
 
+    async def read_once(self, offset: int, length: int) -> bytes:
+        return await (self._fetch(offset, offset + length) if self.cost(offset, length) else self.read(offset, length))
+
     async def _read(self, offset: int, length: int) -> bytes:
         if self.local:
             return await self._fetch(offset, offset + length)

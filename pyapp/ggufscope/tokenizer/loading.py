@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from ggufscope.errors import Error
 from ggufscope.model import Model
+from ggufscope.text import to_text
 from ggufscope.tokenizer.checkpoint import files
 from ggufscope.tokenizer.llama_cpp.metadata import Keys
-from ggufscope.tokenizer.spelling import to_text
 from ggufscope.tokenizer.vocabulary import Tokenizer
 
 TEMPLATE_KEY = "tokenizer.chat_template"

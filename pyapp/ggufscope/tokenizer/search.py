@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from ggufscope import deadline, jobs
 from ggufscope.errors import Error
-from ggufscope.text import quoted
-from ggufscope.tokenizer.spelling import readings, to_bytes, to_text
+from ggufscope.text import quoted, to_bytes, to_text
+from ggufscope.tokenizer.spelling import readings
 from ggufscope.tokenizer.vocabulary import Vocabulary
 
 Ids = NDArray[np.intp]

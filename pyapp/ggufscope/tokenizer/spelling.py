@@ -3,7 +3,7 @@
 import re
 from functools import partial
 
-from ggufscope.text import from_utf8
+from ggufscope.text import from_utf8, to_bytes, to_text
 
 SPACE_MARK = "▁"
 
@@ -14,17 +14,6 @@ _CHARACTER_OF = {byte: byte for byte in _PRINTABLE} | {
 }
 _BYTE_OF = {chr(code): byte for byte, code in _CHARACTER_OF.items()}
 _BYTE_TOKEN = re.compile(r"<0x([0-9A-Fa-f]{2})>")
-
-
-def to_bytes(text: str) -> bytes:
-    try:
-        return text.encode("utf-8", "surrogateescape")
-    except UnicodeEncodeError:  # half of a UTF-16 pair, which JSON and JavaScript allow
-        return text.encode("utf-8", "surrogatepass")
-
-
-def to_text(data: bytes) -> str:
-    return data.decode("utf-8", "surrogateescape")
 
 
 def to_byte_level(text: str) -> str:

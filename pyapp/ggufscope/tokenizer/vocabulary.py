@@ -10,7 +10,7 @@ from enum import IntEnum
 
 from ggufscope import limits
 from ggufscope.errors import Error
-from ggufscope.tokenizer.spelling import to_bytes
+from ggufscope.text import to_bytes
 
 
 class Kind(IntEnum):

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from ggufscope.edits import Edit
 from ggufscope.model import Finding, Severity, Value
 
 
@@ -12,8 +13,16 @@ class KeyVerdict:
     compared: int = 0
     not_compared: list[str] = field(default_factory=list)  # keys of the model
 
-    def add(self, severity: Severity, code: str, message: str, key: str | None = None, fix: str | None = None) -> None:
-        self.findings.append(Finding(severity, code, message, key=key, fix=fix))
+    def add(
+        self,
+        severity: Severity,
+        code: str,
+        message: str,
+        key: str | None = None,
+        changes: list[Edit] | None = None,
+        fix: str | None = None,
+    ) -> None:
+        self.findings.append(Finding(severity, code, message, key=key, fix=fix, changes=changes))
 
 
 def scalar(value: Value | None) -> bool | int | float | str | None:

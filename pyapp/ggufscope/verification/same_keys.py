@@ -12,6 +12,7 @@ from ggufscope.arch.settings.reading import Reading, is_close
 from ggufscope.arch.settings.record import ANY, UnknownError
 from ggufscope.compare.config_keys import is_same, shown
 from ggufscope.compare.metadata import lacks_config, same_value
+from ggufscope.formats.gguf_values import taking
 from ggufscope.model import Model, Severity
 from ggufscope.text import some
 from ggufscope.verification.key_verdict import KeyVerdict, scalar
@@ -55,14 +56,16 @@ def _judge_key(own: Reading, theirs: Reading, key: str, model: Model, source: Mo
         return
     mine, other = (shown(each.plain(1024), key) if each else "missing" for each in (value, right))
     said = f"{full} is {mine}, but in {source.name} it is {other}."
+    changes = taking(full, right)
     is_length = key == k.N_CTX_TRAIN and value and not own.has_tensor("position_embd")
     if is_length and not (own.matters(k.N_CTX_ORIGINAL) and k.N_CTX_ORIGINAL not in own.stated):
-        found.add("warning", "key-differs", f"{said} That only sets how long a context llama.cpp offers.", full)
+        found.add(
+            "warning", "key-differs", f"{said} That only sets how long a context llama.cpp offers.", full, changes
+        )
         return
-    fix = (
-        own.hparams.fix(key, plain) if own.hparams and own.reads(key) and (plain := scalar(right)) is not None else None
-    )
-    found.add("error", "key-differs" if value else "key-missing", said, full, fix)
+    plain = scalar(right)
+    fix = own.hparams.fix(key, plain).flag if own.hparams and own.reads(key) and plain is not None else None
+    found.add("error", "key-differs" if value else "key-missing", said, full, changes, fix)
 
 
 def judge_gguf_keys(model: Model, source: Model) -> KeyVerdict:
@@ -70,12 +73,10 @@ def judge_gguf_keys(model: Model, source: Model) -> KeyVerdict:
     names = {"general.architecture": architecture_name, "general.type": kind_of}
     for key, of in names.items():
         if of(model) != of(source):
-            found.add(
-                "error",
-                "key-differs",
-                f"{key} is {shown(of(model))}, but in {source.name} it is {shown(of(source))}.",
-                key,
-            )
+            said = f"{key} is {shown(of(model))}, but in {source.name} it is {shown(of(source))}."
+            # Otherwise the name is not all that is wrong.
+            is_alone = of is architecture_name and f"{of(source)}.{k.N_LAYER}" in model.metadata
+            found.add("error", "key-differs", said, key, taking(key, source.metadata.get(key)) if is_alone else None)
             return found
     own, theirs = (Reading(architecture_of(each), each, None) for each in (model, source))
     for key in own.stated | theirs.stated:
@@ -85,7 +86,9 @@ def judge_gguf_keys(model: Model, source: Model) -> KeyVerdict:
         value, right = model.metadata.get(key), source.metadata.get(key)
         if not (value and right and same_value(value, right)):
             mine, other = (shown(each.plain(1024)) if each else "missing" for each in (value, right))
-            found.add("error", "key-differs", f"{key} is {mine}, but in {source.name} it is {other}.", key)
+            found.add(
+                "error", "key-differs", f"{key} is {mine}, but in {source.name} it is {other}.", key, taking(key, right)
+            )
     found.compared = len(own.stated) + sum(key in model.metadata for key in others)
     return found
 

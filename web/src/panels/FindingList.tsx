@@ -4,6 +4,7 @@ import "./panels.css";
 import type { Finding, ModelInfo } from "../engine/calls.gen";
 import { call } from "../engine/client";
 import { closeUp } from "../heatmap/address";
+import { editingOf } from "../state/edits";
 import type { Action } from "../state/notices";
 import { showToken } from "../state/showToken";
 import type { Tab } from "../state/tab";
@@ -47,6 +48,16 @@ export function FindingList({ tab, model, findings }: { tab: Tab; model: ModelIn
         <li key={finding.code + finding.message} class={finding.severity}>
           <b>{SEVERITY_NAMES[finding.severity]}</b>
           <p>{finding.message}</p>
+          {model.may_edit && finding.candidates && (
+            <p class="fix">
+              Perhaps:
+              {finding.candidates.map(({ label, changes }) => (
+                <Button key={label} onClick={() => editingOf(tab).offer(changes)}>
+                  {label}
+                </Button>
+              ))}
+            </p>
+          )}
           {finding.fix && (
             <p class="fix">
               To load it as it is: <code>{finding.fix}</code>
@@ -54,6 +65,11 @@ export function FindingList({ tab, model, findings }: { tab: Tab; model: ModelIn
             </p>
           )}
           <p class="ways">
+            {model.may_edit && finding.changes && (
+              <Button class="primary" onClick={() => follow(() => editingOf(tab).offer(finding.changes ?? []))}>
+                Fix
+              </Button>
+            )}
             {linksOf(tab, model, finding).map(({ label, run }) => (
               <Button key={label} onClick={() => follow(run)}>
                 {label}

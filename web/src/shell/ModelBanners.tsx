@@ -1,6 +1,7 @@
 /** What is wrong with the open model, and what would complete it. */
 
 import type { Finding, ModelInfo } from "../engine/calls.gen";
+import { editingOf } from "../state/edits";
 import type { Action } from "../state/notices";
 import { beginOpening, reload, upgradeGguf } from "../state/opening";
 import { pickFiles } from "../state/receiving";
@@ -33,7 +34,8 @@ export function ModelBanners({ tab, model }: { tab: Tab; model: ModelInfo }) {
     ? { label: "Reload", run: reloadNow }
     : { label: "Pick it again", run: pickFiles };
 
-  const actionsFor = ({ code }: Finding): Action[] => {
+  const actionsFor = ({ code, changes }: Finding): Action[] => {
+    if (changes && model.may_edit) return [{ label: "Fix", run: () => editingOf(tab).offer(changes) }];
     if (code === "unknown-type") return [{ label: "Load the newest gguf release", run: () => upgradeGguf(tab) }];
     if (code !== "missing-shard" && code !== "damaged-shard") return [];
     return [tab.link ? { label: "Look again", run: reloadNow } : { label: "Add files", run: pickFiles }];

@@ -3,7 +3,7 @@ import { current } from "../state/tabs";
 import { sizeText } from "../ui/format";
 
 export function StatusBar() {
-  const model = current.value?.model.value;
+  const model = current.value?.stored.value;
   const { bytesRead, memory } = usage.value;
   const engine = { starting: "Starting Python…", ready: "Python is ready", failed: "Python is not running" };
   const source = model?.local

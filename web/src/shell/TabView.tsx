@@ -4,9 +4,10 @@ import { helpWith } from "../engine/pool";
 import { reload } from "../state/opening";
 import type { Tab } from "../state/tab";
 import { closeTab } from "../state/tabs";
-import { editsOf, saveTemplate } from "../state/templates";
+import { editedTemplates, saveTemplate } from "../state/templates";
 import { Button, Waiting } from "../ui/controls";
 import { ChoiceView } from "../views/choice/ChoiceView";
+import { ChangeBar } from "./ChangeBar";
 import { ModelBanners, TabNotice } from "./ModelBanners";
 import { viewOf } from "./views";
 
@@ -14,11 +15,14 @@ const marked = new WeakSet<ModelInfo>();
 
 /** For a tab that has lost its model, and with it the pane where the edits were made. */
 function SaveEdits({ tab }: { tab: Tab }) {
-  return [...editsOf(tab).value].map(([variant, source]) => (
-    <Button key={variant} onClick={() => saveTemplate(tab, variant, source)}>
-      Save the edited {variant} template
-    </Button>
-  ));
+  return [...editedTemplates(tab)].map(
+    ([variant, source]) =>
+      source && (
+        <Button key={variant} onClick={() => saveTemplate(tab, variant, source)}>
+          Save the edited {variant} template
+        </Button>
+      ),
+  );
 }
 
 /** A model that could not be reopened after Python stopped. */
@@ -41,7 +45,7 @@ export function TabView({ tab }: { tab: Tab }) {
     return (
       <>
         <TabNotice tab={tab} />
-        {editsOf(tab).value.size > 0 && (
+        {editedTemplates(tab).size > 0 && (
           <div class="toolbar">
             <SaveEdits tab={tab} />
           </div>
@@ -63,16 +67,18 @@ export function TabView({ tab }: { tab: Tab }) {
       </div>
     );
   }
+  const stored = tab.stored.value ?? model;
   const onShown = () => {
-    if (!marked.has(model)) performance.mark("model-open");
-    marked.add(model);
+    if (!marked.has(stored)) performance.mark("model-open");
+    marked.add(stored);
     if (model.has_large_tensors) helpWith(model.id);
   };
-  const View = viewOf(tab, model).component;
+  const { component: View, followsEdits } = viewOf(tab, model);
   return (
     <>
       <ModelBanners tab={tab} model={model} />
-      <View key={model.id} tab={tab} model={model} onShown={onShown} />
+      <View key={(followsEdits ? stored : model).id} tab={tab} model={model} onShown={onShown} />
+      <ChangeBar tab={tab} stored={stored} />
     </>
   );
 }

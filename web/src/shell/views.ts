@@ -20,6 +20,8 @@ interface View {
   label: string;
   component: ComponentType<ViewProps>;
   suits: (model: ModelInfo) => boolean;
+  /** It takes the edited model in its stride. The others start afresh. */
+  followsEdits?: boolean;
 }
 
 const OVERVIEW: View = { name: "overview", label: "Overview", component: Overview, suits: () => true };
@@ -35,7 +37,13 @@ const VIEWS: View[] = [
   { name: "adapter", label: "Adapter", component: AdapterView, suits: ({ kind }) => kind === "adapter" },
   { name: "explore", label: "Explore", component: Explore, suits: () => true },
   { name: "tensor", label: "Tensor", component: TensorView, suits: (model) => model.tensor_count > 0 },
-  { name: "tokenizer", label: "Tokenizer", component: TokenizerView, suits: (model) => model.may_tokenize },
+  {
+    name: "tokenizer",
+    label: "Tokenizer",
+    component: TokenizerView,
+    suits: (model) => model.may_tokenize,
+    followsEdits: true,
+  },
   { name: "graph", label: "Graph", component: GraphView, suits: (model) => model.has_graph },
   { name: "compare", label: "Compare", component: CompareView, suits: () => true },
   { name: "checks", label: "Checks", component: Checks, suits: () => true },

@@ -3,6 +3,7 @@
 import { signal } from "@preact/signals";
 import type { Listed } from "../engine/calls.gen";
 import { call, EngineError, engineEvents, messageOf } from "../engine/client";
+import { hasUnsavedEdits } from "./edits";
 import { dismiss, notices, notify } from "./notices";
 import { type Picked, refreshed } from "./picked";
 import { type Place, parseHash } from "./place";
@@ -10,7 +11,6 @@ import { held, inTurn, type Move, movesFor } from "./placing";
 import { packageIndex, settingsOpen } from "./settings";
 import { type Origin, Tab } from "./tab";
 import { closeTab, current, record, show, showUnopened, tabs } from "./tabs";
-import { hasUnsavedEdits } from "./templates";
 
 const CHECK_FILES_EVERY_MS = 2000;
 
@@ -32,7 +32,7 @@ export function openTab(origin: Origin, place?: Place, how: "push" | "replace" =
   placeForNextModel = {};
   tabs.value = [...tabs.value, tab];
   show(tab, how);
-  tab.load(origin, compareWith?.model.value).catch((error) => {
+  tab.load(origin, compareWith?.stored.value).catch((error) => {
     if (isCancellation(error)) return;
     if (tab.link) keepLink(tab, tab.link);
     closeTab(tab, before);
@@ -86,7 +86,7 @@ async function takeOut(tab: Tab, files: Picked[]): Promise<void> {
 }
 
 function tellChanges(tab: Tab, opening: string): void {
-  const changes = tab.model.value?.changes;
+  const changes = tab.stored.value?.changes;
   const text = changes?.length ? `${changes.join(". ")}.` : "Nothing changed in the header.";
   tab.notice.value = changes ? { severity: "info", text: `${opening} ${text}` } : null;
 }
@@ -221,7 +221,7 @@ async function watchFiles(): Promise<void> {
 export function startFollowing(): void {
   engineEvents.lost = reopenAfterDeath;
   engineEvents.changed = (model, message) => {
-    const tab = tabs.value.find((open) => open.model.value?.id === model);
+    const tab = tabs.value.find((open) => [open.model.value?.id, open.stored.value?.id].includes(model));
     if (tab) tab.stale.value = message;
   };
   addEventListener("beforeunload", (event) => tabs.value.some((tab) => hasUnsavedEdits(tab)) && event.preventDefault());

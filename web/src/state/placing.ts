@@ -51,7 +51,7 @@ export async function movesFor({ files, is_folder = false, entry, into }: Drop):
   const all: Picked[] = [];
   const numbered = (some: Picked[]) =>
     some.map((picked) => ({ id: all.push(picked) - 1, path: picked.path, file: picked.file }));
-  const open = tabsWithFiles().flatMap((tab) => (tab.model.value ? { tab, model: tab.model.value.id } : []));
+  const open = tabsWithFiles().flatMap((tab) => (tab.stored.value ? { tab, model: tab.stored.value.id } : []));
   const plan = await call("survey", {
     drop: { files: numbered(files), is_folder, entry: entry ?? null, into: into ?? null },
     tabs: open.map(({ tab, model }) => ({ model, is_current: tab === current.value, files: numbered(tab.files) })),

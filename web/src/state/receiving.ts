@@ -2,12 +2,13 @@
 
 import { signal } from "@preact/signals";
 import { call } from "../engine/client";
+import { editingOf, mayDiscardEdits } from "./edits";
 import { beginOpening, carryOut } from "./opening";
 import { fromInput, type Handed } from "./picked";
 import { held, type InMemory, inTurn, letGo, movesFor } from "./placing";
 import type { Tab } from "./tab";
 import { current, go } from "./tabs";
-import { chosenVariant, editsOf, markSaved, mayDiscardEdits, variantOfFile } from "./templates";
+import { chosenVariant, templateEdit, variantOfFile } from "./templates";
 
 /** Names of files that wait their turn. */
 export const waiting = signal<string[]>([]);
@@ -59,9 +60,11 @@ async function loadTemplate(tab: Tab, item: InMemory): Promise<void> {
   const variants = own.map((template) => template.name);
   const variant = variantOfFile(name, variants);
   letGo(item);
-  markSaved(tab, item.template);
-  if (!mayDiscardEdits(tab, `Load ${name}`, variant)) return;
-  editsOf(tab).value = new Map(editsOf(tab).value).set(variant, item.template);
+  const [editing, edit] = [editingOf(tab), templateEdit(variant, item.template)];
+  // In a GGUF it is a change like any other, which Undo takes back. Elsewhere it takes the place of the last.
+  if (!model.may_edit) editing.markSaved([edit]);
+  if (!model.may_edit && !mayDiscardEdits(tab, `Load ${name}`, edit.name)) return;
+  editing.keep([...editing.steps.value, [edit]]);
   chosenVariant(tab).value = variants.some((other) => other !== "default") ? variant : null;
   tab.notice.value = { severity: "info", text: `Loaded ${name} as the chat template. The model's file is unchanged.` };
   if (!showsTemplate(tab)) go(tab, { ...tab.place.value, view: "tokenizer", pane: "chat" });

@@ -70,12 +70,12 @@ export class Scanning {
   private watchTab(): void {
     const tab = tabs.value.find((open) => open.model.value === this.model);
     if (!tab || this.stopWatching) return;
-    const before = tab.files;
+    const [before, isStored] = [tab.files, tab.stored.value === this.model];
     this.stopWatching = effect(() => {
-      const now = tabs.value.includes(tab) ? tab.model.value : null;
+      const now = tabs.value.includes(tab) ? tab[isStored ? "stored" : "model"].value : null;
       if (now === this.model) return;
       this.stopWatching?.();
-      untracked(() => this.passOn(now, unchangedNames(before, tab.files)));
+      untracked(() => this.passOn(isStored ? now : null, unchangedNames(before, tab.files)));
     });
   }
 

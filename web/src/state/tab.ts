@@ -15,12 +15,17 @@ export type Origin = { link: string } | { files: Picked[]; entry: string | null 
 
 let nextId = 1;
 
+export const newModelId = () => nextId++;
+
 export class Tab {
   readonly key = `${performance.timeOrigin}-${nextId++}`; // history entries outlive the page
   readonly origin: Signal<Origin>;
   readonly place: Signal<Place>;
   /** Counts the places that were gone to, as against adjusted: a view starts afresh for each. */
   readonly visit = signal(0);
+  /** As its files have it. */
+  readonly stored = signal<ModelInfo | null>(null);
+  /** What the views show: the same, or with the pending changes. */
   readonly model = signal<ModelInfo | null>(null);
   readonly choice = signal<Choice | null>(null);
   readonly progress = signal<Progress | null>(null); // set while it loads
@@ -66,7 +71,7 @@ export class Tab {
   }
 
   /** Read the header, and compare it with `previous`. Until that succeeds, the tab keeps what it had. */
-  async load(origin: Origin = this.origin.value, previous = this.model.value): Promise<void> {
+  async load(origin: Origin = this.origin.value, previous = this.stored.value): Promise<void> {
     const done = Promise.withResolvers<void>();
     this.settled = done.promise;
     this.loading.abort();
@@ -76,16 +81,17 @@ export class Tab {
       this.progress.value = progress;
     };
     onProgress({ doing: "Reading the header", fraction: null });
-    const ids = { model: nextId++, previous: previous?.id ?? null };
+    const ids = { model: newModelId(), previous: previous?.id ?? null };
     const options = { signal: loading.signal, onProgress };
     try {
       const opened = await ("link" in origin
         ? call("open_link", { ...ids, link: await servedLink(origin.link), ...linkSettings() }, options)
         : call("open_files", { ...ids, files: forEngine(origin.files), entry: origin.entry }, options));
-      this.release();
       batch(() => {
+        this.release();
         this.origin.value = "files" in origin && "path" in opened ? { ...origin, entry: opened.path } : origin;
-        this.model.value = "id" in opened ? opened : null;
+        this.stored.value = "id" in opened ? opened : null;
+        this.model.value = this.stored.value;
         this.choice.value = "id" in opened ? null : opened;
         this.stale.value = null;
       });
@@ -103,12 +109,24 @@ export class Tab {
     this.progress.value = null;
   }
 
-  release(): void {
-    const model = this.model.value?.id ?? this.choice.value?.key;
-    if (!model) return;
-    call("close", { model }).catch(() => {});
-    stopHelping(model);
+  showEdited(edited: ModelInfo | null): void {
+    const before = this.model.value;
+    this.model.value = edited ?? this.stored.value;
+    // Once the views have let go of it.
+    if (before && before !== this.stored.value) setTimeout(close, 1000, before.id);
   }
+
+  release(): void {
+    for (const model of new Set([this.model.value?.id, this.stored.value?.id, this.choice.value?.key])) {
+      if (model) close(model);
+    }
+    this.stored.value = null;
+  }
+}
+
+function close(model: number): void {
+  call("close", { model }).catch(() => {});
+  stopHelping(model);
 }
 
 const forEngine = (files: Picked[]) => files.map(({ path, file }) => ({ path, file }));

@@ -2,9 +2,9 @@
 
 import { signal } from "@preact/signals";
 import type { ModelInfo } from "../engine/calls.gen";
+import { mayDiscardEdits } from "./edits";
 import { formatHash, type Place } from "./place";
 import type { Tab } from "./tab";
-import { mayDiscardEdits } from "./templates";
 
 export const tabs = signal<Tab[]>([]);
 export const current = signal<Tab | null>(null); // null on the Start page

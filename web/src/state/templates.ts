@@ -1,34 +1,28 @@
-/** The user's edits of a model's chat templates. None is discarded without a question, unless it has been saved. */
+/** The chat templates among a tab's pending changes, and templates as files of their own. */
 
 import { save } from "../ui/save";
+import { editingOf, editOf } from "./edits";
 import type { Tab } from "./tab";
 
-type Sources = Map<string, string>; // by variant
+const KEY = "tokenizer.chat_template";
 
-export const editsOf = (tab: Tab) => tab.keep<Sources>("chat.edits", new Map());
-/** Null leaves it to the conversation. */
-export const chosenVariant = (tab: Tab) => tab.keep<string | null>("chat.chosen", null);
-const textsOnDisk = (tab: Tab) => tab.keep<string[]>("chat.saved", []);
+export const templateKey = (variant: string) => (variant === "default" ? KEY : `${KEY}.${variant}`);
+export const templateEdit = (variant: string, value: string) => editOf("set", templateKey(variant), { value });
 
-export function markSaved(tab: Tab, source: string): void {
-  textsOnDisk(tab).value = [...textsOnDisk(tab).value, source];
+/** By variant. Null for one that has been removed. */
+export function editedTemplates(tab: Tab): Map<string, string | null> {
+  const own = editingOf(tab).latest.filter(({ name }) => name === KEY || name.startsWith(`${KEY}.`));
+  const whole = own.filter(({ action, value }) => action === "remove" || (action === "set" && value !== null));
+  return new Map(whole.map(({ name, value }) => [name.slice(KEY.length + 1) || "default", value]));
 }
 
-/** In one variant, or in any. */
-export const hasUnsavedEdits = (tab: Tab, variant?: string) =>
-  [...editsOf(tab).value].some(
-    ([name, source]) => name === (variant ?? name) && source && !textsOnDisk(tab).value.includes(source),
-  );
-
-/** Asks, if there is anything to lose. `doing` is as in "Close it". */
-export const mayDiscardEdits = (tab: Tab, doing: string, variant?: string) =>
-  !hasUnsavedEdits(tab, variant) ||
-  confirm(`Your edits to the chat template of ${tab.title} are not saved. ${doing} and lose them?`);
+/** Null leaves it to the conversation. */
+export const chosenVariant = (tab: Tab) => tab.keep<string | null>("chat.chosen", null);
 
 export function saveTemplate(tab: Tab, variant: string, source: string): void {
   const stem = tab.title.replace(/\.(gguf|safetensors)$/i, "");
   save(new Blob([source]), variant === "default" ? `${stem}.jinja` : `${stem}-${variant}.jinja`);
-  markSaved(tab, source);
+  editingOf(tab).markSaved([templateEdit(variant, source)]);
 }
 
 /** The variant that a file was saved from. A browser may have numbered it, as in `m-rag (1).jinja`. */

@@ -9,9 +9,8 @@ from functools import cache
 from itertools import accumulate
 from typing import Literal
 
-from ggufscope.text import some
+from ggufscope.text import some, to_bytes
 from ggufscope.tokenizer.chat.conversation import Conversation
-from ggufscope.tokenizer.spelling import to_bytes
 from ggufscope.tokenizer.vocabulary import Tokenizer
 
 _MOST_MARKERS = 200
@@ -40,6 +39,11 @@ class Marker:
 class Remark:
     severity: Literal["warning", "info"]
     text: str
+
+
+def is_tag(text: str) -> bool:
+    """Whether it is shaped like <think> or <tool_call>, and not like the marker of a turn."""
+    return bool(re.fullmatch(r"</?(think(ing)?|reasoning|answer|response|tools?|(tool|function|arg)_\w+)>", text, re.I))
 
 
 def written_markers(

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ggufscope.model import Model
-from ggufscope.tokenizer.spelling import to_text
+from ggufscope.text import to_text
 from ggufscope.tokenizer.vocabulary import Tokenizer
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from itertools import groupby
 
+from ggufscope.text import to_bytes
 from ggufscope.tokenizer import spelling
 from ggufscope.tokenizer.checkpoint import patterns, steps
 from ggufscope.tokenizer.checkpoint.fields import Fields
@@ -31,7 +32,7 @@ def speller(description: Fields) -> Callable[[str], bytes]:
         before = b" " if prefix and not stored.startswith(prefix) else b""
         after = b" " if suffix and stored.endswith(suffix) else b""
         stored = stored.removeprefix(prefix).removesuffix(suffix)
-        inside = spelling.from_byte_level(stored) if byte_level else spelling.to_bytes(stored.replace(mark, " "))
+        inside = spelling.from_byte_level(stored) if byte_level else to_bytes(stored.replace(mark, " "))
         return before + inside + after
 
     return spell

@@ -1,6 +1,7 @@
 """A checkpoint's tokens as a Vocabulary."""
 
 from ggufscope.model import Model
+from ggufscope.text import to_bytes
 from ggufscope.tokenizer import spelling
 from ggufscope.tokenizer.checkpoint import decoders, special_tokens
 from ggufscope.tokenizer.checkpoint.added_tokens import Added
@@ -29,7 +30,7 @@ def vocabulary_of(model: Model, files: Files, description: Fields, words: WordMo
             return spell(text)
         if kind == Kind.USER_DEFINED and text in words.ids and not text.strip(spelling.SPACE_MARK):
             return b" " * len(text)  # Gemma lists its runs of spaces as added tokens too
-        return (kind == Kind.BYTE and spelling.from_byte_token(text)) or spelling.to_bytes(text)
+        return (kind == Kind.BYTE and spelling.from_byte_token(text)) or to_bytes(text)
 
     roles = _roles(model, files, words, added)
     stops = stated_stops(model, files)[1]

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from ggufscope import jobs, limits
 from ggufscope.errors import Error
-from ggufscope.text import shorten
+from ggufscope.text import shorten, to_bytes
 from ggufscope.tokenizer import longest_first, spelling, unigram
 from ggufscope.tokenizer.checkpoint.fields import Fields, quoted
 
@@ -64,7 +64,7 @@ class WordModel(ABC):
     def _as_bytes(self, text: str) -> list[int] | None:
         if not self.byte_fallback:
             return None
-        found = [self._byte_ids[byte] for byte in spelling.to_bytes(text)]
+        found = [self._byte_ids[byte] for byte in to_bytes(text)]
         return None if -1 in found else found
 
 

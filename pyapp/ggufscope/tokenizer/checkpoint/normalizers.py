@@ -9,6 +9,7 @@ from itertools import groupby
 from typing import Literal
 
 from ggufscope import jobs
+from ggufscope.text import to_bytes
 from ggufscope.tokenizer import spelling
 from ggufscope.tokenizer.categories import WHITE_SPACE, members
 from ggufscope.tokenizer.character_map import CharacterMap
@@ -137,7 +138,7 @@ def _precompiled(step: Fields) -> Normalizer:
         raise step.fault("precompiled_charsmap", "Base64", encoded) from None
 
     def whole(part: str, otherwise: Rewrite) -> str:
-        data = spelling.to_bytes(part)
+        data = to_bytes(part)
         found = next(table.matches(data), None) if len(data) <= _LONGEST_MAPPED_GRAPHEME else None
         return found[1].decode(errors="replace") if found else otherwise(part)
 

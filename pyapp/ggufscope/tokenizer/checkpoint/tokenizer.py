@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from ggufscope import jobs, limits
 from ggufscope.model import Model
-from ggufscope.tokenizer import spelling
+from ggufscope.text import to_bytes
 from ggufscope.tokenizer.checkpoint import (
     added_tokens,
     decoders,
@@ -141,4 +141,4 @@ class CheckpointTokenizer(Tokenizer):
         tokens = [self._decoded_as.get(token, stored[token]) for token in ids if kinds[token] != Kind.UNUSED]
         for decode in self._decoders:
             tokens = decode(tokens)
-        return spelling.to_bytes(self._separator.join(tokens))
+        return to_bytes(self._separator.join(tokens))

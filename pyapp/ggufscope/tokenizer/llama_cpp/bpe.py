@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from sys import intern
 
 from ggufscope import jobs
+from ggufscope.text import to_bytes, to_text
 from ggufscope.tokenizer import merging
 from ggufscope.tokenizer.categories import WHITE_SPACE
 from ggufscope.tokenizer.llama_cpp import splitting
@@ -12,7 +13,7 @@ from ggufscope.tokenizer.llama_cpp.characters import lower, valid
 from ggufscope.tokenizer.llama_cpp.encoder import Encoder, Tokens
 from ggufscope.tokenizer.llama_cpp.metadata import decoded
 from ggufscope.tokenizer.llama_cpp.pre_tokenizers import PreTokenizer
-from ggufscope.tokenizer.spelling import SPACE_MARK, byte_token, to_byte_level, to_bytes, to_text
+from ggufscope.tokenizer.spelling import SPACE_MARK, byte_token, to_byte_level
 from ggufscope.tokenizer.translation import Translation
 
 _MERGES_PER_YIELD = 16384

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
 
+from ggufscope.text import to_bytes
 from ggufscope.tokenizer.llama_cpp import hybrid_dna, rwkv
 from ggufscope.tokenizer.llama_cpp.bpe import BetweenSpaces, Bpe
 from ggufscope.tokenizer.llama_cpp.encoder import Encoder
@@ -12,7 +13,7 @@ from ggufscope.tokenizer.llama_cpp.plamo import Plamo2, Plamo3
 from ggufscope.tokenizer.llama_cpp.sentencepiece import SentencePiece
 from ggufscope.tokenizer.llama_cpp.unigram import Unigram
 from ggufscope.tokenizer.llama_cpp.wordpiece import WordPiece
-from ggufscope.tokenizer.spelling import from_byte_level, from_marked, to_bytes
+from ggufscope.tokenizer.spelling import from_byte_level, from_marked
 
 
 @dataclass(frozen=True)

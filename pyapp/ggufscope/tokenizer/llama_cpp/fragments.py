@@ -7,8 +7,8 @@ from functools import cache
 
 from ggufscope import jobs
 from ggufscope.model import Model
+from ggufscope.text import to_bytes
 from ggufscope.tokenizer.llama_cpp.metadata import PREFIX
-from ggufscope.tokenizer.spelling import to_bytes
 from ggufscope.tokenizer.vocabulary import Kind
 
 _SPACES = " \t\n\v\f\r"

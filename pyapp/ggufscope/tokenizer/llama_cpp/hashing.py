@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from functools import reduce
 
+from ggufscope.text import to_bytes, to_text
 from ggufscope.tokenizer.llama_cpp.encoder import Encoder
-from ggufscope.tokenizer.spelling import to_bytes, to_text
 
 _BYTES = 5
 

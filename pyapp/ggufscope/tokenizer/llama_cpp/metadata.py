@@ -8,7 +8,7 @@ import numpy as np
 from ggufscope import jobs
 from ggufscope.model import Model, Strings
 from ggufscope.quants.block import Array
-from ggufscope.tokenizer.spelling import to_text
+from ggufscope.text import to_text
 
 PREFIX = "tokenizer.ggml."
 _STRINGS_PER_YIELD = 4096
@@ -101,7 +101,7 @@ class Keys:
 
     def _is(self, name: str, *types: str) -> bool:
         value = self.model.metadata.get(PREFIX + name)
-        found = value and (f"{value.item_type}[]" if value.item_type else value.type)
+        found = value and value.full_type
         caveat = f"{PREFIX}{name} is {found}, not {types[0]}, so llama.cpp refuses the file."
         if found and found not in types and caveat not in self.caveats:
             self.caveats.append(caveat)

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from ggufscope.text import quoted, some
+from ggufscope.text import quoted, some, to_bytes
 from ggufscope.tokenizer.llama_cpp.families import Family
 from ggufscope.tokenizer.llama_cpp.metadata import PREFIX, Keys
 from ggufscope.tokenizer.llama_cpp.unigram import Unigram
-from ggufscope.tokenizer.spelling import byte_token, to_bytes
+from ggufscope.tokenizer.spelling import byte_token
 from ggufscope.tokenizer.vocabulary import Kind
 
 

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable
 
 from ggufscope.errors import Error
+from ggufscope.text import to_bytes
 from ggufscope.tokenizer import longest_first
 from ggufscope.tokenizer.llama_cpp.encoder import Encoder
-from ggufscope.tokenizer.spelling import to_bytes
 
 _ESCAPE = re.compile(rb"(?s)\\(?:x([0-9a-f]{2})|(.))")
 _LETTERS = {b"t": b"\t", b"n": b"\n", b"r": b"\r"}

@@ -7,10 +7,11 @@ from sys import intern
 import numpy as np
 
 from ggufscope.errors import Error
+from ggufscope.text import to_bytes, to_text
 from ggufscope.tokenizer import merging
 from ggufscope.tokenizer.llama_cpp.characters import valid
 from ggufscope.tokenizer.llama_cpp.encoder import Encoder, Tokens
-from ggufscope.tokenizer.spelling import SPACE_MARK, byte_token, to_bytes, to_text
+from ggufscope.tokenizer.spelling import SPACE_MARK, byte_token
 
 # llama.cpp believes a character's first byte, even if the bytes after it do not belong to it.
 _CHARACTER = re.compile(rb"(?s)[\xc0-\xdf].?|[\xe0-\xef].{0,2}|[\xf0-\xff].{0,3}|.")

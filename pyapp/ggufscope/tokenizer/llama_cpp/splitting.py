@@ -5,6 +5,7 @@ ASCII stands for its whole group, and so do we: the case of such a letter is not
 """
 
 import re
+import string
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 
@@ -15,6 +16,11 @@ Step = Callable[[str], Iterable[str]]
 
 _STAND_INS = {"L": "\xd1", "M": "\xd2", "N": "\xd3", "P": "\xd4", "S": "\xd5", "Z": "\v"}
 _OTHER = "\xd0"
+_KINDS_OF_ASCII = {
+    ord(character): kind[0]
+    for kind in (string.ascii_lowercase, string.ascii_uppercase, string.digits, '.!"#%&()*,-:;?@[\\]_{}', "+$<=>^|~")
+    for character in kind
+}
 
 # For use inside the brackets of a character class.
 UPPER, LOWER, L, M, N = "A-Z\xd1", "a-z\xd1", "A-Za-z\xd1", "\xd2", "0-9\xd3"
@@ -95,6 +101,12 @@ def spaces_in_powers_of_two(text: str) -> Iterable[str]:
     if not _compiled(r"[^\S\r\n]+").fullmatch(text.translate(_PLAIN_SPACES)):
         return [text]
     return re.findall("(?s)" + "|".join(f".{{{2**power}}}" for power in range(9, -1, -1)), text)
+
+
+def shape_of(text: str) -> str:
+    """Texts of one shape are cut alike by most steps."""
+    shadow = text.translate(_shadow("\u3040-\u9fff")).translate(_KINDS_OF_ASCII)
+    return re.sub(r"([^0 ])\1+", r"\1", shadow)
 
 
 def words(text: str, steps: Iterable[Step]) -> Iterator[str]:

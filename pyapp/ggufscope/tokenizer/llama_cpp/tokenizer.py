@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from ggufscope import jobs
 from ggufscope.errors import Error, NotFoundError
 from ggufscope.model import Model
-from ggufscope.text import quoted, some
+from ggufscope.text import quoted, some, to_bytes
 from ggufscope.tokenizer import spelling
 from ggufscope.tokenizer.llama_cpp import fragments, refusals, rwkv
 from ggufscope.tokenizer.llama_cpp.bpe import Bpe
@@ -20,7 +20,7 @@ from ggufscope.tokenizer.vocabulary import Kind, Tokenizer, Vocabulary
 from ggufscope.tokenizer.word_cache import WordCache
 
 _CHARACTERS_PER_YIELD = 512
-_SPELLINGS = {"marked spaces": spelling.from_marked, "plain": spelling.to_bytes}
+_SPELLINGS = {"marked spaces": spelling.from_marked, "plain": to_bytes}
 
 
 async def load(model: Model) -> Tokenizer:
@@ -128,7 +128,7 @@ class LlamaCppTokenizer(Tokenizer):
             return self._spell(stored)
         if kind == Kind.BYTE:
             return spelling.from_byte_token(stored) or b""
-        return b"" if kind in (Kind.UNUSED, Kind.UNDEFINED) else spelling.to_bytes(stored)
+        return b"" if kind in (Kind.UNUSED, Kind.UNDEFINED) else to_bytes(stored)
 
     def _decode(self, ids: Sequence[int]) -> bytes:
         pieces = list(map(self._piece, ids))

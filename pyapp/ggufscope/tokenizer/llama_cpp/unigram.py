@@ -7,10 +7,11 @@ from collections.abc import Iterable
 import numpy as np
 
 from ggufscope import jobs
+from ggufscope.text import to_bytes, to_text
 from ggufscope.tokenizer.character_map import CharacterMap
 from ggufscope.tokenizer.llama_cpp.characters import valid
 from ggufscope.tokenizer.llama_cpp.encoder import Encoder, Tokens
-from ggufscope.tokenizer.spelling import SPACE_MARK, to_bytes, to_text
+from ggufscope.tokenizer.spelling import SPACE_MARK
 from ggufscope.tokenizer.unigram import UNKNOWN, UNKNOWN_PENALTY, Lattice
 from ggufscope.tokenizer.vocabulary import Kind
 

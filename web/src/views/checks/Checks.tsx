@@ -4,9 +4,10 @@ import { useLayoutEffect, useRef } from "preact/hooks";
 import { call } from "../../engine/client";
 import { FindingList } from "../../panels/FindingList";
 import { type Checking, checkingOf } from "../../state/checks";
+import { editingOf } from "../../state/edits";
 import type { ViewProps } from "../../state/tab";
 import { nameOf } from "../../state/tabs";
-import { Banner, Filter, Select, scrollable, Waiting } from "../../ui/controls";
+import { Banner, Button, Filter, Select, scrollable, Waiting } from "../../ui/controls";
 import { countText, plural } from "../../ui/format";
 import { ReportButtons } from "../../ui/ReportButtons";
 import { ExaminedList } from "./ExaminedList";
@@ -23,6 +24,7 @@ export function Checks({ tab, model, onShown }: ViewProps) {
   const [findings, progress, failure] = [checking.findings.value, checking.progress.value, checking.failure.value];
   const rows = checking.checked.value?.rows;
   hadFilter.current ||= findings.length > MOST_WITHOUT_A_FILTER; // the box stays, since it may hold text or the focus
+  const fixes = findings.flatMap(({ changes }) => (changes ? [changes] : []));
   const wanted = query.value.trim().toLowerCase();
   const found = findings.filter((f) => `${f.severity} ${f.code} ${f.message}`.toLowerCase().includes(wanted));
   return (
@@ -32,6 +34,11 @@ export function Checks({ tab, model, onShown }: ViewProps) {
           <h2>Findings</h2>
           {progress && <Waiting progress={progress} onCancel={() => checking.cancel()} />}
           <span class="spacer" />
+          {model.may_edit && fixes.length > 1 && (
+            <Button class="primary" onClick={() => editingOf(tab).offer(fixes.flat())}>
+              Fix {plural(fixes.length, "finding")}
+            </Button>
+          )}
           <BaseChoice checking={checking} ownBase={model.own_base} />
           {hadFilter.current && <Filter label="Filter findings" text={query} />}
           <ReportButtons name={model.name} write={(form) => call("report", { model: model.id, form })} />

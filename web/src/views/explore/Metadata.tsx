@@ -1,12 +1,14 @@
+import { useSignal } from "@preact/signals";
 import type { KeyRow } from "../../engine/calls.gen";
 import { type CallOptions, call } from "../../engine/client";
 import type { Place } from "../../state/place";
 import type { ViewProps } from "../../state/tab";
 import { go } from "../../state/tabs";
-import { Filter, Select } from "../../ui/controls";
+import { Button, Filter, Select } from "../../ui/controls";
 import { countText } from "../../ui/format";
 import { List, type RowLook } from "../../ui/List";
 import { useCall } from "../../ui/useCall";
+import { NewKey } from "./KeyForms";
 import { useOutline } from "./useOutline";
 import { ValuePanel } from "./ValuePanel";
 
@@ -16,6 +18,8 @@ export function Metadata({ tab, model }: ViewProps) {
   const shards = model.files.flatMap(({ name, present }, i) => (present ? { name, number: `${i + 1}` } : []));
   const own = shards.find(({ number }) => number === shard);
   const file = own?.name ?? null;
+  const mayEdit = model.may_edit && file === null;
+  const isAdding = useSignal(false);
   const adjust = (change: Place) => go(tab, { ...tab.place.value, ...change }, "replace");
 
   const lookUp = async (key: string, query: string, closed: string[], options: CallOptions) =>
@@ -71,7 +75,21 @@ export function Metadata({ tab, model }: ViewProps) {
           />
         )}
         <Filter label="Filter keys and values" text={query} />
+        {mayEdit && (
+          <Button pressed={isAdding.value} onClick={() => (isAdding.value = !isAdding.value)}>
+            Add a key
+          </Button>
+        )}
       </div>
+      {mayEdit && isAdding.value && (
+        <NewKey
+          tab={tab}
+          onClose={(edit) => {
+            isAdding.value = false;
+            if (edit) adjust({ key: edit.name });
+          }}
+        />
+      )}
       {file && <p class="mono muted clip shard-name">{file}</p>}
       {shard !== undefined && !own && (
         <p class="clip shard-name" role="status">
@@ -95,6 +113,8 @@ export function Metadata({ tab, model }: ViewProps) {
           key={JSON.stringify([found.file, found.key, found.chosen?.item_query])}
           which={{ model: model.id, file: found.file, key: found.key }}
           chosen={found.chosen}
+          tab={tab}
+          mayEdit={mayEdit}
           onClose={() => adjust({ key: undefined })}
         />
       )}

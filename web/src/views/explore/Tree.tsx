@@ -1,7 +1,11 @@
+import { useSignal } from "@preact/signals";
 import { useEffect, useRef } from "preact/hooks";
-import type { Arrangement, TreeRow } from "../../engine/calls.gen";
+import type { Arrangement, Edit, TreeRow } from "../../engine/calls.gen";
 import { type CallOptions, call } from "../../engine/client";
+import { EditForm } from "../../panels/EditForm";
+import { editingOf, editOf } from "../../state/edits";
 import { asksStored } from "../../state/place";
+import { go } from "../../state/tabs";
 import { Button, bound, Filter, Select, Swatch } from "../../ui/controls";
 import { countText, sizeText } from "../../ui/format";
 import { List, type RowLook } from "../../ui/List";
@@ -154,6 +158,17 @@ function Selection({ linked }: { linked: Linked }) {
     },
     [name, stored],
   );
+  const isRenaming = useSignal(false);
+  const { tab, model } = linked;
+  const select = (tensor?: string) => go(tab, { ...tab.place.value, tensor }, "replace");
+  if (isRenaming.value && name !== undefined) {
+    const onClose = (edit?: Edit) => {
+      isRenaming.value = false;
+      if (edit?.value) select(edit.value);
+    };
+    const edit = (value: string) => editOf("rename-tensor", name, { value: value.trim() });
+    return <EditForm key={name} tab={tab} label="New name" text={name} edit={edit} onClose={onClose} />;
+  }
   return (
     <div class="toolbar selection">
       {error ? (
@@ -165,6 +180,19 @@ function Selection({ linked }: { linked: Linked }) {
       ) : (
         <>
           <span class="mono spacer">{name}</span>
+          {model.may_edit && (
+            <>
+              <Button onClick={() => (isRenaming.value = true)}>Rename</Button>
+              <Button
+                onClick={() => {
+                  editingOf(tab).offer([editOf("remove-tensor", name)]);
+                  select();
+                }}
+              >
+                Remove
+              </Button>
+            </>
+          )}
           <Button class="primary" onClick={() => linked.open(name, stored)}>
             See its {found?.owner ? "stored numbers" : "weights"}
           </Button>

@@ -1,12 +1,15 @@
 /** One metadata value in full. */
 
-import { useSignal } from "@preact/signals";
+import { type Signal, useSignal } from "@preact/signals";
 import type { ChosenKey, ItemRow } from "../../engine/calls.gen";
 import { call } from "../../engine/client";
+import { editingOf, editOf } from "../../state/edits";
+import type { Tab } from "../../state/tab";
 import { Button, CopyButton, Filter, Waiting } from "../../ui/controls";
 import { countText } from "../../ui/format";
 import { List } from "../../ui/List";
 import { useCall } from "../../ui/useCall";
+import { KeyValue } from "./KeyForms";
 
 const MOST_CHARACTERS = 200_000; // laying out more would freeze the page
 
@@ -17,29 +20,41 @@ interface Which {
 }
 
 interface Props {
+  tab: Tab;
+  mayEdit: boolean;
   which: Which;
   chosen: ChosenKey | null; // null if the header lacks the key
   onClose: () => void;
 }
 
-export function ValuePanel({ which, chosen, onClose }: Props) {
+export function ValuePanel({ chosen, onClose, ...rest }: Props) {
+  const { tab, which, mayEdit } = rest;
+  const remove = () => {
+    editingOf(tab).offer([editOf("remove", which.key)]);
+    onClose();
+  };
   const isTall = chosen && (chosen.row.length !== null || chosen.row.long);
   return (
     <section class={isTall ? "detail tall" : "detail"} aria-label="Value">
       <div class="toolbar">
         <h3 class="mono">{which.key}</h3>
         <span class="spacer" />
+        {mayEdit && chosen && <Button onClick={remove}>Remove</Button>}
         <Button class="plain" label="Close the value" onClick={onClose}>
           ×
         </Button>
       </div>
-      {chosen ? <Content which={which} chosen={chosen} /> : <p class="toolbar">This header has no such key.</p>}
+      {chosen ? <Content {...rest} chosen={chosen} /> : <p class="toolbar">This header has no such key.</p>}
     </section>
   );
 }
 
-function Content({ which, chosen: { row, item_query } }: { which: Which; chosen: ChosenKey }) {
-  const query = useSignal(item_query);
+function Content({ tab, which, mayEdit, chosen: { row, item_query } }: Omit<Props, "onClose"> & { chosen: ChosenKey }) {
+  // An edit starts the view afresh, and the search and the place in the list should outlast that.
+  const place = `value.${JSON.stringify([which.file, which.key, item_query])}`;
+  const [query, top] = [tab.keep(`${place}.query`, item_query), tab.keep(`${place}.top`, 0)];
+  const edited = useSignal<{ index: number | null } | null>(null);
+  const edit = mayEdit ? (index: number | null) => (edited.value = { index }) : undefined;
   const isArray = row.length !== null;
   return (
     <>
@@ -55,13 +70,33 @@ function Content({ which, chosen: { row, item_query } }: { which: Which; chosen:
           </a>
         )}
         <CopyButton text={() => call("value_text", which)}>{isArray ? "Copy as JSON" : "Copy"}</CopyButton>
+        {edit && <Button onClick={() => edit(null)}>Edit</Button>}
       </div>
-      {isArray ? <Items which={which} query={query.value} /> : <Text which={which} />}
+      {edited.value && (
+        <KeyValue
+          key={edited.value.index}
+          tab={tab}
+          model={which.model}
+          name={which.key}
+          index={edited.value.index}
+          onClose={() => (edited.value = null)}
+        />
+      )}
+      {isArray && <Items which={which} query={query.value} top={top} onOpen={edit} />}
+      {isArray && edit && !edited.value && <p class="muted hint">Double-click an item to edit it.</p>}
+      {!isArray && !edited.value && <Text which={which} />}
     </>
   );
 }
 
-function Items({ which, query }: { which: Which; query: string }) {
+interface ItemsProps {
+  which: Which;
+  query: string;
+  top: Signal<number>;
+  onOpen?: (index: number) => void;
+}
+
+function Items({ which, query, top, onOpen }: ItemsProps) {
   const look = (item: ItemRow) => ({
     content: (
       <>
@@ -79,6 +114,8 @@ function Items({ which, query }: { which: Which; query: string }) {
       load={(start, stop, options) => call("array_rows", { ...which, query, start, stop }, options)}
       inputs={[query]}
       look={look}
+      top={top}
+      onOpen={onOpen && (({ index }) => onOpen(index))}
       empty={query ? "No item matches." : "The array is empty."}
     />
   );

@@ -1,14 +1,7 @@
 import { signal } from "@preact/signals";
-import type { Calls, CommandLine, Conversion, RunPlan } from "../../engine/calls.gen";
+import type { CommandLine, Conversion, RunPlan } from "../../engine/calls.gen";
+import { ShellChoice } from "../../panels/ShellChoice";
 import { bound, Choices, CopyButton } from "../../ui/controls";
-
-type Shell = Calls["run_plan"]["args"]["shell"];
-
-export const shell = signal<Shell>(navigator.userAgent.includes("Windows") ? "powershell" : "posix");
-const SHELLS: [Shell, string][] = [
-  ["posix", "POSIX shell"],
-  ["powershell", "PowerShell"],
-];
 
 const program = signal<"app" | "separate">("app");
 const PROGRAMS: [typeof program.value, string][] = [
@@ -26,7 +19,7 @@ export function Commands({ plan, local }: { plan: RunPlan; local: boolean }) {
         {plan.commands.some((command) => command.app_line) && (
           <Choices label="Spelling" options={PROGRAMS} {...bound(program)} />
         )}
-        <Choices label="Shell" options={SHELLS} {...bound(shell)} />
+        <ShellChoice />
       </div>
       {plan.conversion && <Converts conversion={plan.conversion} />}
       <ul>

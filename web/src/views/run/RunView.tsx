@@ -5,11 +5,12 @@ import { useLayoutEffect } from "preact/hooks";
 import type { RunPlan } from "../../engine/calls.gen";
 import { call } from "../../engine/client";
 import { Field, MachineFields, setInput, useInputs } from "../../panels/runInputs";
+import { shell } from "../../panels/ShellChoice";
 import type { ViewProps } from "../../state/tab";
 import { Banner, Pending, Select, Swatch } from "../../ui/controls";
 import { countText, sizeText } from "../../ui/format";
 import { useCall } from "../../ui/useCall";
-import { Commands, shell } from "./Commands";
+import { Commands } from "./Commands";
 import { MemoryPlot, PARTS, partText } from "./MemoryPlot";
 
 export function RunView({ tab, model, onShown }: ViewProps) {

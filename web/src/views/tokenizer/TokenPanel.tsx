@@ -1,9 +1,13 @@
 /** One token in full, and the tokens that have a role. */
 
+import { useSignal } from "@preact/signals";
 import type { TokenizerInfo, TokenRow } from "../../engine/calls.gen";
 import { call } from "../../engine/client";
+import { EditForm } from "../../panels/EditForm";
+import { editingOf } from "../../state/edits";
+import type { Tab } from "../../state/tab";
 import { go } from "../../state/tabs";
-import { Button } from "../../ui/controls";
+import { Button, Menu } from "../../ui/controls";
 import { useCall } from "../../ui/useCall";
 import type { PaneProps } from "./pane";
 
@@ -50,7 +54,31 @@ export function TokenPanel({ tab, model, token }: PaneProps & { token: number | 
           </Button>
         ))}
       </div>
+      {model.may_edit && <TokenEditor key={id} tab={tab} model={model.id} token={id} />}
     </section>
+  );
+}
+
+function TokenEditor({ tab, model, token }: { tab: Tab; model: number; token: number }) {
+  const { value: edits } = useCall((options) => call("token_edits", { model, token }, options), []);
+  const isTyping = useSignal(false);
+  if (!edits) return null;
+  if (isTyping.value) {
+    const edit = (value: string) => ({ ...edits.text, value });
+    const close = () => (isTyping.value = false);
+    return <EditForm tab={tab} label="New text, as stored" text={edits.text.value ?? ""} edit={edit} onClose={close} />;
+  }
+  return (
+    <div class="links">
+      <Button onClick={() => (isTyping.value = true)}>Edit the text</Button>
+      <Menu label="Change its role or type">
+        {edits.choices.map(({ label, changes }) => (
+          <Button key={label} onClick={() => editingOf(tab).offer(changes)}>
+            {label}
+          </Button>
+        ))}
+      </Menu>
+    </div>
   );
 }
 

@@ -26,7 +26,7 @@ const PANES = [TOKENIZE, VOCABULARY, CHAT];
 
 export function TokenizerView({ tab, model, onShown }: ViewProps) {
   useLayoutEffect(onShown, []);
-  const loading = useCall((options) => call("tokenizer_info", { model: model.id }, options), []);
+  const loading = useCall((options) => call("tokenizer_info", { model: model.id }, options), [model.id]);
   const info = loading.value;
   const place = tab.place.value;
   const pane = PANES.find(({ name }) => name === place.pane) ?? (place.token ? VOCABULARY : TOKENIZE);
@@ -53,7 +53,7 @@ export function TokenizerView({ tab, model, onShown }: ViewProps) {
         </span>
       </div>
       <Remarks tab={tab} info={info} />
-      <pane.component tab={tab} model={model} info={info} />
+      <pane.component key={pane === CHAT ? "typed in" : model.id} tab={tab} model={model} info={info} />
     </div>
   );
 }

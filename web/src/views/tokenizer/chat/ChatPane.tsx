@@ -2,7 +2,8 @@
 
 import type { NamedTemplate } from "../../../engine/calls.gen";
 import { call } from "../../../engine/client";
-import { chosenVariant, editsOf } from "../../../state/templates";
+import { editingOf } from "../../../state/edits";
+import { chosenVariant, editedTemplates, templateEdit, templateKey } from "../../../state/templates";
 import { Banner, Pending } from "../../../ui/controls";
 import { useCall } from "../../../ui/useCall";
 import type { PaneProps } from "../pane";
@@ -15,22 +16,23 @@ import "./chat.css";
 const BLANK: NamedTemplate = { name: "default", source: "" };
 
 export function ChatPane(props: PaneProps) {
-  const { id } = props.model;
+  const { id } = props.tab.stored.value ?? props.model;
   const loading = useCall((options) => call("chat_templates", { model: id }, options), [id]);
   return loading.value ? <Workbench {...props} stored={loading.value} /> : <Pending outcome={loading} />;
 }
 
 function Workbench({ tab, model, info, stored }: PaneProps & { stored: NamedTemplate[] }) {
-  const edits = editsOf(tab);
+  const [editing, edits] = [editingOf(tab), editedTemplates(tab)];
   const draft = tab.keep<Draft>("chat.draft", FIRST_DRAFT);
   const chosen = chosenVariant(tab);
   const lastUsed = tab.keep<string | null>("chat.lastUsed", null);
 
-  // Reopening a changed file can take a variant away. Its edit stays.
-  const orphans = [...edits.value.keys()].filter((name) => !stored.some((own) => own.name === name));
-  const known = [...stored, ...orphans.map((name) => ({ name, source: "" }))];
+  const added = [...edits.keys()].filter((name) => !stored.some((own) => own.name === name));
+  const known = [...stored, ...added.map((name) => ({ name, source: "" }))].filter(
+    ({ name }) => edits.get(name) !== null,
+  );
   const originals = known.length ? known : [BLANK];
-  const templates = originals.map(({ name, source }) => ({ name, source: edits.value.get(name) ?? source }));
+  const templates = originals.map(({ name, source }) => ({ name, source: edits.get(name) ?? source }));
   const named = (wanted: string | null) => originals.find(({ name }) => name === wanted);
   const variant = named(chosen.value)?.name ?? null;
   const original = named(variant ?? lastUsed.value) ?? originals[0] ?? BLANK;
@@ -43,15 +45,16 @@ function Workbench({ tab, model, info, stored }: PaneProps & { stored: NamedTemp
       lastUsed.value = result.variant;
       return result;
     },
-    [edits.value, variant, draft.value],
+    [editing.steps.value, model.id, variant, draft.value],
   );
   const fault = outcome.value && "message" in outcome.value ? outcome.value : null;
   const remarks = outcome.value && "remarks" in outcome.value ? outcome.value.remarks : [];
 
   const edit = (source: string) => {
-    const next = new Map(edits.value).set(original.name, source);
-    if (source === original.source) next.delete(original.name);
-    edits.value = next;
+    const isAsStored =
+      source === original.source && (source || original.name === "default") && edits.get(original.name);
+    if (isAsStored) editing.revert(templateKey(original.name));
+    else editing.type(templateEdit(original.name, source));
   };
 
   return (
@@ -59,9 +62,10 @@ function Workbench({ tab, model, info, stored }: PaneProps & { stored: NamedTemp
       <TemplatePanel
         mayLackFiles={!tab.link && model.wanted.length > 0}
         tab={tab}
+        mayEdit={model.may_edit}
         names={known.map(({ name }) => name)}
         original={original}
-        source={edits.value.get(original.name) ?? original.source}
+        source={edits.get(original.name) ?? original.source}
         fault={fault?.variant === original.name ? fault : null}
         onEdit={edit}
       />

@@ -1,13 +1,17 @@
-import { useRef } from "preact/hooks";
-import type { NamedTemplate, TemplateFault } from "../../../engine/calls.gen";
+import { useSignal } from "@preact/signals";
+import type { Edit, NamedTemplate, TemplateFault } from "../../../engine/calls.gen";
+import { EditForm } from "../../../panels/EditForm";
+import { editingOf, editOf, mayDiscardEdits } from "../../../state/edits";
 import type { Tab } from "../../../state/tab";
-import { chosenVariant, mayDiscardEdits, saveTemplate } from "../../../state/templates";
-import { Banner, Button, Select } from "../../../ui/controls";
-import { goToLine, SourceEditor } from "./SourceEditor";
+import { chosenVariant, editedTemplates, saveTemplate, templateEdit, templateKey } from "../../../state/templates";
+import { Banner, Button, Menu, Select } from "../../../ui/controls";
+import type { Editor } from "./editor";
+import { SourceEditor } from "./SourceEditor";
 
 interface Props {
   tab: Tab;
   mayLackFiles: boolean;
+  mayEdit: boolean;
   names: string[]; // of the model's own templates
   original: NamedTemplate;
   source: string;
@@ -15,12 +19,24 @@ interface Props {
   onEdit: (source: string) => void;
 }
 
-export function TemplatePanel({ tab, mayLackFiles, names, original, source, fault, onEdit }: Props) {
-  const input = useRef<HTMLTextAreaElement>(null);
+export function TemplatePanel({ tab, mayEdit, mayLackFiles, names, original, source, fault, onEdit }: Props) {
+  const editor = useSignal<Editor | null>(null);
+  const isAdding = useSignal(false);
+  const [editing, key] = [editingOf(tab), templateKey(original.name)];
   const edited = source !== original.source;
   const line = fault?.line ?? null;
   const chosen = chosenVariant(tab);
-  const revert = () => mayDiscardEdits(tab, "Revert", original.name) && onEdit(original.source);
+  const revert = () => mayDiscardEdits(tab, "Revert", key) && editing.revert(key);
+  const copyAs = (typed: string) => {
+    const name = typed.trim();
+    if (!/^\w+$/.test(name)) throw new Error("A variant's name has only letters, digits and _.");
+    if (names.includes(name)) throw new Error(`There is a variant ${name} already.`);
+    return templateEdit(name, source);
+  };
+  const onAdded = (edit?: Edit) => {
+    isAdding.value = false;
+    if (edit) chosen.value = [...editedTemplates(tab).keys()].find((name) => templateKey(name) === edit.name) ?? null;
+  };
   return (
     <section aria-label="Template">
       <div class="toolbar">
@@ -38,23 +54,32 @@ export function TemplatePanel({ tab, mayLackFiles, names, original, source, faul
             onChange={(name) => (chosen.value = name || null)}
           />
         )}
+        {mayEdit && (
+          <Menu key={[isAdding.value, names].join()} label="Variants">
+            <Button onClick={() => (isAdding.value = true)}>Copy to a new variant</Button>
+            <Button disabled={!names.length} onClick={() => editing.offer([editOf("remove", key)])}>
+              Remove {original.name}
+            </Button>
+          </Menu>
+        )}
         <Button disabled={!edited} onClick={revert}>
           Revert
         </Button>
         <Button disabled={!source} onClick={() => saveTemplate(tab, original.name, source)}>
-          Save
+          Save .jinja
         </Button>
       </div>
+      {isAdding.value && <EditForm tab={tab} label="Name of the variant" text="" edit={copyAs} onClose={onAdded} />}
       {!names.length && mayLackFiles && (
         <Banner severity="info">
           A checkpoint keeps its template in chat_template.jinja or tokenizer_config.json. If it has one, drop that too.
         </Banner>
       )}
-      <SourceEditor source={source} faultyLine={line} input={input} onInput={onEdit} />
+      <SourceEditor source={source} faultyLine={line} editor={editor} onInput={onEdit} />
       {fault && (
         <Banner
           severity={fault.deliberate ? "warning" : "error"}
-          actions={line ? [{ label: `Go to line ${line}`, run: () => goToLine(input.current, line) }] : []}
+          actions={line ? [{ label: `Go to line ${line}`, run: () => editor.value?.goToLine(line) }] : []}
         >
           {fault.message}
         </Banner>
