@@ -13,7 +13,7 @@ from playwright.sync_api import expect, sync_playwright
 
 import ggufscope
 from sitebuild.tasks import chromium_on_path
-from tests.bench import peers, pool, schemes, tokenizing, traffic
+from tests.bench import editing, peers, pool, schemes, tokenizing, traffic
 from tests.bench.peers import TENSOR
 from tests.support import real_files, servers
 from tests.support.forged import FORGED, write_forged
@@ -155,6 +155,7 @@ def main():
             "schemes": lambda: schemes.figures(visited()[0], visited()[2], tmp / "peers", real),
             "commands": lambda: peers.on_the_command_line(real),
             "verify": lambda: peers.verifying(real, tmp),
+            "edit": lambda: editing.figures(real, tmp),
             "traffic": lambda: traffic.first_visit(new_app) | traffic.through_the_hub(new_app, real),
             "memory": lambda: traffic.twenty_models(new_app, real),
             "tensors": tensors,

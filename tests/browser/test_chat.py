@@ -23,6 +23,10 @@ def expect_rendered(app, text):
     expect(app.page.get_by_role("region", name="Rendered text")).to_have_js_property("textContent", text)
 
 
+def expect_source(app, text):
+    expect(field(app, "Template source").locator(".cm-line")).to_have_text(text.split("\n"))
+
+
 def chips(app):
     return app.page.get_by_role("list", name="Tokens").get_by_role("listitem")
 
@@ -76,12 +80,13 @@ def test_a_template_is_chosen_edited_mended_and_saved(new_app, tmp_path):
     expect_rendered(app, "get_weather")
     app.page.get_by_role("combobox", name="Variant").select_option("default")
     source = field(app, "Template source")
-    expect(source).to_have_value(TEMPLATE)
+    expect_source(app, TEMPLATE)
 
     source.fill("one\ntwo\n{% if %}\nfour")
     app.expect_error("does not parse at line 3")
     app.button("Go to line 3").click()
-    expect(source).to_have_js_property("selectionStart", len("one\ntwo\n"))
+    app.page.keyboard.type("here")
+    expect_source(app, "one\ntwo\nhere{% if %}\nfour")
 
     mended = "<|im_start|>x[INST]é\n"
     source.fill(mended)
@@ -90,10 +95,10 @@ def test_a_template_is_chosen_edited_mended_and_saved(new_app, tmp_path):
     app.button("Vocabulary").click()
     app.button("Chat template").click()
     with app.page.expect_download() as download:
-        app.button("Save").click()
+        app.button("Save .jinja").click()
     assert (download.value.suggested_filename, download.value.path().read_text("utf-8")) == ("m.jinja", mended)
     app.button("Revert").click()
-    expect(source).to_have_value(TEMPLATE)
+    expect_source(app, TEMPLATE)
 
 
 def test_edits_outlast_everything_but_a_yes_and_a_saved_template_loads(new_app, tmp_path):
@@ -117,10 +122,10 @@ def test_edits_outlast_everything_but_a_yes_and_a_saved_template_loads(new_app, 
     assert questions == ["confirm", "confirm", "beforeunload"]
     app.open(model)
     app.until("model-open", lambda: app.page.workers[0].evaluate("setTimeout(close)"))
-    expect(source).to_have_value(edited)
+    expect_source(app, edited)
 
     with app.page.expect_download() as download:
-        app.button("Save").click()
+        app.button("Save .jinja").click()
     assert download.value.suggested_filename == "通义千问.jinja"
     download.value.save_as(saved := tmp_path / "通义千问.jinja")
     app.button(f"Close {model.name}").click()
@@ -128,7 +133,7 @@ def test_edits_outlast_everything_but_a_yes_and_a_saved_template_loads(new_app, 
     app.drop(saved)
     app.expect_text("通义千问.jinja is a chat template")
     app.drop(model)
-    expect(source).to_have_value(edited)
+    expect_source(app, edited)
     expect_rendered(app, "éHello!")
     assert len(questions) == 3
 

@@ -11,6 +11,7 @@ from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.wait import WebDriverWait
 
+from tests.support.large_copy import assert_is_fixed_copy, write_large
 from tests.support.reference import gguf_values
 
 
@@ -29,7 +30,7 @@ def firefox(tmp_path):
         yield session
 
 
-def test_open_explore_compare_diagnose_and_report(firefox, site_url, tiny, cases, hub, tmp_path):
+def test_open_explore_compare_diagnose_report_and_save_past_4_gib(firefox, site_url, tiny, cases, hub, tmp_path):
     wait = WebDriverWait(firefox, 90, poll_frequency=0.2)
 
     def find(path):
@@ -60,7 +61,7 @@ def test_open_explore_compare_diagnose_and_report(firefox, site_url, tiny, cases
     sees("Local file")
     for place, text in {
         "explore": "attn_q.weight",
-        "tokenizer&pane=chat": r"<\|im_start\|>assistant",
+        "tokenizer&pane=chat": r"(?s)add_generation_prompt.*<\|im_start\|>assistant",
         "graph": "token_embd",
         "run": "llama serve",
         "compare&pane=slice&tensor=blk.0.ffn_down.weight": r"32 of [\d,]+ weights differ, first at \[48, 288\]",
@@ -76,3 +77,14 @@ def test_open_explore_compare_diagnose_and_report(firefox, site_url, tiny, cases
     wait.until(lambda _: saved.exists() and saved.read_text().endswith("}\n"))
     assert json.loads(saved.read_text())["findings"][0]["code"] == "non-finite-values"
     assert firefox.execute_script("return navigator.serviceWorker.controller !== null")
+
+    find("//input[@type='file']").send_keys(str(large := write_large(tmp_path / "large.gguf")))
+    sees("general.alignment is 8")
+    click("Fix")
+    click("Save a copy")
+    copy = tmp_path / "downloads" / "large-edited.gguf"
+    try:
+        wait.until(lambda _: copy.exists() and copy.stat().st_size > 2**32 and not any(copy.parent.glob("*.part")))
+        assert_is_fixed_copy(copy, large)
+    finally:
+        shutil.rmtree(copy.parent)

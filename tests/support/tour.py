@@ -58,5 +58,14 @@ def tour(app, other, model, folder):
         app.show(place)
         rest()
         yield view
+    app.open(other).go("key=llama.block_count")
+    app.button("Edit").click()
+    app.page.get_by_role("textbox", name="New value").fill("3")
+    app.button("Apply").click()
+    app.expect_text("Editing adds 1 error")
+    for name in ("Command", "Add a key", "Edit"):
+        app.button(name).click()
+    rest()
+    yield "edit"
     app.button("Settings").click()
     yield "settings"

@@ -1,18 +1,16 @@
 """Editing GGUFs: the changes, the certain fixes, the check of the result, and handing it to whoever saves it."""
 
 import asyncio
+import gc
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 from os import fspath
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from ggufscope import jobs
-from ggufscope.api.check import examination_of
 from ggufscope.api.host import Hosted
 from ggufscope.api.several import Member, Name, Opener, distinct_names, members
 from ggufscope.arch.kinds import kind_of
-from ggufscope.checks.examination import Examination
-from ggufscope.checks.examined import headline
 from ggufscope.edit import result
 from ggufscope.edit.changes import ChangeMade, changes_of
 from ggufscope.edit.draft import Draft
@@ -22,6 +20,9 @@ from ggufscope.formats.shards import family
 from ggufscope.model import Finding, Model
 from ggufscope.sources.base import Location
 from ggufscope.sources.spliced import Spliced
+
+if TYPE_CHECKING:
+    from ggufscope.checks.examination import Examination
 
 _STOPPED = "Stopped before it was written."
 _AIDS = ("projector", "adapter", "imatrix", "control vector")
@@ -76,6 +77,9 @@ class Destination(Protocol):
     def holds(self, member: Member) -> bool:
         """Whether a folder's file is the result of an earlier run."""
 
+    def require_folder(self) -> None:
+        """For several models."""
+
     def paths(self, model: Model, name: str, *, is_one_of_several: bool) -> list[str]:
         """One for each file. Raises an Error if any is taken."""
 
@@ -83,7 +87,9 @@ class Destination(Protocol):
         """Nothing appears unless `meanwhile` succeeds. False in a dry run."""
 
 
-async def checked(hosted: Hosted) -> Examination:
+async def checked(hosted: Hosted) -> "Examination":
+    from ggufscope.api.check import examination_of  # the copy starts sooner without the checks
+
     exam = await examination_of(hosted)
     await exam.check_header()
     await exam.check_tokenizer()
@@ -104,7 +110,8 @@ class Editing:
         chosen = {(change.key, change.index) for change, _ in changes_of(self.draft)}
         tried: set[Edit] = set()
         while True:
-            self._files = await result.files_of(self.draft, names)
+            self._files, self._exam = await result.files_of(self.draft, names), None
+            gc.collect()
             self._exam = await checked(self._hosted(await result.model_of(self._files)))
             due = {
                 edit: finding.code
@@ -120,12 +127,18 @@ class Editing:
             self._fixed |= {(edit.name, None): code for edit, code in due.items() if edit.index is not None}
 
     async def _judge(self, edited: EditedModel) -> EditedModel:
+        from ggufscope.checks.examined import headline
+
         exam = self._exam or await checked(self._hosted(await result.model_of(self._files)))
-        findings, source = exam.findings, self.draft.model
+        findings, examined, source = exam.findings, exam.examined, self.draft.model
+        names = result.new_names(source, exam.model)
+        self._exam = None
+        del exam
+        gc.collect()  # a tokenizer is large and refers to itself
         has_errors = edited.changes and any(finding.severity == "error" for finding in findings)
         before = (await checked(self._hosted(source))).findings if has_errors else findings
-        added = result.added_errors(before, findings, source, exam.model)
-        return replace(edited, headline=headline(findings, exam.examined), findings=findings, added_errors=added)
+        added = result.added_errors(before, findings, names)
+        return replace(edited, headline=headline(findings, examined), findings=findings, added_errors=added)
 
     async def save(
         self, name: str, request: Request, to: Destination, *, is_one_of_several: bool = False
@@ -178,6 +191,8 @@ async def edit(
             done.append(((fspath(given),), EditedModel("", None, error=str(error))))
     families = {family(member.folder.place(member.path)) for member in listed}
     is_several, opener, skipped, is_stopped = len(families) + len(done) > 1, Opener(), [], False
+    if is_several:
+        to.require_folder()
     for member in (member for member in listed if not opener.has_seen(member)):
         names = member.names
         try:

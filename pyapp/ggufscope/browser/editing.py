@@ -122,7 +122,7 @@ async def _findings(engine: Engine, model: int) -> list[Finding]:
 async def added_errors(engine: Engine, model: int, stored: int) -> list[Finding]:
     after = await _findings(engine, model)
     before = await _findings(engine, stored) if any(each.severity == "error" for each in after) else []
-    return result.added_errors(before, after, engine.model(stored), engine.model(model))
+    return result.added_errors(before, after, result.new_names(engine.model(stored), engine.model(model)))
 
 
 async def edit_command(engine: Engine, stored: int, steps: list[list[Edit]], shell: Shell) -> str | None:

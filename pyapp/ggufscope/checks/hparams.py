@@ -124,7 +124,7 @@ def keys_have_their_types(subject: Subject) -> Iterator[Finding]:
             right = {_KEY: _architecture_of_keys(model), "general.name": "model"}.get(key, _converted(value, wanted))
             fix = None if right is None else override(key, right)
             said = f"{_stored_as(key, value, wanted)} and refuses the file."
-            yield wrong_type("error", said, key, value, [] if key == _KEY else [wanted], fix)
+            yield wrong_type("error", said, key, value, [wanted], fix)
     if hparams:
         yield from _hyperparameter_types(hparams)
 

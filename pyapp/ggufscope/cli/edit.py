@@ -16,10 +16,11 @@ from ggufscope.native.host import hosted
 from ggufscope.native.opening import open_on
 from ggufscope.native.saving import OnDisk
 from ggufscope.native.scratch import scratch
-from ggufscope.reports import document, plain_text
 from ggufscope.reports.strict_json import to_json
 from ggufscope.sources.native import NativeHost
 from ggufscope.text import plural, printable, quoted, size_text
+
+_SWITCH_SECONDS = 5e-5  # or the thread that copies would wait 5 ms for the checks after every read and write
 
 
 def _from_file(argument: str) -> Edit:
@@ -46,6 +47,7 @@ def run(
     as_json: bool,
 ) -> int:
     """Returns the exit status."""
+    sys.setswitchinterval(_SWITCH_SECONDS)
     with scratch() as held:
         to = OnDisk(out, held, dry_run)
 
@@ -77,6 +79,8 @@ def _outcome(model: EditedModel) -> str:
 
 
 def _lines(result: Edited) -> Iterator[str]:
+    from ggufscope.reports import document, plain_text  # the copy starts sooner without the checks
+
     for model in result.models:
         yield printable(model.name)
         if model.error:

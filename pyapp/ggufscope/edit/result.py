@@ -59,9 +59,15 @@ async def model_of(files: Sequence[Spliced]) -> Model:
     return await open_model(SplicedFolder("The edited model", {file.name: file for file in files}), files[0].name)
 
 
-def added_errors(before: Sequence[Finding], after: Sequence[Finding], source: Model, copy: Model) -> list[Finding]:
+def new_names(source: Model, copy: Model) -> dict[str, str]:
+    return dict([*zip(source.files, copy.files, strict=False), (source.name, copy.name)])
+
+
+def added_errors(before: Sequence[Finding], after: Sequence[Finding], names: dict[str, str]) -> list[Finding]:
+    """`names` are the `new_names`, which a message may quote."""
+
     def renamed(message: str) -> str:
-        for old, new in dict([*zip(source.files, copy.files, strict=False), (source.name, copy.name)]).items():
+        for old, new in names.items():
             message = message.replace(old, new)
         return message
 

@@ -143,8 +143,8 @@ def converted(raw: Raw, kind: str) -> Raw:
 
 
 def retyping(key: str, value: Value, *types: str) -> list[Edit] | None:
-    """To the first of these types that holds the same value."""
-    for kind in types:
+    """To the first of these types that holds the same value. Digits in place of a text mend nothing but a name."""
+    for kind in (kind for kind in types if not kind.startswith("string") or key == "general.name"):
         try:
             converted(raw_of(value), kind)
         except Error:

@@ -5,9 +5,9 @@ Reading loses bytes, so nothing is written from what was read: whatever has not 
 
 import struct
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from ggufscope.errors import Error
 from ggufscope.formats.gguf import alignment_of
@@ -54,7 +54,7 @@ class _Encoder:
             return kind + b"".join(map(self.string, raw.items))
         return kind + b"".join(raw.items if self.order == "<" else (item[::-1] for item in raw.items))
 
-    def name_end(self, entry: memoryview) -> int:
+    def name_end(self, entry: bytes | memoryview) -> int:
         length: int = struct.unpack_from(self.order + self.count, entry)[0]
         return struct.calcsize(self.order + self.count) + length
 
@@ -106,15 +106,16 @@ def _relaid(part: Part, start: int, rewrite: Rewrite) -> tuple[list[Piece], dict
     return data, offsets
 
 
-def _keys(part: Part, entries: Sequence[memoryview], rewrite: Rewrite, put: _Encoder) -> Iterator[bytes | memoryview]:
-    for key, entry in zip(part.metadata, entries, strict=True):
+async def _keys(part: Part, spans: Sequence[Span], rewrite: Rewrite, put: _Encoder) -> list[list[Piece]]:
+    entries: list[list[Piece]] = []
+    for key, span in zip(part.metadata, spans, strict=True):
         if key not in rewrite.keys:
-            yield entry
+            entries.append([span])
         elif raw := rewrite.keys[key]:
-            yield bytes(entry[: put.name_end(entry)]) + put.value(raw)
-    for key, raw in rewrite.keys.items():
-        if raw and key not in part.metadata:
-            yield put.string(to_bytes(key)) + put.value(raw)
+            name = replace(span, length=put.name_end(await part.source.read(span.offset, 8)))
+            entries.append([name, put.value(raw)])
+    new = ((key, raw) for key, raw in rewrite.keys.items() if raw and key not in part.metadata)
+    return entries + [[put.string(to_bytes(key)) + put.value(raw)] for key, raw in new]
 
 
 def _table(
@@ -140,12 +141,13 @@ async def rewritten(part: Part, rewrite: Rewrite) -> list[Piece]:
         data, offsets = _relaid(part, start, rewrite)
 
     put = _Encoder(">" if part.big_endian else "<", "I" if part.version == 1 else "Q")
-    old = memoryview(await source.read(0, part.header_bytes))
-    entries = [old[first:last] for first, last in pairwise([*part.entry_starts, part.header_bytes])]
-    keys = list(_keys(part, entries[: len(part.metadata)], rewrite, put))
-    table = list(_table(entries[len(part.metadata) :], rewrite, offsets, put))
-    header = b"".join([old[:8], put.numbers("NN", len(table), len(keys)), *keys, *table])
-    if len(header) == part.header_bytes and not offsets and rewrite.alignment == alignment:
-        return [header, Span(source, len(header), source.size - len(header))]
+    edges, first = [*part.entry_starts, part.header_bytes], len(part.metadata)
+    keys = await _keys(part, [Span(source, a, b - a) for a, b in pairwise(edges[: first + 1])], rewrite, put)
+    old = memoryview(await source.read(edges[first], part.header_bytes - edges[first]))
+    entries = [old[a - edges[first] : b - edges[first]] for a, b in pairwise(edges[first:])]
+    table = list(_table(entries, rewrite, offsets, put))
+    header = [Span(source, 0, 8), put.numbers("NN", len(table), len(keys)), *chain(*keys), b"".join(table)]
+    if (length := sum(map(length_of, header))) == part.header_bytes and not offsets and rewrite.alignment == alignment:
+        return [*header, Span(source, length, source.size - length)]
     is_unpadded = source.size < start and not table  # as a file with only a vocabulary may be
-    return [header] if is_unpadded else [*_padded(header, rewrite.alignment), *data]
+    return header if is_unpadded else [*header, bytes(-length % rewrite.alignment), *data]

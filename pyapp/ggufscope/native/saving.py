@@ -1,10 +1,13 @@
 """Writing an edited model to disk. It appears only when it is whole, and takes the place of nothing."""
 
 import asyncio
+import ctypes
 import os
 import posixpath
 import shutil
+import sys
 import threading
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field
@@ -21,7 +24,8 @@ from ggufscope.sources.local import LocalSource
 from ggufscope.sources.spliced import Span, Spliced
 from ggufscope.text import size_text
 
-_CHUNK = 2**20
+_CHUNK = 2 * 2**20
+_KEEP_SIZE = 1  # FALLOC_FL_KEEP_SIZE
 _DOWNLOADED = 8 * 2**20
 _SECONDS_BETWEEN_LOOKS = 0.1
 
@@ -32,22 +36,32 @@ def _write_all(out: FileIO, data: bytes | memoryview) -> None:
         view = view[out.write(view) :]
 
 
-def _copy(source: LocalSource, span: Span, out: FileIO, stop: threading.Event) -> None:
-    buffer, left = memoryview(bytearray(_CHUNK)), span.length
-    with FileIO(source.path) as file:
-        file.seek(span.offset)
-        while left and not stop.is_set():
-            # Writes that end on a boundary of the new file fill whole pages, which is much quicker.
-            if not (count := file.readinto(buffer[: min(left, _CHUNK - out.tell() % _CHUNK)])):
-                raise ChangedError(source.name)
-            _write_all(out, buffer[:count])
-            left -= count
+def _reserve(out: FileIO, size: int) -> None:
+    """It nearly halves the time on ext4. os.posix_fallocate would write every block where the file system cannot."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).fallocate(out.fileno(), _KEEP_SIZE, ctypes.c_int64(0), ctypes.c_int64(size))
 
 
-async def _copy_aside(source: LocalSource, span: Span, out: FileIO, report: Callable[[], Awaitable[None]]) -> None:
+def _copy(file: Spliced, out: FileIO, stop: threading.Event) -> None:
+    buffer = memoryview(bytearray(_CHUNK))
+    for piece in file.pieces:
+        if not isinstance(piece, Span):
+            _write_all(out, piece)
+            continue
+        assert isinstance(piece.source, LocalSource)
+        with FileIO(piece.source.path) as source:
+            end = source.seek(piece.offset) + piece.length
+            while (left := end - source.tell()) and not stop.is_set():
+                # Writes that end on a boundary of the new file fill whole pages, which is much quicker.
+                if not (count := source.readinto(buffer[: min(left, _CHUNK - out.tell() % _CHUNK)])):
+                    raise ChangedError(piece.source.name)
+                _write_all(out, buffer[:count])
+
+
+async def _copy_aside(file: Spliced, out: FileIO, report: Callable[[], Awaitable[None]]) -> None:
     """On a thread, so that the result is checked meanwhile."""
     stop = threading.Event()
-    copying = asyncio.get_running_loop().run_in_executor(None, _copy, source, span, out, stop)
+    copying = asyncio.get_running_loop().run_in_executor(None, _copy, file, out, stop)
     try:
         while not (await asyncio.wait([copying], timeout=_SECONDS_BETWEEN_LOOKS))[0]:
             await report()
@@ -56,30 +70,28 @@ async def _copy_aside(source: LocalSource, span: Span, out: FileIO, report: Call
         await copying
 
 
+async def _download(file: Spliced, out: FileIO, report: Callable[[], Awaitable[None]]) -> None:
+    reads = (file.read_once(at, min(_DOWNLOADED, file.size - at)) for at in range(0, file.size, _DOWNLOADED))
+    async with aclosing(jobs.in_order(reads, at_once=3)) as chunks:
+        async for chunk in chunks:
+            _write_all(out, chunk)
+            await report()
+
+
 async def _fill(path: Path, file: Spliced) -> None:
     """It is open to no more users than its sources are."""
-    mode = 0o666
-    for source in file.sources:
-        mode &= source.path.stat().st_mode | 0o622 if isinstance(source, LocalSource) else mode
+    on_disk, mode = [source for source in file.sources if isinstance(source, LocalSource)], 0o666
+    for source in on_disk:
+        mode &= source.path.stat().st_mode | 0o600
     with FileIO(path, "x", opener=lambda name, flags: os.open(name, flags, mode)) as out:
-        started = asyncio.get_running_loop().time()
+        _reserve(out, file.size)
+        started = time.monotonic()
 
         async def report() -> None:
-            left = jobs.time_left(asyncio.get_running_loop().time() - started, out.tell(), file.size)
+            left = jobs.time_left(time.monotonic() - started, out.tell(), file.size)
             await jobs.progress(f"Writing {file.name}{left}", out.tell(), file.size)
 
-        for piece in file.pieces:
-            if not isinstance(piece, Span):
-                _write_all(out, piece)
-            elif isinstance(piece.source, LocalSource):
-                await _copy_aside(piece.source, piece, out, report)
-            else:
-                end, read = piece.offset + piece.length, piece.source.read_once
-                reads = (read(at, min(_DOWNLOADED, end - at)) for at in range(piece.offset, end, _DOWNLOADED))
-                async with aclosing(jobs.in_order(reads, at_once=3)) as chunks:
-                    async for chunk in chunks:
-                        _write_all(out, chunk)
-                        await report()
+        await (_copy_aside if on_disk == file.sources else _download)(file, out, report)
 
 
 def _linked(old: Path, new: Path) -> bool:
@@ -125,15 +137,19 @@ class OnDisk:
         out = self._path.resolve()
         return bool(self.out) and place.is_relative_to(out) and not top.is_relative_to(out)
 
+    def _is_folder(self, *, by_default: bool) -> bool:
+        is_stated = os.path.isdir(self._path) or (self.out or "/").endswith(("/", os.sep))  # noqa: PTH112
+        return is_stated or (by_default and self._path.suffix.lower() != ".gguf")
+
+    def require_folder(self) -> None:
+        if not self._is_folder(by_default=True):
+            raise Error(f"{self.out} names one file, but there are several models. Give --out a folder.")
+
     def paths(self, model: Model, name: str, *, is_one_of_several: bool) -> list[str]:
         out, inside = self._path, posixpath.dirname(name) if not model.ollama else ""
-        names_a_file = out.suffix.lower() == ".gguf"
-        is_folder = os.path.isdir(out) or (self.out or "/").endswith(("/", os.sep))  # noqa: PTH112
-        if is_folder or (not names_a_file and (is_one_of_several or len(model.files) > 1)):
+        if self._is_folder(by_default=is_one_of_several or len(model.files) > 1):
             inside = "" if posixpath.isabs(inside) or ".." in inside.split("/") else inside
             out = out / inside / (own_name(model) if self.out else copy_name(model))
-        elif self._planned:
-            raise Error(f"{out} names one file, but there are several models. Give --out a folder.")
         elif not os.path.isdir(out.parent):  # noqa: PTH112
             raise Error(f"There is no folder {out.parent} to write {out.name} into.")
         paths = [out.with_name(each) for each in file_names(model, out.name)]

@@ -63,10 +63,11 @@ export class Editing {
   propose(edits: Edit[]): Promise<void> {
     if (this.isSaving.value) return Promise.reject(new Error("Wait until the copy is saved, or cancel that."));
     return this.inTurn(async () => {
-      const before = this.steps.value;
-      await this.apply([...before, edits]);
-      if (this.steps.value === before) this.steps.value = this.applied ?? [...before, edits];
-      else this.steps.value = [...this.steps.value, edits];
+      const [before, steps] = [this.steps.value, [...this.steps.value, edits]];
+      const isVoid = await this.apply(steps);
+      if (this.steps.value !== before)
+        this.steps.value = [...this.steps.value, edits]; // typed in meanwhile
+      else this.steps.value = isVoid ? [] : steps;
     });
   }
 
@@ -105,8 +106,8 @@ export class Editing {
       const steps = this.steps.value;
       if (steps === this.applied || !(steps.length || this.pending.value || this.failure.value)) return;
       try {
-        await this.apply(steps);
-        if (this.steps.value === steps) this.steps.value = this.applied ?? steps;
+        const isVoid = await this.apply(steps);
+        if (isVoid && this.steps.value === steps) this.steps.value = [];
       } catch (error) {
         if (!wasInterrupted(error)) this.failure.value = messageOf(error);
       }
@@ -119,20 +120,25 @@ export class Editing {
     return done;
   }
 
-  private async apply(steps: Edit[][]): Promise<void> {
+  /** Gives true if they turn out to change nothing. */
+  private async apply(steps: Edit[][]): Promise<boolean> {
     const stored = this.tab.stored.value;
-    if (!stored?.may_edit) return;
+    if (!stored?.may_edit) return false;
     const args = { model: newModelId(), stored: stored.id, shown: this.tab.model.value?.id ?? stored.id, steps };
     const onProgress = (progress: Progress) => (this.progress.value = progress);
     onProgress({ doing: "Applying the change", fraction: null });
     const pending = await call("apply_edits", args, { onProgress }).finally(() => (this.progress.value = null));
-    if (this.tab.stored.value !== stored) return void call("close", { model: args.model }).catch(() => {});
-    this.applied = pending.model ? steps : [];
+    if (this.tab.stored.value !== stored) {
+      call("close", { model: args.model }).catch(() => {});
+      return false;
+    }
+    this.applied = steps;
     batch(() => {
       this.pending.value = pending.model ? pending : null;
       this.failure.value = null;
       this.tab.showEdited(pending.model);
     });
+    return !pending.model;
   }
 }
 

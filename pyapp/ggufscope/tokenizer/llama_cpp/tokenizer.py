@@ -99,7 +99,7 @@ class LlamaCppTokenizer(Tokenizer):
         if not name:
             self.notes.append(
                 f"There is no {PREFIX}pre, so llama.cpp cuts words by its default rules and warns that the "
-                "output will be worse. Convert the model again."
+                "output will be worse."
             )
         elif name not in PRE_TOKENIZERS:
             self.caveats.append(

@@ -71,9 +71,9 @@ function TokenEditor({ tab, model, token }: { tab: Tab; model: number; token: nu
   return (
     <div class="links">
       <Button onClick={() => (isTyping.value = true)}>Edit the text</Button>
-      <Menu label="Change its role or type">
+      <Menu label="Role or type">
         {edits.choices.map(({ label, changes }) => (
-          <Button key={label} onClick={() => editingOf(tab).offer(changes)}>
+          <Button key={label} class="plain" onClick={() => editingOf(tab).offer(changes)}>
             {label}
           </Button>
         ))}

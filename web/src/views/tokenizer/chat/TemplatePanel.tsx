@@ -56,8 +56,10 @@ export function TemplatePanel({ tab, mayEdit, mayLackFiles, names, original, sou
         )}
         {mayEdit && (
           <Menu key={[isAdding.value, names].join()} label="Variants">
-            <Button onClick={() => (isAdding.value = true)}>Copy to a new variant</Button>
-            <Button disabled={!names.length} onClick={() => editing.offer([editOf("remove", key)])}>
+            <Button class="plain" onClick={() => (isAdding.value = true)}>
+              Copy to a new variant
+            </Button>
+            <Button class="plain" disabled={!names.length} onClick={() => editing.offer([editOf("remove", key)])}>
               Remove {original.name}
             </Button>
           </Menu>
