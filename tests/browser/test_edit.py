@@ -72,6 +72,8 @@ def test_a_faulty_file_is_fixed_saved_and_opens_with_no_finding(app, tmp_path):
     assert (copy.name, copy.read_bytes(), faulty.read_bytes()) == ("m-edited.gguf", sound.read_bytes(), before)
     app.button("Undo").click()
     expect(findings).to_contain_text(["layer-count"])
+    app.button("Redo").click()
+    expect(bar(app)).to_contain_text("4 changes, saved in a copy")
     app.close_tabs()
     app.open(copy).go("view=checks")
     app.expect_text("Nothing is wrong in the header, tokenizer or chat template")
@@ -80,7 +82,7 @@ def test_a_faulty_file_is_fixed_saved_and_opens_with_no_finding(app, tmp_path):
 
 def test_keys_tokens_tensors_and_templates_are_edited_in_place_and_the_command_is_equal(app, tmp_path):
     metadata, tensors = tiny_llama()
-    metadata |= {"my.note": (STR, b"a\r\n\xff"), "tokenizer.chat_template": (STR, "a\r\n{{ messages[0].content }}")}
+    metadata |= {"my.note": (STR, b"a\r\n\xff"), "tokenizer.chat_template": (STR, b"\xff\r\n{{ messages[0].content }}")}
     write(path := tmp_path / "it's.gguf", metadata, tensors)
     app.open(path).go("key=llama.context_length")
     app.button("Edit").click()
@@ -132,8 +134,9 @@ def test_keys_tokens_tensors_and_templates_are_edited_in_place_and_the_command_i
     (folder := tmp_path / "page").mkdir()
     copy = saved(app, folder)
     assert copy.read_bytes() == (tmp_path / "it's-edited.gguf").read_bytes()
+    assert copy.read_bytes().count(b"\xff\r\n{{") == 2
     with ggufscope.open(copy) as model:
-        template = "a\r\n{{ messages[0].content }}{{ eos_token }}"
+        template = "\\xff\r\n{{ messages[0].content }}{{ eos_token }}"
         assert model.metadata["tokenizer.chat_template"] == model.metadata["tokenizer.chat_template.rag"] == template
         assert (model.metadata["my.note"], model.metadata[f"{T}scores"][3]) == ("b\r\n\\xff", 0.25)
 

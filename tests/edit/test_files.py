@@ -80,8 +80,9 @@ def test_a_checkpoint_is_refused(synthetic, tmp_path):
 
 def test_a_folder_goes_into_a_folder_and_one_failure_leaves_the_others(tiny, tmp_path, renamed):
     (quants := tmp_path / "quants").joinpath("more").mkdir(parents=True)
-    for name in ("a.gguf", "more/a.gguf", "z.gguf"):
+    for name in ("a.gguf", "more/a.gguf"):
         shutil.copy(tiny, quants / name)
+    run("edit", tiny, "--out", quants / "z.gguf", "--set", "quantize.by=me")
     (quants / "b.gguf").write_bytes(tiny.read_bytes()[:-99])
     store_makers.projector(quants / "mmproj.gguf")
     options = ["--out", quants / "out", *RENAME, "--remove", "quantize.*"]
@@ -94,7 +95,8 @@ def test_a_folder_goes_into_a_folder_and_one_failure_leaves_the_others(tiny, tmp
     assert contents(quants / "out") == dict.fromkeys(["a.gguf", "more/a.gguf", "z.gguf"], renamed)
     assert "0 of 4 models" in run("edit", quants, *options, status=2).stdout  # its own results are no sources
     assert "Give --out a folder" in run("edit", tiny, quants / "z.gguf", "--out", tmp_path / "x.gguf", status=2).stderr
-    assert not (tmp_path / "x.gguf").exists()
+    assert "No model has" in run("edit", quants, "--out", tmp_path / "x", "--remove", "quantise.*", status=2).stderr
+    assert not list(tmp_path.glob("x*"))
 
 
 @pytest.mark.parametrize("has_links", [True, False])

@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import shlex
 import subprocess
 from dataclasses import replace
 
@@ -15,6 +16,7 @@ from tests.support import ggml, mtmd, quiet_faults, stores
 from tests.support.changes import MODELS, alarms, changes, refusal
 from tests.support.command import run, run_json
 from tests.support.gguf_bytes import ARR, BOOL, F32, F64, I32, I64, STR, U8, U16, U32, U64, write
+from tests.support.reference import plain_reader
 from tests.support.tiny_models import (
     NORMAL,
     TEMPLATE,
@@ -54,6 +56,7 @@ REFUSED = {
     "llama.rope.scaling.type": ((STR, "NONE"), "key-value"),
     f"{T}eos_token_id": ((I32, 2), "tokenizer-key-type"),
     f"{T}padding_token_id": ((I32, -1), "tokenizer-key-type"),
+    f"{T}bos_token_id": ((STR, "<s>"), "tokenizer-key-type"),
     f"{T}add_bos_token": ((U8, 1), "tokenizer-key-type"),
     f"{T}token_type": ((ARR, (U8, items(tiny_llama()[0], f"{T}token_type"))), "tokenizer-key-type"),
     f"{T}scores": ((ARR, (F64, items(tiny_llama()[0], f"{T}scores"))), "tokenizer-key-type"),
@@ -65,6 +68,20 @@ def test_a_file_that_llama_cpp_refuses_runs_after_its_fix(has_llama_cpp, tmp_pat
     (metadata, tensors), (value, code) = tiny_llama(), REFUSED[key]
     write(path := tmp_path / "m.gguf", metadata | {key: value}, tensors)
     out = fixed(path, code)
+    assert not has_llama_cpp or (refusal(path) and not refusal(out))
+
+
+@pytest.mark.parametrize("stated", [(U32, 8), (F32, 64.0), (STR, "64")])
+def test_an_alignment_that_llama_cpp_cannot_use_is_mended_and_the_weights_stay(has_llama_cpp, tiny, tmp_path, stated):
+    (metadata, tensors), path = tiny_llama(), tmp_path / "m.gguf"
+    for length in range(64):  # until the data starts where no multiple of 32 would put it
+        keys = metadata | {"general.alignment": stated, "general.name": (STR, "n" * length)}
+        start = min(write(path, keys, tensors, alignment=int(stated[1])).values())
+        if start % 32 or path.read_bytes()[start - 33 : start] == bytes(33):
+            break
+    out = fixed(path, "small-alignment" if stated[1] == 8 else "bad-alignment")
+    own, sound = ([each.data.tobytes() for each in plain_reader(file).tensors] for file in (out, tiny))
+    assert own == sound
     assert not has_llama_cpp or (refusal(path) and not refusal(out))
 
 
@@ -142,6 +159,8 @@ def test_one_fix_leads_to_the_next_and_what_the_user_sets_stays(tmp_path):
         assert (change.type, change.new, change.fixes) == ("bool", False, "eos-after-prompt")
         (change,) = model.save(tmp_path / "b.gguf", {f"{T}add_eos_token": True}, fix=True).changes
         assert (change.new, change.fixes) == (True, None)
+    with ggufscope.open(tmp_path / "b.gguf") as model:
+        assert not model.save(tmp_path / "c.gguf", {f"{T}add_eos_token": True}, fix=True).changes
 
 
 def renamed(tensors):
@@ -153,6 +172,8 @@ def renamed(tensors):
     [
         ({f"{T}eos_token_id": (U32, 13)}, list, "wrong-eos", f"--set {T}eos_token_id={TURN_END}"),
         ({f"{T}eos_token_id": (U32, 999)}, list, "special-token-id", f"--set {T}eos_token_id={TURN_END}"),
+        ({f"{T}eos_token_id": (I32, -1)}, list, "tokenizer-key-type", f"--set {T}eos_token_id=2"),
+        ({}, lambda tensors: [*tensors, tensors[0]], "duplicate-tensor", "--remove-tensor token_embd.weight#2"),
         ({"llama.block_count": (U32, 3)}, list, "layer-count", "--set llama.block_count=2"),
         ({"llama.block_count": (U32, 1)}, list, "layer-count", "--set llama.block_count=2"),
         ({"llama.feed_forward_length": (U32, 9)}, list, "tensor-shape", "--set llama.feed_forward_length=512"),
@@ -167,7 +188,7 @@ def test_a_guess_is_offered_and_not_applied(has_llama_cpp, tmp_path, keys, chang
         result = model.save(tmp_path / "same.gguf", fix=True)
     (finding,) = (each for each in result.findings if each.code == code)
     assert not result.changes and words_of(finding.candidates[0].changes) == first.split()
-    assert f"A candidate for ggufscope edit: {first}" in run("edit", path, "--dry-run").stdout
+    assert f"A candidate for ggufscope edit: {shlex.join(first.split())}" in run("edit", path, "--dry-run").stdout
     for number, candidate in enumerate(finding.candidates[: 1 + (code == "layer-count")]):
         run("edit", path, "--out", out := tmp_path / f"{number}.gguf", *words_of(candidate.changes))
         assert alarms(out) == [] and not (has_llama_cpp and refusal(out))

@@ -80,6 +80,7 @@ def test_a_key_keeps_its_own_type_unless_llama_cpp_requires_another(tmp_path, ou
         ("--set general.tags=a", "a list in JSON"),
         ("--set x:uint33=1", '"uint33" is no type'),
         ("--set general.name", "has no value"),
+        ("--set general.*=x", "--set takes one key"),
         ("--set =1", "A key needs a name"),
         ("--set general.alignment=48", "power of two"),
         (f"--set {EOS}=<|nope|>", "neither an id nor one of the vocabulary's tokens"),
@@ -147,6 +148,25 @@ def test_an_added_error_exits_1_and_one_that_was_there_does_not(tiny, tmp_path, 
     assert result["findings"] == run_json("check", out, status=1)["findings"]
     (again,) = run_json("edit", out, "--out", tmp_path / "again.gguf", "--set", "general.name=x")["models"]
     assert (again["added_errors"], again["findings"]) == ([], result["findings"])
+
+
+def test_what_is_left_of_an_error_is_not_added(tmp_path, out):
+    metadata, tensors = tiny_llama()
+    del metadata["llama.context_length"], metadata["llama.embedding_length"]
+    write(path := tmp_path / "m.gguf", metadata, tensors)
+    (result,) = run_json("edit", path, "--out", out, "--set", "llama.context_length=64")["models"]
+    assert any("llama.embedding_length" in each["message"] for each in result["findings"])
+
+
+def test_a_token_is_numbered_after_others_are_removed(tiny, out):
+    run("edit", tiny, "--out", out, "--set", f"{EOS}=<|im_end|>", "--remove", "tokenizer.ggml.tokens[290]", status=1)
+    assert field(out, EOS)[1] == TURN_END - 1
+
+
+def test_a_tokenizer_config_is_not_taken_for_a_template(tiny, tmp_path, out):
+    (config := tmp_path / "tokenizer_config.json").write_text('{"chat_template": "x"}')
+    done = run("edit", tiny, "--out", out, "--set-file", f"tokenizer.chat_template={config}", status=2)
+    assert "--take template" in done.stderr
 
 
 def test_a_mistyped_key_gets_a_note_and_text_from_the_file_stays_text(tmp_path, out):

@@ -50,6 +50,16 @@ def test_the_changes_that_verify_gives_make_a_model_faithful(synthetic, tmp_path
     assert ggufscope.verify(out, synthetic / source).verdict == "faithful"
 
 
+@pytest.mark.parametrize("wrong", [{f"{T}pre": "llama-bpe"}, {f"{T}token_type[1]": "normal"}])
+def test_verify_offers_the_checkpoints_way_to_tokenize(real, tmp_path, wrong):
+    with ggufscope.open(real / "smol-Q8_0.gguf") as model:
+        model.save(path := tmp_path / "m.gguf", wrong)
+    (model,) = ggufscope.verify(path, source := real / "SmolLM2-135M-Instruct").models
+    (finding,) = (each for each in model.findings if each.code == "tokenizer-differs")
+    run("edit", path, "--out", out := tmp_path / "o.gguf", *words_of(finding.changes or finding.candidates[0].changes))
+    assert ggufscope.verify(out, source).verdict == "faithful"
+
+
 def test_a_token_is_taken_by_its_text_and_a_string_by_its_bytes(tiny, tmp_path):
     keys, tensors = tiny_llama()
     items(keys, f"{T}tokens")[TURN_START:] = ["<|im_end|>", "<|other|>"]

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from os import fspath
 from typing import TYPE_CHECKING, Protocol
@@ -15,7 +16,7 @@ from ggufscope.edit import result
 from ggufscope.edit.changes import ChangeMade, changes_of
 from ggufscope.edit.draft import Draft
 from ggufscope.edits import Edit
-from ggufscope.errors import Error
+from ggufscope.errors import Error, NotFoundError
 from ggufscope.formats.shards import family
 from ggufscope.model import Finding, Model
 from ggufscope.sources.base import Location
@@ -105,9 +106,10 @@ class Editing:
         self._files: list[Spliced] = []
         self._exam: Examination | None = None
 
-    async def _fix(self, names: list[str]) -> None:
+    async def _fix(self, names: list[str], asked: Sequence[Edit]) -> None:
         """One fault may hide the next, so it goes on until none is left. What the user has set stays."""
         chosen = {(change.key, change.index) for change, _ in changes_of(self.draft)}
+        chosen |= {(edit.name, edit.index) for edit in asked}
         tried: set[Edit] = set()
         while True:
             self._files, self._exam = await result.files_of(self.draft, names), None
@@ -152,7 +154,7 @@ class Editing:
             await take(draft, request.source, request.take)
         draft.apply(request.edits, may_lack=is_one_of_several)
         if request.fix:
-            await self._fix(names)
+            await self._fix(names, request.edits)
         else:
             self._files = await result.files_of(draft, names)
         changes = [replace(each, fixes=self._fixed.get((each.key or "", each.index))) for each, _ in changes_of(draft)]
@@ -174,6 +176,24 @@ def _why_skip(model: Model) -> str | None:
     return f"is no model ({kind_of(model)}); name it to edit it" if kind_of(model) in _AIDS else None
 
 
+async def _require_removable(listed: Sequence[Member], request: Request) -> None:
+    """One model may lack what is to be removed. If all do, the name is mistyped, and the copies would keep it."""
+    lacking = {edit: "" for edit in request.edits if edit.action.startswith("remove") and not request.source}
+    opener = Opener()
+    for member in (member for member in listed if lacking and not opener.has_seen(member)):
+        with suppress(Error):  # such a model fails in its turn
+            if not (opened := await opener.open(member)) or (member.is_listed and _why_skip(opened[0])):
+                continue
+            for edit in list(lacking):
+                try:
+                    Draft(opened[0]).apply([edit])
+                    del lacking[edit]
+                except NotFoundError as error:
+                    lacking[edit] = str(error)
+    if why := next(filter(None, lacking.values()), None):
+        raise NotFoundError(f"No model has what is to be removed. {why}")
+
+
 async def edit(
     models: Sequence[Name],
     request: Request,
@@ -193,6 +213,8 @@ async def edit(
     is_several, opener, skipped, is_stopped = len(families) + len(done) > 1, Opener(), [], False
     if is_several:
         to.require_folder()
+    if is_several or any(member.is_listed for member in listed):
+        await _require_removable(listed, request)
     for member in (member for member in listed if not opener.has_seen(member)):
         names = member.names
         try:

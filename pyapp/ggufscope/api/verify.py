@@ -29,8 +29,9 @@ async def token_verdict(model: Hosted, source: Hosted, others: Sequence[Judgemen
     """`others` have the same source. Quants of one model have one tokenizer, which is then compared once."""
     if twin := next((each for each in others if have_one_tokenizer(each.model, model.model)), None):
         return twin.tokens
-    verdict = judge_tokens(await token_changes(model, source, NAMES), model.model, source.model)
-    both = model.model, source.model, model.tokenizer, source.tokenizer
+    found = await token_changes(model, source, NAMES)
+    verdict = judge_tokens(found, model.model, source.model)
+    both = model.model, source.model, model.tokenizer, source.tokenizer, found.pre_tokenizers
     verdict.findings = [await with_source_values(finding, *both) for finding in verdict.findings]
     return verdict
 

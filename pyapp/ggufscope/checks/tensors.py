@@ -11,7 +11,8 @@ from ggufscope.arch.tensor_names import layer_number, tower_of
 from ggufscope.checks import expected
 from ggufscope.checks.expected import known_hparams
 from ggufscope.checks.rule import AGAIN, Rules, Subject, error, tensors_of
-from ggufscope.edits import Candidate, Edit
+from ggufscope.edits import Candidate, Edit, setting
+from ggufscope.formats.gguf import DEFAULT_ALIGNMENT, alignment_of
 from ggufscope.model import Finding, Model, Tensor
 from ggufscope.text import listed, plural, printable, shape_text, shorten, some, spans_text, suggestion
 
@@ -23,6 +24,20 @@ _ONLY_F32 = re.compile(
     r"|rope_(freqs|factors_long|factors_short)\.weight)$"
 )
 _NOT_MULTIPLIED = ("I8", "I16", "I32", "I64", "F64", "Q8_1", "Q8_K")
+
+
+@rules.rule("small-alignment")
+def data_can_be_mapped(subject: Subject) -> Iterator[Finding]:
+    key = "general.alignment"
+    for part in subject.model.parts if known_hparams(subject.model) else ():
+        first = min((tensor.offset for tensor in part.tensors if tensor.offset is not None), default=0)
+        if first % DEFAULT_ALIGNMENT and DEFAULT_ALIGNMENT % alignment_of(part) == 0:
+            yield error(
+                f"{key} is {alignment_of(part)}, and the data of {part.name} does not start at a multiple of "
+                f"{DEFAULT_ALIGNMENT} bytes, so llama.cpp aborts when it maps the file.",
+                key=key,
+                changes=[setting(key, DEFAULT_ALIGNMENT)] if part is subject.model.parts[0] else None,
+            )
 
 
 @rules.rule("layer-count")

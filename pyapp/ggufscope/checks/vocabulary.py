@@ -11,7 +11,7 @@ from ggufscope.checks.expected import is_foreign
 from ggufscope.checks.pre_tokenizer import likely_pre_tokenizers
 from ggufscope.checks.rule import AGAIN, Rules, Subject, error, finding, info, warning, wrong_type
 from ggufscope.checks.tokenized import WITH_TOKENS, Tokenized, token_override
-from ggufscope.edits import Candidate, Edit
+from ggufscope.edits import Candidate, Edit, setting
 from ggufscope.model import Finding, Model, Severity
 from ggufscope.text import plural, quoted, some, suggestion, to_text
 from ggufscope.tokenizer import spelling
@@ -88,10 +88,23 @@ def keys_have_their_types(subject: Subject) -> Iterator[Finding]:
             if number is not None and types[0] in ("bool", "uint32") and 0 <= number < 2**32:
                 fix = override(key, bool(number) if types[0] == "bool" else number)
             said = f"{key} is stored as {value.full_type}, but llama.cpp takes only {' or '.join(types)}"
-            if number == -1 and name.endswith("_token_id"):  # as checkpoints write "none"
-                yield error(f"{said} and refuses the file.", key=key, changes=[Edit("remove", key)])
-            else:
-                yield wrong_type("error", f"{said} and refuses the file.", key, value, types, fix)
+            found = wrong_type("error", said := f"{said} and refuses the file.", key, value, types, fix)
+            is_no_number = name.endswith("_token_id") and not found.changes and not value.item_type
+            yield (is_no_number and _id_remedy(subject.model, key, said)) or found
+
+
+def _id_remedy(model: Model, key: str, said: str) -> Finding | None:
+    """For an id that is stored as the token's text, or as -1, which is how checkpoints write "none"."""
+    value, stored, family = model.get(key), Keys(model).strings("tokens"), _family(model)
+    role = next((role for role, names in ROLE_KEYS.items() if key in (f"{PREFIX}{n}_token_id" for n in names)), "")
+    texts = [value] if isinstance(value, str) else _USUAL.get(role, ()) if value == -1 else ()
+    tokens = enumerate(map(to_text, stored.raw() if stored and texts else ()))
+    offered = [Candidate(f"Use {at}, {quoted(text)}", [setting(key, at)]) for at, text in tokens if text in texts]
+    if value != -1:
+        return error(said, key=key, changes=offered[0].changes) if len(offered) == 1 else None
+    if role in _USUAL or (family and role in family.default_ids):  # without the key, llama.cpp takes an id of its own
+        return error(said, key=key, candidates=[*offered, Candidate("Remove the key", [Edit("remove", key)])])
+    return error(said, key=key, changes=[Edit("remove", key)])
 
 
 @header_rules.rule("tokenizer-key-value", WITH_TOKENS)

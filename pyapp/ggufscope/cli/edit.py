@@ -19,6 +19,7 @@ from ggufscope.native.scratch import scratch
 from ggufscope.reports.strict_json import to_json
 from ggufscope.sources.native import NativeHost
 from ggufscope.text import plural, printable, quoted, size_text
+from ggufscope.tokenizer.loading import TEMPLATE_KEY
 
 _SWITCH_SECONDS = 5e-5  # or the thread that copies would wait 5 ms for the checks after every read and write
 
@@ -27,7 +28,11 @@ def _from_file(argument: str) -> Edit:
     target, _, path = argument.partition("=")
     if not path:
         raise Error(f"--set-file takes KEY=FILE, and {quoted(argument)} names no file.")
-    return options.setting_of(target, read_text(Path(os.path.expanduser(path))))  # noqa: PTH111
+    file = Path(os.path.expanduser(path))  # noqa: PTH111
+    edit = options.setting_of(target, read_text(file))
+    if edit.name.startswith(TEMPLATE_KEY) and file.name.lower() in ("tokenizer_config.json", "chat_template.json"):
+        raise Error(f"{path} holds a template inside JSON. Give its checkpoint instead: --from FOLDER --take template.")
+    return edit
 
 
 def edits_of(arguments: Mapping[Action, list[str] | None], files: list[str]) -> list[Edit]:
@@ -59,7 +64,8 @@ def run(
     print_lines([to_json(result)] if as_json else list(_lines(result)))
     for model in result.models:
         for problem in _problems(model):
-            print(f"ggufscope: {printable(f'{model.name}: {problem}')}", file=sys.stderr)
+            said = problem if problem.startswith(f"{model.name} ") else f"{model.name}: {problem}"
+            print(f"ggufscope: {printable(said)}", file=sys.stderr)
     if any(model.error for model in result.models):
         return 2
     return int(any(model.added_errors for model in result.models))

@@ -33,6 +33,7 @@ class TokenChanges:
     gaps: list[str] = field(default_factory=list)  # one sentence for each thing that could not be compared
     harmless: list[str] = field(default_factory=list)  # those of the sentences that change no ids or rendered text
     losses: list[str] = field(default_factory=list)  # those of the notes that say what every conversion loses
+    pre_tokenizers: list[str] = field(default_factory=list)  # with which a GGUF would cut words as its checkpoint does
     is_guess: bool = False  # part of a tokenizer is unknown, so no texts were tried
     agrees_as_assumed: str | None = None  # the gap for a lacking tokenizer.json, if the usual rules give the same ids
 

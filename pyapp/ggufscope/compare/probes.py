@@ -168,6 +168,7 @@ async def add_conversion_changes(found: TokenChanges, a: Tokenizer, b: Tokenizer
         faults = special[:1]
     wanted = {probe.text: probe.b if is_a else probe.a for probe in texts}
     names = await _better_pre_tokenizers(gguf, vocabulary, wanted) if _differing(texts) else []
+    found.pre_tokenizers = names
     if faults or names:
         _add(found, faults + [probe for probe in differing if probe not in faults], total, a, b)
         if names:

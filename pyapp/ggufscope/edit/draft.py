@@ -122,6 +122,8 @@ class Draft:
             self._lacks("key", key, self.key_names)
         if is_new:
             _require_name(key, "A key")
+            if "*" in key:
+                raise Error(f"--set takes one key, so * cannot stand for any text in {quoted(key)}.")
         kind = gguf_values.require_type(edit.type) if edit.type else None
         try:
             raw = self._value(key, edit, kind) if edit.index is None else self._with_item(key, edit, kind)
@@ -180,6 +182,8 @@ class Draft:
             del raw.items[index]
 
     def _change_tensors(self, edit: Edit, tensors: dict[str, str]) -> None:
+        if taken := next(iter(matching(edit.name, self.added)), None):
+            raise Error(f"{shorten(taken, 200)} is being taken from another model. Change it in a second edit.")
         found = matching(edit.name, tensors) or self._lacks("tensor", edit.name, tensors)
         for name, texts in found.items():
             if edit.action == "remove-tensor":
@@ -201,7 +205,11 @@ class Draft:
                 raise Error(f"Two tensors would be named {shorten(name, 200)}.")
             seen.add(name)
         count = len(final) - final.count(None) + len(self.added)
-        if recount and count != len(final) and "int" in (kind := self.type_of(TENSOR_COUNT) or ""):
+        if (
+            recount
+            and (count != len(final) or TENSOR_COUNT in self.keys)
+            and "int" in (kind := self.type_of(TENSOR_COUNT) or "")
+        ):
             self.keys[TENSOR_COUNT] = gguf_values.parse(str(count), kind)
 
     def _variants(self) -> list[bytes]:

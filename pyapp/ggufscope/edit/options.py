@@ -50,11 +50,11 @@ def in_order(edits: Iterable[Edit]) -> list[Edit]:
 
     def rank(edit: Edit) -> tuple[int, int]:
         if edit.action == "remove":  # an index counts in the array as it was
-            return (0, 0) if edit.index is None else (4, -edit.index)
+            return (0, 0) if edit.index is None else (3, -edit.index)
         if edit.index is not None:
             return 2, edit.index
         needs_tokens = edit.name.endswith(("_token_id", ".suppress_tokens")) and not (edit.value or "0").isdecimal()
-        return (3 if needs_tokens else 1), 0
+        return (4 if needs_tokens else 1), 0
 
     return sorted(edits, key=rank)
 

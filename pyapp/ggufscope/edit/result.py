@@ -15,6 +15,8 @@ from ggufscope.model import Finding, Model, Part
 from ggufscope.opening import open_model
 from ggufscope.sources.spliced import Spliced, SplicedFolder
 
+_DOTTED = re.compile(r"\w+(?:\.\w+)+")
+
 
 def own_name(model: Model) -> str:
     """For a copy in another folder. An Ollama model's is no file name."""
@@ -72,4 +74,11 @@ def added_errors(before: Sequence[Finding], after: Sequence[Finding], names: dic
         return message
 
     known = {(each.code, message) for each in before for message in (each.message, renamed(each.message))}
-    return [each for each in after if each.severity == "error" and (each.code, each.message) not in known]
+
+    def is_known(finding: Finding) -> bool:
+        """Or what is left of an error that named more keys or tensors."""
+        named = set(_DOTTED.findall(finding.message))
+        same_code = (message for code, message in known if code == finding.code)
+        return any(finding.message == old or (named and named < set(_DOTTED.findall(old))) for old in same_code)
+
+    return [each for each in after if each.severity == "error" and not is_known(each)]

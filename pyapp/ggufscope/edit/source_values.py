@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
+from ggufscope.arch.hparams import override
 from ggufscope.compare.metadata import changes_between
 from ggufscope.edit.draft import TOKENS
 from ggufscope.edit.taking import own_id, stop_edits, template_edits
@@ -12,11 +13,13 @@ from ggufscope.errors import Error
 from ggufscope.formats.gguf_values import item_text, raw_of, taking
 from ggufscope.model import Finding, Model
 from ggufscope.tokenizer.llama_cpp.metadata import PREFIX
-from ggufscope.tokenizer.vocabulary import Tokenizer
+from ggufscope.tokenizer.vocabulary import Kind, Tokenizer
 
 Load = Callable[[], Awaitable[Tokenizer]]
 
-_MOST_ITEMS = 64
+_MOST_ITEMS, _MOST_NAMES = 64, 6
+_ADDED = (Kind.CONTROL, Kind.USER_DEFINED)
+TYPES = f"{PREFIX}token_type"
 
 
 def _of_gguf(model: Model, source: Model) -> Iterator[Edit]:
@@ -42,6 +45,10 @@ async def _of_checkpoint(model: Model, source: Model, load_own: Load, load_their
     edits = [] if stops_alike else await stop_edits(model, source, own, theirs)
     if "bos" in theirs.roles and (bos := own_id(theirs.roles["bos"], theirs, own, source)) != own.roles.get("bos"):
         edits.append(setting(f"{PREFIX}bos_token_id", bos))
+    if TYPES in model.metadata:
+        pairs = enumerate(zip(own.stored, theirs.stored, own.kinds, theirs.kinds, strict=False))
+        wrong = [(at, right) for at, (a, b, kind, right) in pairs if a == b and kind == Kind.NORMAL and right in _ADDED]
+        edits += (setting(TYPES, Kind(right).label, at) for at, right in wrong[:_MOST_ITEMS])
     added = [await (await load()).added_tokens() for load in (load_own, load_theirs)]
     for role, mine, right in zip(("bos", "eos"), *added, strict=True):
         if bool(mine) != bool(right) and right in ([], [theirs.roles.get(role)]):
@@ -50,8 +57,12 @@ async def _of_checkpoint(model: Model, source: Model, load_own: Load, load_their
 
 
 async def with_source_values(
-    finding: Finding, model: Model, source: Model, load_own: Load, load_theirs: Load
+    finding: Finding, model: Model, source: Model, load_own: Load, load_theirs: Load, pre_tokenizers: list[str]
 ) -> Finding:
+    """With `pre_tokenizers`, which cut words as the source does, the user must choose: they differ in adding BOS."""
+    if pre_tokenizers and model.format == "gguf" and finding.code == "tokenizer-differs":
+        offered = (override(f"{PREFIX}pre", name).candidate for name in pre_tokenizers[:_MOST_NAMES])
+        return replace(finding, candidates=list(offered))
     edits: list[Edit] = []
     with suppress(Error):  # the finding then stands without a remedy
         if model.format == "gguf" and finding.code == "template-differs":

@@ -3,6 +3,7 @@
 The header is read front to back. Where it breaks off, all that came before is kept and a finding says where.
 """
 
+import re
 from bisect import bisect_right
 from dataclasses import dataclass
 from functools import cache
@@ -105,9 +106,10 @@ async def _read_entries(cursor: Cursor, count: int, entries: list[_Entry], part:
 
 
 def alignment_of(part: Part) -> int:
+    """A writer that gave the key a wrong type has still padded to its value."""
     value = part.metadata.get("general.alignment")
-    usable = value is not None and "int" in value.type and value.content > 0
-    return int(value.content) if value and usable else DEFAULT_ALIGNMENT
+    text = str(value.content).removesuffix(".0") if value and not value.item_type else ""
+    return int(text) if re.fullmatch("[1-9][0-9]{0,19}", text) else DEFAULT_ALIGNMENT
 
 
 async def _place(entries: list[_Entry], data_start: int | None, part: Part) -> None:

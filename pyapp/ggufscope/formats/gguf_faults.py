@@ -22,7 +22,9 @@ _REFUSES = "so llama.cpp will refuse the file"
 
 def find(part: Part, repeated_keys: dict[str, bool], alignment: int) -> Iterator[Finding]:
     yield from _preamble(part)
-    for each in _keys(part, repeated_keys):  # an edit is of the first shard's keys, and the split keys of others follow
+    for each in _keys(
+        part, repeated_keys, alignment
+    ):  # an edit is of the first shard's keys, and the split keys of others follow
         is_editable = not split_number(part, "split.no") or each.code == "split-key-type"
         yield each if is_editable else replace(each, changes=None, candidates=None)
     yield from _tensors(part)
@@ -62,7 +64,7 @@ def _repeats(part: Part, repeated: dict[str, bool]) -> Finding:
     return Finding("error", "duplicate-key", message, key=names[0], candidates=[later, earlier])
 
 
-def _keys(part: Part, repeated: dict[str, bool]) -> Iterator[Finding]:
+def _keys(part: Part, repeated: dict[str, bool], alignment: int) -> Iterator[Finding]:
     if repeated:
         yield _repeats(part, repeated)
     if "" in part.metadata:
@@ -78,13 +80,13 @@ def _keys(part: Part, repeated: dict[str, bool]) -> Iterator[Finding]:
             changes = retyping(key, value, wanted)
             advice = "" if changes else " Split the model with llama-gguf-split."
             yield Finding("error", "split-key-type", message + advice, key=key, changes=changes)
-    if alignment := part.metadata.get(key := "general.alignment"):
-        is_usable = "int" in alignment.type and alignment.content > 0 and int(alignment.content).bit_count() == 1
-        if alignment.type != "uint32" or not is_usable:
-            found = alignment.content if "int" in alignment.type else "a value"
-            message = f"{key} is {found} of type {alignment.type} and must be a uint32 power of two, {_REFUSES}."
+    if stated := part.metadata.get(key := "general.alignment"):
+        is_usable = alignment.bit_count() == 1 and stated.content in (alignment, str(alignment))
+        if stated.type != "uint32" or not is_usable:
+            found = stated.content if "int" in stated.type else "a value"
+            message = f"{key} is {found} of type {stated.type} and must be a uint32 power of two, {_REFUSES}."
             if is_usable:
-                yield Finding("error", "bad-alignment", message, key=key, changes=retyping(key, alignment, "uint32"))
+                yield Finding("error", "bad-alignment", message, key=key, changes=retyping(key, stated, "uint32"))
             else:
                 yield Finding("error", "bad-alignment", message, key=key, candidates=[_removing("Remove it", [key])])
 

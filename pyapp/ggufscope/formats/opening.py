@@ -7,6 +7,7 @@ from contextlib import suppress
 from itertools import islice
 
 from ggufscope import jobs, limits
+from ggufscope.edits import Candidate, Edit
 from ggufscope.errors import Error, LimitError, NotAModelError, NotFoundError
 from ggufscope.formats import catalogue, gguf, imatrix, npy, ollama, recognise, safetensors, shard_faults, shards
 from ggufscope.formats.joined_files import explain_trailing_data
@@ -180,12 +181,14 @@ def _list_tensors(model: Model) -> Iterator[Finding]:
         for tensor in part.tensors:
             tensors[unique_key(tensor.name, repeats, tensors)] = tensor
     if names := list(repeats):
+        later = [Edit("remove-tensor", key) for key, tensor in tensors.items() if key != tensor.name]
         yield Finding(
             "error",
             "duplicate-tensor",
             f"More than one tensor is named {some(names)}, so a loader will refuse the model or use only one. "
             "The later ones are listed with #2, #3. Convert it again, from one copy of the checkpoint.",
             tensor=names[0],
+            candidates=[Candidate("Keep the first", later)] if model.format == "gguf" else None,
         )
 
 

@@ -21,24 +21,27 @@ export function ChangeBar({ tab, stored }: { tab: Tab; stored: ModelInfo }) {
     // The view starts afresh for the edited model, without the control that had the focus.
     if (document.activeElement === document.body) bar.current?.focus();
   }, [pending]);
-  if (!pending && !failure) return null;
-  const isLocked = editing.isSaving.value;
+  if (!pending && !failure && !editing.canRedo) return null;
+  const isLocked = editing.isSaving.value || !!progress;
   const canSave = pending?.is_at_hand || canStream();
   return (
     <section ref={bar} class="changes" aria-label="Pending changes" tabIndex={-1}>
       <div class="toolbar">
         <h2 aria-live="polite">
-          {pending ? plural(pending.count, "change") : "Changes"},{" "}
-          {editing.copied.value === editing.steps.value ? "saved in a copy" : "not saved"}
+          {pending ? plural(pending.count, "change") : failure ? "Changes" : "No changes"}
+          {(pending || failure) && (editing.isCopied ? ", saved in a copy" : ", not saved")}
         </h2>
         {pending?.model && !failure && <AddedErrors tab={tab} model={pending.model.id} stored={stored.id} />}
         {progress && <Waiting progress={progress} />}
         <span class="spacer" />
-        <Button disabled={isLocked} onClick={() => editing.undo()}>
+        <Button disabled={isLocked || !editing.steps.value.length} onClick={() => editing.undo()}>
           Undo
         </Button>
+        <Button disabled={isLocked || !editing.canRedo} onClick={() => editing.redo()}>
+          Redo
+        </Button>
         <Button disabled={isLocked} onClick={() => mayDiscardEdits(tab, "Discard all") && editing.keep([])}>
-          Discard all
+          {pending || failure ? "Discard all" : "Close"}
         </Button>
         {canSave && (
           <Button pressed={showsCommand.value} onClick={() => (showsCommand.value = !showsCommand.value)}>
@@ -95,7 +98,7 @@ function Command({ tab, stored, isOnlyWay }: { tab: Tab; stored: ModelInfo; isOn
   const steps = editing.steps.value;
   const { value: line, error } = useCall(
     (options) => call("edit_command", { stored: stored.id, steps, shell: shell.value }, options),
-    [editing.pending.value, shell.value],
+    [steps, shell.value],
   );
   const current = async () => {
     const args = { stored: stored.id, steps: editing.steps.value, shell: shell.value };
@@ -125,7 +128,8 @@ function Save({ tab, pending }: { tab: Tab; pending: PendingChanges }) {
       if (folder === null) return;
       editing.isSaving.value = true;
       onProgress({ doing: "Saving", fraction: null });
-      const [steps, edits] = [editing.steps.value, editing.latest];
+      const steps = editing.steps.value;
+      editing.endTyping();
       editing.catchUp(); // with the last keystrokes
       await editing.inTurn(async () => {
         const { model, files = [] } = editing.pending.value ?? {};
@@ -134,7 +138,6 @@ function Save({ tab, pending }: { tab: Tab; pending: PendingChanges }) {
         await (folder
           ? stream(model.id, files, folder, { signal: abort.signal, onProgress })
           : download(model.id, files, onlyChanged));
-        editing.markSaved(edits);
         editing.copied.value = steps;
         const what = some.length > 1 ? `${some[0]?.name} and ${plural(some.length - 1, "more shard")}` : some[0]?.name;
         const rest = some.length < files.length ? " Give the other shards the same name, beside it." : "";

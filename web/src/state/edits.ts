@@ -29,7 +29,11 @@ export class Editing {
   readonly isSaving = signal(false);
   /** The steps that the last copy holds. */
   readonly copied = signal<Edit[][] | null>(null);
+  /** What Undo took back, which Redo gives again until something else is done. */
+  private readonly undone = signal<{ from: Edit[][]; steps: Edit[][] } | null>(null);
+  /** Templates that are in files of their own. */
   private readonly onDisk = signal(new Set<string>());
+  private readonly offered = new Set<string>();
   private typed: Edit[] | undefined;
   private applied: Edit[][] | undefined;
   private timer: ReturnType<typeof setTimeout> | undefined;
@@ -40,7 +44,7 @@ export class Editing {
       if (!tab.stored.value) return;
       this.applied = undefined;
       untracked(() => {
-        this.pending.value = null;
+        this.pending.value = this.copied.value = null;
         this.catchUp();
       });
     });
@@ -51,12 +55,26 @@ export class Editing {
     return [...new Map(this.steps.value.flat().map((edit) => [targetOf(edit), edit])).values()];
   }
 
-  get unsaved(): Edit[] {
-    return this.latest.filter((edit) => !this.onDisk.value.has(spelt(edit)));
+  get isCopied(): boolean {
+    const [copied, steps] = [this.copied.value, this.steps.value];
+    return copied?.length === steps.length && copied.every((step, at) => step === steps[at]);
   }
 
-  markSaved(edits: Edit[]): void {
-    this.onDisk.value = new Set([...this.onDisk.value, ...edits.map(spelt)]);
+  get unsaved(): Edit[] {
+    return this.isCopied ? [] : this.latest.filter((edit) => !this.onDisk.value.has(spelt(edit)));
+  }
+
+  get canRedo(): boolean {
+    return this.undone.value?.from === this.steps.value && this.undone.value.steps.length > 0;
+  }
+
+  markSaved(template: Edit): void {
+    this.onDisk.value = new Set([...this.onDisk.value, spelt(template)]);
+  }
+
+  /** Typing that follows is a new step. */
+  endTyping(): void {
+    this.typed = undefined;
   }
 
   /** Rejects, and keeps nothing of them, if they do not fit. */
@@ -71,9 +89,14 @@ export class Editing {
     });
   }
 
-  /** For a button, which has no place of its own for a refusal. */
+  /** For a button, which has no place of its own for a refusal, and may get a double click. */
   offer(edits: Edit[]): void {
-    this.propose(edits).catch((error) => (this.tab.notice.value = { severity: "error", text: messageOf(error) }));
+    const key = edits.map(spelt).join();
+    if (this.offered.has(key)) return;
+    this.offered.add(key);
+    this.propose(edits)
+      .catch((error) => (this.tab.notice.value = { severity: "error", text: messageOf(error) }))
+      .finally(() => this.offered.delete(key));
   }
 
   /** Keystrokes in one value are one step, and are applied once the typing pauses. */
@@ -87,7 +110,16 @@ export class Editing {
   }
 
   undo(): void {
+    const steps = [...this.steps.value.slice(-1), ...(this.canRedo ? (this.undone.value?.steps ?? []) : [])];
     this.keep(this.steps.value.slice(0, -1));
+    this.undone.value = { from: this.steps.value, steps };
+  }
+
+  redo(): void {
+    const [next, ...steps] = this.undone.value?.steps ?? [];
+    if (!next || !this.canRedo) return;
+    this.keep([...this.steps.value, next]);
+    this.undone.value = { from: this.steps.value, steps };
   }
 
   revert(key: string): void {
@@ -95,6 +127,7 @@ export class Editing {
   }
 
   keep(steps: Edit[][]): void {
+    this.endTyping();
     this.steps.value = steps;
     this.catchUp();
   }
@@ -107,7 +140,7 @@ export class Editing {
       if (steps === this.applied || !(steps.length || this.pending.value || this.failure.value)) return;
       try {
         const isVoid = await this.apply(steps);
-        if (isVoid && this.steps.value === steps) this.steps.value = [];
+        if (isVoid && steps.length && this.steps.value === steps) this.steps.value = [];
       } catch (error) {
         if (!wasInterrupted(error)) this.failure.value = messageOf(error);
       }

@@ -62,7 +62,7 @@ async function loadTemplate(tab: Tab, item: InMemory): Promise<void> {
   letGo(item);
   const [editing, edit] = [editingOf(tab), templateEdit(variant, item.template)];
   // In a GGUF it is a change like any other, which Undo takes back. Elsewhere it takes the place of the last.
-  if (!model.may_edit) editing.markSaved([edit]);
+  if (!model.may_edit) editing.markSaved(edit);
   if (!model.may_edit && !mayDiscardEdits(tab, `Load ${name}`, edit.name)) return;
   editing.keep([...editing.steps.value, [edit]]);
   chosenVariant(tab).value = variants.some((other) => other !== "default") ? variant : null;

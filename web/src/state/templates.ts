@@ -22,7 +22,7 @@ export const chosenVariant = (tab: Tab) => tab.keep<string | null>("chat.chosen"
 export function saveTemplate(tab: Tab, variant: string, source: string): void {
   const stem = tab.title.replace(/\.(gguf|safetensors)$/i, "");
   save(new Blob([source]), variant === "default" ? `${stem}.jinja` : `${stem}-${variant}.jinja`);
-  editingOf(tab).markSaved([templateEdit(variant, source)]);
+  editingOf(tab).markSaved(templateEdit(variant, source));
 }
 
 /** The variant that a file was saved from. A browser may have numbered it, as in `m-rag (1).jinja`. */

@@ -77,7 +77,7 @@ export function TemplatePanel({ tab, mayEdit, mayLackFiles, names, original, sou
           A checkpoint keeps its template in chat_template.jinja or tokenizer_config.json. If it has one, drop that too.
         </Banner>
       )}
-      <SourceEditor source={source} faultyLine={line} editor={editor} onInput={onEdit} />
+      <SourceEditor key={original.name} source={source} faultyLine={line} editor={editor} onInput={onEdit} />
       {fault && (
         <Banner
           severity={fault.deliberate ? "warning" : "error"}

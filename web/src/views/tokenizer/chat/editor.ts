@@ -57,7 +57,7 @@ export function createEditor(host: HTMLElement, source: string, onInput: (source
     EditorView.contentAttributes.of({ "aria-label": "Template source", tabindex: "0" }),
     EditorView.lineWrapping,
     EditorView.updateListener.of(({ docChanged, state }) => {
-      if (!docChanged) return;
+      if (!docChanged || state.doc.toString() === shown) return;
       shown = state.doc.toString();
       onInput(shown);
     }),
@@ -77,8 +77,9 @@ export function createEditor(host: HTMLElement, source: string, onInput: (source
   const view = new EditorView({ doc: source, extensions, root, parent: root });
   return {
     show(next) {
-      if (next !== shown) view.setState(EditorState.create({ doc: next, extensions }));
+      if (next === shown) return;
       shown = next;
+      view.dispatch({ changes: { from: 0, to: view.state.doc.length, insert: next } }); // which Ctrl-Z takes back
     },
     markFaulty(line) {
       const at = line === null ? [] : [startOf(view.state, line)];
