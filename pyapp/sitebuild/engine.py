@@ -10,6 +10,7 @@ import zipfile
 from collections.abc import Callable
 from pathlib import Path
 
+from sitebuild import kernels
 from sitebuild.environment import CACHE, NODE_MODULES, ROOT, WEB, digest, note, run, settings
 
 PYODIDE = NODE_MODULES / "pyodide"
@@ -55,6 +56,7 @@ def build(folder: Path) -> list[Path]:
     libraries = [wheel for wheel in wheels if wheel not in (micropip, *jinja)]
     stdlib = PYODIDE / "python_stdlib.zip"
     ours = [path for path in sorted(_PACKAGE.rglob("*.py")) if path.parent.name not in ("cli", "library", "native")]
+    ours.append(kernels.build())
     bundles: dict[str, tuple[list[Path], Callable[[], Files]]] = {
         "stdlib": ([stdlib], lambda: _unzip([stdlib], _UNUSED_IN_STDLIB)),
         "libraries": (libraries, lambda: _library_files(libraries) | dict.fromkeys(_LEFT_EMPTY, b"")),

@@ -1,4 +1,4 @@
-"""Hatch's build hook: puts the built site into the wheel."""
+"""Hatch's build hook: puts the built site and kernels into the wheel."""
 
 import sys
 from pathlib import Path
@@ -12,7 +12,7 @@ class SiteHook(BuildHookInterface):  # type: ignore[type-arg]
         if version == "editable":
             return  # a checkout serves dist/site
         sys.path.insert(0, str(Path(self.root, "pyapp")))
-        from sitebuild import environment, site
+        from sitebuild import environment, kernels, site
 
         folder = environment.CACHE / "wheel-site"
         try:
@@ -20,3 +20,4 @@ class SiteHook(BuildHookInterface):  # type: ignore[type-arg]
         except environment.BuildError as error:
             sys.exit(str(error))
         build_data["force_include"][str(folder)] = "ggufscope/site"
+        build_data["force_include"][str(kernels.TARGET)] = "ggufscope/kernels/kernels.wasm"

@@ -68,7 +68,6 @@ def large_tensor(app, real):
     return {
         "first-pixels, ms": first,
         "view-complete, ms": whole,
-        "first-pixels / view-complete (target: under 0.2)": first / whole,
         "Hover while refining, ms": median(hovers) if during else float("nan"),
         "Statistics / view-complete": measured / whole,
         "Main-thread tasks over 50 ms while panning (target: 0)": len(tasks),
@@ -122,12 +121,12 @@ def main():
         browser = launch(playwright)
 
         @contextlib.contextmanager
-        def new_app(on_request=None, **options):
+        def new_app(on_request=None, url=None, **options):
             with browser.new_context(viewport=VIEWPORT, service_workers="block", **options) as context:
                 context.set_default_timeout(120_000)
                 if on_request:
                     context.on("request", on_request)
-                app = App(context.new_page(), site_url).visit()
+                app = App(context.new_page(), url or site_url).visit()
                 app.until("engine-ready")
                 yield app
 
@@ -138,9 +137,23 @@ def main():
             options = {"executable_path": chromium_on_path(), "args": QUIET, "viewport": VIEWPORT}
             context = stack.enter_context(playwright.chromium.launch_persistent_context(tmp / "profile", **options))
             context.set_default_timeout(120_000)
-            given = context, site_url, stack.enter_context(servers.static_server(tmp / "peers")).url, real
-            peers.in_the_browser(*given)
+            given = (
+                context,
+                site_url,
+                tmp / "peers",
+                stack.enter_context(servers.static_server(tmp / "peers")).url,
+                real,
+            )
+            peers.in_the_browser(new_app, *given)
             return given
+
+        def comparing():
+            figures = {"Compare BF16 with Q4_K_M, ms": (now := peers.comparing(new_app, real))}
+            if other := os.environ.get("GGUFSCOPE_BENCH_BESIDE"):
+                with servers.static_server(other) as server:
+                    before = peers.comparing(new_app, real, f"{server.url}/")
+                figures |= {"The other build, ms": before, "Times as fast as that (target: 2.5)": before / now}
+            return figures
 
         def tensors():
             with new_app() as app:
@@ -151,8 +164,9 @@ def main():
                 return figures | forged(app, tmp)
 
         parts = {
-            "peers": lambda: peers.in_the_browser(*visited()),
-            "schemes": lambda: schemes.figures(visited()[0], visited()[2], tmp / "peers", real),
+            "peers": lambda: peers.in_the_browser(new_app, *visited()),
+            "compare": comparing,
+            "schemes": lambda: schemes.figures(visited()[0], visited()[3], tmp / "peers", real),
             "commands": lambda: peers.on_the_command_line(real),
             "verify": lambda: peers.verifying(real, tmp),
             "edit": lambda: editing.figures(real, tmp),

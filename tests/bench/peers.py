@@ -1,42 +1,32 @@
 """Our speed beside that of the tools that people would otherwise use. Each figure is their time over ours."""
 
+import json
 import shutil
 import subprocess
 import sys
 import time
-from pathlib import Path
 from statistics import geometric_mean
 
 import gguf
 import numpy as np
 
 import ggufscope
-from sitebuild.engine import PYODIDE, pinned_wheels
-from sitebuild.environment import NODE_MODULES, ROOT, SCRIPTS, WEB
-from tests.support import ggml, real_files
+from sitebuild.environment import SCRIPTS, WEB
+from tests.bench import in_pyodide
+from tests.support import ggml, real_files, stock
 from tests.support.page import App
 
 TENSOR = "blk.79.ffn_down.weight"
-START_STOCK = """() => new Promise((done, fail) => {
-  window.stock = new Worker("stock.mjs", {type: "module"});
-  stock.onerror = (event) => fail(event.message);
-  stock.onmessage = () => done(performance.now());
-})"""
-ASK_STOCK = """(message) => new Promise((done) => {
-  stock.onmessage = ({data}) => done(JSON.parse(data));
-  stock.postMessage(message);
-})"""
-# It reads ranges of the same dropped file, so that no server's time counts against it.
-PARSE_WITH_THEIRS = """async () => {
-  const {gguf} = await import("./theirs.js"), [file] = document.querySelector("input").files;
-  const fetch = async (_, {headers}) => {
-    const [first, last] = headers.Range.match(/\\d+/g).map(Number);
-    return new Response(file.slice(first, last + 1));
-  };
-  const start = performance.now();
-  await gguf("https://example.invalid/large.gguf", {fetch});
-  return performance.now() - start;
+COMPARED = """() => {
+  const text = document.querySelector("main").textContent;
+  return text.includes("Faithful to") && text.includes("Identical: 61") && !document.querySelector("main .waiting");
 }"""
+PARSE_WITH_THEIRS = """
+import {gguf} from "@huggingface/gguf";
+const start = performance.now();
+await gguf(process.argv[1], {allowLocalFile: true});
+console.log(performance.now() - start);
+"""
 
 
 def gguf_decodes(name):
@@ -46,21 +36,8 @@ def gguf_decodes(name):
 
 def lay_out(folder, real):
     """The peers, as a static site."""
-    shutil.copytree(PYODIDE, folder / "pyodide")
-    for wheel in pinned_wheels():
-        shutil.copy(wheel, folder / f"{wheel.name.split('-')[0].lower()}.whl")
-    for name in ("stock.mjs", "in_pyodide.py"):
-        shutil.copy(Path(__file__).with_name(name), folder)
-    shutil.make_archive(folder / "ours", "zip", ROOT / "pyapp", "ggufscope")
-    (folder / "index.html").write_text("<!doctype html><input type=file>")
-    bundle = [NODE_MODULES / ".bin" / "esbuild", "--bundle", "--format=esm", f"--outfile={folder / 'theirs.js'}"]
-    subprocess.run(
-        bundle,
-        input=b'export {gguf} from "./node_modules/@huggingface/gguf/dist/browser/index.mjs"',
-        cwd=WEB,
-        check=True,
-        capture_output=True,
-    )
+    stock.lay_out(folder)
+    shutil.copy(in_pyodide.__file__, folder)
     tensors = gguf.GGUFReader(real / "all-types.gguf").tensors
     np.savez(folder / "blocks.npz", **{t.name: t.data for t in tensors if gguf_decodes(t.name)})
     with ggufscope.open(real / "large-sparse.gguf") as model:
@@ -68,40 +45,67 @@ def lay_out(folder, real):
     np.fromfile(real / "large-sparse.gguf", np.uint8, tensor.bytes, offset=tensor.offset).tofile(folder / "large.bin")
 
 
-def in_the_browser(context, site_url, peers_url, real):
-    """`context` keeps its caches on disk, and has visited both sites before."""
+def first_visit(new_app, real):
+    """With no pause: the file is dropped once Python is ready, and the tensor is asked for once it is open."""
+    with new_app() as app:
+        app.open(real / "large-sparse.gguf").show(TENSOR)
+        marks = ("open-start", "model-open"), ("view-start", "first-pixels"), ("view-start", "view-complete")
+        return [app.between(*pair) for pair in marks]
+
+
+def comparing(new_app, real, url=None):
+    """Milliseconds from asking for the Values pane until it and the verdict above it are complete, on a first visit."""
+    with new_app(url=url) as app:
+        app.open(real / "smol-BF16.gguf").open(real / "smol-Q4_K_M.gguf")
+        start = time.perf_counter()
+        app.go("view=compare&with=smol-BF16.gguf&pane=values")
+        app.page.wait_for_function(COMPARED, polling=50)
+        return 1000 * (time.perf_counter() - start)
+
+
+def in_the_browser(new_app, context, site_url, peers, peers_url, real):
+    """`context` keeps its caches on disk, and has visited both sites before. `peers_url` serves the folder `peers`."""
+    opening, first, viewing = first_visit(new_app, real)
+    command = ["node", "--input-type=module", "-e", PARSE_WITH_THEIRS, real / "large-sparse.gguf"]
+    parsing = float(subprocess.check_output(command, cwd=WEB))
     app = App(context.new_page(), site_url).visit()
     app.until("engine-ready")
-    app.page.wait_for_timeout(2000)  # as long as it takes to find a file and drop it
-    app.open(real / "large-sparse.gguf").page.wait_for_timeout(2000)
-    app.show(TENSOR)
-    ready, opening, viewing = (
-        app.marks("engine-ready")[0],
-        app.between("open-start", "model-open"),
-        app.between("view-start", "view-complete"),
-    )
+    ready = app.marks("engine-ready")[0]
     app.page.close()
 
-    page = context.new_page()
-    page.goto(peers_url)
-    page.set_input_files("input", real / "large-sparse.gguf")
-    parsing = page.evaluate(PARSE_WITH_THEIRS)
-    page.reload()
-    stock_ready = page.evaluate(START_STOCK)
-    files, start = ["ours.zip", "in_pyodide.py", "blocks.npz"], "sys.path += ['/', '/ours.zip']; import in_pyodide"
-    types = page.evaluate(ASK_STOCK, {"files": files, "code": f"{start}; in_pyodide.each_type()"})
-    decoding = 1000 * page.evaluate(ASK_STOCK, {"files": ["large.bin"], "code": "in_pyodide.large_tensor()"})
+    (page := context.new_page()).goto(peers_url)
+    stock_ready = page.evaluate(stock.START)
+
+    def ask(call, *files):
+        return page.evaluate(
+            stock.ASK, {"files": files, "code": f"{stock.WITH_OURS}; import in_pyodide; in_pyodide.{call}"}
+        )
+
+    types = ask("each_type('/blocks.npz')", "ours.zip", "in_pyodide.py", "blocks.npz")
+    decoding, (casts, products) = 1000 * ask("large_tensor()", "large.bin"), ask("beside_numpy()")
     page.close()
+    native = json.loads(in_pyodide.each_type(peers / "blocks.npz"))
     ratios = {name: theirs / ours for name, (ours, theirs) in types.items()}
+    against_native = geometric_mean(native[name][1] / ours for name, (ours, _) in types.items())
     return {
-        **compared("Open the 20 MB header", opening, parsing, 8),
+        **compared("Open the 20 MB header", opening, parsing, 12),
         **compared("235M weights to view-complete", viewing, decoding, 1.5),
+        "first-pixels / view-complete (target: under 0.2)": first / viewing,
         **compared("Engine ready on a repeat visit", ready, stock_ready, 2.5),
-        "Decode in Pyodide, geometric mean: times as fast (target: 2)": geometric_mean(ratios.values()),
-        "The slowest type: times as fast (target: 0.95)": min(ratios.values()),
-        "Ours, geometric mean, M weights/s": geometric_mean(4096 * 1024 / 1e6 / ours for ours, _ in types.values()),
+        **compared("F16 in Pyodide", *casts, 4),
+        **compared("Matrix product in Pyodide", *products, 4),
+        "Decode in Pyodide, geometric mean: times as fast (target: 5)": geometric_mean(ratios.values()),
+        "The slowest type: times as fast (target: 2)": min(ratios.values()),
+        "Against gguf.quants in native Python: times as fast (target: 1)": against_native,
+        "Ours in Pyodide, geometric mean, M weights/s": rate(ours for ours, _ in types.values()),
+        "Ours natively, geometric mean, M weights/s": rate(ours for ours, _ in native.values()),
+        **{f"{name} natively, M weights/s": rate(native[name][:1]) for name in ("Q4_K", "Q5_K", "Q6_K")},
         **{f"  {name}": ratio for name, ratio in ratios.items()},
     }
+
+
+def rate(seconds):
+    return geometric_mean(in_pyodide.ROWS * in_pyodide.ROW / 1e6 / each for each in seconds)
 
 
 def compared(work, ours, theirs, target):

@@ -10,8 +10,7 @@ import gguf
 import numpy as np
 
 from tests.bench import decode_rates
-from tests.bench.peers import ASK_STOCK, START_STOCK
-from tests.support import random_schemes
+from tests.support import random_schemes, stock
 
 SIDE = 4096
 
@@ -44,10 +43,10 @@ def figures(context, peers_url, peers, real):
         shutil.copy(decode_rates.__file__, peers)
     page = context.new_page()
     page.goto(peers_url)
-    page.evaluate(START_STOCK)
-    code = "sys.path += ['/', '/ours.zip']; import decode_rates, shutil; shutil.unpack_archive('/schemes.tar', '/s')\n"
+    page.evaluate(stock.START)
+    code = f"{stock.WITH_OURS}; import decode_rates, shutil; shutil.unpack_archive('/schemes.tar', '/s')\n"
     asked = {"files": ["ours.zip", "decode_rates.py", "schemes.tar"], "code": code + "await decode_rates.rates('/s')"}
-    in_pyodide = page.evaluate(ASK_STOCK, asked)
+    in_pyodide = page.evaluate(stock.ASK, asked)
     page.close()
     with ThreadPoolExecutor() as thread:  # Playwright's loop runs in this one
         native = json.loads(thread.submit(asyncio.run, decode_rates.rates(folder, time.process_time)).result())

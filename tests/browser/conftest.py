@@ -1,7 +1,9 @@
 import re
+import shutil
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
+from selenium import webdriver
 
 from tests.support import servers
 from tests.support.page import App, launch
@@ -80,3 +82,18 @@ def app(shared, request):
 @pytest.fixture
 def hub_app(app, hub):
     return app.settings(hub=hub.url)
+
+
+@pytest.fixture
+def firefox(tmp_path):
+    browser, driver = shutil.which("firefox-esr") or shutil.which("firefox"), shutil.which("geckodriver")
+    if not (browser and driver):
+        pytest.skip("needs Firefox and geckodriver on PATH")
+    options = webdriver.FirefoxOptions()
+    options.binary_location = browser
+    options.add_argument("-headless")
+    options.set_preference("browser.download.folderList", 2)
+    options.set_preference("browser.download.dir", str(tmp_path / "downloads"))
+    with webdriver.Firefox(options, webdriver.FirefoxService(driver)) as session:
+        session.set_window_size(1440, 1000)
+        yield session

@@ -179,7 +179,7 @@ def test_a_hub_model_streams_to_a_folder_or_else_gets_the_command(new_app, hub, 
     app = new_app().visit().settings(hub=hub.url).open_link("o/r")
     app.page.evaluate(CHOOSE_OWN_FOLDER)
     rename(app)
-    save = app.button(re.compile(r"Save a copy \(downloads 1\.\d MiB\)"))
+    save = app.button(re.compile(r"Save a copy \(downloads [\d.]+ KiB\)"))
     hub.delay = 2
     save.click()
     bar(app).get_by_role("button", name="Cancel").click()

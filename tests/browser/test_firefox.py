@@ -5,29 +5,12 @@ import re
 import shutil
 
 import numpy as np
-import pytest
-from selenium import webdriver
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.wait import WebDriverWait
 
 from tests.support.large_copy import assert_is_fixed_copy, write_large
 from tests.support.reference import gguf_values
-
-
-@pytest.fixture
-def firefox(tmp_path):
-    browser, driver = shutil.which("firefox-esr") or shutil.which("firefox"), shutil.which("geckodriver")
-    if not (browser and driver):
-        pytest.skip("needs Firefox and geckodriver on PATH")
-    options = webdriver.FirefoxOptions()
-    options.binary_location = browser
-    options.add_argument("-headless")
-    options.set_preference("browser.download.folderList", 2)
-    options.set_preference("browser.download.dir", str(tmp_path / "downloads"))
-    with webdriver.Firefox(options, webdriver.FirefoxService(driver)) as session:
-        session.set_window_size(1440, 1000)
-        yield session
 
 
 def test_open_explore_compare_diagnose_report_and_save_past_4_gib(firefox, site_url, tiny, cases, hub, tmp_path):

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -162,7 +163,8 @@ def test_a_signal_leaves_nothing(tmp_path, number, is_library):
     write(source := tmp_path / "m.gguf", {}, [Tensor("a", (2**30,), 0, 2**32)])
     out, script = f"{tmp_path}/out/", "import sys, ggufscope; ggufscope.open(sys.argv[1]).save(sys.argv[2])"
     command = [sys.executable, "-c", script, source, out] if is_library else [*COMMAND, "edit", source, "--out", out]
-    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+    heed = partial(signal.signal, number, signal.SIG_DFL)  # the tests themselves may run under nohup
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL, preexec_fn=heed) as process:
         while process.poll() is None and not any(path.stat().st_size for path in tmp_path.glob("out/.*")):
             time.sleep(0.005)
         assert list(tmp_path.glob("out/*.gguf")) == []

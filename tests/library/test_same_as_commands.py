@@ -15,8 +15,9 @@ TALK = [{"role": "user", "content": "Héllo <b>"}]
 # In JSON only where they apply.
 OPTIONAL = {
     ggufscope.Conversion: ("advice", "source"),
-    ggufscope.Finding: ("tensor", "key", "token", "at", "fix"),
-    ggufscope.ModelFinding: ("tensor", "key", "token", "at", "fix"),
+    ggufscope.Finding: ("tensor", "key", "token", "at", "fix", "changes", "candidates"),
+    ggufscope.ModelFinding: ("tensor", "key", "token", "at", "fix", "changes", "candidates"),
+    ggufscope.Edit: ("value", "type", "index"),
     ggufscope.ModelCheck: ("scan", "tensors", "files", "unfinished"),
     ggufscope.TensorDiff: ("parts",),
     ggufscope.ScannedTensor: ("stored_for",),

@@ -8,6 +8,7 @@ import pytest
 from huggingface_hub import constants
 
 import ggufscope
+from ggufscope.sources import http
 from ggufscope.sources.cache import PAGE, RangeCache
 from tests.support import servers
 from tests.support.command import run, run_json
@@ -19,6 +20,12 @@ from tests.support.tiny_models import write_safetensors, write_shards
 pytestmark = pytest.mark.usefixtures("render_once")
 
 LAST = "output.weight"  # past the first read
+
+
+@pytest.fixture(autouse=True)
+def short_start(monkeypatch):
+    """Or the first read would hold the whole of a tiny model."""
+    monkeypatch.setattr(http, "GGUF_START", 2**16)
 
 
 @pytest.fixture
@@ -49,11 +56,12 @@ def test_values_from_the_real_hub_equal_the_downloaded_files(network, real):
 
 
 @pytest.mark.parametrize("link", ["o/r", "o/r/tiny.gguf", "https://huggingface.co/o/r/blob/refs%2Fpr%2F3/tiny.gguf"])
-def test_a_file_is_resolved_once_at_its_commit(hub, repo, link):
+def test_a_file_is_resolved_at_its_commit_for_its_start_and_once_for_the_rest(hub, repo, link):
     with ggufscope.open(link) as model:
         assert_same_bits(model.values(LAST), repo)
     resolves = [(seen.method, seen.path, seen.headers.get("Range")) for seen in hub.seen if "/resolve/" in seen.path]
-    assert resolves == [("HEAD", f"/o/r/resolve/{COMMIT}/tiny.gguf", None)]
+    path = f"/o/r/resolve/{COMMIT}/tiny.gguf"
+    assert sorted(resolves) == [("GET", path, "bytes=0-65535"), ("HEAD", path, None)]
 
 
 def test_no_byte_is_fetched_twice(hub, repo, tiny):
@@ -114,7 +122,7 @@ def test_shards_are_read_side_by_side(hub, tmp_path):
     hub.delay = 0.1
     with ggufscope.open("o/r") as model:
         assert (len(model.tensors), model.findings) == (21, [])
-    assert 1 < hub.most_at_once <= 6
+    assert 1 < hub.most_at_once <= 7  # six shards, of which the first has two requests
 
 
 def test_a_small_file_may_come_whole_by_a_relative_redirect(hub, tmp_path):
@@ -257,7 +265,7 @@ def test_a_draft_head_is_not_taken_for_the_model(hub, tiny):
 def test_an_expired_token_is_named_and_does_not_close_a_public_repo(hub, repo):
     done = run("report", "o/r", HF_TOKEN="hf_expired")
     assert done.stderr.count("ggufscope: Your access token has expired") == 1
-    assert sum("Authorization" in seen.headers for seen in hub.seen) == 1
+    assert sum("Authorization" in seen.headers for seen in hub.seen) <= 2  # the first two go out together
     hub.gated.add("o/r")
     assert "since yours has expired" in run("report", "o/r", status=2, HF_TOKEN="hf_expired").stderr
     hub.private.add("o/r")

@@ -45,7 +45,7 @@ class _Files(StaticFiles):
             self.connection.close()
         elif "Range" in self.headers:
             self.send_range_of_gzip(file)
-        elif is_large and not self.is_cdn and file.name != "app.js":  # a Space serves text of this size itself
+        elif is_large and not self.is_cdn and file.name not in ("app.js", "editor.js"):  # text of this size stays
             self.send_response(302)
             self.send_header("Location", self.host.cdn + self.path)
             self.end_headers()

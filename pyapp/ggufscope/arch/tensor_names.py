@@ -151,6 +151,8 @@ _BY_ENDING = {
     "ffn_up": "up_proj",
     "ffn_down": "down_proj",
 }
+# These are their own GGUF names, so that most GGUFs open without waiting for the gguf package.
+_COMMONEST = {*_BY_ENDING, "attn_norm", "attn_q_norm", "attn_k_norm", "ffn_norm"}
 _EXPERT_NUMBER = re.compile(r"(?<=experts)\.(\d{1,9})(?=\.)")
 
 
@@ -248,14 +250,15 @@ def _by_ending(module: str) -> str | None:
 
 def gguf_names_in_layers(roles: Collection[str], tower: Tower) -> dict[str, str | None]:
     """The GGUF name of each role of one stack. They are taken together, since some names depend on their neighbours."""
-    tables = _tables()
     modules = {role: _EXPERT.sub("", module_of(role)) for role in roles}
-    text, towers = tables[True, False], tables[True, True]
-    first, second = (towers, text) if tower in ("vision", "audio") else (text, towers)
-    found = {
-        module: _IN_LAYERS.get(module) or first.get(module) or second.get(module) or _by_ending(module)
-        for module in modules.values()
-    }
+
+    def gguf_name(module: str) -> str | None:
+        if module in _COMMONEST:
+            return module
+        first, second = (_tables()[True, (tower in ("vision", "audio")) == is_own] for is_own in (True, False))
+        return _IN_LAYERS.get(module) or first.get(module) or second.get(module) or _by_ending(module)
+
+    found = {module: gguf_name(module) for module in modules.values()}
     gguf_names = set(found.values())
     if (
         "post_attention_layernorm" in found
@@ -274,6 +277,8 @@ def gguf_names_in_layers(roles: Collection[str], tower: Tower) -> dict[str, str 
 
 def gguf_name_outside_layers(name: str) -> str | None:
     """Wrappers such as `model.language_model.` are dropped one at a time, until a table knows the rest."""
+    if module_of(name) in ("token_embd", "output", "output_norm", "rope_freqs"):
+        return module_of(name)
     tables = _tables()
     own = [tables[False, True]] if tower_of(name) in ("vision", "audio", "projector") else []
     parts = re.sub(r"(?<=\.)\d+(?=\.|$)", "*", module_of(name)).split(".")[-8:]

@@ -23,7 +23,7 @@ from ggufscope.errors import ChangedError, Error
 _SECONDS_BETWEEN_REPORTS = 0.25
 # By role: what is imported while nobody waits, in the order in which it will be needed.
 _IMPORTED_AHEAD = {
-    "main": "models overview grid gguf tensor_info tensor checks",
+    "main": "models overview grid tensor_info tensor gguf checks",
     "helper": "heatmap tensor",
 }
 # Nobody watches the first kind, so it stands still while one of the second runs.

@@ -7,7 +7,7 @@ from typing import Any
 # By module. Each is imported at its first call, so that the engine starts without those of views that nobody opens.
 _CALLS = {
     "models": "survey open_files open_link verify close",
-    "worker_pool": "take_over warm_up",
+    "worker_pool": "take_over",
     "upgrade": "upgrade_gguf",
     "overview": "overview",
     "grid": "layer_grid grid_tensor",
@@ -17,7 +17,8 @@ _CALLS = {
     "editing": "apply_edits added_errors edit_command blob_parts copy_bytes editable_value value_types token_edits",
     "tree": "tree_rows tree_place tree_members",
     "file_map": "file_map mapped_tensors",
-    "tensor_info": "tensor_info token_labels find_tokens",
+    "tensor_info": "tensor_info",
+    "token_rows": "token_labels find_tokens",
     "tensor": "locate measuring_cost measure export_region",
     "tables": "number_lines byte_lines",
     "graph": "model_graph",

@@ -1,6 +1,7 @@
 """Colours for data, the same in every view. Types that are often mixed in a file differ most."""
 
 from functools import lru_cache
+from math import ceil, floor
 
 import numpy as np
 
@@ -48,8 +49,9 @@ _BITS_COLOURS = ("#a61e4d", "#e03131", "#f76707", "#fab005", "#94d82d", "#20c997
 @lru_cache
 def between(stops: tuple[str, ...], share: float) -> str:
     """The colour at a place from 0 to 1 along evenly spaced ones."""
-    channels = np.array([list(bytes.fromhex(colour[1:])) for colour in stops])
-    return "#" + bytes(round(np.interp(share, np.linspace(0, 1, len(stops)), channel)) for channel in channels.T).hex()
+    place = min(max(share, 0), 1) * (len(stops) - 1)
+    low, high = (bytes.fromhex(stops[at][1:]) for at in (floor(place), ceil(place)))
+    return "#" + bytes(round(a + (b - a) * (place % 1)) for a, b in zip(low, high, strict=True)).hex()
 
 
 @lru_cache

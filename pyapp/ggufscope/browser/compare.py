@@ -9,7 +9,7 @@ from typing import Literal, TypedDict
 
 from ggufscope.api import diff
 from ggufscope.arch.layers import Slot
-from ggufscope.browser import overview
+from ggufscope.browser import overview, verification
 from ggufscope.browser.engine import Engine
 from ggufscope.browser.grid import Grid, LegendEntry, ScalePainter, grid_of
 from ggufscope.browser.hosting import hosted
@@ -149,6 +149,8 @@ async def tensor_names(engine: Engine, model: int, query: str) -> list[str]:
 async def compare_values(engine: Engine, which: Which, sample: bool, imatrix: int | None) -> None:
     """The other calls give the results, also while this runs and after it has been cancelled."""
     compared = await comparison(engine, which)
+    own, other = (which["b"], which["a"]) if compared.flipped else (which["a"], which["b"])
+    compared.measured_elsewhere = partial(verification.measured, engine, own, other)
     await compared.run(SAMPLE_BYTES if sample else None, None if imatrix is None else engine.model(imatrix))
 
 
@@ -235,9 +237,21 @@ async def result_rows(
     return ResultRows(len(items), rows)
 
 
+async def _no_rows() -> dict[str, tuple[Result, ResultRow]]:
+    return {}
+
+
+def _kept_row(kept: dict[str, tuple[Result, ResultRow]], compared: Comparison, result: Result) -> ResultRow:
+    """The grid is asked for every second of a comparison, in which few results change."""
+    if (known := kept.get(key := result.pair.own.key)) is None or known[0] is not result:
+        known = kept[key] = result, result_row(compared, result)
+    return known[1]
+
+
 async def compare_grid(engine: Engine, which: Which, stack: int, page: int, measure: Measure) -> Grid:
     compared = await comparison(engine, which)
     own, by_key = which["b" if compared.flipped else "a"], {each.pair.own.key: each for each in compared.results}
+    kept = await engine.derived((which["a"], which["b"]), "result rows", compared, _no_rows)
     lone = set(verdict.only_in(compared, "B" if compared.flipped else "A"))
 
     def read(slot: Slot) -> tuple[float | LegendEntry, str]:
@@ -245,7 +259,7 @@ async def compare_grid(engine: Engine, which: Which, stack: int, page: int, meas
         results = [by_key[key] for key in slot.keys if key in by_key]
         if not (worst := max(results, key=partial(_badness, measure=measure), default=None)):
             return _BROKEN if lone.intersection(slot.keys) else _UNREAD, "It has no partner."
-        row, value = result_row(compared, worst), _badness(worst, measure)
+        row, value = _kept_row(kept, compared, worst), _badness(worst, measure)
         text = f"relative error {row.figures[0]} · RMSE {row.figures[2]}" if row.figures else row.verdict
         is_equal = worst.errors and not worst.errors.differing
         look = _IDENTICAL if is_equal else _UNREAD if value <= 0 else _BROKEN if math.isinf(value) else value

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import gc
+from collections import Counter
 from collections.abc import Awaitable, Callable, Hashable
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -68,6 +69,7 @@ class Engine:
         self.listings: dict[int, Listing] = {}  # for ids whose link or folder held several models
         self.scans: dict[int, ScanRecord] = {}  # each outlives its model, until `pass_on_scans`
         self.matrices: dict[str, tuple[tuple[int, ...], Matrix]] = {}  # by key, with the models that each is of
+        self.verifying: Counter[tuple[int, int]] = Counter()  # the passes in progress, by model and source
         self._shared: dict[tuple[tuple[int, ...], str], _Shared] = {}
 
     def model(self, model: int) -> Model:
@@ -94,6 +96,11 @@ class Engine:
     async def once(self, model: Owners, what: str, make: Callable[[], Awaitable[T]]) -> T:
         """For what depends on the model alone."""
         return await self.derived(model, what, None, make)
+
+    def kept(self, models: tuple[int, ...], what: str) -> Any:
+        """The latest that has been derived, if it is there by now."""
+        shared = self._shared.get((models, what))
+        return shared.task.result() if shared and shared.task.done() and not shared.failed else None
 
     def share(self, model: int, other: int, *kinds: str) -> None:
         """What has been derived from one model also holds for the other."""

@@ -117,8 +117,9 @@ class ScalePainter:
         *,
         logarithmic: bool = True,
     ) -> None:
-        self._read, self._label, self._logarithmic = read, label, logarithmic
-        figures = (read(slot)[0] for layer in stack.layers.values() for slot in layer.values())
+        self._label, self._logarithmic = label, logarithmic
+        self._read = {id(slot): read(slot) for layer in stack.layers.values() for slot in layer.values()}
+        figures = (figure for figure, _ in self._read.values())
         self._places = [
             at for each in figures if not isinstance(each, LegendEntry) and (at := self._place(each)) is not None
         ]
@@ -132,7 +133,7 @@ class ScalePainter:
         return log(figure) if self._logarithmic else figure
 
     def look(self, role: str, slot: Slot) -> Look:
-        figure, text = self._read(slot)
+        figure, text = self._read[id(slot)]
         if isinstance(figure, LegendEntry) or (place := self._place(figure)) is None:
             meant = figure if isinstance(figure, LegendEntry) else _OFF_THE_SCALE
             self._special[meant] = None

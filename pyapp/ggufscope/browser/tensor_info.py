@@ -16,18 +16,14 @@ from ggufscope.browser.engine import Engine
 from ggufscope.browser.heatmap import MatrixInfo, register
 from ggufscope.browser.subject import PackedInfo, Subject, modes_for, packed_info, tensor_of
 from ggufscope.browser.tensor_list import owner_of
-from ggufscope.browser.tokens import tokenizer
 from ggufscope.browser.tree import reading_order
-from ggufscope.browser.vocabulary import token_index
 from ggufscope.errors import Error
 from ggufscope.model import Model, PackedTensor, Tensor
-from ggufscope.text import from_utf8, plural, printable, quoted, shape_text, shorten, to_bytes
+from ggufscope.text import plural, printable, shape_text, shorten
 from ggufscope.tokenizer import loading
-from ggufscope.tokenizer.vocabulary import Vocabulary
 from ggufscope.weights.matrix import Matrix, Unreadable
 from ggufscope.weights.region import Weights
 
-_MOST_MATCHES = 12
 _MOST_NEAR_NAMES, _MOST_COMPARED = 5, 2000
 
 
@@ -70,12 +66,6 @@ class NoSuchTensor:
     near: list[Labelled]  # names that may be meant
 
 
-@dataclass(frozen=True)
-class Token:
-    row: int
-    label: str
-
-
 def description(model: Model, tensor: Tensor) -> str:
     shape = shape_text(tensor.shape)
     if len(tensor.shape) == 2:
@@ -87,7 +77,7 @@ def description(model: Model, tensor: Tensor) -> str:
     return f"{shape} · ne = {list(tensor.shape[::-1])}" if model.format == "gguf" else shape
 
 
-def _rows_present(model: Model, tensor: Tensor) -> int:
+def rows_present(model: Model, tensor: Tensor) -> int:
     """A packed matrix is shown only when it is whole."""
     return tensor.rows if isinstance(tensor, PackedTensor) else Weights(model, tensor).rows_present
 
@@ -133,7 +123,7 @@ async def tensor_info(engine: Engine, subject: Subject, mode: str) -> TensorInfo
         matrix: Matrix = Unreadable(found.shape, reason)
         modes, present, dtype = {}, found.rows, np.dtype(np.float32)
     else:
-        modes, present = await modes_for(opened, found), _rows_present(opened, found)
+        modes, present = await modes_for(opened, found), rows_present(opened, found)
         mode = mode if mode in modes else "value"
         matrix, dtype = modes[mode].matrix, modes["value"].matrix.dtype
     whole, owner = present == found.rows, owner_of(opened, found)
@@ -160,25 +150,3 @@ async def tensor_info(engine: Engine, subject: Subject, mode: str) -> TensorInfo
         in_order=_neighbours(await reading_order(engine, model), packed.name if packed else tensor),
         in_layers=_neighbours(in_other_layers(tensor, alike), tensor),
     )
-
-
-def _token(vocabulary: Vocabulary, row: int) -> Token:
-    text = from_utf8(vocabulary.piece(row) or to_bytes(vocabulary.stored[row]))
-    return Token(row, quoted(text))
-
-
-async def token_labels(engine: Engine, model: int, rows: list[int]) -> list[Token]:
-    """Rows past the vocabulary, which pad the matrix, get none."""
-    vocabulary = (await tokenizer(engine, model)).vocabulary
-    return [_token(vocabulary, row) for row in rows if row < len(vocabulary)]
-
-
-async def find_tokens(engine: Engine, subject: Subject, query: str) -> list[Token]:
-    """By text. A number is also an id, which comes first unless it has spaces around it, as a token's text may."""
-    model = subject["model"]
-    vocabulary, found = (await tokenizer(engine, model)).vocabulary, (await token_index(engine, model)).by_text(query)
-    count = _rows_present(*tensor_of(engine, subject))
-    rows = found[found < min(count, len(vocabulary))][:_MOST_MATCHES].tolist()
-    if re.fullmatch(r"\s*[0-9]{1,12}\s*", query) and int(query) < count:
-        rows = [int(query), *rows] if query.isdigit() else [*rows, int(query)]
-    return [_token(vocabulary, row) if row < len(vocabulary) else Token(row, "no token") for row in dict.fromkeys(rows)]

@@ -15,14 +15,11 @@ from numpy.typing import NDArray
 from ggufscope.browser.engine import Engine
 from ggufscope.browser.host import BrowserFile, FileSource, Host
 from ggufscope.quants.block import BlockType
-from ggufscope.quants.peaks import peaks
 from ggufscope.quants.registry import DECLARED
 from ggufscope.sources.base import Source
-from ggufscope.weights.matrix import READ_WEIGHTS
 
 T = TypeVar("T")
 
-_WARMING_ROUNDS = 32
 
 # The name and job number of the page's call that is being served. Work keeps that name, and its priority, in a helper.
 serving: ContextVar[tuple[str, int]] = ContextVar("serving", default=("", 0))
@@ -102,16 +99,3 @@ async def take_over(engine: Engine, call: str, work: NDArray[np.uint8], files: l
     sources = [FileSource(engine.host, "", file) for file in files]
     result = await _Unpacker(bytes(work), sources).load()()
     return _packed((result, [source.bytes_read for source in sources]), sources)
-
-
-async def warm_up(engine: Engine) -> None:
-    """A browser optimises WebAssembly only after it has run for a while, and its workers share the result.
-
-    So an idle helper reduces some made-up blocks of the commonest type. Most others run the same loops of numpy.
-    """
-    kind, rows = DECLARED["Q4_K"], 32
-    count = READ_WEIGHTS // kind.weights * kind.block_bytes
-    raw = (np.arange(count, dtype=np.uint32) ** 2 % 251).astype(np.uint8) & 0xBF  # so that every scale is finite
-    for _ in range(_WARMING_ROUNDS):
-        peaks(kind, raw, rows, rows // 2)
-        await engine.host.turn()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -73,6 +73,7 @@ class Comparison:
         self.unpaired = [each for each in pairing.unpaired if matches(each.key, pattern)]
         self.imatrix: Model | None = None  # the latest that a run was given
         self.is_started = self.is_finished = False
+        self.measured_elsewhere: Callable[[Pair], Awaitable[Errors | None]] | None = None  # to spare a second pass
         self._assembler, self._rivals = pairing.assembler, pairing.rivals
         self._done = 0
         if pattern is not None and not (self.results or self.unpaired):
@@ -154,6 +155,8 @@ class Comparison:
     async def _errors(self, pair: Pair, region: Region | None, imatrix: Model | None) -> Errors | None:
         if pair.problem or not (aligned := pair.aligned):
             return None
+        if self.measured_elsewhere and not (region or imatrix) and (known := await self.measured_elsewhere(pair)):
+            return replace(known, own_is_reference=self.own_is_reference(pair))
         importance = await importance_for(imatrix, pair.own.key, aligned.own.shape) if imatrix else None
         measure = partial(
             measures.measure,

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ggufscope.compare.pair import Aligned
+from ggufscope.kernels import kernels
+from ggufscope.kernels.plain import Distances
 from ggufscope.quants.block import Array
 from ggufscope.weights.matrix import together
 
@@ -52,9 +54,11 @@ class Errors:
     weighted_squares: float = 0.0
     weighted_reference: float = 0.0
 
-    def add(self, top: int, left: int, own: Array, other: Array, importance: Array | None, *, rounds: bool) -> Array:
-        """Returns the residual."""
+    def add(self, top: int, left: int, own: Array, other: Array, importance: Array | None, *, rounds: bool) -> None:
         self.count += own.size
+        is_plain = own.dtype == other.dtype == np.float32 and importance is None and not rounds
+        if is_plain and np.isfinite((found := kernels.distances(own, other)).squares).all():
+            return self._add_finite(top, left, own, other, found)
         unequal = differs(own, other, rounds=rounds)
         wide = np.result_type(own, other, np.float64)
         x, y = own.astype(wide), other.astype(wide)
@@ -74,7 +78,17 @@ class Errors:
             self.differing += count
             self.squares += _dot(difference, difference)
             self._locate(top, left, unequal, np.abs(difference))
-        return difference
+
+    def _add_finite(self, top: int, left: int, own: Array, other: Array, found: Distances) -> None:
+        self.own_squares += float(found.xx.sum())
+        self.other_squares += float(found.yy.sum())
+        self.products += float(found.xy.sum())
+        self.squares += float(found.squares.sum())
+        self.differing += int(found.differing.sum())
+        for row in {int((found.differing > 0).argmax()), int(found.largest.argmax())} if found.differing.any() else ():
+            if found.largest[row] >= self.largest or not (self.first and self.first[0] < top + row):
+                sizes = np.abs(residual(own[row : row + 1], other[row : row + 1]))
+                self._locate(top + row, left, sizes != 0, sizes)
 
     def _locate(self, top: int, left: int, unequal: Array, sizes: Array) -> None:
         def place(flat: np.intp) -> tuple[int, int]:
@@ -142,9 +156,9 @@ async def measure(
                 slices = np.arange(rows.start, rows.stop, dtype=np.int64) // per_slice
                 weights = importance[slices[:1] if slices[0] == slices[-1] else slices, cols.start : cols.stop]
             with np.errstate(all="ignore"):
-                difference = errors.add(rows.start, cols.start, own, other, weights, rounds=aligned.rounds)
+                errors.add(rows.start, cols.start, own, other, weights, rounds=aligned.rounds)
                 if each:
-                    each(difference)
+                    each(residual(own, other))
     return errors
 
 

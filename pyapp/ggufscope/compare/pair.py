@@ -96,7 +96,7 @@ class Pair:
         shape = (min(own.rows, other.rows), own.cols)
         return Reshaped(own, shape), Reshaped(other, shape), [f"padded vocabulary: first {shape[0]:,} rows"]
 
-    @property
+    @cached_property
     def problem(self) -> str | None:
         """Why the values cannot be compared."""
         if packed := next((param for param in (self.own, self.other) if param.problem), None):

@@ -1,13 +1,13 @@
 """Reading the values of a GGUF header in order, fetching more of the file as they need it."""
 
 import struct
-from array import array
 
 import numpy as np
 
 from ggufscope import jobs, limits
+from ggufscope.kernels import kernels
 from ggufscope.model import Strings, Value
-from ggufscope.sources.base import Source
+from ggufscope.sources.base import GGUF_START, Source
 from ggufscope.text import from_utf8
 
 # By type id. The names of the numbers are also numpy's.
@@ -16,9 +16,8 @@ TYPE_NAMES = (
     "uint64", "int64", "float64",
 )  # fmt: skip
 
-_SECOND_READ, _LARGEST_READ = 2 * 2**20, 16 * 2**20
-_STRINGS_PER_YIELD = 4096
-_GUESSED_BYTES, _FEWEST_GUESSED = 2**19, 1024
+_LARGEST_READ = 16 * 2**20
+_STRINGS_PER_YIELD, _SWAPPED_PER_YIELD = 2**18, 4096
 
 
 class BrokenHeaderError(Exception):
@@ -51,8 +50,8 @@ class Cursor:
         """Have the next `length` bytes at hand."""
         while (have := len(self._data)) < self.at + length:
             self.require(length)
-            # Doubling keeps the round trips few; the cap keeps what is read past the header small.
-            ahead = min(max(2 * have, _SECOND_READ), have + _LARGEST_READ, self._source.size, limits.HEADER_BYTES.most)
+            # Tripling keeps the round trips few; the cap keeps what is read past the header small.
+            ahead = min(max(3 * have, GGUF_START), have + _LARGEST_READ, self._source.size, limits.HEADER_BYTES.most)
             await jobs.progress("Reading the header", have)
             self._data += await self._source.read(have, ahead - have)
 
@@ -81,7 +80,8 @@ class Cursor:
         return self._text(length)
 
     def since(self, start: int, stop: int | None = None) -> bytes:
-        return bytes(self._data[start : stop or self.at])
+        with memoryview(self._data) as view:
+            return bytes(view[start : stop or self.at])
 
     def _text(self, length: int) -> str:
         self.at += length
@@ -131,45 +131,26 @@ class Cursor:
 
     async def _strings(self, count: int) -> Strings:
         """Find where each string starts, without making any of them."""
-        prefix, unpack, first = self._count.size, self._count.unpack_from, self.at
-        starts = array("I")
-        while len(starts) < count:
-            self.require((count - len(starts)) * prefix)
+        prefix, first, found = self._count.size, self.at, []
+        while count:
+            self.require(count * prefix)
             await self.need(prefix)
-            if self._skip_plain_strings(starts, count):
-                await jobs.progress("Reading the header", self.at)
-                continue
-            data, at, note = self._data, self.at, starts.append
-            try:
-                for _ in range(min(count - len(starts), _STRINGS_PER_YIELD)):
-                    following = at + prefix + unpack(data, at)[0]
-                    note(at)
-                    at = following
-            except (struct.error, OverflowError):
-                pass  # ran off what has been fetched: `need` fetches more, or says why it cannot
-            self.at = starts[-1]
-            await self.need(at - self.at)
-            self.at = at
-            await jobs.progress("Reading the header", at)
-        starts.append(self.at)
-        with memoryview(self._data) as view:
-            return Strings(bytes(view[first : self.at]), np.asarray(starts) - np.uint32(first), prefix)
+            await self.need(prefix + self._count.unpack_from(self._data, self.at)[0])
+            starts = self._starts(min(count, _STRINGS_PER_YIELD))
+            found.append(starts[:-1])
+            count, self.at = count - len(found[-1]), int(starts[-1])
+            await jobs.progress("Reading the header", self.at)
+        starts = np.concatenate([*found, np.array([self.at], np.uint32)])
+        starts -= np.uint32(first)
+        return Strings(self.since(first), starts, prefix)
 
-    def _skip_plain_strings(self, starts: "array[int]", count: int) -> bool:
-        """A short length ends in a zero, and text seldom holds one. So guess from the zeros, and keep what adds up.
-
-        Returns whether that went far enough to be worth trying again.
-        """
-        prefix, window = self._count.size, bytes(self._data[self.at : self.at + _GUESSED_BYTES])
-        if self._order == ">" or count - len(starts) < _FEWEST_GUESSED or len(window) < 2 * prefix:
-            return False
-        zero = np.frombuffer(window, np.uint8) == 0
-        guessed = np.flatnonzero(zero[prefix - 1 : -1] > zero[prefix:])[: count - len(starts) + 1]
-        lengths = np.ndarray(len(window) - prefix + 1, f"<u{prefix}", window, strides=(1,))[guessed[:-1]]
-        fits = np.append(np.diff(guessed) - prefix == lengths.astype(np.int64), False)
-        sure = int(fits.argmin()) if len(guessed) and guessed[0] == 0 else 0
-        if sure < _FEWEST_GUESSED:
-            return False
-        starts.frombytes((guessed[:sure] + self.at).astype(np.uint32).tobytes())
-        self.at += int(guessed[sure])
-        return True
+    def _starts(self, most: int) -> np.ndarray:
+        """Of the next strings that are at hand, and then the end of the last."""
+        if self._order == "<":
+            return kernels.record_starts(self._data, self.at, self._count.size, most)
+        starts, prefix = [self.at], self._count.size
+        while len(starts) <= min(most, _SWAPPED_PER_YIELD) and starts[-1] + prefix <= len(self._data):
+            if (end := starts[-1] + prefix + self._count.unpack_from(self._data, starts[-1])[0]) > len(self._data):
+                break
+            starts.append(end)
+        return np.array(starts, np.uint32)

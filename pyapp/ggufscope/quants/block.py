@@ -5,16 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from types import CodeType
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ggufscope.kernels import kernels
+from ggufscope.kernels.formula import compiled, evaluate
+
 Array = NDArray[Any]
 Terms = dict[str, Array]
 
-CHUNK_WEIGHTS = 2**18  # decoding is fastest while its temporaries stay in the processor's cache
+CHUNK_WEIGHTS = kernels.chunk
 
 
 @dataclass(frozen=True)
@@ -86,20 +88,11 @@ class BlockType:
             return raw.reshape(-1).view(self.struct.newbyteorder(">")).astype(self.struct)
         return raw.reshape(-1).view(self.struct)
 
-    def decode(self, raw: Array) -> Array:
-        """Stored bytes to a flat array of values. The result may be a view of `raw`."""
+    def decode(self, raw: Array, out: Array | None = None) -> Array:
+        """Stored bytes to a flat array of values. Unless that is `out`, it may be a view of `raw`."""
         with np.errstate(all="ignore"):  # damaged scales overflow here exactly as they do in ggml
-            return self.evaluate(self.operands(raw))
-
-    def operands(self, raw: Array) -> Terms:
-        """The terms that the formula names. Shared ones are floats, since `0.5 + sc` would else become float64."""
-        blocks, names = self.blocks(raw), self._compiled.co_names
-        terms, count = self.terms(blocks), len(blocks) * self.weights
-        return {name: terms[name].astype(np.float32) if terms[name].size < count else terms[name] for name in names}
-
-    def evaluate(self, operands: Terms) -> Array:
-        values: Array = eval(self._compiled, {"__builtins__": {}}, operands)
-        return values.reshape(-1)
+            blocks = self.blocks(raw)
+            return evaluate(self.formula, self.terms(blocks), (len(blocks), *self._shape), out)
 
     def all_terms(self, raw: Array) -> Terms:
         """The terms of the formula, and the bit fields of a plain float."""
@@ -111,8 +104,10 @@ class BlockType:
         return terms
 
     @cached_property
-    def _compiled(self) -> CodeType:
-        return compile(self.formula, self.name, "eval")  # formulas come from our declarations, never from a file
+    def _shape(self) -> tuple[int, ...]:
+        """That the terms of one block broadcast to."""
+        terms = self.terms(np.zeros(1, self.struct))
+        return np.broadcast_shapes(*(terms[name].shape for name in compiled(self.formula).co_names))[1:]
 
 
 def per_weight(terms: Terms, name: str) -> Array:

@@ -7,6 +7,7 @@ from functools import cache
 
 import numpy as np
 
+from ggufscope.kernels import kernels
 from ggufscope.quants.block import Array, BlockType, Terms
 from ggufscope.quants.unpack import contiguous, fields, scale
 
@@ -28,17 +29,11 @@ def _codebook(name: str) -> Array:
     return points.view(f"u{points.shape[1]}").reshape(-1)
 
 
-def _look_up(table: Array, index: Array) -> Array:
-    """In Pyodide, twice as fast as `take`."""
-    found: Array = table[index.astype(np.intp).reshape(-1)]
-    return found
-
-
 def _points(name: str, d: Array, sc: Array, q: Array, signs: Array | None = None) -> Terms:
     """Shape the terms from sc: (n, sub-blocks), q: (n, points) and words of signs."""
     shape = (*sc.shape, q.shape[1] // sc.shape[1], -1)
     terms = {"d": scale(d, 3), "sc": sc[:, :, None, None], "q": q.reshape(shape)}
-    terms["v"] = _look_up(_codebook(name), q).view(np.int8).reshape(shape)
+    terms["v"] = kernels.looked_up(_codebook(name), q).view(np.int8).reshape(shape)
     if signs is not None:
         terms["s"] = signs.view(np.int8).reshape(shape)
     return terms
@@ -52,35 +47,37 @@ def _with_high_bits(qs: Array, high: Array) -> Array:
 def _iq2_xxs(b: Array) -> Terms:
     words = contiguous(b["qs"]).view(np.uint32)
     q, extra = np.ascontiguousarray(words[:, 0::2]).view(np.uint8), words[:, 1::2].copy()
-    return _points("IQ2_XXS", b["d"], extra >> 28, q, _look_up(_EVEN_SIGNS, fields(extra, 7, 4)))
+    return _points("IQ2_XXS", b["d"], extra >> 28, q, kernels.looked_up(_EVEN_SIGNS, fields(extra, 7, 4)))
 
 
 def _iq2_xs(b: Array) -> Terms:
-    return _points("IQ2_XS", b["d"], fields(b["scales"], 4, 2), b["qs"] & 511, _look_up(_EVEN_SIGNS, b["qs"] >> 9))
+    qs = contiguous(b["qs"])
+    return _points("IQ2_XS", b["d"], fields(b["scales"], 4, 2), qs & 511, kernels.looked_up(_EVEN_SIGNS, qs >> 9))
 
 
 def _iq2_s(b: Array) -> Terms:
     q = _with_high_bits(b["qs"][:, :32], fields(b["qh"], 2, 4))
-    return _points("IQ2_S", b["d"], fields(b["scales"], 4, 2), q, _look_up(_SIGNS, b["qs"][:, 32:]))
+    return _points("IQ2_S", b["d"], fields(b["scales"], 4, 2), q, kernels.looked_up(_SIGNS, b["qs"][:, 32:]))
 
 
 def _iq3_xxs(b: Array) -> Terms:
     extra = contiguous(b["qs"][:, 64:]).view(np.uint32)
-    signs = _look_up(_EVEN_SIGNS, fields(extra, 7, 4))
-    return _points("IQ3_XXS", b["d"], extra >> 28, b["qs"][:, :64], signs)
+    signs = kernels.looked_up(_EVEN_SIGNS, fields(extra, 7, 4))
+    return _points("IQ3_XXS", b["d"], extra >> 28, contiguous(b["qs"][:, :64]), signs)
 
 
 def _iq3_s(b: Array) -> Terms:
     q = _with_high_bits(b["qs"], fields(b["qh"], 1, 8))
-    return _points("IQ3_S", b["d"], fields(b["scales"], 4, 2), q, _look_up(_SIGNS, b["signs"]))
+    return _points("IQ3_S", b["d"], fields(b["scales"], 4, 2), q, kernels.looked_up(_SIGNS, b["signs"]))
 
 
 _DELTA = np.array([0.125, -0.125], np.float32)
 
 
 def _iq1_s(b: Array) -> Terms:
-    terms = _points("IQ1_S", b["d"], b["qh"] >> 12 & 7, _with_high_bits(b["qs"], fields(b["qh"], 3, 4)))
-    return terms | {"delta": _DELTA[b["qh"] >> 15][:, :, None, None]}
+    qh = contiguous(b["qh"])
+    terms = _points("IQ1_S", b["d"], qh >> 12 & 7, _with_high_bits(b["qs"], fields(qh, 3, 4)))
+    return terms | {"delta": kernels.looked_up(_DELTA, qh >> 15)[:, :, None, None]}
 
 
 def _iq1_m(b: Array) -> Terms:
@@ -89,7 +86,7 @@ def _iq1_m(b: Array) -> Terms:
     d = (top[:, 0] | top[:, 1] << 4 | top[:, 2] << 8 | top[:, 3] << 12).view(np.float16)
     high = fields(b["qh"], 4, 2)
     terms = _points("IQ1_S", d, fields(words, 3, 4), _with_high_bits(b["qs"], high & 7))
-    return terms | {"delta": _DELTA[high >> 3].reshape(-1, 16, 2, 1)}
+    return terms | {"delta": kernels.looked_up(_DELTA, high >> 3).reshape(-1, 16, 2, 1)}
 
 
 _D = ("d", "f2")

@@ -33,13 +33,14 @@ def _q3_k(b: Array) -> Terms:
 
 def _eight(first: Array, rest: Array) -> Array:
     """Eight 6-bit numbers from two words of four bytes."""
-    words = np.concatenate([first & 0x3F3F3F3F, rest & 0x0F0F0F0F | first >> 2 & 0x30303030], axis=1)
+    words = np.empty((len(first), 2), np.uint32)
+    words[:, 0], words[:, 1] = first & 0x3F3F3F3F, rest & 0x0F0F0F0F | first >> 2 & 0x30303030
     return words.view(np.uint8)[:, :, None]
 
 
 def _with_6_bit_scales(b: Array, q: Array) -> Terms:
     """Q4_K and Q5_K keep the top two bits of the last four scales and minimums above the first four."""
-    sc, m, rest = (contiguous(b["scales"][:, i : i + 4]).view(np.uint32) for i in (0, 4, 8))
+    sc, m, rest = contiguous(b["scales"]).view(np.uint32).T
     return {
         "d": scale(b["d"], 2),
         "sc": _eight(sc, rest),

@@ -4,22 +4,22 @@ from functools import cache
 
 import numpy as np
 
+from ggufscope.kernels import kernels
 from ggufscope.quants.block import Array, BlockType, Terms
-from ggufscope.quants.unpack import fields, planes, scale
+from ggufscope.quants.unpack import contiguous, fields, planes, scale
 
 
 @cache
-def _values(name: str) -> bytes:
-    """As a table for `translate`, which is faster than any look-up of numpy's."""
+def _values(name: str) -> Array:
     import gguf
 
-    return np.array(getattr(gguf.quants, name).kvalues, np.int8).tobytes().ljust(256)
+    return np.array(getattr(gguf.quants, name).kvalues, np.int8)
 
 
 def _codes(packed: Array, table: str, *shape: int) -> Terms:
     """Sub-blocks of `shape[-1]` weights, each with its low nibbles first."""
     q = planes(packed, 4, shape[-1] // 2)
-    v = np.frombuffer(q.tobytes().translate(_values(table)), np.int8)
+    v = kernels.looked_up(_values(table), q)
     return {"q": q.reshape(-1, *shape), "v": v.reshape(-1, *shape)}
 
 
@@ -42,12 +42,12 @@ _HALF_UE4M3[0x7F] = 0  # the NaN code, which ggml reads as zero
 
 def _mxfp4(b: Array) -> Terms:
     e = b["e"][:, None]
-    return {"e": e, "d": _HALF_E8M0[e]} | _codes(b["qs"], "MXFP4", 32)
+    return {"e": e, "d": kernels.looked_up(_HALF_E8M0, e)} | _codes(b["qs"], "MXFP4", 32)
 
 
 def _nvfp4(b: Array) -> Terms:
-    e = b["d"][:, :, None]
-    return {"e": e, "d": _HALF_UE4M3.take(e, mode="wrap")} | _codes(b["qs"], "NVFP4", 4, 16)
+    e = contiguous(b["d"])[:, :, None]
+    return {"e": e, "d": kernels.looked_up(_HALF_UE4M3, e)} | _codes(b["qs"], "NVFP4", 4, 16)
 
 
 TYPES = [

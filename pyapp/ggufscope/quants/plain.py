@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import cache
+from functools import partial
 
 import numpy as np
 
+from ggufscope.kernels import kernels
 from ggufscope.quants.block import Array, BlockType, FloatLayout, Terms
 from ggufscope.quants.unpack import fields
-
-_WORTH_PAIRING = 2**12  # bytes. A look-up costs the same for two of them as for one, most of all in Pyodide
 
 
 def _stored(b: Array) -> Array:
@@ -68,17 +67,8 @@ def _small_float(
     table[list(nan)] = np.nan
     values = table.astype(np.float32)
 
-    @cache
-    def pairs() -> Array:
-        both = np.empty((256, 256, 2), np.float32)
-        both[..., 0], both[..., 1] = values, values[:, None]
-        return both.view(np.uint64).reshape(-1)
-
     def terms(b: Array) -> Terms:
-        if width < 8 or len(b) < _WORTH_PAIRING or len(b) % 2:
-            return {"x": values.take(codes(b), mode="wrap")}
-        two = np.ascontiguousarray(b).view("<u2")
-        return {"x": pairs().take(two, mode="wrap").view(np.float32)[:, None]}
+        return {"x": kernels.looked_up(values, codes(b))}
 
     return BlockType(name, None, weights, [("x", "u1", (size,))], terms, "x", layout)
 
@@ -86,8 +76,8 @@ def _small_float(
 TYPES = [
     _float("F64", 28, 11, 52, lambda bits: bits.view(np.float64)),
     _float("F32", 0, 8, 23, lambda bits: bits.view(np.float32)),
-    _float("F16", 1, 5, 10, lambda bits: bits.view(np.float16).astype(np.float32)),
-    _float("BF16", 30, 8, 7, lambda bits: np.left_shift(bits, 16, dtype=np.uint32).view(np.float32)),
+    _float("F16", 1, 5, 10, kernels.floats),
+    _float("BF16", 30, 8, 7, partial(kernels.floats, is_brain=True)),
     replace(_small_float("F8_E4M3", 4, 3, 7, nan=[0x7F, 0xFF]), id=43, is_recent=True),  # ggml's and safetensors'
     _small_float("F8_E5M2", 5, 2, 15, nan=[0x7D, 0x7E, 0x7F, 0xFD, 0xFE, 0xFF], inf=[0x7C, 0xFC]),
     _small_float("F8_E4M3FNUZ", 4, 3, 8, nan=[0x80]),

@@ -63,12 +63,16 @@ def decode(raw_bytes: Buffer, type: str) -> Array:
     kind = by_name(type.upper())
     if kind is None:
         raise Error(f"There is no decoder for type {type}. These have one: {', '.join(DECLARED)}.")
-    raw = np.frombuffer(memoryview(raw_bytes).tobytes(), np.uint8)
+    view = memoryview(raw_bytes)
+    raw = np.frombuffer(view if view.c_contiguous else view.tobytes(), np.uint8)
     if len(raw) % kind.block_bytes:
         raise Error(f"{len(raw):,} bytes are not a whole number of {kind.name} blocks of {kind.block_bytes} bytes.")
+    if kind.weights == 1 < kind.block_bytes:  # a wide number needs no temporaries
+        numbers = kind.decode(raw)
+        return numbers.copy() if np.may_share_memory(numbers, raw) else numbers
     blocks = raw.reshape(-1, kind.block_bytes)
     values = np.empty((len(blocks), kind.weights), kind.dtype)
     step = CHUNK_WEIGHTS // kind.weights
     for start in range(0, len(blocks), step):
-        values[start : start + step] = kind.decode(blocks[start : start + step]).reshape(-1, kind.weights)
+        kind.decode(blocks[start : start + step], values[start : start + step].reshape(-1))
     return values.reshape(-1)

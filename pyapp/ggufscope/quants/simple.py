@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ggufscope.kernels import kernels
 from ggufscope.quants.block import Array, BlockType, Terms
 from ggufscope.quants.unpack import bits, contiguous, fields, join, planes, scale
 
@@ -38,12 +39,13 @@ def _tq2(b: Array) -> Terms:
 # TQ1_0 packs base-3 digits as a fraction of 256. Each run of bytes gives its first digits, then its second ones.
 _TQ1_RUNS = [(32, 5), (16, 5), (4, 4)]  # (bytes, digits in each)
 _TQ1_POWER = np.array([3**digit for run, digits in _TQ1_RUNS for digit in range(digits) for _ in range(run)], np.uint8)
+_TQ1_DIGIT = (np.arange(256) * 3 >> 8).astype(np.int8)
 
 
 def _tq1(b: Array) -> Terms:
     byte = np.concatenate([b["qs"][:, :32]] * 5 + [b["qs"][:, 32:]] * 5 + [b["qh"]] * 4, axis=1)
     fraction = byte * _TQ1_POWER  # wraps at 256, which drops the earlier digits
-    return _scales(b) | {"byte": byte, "q": (fraction > 85).view(np.int8) + (fraction > 170).view(np.int8)}
+    return _scales(b) | {"byte": byte, "q": kernels.looked_up(_TQ1_DIGIT, fraction)}
 
 
 _D, _M, _QH = ("d", "f2"), ("m", "f2"), ("qh", "u1", 4)

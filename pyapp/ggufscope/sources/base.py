@@ -9,6 +9,7 @@ from ggufscope.errors import ChangedError, Error
 
 # Enough to recognise a file and for the header of most shards; little enough to ask of a thousand of them.
 FIRST_READ = 32 * 1024
+GGUF_START = 3 * 2**20  # holds the header of a model with a small vocabulary
 
 
 class Source(ABC):

@@ -7,7 +7,7 @@ from typing import Self
 from urllib.parse import quote, unquote, urlsplit
 
 from ggufscope.errors import ChangedError, Error, NotFoundError, RefusedError
-from ggufscope.sources.base import FIRST_READ, Folder, Location, Source
+from ggufscope.sources.base import FIRST_READ, GGUF_START, Folder, Location, Source
 from ggufscope.sources.client import Client, NoAnswerError, Response, host_of
 
 LOCAL_HEADER = "x-ggufscope-local"  # how `ggufscope serve` says that its files are on this machine
@@ -22,6 +22,11 @@ def _content_range(response: Response) -> tuple[int | None, int | None]:
     return (int(match[1]), int(match[2]) if match[2] else None) if match else (None, None)
 
 
+def holds_gguf_metadata(name: str) -> bool:
+    """By its name. Later shards have a header of a few kilobytes."""
+    return bool(re.search(r"(?i)\.gguf$", name)) and not re.search(r"-(?!0*1-)\d{5,6}-of-\d{5,6}\.", name)
+
+
 class HttpSource(Source):
     def __init__(self, client: Client, url: str, name: str, *, ranged: bool = True) -> None:
         """Unless `ranged`, a small file is asked for whole."""
@@ -34,17 +39,19 @@ class HttpSource(Source):
 
     async def start(self) -> Self:
         """Learn the size from the first range, which every reader wants anyway."""
-        response = await self._get(0, FIRST_READ)
+        is_served = f"{SERVED_PATH}/" in self._url and host_of(self._url).startswith(("127.0.0.1:", "localhost:"))
+        wanted = GGUF_START if holds_gguf_metadata(self.name) and not is_served else FIRST_READ  # nothing keeps it then
+        response = await self._get_start(wanted)
         if response.body is None and not self._ranged:
             self._ranged = True
-            response = await self._get(0, FIRST_READ)
+            response = await self._get(0, wanted)
         if response.status != 416:  # the answer for an empty file
             body = self._body(response)
             self.local = LOCAL_HEADER in response.headers
             self.size = len(body) if response.status == 200 else await self._size(response)
             self._version = self._version_of(response)
             self.bytes_read += len(body)
-            if len(body) >= min(self.size, FIRST_READ) and not self.local:
+            if len(body) >= min(self.size, wanted) and not self.local:
                 self._client.cache.put(self._file, 0, body)
         return self
 
@@ -83,6 +90,9 @@ class HttpSource(Source):
             f"{host_of(response.url)} keeps sending the wrong part of {self.name}: "
             f"{len(body):,} bytes for a request of {end - start:,} at byte {start:,}."
         )
+
+    async def _get_start(self, length: int) -> Response:
+        return await self._get(0, length)
 
     async def _get(self, start: int, end: int) -> Response:
         span = (start, end) if self._ranged else None

@@ -3,13 +3,14 @@
 import asyncio
 import posixpath
 import re
+from contextlib import suppress
 from typing import Any, Self
 from urllib.parse import quote, unquote, urljoin, urlsplit
 
 from ggufscope import jobs, limits, safe_json
 from ggufscope.errors import Error, NotFoundError
 from ggufscope.sources import links, ollama
-from ggufscope.sources.base import Folder, Location, Source, below
+from ggufscope.sources.base import FIRST_READ, Folder, Location, Source, below
 from ggufscope.sources.client import Client, NoAnswerError, Response, host_of
 from ggufscope.sources.http import SERVED_PATH, SMALL_FILE, HttpSource, locate_url
 from ggufscope.sources.links import HubLink
@@ -45,6 +46,7 @@ class HubSource(HttpSource):
         super().__init__(client, url, posixpath.basename(path))
         self._link, self._path = link, path
         self._direct: str | None = None
+        self._stated_size: int | None = None
         self._failures = 0
         self._resolving = jobs.PerLoop(asyncio.Lock)
         self._file = url
@@ -57,6 +59,24 @@ class HubSource(HttpSource):
 
     def close(self) -> None:
         """A commit's bytes stay good, so they stay cached."""
+
+    async def _get_start(self, length: int) -> Response:
+        """A long header comes through the Hub, while the address for later ranges is asked for.
+
+        That costs a second resolve, which a model of many shards could not afford for each.
+        """
+        if length == FIRST_READ:
+            return await self._get(0, length)
+        reading = asyncio.ensure_future(super()._get(0, length))
+        try:
+            await self._resolve()
+            return await reading
+        finally:
+            reading.cancel()
+
+    async def _size(self, first: Response) -> int:
+        is_hidden = "content-range" not in first.headers  # from a page, by CORS
+        return self._stated_size if is_hidden and self._stated_size else await super()._size(first)
 
     async def _get(self, start: int, end: int) -> Response:
         while (direct := await self._resolve()) != self._url:
@@ -83,7 +103,8 @@ class HubSource(HttpSource):
                     except NoAnswerError:
                         return self._url
                     if response.status == 200:
-                        self._direct = response.url
+                        self._direct, length = response.url, response.headers.get("content-length", "")
+                        self._stated_size = int(length) if length.isdecimal() and response.url != self._url else None
             return self._direct
 
     def _version_of(self, response: Response) -> dict[str, str]:
@@ -103,12 +124,24 @@ class HubFolder(Folder):
         self.base_models: list[object] = []  # as the repo's card names them
         self._commit = ""
         self._files: dict[str, int] | None = None
-        self._hashes: dict[str, str] = {}
+        self._hashes: dict[str, str] | None = None
         self._opened: dict[str, Source] = {}
 
     async def pin(self) -> None:
-        """Fix the commit, so that a push cannot mix two versions of a file."""
-        _, info = await self._ask(f"{self._api}/revision/{quote(self._link.revision, safe='')}")
+        """Fix the commit, so that a push cannot mix two versions of a file.
+
+        Meanwhile the revision is listed, unless the link is to one whole GGUF. Only reads and hashes need the commit.
+        """
+        revision, name = quote(self._link.revision, safe=""), self._link.path
+        is_alone = self._link.is_file and name.lower().endswith(".gguf") and "-of-" not in name
+        listing = None if is_alone else asyncio.ensure_future(self._list(revision))
+        try:
+            _, info = await self._ask(f"{self._api}/revision/{revision}")
+            with suppress(Error):  # it is asked for again when it is needed
+                self._files = (await listing)[0] if listing else None
+        finally:
+            if listing and not listing.cancel():
+                listing.exception()  # so that asyncio does not report it as well
         commit = info.get("sha") if isinstance(info, dict) else None
         if not isinstance(commit, str) or not commit.isalnum():
             raise self._not_a_hub()
@@ -134,32 +167,35 @@ class HubFolder(Folder):
         return self._opened[path]
 
     async def files(self, under: str) -> dict[str, int]:
-        if self._files is None:
-            try:
-                self._files = await self._list(self._commit)
-            except NotFoundError:  # a mirror may keep listings by branch alone; the reads stay pinned
-                self._files = await self._list(quote(self._link.revision, safe=""))
-        return below(self._files, under)
+        return below(await self._list_commit() if self._files is None else self._files, under)
+
+    async def _list_commit(self) -> dict[str, int]:
+        try:
+            self._files, self._hashes = await self._list(self._commit)
+        except NotFoundError:  # a mirror may keep listings by branch alone; the reads stay pinned
+            self._files, self._hashes = await self._list(quote(self._link.revision, safe=""))
+        return self._files
 
     async def is_folder(self, path: str) -> bool:
         return bool(await self.files(path))
 
     async def hashes(self) -> dict[str, str]:
         """The SHA-256 of each large file, by path. The Hub hides those of a gated repo."""
-        await self.files("")
-        return {path: digest for path, digest in self._hashes.items() if re.fullmatch("[0-9a-f]{64}", digest)}
+        if self._hashes is None:
+            await self._list_commit()
+        return {path: digest for path, digest in (self._hashes or {}).items() if re.fullmatch("[0-9a-f]{64}", digest)}
 
-    async def _list(self, revision: str) -> dict[str, int]:
+    async def _list(self, revision: str) -> tuple[dict[str, int], dict[str, str]]:
+        """The size of each file, and the hashes of the large ones."""
         files: dict[str, int] = {}
+        hashes: dict[str, str] = {}
         query, seen = "recursive=true", set()
         while query and query not in seen:
             seen.add(query)
             response, entries = await self._ask(f"{self._api}/tree/{revision}?{query}")
             try:
                 files |= {str(entry["path"]): int(entry["size"]) for entry in entries if entry["type"] == "file"}
-                self._hashes |= {
-                    str(entry["path"]): str(entry["lfs"].get("oid")) for entry in entries if entry.get("lfs")
-                }
+                hashes |= {str(entry["path"]): str(entry["lfs"].get("oid")) for entry in entries if entry.get("lfs")}
             except (TypeError, KeyError, ValueError, AttributeError):
                 raise self._not_a_hub() from None
             limits.FOLDER_FILES.check(max(len(files), len(seen)), self.name)
@@ -167,7 +203,7 @@ class HubFolder(Folder):
             # Only the cursor is taken, since a mirror passes on links that point to the Hub itself.
             following = re.search(r'<([^>]*)>\s*;\s*rel="?next', response.headers.get("link", ""))
             query = urlsplit(following[1]).query if following and entries else ""
-        return files
+        return files, hashes
 
     async def _ask(self, url: str) -> tuple[Response, Any]:
         response = await self._client.request("GET", url, most=_LONGEST_API_ANSWER)

@@ -144,7 +144,7 @@ class CachedHubFolder(HubFolder):
             self._sizes |= (files := await each.folder.files(""))
             self._cached |= {path: each.folder.root / path for path in files}
             self._whole = each.listing() or self._whole
-        self._files = self._whole or None
+        self._files = self._whole or self._files
 
     def _do_without_hub(self, why: str) -> None:
         self._why_alone, self.name = why, f"The cached copy of {self._link.repo}"
@@ -179,7 +179,7 @@ class CachedHubFolder(HubFolder):
         return sorted({*(await super().beside(path) or ()), *known})
 
     async def open(self, path: str) -> Source:
-        if file := self._cached.get(path) or self._blob(path):
+        if file := self._cached.get(path) or await self._blob(path):
             source = LocalSource(file)
             source.name = posixpath.basename(path)
             return source
@@ -188,8 +188,11 @@ class CachedHubFolder(HubFolder):
         has = f" The cache has {some(sorted(self._cached), 8)}." if self._cached else ""
         raise NotCachedError(f"{path} of {self._link.repo} is not cached. {self._why_alone}{has}")
 
-    def _blob(self, path: str) -> Path | None:
+    async def _blob(self, path: str) -> Path | None:
         """The same bytes from another commit, as after a change to the README alone."""
-        digest = self._hashes.get(path, "")
+        digest = ""
+        if self._repos and not self._why_alone:
+            with suppress(Error):  # then it is read from the Hub
+                digest = (await self.hashes()).get(path, "")
         blobs = (repo / "blobs" / digest for repo in self._repos if re.fullmatch("[0-9a-f]{64}", digest))
         return next(filter(os.path.isfile, blobs), None)

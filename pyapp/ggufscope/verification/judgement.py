@@ -24,6 +24,7 @@ class Judgement:
         self.model, self.source, self.imatrix = comparison.a, comparison.b, imatrix
         self.comparison, self.keys, self.tokens = comparison, keys, tokens
         self.is_sampled = False
+        self.keeps_errors = False
         self._with_imatrix = was_calibrated(self.model.metadata)
         self._is_prepared = False
         self._list_tensors()
@@ -36,6 +37,7 @@ class Judgement:
 
     def _list_tensors(self) -> None:
         self.tensors = [self._judged(each.pair) for each in self.comparison.results]
+        self.by_name = {each.name: each for each in self.tensors}
         self._causes = Causes(self.tensors)
 
     def _judged(self, pair: Pair) -> Judged:

@@ -45,8 +45,10 @@ async def _tallied(sides: list[Aligned], tallies: list[Tally], region: Region, i
                 weights = importance[slices[:1] if slices[0] == slices[-1] else slices, cols.start : cols.stop]
             piece = SourcePiece(rows.start, cols.start, values, weights)
             with np.errstate(all="ignore"):
-                for tally, each in zip(tallies, own, strict=True):
+                for tally, side, each in zip(tallies, sides, own, strict=True):
                     tally.add(each, piece)
+                    if tally.errors:
+                        tally.errors.add(rows.start, cols.start, each, values, None, rounds=side.rounds)
     return tallies
 
 
@@ -60,7 +62,10 @@ async def _read(members: list[_Member], sample: Region | None, imatrix: Model | 
     sides = [each.aligned for each in tensors]
     region = _in_whole_blocks(sample, sides[0]) if sample else measures.whole(sides[0])
     importance = await importance_for(imatrix, tensors[0].name, sides[0].own.shape) if imatrix else None
-    work = partial(_tallied, sides, [each.new_tally() for each in tensors], region, importance)
+    tallies = [each.new_tally() for each in tensors]
+    for member, tally in zip(members, tallies, strict=True):
+        tally.errors = measures.Errors(False) if member.judgement.keeps_errors and not sample else None
+    work = partial(_tallied, sides, tallies, region, importance)
     try:
         tallies = await jobs.elsewhere(work, sum(sampling.bytes_of(each.pair) for each in tensors)) or await work()
     except Error as error:

@@ -7,7 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ggufscope.compare.measures import ROUNDING, differs
+from ggufscope.compare.measures import ROUNDING, Errors, differs
+from ggufscope.kernels import kernels
 from ggufscope.quants.block import Array
 from ggufscope.verification.tolerance import GROUP, Tolerance
 
@@ -51,8 +52,7 @@ class SourcePiece:
     @cached_property
     def spread(self) -> Array:
         """What `squares` would be for normally distributed weights with each group's peak, which sets its scale."""
-        bits = _in_groups(self.floats).view(np.int32) & 0x7FFFFFFF  # in the order of their magnitudes
-        peaks = bits.max(axis=2).view(np.float32)
+        peaks = kernels.largest(self.floats, 1, GROUP)
         stretched: Array = peaks * peaks * np.float32(GROUP / _PEAK_OVER_RMS**2)
         return stretched
 
@@ -113,6 +113,7 @@ class Tally(ABC):
         self.listed_rows: list[int] = []  # the first of the bad ones
         self.bad_slices: set[int] = set()
         self.first: tuple[int, int] | None = None  # a weight that is off
+        self.errors: Errors | None = None  # as `diff` measures them, if they are wanted from the same pass
 
     @property
     @abstractmethod

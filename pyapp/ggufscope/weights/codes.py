@@ -1,31 +1,24 @@
 """Small integers that lie end to end in stored words, and the values that they look up."""
 
-from functools import lru_cache
 from math import gcd
 
 import numpy as np
 
+from ggufscope.kernels import kernels
 from ggufscope.quants.block import Array
 from ggufscope.weights.matrix import Matrix, Origin
 from ggufscope.weights.region import extent, widened
 from ggufscope.weights.views import Need, Transposed, View
 
-_LOW_NIBBLES, _FOUR = np.uint64(0x0F0F0F0F0F0F0F0F), np.uint64(4)
-_PAIRS_OF_BITS = (np.arange(256)[:, None] >> [0, 2, 4, 6] & 3).astype(np.uint8).view(np.uint32).reshape(-1)
+_LOW_NIBBLES = np.uint64(0x0F0F0F0F0F0F0F0F)
+_PAIRS_OF_BITS = kernels.fields(np.arange(256, dtype=np.uint8)[:, None], 2, 4).view(np.uint32).reshape(-1)
 
 
-def _nibbles(data: Array, *, high_first: bool) -> Array:
-    """Each byte is widened to two, and then eight codes move as one word."""
-    codes = np.empty(-(-data.size // 4), "<u8")
-    codes.view("<u2")[: data.size] = data.reshape(-1)
-    if high_first:
-        low = codes << np.uint64(8)
-        codes >>= _FOUR
-        codes |= low
-    else:
-        codes |= codes << _FOUR
-    codes &= _LOW_NIBBLES
-    return codes.view(np.uint8)[: 2 * data.size].reshape(len(data), -1)
+def _swapped_nibbles(data: Array) -> Array:
+    words = data.view(np.uint64) if data.shape[1] % 8 == 0 else data
+    mask = _LOW_NIBBLES.astype(words.dtype)
+    swapped: Array = (words & mask) << 4 | words >> 4 & mask
+    return swapped.view(np.uint8)
 
 
 def _any_width(data: Array, bits: int) -> Array:
@@ -68,9 +61,9 @@ class Codes(View):
     def build(self, rows: range, cols: range, got: list[Array]) -> Array:
         data = np.ascontiguousarray(got[0]).view(np.uint8)
         if self.bits == 4:
-            data = _nibbles(data, high_first=self._high_first)
+            data = kernels.fields(_swapped_nibbles(data) if self._high_first else data, 4, 2)
         elif self.bits == 2:
-            data = _PAIRS_OF_BITS.take(data, mode="wrap").view(np.uint8)
+            data = kernels.looked_up(_PAIRS_OF_BITS, data).view(np.uint8)
         elif self.bits != 8:
             data = _any_width(data, self.bits)
         return data[:, cols.start - self._first(cols) : cols.stop - self._first(cols)]
@@ -116,14 +109,6 @@ class TurnedNibbles(View):
         return self._as_stored.origin(row - within + self._places[within], col)
 
 
-@lru_cache(4)
-def _pairs(sixteen: bytes) -> Array:
-    """Two float32 values for each two codes."""
-    table, pairs = np.frombuffer(sixteen, np.float32), np.zeros((16, 256, 2), np.float32)
-    pairs[:, :16, 0], pairs[:, :16, 1] = table, table[:, None]
-    return pairs.view(np.uint64).reshape(-1)
-
-
 class Lookup(View):
     """What each code stands for in `table`, which is one row."""
 
@@ -136,8 +121,4 @@ class Lookup(View):
         return [(self._codes, rows, cols), (self._table, range(1), range(self._table.cols))]
 
     def build(self, rows: range, cols: range, got: list[Array]) -> Array:
-        codes, table = np.ascontiguousarray(got[0]).reshape(-1), got[1][0].astype(np.float32)
-        if len(table) == 16 and len(codes) % 2 == 0:
-            codes, table = codes.view("<u2"), _pairs(table.tobytes())
-        values: Array = table.take(codes, mode="wrap")
-        return values.view(np.float32).reshape(got[0].shape)
+        return kernels.looked_up(np.resize(got[1][0].astype(np.float32), 256), got[0])

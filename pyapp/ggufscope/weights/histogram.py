@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from ggufscope.kernels import kernels
 from ggufscope.quants.block import Array
 
 _MOST_BINS = 96
@@ -59,10 +60,8 @@ class Buckets:
         self._counts = np.zeros(2**16, np.int64)
 
     def add(self, finite: Array) -> None:
-        """Takes float32. One is taken from a negative's bits, so that its bucket, like a bin, holds its lower edge."""
-        bits = finite.view(np.int32)
-        keys = (bits + (bits >> 31)).view(np.uint32) >> 16
-        self._counts += np.bincount(keys.view(np.int32).reshape(-1), minlength=2**16)
+        """Takes float32."""
+        kernels.count_floats(finite, self._counts)
 
     def _in_order(self) -> Array:
         counts: Array = self._counts[_KEYS]

@@ -13,7 +13,6 @@ import numpy as np
 from ggufscope import jobs
 from ggufscope.errors import Error
 from ggufscope.quants.block import CHUNK_WEIGHTS, Array, BlockType
-from ggufscope.quants.peaks import peaks, varying_term
 from ggufscope.weights.region import Weights, by_slice, extent, power_of_two_within, split, widened
 
 T = TypeVar("T")
@@ -78,14 +77,6 @@ class Matrix(ABC):
         async for rows, part, (values,) in together([self], bands, cols, doing, ahead, any_order=any_order):
             yield rows, part, values
 
-    async def peaks(
-        self, bands: list[range], cols: range, steps: tuple[int, int], doing: str, ahead: int = jobs.AT_ONCE
-    ) -> AsyncGenerator[tuple[int, int, Array, int], None]:
-        """Enough to find the largest of each cell: (row, column, values, the weights of a row that each stands for)."""
-        in_one_slice = all(band.start % self.slice_rows + extent(band) <= self.slice_rows for band in bands if band)
-        async for rows, part, values in self.pieces(bands, cols, doing, ahead, any_order=in_one_slice):
-            yield rows.start, part.start, values, 1
-
 
 class Stored(Matrix):
     def __init__(self, weights: Weights, show: Show | None = None) -> None:
@@ -116,18 +107,6 @@ class Stored(Matrix):
 
     def origin(self, row: int, col: int) -> Origin:
         return self, row, col
-
-    async def peaks(
-        self, bands: list[range], cols: range, steps: tuple[int, int], doing: str, ahead: int = jobs.AT_ONCE
-    ) -> AsyncGenerator[tuple[int, int, Array, int], None]:
-        kind = self.weights.kind
-        is_aligned = self.weights.rows_fill_blocks and cols.start % kind.weights == cols.stop % kind.weights == 0
-        if self._show is not BlockType.decode or not varying_term(kind) or steps[1] % kind.sub_block or not is_aligned:
-            async for piece in super().peaks(bands, cols, steps, doing, ahead):
-                yield piece
-            return
-        async for chunk in self.weights.chunks(bands, cols, doing, ahead, most=READ_WEIGHTS):
-            yield chunk.rows.start, chunk.cols.start, peaks(kind, chunk.raw, len(chunk.rows), steps[0]), kind.sub_block
 
     async def pieces(
         self, bands: list[range], cols: range, doing: str, ahead: int = jobs.AT_ONCE, *, any_order: bool = False

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from math import gcd
-from types import CodeType
 
 import numpy as np
 
+from ggufscope.kernels.formula import compiled, evaluate
 from ggufscope.quants.block import Array
 from ggufscope.weights.matrix import READ_WEIGHTS, Matrix, Origin
 from ggufscope.weights.region import Weights, extent, widened
@@ -29,11 +29,6 @@ class Operand:
     codes: range | None = None  # if it is each weight's code, those that there are
     stated_in: str = ""  # where a number comes from that no stored one equals
     may_move: bool = False  # until the recipe is settled, any number of a row may turn out to serve a weight
-
-
-@cache
-def _compiled(formula: str) -> CodeType:
-    return compile(formula, "scheme", "eval")  # formulas come from our declarations, never from a file
 
 
 class Recipe:
@@ -77,7 +72,7 @@ class _Evaluated(View):
     """In float32, on (rows, groups, weights of a group), so that no scale is repeated in memory."""
 
     def __init__(self, recipe: Recipe, formula: str) -> None:
-        self._recipe, self._code = recipe, _compiled(formula)
+        self._recipe, self._formula, self._code = recipe, formula, compiled(formula)
         super().__init__(recipe.shape, [recipe.terms[name].grid for name in self._code.co_names])
         self._dtype = np.dtype(np.float32)
 
@@ -93,9 +88,8 @@ class _Evaluated(View):
         for name, numbers in zip(self._code.co_names, got, strict=True):
             is_own = self._recipe.terms[name].block[1] == 1
             filled = np.pad(numbers, [(0, 0), margins]) if is_own and any(margins) else numbers
-            operands[name] = filled.astype(np.float32, copy=False).reshape(shape[0], -1, group if is_own else 1)
-        values: Array = eval(self._code, {"__builtins__": {}}, operands)
-        values = (values if values.shape == shape else np.broadcast_to(values, shape)).reshape(shape[0], -1)
+            operands[name] = filled.reshape(shape[0], -1, group if is_own else 1)
+        values = evaluate(self._formula, operands, shape).astype(np.float32, copy=False).reshape(shape[0], -1)
         return values[:, cols.start - wide.start : cols.stop - wide.start]
 
 

@@ -4,17 +4,19 @@ A cell shows the value of largest magnitude among its weights, with NaN above in
 so that nothing unusual can hide.
 """
 
+from collections.abc import AsyncGenerator
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ggufscope import jobs
+from ggufscope.kernels import kernels
 from ggufscope.quants.block import Array
-from ggufscope.weights.matrix import Matrix, wait_for
+from ggufscope.weights.matrix import Matrix, Piece, wait_for
 from ggufscope.weights.region import extent
 
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
-_SIGN = np.uint32(0x80000000)
 _LOCAL_SAMPLE, _REMOTE_SAMPLE = 2**19, 3 * 2**20  # weights; a local one stands for only a moment
 _READING = "Reading every weight in view"
 _SAMPLE_BYTES = 4 * 2**20
@@ -47,51 +49,35 @@ def as_float32(values: Array) -> Array:
         return values.astype(np.float32, copy=False)
 
 
-def _fold_rows(bits: Array, step: int) -> Array:
-    """The greatest of each `step` rows."""
-    if step == 1 or len(bits) == 1:
-        return bits
-    whole = len(bits) // step * step
-    folded: Array = bits[:whole].reshape(-1, step, bits.shape[1]).max(axis=1)
-    return folded if whole == len(bits) else np.vstack([folded, bits[whole:].max(axis=0)])
-
-
-def _fold_cols(bits: Array, step: int) -> Array:
-    return (
-        bits if step == 1 else np.maximum.reduceat(bits, np.arange(0, bits.shape[1], min(step, bits.shape[1])), axis=1)
-    )
-
-
 class _Cells:
-    """Floats are compared as integers, which is several times faster and lets NaN win.
-
-    As int32 the greatest is the largest positive value; as uint32, the largest negative one if there is any.
-    """
-
     def __init__(self, height: int, width: int, row_step: int, col_step: int) -> None:
         self._steps = row_step, col_step
-        self._greatest = [np.full((height, width), np.iinfo(kind).min, kind) for kind in (np.int32, np.uint32)]
+        self._values = np.full((height, width), -0.0, np.float32)  # which any value replaces
 
-    def add(self, top: int, left: int, values: Array, each: int) -> None:
-        """A value stands for `each` weights of a row. A chunk lies within one cell, or starts on the edge of one."""
-        row_step, col_step = self._steps
-        for greatest in self._greatest:
-            folded = _fold_cols(_fold_rows(values.view(greatest.dtype), min(row_step, len(values))), col_step // each)
-            y, x = top // row_step, left // col_step
-            cells = greatest[y : y + folded.shape[0], x : x + folded.shape[1]]
-            np.maximum(cells, folded, out=cells)
+    def add(self, top: int, left: int, values: Array) -> None:
+        """A piece lies within one cell, or starts on the edge of one."""
+        found, (y, x) = (
+            kernels.largest(as_float32(values), *self._steps),
+            (top // self._steps[0], left // self._steps[1]),
+        )
+        cells = self._values[y : y + found.shape[0], x : x + found.shape[1]]
+        cells[...] = kernels.largest(np.stack([cells, found]).reshape(2, -1), 2, 1).reshape(cells.shape)
 
     def largest(self) -> NDArray[np.float32]:
-        positive, negative = self._greatest[0].view(np.uint32), self._greatest[1]
-        return np.where(negative & ~_SIGN > positive & ~_SIGN, negative, positive).view(np.float32).reshape(-1)
+        return self._values.reshape(-1)
+
+
+def _pieces(matrix: Matrix, bands: list[range], cols: range, doing: str, ahead: int) -> AsyncGenerator[Piece, None]:
+    in_one_slice = all(band.start % matrix.slice_rows + extent(band) <= matrix.slice_rows for band in bands if band)
+    return matrix.pieces(bands, cols, doing, ahead, any_order=in_one_slice)
 
 
 async def exact(matrix: Matrix, rows: range, cols: range, row_step: int, col_step: int) -> Picture:
     """Every weight counts. The steps are powers of two."""
     height, width = -(-extent(rows) // row_step), -(-extent(cols) // col_step)
     cells = _Cells(height, width, row_step, col_step)
-    async for top, left, values, each in matrix.peaks([rows], cols, (row_step, col_step), _READING, ahead=2):
-        cells.add(top - rows.start, left - cols.start, as_float32(values), each)
+    async for down, across, values in _pieces(matrix, [rows], cols, _READING, ahead=2):
+        cells.add(down.start - rows.start, across.start - cols.start, values)
     return Picture(rows.start, cols.start, row_step, col_step, height, width, cells.largest(), extent(rows), True)
 
 
@@ -130,8 +116,8 @@ async def sampled(matrix: Matrix, rows: range, cols: range, height: int, col_ste
     place = {row: i for i, row in enumerate(row for band in bands for row in band)}
     width = -(-extent(cols) // col_step)
     cells = _Cells(len(place), width, 1, col_step)
-    async for top, left, values, each in matrix.peaks(bands, cols, (1, col_step), "Reading a sample of rows"):
-        cells.add(place[top], left - cols.start, as_float32(values), each)
+    async for down, across, values in _pieces(matrix, bands, cols, "Reading a sample of rows", jobs.AT_ONCE):
+        cells.add(place[down.start], across.start - cols.start, values)
     step = extent(rows) / len(place)
     return Picture(rows.start, cols.start, step, col_step, len(place), width, cells.largest(), len(place), False)
 

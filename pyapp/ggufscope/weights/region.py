@@ -132,7 +132,8 @@ class Weights:
             self.require(band, cols)
         total, done = sum(map(extent, bands)) * extent(cols), 0
         reads = (self._read(*piece) for band in bands for piece in self._pieces(band, cols))
-        async with aclosing(jobs.in_order(reads, ahead)) as results:
+        is_small = self.source.local and sum(map(extent, bands)) * self.row_bytes <= _LOCAL_READ_BYTES
+        async with aclosing((await read for read in reads) if is_small else jobs.in_order(reads, ahead)) as results:
             async for rows, read_cols, data in results:
                 for chunk in self._cut(rows, read_cols, data, most):
                     yield chunk

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from ggufscope.kernels import kernels
 from ggufscope.quants.block import Array
 from ggufscope.sources.cache import CAPACITY
 from ggufscope.text import number_text
@@ -97,6 +98,9 @@ class _Codes:
 
     def _add(self, codes: Array, span: range) -> None:
         self.use = self.use or CodeUse(span.start, np.zeros(len(span)))
+        if codes.itemsize == 1:
+            self.use.counts[:] += kernels.count_bytes(codes).take(span, mode="wrap")
+            return
         slots = np.subtract(codes, span.start, dtype=np.intp, casting="unsafe")
         self.use.counts[:] += np.bincount(slots.reshape(-1), minlength=len(span))
 
@@ -143,14 +147,14 @@ class _Totals:
 
     def add(self, piece: Piece) -> None:
         rows, cols, values = piece
-        finite, wide = values, values.astype(np.float64)
-        low, high = values.min(), values.max()
+        finite, sums = values, kernels.sums(values)
+        low, high = sums.least.min(), sums.greatest.max()
         if not (np.isfinite(low) and np.isfinite(high)):
             bad = ~np.isfinite(values)
             nan = int(np.isnan(values).sum())
             self.nan, self.infinite = self.nan + nan, self.infinite + int(bad.sum()) - nan
             self.first_non_finite = _earlier(self.first_non_finite, _first(piece, bad))
-            finite, wide[bad] = values[~bad], 0
+            finite, sums = values[~bad], kernels.sums(np.where(bad, 0, values))
             if not finite.size:
                 return
             low, high = finite.min(), finite.max()
@@ -162,15 +166,12 @@ class _Totals:
             self.greatest = _first(piece, values == high)
         elif high == self.greatest.value and rows.start <= self.greatest.row:
             self.greatest = _earlier(self.greatest, _first(piece, values == high))
-        self.zeros += finite.size - int(np.count_nonzero(finite != 0))
+        self.zeros += finite.size - int(sums.nonzero.sum())
         self.buckets.add(as_float32(finite))
 
-        mean = float(wide.sum()) / finite.size
-        squares = np.square(wide, out=wide)
-        by_row = squares.sum(axis=1)
-        self.rows.add(rows, by_row)
-        self.cols.add(cols, squares.sum(axis=0))
-        self._merge(finite, mean, float(by_row.sum()))
+        self.rows.add(rows, sums.squares)
+        self.cols.add(cols, sums.column_squares)
+        self._merge(finite, float(sums.total.sum()) / finite.size, float(sums.squares.sum()))
 
     def _merge(self, finite: Array, mean: float, squares: float) -> None:
         """Chan's rule for the spread of two groups."""

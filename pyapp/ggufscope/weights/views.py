@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from abc import abstractmethod
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
@@ -13,6 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ggufscope import jobs
+from ggufscope.kernels import kernels
 from ggufscope.quants.block import Array
 from ggufscope.weights.matrix import READ_WEIGHTS, Matrix, Origin, Window, held_beside, read_all, wait_for
 from ggufscope.weights.region import by_slice, extent
@@ -21,7 +21,6 @@ Need = tuple[Matrix, range, range]
 
 _GAP_WEIGHTS = 2**14  # between two wanted rows, this many are cheaper to read than to skip
 _STRIP_ROWS, _STRIP_WEIGHTS = 64, 2**14
-_TAKES_SLOWLY = sys.platform == "emscripten"  # there, moving whole columns and turning them is four times as fast
 _TURNED_BYTES = 32 * 2**20  # each band of a transposed matrix passes over the whole of its slice
 
 
@@ -177,10 +176,7 @@ class PickedColumns(View):
 
     def build(self, rows: range, cols: range, got: list[Array]) -> Array:
         wanted = self._index[cols.start : cols.stop]
-        if _TAKES_SLOWLY:
-            return np.ascontiguousarray(got[0].T.take(wanted - wanted.min(), axis=0).T)
-        picked: Array = got[0].take(wanted - wanted.min(), axis=1, mode="wrap")
-        return picked
+        return kernels.columns(got[0], wanted - wanted.min())
 
 
 class Transposed(View):
@@ -262,7 +258,7 @@ class Repeated(View):
         repeated = got[0]
         if repeated.shape[1] < extent(cols):
             across = np.arange(cols.start, cols.stop, dtype=np.int64) // self._block[1]
-            repeated = repeated.take((across - across[0]).astype(np.intp), axis=1)
+            repeated = kernels.columns(repeated, across - across[0])
         if len(repeated) == 1:
             return np.broadcast_to(repeated, (extent(rows), extent(cols)))
         if len(repeated) == extent(rows):

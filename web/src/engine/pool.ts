@@ -1,12 +1,13 @@
 /** More workers for local models with large tensors. They start when such a model is open, and end with it. */
 
 import { proxy, type Remote, wrap } from "comlink";
-import { callOn, introduceHelpers, onProgressOf, type Progress, rest } from "./client";
+import { callOn, introduceHelpers, onProgressOf, type Progress, rest, untilIdle } from "./client";
 import { spawn } from "./spawn";
 import type { Listener, Pool, WorkerApi } from "./worker";
 
 const REST_MS = 120;
 const DRAGS_OVER_MS = 1000;
+const LONG_JOB_MS = 2000;
 const CORES_FOR_BOTH = 4;
 const MOST_HELPERS = 3; // each holds a Python of about 60 MB, and more would wait for the disk
 // By call: how many of its tasks a helper takes, and whether a task is the whole call. A second tile is read while
@@ -54,7 +55,6 @@ function startHelper(): Helper {
   api.start(lock, proxy(listener), "helper").then(
     () => {
       helper.ready = true;
-      callOn(api, "warm_up", {}, helper.ended).catch(() => {});
       navigator.locks?.request(lock, () => end(helper)).catch(() => {});
     },
     () => end(helper),
@@ -107,8 +107,11 @@ export function giveWayToDrawing(): void {
   }
 }
 
-export function helpWith(model: number): void {
+/** With few cores, a Python that is starting slows the first worker by more than it gains on a short job. */
+export async function helpWith(model: number): Promise<void> {
   needing.add(model);
+  if (navigator.hardwareConcurrency < CORES_FOR_BOTH)
+    await Promise.race([untilIdle(300), new Promise((resolve) => setTimeout(resolve, LONG_JOB_MS))]);
   startHelpers();
 }
 

@@ -8,6 +8,7 @@ import numpy as np
 from ggufscope.arch.tensor_names import is_output, is_token_embedding
 from ggufscope.checks.values import prefilter
 from ggufscope.checks.values.members import Member
+from ggufscope.kernels import kernels
 from ggufscope.model import Tensor
 from ggufscope.quants.block import CHUNK_WEIGHTS, Array, BlockType
 from ggufscope.weights.region import extent
@@ -15,6 +16,7 @@ from ggufscope.weights.region import extent
 GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, and never fall in step with rows or experts
 _SAMPLED_WEIGHTS = 8192  # of each piece
 _SPREAD = np.arange(_SAMPLED_WEIGHTS) * GOLDEN % 1
+_ROW = 512  # weights that are summed at a time
 _MOST_ROWS = 2**22
 _MOST_EXPERTS = 4096
 
@@ -177,6 +179,13 @@ class Reading:
             row += len(part)
 
     def _measure(self, values: Array) -> None:
+        if values.dtype == np.float32 and values.size % _ROW == 0:
+            sums = kernels.sums(values.reshape(-1, _ROW))
+            if math.isfinite(squares := float(sums.squares.sum())):
+                self.measured, self.squares = self.measured + values.size, self.squares + squares
+                self.largest = max(self.largest, -float(sums.least.min(initial=0)), float(sums.greatest.max(initial=0)))
+                self.zeros += values.size - int(sums.nonzero.sum())
+                return
         sizes = np.abs(values if values.dtype.kind in "fc" else values.astype(np.float64))
         if not np.isfinite(sizes.max()):
             sizes = sizes[np.isfinite(sizes)]

@@ -8,6 +8,6 @@ pyodide.runPython("import sys; sys.path.append('/wheels'); import numpy, gguf");
 
 self.onmessage = async ({ data: { files, code } }) => {
   for (const name of files) pyodide.FS.writeFile(`/${name}`, await bytesOf(name));
-  postMessage(await pyodide.runPythonAsync(code));
+  postMessage(await pyodide.runPythonAsync(code).catch(({ message }) => ({ failure: message })));
 };
 postMessage("ready");
