@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
+from ggufscope.arch import tensor_names
 from ggufscope.arch.heads import heads_of
 from ggufscope.arch.tensor_names import component_of, in_other_layers
 from tests.support.inner import model_of
@@ -56,3 +57,8 @@ def test_fused_and_transposed_heads(tmp_path):
         [("rows", "head", 0, 4, 2)],
         [],
     ]
+
+
+def test_the_names_that_skip_ggufs_table_are_what_it_would_give():
+    table = tensor_names._tables()[True, False]
+    assert {name: table[name] for name in tensor_names._COMMONEST} == {name: name for name in tensor_names._COMMONEST}

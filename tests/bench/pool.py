@@ -1,10 +1,9 @@
-"""What the helpers add to scanning, verifying and comparing dropped files."""
+"""What the helpers add to scanning and verifying dropped files."""
 
 import time
 
 import gguf
 import numpy as np
-from playwright.sync_api import expect
 
 from tests.support.gguf_bytes import STR, Tensor, write
 
@@ -38,12 +37,7 @@ def seconds(app, quant, whole):
     app.go(f"view=compare&with={quant.name}&pane=verify")
     app.page.get_by_role("region", name="Verification").get_by_text("Faithful to").wait_for()
     verified = time.perf_counter()
-    app.go(f"view=compare&with={quant.name}&pane=values")
-    app.button("Cancel").wait_for()
-    app.button("Cancel").wait_for(state="hidden")
-    compared = time.perf_counter()
-    expect(app.button("Compare every value")).to_be_hidden()
-    return scanned - start, verified - scanned, compared - verified
+    return scanned - start, verified - scanned
 
 
 def figures(new_app, folder):
@@ -53,6 +47,6 @@ def figures(new_app, folder):
             app.page.evaluate(f"() => {{ {script} }}")
             times.append(seconds(app, *paths))
     figures = {}
-    for work, alone, shared in zip(("Scan", "Verification", "Comparison"), *times, strict=True):
+    for work, alone, shared in zip(("Scan", "Verification"), *times, strict=True):
         figures |= {f"{work} with helpers, s": shared, f"{work}, times as fast as without": alone / shared}
     return figures

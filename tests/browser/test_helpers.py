@@ -1,7 +1,5 @@
 """The pool of workers that share the work on large local models."""
 
-import json
-
 import gguf
 import numpy as np
 import pytest
@@ -42,13 +40,6 @@ def open_with_helper(app, *paths):
     held[0].continue_()
     helper.evaluate("async () => { while (!self.isReady) await new Promise(done => setTimeout(done, 50)) }")
     return helper
-
-
-def saved_json(app, menu):
-    app.button(menu).click()
-    with app.page.expect_download() as download:
-        app.button("JSON").click()
-    return json.loads(download.value.path().read_text())
 
 
 def test_helpers_start_for_a_large_model_share_its_picture_and_end_with_it(new_app, tmp_path):
@@ -103,7 +94,7 @@ def test_a_helper_unpacks_what_it_scans(new_app, tmp_path):
     app.button("Scan the weights").click()
     expect(app.button("Scan the weights")).to_be_disabled()
     expect(app.button("Scan the weights")).to_be_enabled()
-    assert saved_json(app, "Save report")["findings"] == run_json("check", folder, "--deep", status=1)["findings"]
+    assert app.saved_json("Save report")["findings"] == run_json("check", folder, "--deep", status=1)["findings"]
     read = [worker.evaluate("bytesRead") for worker in (app.page.workers[0], helper)]
     assert read[1] >= 2**22 and sum(read) < 1.05 * path.stat().st_size
 
@@ -140,9 +131,9 @@ def test_a_helper_shares_scans_and_comparisons_and_its_death_loses_nothing(new_a
 
     app.go("view=compare&with=quant.gguf&pane=values")
     expect(app.page.get_by_role("listbox", name="Pairs of tensors").get_by_role("option")).to_contain_text(["%"] * 4)
-    pairs = saved_json(app, "Export")["tensors"]
+    pairs = app.saved_json("Export")["tensors"]
     assert {each["a"]: each["rmse"] for each in pairs if each["a"] in errors} == pytest.approx(errors)
-    expect_shared(4 * 2**20 * (4 + 34 / 32))
+    assert sum(worker.evaluate("bytesRead") for worker in (first, helper)) < 2**20  # verifying has measured them
 
     expected, size = run_json("check", path, "--deep", status=1)["findings"], sum(x.nbytes for x in tensors.values())
     assert any("row 100" in each["message"] for each in expected)
@@ -152,7 +143,7 @@ def test_a_helper_shares_scans_and_comparisons_and_its_death_loses_nothing(new_a
         app.button("Scan the weights").click()
         expect(app.button("Scan the weights")).to_be_disabled()
         expect(app.button("Scan the weights")).to_be_enabled()
-        assert saved_json(app, "Save report")["findings"] == expected
+        assert app.saved_json("Save report")["findings"] == expected
         assert app.status_bytes("Read") - before >= size
 
     app.go("view=checks")

@@ -15,9 +15,9 @@ MATRIX = np.random.default_rng(0).normal(size=(256, 512)).astype(np.float32)
 
 @pytest.fixture
 def repo(hub, tmp_path):
-    """Ten copies of a matrix, so that each can be read under another fault, and 200 MB of zeros."""
+    """200 MB of zeros, and past the first read ten copies of a matrix, each to be read under another fault."""
     tensors = [Tensor(f"t{i}", (512, 256), 0, (MATRIX + i).tobytes()) for i in range(10)]
-    write(tmp_path / "m.gguf", {}, [*tensors, Tensor("huge", (4096, 12_500), 0, 4096 * 12_500 * 4)])
+    write(tmp_path / "m.gguf", {}, [Tensor("huge", (4096, 12_500), 0, 4096 * 12_500 * 4), *tensors])
     hub.add("o/r", tmp_path / "m.gguf")
 
 

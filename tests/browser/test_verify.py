@@ -1,5 +1,6 @@
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support import planting
@@ -47,3 +48,15 @@ def test_a_remote_source_is_read_only_when_asked_and_sibling_quants_get_no_verdi
     app.go("view=compare&with=m-Q4_K_M.gguf&pane=verify")
     expect(app.page.get_by_role("group", name="Verdict")).to_contain_text("They differ")
     expect(band).to_have_count(0)
+
+
+@pytest.mark.parametrize("names", [("m-BF16.gguf", "m-Q4_K_M.gguf"), ("m-Q4_K_M.gguf", "m-BF16.gguf")])
+def test_the_values_that_come_from_the_verifying_pass_are_those_of_diff(app, synthetic, names):
+    a, b = (synthetic / name for name in names)
+    app.open(b).open(a).go(f"view=compare&with={b.name}&pane=values")
+    app.expect_text("Faithful to")
+    app.page.wait_for_function("() => !document.querySelector('main .waiting')")
+    found, expected = app.saved_json("Export")["tensors"], run_json("diff", a, b, status=1)["tensors"]
+    assert len(found) == len(expected) == 272
+    for own, other in zip(found, expected, strict=True):
+        assert own == {key: pytest.approx(value) if isinstance(value, float) else value for key, value in other.items()}

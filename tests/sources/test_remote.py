@@ -9,10 +9,11 @@ from huggingface_hub import constants
 
 import ggufscope
 from ggufscope.sources import http
+from ggufscope.sources.base import GGUF_START
 from ggufscope.sources.cache import PAGE, RangeCache
 from tests.support import servers
 from tests.support.command import run, run_json
-from tests.support.gguf_bytes import Tensor, write
+from tests.support.gguf_bytes import ARR, STR, Tensor, write
 from tests.support.reference import assert_same_bits, gguf_values
 from tests.support.servers import COMMIT, TOKEN
 from tests.support.tiny_models import write_safetensors, write_shards
@@ -62,6 +63,15 @@ def test_a_file_is_resolved_at_its_commit_for_its_start_and_once_for_the_rest(hu
     resolves = [(seen.method, seen.path, seen.headers.get("Range")) for seen in hub.seen if "/resolve/" in seen.path]
     path = f"/o/r/resolve/{COMMIT}/tiny.gguf"
     assert sorted(resolves) == [("GET", path, "bytes=0-65535"), ("HEAD", path, None)]
+
+
+def test_a_20_mb_header_takes_three_reads(hub, tmp_path, monkeypatch):
+    monkeypatch.setattr(http, "GGUF_START", GGUF_START)
+    write(path := tmp_path / "m.gguf", {"words": (ARR, (STR, ["w" * 92] * 200_000))}, [Tensor("t", (2**24,), 0, 2**26)])
+    hub.add("o/r", path)
+    ggufscope.open("o/r/m.gguf").close()
+    ranges = dict.fromkeys(seen.headers["Range"] for seen in hub.seen if "Range" in seen.headers)
+    assert list(ranges) == [f"bytes={start * 2**20}-{stop * 2**20 - 1}" for start, stop in ((0, 3), (3, 9), (9, 25))]
 
 
 def test_no_byte_is_fetched_twice(hub, repo, tiny):

@@ -1,6 +1,7 @@
 """Driving the page as a user would."""
 
 import io
+import json
 import os
 import re
 
@@ -88,6 +89,12 @@ class App:
 
     def button(self, name):
         return self.page.get_by_role("button", name=name, exact=isinstance(name, str))
+
+    def saved_json(self, menu):
+        self.button(menu).click()
+        with self.page.expect_download() as download:
+            self.button("JSON").click()
+        return json.loads(download.value.path().read_text())
 
     def row(self, text):
         return self.page.get_by_role("treeitem").filter(has=self.page.get_by_text(text, exact=True))

@@ -6,6 +6,7 @@ import gc
 import logging
 import time
 from collections.abc import Callable
+from functools import cache
 from importlib import import_module
 from typing import Any
 
@@ -30,11 +31,17 @@ _IMPORTED_AHEAD = {
 _PATIENT = ("check_header", "check_tokenizer", "run_scan", "compare_values")
 _URGENT = ("tensor_info", "matrix_tile", "matrix_sample")
 _PATIENCE_SECONDS = 0.1
+_QUIET_SECONDS = 0.25  # an import cannot be interrupted, and one call often leads to the next
+
+
+@cache
+def _field_names(kind: Any) -> list[str]:
+    return [field.name for field in dataclasses.fields(kind)]
 
 
 def _plain(value: Any) -> Any:
     """What `to_js` converts as the generated types say."""
-    if isinstance(value, str | bool | float | np.ndarray | JsProxy):
+    if type(value) in (str, bool, float):
         return value
     if value is None:
         return jsnull
@@ -46,7 +53,9 @@ def _plain(value: Any) -> Any:
         return [_plain(item) for item in value]
     if isinstance(value, dict):
         return {str(key): _plain(item) for key, item in value.items()}
-    return {field.name: _plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
+    if isinstance(value, str | float | np.ndarray | JsProxy):
+        return value
+    return {name: _plain(getattr(value, name)) for name in _field_names(value.__class__)}
 
 
 def _to_js(value: Any) -> Any:
@@ -82,13 +91,13 @@ class Bridge:
         jobs.pool = Helpers(host, _to_js)
         deadline.alarm = host.alarm
         notes.logger.addHandler(_Notices(notify))
-        self._urgent_until = 0.0
+        self._urgent_until = self._quiet_at = 0.0
         self._importing = asyncio.ensure_future(self._import_ahead(_IMPORTED_AHEAD[role].split()))
 
     async def _import_ahead(self, names: list[str]) -> None:
         for name in names:
             await self._engine.host.turn()
-            while self._jobs:
+            while self._jobs or time.monotonic() < self._quiet_at:
                 await asyncio.sleep(_PATIENCE_SECONDS)
             import_module(name if name == "gguf" else f"ggufscope.browser.{name}")
 
@@ -138,4 +147,5 @@ class Bridge:
             failure = "fault", f"This is a fault in ggufscope; please report it. {type(error).__name__}: {error}"
         finally:
             del self._jobs[job]
+            self._quiet_at = time.monotonic() + _QUIET_SECONDS
         return _to_js({"failure": failure[0], "message": failure[1]})

@@ -60,10 +60,10 @@ class Plain:
 
         `codes`, `signs` and `out` are (groups, size). The others have a float32 for each group, or one for all.
         """
-        out[...] = codes if signs is None else codes * signs
-        if offset is not None:
-            out += offset[:, None]
-        out *= scale[:, None]
+        if signs is not None or offset is not None or codes.dtype != np.float32:
+            out[...] = codes if signs is None else codes * signs
+            codes = out if offset is None else np.add(out, offset[:, None], out=out)
+        np.multiply(codes, scale[:, None], out=out)
         if addend is not None:
             out += addend[:, None]
 
