@@ -144,7 +144,13 @@ def test_a_small_file_may_come_whole_by_a_relative_redirect(hub, tmp_path):
             assert (model.metadata["config.hidden_size"], model.values("t").item()) == (8, 7)
 
 
-@pytest.mark.parametrize("fault", ["429", "503", "drop", "cut", "short", "ignore-range"])
+def test_a_push_while_a_repo_is_opened_does_not_mix_two_commits(hub, repo, tiny):
+    hub.pushed = {"renamed.gguf": tiny}
+    with ggufscope.open("o/r") as model:
+        assert_same_bits(model.values(LAST), repo)
+
+
+@pytest.mark.parametrize("fault", ["403", "429", "503", "drop", "cut", "short", "ignore-range"])
 def test_a_passing_fault_is_survived(hub, repo, fault):
     hub.faults[fault] = hub.hub_faults["503"] = 2
     with ggufscope.open("o/r") as model:
@@ -177,7 +183,7 @@ def test_an_expired_address_is_resolved_again(hub, repo):
     with ggufscope.open("o/r") as model:
         hub.signature += 1
         assert_same_bits(model.values(LAST), repo)
-    assert sum("/resolve/" in seen.path for seen in hub.seen) == 2
+    assert sum(seen.method == "HEAD" and "/resolve/" in seen.path for seen in hub.seen) == 2
 
 
 def test_addresses_bound_to_a_range_send_each_read_through_the_hub(hub, repo):

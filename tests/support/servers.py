@@ -61,7 +61,7 @@ class Seen:
 class Hub:
     """Behaves as the Hub does towards a browser. The CDN also serves any repo file at /plain/REPO/PATH.
 
-    `faults[name] = n` makes the next n CDN reads fail so: "429", "503", "drop", "cut", "short", "ignore-range".
+    `faults[name] = n` makes the next n CDN reads fail so: "403", "429", "503", "drop", "cut", "short", "ignore-range".
     """
 
     def __init__(self):
@@ -71,6 +71,7 @@ class Hub:
         self.gated = set()
         self.private = set()
         self.revisions = {"main": COMMIT, "refs/pr/3": COMMIT}
+        self.pushed = {}  # the files of a branch that has moved on since its commit was given
         self.faults = Counter()
         self.hub_faults = Counter()  # "429" or "503", on the Hub itself
         self.page_size = 1000
@@ -176,13 +177,14 @@ class _Handler(BaseHTTPRequestHandler):
         if commit not in self.hub.revisions.values():
             return self.answer(404, headers={"X-Error-Code": "RevisionNotFound"})
         if verb == "revision":
-            return self.answer(
-                200, json.dumps({"id": repo, "sha": commit, "cardData": self.hub.cards.get(repo)}).encode()
-            )
+            siblings = [{"rfilename": name} for name in self.hub.repos[repo]]
+            info = {"id": repo, "sha": commit, "cardData": self.hub.cards.get(repo), "siblings": siblings}
+            return self.answer(200, json.dumps(info).encode())
         if verb == "tree" and revision == commit and not self.hub.lists_commits:
             return self.answer(404)
         if verb == "tree":
-            return self.list_files(repo, path, int(query.get("cursor", 0)))
+            files = self.hub.repos[repo] if revision == commit else self.hub.pushed or self.hub.repos[repo]
+            return self.list_files(files, path, int(query.get("cursor", 0)))
         if repo in self.hub.gated and not allowed:
             return self.answer(401, headers={"X-Error-Code": "GatedRepo"})
         local = self.hub.repos[repo].get(unquote(file[4]))
@@ -198,8 +200,8 @@ class _Handler(BaseHTTPRequestHandler):
         signed = f"signature={self.hub.signature}&range={quote(self.headers.get('Range', 'none'))}"
         return self.answer(302, headers={"Location": f"{self.hub.cdn}/signed/{repo}/{file[4]}?{signed}"} | about)
 
-    def list_files(self, repo, path, cursor):
-        files, end = self.hub.repos[repo], cursor + self.hub.page_size
+    def list_files(self, files, path, cursor):
+        end = cursor + self.hub.page_size
         entries = [{"type": "file", "path": name, "size": file.stat().st_size} for name, file in files.items()]
         for entry in entries:
             entry["oid"] = hashlib.sha1(repr((files[entry["path"]], entry["size"])).encode()).hexdigest()
@@ -229,7 +231,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.close_connection = fault in ("drop", "cut")
         if fault == "drop":
             return None
-        if fault in ("429", "503"):
+        if fault in ("403", "429", "503"):
             return self.answer(int(fault))
         if self.command == "HEAD":
             return self.answer(200, headers=headers, length=size)

@@ -95,6 +95,7 @@ def _errors_of(tensor: Judged, pair: Pair, *, is_swapped: bool) -> Errors | None
         return None
     is_same = (tensor.pair.own.keys, tensor.pair.other.keys) == (own.keys, other.keys)
     is_same &= (tensor.aligned.said, tensor.aligned.own.shape) == (aligned.said, aligned.own.shape)
+    is_same &= [step.name for step in tensor.pair.steps] == [step.name for step in pair.steps]
     if not is_same or (is_swapped and aligned.said):
         return None
     return replace(errors, own_squares=errors.other_squares, other_squares=errors.own_squares) if is_swapped else errors

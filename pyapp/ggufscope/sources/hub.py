@@ -69,8 +69,12 @@ class HubSource(HttpSource):
             return await self._get(0, length)
         reading = asyncio.ensure_future(super()._get(0, length))
         try:
-            await self._resolve()
-            return await reading
+            if await self._resolve() == self._url:
+                return await reading
+            with suppress(NoAnswerError):
+                if (response := await reading).status in (200, 206, 416):
+                    return response
+            return await self._get(0, length)
         finally:
             reading.cancel()
 
@@ -114,6 +118,15 @@ class HubSource(HttpSource):
         return _refusal(response, self._link, self._path, self._client)
 
 
+def _has_these_files(info: Any, files: dict[str, int]) -> bool:
+    """Whether a branch's listing is that of the commit that `info` describes, as far as that names its files."""
+    siblings = info.get("siblings") if isinstance(info, dict) else None
+    if not isinstance(siblings, list):
+        return True
+    named = (each.get("rfilename") for each in siblings if isinstance(each, dict))
+    return set(map(str, named)) == files.keys()
+
+
 class HubFolder(Folder):
     local = False
 
@@ -124,7 +137,9 @@ class HubFolder(Folder):
         self.base_models: list[object] = []  # as the repo's card names them
         self._commit = ""
         self._files: dict[str, int] | None = None
-        self._hashes: dict[str, str] | None = None
+        self._hashes: dict[str, str] = {}
+        self._has_listed_commit = False  # until then, a hash may be that of a later push
+        self._listing = jobs.PerLoop(asyncio.Lock)
         self._opened: dict[str, Source] = {}
 
     async def pin(self) -> None:
@@ -138,7 +153,8 @@ class HubFolder(Folder):
         try:
             _, info = await self._ask(f"{self._api}/revision/{revision}")
             with suppress(Error):  # it is asked for again when it is needed
-                self._files = (await listing)[0] if listing else None
+                if listing and _has_these_files(info, (listed := await listing)[0]):
+                    self._files, self._hashes = listed
         finally:
             if listing and not listing.cancel():
                 listing.exception()  # so that asyncio does not report it as well
@@ -170,20 +186,22 @@ class HubFolder(Folder):
         return below(await self._list_commit() if self._files is None else self._files, under)
 
     async def _list_commit(self) -> dict[str, int]:
-        try:
-            self._files, self._hashes = await self._list(self._commit)
-        except NotFoundError:  # a mirror may keep listings by branch alone; the reads stay pinned
-            self._files, self._hashes = await self._list(quote(self._link.revision, safe=""))
-        return self._files
+        async with self._listing.get():
+            if self._files is None or not self._has_listed_commit:
+                try:
+                    self._files, self._hashes = await self._list(self._commit)
+                except NotFoundError:  # a mirror may keep listings by branch alone; the reads stay pinned
+                    self._files, self._hashes = await self._list(quote(self._link.revision, safe=""))
+                self._has_listed_commit = True
+            return self._files
 
     async def is_folder(self, path: str) -> bool:
         return bool(await self.files(path))
 
     async def hashes(self) -> dict[str, str]:
         """The SHA-256 of each large file, by path. The Hub hides those of a gated repo."""
-        if self._hashes is None:
-            await self._list_commit()
-        return {path: digest for path, digest in (self._hashes or {}).items() if re.fullmatch("[0-9a-f]{64}", digest)}
+        await self._list_commit()
+        return {path: digest for path, digest in self._hashes.items() if re.fullmatch("[0-9a-f]{64}", digest)}
 
     async def _list(self, revision: str) -> tuple[dict[str, int], dict[str, str]]:
         """The size of each file, and the hashes of the large ones."""

@@ -190,9 +190,14 @@ class CachedHubFolder(HubFolder):
 
     async def _blob(self, path: str) -> Path | None:
         """The same bytes from another commit, as after a change to the README alone."""
-        digest = ""
-        if self._repos and not self._why_alone:
-            with suppress(Error):  # then it is read from the Hub
-                digest = (await self.hashes()).get(path, "")
+        if self._stored(path):
+            try:
+                await self._list_commit()
+            except Error:  # then the files are read from the Hub
+                self._hashes = {}
+        return self._stored(path)
+
+    def _stored(self, path: str) -> Path | None:
+        digest = self._hashes.get(path, "")
         blobs = (repo / "blobs" / digest for repo in self._repos if re.fullmatch("[0-9a-f]{64}", digest))
         return next(filter(os.path.isfile, blobs), None)
