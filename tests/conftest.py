@@ -239,3 +239,9 @@ def site():
     folder = ROOT / "dist" / "site"
     assert folder.is_dir(), "Build the site first: python build.py"
     return folder
+
+
+@pytest.fixture
+def short_start(monkeypatch):
+    """Or the first read would hold the whole of a tiny model."""
+    monkeypatch.setattr("ggufscope.sources.http.GGUF_START", 2**16)

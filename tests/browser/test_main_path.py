@@ -11,7 +11,7 @@ from tests.support.reference import assert_same_bits, ggml_values, gguf_values
 from tests.support.synthetic_files import GGUF_DECODES
 
 TENSOR = "blk.4.ffn_down.weight"
-MOST_READ = 2.5 * 2**20  # for a header and that tensor; looking for the header's end takes 2 MiB
+MOST_READ = 3.5 * 2**20  # for a header and that tensor; looking for the header's end takes 3 MiB
 
 
 def assert_hover_finds(app, expected):

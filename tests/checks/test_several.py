@@ -123,7 +123,7 @@ def test_the_base_and_the_source_serve_every_model(hub, synthetic, tiny):
     hub.hashes = hashes | {tiny.name: "0" * 64}
     found = run_json("check", *paths, "--source", "o/r", status=1)
     assert [each["model"] for each in found["findings"] if each["code"] == "source-differs"] == [tiny.name]
-    assert sum("/tree/" in seen.path and "cursor" not in seen.path for seen in hub.seen) == 1
+    assert sum("/tree/" in seen.path and "cursor" not in seen.path for seen in hub.seen) == 2  # branch, commit
 
 
 def respelt(metadata):

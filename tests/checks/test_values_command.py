@@ -68,7 +68,7 @@ def test_a_source_that_lacks_the_file_is_no_pass(hub, tiny):
     )
 
 
-def test_a_remote_sample_stays_within_its_budget_and_reaches_every_shard(hub, tmp_path):
+def test_a_remote_sample_stays_within_its_budget_and_reaches_every_shard(hub, tmp_path, short_start):
     hub.add("o/r", *write_shards(tmp_path / "m-00001-of-00003.gguf", 3))
     run("check", "o/r")
     for_headers = hub.bytes_sent()

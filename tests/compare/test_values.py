@@ -140,7 +140,7 @@ def test_an_array_is_not_paired_by_part_of_a_word_nor_excused_for_being_transpos
     assert (pair["identical"], "transposed" in pair["cause"]) == (False, True)
 
 
-def test_a_remote_sample_keeps_to_its_budget_and_claims_no_identity(hub, tmp_path):
+def test_a_remote_sample_keeps_to_its_budget_and_claims_no_identity(hub, tmp_path, short_start):
     values = {f"blk.{i}.ffn_up.weight": normal(512, 1024) for i in range(6)}
     local = write_gguf(tmp_path / "local.gguf", "llama", values)
     hub.add("o/r", write_gguf(tmp_path / "remote.gguf", "llama", values | {"blk.3.ffn_up.weight": normal(512, 1024)}))

@@ -18,15 +18,9 @@ from tests.support.reference import assert_same_bits, gguf_values
 from tests.support.servers import COMMIT, TOKEN
 from tests.support.tiny_models import write_safetensors, write_shards
 
-pytestmark = pytest.mark.usefixtures("render_once")
+pytestmark = pytest.mark.usefixtures("render_once", "short_start")
 
 LAST = "output.weight"  # past the first read
-
-
-@pytest.fixture(autouse=True)
-def short_start(monkeypatch):
-    """Or the first read would hold the whole of a tiny model."""
-    monkeypatch.setattr(http, "GGUF_START", 2**16)
 
 
 @pytest.fixture

@@ -1,7 +1,6 @@
 """Any rectangle of a view equals the same rectangle of what numpy makes."""
 
 import asyncio
-from unittest.mock import patch
 
 import numpy as np
 from hypothesis import given, settings
@@ -38,13 +37,12 @@ def part_of(data, span):
 
 
 @settings(max_examples=200)
-@given(st.sampled_from(CASES), st.booleans(), st.data())
-def test_a_rectangle_of_a_view_is_numpys_also_from_a_held_band(case, takes_slowly, data):
+@given(st.sampled_from(CASES), st.data())
+def test_a_rectangle_of_a_view_is_numpys_also_from_a_held_band(case, data):
     view, expected = case
     band = [part_of(data, range(size)) for size in (view.rows, view.cols)]
     rows, cols = (part_of(data, span) for span in band)
     assert view.shape == expected.shape
-    with patch.object(views, "_TAKES_SLOWLY", takes_slowly):
-        for matrix in (view, asyncio.run(view.held(*band))):
-            found = asyncio.run(matrix.values(rows, cols))
-            assert np.array_equal(found, expected.reshape(view.rows, -1)[np.ix_(rows, cols)])
+    for matrix in (view, asyncio.run(view.held(*band))):
+        found = asyncio.run(matrix.values(rows, cols))
+        assert np.array_equal(found, expected.reshape(view.rows, -1)[np.ix_(rows, cols)])
