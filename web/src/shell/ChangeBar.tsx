@@ -43,7 +43,7 @@ export function ChangeBar({ tab, stored }: { tab: Tab; stored: ModelInfo }) {
         <Button disabled={isLocked} onClick={() => mayDiscardEdits(tab, "Discard all") && editing.keep([])}>
           {pending || failure ? "Discard all" : "Close"}
         </Button>
-        {canSave && (
+        {pending && canSave && (
           <Button pressed={showsCommand.value} onClick={() => (showsCommand.value = !showsCommand.value)}>
             Command
           </Button>
