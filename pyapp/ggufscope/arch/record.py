@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from ggufscope.arch.checkpoint.model_type import ModelType
     from ggufscope.arch.constraints import Constraint
     from ggufscope.arch.conversion import Entry
+    from ggufscope.arch.decoder import Decoder
     from ggufscope.arch.hparams import HParams
     from ggufscope.arch.parts import Tensors
     from ggufscope.model import Finding
@@ -59,6 +60,7 @@ class Architecture:
     # "or ordinary": without their first tensor they count as ordinary layers.
     nextn: Literal["optional", "required", "or ordinary"] | None = None
     output_norm: str = "output_norm"
+    forward: Decoder | None = None  # None if it cannot be traced
 
     # What llama.cpp accepts
     heads: Literal["required", "optional", "unused"] = "required"

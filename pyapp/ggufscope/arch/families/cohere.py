@@ -6,6 +6,7 @@ from ggufscope.arch import parts as p
 from ggufscope.arch.caches import Cache, Window
 from ggufscope.arch.checkpoint import model_type as m
 from ggufscope.arch.checkpoint.model_type import ModelType, usual
+from ggufscope.arch.decoder import Decoder
 from ggufscope.arch.parts import either, joined, stack, when
 from ggufscope.arch.record import NEW, Architecture, Rope
 from ggufscope.arch.settings import layers, sizes
@@ -27,6 +28,7 @@ COMMAND_R = Architecture(
         )
     ],
     settings=Settings(meant={k.N_CTX_TRAIN: "model_max_length max_position_embeddings"}, reads=[k.LOGIT_SCALE]),
+    forward=Decoder("norm", "parallel"),
 )
 COHERE2 = Architecture(
     "cohere2",
@@ -43,6 +45,7 @@ COHERE2 = Architecture(
         reads=[k.SWA_PATTERN],
         assumes={k.ROPE_PATTERN: layers.done_sliding},
     ),
+    forward=Decoder("norm", "parallel"),
 )
 COHERE2MOE = Architecture(
     "cohere2moe",

@@ -20,6 +20,7 @@ from ggufscope.arch.conversion import (
     Step,
     is_set,
 )
+from ggufscope.arch.decoder import Decoder
 from ggufscope.arch.hparams import HParams
 from ggufscope.arch.parts import either, joined, optional, stack, when
 from ggufscope.arch.record import NEW, Architecture, Quantized, Rope
@@ -65,6 +66,12 @@ def _assumed_gating(c: Reading) -> int:
 
 
 _ASSUMED: Derivations = {k.GATING: _assumed_gating, k.YARN_MAGNITUDE: rope.latent_yarn_magnitude}
+_DECODER = Decoder(
+    lambda s: "norm" if s.field("rope_interleave") else "neox",
+    latent_epsilon=lambda s: None if s.is_gguf else 1e-6,
+    group_rank=lambda s: 1 if s.field("topk_method") and s.model_type == "deepseek_v2" else 2,
+    checkpoint={k.N_EXPERT_GROUPS: lambda c: 1 if c.find("topk_method") == "greedy" else c.meant(k.N_EXPERT_GROUPS)},
+)
 _FIXED = {
     "rope_interleave": True,
     # llama.cpp ranks groups of experts by the sum of their best two, wherever the file has groups.
@@ -103,6 +110,7 @@ MISTRAL4 = Architecture(
         assumes=_ASSUMED,
         fixed=_FIXED,
     ),
+    forward=_DECODER,
 )
 _V3_FIELDS = usual(129280, 7168, 18432, 61, 128, 128) | m.latent(1536, 512) | m.shared_experts(256, 2048, 1, 3)
 DEEPSEEK2 = replace(

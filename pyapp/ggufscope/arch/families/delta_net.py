@@ -11,6 +11,7 @@ from ggufscope.arch.checkpoint import names as n
 from ggufscope.arch.checkpoint.model_type import ModelType, usual
 from ggufscope.arch.constraints import equal, positive
 from ggufscope.arch.conversion import NEGATIVE_EXP, Derived, Drop, Entry, Names, Unchecked, Unknown, add_one
+from ggufscope.arch.decoder import Decoder
 from ggufscope.arch.parts import Parts, Tensors, each, either, joined, optional, stack, when, with_biases
 from ggufscope.arch.record import NEW, Architecture, Rope
 from ggufscope.arch.settings import layers
@@ -93,6 +94,7 @@ QWEN3NEXT = Architecture(
         reads=[k.INTERVAL, k.N_FF_EXP, k.N_FF_SHEXP, k.RECURRENT_LAYERS],
         assumes=NORMALIZED,
     ),
+    forward=Decoder("neox", gate_in_query=True),
 )
 _QWEN35_OUTPUT = f"{p.OUTPUT}, cls.output.weight? n_embd n_embd_out, cls.output.bias? n_embd_out"
 _QWEN35 = joined(p.ATTENTION_NORMS, _MIXER, when("recurrent", _FUSABLE_INPUT), p.DENSE, p.NEXTN)
@@ -134,6 +136,7 @@ QWEN35 = Architecture(
         becomes=lambda c: ["qwen35moe" if c.get("num_experts") else "qwen35"],
         reads=[k.INTERVAL, k.RECURRENT_LAYERS],
     ),
+    forward=Decoder("imrope", gate_in_query=True, tiled_value_heads=True),
 )
 QWEN35MOE = replace(
     QWEN35,

@@ -19,6 +19,7 @@ from ggufscope.arch.conversion import (
     Step,
     is_unset,
 )
+from ggufscope.arch.decoder import Decoder
 from ggufscope.arch.parts import each, joined, optional, stack, when, with_biases
 from ggufscope.arch.record import NEW, Architecture, Quantized, Rope
 from ggufscope.arch.settings import layers, sizes
@@ -43,6 +44,7 @@ OLMO = Architecture(
     model_types=[ModelType("olmo", _OLMO_FIELDS)],
     quantized=Quantized(unordered_nvfp4=True),
     settings=Settings(meant={k.NORM_EPSILON: 1e-5}, reads=[k.CLAMP_QKV]),
+    forward=Decoder("norm", weightless_norms=True),
 )
 OLMO2 = Architecture(
     "olmo2",
@@ -54,6 +56,7 @@ OLMO2 = Architecture(
     rope=Rope(500_000, context=8192),
     model_types=[ModelType(name, _OLMO_FIELDS, layer="attn_q_norm n_embd_q") for name in ("olmo2", "olmo3")],
     settings=Settings(scales_sliding=False, reads=k.WINDOW),
+    forward=Decoder("neox", "post", qk_norm="all"),
 )
 OLMOE = Architecture(
     "olmoe",
@@ -68,6 +71,7 @@ OLMOE = Architecture(
             layer="attn_k_norm n_embd*n_head_kv/n_head",
         )
     ],
+    forward=Decoder("neox", qk_norm="all", honours=[k.CLAMP_QKV]),
 )
 
 LLADA = Architecture(

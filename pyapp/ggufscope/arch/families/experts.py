@@ -11,6 +11,7 @@ from ggufscope.arch.checkpoint import names as n
 from ggufscope.arch.checkpoint.model_type import ModelType, usual
 from ggufscope.arch.constraints import equal, one_of, positive
 from ggufscope.arch.conversion import PERMUTE_QK, Derived, Drop, Names, Rename, Step, Unknown
+from ggufscope.arch.decoder import Decoder
 from ggufscope.arch.parts import biased, each, either, gated, joined, optional, stack, when, with_biases
 from ggufscope.arch.record import NEW, Architecture, Quantized, Rope
 from ggufscope.arch.settings import layers, rope, sizes
@@ -58,6 +59,7 @@ GPT_OSS = Architecture(
         activation=None,
         fixed={"swiglu_limit": 7, "swiglu_alpha": 1.702},
     ),
+    forward=Decoder("neox", softmax_after_top_k=True, swiglu_oai=(1.702, 7)),
 )
 DBRX = Architecture(
     "dbrx",

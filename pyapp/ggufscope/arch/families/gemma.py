@@ -14,6 +14,7 @@ from ggufscope.arch.checkpoint.config import ConfigWords
 from ggufscope.arch.checkpoint.model_type import ModelType, usual
 from ggufscope.arch.constraints import equal
 from ggufscope.arch.conversion import Drop, Names, add_one
+from ggufscope.arch.decoder import Decoder
 from ggufscope.arch.parts import each, either, joined, optional, stack, when
 from ggufscope.arch.record import NEW, Architecture, Rope
 from ggufscope.arch.settings import layers, sizes
@@ -54,6 +55,7 @@ GEMMA = Architecture(
         ModelType("gemma", usual(256000, 3072, 24576, 28, 16, 16, **_GEMMA_FIELDS), wrappers={"paligemma": True})
     ],
     settings=Settings(meant={k.ACTIVATION: _activation}, activation=TANH_GELU),
+    forward=Decoder("neox", scales_embedding=True),
 )
 GEMMA2 = Architecture(
     "gemma2",
@@ -68,6 +70,7 @@ GEMMA2 = Architecture(
         assumes={k.ATTENTION_CAP: 50, k.FINAL_CAP: 30, k.ATTENTION_SCALE: _scale(layers_of_27b=46)},
         activation=TANH_GELU,
     ),
+    forward=Decoder("neox", "sandwich", scales_embedding=True),
 )
 GEMMA3 = Architecture(
     "gemma3",
@@ -92,6 +95,7 @@ GEMMA3 = Architecture(
         activation=TANH_GELU,
         scales_sliding=False,
     ),
+    forward=Decoder("neox", "sandwich", scales_embedding=True),
 )
 _POST_NORM = "post_attention_norm post_attention_layernorm"
 
@@ -350,6 +354,9 @@ GEMMA4 = Architecture(
         assumes=_LOCAL | NORMALIZED | {k.FINAL_CAP: 30},
         activation=TANH_GELU,
         scales_sliding=False,
+    ),
+    forward=Decoder(
+        "neox", "sandwich", scales_embedding=True, scale=1, norms_values=True, unused=r"\.attn_[kv](_norm)?\."
     ),
 )
 _GEMMA4_NAMES = f"{n.PRE_FFN_NORM}, {_POST_NORM}, layer_output_scale layer_scalar."

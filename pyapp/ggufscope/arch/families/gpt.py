@@ -13,6 +13,7 @@ from ggufscope.arch.checkpoint.config import ConfigWords
 from ggufscope.arch.checkpoint.model_type import ModelType, usual
 from ggufscope.arch.constraints import limitation
 from ggufscope.arch.conversion import CHATTERBOX, GATHER_QKV, Drop, Names, Step, transpose
+from ggufscope.arch.decoder import Decoder
 from ggufscope.arch.hparams import HParams
 from ggufscope.arch.parts import Tensors, biased, each, joined, optional, stack, when
 from ggufscope.arch.record import Architecture, Quantized, Rope
@@ -52,6 +53,7 @@ GPT2 = Architecture(
         rope=False,
         fixed={"scale_attn_weights": True, "scale_attn_by_inverse_layer_idx": False},
     ),
+    forward=Decoder(None),
 )
 GPTNEOX = Architecture(
     "gptneox",
@@ -70,6 +72,7 @@ GPTNEOX = Architecture(
     ],
     quantized=Quantized(unordered_nvfp4=True),
     settings=Settings(activation=TANH_GELU),
+    forward=Decoder("neox", lambda s: "parallel" if s.value(k.PARALLEL_RESIDUAL) else "pre"),
 )
 BLOOM = Architecture(
     "bloom",
@@ -92,6 +95,7 @@ BLOOM = Architecture(
         rope=False,
         fixed={"apply_residual_connection_post_layernorm": False},
     ),
+    forward=Decoder(None, alibi=8),
 )
 
 
@@ -131,6 +135,7 @@ FALCON = Architecture(
         activation=TANH_GELU,
         fixed={"alibi": False, "parallel_attn": True},
     ),
+    forward=Decoder("neox", "parallel"),
 )
 STARCODER = Architecture(
     "starcoder",
@@ -149,6 +154,7 @@ STARCODER = Architecture(
     settings=Settings(
         meant={k.N_FF: sizes.fourfold}, activation=TANH_GELU, rope=False, fixed={"scale_attn_weights": True}
     ),
+    forward=Decoder(None),
 )
 STARCODER2 = Architecture(
     "starcoder2",
@@ -168,6 +174,7 @@ STARCODER2 = Architecture(
         )
     ],
     settings=Settings(activation=TANH_GELU),
+    forward=Decoder("neox", honours=k.WINDOW),
 )
 CODESHELL = Architecture(
     "codeshell",

@@ -10,6 +10,7 @@ from ggufscope.arch.checkpoint import model_type as m
 from ggufscope.arch.checkpoint import names as n
 from ggufscope.arch.checkpoint.model_type import ModelType, usual
 from ggufscope.arch.conversion import FOR_PROJECTOR, NEGATIVE_EXP, PERMUTE_QK, Drop, Names, Rename, Step
+from ggufscope.arch.decoder import Decoder
 from ggufscope.arch.parts import either, joined, stack, when
 from ggufscope.arch.record import NEW, Architecture
 from ggufscope.arch.settings import layers, rope, sizes
@@ -53,6 +54,7 @@ GRANITE = Architecture(
     settings=Settings(
         meant=_MEANT, reads=[*k.SCALES, k.N_FF_SHEXP, k.ROPE_SWITCH, "deepstack_mapping"], assumes=_ASSUMED
     ),
+    forward=Decoder("norm", divides_logits=True),
 )
 _GRANITE_NAMES = [
     n.experts("block_sparse_moe"),
@@ -74,6 +76,7 @@ GRANITEMOE = Architecture(
         for name, more in (("granitemoe", {}), ("granitemoeshared", {"shared_intermediate_size": 0}))
     ],
     settings=Settings(meant=_MEANT, reads=[*k.SCALES, k.N_FF_SHEXP], assumes=_ASSUMED),
+    forward=Decoder("norm", divides_logits=True),
 )
 GRANITEHYBRID = Architecture(
     "granitehybrid",
@@ -105,6 +108,7 @@ GRANITEHYBRID = Architecture(
         assumes=_ASSUMED,
         fixed=UNLIMITED_STEP,
     ),
+    forward=Decoder("norm", divides_logits=True, norms_state_by_group=lambda s: s.is_gguf),
 )
 _FUSED_SHARED = "ffn_up_shexp n_embd 2*n_ff_shexp, ffn_down_shexp n_ff_shexp n_embd"
 GRANITE_SWA = Architecture(

@@ -24,6 +24,7 @@ from ggufscope.arch.conversion import (
     is_set,
     transpose,
 )
+from ggufscope.arch.decoder import Decoder
 from ggufscope.arch.hparams import HParams
 from ggufscope.arch.parts import each, either, joined, optional, stack, when
 from ggufscope.arch.record import Architecture, Rope
@@ -70,6 +71,7 @@ MAMBA = Architecture(
         rope=False,
         nearly={"mixer_rms_eps": lambda c: c.meant(k.RMS_EPSILON)},
     ),
+    forward=Decoder(None),
 )
 MAMBA2 = replace(
     MAMBA,
@@ -129,6 +131,7 @@ JAMBA = Architecture(
         )
     ],
     settings=Settings(defaults={"mamba_d_conv": 4, "mamba_d_state": 16}, rope=False),
+    forward=Decoder(None),
 )
 _MULTIPLIERS = [
     ("token_embd", "embedding_multiplier", None),

@@ -11,6 +11,7 @@ from ggufscope.arch.checkpoint import names as n
 from ggufscope.arch.checkpoint.config import ConfigWords
 from ggufscope.arch.checkpoint.model_type import ModelType, usual
 from ggufscope.arch.conversion import FOR_PROJECTOR, Drop, Names
+from ggufscope.arch.decoder import Decoder
 from ggufscope.arch.parts import either, joined, stack, when
 from ggufscope.arch.record import NEW, Architecture, Rope
 from ggufscope.arch.settings import layers, sizes
@@ -114,6 +115,7 @@ LFM2 = Architecture(
         reads=[k.NORM_EPSILON, k.N_SWA],
         assumes={k.SWA_PATTERN: _attending},
     ),
+    forward=Decoder("neox"),
 )
 LFM2MOE = Architecture(
     "lfm2moe",
@@ -138,6 +140,7 @@ LFM2MOE = Architecture(
         )
     ],
     settings=Settings(defaults=BY_SIGMOID, reads=[k.N_LAYER_DENSE], assumes=NORMALIZED),
+    forward=Decoder("neox"),
 )
 LFM3 = Architecture(
     "lfm3",

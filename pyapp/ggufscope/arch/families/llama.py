@@ -1,7 +1,7 @@
 """Llama and Mistral, and the dense models that keep Llama's order of Q and K rows."""
 
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ggufscope.arch import constraints, conversion, folds
 from ggufscope.arch import keys as k
@@ -12,11 +12,15 @@ from ggufscope.arch.checkpoint import names as n
 from ggufscope.arch.checkpoint.config import ConfigWords
 from ggufscope.arch.checkpoint.model_type import ModelType, usual
 from ggufscope.arch.conversion import FOR_PROJECTOR, PERMUTE_QK, Drop, Names, Step, is_class
+from ggufscope.arch.decoder import Decoder, QkNorm
 from ggufscope.arch.parts import either, joined, stack, when, with_biases
 from ggufscope.arch.record import NEW, Architecture, Quantized, Rope
 from ggufscope.arch.settings import layers, rope, sizes
 from ggufscope.arch.settings.reading import Reading
 from ggufscope.arch.settings.record import ANY, NORMALIZED, SIGMOID, Derivation, Derivations, Settings
+
+if TYPE_CHECKING:
+    from ggufscope.arch.settings.running import Running
 
 _LLAMA3 = Rope(500_000, context=8192)
 _ROPE = Rope(by_pre={"llama-bpe": _LLAMA3, "tekken": Rope(1_000_000), "smollm": Rope(100_000)})
@@ -28,6 +32,11 @@ def _becomes(c: Reading) -> list[str]:
     if c.get("draft_vocab_size") and c.get("num_hidden_layers") == 1:
         return ["eagle3"]
     return ["llama", "gpt2"] if c.class_name == "ChatterboxModel" else ["llama"]
+
+
+def _window(c: Reading) -> Any:
+    """Only Mistral's classes have one."""
+    return c.get("sliding_window", 0) if c.model_type in ("mistral", "ministral", "mixtral") else 0
 
 
 LLAMA = Architecture(
@@ -76,6 +85,7 @@ LLAMA = Architecture(
         unwritten=[k.POOLING],
         assumes=NORMALIZED,
     ),
+    forward=Decoder("norm", checkpoint={k.N_SWA: _window}, honours=[k.SWA_PATTERN]),
 )
 LLAMA_EMBED = Architecture(
     "llama-embed",
@@ -92,6 +102,18 @@ def _llama4_routes(w: ConfigWords) -> int:
     if w.config.field("moe_layers") is not None:
         return w.is_listed("moe_layers")
     return (w.layer + 1) % (w["interleave_moe_layer_step"] or 1) == 0
+
+
+def _llama4_norm(s: "Running") -> QkNorm:
+    has_norm = s.number(k.N_EXPERT) != 128 if s.is_gguf else s.field("use_qk_norm")
+    return "after RoPE" if has_norm and s.number(k.ROPE_PATTERN) else "head"
+
+
+def _llama4_temperature(s: "Running") -> tuple[float, int, int] | None:
+    rule = s.field("attn_scale"), s.field("floor_scale"), 1
+    s.field("attention_chunk_size")
+    is_tuned = s.number(k.N_SWA) if s.is_gguf else s.field("attn_temperature_tuning", True)
+    return rule if is_tuned and not s.number(k.ROPE_PATTERN) else None
 
 
 _LLAMA4_MEANT: Derivations = {
@@ -142,6 +164,17 @@ LLAMA4 = Architecture(
         fixed={"use_qk_norm": lambda c: c.meant(k.N_EXPERT) != 128},
         nearly={"attention_chunk_size": 8192, "floor_scale": 8192, "attn_scale": 0.1},
     ),
+    forward=Decoder(
+        "norm",
+        qk_norm=_llama4_norm,
+        chunked=True,
+        temperature=_llama4_temperature,
+        weights_before_experts=True,
+        checkpoint={
+            k.N_SWA: lambda c: c.get("attention_chunk_size", 0),
+            k.SWA_PATTERN: lambda c: layers.sliding(c) if layers.kinds(c) else layers.rotated(c),
+        },
+    ),
 )
 MISTRAL3 = Architecture(
     "mistral3",
@@ -166,6 +199,7 @@ MISTRAL3 = Architecture(
         reads=[*k.YARN_BETAS, k.TEMPERATURE_SCALE, k.YARN_LOG_MULTIPLIER, "realtime_delay_tokens"],
         assumes=NORMALIZED | {"realtime_delay_tokens": 0},
     ),
+    forward=Decoder("norm", honours=k.WINDOW),
 )
 MISTRAL_LARGE4 = Architecture(
     "mistral-large4",
@@ -272,6 +306,7 @@ SMOLLM3 = Architecture(
     rope=Rope(5_000_000),
     model_types=[ModelType("smollm3", usual(128256, 2048, 11008, 36, 16, 4, tie_word_embeddings=True, **m.UNBIASED))],
     settings=Settings(assumes={k.ROPE_PATTERN: layers.each(lambda layer: (layer + 1) % 4)}),
+    forward=Decoder("norm", honours=k.WINDOW),
 )
 ARCEE = Architecture(
     "arcee",
@@ -281,6 +316,7 @@ ARCEE = Architecture(
     conversion=[PERMUTE_QK],
     model_types=[ModelType("arcee", usual(32000, 2560, 18432, 32, 32, None, **m.UNBIASED))],
     settings=Settings(activation="relu2"),
+    forward=Decoder("norm"),
 )
 
 

@@ -5,6 +5,7 @@ from ggufscope.arch import parts as p
 from ggufscope.arch.checkpoint import model_type as m
 from ggufscope.arch.checkpoint import names as n
 from ggufscope.arch.checkpoint.model_type import ModelType, usual
+from ggufscope.arch.decoder import Decoder
 from ggufscope.arch.parts import biased, each, stack, when
 from ggufscope.arch.record import Architecture, Rope
 from ggufscope.arch.settings import rope
@@ -30,6 +31,7 @@ PHI2 = Architecture(
         )
     ],
     settings=Settings(activation=TANH_GELU, fixed={"qk_layernorm": False}),
+    forward=Decoder("neox", "parallel"),
 )
 PHI3 = Architecture(
     "phi3",
@@ -42,6 +44,7 @@ PHI3 = Architecture(
         ModelType("phi3", usual(32064, 3072, 8192, 32, 32, None), names=[n.FUSED_FFN, "attn_qkv self_attn.qkv_proj"])
     ],
     settings=Settings(meant={k.ROPE_SCALING: rope.unnamed_scaling}),
+    forward=Decoder("neox", honours=k.WINDOW),
 )
 _PHIMOE_OUTPUT = f"{p.BIASED_UNTIED}, output.bias n_vocab, {p.LONG_ROPE.replace('n_rot', 'n_embd_head_k')}"
 PHIMOE = Architecture(

@@ -20,6 +20,7 @@ from ggufscope.arch.conversion import (
     Unchecked,
     is_class,
 )
+from ggufscope.arch.decoder import Decoder
 from ggufscope.arch.hparams import HParams
 from ggufscope.arch.parts import each, either, gated, joined, stack, with_biases
 from ggufscope.arch.record import NEW, Architecture, Rope
@@ -69,6 +70,7 @@ QWEN2 = Architecture(
             wrappers={"llava_onevision": False, "internvl": True},
         )
     ],
+    forward=Decoder("neox", honours=k.WINDOW),
 )
 _VL_FIELDS = usual(152064, 8192, 29568, 80, 64, 8)
 QWEN2VL = Architecture(
@@ -85,6 +87,7 @@ QWEN2VL = Architecture(
         for name in ("qwen2_vl", "qwen2_5_vl")
     ],
     settings=Settings(defaults={"mrope_section": [16, 24, 24]}, nearly={"rms_norm_eps": 0}),
+    forward=Decoder("mrope", honours=k.WINDOW),
 )
 QWEN2MOE = Architecture(
     "qwen2moe",
@@ -103,6 +106,10 @@ QWEN2MOE = Architecture(
         )
     ],
     settings=Settings(reads=[k.N_FF_EXP, k.N_FF_SHEXP]),
+    forward=Decoder(
+        "neox",
+        honours=k.WINDOW,
+    ),
 )
 _QWEN3_FIELDS = usual(151936, 4096, 22016, 32, 32, 32, head_dim=128, attention_bias=False)
 _RERANKER = [Derived("cls.output.weight", table, folds.ROWS_OF_ANSWERS) for table in ("output", "token_embd")]
@@ -131,6 +138,7 @@ QWEN3 = Architecture(
             k.N_EMBD_OUT: sizes.projected,
         }
     ),
+    forward=Decoder("neox", honours=k.WINDOW),
 )
 _SECTIONS = {"mrope_section": [24, 20, 20]}
 _DEEPSTACK: Derivations = {"n_deepstack_layers": lambda c: len(c.items("vision_config.deepstack_visual_indexes"))}
@@ -146,6 +154,7 @@ QWEN3VL = Architecture(
     untied_from=4096,
     model_types=[ModelType("qwen3_vl_text", _QWEN3_FIELDS, wrappers={"qwen3_vl": False})],
     settings=Settings(meant=_DEEPSTACK, defaults=_SECTIONS, reads=["n_deepstack_layers"]),
+    forward=Decoder("imrope"),
 )
 QWEN3MOE = Architecture(
     "qwen3moe",
@@ -163,6 +172,7 @@ QWEN3MOE = Architecture(
         )
     ],
     settings=Settings(reads=[k.N_FF_EXP], assumes=NORMALIZED),
+    forward=Decoder("neox", honours=k.WINDOW),
 )
 
 
@@ -194,6 +204,7 @@ QWEN3VLMOE = Architecture(
     settings=Settings(
         meant=_DEEPSTACK, defaults=_SECTIONS, reads=[k.N_FF_EXP, "n_deepstack_layers"], assumes=NORMALIZED
     ),
+    forward=Decoder("imrope"),
 )
 QWEN3TTS = Architecture(
     "qwen3tts",

@@ -43,10 +43,14 @@ class Comparison:
 _known: WeakKeyDictionary[Model, Comparison] = WeakKeyDictionary()
 
 
+async def compared(model: Model, layout: Layout) -> Comparison:
+    if model not in _known:
+        _known[model] = await _compare(model, layout)
+    return _known[model]
+
+
 async def comparison_of(subject: Subject) -> Comparison:
-    if subject.model not in _known:
-        _known[subject.model] = await _compare(subject.model, subject.layout)
-    return _known[subject.model]
+    return await compared(subject.model, subject.layout)
 
 
 def _roots(config: Config, naming: names.Naming) -> list[str]:

@@ -1,0 +1,61 @@
+"""The part of an architecture's record that says how its forward pass is put together. `forward/blocks` reads it.
+
+What the keys and tensors tell is not repeated here: the sizes, the kind of norm, the biases, the activation, which
+layers have a window, a state or experts.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal, TypeAlias, TypeVar
+
+if TYPE_CHECKING:
+    from ggufscope.arch.settings.record import Derivation
+    from ggufscope.arch.settings.running import Running
+
+T = TypeVar("T")
+Choice: TypeAlias = "T | Callable[[Running], T]"  # a function, where it depends on the model or the layer
+
+# llama.cpp's words. "norm" turns each value with its neighbour, and the others with the one half a head away.
+Pairing = Literal["norm", "neox", "mrope", "imrope"]
+# Before each block; after it; both; or attention and feed-forward side by side, on the layer's input.
+Norms = Literal["pre", "post", "sandwich", "parallel"]
+# Over each head or all of them, before RoPE, where the model has the weights. "after RoPE" needs none.
+QkNorm = Literal["head", "all", "after RoPE"]
+
+
+@dataclass(frozen=True)
+class Decoder:
+    rope: Choice[Pairing | None]
+    norms: Choice[Norms] = "pre"
+    weightless_norms: bool = False
+    scales_embedding: bool = False  # by the root of n_embd
+    divides_logits: bool = False  # by logit_scale, which otherwise multiplies them
+
+    # Attention
+    scale: Choice[float | None] = None  # of the scores, where no key gives it
+    qk_norm: Choice[QkNorm] = "head"
+    norms_values: bool = False
+    gate_in_query: bool = False  # each head of attn_q is followed by its gate
+    chunked: bool = False  # a window starts anew at each multiple of its size
+    alibi: Choice[float] = 0  # the largest bias, where no key gives it
+    temperature: Choice[tuple[float, int, int] | None] = None  # see `ops.Temperature`; where no key gives it
+    latent_epsilon: Choice[float | None] = None  # of the norms of latent attention, where it is not the model's
+
+    # Experts
+    softmax_after_top_k: bool = False
+    weights_before_experts: bool = False
+    group_rank: Choice[int] = 2  # a group of experts is ranked by the sum of so many of its best
+    swiglu_oai: Choice[tuple[float, float] | None] = None  # its alpha and limit
+
+    # Layers that carry a state
+    tiled_value_heads: bool = False  # value head i goes with key head i % n, and not with i // (values / keys)
+    norms_state_by_group: Choice[bool] = True
+
+    # Where transformers does otherwise than the GGUF that the converter should write
+    honours: Sequence[str] = ()  # keys that llama.cpp does not read, whose fields in config.json count
+    checkpoint: Mapping[str, Derivation] = field(default_factory=dict)  # by key: the value that it runs with
+    needs: Mapping[str, object] = field(default_factory=dict)  # by field: the only value that is implemented
+
+    unused: str = ""  # a pattern for the tensors that are loaded, and take no part in a pass over text

@@ -1,0 +1,102 @@
+"""The settings that a model runs with: a GGUF's as llama.cpp takes them, and a checkpoint's as transformers does."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from ggufscope.arch import keys as k
+from ggufscope.arch.decoder import Decoder
+from ggufscope.arch.record import Architecture
+from ggufscope.arch.settings.opening import text_config
+from ggufscope.arch.settings.reading import Reading, UnusableError, is_close
+from ggufscope.arch.settings.record import ANY, UnknownError
+from ggufscope.errors import Error
+from ggufscope.model import Model
+from ggufscope.text import quoted
+
+T = TypeVar("T")
+
+
+class NotTraceableError(Error):
+    def __init__(self, model: Model, why: str) -> None:
+        super().__init__(f"{model.name} cannot be traced: {why}.")
+
+
+class Running:
+    """`layer` is that of which `number` and `choice` speak."""
+
+    def __init__(self, model: Model, record: Architecture, decoder: Decoder) -> None:
+        self.model, self.record, self.decoder = model, record, decoder
+        self.is_gguf = model.format == "gguf"
+        self.reading = Reading(record, model, None) if self.is_gguf else Reading(record, None, text_config(model))
+        self.model_type = self.reading.model_type  # empty for a GGUF
+        self.layer = 0
+        self._fixed = {**record.settings.fixed, **record.settings.nearly, **decoder.needs}
+        self._followed: set[str] = set()
+
+    def refuse(self, why: str) -> NotTraceableError:
+        return NotTraceableError(self.model, why)
+
+    def named(self, key: str) -> str:
+        """As the user would look for it."""
+        if self.is_gguf:
+            return quoted(self.reading.full(key))
+        sources = self.reading.sources(key) or k.KEYS.get(key, k.Key()).fields.split() or [key]
+        return f"config.json's {quoted(sources[0].removeprefix('config.'))}"
+
+    def value(self, key: str) -> Any:
+        try:
+            return self.reading.does(key) if self.is_gguf else self._in_transformers(key)
+        except UnknownError:
+            raise self.refuse(f"{self.named(key)} is missing, or has a value that makes no sense") from None
+
+    def _in_transformers(self, key: str) -> Any:
+        reading, settings = self.reading, self.record.settings
+        if key in self.decoder.checkpoint:
+            return reading.derive(self.decoder.checkpoint[key])
+        if reading.reads(key) or key in (k.ACTIVATION, *settings.assumes, *settings.meant, *self.decoder.honours):
+            try:
+                return reading.meant(key)
+            except UnusableError:
+                raise
+            except UnknownError:
+                pass
+        return reading.assumed(key)
+
+    def number(self, key: str) -> Any:
+        """In this layer."""
+        value = self.value(key)
+        if isinstance(value, list):
+            value = value[self.layer] if self.layer < len(value) else 0
+        if not isinstance(value, int | float):
+            raise self.refuse(f"{self.named(key)} is not a number")
+        return value
+
+    def count(self, key: str) -> int:
+        """A size, which must be there."""
+        value = self.number(key)
+        if not (0 < value < 2**31 and value == int(value)):
+            raise self.refuse(f"{self.named(key)} is {value}, where a size is needed")
+        return int(value)
+
+    def field(self, name: str, otherwise: Any = None) -> Any:
+        """One of config.json that no key stands for. A GGUF gets the value that llama.cpp has built in."""
+        self._followed.add(name)
+        if not self.is_gguf and (value := self.reading.find(name)) is not None:
+            return value
+        return otherwise if (fixed := self._fixed.get(name)) is None or callable(fixed) else fixed
+
+    def choice(self, choice: T | Callable[["Running"], T]) -> T:
+        return choice(self) if callable(choice) else choice
+
+    @property
+    def slides(self) -> bool:
+        return bool(self.number(k.N_SWA) > 0 and self.number(k.SWA_PATTERN))
+
+    def require_implemented(self) -> None:
+        """Once the pass is put together: a field that it did not follow must have the value that it takes."""
+        for names, built_in in () if self.is_gguf else self._fixed.items():
+            if names not in self._followed and (value := self.reading.find(names)) is not None:
+                wanted = self.reading.derive(built_in) if callable(built_in) else built_in
+                if wanted != ANY and not is_close(value, wanted):
+                    name = names.split()[0]
+                    raise self.refuse(f"config.json sets {name} to {quoted(str(value))}, which is not implemented")

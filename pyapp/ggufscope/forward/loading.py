@@ -1,0 +1,111 @@
+"""Whether a model can be traced, and its weights as the program that it is meant for would load them."""
+
+import re
+from dataclasses import dataclass
+
+from ggufscope.arch import conversion
+from ggufscope.arch.hparams import HParams
+from ggufscope.arch.kinds import kind_of
+from ggufscope.arch.layers import Layout
+from ggufscope.arch.registry import architecture_name, config_of, hparams_of
+from ggufscope.arch.settings.running import NotTraceableError, Running
+from ggufscope.arch.tensor_names import layer_number, split_layer
+from ggufscope.checks import expected
+from ggufscope.checks.checkpoint.comparison import compared
+from ggufscope.checks.hparam_values import value_faults
+from ggufscope.compare.set_aside import SetAside
+from ggufscope.forward.weights import Weights, by_gguf_name
+from ggufscope.model import Model
+from ggufscope.text import quoted, shape_text, some
+from ggufscope.weights.parameters import Parameter, named_parameters
+
+_SEE_CHECK = "The checks say more"
+# For a quantized cache or quantized inputs, and for heads that give no tokens.
+_NO_PART = re.compile(r"\.(input_scale|[kv]_scale)$|^(cls|dense_[23])\.")
+
+
+@dataclass(frozen=True)
+class Loaded:
+    settings: Running
+    hparams: HParams
+    weights: Weights
+    notes: list[str]
+
+
+def settings_of(model: Model) -> Running:
+    """Refuses at once what has no forward pass."""
+    name, record = architecture_name(model), hparams_of(model).architecture
+    if kind_of(model) not in ("model", "tensors"):
+        raise NotTraceableError(model, f"it is no whole language model, but of the kind {quoted(kind_of(model))}")
+    if not name:
+        raise NotTraceableError(model, "it names no architecture, in its keys or in a config.json beside it")
+    if not (record and record.forward):
+        raise NotTraceableError(model, f"the forward pass of {quoted(name)} is not implemented")
+    if model.format != "gguf" and not config_of(model):
+        raise NotTraceableError(model, f"how transformers runs {quoted(name)} is not known. Its GGUF can be traced")
+    if not model.is_whole:
+        raise NotTraceableError(model, f"some of its files or tensors are missing. {_SEE_CHECK}")
+    return Running(model, record, record.forward)
+
+
+def _why_refused(hparams: HParams, layout: Layout) -> str | None:
+    if missing := [hparams.full(key) for key in hparams.required if not hparams.has(key)]:
+        return f"it lacks {some(missing)}"
+    if not expected.usable_hparams(hparams.model):
+        return "a key that sizes its tensors is no whole number"
+    if fault := next((each for each in value_faults(hparams) if each.severity == "error"), None):
+        return f"{fault.key} has a value that it cannot run with"
+    for wanted, tensor in expected.misfits(hparams, layout):
+        if tensor is None:
+            return f"it lacks {wanted.name}"
+        needed = shape_text(wanted.shape_for(tensor))
+        return f"{tensor.name} is {shape_text(tensor.shape)}, where the keys call for {needed}"
+    known = {each.name for each in expected.expected_tensors(hparams, layout)}
+    return (
+        f"it has no place for {some(extra)}"
+        if (extra := [n for n in hparams.model.tensors if n not in known])
+        else None
+    )
+
+
+async def _of_gguf(hparams: HParams, layout: Layout) -> dict[str, Parameter]:
+    model = hparams.model
+    if why := _why_refused(hparams, layout):
+        raise NotTraceableError(model, f"llama.cpp would refuse it, since {why}. {_SEE_CHECK}")
+    params = await named_parameters(model)
+    return {name: param for name, param in params.items() if (layer_number(name) or 0) < hparams.n_main_layer}
+
+
+async def _of_checkpoint(hparams: HParams, layout: Layout, notes: list[str]) -> dict[str, Parameter]:
+    model = hparams.model
+    found = await compared(model, layout)
+    if found.matching and found.matching.absent:
+        absent = some([each.name for each in found.matching.absent])
+        raise NotTraceableError(model, f"it lacks {absent}, which config.json calls for. {_SEE_CHECK}")
+    if found.matching and found.matching.misfits:
+        raise NotTraceableError(model, f"the shapes of its tensors disagree with config.json. {_SEE_CHECK}")
+    aside, strays = SetAside((hparams, hparams), hparams.record), set(found.strays)
+    params = [
+        param
+        for name, param in (await named_parameters(model)).items()
+        if not param.serves and not aside.by_name(name) and (layer_number(name) or 0) < hparams.n_layer
+    ]
+    if ignored := [param.key for param in params if param.key in strays]:
+        notes.append(f"transformers ignores {some(ignored)}, and so does the trace.")
+    named, unnamed = by_gguf_name(hparams, (param for param in params if param.key not in strays))
+    drops = [each.pattern for each in conversion.entries_of(hparams.record, conversion.Drop)]
+    unknown = [p.key for p in unnamed if split_layer(p.key)[0] and not any(re.search(each, p.key) for each in drops)]
+    if unknown and not found.matching:
+        raise NotTraceableError(model, f"what {some(unknown)} does is not known")
+    return named | {param.key: param for param in unnamed if param.key in unknown and param.key not in found.others}
+
+
+async def load(settings: Running, layout: Layout) -> Loaded:
+    hparams, notes = hparams_of(model := settings.model), list[str]()
+    params = await (_of_gguf(hparams, layout) if settings.is_gguf else _of_checkpoint(hparams, layout, notes))
+    params = {name: param for name, param in params.items() if not _NO_PART.search(name)}
+    if packed := next((param for param in params.values() if param.problem), None):
+        raise NotTraceableError(model, f"{packed.key} is packed, and {packed.problem}")
+    for param in params.values():
+        param.matrix.require(range(param.matrix.rows), range(param.matrix.cols))
+    return Loaded(settings, hparams, Weights(hparams, params, converts=not settings.is_gguf), notes)

@@ -1,0 +1,66 @@
+"""The checkpoints of traced_designs.py, their conversions, and what transformers makes of a prompt.
+
+Run by TORCH_PYTHON, with the folder to write, llama.cpp's source, and optionally the names to make. Writes NAME/,
+NAME.gguf in float32, and NAME.npz with input_ids, logits, and the output of each module as a forward hook gives it.
+"""
+
+import logging
+import sys
+import warnings
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+import transformers
+
+sys.path.insert(0, str(Path(__file__).parent))
+import converted_architectures as made
+from architecture_designs import VOCAB
+from traced_designs import TOKENS, TRACED
+
+
+def hooked(model, ids):
+    """As docs/trace.md has it."""
+    dump = {"input_ids": ids.numpy()}
+
+    def keep(name, output):
+        output = output[0] if isinstance(output, tuple) else output
+        if torch.is_tensor(output):
+            dump[name] = output.float().numpy().copy()
+
+    hooks = [
+        module.register_forward_hook(lambda _, __, output, name=name: keep(name, output))
+        for name, module in model.named_modules()
+    ]
+    with torch.no_grad():
+        dump["logits"] = model(ids, use_cache=False).logits.float().numpy()
+    for hook in hooks:
+        hook.remove()
+    return dump
+
+
+def make(out, name, tokenizer_files):
+    design, folder = TRACED[name], out / name
+    model = made.random_model(design.like or name.partition("-")[0], design)
+    model.save_pretrained(folder)
+    made.amend_config(folder, design)
+    made.amend_tensors(folder, design)
+    for file, content in tokenizer_files.get(design.tokenizer, {}).items():
+        (folder / file).write_bytes(content)
+    made.convert(folder, out / f"{name}.gguf", replace(design, flags=(*design.flags, "--outtype", "f32")))
+    loaded = type(model).from_pretrained(folder, dtype=torch.float32, attn_implementation="eager")
+    ids = torch.from_numpy(np.random.default_rng(0).integers(20, VOCAB - 1, (1, TOKENS)))
+    np.savez(out / f"{name}.npz", **hooked(loaded, ids))
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    logging.disable(logging.CRITICAL)
+    transformers.logging.disable_progress_bar()
+    torch.set_num_threads(1)
+    out, source, *names = sys.argv[1:]
+    sys.path[:0] = [source, f"{source}/gguf-py"]
+    files = made.make_tokenizers()
+    for name in names or TRACED:
+        make(Path(out), name, files)
