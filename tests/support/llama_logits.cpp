@@ -1,6 +1,7 @@
-// llama_logits MODEL OUT N_CTX IDS [--steps FOLDER] [--lora FILE]
+// llama_logits MODEL OUT N_CTX IDS [--steps FOLDER] [--lora FILE] [--directions FILE]
 // Writes llama.cpp's logits for each of the comma-separated IDS as float32, with a float32 cache. --steps also writes
-// each named float32 tensor of the graph to FOLDER/NAME.bin, where the last of a name stays.
+// each named float32 tensor of the graph to FOLDER/NAME.bin, where the last of a name stays. --directions holds a
+// control vector as float32, with a row for each layer from 1 on.
 #include <cstdio>
 #include <cstring>
 #include <sstream>
@@ -41,9 +42,13 @@ int main(int count, char ** arguments) {
     settings.type_k = settings.type_v = GGML_TYPE_F32;
     settings.flash_attn_type = LLAMA_FLASH_ATTN_TYPE_DISABLED;
     llama_adapter_lora * lora = nullptr;
+    std::vector<float> directions;
     for (int at = 5; at + 1 < count; at += 2) {
         if (!strcmp(arguments[at], "--lora")) {
             if (!(lora = llama_adapter_lora_init(model, arguments[at + 1]))) return 1;
+        } else if (!strcmp(arguments[at], "--directions")) {
+            FILE * file = fopen(arguments[at + 1], "rb");
+            for (float value; fread(&value, sizeof value, 1, file);) directions.push_back(value);
         } else {
             settings.cb_eval = write_step;
             settings.cb_eval_user_data = arguments[at + 1];
@@ -53,6 +58,8 @@ int main(int count, char ** arguments) {
     if (!context) return 1;
     float scale = 1;
     if (lora) llama_set_adapters_lora(context, &lora, 1, &scale);
+    int n_embd = llama_model_n_embd(model), n_layer = llama_model_n_layer(model);
+    if (directions.size()) llama_set_adapter_cvec(context, directions.data(), directions.size(), n_embd, 1, n_layer);
 
     llama_batch batch = llama_batch_init(ids.size(), 0, 1);
     for (llama_token id : ids) {

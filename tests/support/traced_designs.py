@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from architecture_designs import DESIGNS, FUSE_EXPERTS, FUSE_QKV, variant
+from architecture_designs import DESIGNS, FUSE_QKV, variant
 
 TOKENS = 40  # of the prompt; more than any window or original context below
 WINDOW = {"sliding_window": 7}
@@ -27,7 +27,7 @@ WIDER = {"hidden_size": 96, "num_attention_heads": 6, "num_key_value_heads": 3, 
 
 _AS_THEY_ARE = """
     llama mixtral llama-fused smollm3 arcee llava mistral3 ministral3 qwen2 qwen2_vl qwen2_moe qwen3 qwen3_vl qwen3_moe
-    qwen3_vl_moe qwen3_next qwen3_5_text qwen3_5_moe_text qwen3_5 qwen3_5-fused qwen3_5_moe-fused gemma deepseek_v3
+    qwen3_next qwen3_5_text qwen3_5_moe_text qwen3_5 qwen3_5-fused qwen3_5_moe-fused gemma deepseek_v3
     deepseek_v3-mtp glm4_moe_lite youtu mistral3-mistral4 phi phi3 granitemoe granitemoeshared granitemoehybrid bamba
     olmo2 olmoe cohere gpt2 bloom falcon gpt_neox gpt_bigcode lfm2 lfm2_moe mamba falcon_mamba mamba2 jamba
 """
@@ -52,13 +52,14 @@ TRACED |= {
     ),
     "qwen3-yarn": having("qwen3", **YARN, head_dim=32),
     "qwen3_moe-fused": variant("qwen3_moe", flags=FUSE_QKV),
+    "qwen3_vl_moe": variant("qwen3_vl_moe", fields={"moe_intermediate_size": 48}),
     "gemma2": having("gemma2", **WINDOW, **CAPS),
     "gemma3_text": having("gemma3_text", **WINDOW),
     "gemma3": having("gemma3", **WINDOW, rope_scaling={"rope_type": "linear", "factor": 8.0}),
     "gemma4_text": having("gemma4_text", **WINDOW, num_kv_shared_layers=2, use_double_wide_mlp=True),
     "gemma4_text-moe": having("gemma4_text-moe", **WINDOW, attention_k_eq_v=True, hidden_size_per_layer_input=0),
     "deepseek_v2": having("deepseek_v2", **MSCALE),
-    "deepseek_v3-groups": variant("deepseek_v3", fields=GROUPS | MSCALE, flags=FUSE_EXPERTS),
+    "deepseek_v3-groups": having("deepseek_v3", **GROUPS, **MSCALE),
     "gpt_oss": having("gpt_oss", **WINDOW, **YARN),
     "phi3-longrope": having("phi3", **LONG, original_max_position_embeddings=32),
     "phi3-partial": having("phi3", partial_rotary_factor=0.75),
@@ -72,7 +73,7 @@ TRACED |= {
     "olmo3": having("olmo3", **WINDOW),
     "cohere2": having("cohere2", **WINDOW),
     "bloom-wider": having("bloom", hidden_size=96, n_head=6),
-    "falcon-7b": having("falcon", new_decoder_architecture=False, multi_query=True),
+    "falcon-7b": having("falcon", new_decoder_architecture=False, multi_query=True, num_kv_heads=1),
     "gpt_neox-sequential": having("gpt_neox", use_parallel_residual=False),
     "starcoder2": having("starcoder2", sliding_window=None),
 }
@@ -93,4 +94,6 @@ UNLIKE = {
     "mamba2-groups": having("mamba2", time_step_limit=(0.01, 0.05)),
     "starcoder2-window": having("starcoder2", **WINDOW),
 }
-TRACED = {name: replace(design, dtype="float32") for name, design in (TRACED | UNLIKE).items()}
+# Those that transformers has no class for.
+GGUF_ONLY = {}
+TRACED = {name: replace(design, dtype="float32") for name, design in (TRACED | UNLIKE | GGUF_ONLY).items()}

@@ -17,7 +17,7 @@ import transformers
 sys.path.insert(0, str(Path(__file__).parent))
 import converted_architectures as made
 from architecture_designs import VOCAB
-from traced_designs import TOKENS, TRACED
+from traced_designs import GGUF_ONLY, TOKENS, TRACED
 
 
 def hooked(model, ids):
@@ -48,10 +48,13 @@ def make(out, name, tokenizer_files):
     made.amend_tensors(folder, design)
     for file, content in tokenizer_files.get(design.tokenizer, {}).items():
         (folder / file).write_bytes(content)
-    made.convert(folder, out / f"{name}.gguf", replace(design, flags=(*design.flags, "--outtype", "f32")))
-    loaded = type(model).from_pretrained(folder, dtype=torch.float32, attn_implementation="eager")
+    flags = (*design.flags, "--outtype", "f32", "--model-name", "tiny")
+    made.convert(folder, out / f"{name}.gguf", replace(design, flags=flags))
     ids = torch.from_numpy(np.random.default_rng(0).integers(20, VOCAB - 1, (1, TOKENS)))
-    np.savez(out / f"{name}.npz", **hooked(loaded, ids))
+    dump = {"input_ids": ids.numpy()}
+    if name not in GGUF_ONLY:
+        dump = hooked(type(model).from_pretrained(folder, dtype=torch.float32, attn_implementation="eager"), ids)
+    np.savez(out / f"{name}.npz", **dump)
 
 
 if __name__ == "__main__":

@@ -30,6 +30,7 @@ class Decoder:
     rope: Choice[Pairing | None]
     norms: Choice[Norms] = "pre"
     weightless_norms: bool = False
+    activation: str | None = None  # as config.json would name it, where neither that nor a key has a say
     scales_embedding: bool = False  # by the root of n_embd
     divides_logits: bool = False  # by logit_scale, which otherwise multiplies them
 
@@ -56,6 +57,7 @@ class Decoder:
     # Where transformers does otherwise than the GGUF that the converter should write
     honours: Sequence[str] = ()  # keys that llama.cpp does not read, whose fields in config.json count
     checkpoint: Mapping[str, Derivation] = field(default_factory=dict)  # by key: the value that it runs with
+    gguf: Mapping[str, Derivation] = field(default_factory=dict)  # the same for llama.cpp, whatever the file says
     needs: Mapping[str, object] = field(default_factory=dict)  # by field: the only value that is implemented
 
     unused: str = ""  # a pattern for the tensors that are loaded, and take no part in a pass over text

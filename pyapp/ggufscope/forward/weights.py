@@ -105,9 +105,9 @@ def by_gguf_name(hparams: HParams, params: Iterable[Parameter]) -> tuple[dict[st
     claims: dict[str, list[Parameter]] = {}
     unnamed = []
     for param in params:
-        free = (
-            name for name in names.candidates(param.key) if name not in claims or stack_index(param.key) is not None
-        )
+        is_stacked = stack_index(param.key) is not None
+        free = [name for name in names.candidates(param.key) if is_stacked or name not in claims]
+        free.sort(key=lambda name: is_stacked and "_exps." not in name)
         if name := min(free, key=is_foreign, default=None):
             claims.setdefault(name, []).append(param)
         else:

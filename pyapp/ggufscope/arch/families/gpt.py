@@ -95,7 +95,7 @@ BLOOM = Architecture(
         rope=False,
         fixed={"apply_residual_connection_post_layernorm": False},
     ),
-    forward=Decoder(None, alibi=8),
+    forward=Decoder(None, activation=TANH_GELU, alibi=8),
 )
 
 

@@ -26,9 +26,9 @@ class Running:
 
     def __init__(self, model: Model, record: Architecture, decoder: Decoder) -> None:
         self.model, self.record, self.decoder = model, record, decoder
-        self.is_gguf = model.format == "gguf"
+        self.is_gguf: bool = model.format == "gguf"
         self.reading = Reading(record, model, None) if self.is_gguf else Reading(record, None, text_config(model))
-        self.model_type = self.reading.model_type  # empty for a GGUF
+        self.model_type: str = self.reading.model_type  # empty for a GGUF
         self.layer = 0
         self._fixed = {**record.settings.fixed, **record.settings.nearly, **decoder.needs}
         self._followed: set[str] = set()
@@ -44,15 +44,16 @@ class Running:
         return f"config.json's {quoted(sources[0].removeprefix('config.'))}"
 
     def value(self, key: str) -> Any:
+        own = self.decoder.gguf if self.is_gguf else self.decoder.checkpoint
         try:
+            if key in own:
+                return self.reading.derive(own[key])
             return self.reading.does(key) if self.is_gguf else self._in_transformers(key)
         except UnknownError:
             raise self.refuse(f"{self.named(key)} is missing, or has a value that makes no sense") from None
 
     def _in_transformers(self, key: str) -> Any:
         reading, settings = self.reading, self.record.settings
-        if key in self.decoder.checkpoint:
-            return reading.derive(self.decoder.checkpoint[key])
         if reading.reads(key) or key in (k.ACTIVATION, *settings.assumes, *settings.meant, *self.decoder.honours):
             try:
                 return reading.meant(key)

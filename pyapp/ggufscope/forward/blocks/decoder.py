@@ -37,7 +37,8 @@ def _input(net: Net) -> Step:
         x = net.add("inp_scaled", Scale(scale), x)
     if net.has("position_embd"):
         x = net.add("inpL", Sum(), _embed(net, "pos_embd", "position_embd", n_embd, by_position=True), x)
-    return net.norm("inp_norm", "token_embd_norm", x) if net.has("token_embd_norm") else x
+    is_normed = net.has("token_embd_norm") and net.settings.record.output_norm != "token_embd_norm"
+    return net.norm("inp_norm", "token_embd_norm", x) if is_normed else x
 
 
 def _per_layer_inputs(net: Net, x: Step, n_layer: int) -> Step:
@@ -96,7 +97,7 @@ def _layer(net: Net, x: Step, direction: Weight | None) -> Step:
 
 def _head(net: Net, x: Step) -> list[Step]:
     s, first = net.settings, len(net.steps)
-    x = net.norm("result_norm", "output_norm", x)
+    x = net.norm("result_norm", s.record.output_norm, x)
     if net.has("output"):
         x = net.linear("result_output_raw", "output", x)
     else:  # an adapter's change to the embedding leaves the output as it is

@@ -30,7 +30,7 @@ _GATINGS = {SOFTMAX: "softmax", SIGMOID: "sigmoid", 3: AFTER_TOP_K, SQRT_SOFTPLU
 
 
 def activation_of(net: Net) -> str:
-    name = str(net.settings.value(k.ACTIVATION))
+    name = net.decoder.activation or str(net.settings.value(k.ACTIVATION))
     if name not in _ACTIVATIONS:
         raise net.settings.refuse(f"the activation {quoted(name)} is not implemented")
     return _ACTIVATIONS[name]
@@ -38,7 +38,7 @@ def activation_of(net: Net) -> str:
 
 def _activate(net: Net, prefix: str, *inputs: Step) -> Step:
     is_gated = len(inputs) > 1
-    usual = _ACTIVATIONS.get(net.settings.record.settings.activation or "", "SiLU")
+    usual = _ACTIVATIONS.get(net.decoder.activation or net.settings.record.settings.activation or "", "SiLU")
     role = f"{prefix}_{ACTIVATION_STEPS[usual][is_gated]}"
     if clamped := net.settings.choice(net.decoder.swiglu_oai):
         return net.add(f"{role}_oai", ClampedSwiglu(*clamped), *inputs)

@@ -55,8 +55,8 @@ def mamba2(net: Net, x: Step) -> Step:
     ends = {"ssm_x": (0, inner), "ssm_b": (inner, inner + states), "ssm_c": (inner + states, mixed.width)}
     u, b, c = (net.add(role, Columns(start, stop), mixed, width=stop - start) for role, (start, stop) in ends.items())
     low, high = s.field("time_step_limit mamba_dt_limit", (0, np.inf))
-    each_head = (net.weight(name, n_head) for name in ("ssm_a.", "ssm_d.", "ssm_dt.bias"))
-    y = net.add("ssm_scan", SelectiveScan(n_group, *each_head, dt_limits=(low, high)), u, dt, b, c)
+    a, d, dt_bias = (net.weight(name, n_head) for name in ("ssm_a.", "ssm_d.", "ssm_dt.bias"))
+    y = net.add("ssm_scan", SelectiveScan(n_group, a, d, dt_bias, (low, high)), u, dt, b, c)
     y = net.add("ssm_gated", Gate("SiLU"), y, gate)
     if net.has("ssm_norm"):
         y = net.norm("ssm_norm", "ssm_norm", y, inner // n_group if s.choice(net.decoder.norms_state_by_group) else 0)
@@ -71,7 +71,7 @@ def delta_net(net: Net, x: Step) -> Step:
         raise s.refuse(f"its {inner} channels do not divide into {n_head} value heads on {n_key_head} key heads")
     widths = {"attn_qkv": 2 * n_key_head * key_size + inner, "attn_gate": inner}
     net.split("ssm_in" if net.has("ssm_in") else "attn_qkvz", "attn_qkvz", **widths)
-    net.split("attn_qkv_gate", **widths)
+    net.split("attn_qkv_gate", "", **widths)
     mixed = net.linear("linear_attn_qkv_mixed", "attn_qkv", x, widths["attn_qkv"])
     gate = net.linear("z", "attn_gate", x, inner)
     if net.has("ssm_ba"):  # by key head

@@ -38,7 +38,8 @@ class Attention(Op):
     def _first_seen(self, queries: Array) -> Array:
         if not self.window:
             return np.zeros_like(queries)
-        return queries // self.window * self.window if self.chunked else np.maximum(queries - self.window + 1, 0)
+        first = queries // self.window * self.window if self.chunked else queries - self.window + 1
+        return np.asarray(np.maximum(first, 0))
 
     def kv_head(self, heads: Array) -> Array:
         return heads % self.n_head_kv if self.tiled else heads // (self.n_head // self.n_head_kv)
