@@ -39,9 +39,9 @@ def decoded(data: bytes, name: str, errors: str = "strict") -> str:
         raise Error(f"{name} is not UTF-8 text. Save it as UTF-8.") from None
 
 
-def from_text_file(data: bytes, name: str) -> str:
+def from_text_file(data: bytes, name: str, errors: str = "strict") -> str:
     """As Python's text mode reads it, with every line end as \\n."""
-    return decoded(data, name).replace("\r\n", "\n").replace("\r", "\n")
+    return decoded(data, name, errors).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def printable(text: str) -> str:

@@ -17,7 +17,7 @@ from ggufscope.memory.offload import parse_size
 from ggufscope.model import Model
 from ggufscope.reports.comparison import Compared
 
-_UNASKED_BYTES = 2**30
+UNASKED_BYTES = 2**30
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Budget:
 
     def within(self, download: int) -> int | None:
         """Without one, a large download becomes a sample."""
-        if self.bytes is None and not self.is_all and download > _UNASKED_BYTES:
+        if self.bytes is None and not self.is_all and download > UNASKED_BYTES:
             notes.tell("comparing a sample. --budget all compares every value.")
             return SAMPLE_BYTES
         return self.bytes

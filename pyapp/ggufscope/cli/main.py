@@ -174,6 +174,35 @@ def _verify(
     raise typer.Exit(verify.run(models, source, imatrix, Budget.of(budget), "json" if as_json else form.value, out))
 
 
+@app.command("trace")
+def _trace(
+    model: ModelName,
+    text: Annotated[
+        str | None, typer.Argument(metavar="[TEXT]", help="The prompt. Without it: standard input, or the dump's own.")
+    ] = None,
+    ids: Annotated[str | None, typer.Option(metavar="1,2,3", help="The prompt, as token ids.")] = None,
+    against: Annotated[
+        str | None, typer.Option(metavar="OTHER", help="A model, a dump of activations, or llama.cpp's log or logits.")
+    ] = None,
+    steps: Annotated[
+        str | None, typer.Option(metavar="PATTERN", help="List and save these: a shell pattern, or part of a name.")
+    ] = None,
+    apply: Annotated[list[str] | None, typer.Option(metavar="FILE", help="A LoRA or control vector for MODEL.")] = None,
+    ctx: Annotated[int | None, typer.Option(metavar="N", min=1, help="llama.cpp's context size, for LongRoPE.")] = None,
+    budget: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="The most to download, as 5G; or all. By default 1G.")
+    ] = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE.npz", help="Save the steps' values and the logits.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Run the model on a prompt, and find the first step that goes wrong. The exit status is 1 if one does."""
+    from ggufscope.api.diff import Budget
+    from ggufscope.cli import trace
+
+    request = trace.Request(text, ids, against, steps, apply or [], ctx, Budget.of(budget), out)
+    raise typer.Exit(trace.run(model, request, as_json=as_json))
+
+
 @app.command("edit")
 def _edit(
     models: Models,

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Sequence
 from math import ceil
+from typing import Any
 
 import numpy as np
 
@@ -52,10 +53,10 @@ def inputs_of(plan: Plan, step: Step, values: Values, logit_rows: int) -> list[A
     return [values[name][-logit_rows:] if step in plan.head[1:] else values[name] for name in step.inputs]
 
 
-def forget(plan: Plan, step: Step, *lanes: Values) -> None:
+def forget(plan: Plan, step: Step, *runs: dict[str, Any]) -> None:
     """What no later step needs."""
     for name in (*step.inputs, step.name):
-        for values in lanes if plan.last_use[name] == step.name else ():
+        for values in runs if plan.last_use[name] == step.name else ():
             values.pop(name, None)
 
 

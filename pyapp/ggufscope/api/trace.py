@@ -1,0 +1,99 @@
+"""One pass over a prompt, step by step, alone or against another model or a dump."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ggufscope import limits, notes
+from ggufscope.api.diff import UNASKED_BYTES, Budget
+from ggufscope.api.host import Hosted
+from ggufscope.api.tokens import tokenize
+from ggufscope.errors import Error
+from ggufscope.forward.against.dump import OtherDump
+from ggufscope.forward.against.model import OtherModel
+from ggufscope.forward.against.other import Other
+from ggufscope.forward.dumps.dump import Dump
+from ggufscope.forward.loading import settings_of
+from ggufscope.forward.planning import plan_of
+from ggufscope.forward.tracing import Tracing
+from ggufscope.model import Model
+from ggufscope.reports.trace import Trace, trace_of
+from ggufscope.text import from_utf8, quoted, size_text, suggestion
+from ggufscope.weights.selection import matches
+
+LOGIT_VALUES = 2**26  # a long prompt gets logits for as many of its last tokens as fit
+_RUNS_OF_A_COMPARISON = 4
+
+
+@dataclass(frozen=True)
+class TraceOptions:
+    n_ctx: int | None = None
+    add_ons: Sequence[Model] = ()  # LoRAs and control vectors, for the model and not for the other side
+    logit_values: int | None = LOGIT_VALUES  # None for all
+
+
+async def ids_of(model: Hosted, prompt: str | Sequence[int] | None, against: Hosted | Dump | None = None) -> list[int]:
+    """Without a prompt, a dump's own is taken."""
+    settings_of(model.model)
+    if isinstance(prompt, str):
+        return (await tokenize(model, prompt, add_special=True, parse_special=True)).ids if prompt else []
+    if prompt is None and not (isinstance(against, Dump) and (prompt := against.ids)):
+        raise Error("Give a prompt, as text or as token ids.")
+    return list(prompt or ())
+
+
+async def prepare(model: Hosted, ids: list[int], against: Hosted | Dump | None, options: TraceOptions) -> Tracing:
+    """It reads no weight. Whatever cannot be traced or compared is refused here."""
+    # transformers picks LongRoPE's factors by the prompt's length, and llama.cpp by its context size.
+    is_of_transformers = (
+        isinstance(against, Dump) and any("." in name for name in against.entries) and not against.is_log
+    )
+    formats = {each.model.format for each in (model, against) if isinstance(each, Hosted)}
+    n_ctx = options.n_ctx or (len(ids) if is_of_transformers or len(formats) > 1 else None)
+    if n_ctx and n_ctx < len(ids):
+        raise Error(f"The prompt has {len(ids):,} tokens, which is more than the context of {n_ctx:,}.")
+    plan = await plan_of(model.model, await model.layout(), ids, n_ctx=n_ctx, add_ons=options.add_ons)
+    most = options.logit_values and options.logit_values // (_RUNS_OF_A_COMPARISON if against else 1)
+    rows = min(len(ids), max(most // plan.n_vocab, 1) if most else len(ids))
+    other: Other | None = None
+    if isinstance(against, Hosted):
+        other = OtherModel(plan, await plan_of(against.model, await against.layout(), ids, n_ctx=n_ctx), rows)
+    elif against:
+        other = await OtherDump.of(plan, against, rows)
+    return Tracing(plan, other, rows)
+
+
+def require_affordable(download: int, budget: Budget) -> None:
+    """A pass cannot be sampled, so a large download has to be asked for."""
+    if not budget.is_all and download > (most := budget.bytes or UNASKED_BYTES):
+        raise Error(
+            f"Running this would download up to {size_text(download)}, which is more than the budget of "
+            f"{size_text(most)}. --budget all allows it."
+        )
+    if download:
+        notes.tell(f"downloading up to {size_text(download)}.")
+
+
+def chosen_steps(tracing: Tracing, pattern: str | None) -> list[str]:
+    steps = tracing.plan.steps
+    if not (found := [name for name in steps if matches(name, pattern)]):
+        raise Error(f"No step matches {quoted(pattern or '')}.{suggestion(pattern or '', steps)}")
+    return found
+
+
+def require_room(tracing: Tracing, saved: Sequence[str]) -> None:
+    width = sum(tracing.plan.steps[name].width for name in saved)
+    limits.SAVED_STEPS.check(4 * width * len(tracing.plan.ids), "The trace")
+
+
+async def pieces_of(model: Hosted, ids: Sequence[int]) -> dict[int, str]:
+    """A model that is traced by ids needs no tokenizer, and its embedding may have more rows than it has tokens."""
+    try:
+        vocabulary = (await model.tokenizer()).vocabulary
+    except Error:
+        return {}
+    return {token: from_utf8(vocabulary.piece(token)) for token in set(ids) if token < len(vocabulary)}
+
+
+async def result(model: Hosted, tracing: Tracing, steps: Sequence[str] | None = None) -> Trace:
+    """Of a pass that has run to its end."""
+    return await trace_of(tracing, steps or list(tracing.steps), lambda ids: pieces_of(model, ids))

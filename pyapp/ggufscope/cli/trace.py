@@ -1,0 +1,103 @@
+"""`ggufscope trace`."""
+
+import re
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from ggufscope.api import trace
+from ggufscope.api.diff import Budget
+from ggufscope.api.host import Hosted
+from ggufscope.cli.output import print_lines, writing
+from ggufscope.cli.runner import run_job
+from ggufscope.cli.tokenize import read_text, warn
+from ggufscope.errors import Error
+from ggufscope.forward.against.noise import quant_error
+from ggufscope.forward.dumps import npz
+from ggufscope.forward.dumps.dump import Dump
+from ggufscope.forward.dumps.opening import open_other
+from ggufscope.forward.plan import LOGITS, Step
+from ggufscope.forward.tracing import Tracing
+from ggufscope.model import Model
+from ggufscope.native.host import hosted
+from ggufscope.native.opening import open_on
+from ggufscope.quants.block import Array
+from ggufscope.reports.strict_json import to_json
+from ggufscope.reports.trace import Trace, trace_lines
+from ggufscope.sources.native import NativeHost, locate_path
+from ggufscope.text import quoted
+
+_STATUS = {"ok": 0, "wrong": 1, "unjudged": 2}
+
+
+@dataclass(frozen=True)
+class Request:
+    text: str | None
+    ids: str | None
+    against: str | None
+    pattern: str | None
+    add_ons: list[str]
+    n_ctx: int | None
+    budget: Budget
+    out: Path | None
+
+
+def _parse_ids(text: str) -> list[int]:
+    """As Python or llama-tokenize print them, too."""
+    items = re.split(r"\s*,\s*|\s+", text.strip().strip("[]").strip().rstrip(","))
+    if wrong := [item for item in items if not re.fullmatch(r"-?[0-9]{1,12}", item)]:
+        raise Error(f"--ids takes whole numbers with commas between them, and {quoted(wrong[0])} is none.")
+    return list(map(int, items))
+
+
+async def _ids(model: Hosted, request: Request, against: Hosted | Dump | None) -> list[int]:
+    if request.ids is not None:
+        return await trace.ids_of(model, _parse_ids(request.ids))
+    has_own = request.text is None and isinstance(against, Dump) and against.ids
+    await trace.ids_of(model, [])  # what cannot be traced is refused before any text is waited for
+    if has_own and (sys.stdin is None or sys.stdin.isatty()):
+        return await trace.ids_of(model, None, against)
+    if not (text := read_text(request.text)) and has_own:
+        return await trace.ids_of(model, None, against)
+    warn(await model.tokenizer())
+    return await trace.ids_of(model, text)
+
+
+async def _run(tracing: Tracing, steps: list[str], out: Path | None, models: list[Model]) -> None:
+    if out is None:
+        return await tracing.run()
+    trace.require_room(tracing, saved := list({*steps, LOGITS}))
+    with writing(out, *models) as file, npz.Writer(file, tracing.plan.ids) as writer:
+
+        def save(step: Step, values: Array, _: Array | None) -> None:
+            if step.name in saved:
+                writer.add(step.name, values, quant_error(step.op))
+
+        await tracing.run(save)
+
+
+def _require_other_file(out: Path | None, against: str | None) -> None:
+    if out and against and out.is_file() and locate_path(against) and Path(against).expanduser().samefile(out):
+        raise Error(f"{out} is what --against reads. Choose another name for --out.")
+
+
+def run(name: str, request: Request, *, as_json: bool) -> int:
+    """Returns the exit status."""
+    if request.text is not None and request.ids is not None:
+        raise Error("Give the prompt as text or with --ids, not both.")
+    _require_other_file(request.out, request.against)
+
+    async def job(host: NativeHost) -> Trace:
+        model, add_ons = hosted(await open_on(host, name)), [await open_on(host, each) for each in request.add_ons]
+        other = None if request.against is None else await open_other(await host.locate(request.against))
+        against = hosted(other) if isinstance(other, Model) else other
+        options = trace.TraceOptions(request.n_ctx, add_ons, None if request.out else trace.LOGIT_VALUES)
+        tracing = await trace.prepare(model, await _ids(model, request, against), against, options)
+        steps = trace.chosen_steps(tracing, request.pattern)
+        trace.require_affordable(tracing.download, request.budget)
+        await _run(tracing, steps, request.out, [model.model, *add_ons, *([other] if isinstance(other, Model) else [])])
+        return await trace.result(model, tracing, steps)
+
+    result = run_job(job)
+    print_lines([to_json(result)] if as_json else list(trace_lines(result, every_step=request.pattern is not None)))
+    return _STATUS[result.verdict]
