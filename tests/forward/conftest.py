@@ -56,8 +56,8 @@ def _make_missing(folders):
             subprocess.run([*script, scratch, ggml.prefix() / "source", *names], check=True)
             for name in names:
                 (own := Path(scratch, "partial")).mkdir()
-                for ending in ("", ".gguf", ".npz"):
-                    shutil.move(Path(scratch, name + ending), own)
+                for made in (Path(scratch, name), *Path(scratch).glob(f"{name}.*")):
+                    shutil.move(made, own)
                 own.rename(folders[name])
 
 

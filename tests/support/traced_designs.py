@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from architecture_designs import DESIGNS, FUSE_QKV, variant
+from adapted_designs import ADAPTED
+from architecture_designs import DESIGNS, FUSE_QKV, WINDOWS, Design, adapted, inside, variant
 
 TOKENS = 40  # of the prompt; more than any window or original context below
 WINDOW = {"sliding_window": 7}
@@ -17,19 +18,53 @@ def having(name, **fields):
     return variant(name, fields=fields)
 
 
+def amended(name, **changes):
+    design = ADAPTED[name]
+    return replace(design, **{own: getattr(design, own) | new for own, new in changes.items()})
+
+
+def block(heads_in_group, ffn_mult, *, linear=False):
+    return {
+        "attention": {"n_heads_in_group": heads_in_group, "replace_with_linear": linear},
+        "ffn": {"ffn_mult": ffn_mult},
+    }
+
+
+SIGMOID = {"scoring_func": "sigmoid"}
+MHA = {"num_key_value_heads": 4}
+AROUND_ONE = {r"norm\.weight": lambda weights: weights + 1}
+LIMITS = {"swiglu_limits": [0, 0, 0, 0.2], "swiglu_limits_shared": [0, 0.2, 0, 0.3]}
+THREE_OF_FOUR = {"layer_types": ["full_attention"] + ["sliding_attention"] * 3}
+HALF_IN_FULL = {
+    "rope_parameters": {
+        "full_attention": {"rope_type": "default", "rope_theta": 1e5, "partial_rotary_factor": 0.5},
+        "sliding_attention": {"rope_type": "default", "rope_theta": 1e4},
+    }
+}
 YARN = rope("yarn", factor=16.0, original_max_position_embeddings=32)
 LLAMA3 = rope("llama3", factor=8.0, original_max_position_embeddings=32, low_freq_factor=1.0, high_freq_factor=4.0)
 LONG = rope("longrope", short_factor=[1.0 + n / 8 for n in range(8)], long_factor=[2.0 + n for n in range(8)])
 MSCALE = rope("yarn", factor=16.0, original_max_position_embeddings=32, mscale=0.707, mscale_all_dim=0.707)
 GROUPS = {"n_routed_experts": 8, "n_group": 4, "topk_group": 2, "num_experts_per_tok": 3}
 CAPS = {"attn_logit_softcapping": 0.5, "final_logit_softcapping": 1.0}
+HUNYUAN_LISTS = {"moe_intermediate_size": [96] * 4, "moe_topk": [2] * 4, "num_shared_expert": [1] * 4}
+# The sizes that llama.cpp has built in. Layers from 20 on share K and V.
+GEMMA3N = {"num_hidden_layers": 25, "num_kv_shared_layers": 5, "hidden_size_per_layer_input": 256, "laurel_rank": 64}
+GEMMA3N |= {"layer_types": None, "intermediate_size": [256] * 25}
+UNUSED_KV = {
+    f"model.layers.{layer}.self_attn.{name}.weight": shape
+    for layer in range(20, 25)
+    for name, shape in {"k_proj": (32, 64), "v_proj": (32, 64), "k_norm": (16,)}.items()
+}
 WIDER = {"hidden_size": 96, "num_attention_heads": 6, "num_key_value_heads": 3, "num_hidden_layers": 3}
 
 _AS_THEY_ARE = """
-    llama mixtral llama-fused smollm3 arcee llava mistral3 ministral3 qwen2 qwen2_vl qwen2_moe qwen3 qwen3_vl qwen3_moe
+    llama mixtral llama-fused smollm3 arcee llava mistral3 ministral3 qwen2 qwen2_moe qwen3 qwen3_vl qwen3_moe
     qwen3_next qwen3_5_text qwen3_5_moe_text qwen3_5 qwen3_5-fused qwen3_5_moe-fused gemma deepseek_v3
-    deepseek_v3-mtp glm4_moe_lite youtu mistral3-mistral4 phi phi3 granitemoe granitemoeshared granitemoehybrid bamba
+    deepseek_v3-mtp glm4_moe_lite mistral3-mistral4 phi phi3 granitemoe granitemoeshared
     olmo2 olmoe cohere gpt2 bloom falcon gpt_neox gpt_bigcode lfm2 lfm2_moe mamba falcon_mamba mamba2 jamba
+    jais2 stablelm nemotron seed_oss apertus ernie4_5 paddleocr_vl exaone4 dbrx dots1 glm glm4 glm4v
+    glm4_moe glm4_moe-mtp hunyuan_v1_dense hy_v3 minimax_m2 falcon_h1 nemotron_h-moe
 """
 TRACED = {name: DESIGNS[name] for name in _AS_THEY_ARE.split()}
 TRACED |= {
@@ -66,8 +101,7 @@ TRACED |= {
     "granite": having(
         "granite", embedding_multiplier=3.0, residual_multiplier=0.3, attention_multiplier=0.6, logits_scaling=4.0
     ),
-    "granitemoehybrid": having("granitemoehybrid", mamba_n_groups=1),
-    "bamba": having("bamba", mamba_n_groups=1),
+    "granitemoehybrid": DESIGNS["granitemoehybrid"],
     "mamba2": having("mamba2", n_groups=1),
     "olmo": having("olmo", clip_qkv=0.5),
     "olmo3": having("olmo3", **WINDOW),
@@ -76,7 +110,34 @@ TRACED |= {
     "falcon-7b": having("falcon", new_decoder_architecture=False, multi_query=True, num_kv_heads=1),
     "gpt_neox-sequential": having("gpt_neox", use_parallel_residual=False),
     "starcoder2": having("starcoder2", sliding_window=None),
+    "youtu": having("youtu", pad_token_id=None),  # transformers would zero that row on loading
+    "internlm3": Design(tokenizer="spm"),
+    "iquestcoder": Design(),
+    "exaone": Design(),
+    "sarvam_mla": Design(named="DeepseekV3ForCausalLM", published=SIGMOID),
+    "ernie4_5_moe": having("ernie4_5_moe", intermediate_size=64),  # the converter sizes the shared expert by it
+    "deepseek_v32": having("deepseek_v32", index_head_dim=64),
+    "glm_moe_dsa": having("glm_moe_dsa", index_head_dim=64),
+    "solar_open": variant("solar_open", published={"partial_rotary_factor": 1.0}),
+    "mellum": having("mellum", **WINDOW, **WINDOWS),
+    "laguna": having("laguna", **WINDOW, **THREE_OF_FOUR, num_attention_heads_per_layer=[4, 6, 6, 6]),
+    "flint": having("flint", **WINDOW, layer_types=["sliding_attention"] * 3 + ["full_attention"]),
+    "nemotron_h": variant(
+        "nemotron_h",
+        without=("num_experts_per_tok", "n_routed_experts", "n_group", "topk_group", "layers_block_type"),
+        published={"hybrid_override_pattern": "M-*-", "num_hidden_layers": 4},
+    ),
+    "gemma4_unified_text": replace(having("gemma4_text", **WINDOW), named="Gemma4ForCausalLM"),
+    "glm4v_moe": variant("glm4v", fields={"n_group": 1}),
+    "glm_ocr": variant("qwen2_vl", published={"partial_rotary_factor": 1.0}),
+    "minicpm3": having("minicpm3", scale_emb=12, scale_depth=1.4, dim_model_base=256),
+    "stablelm-parallel": having("stablelm", use_parallel_residual=True, use_qkv_bias=True),
+    "hunyuan_v1_moe": Design(tokenizer="", published=HUNYUAN_LISTS, is_raw=True),
+    "mimo_v2_flash": variant("mimo_v2_flash", fields=WINDOW | {"head_dim": 24}, published={"swa_head_dim": 24}),
+    "step3p7": variant("step3p7", fields=WINDOW | HALF_IN_FULL | LIMITS, published={"norm_expert_weight": True}),
 }
+_WITH_WINDOWS = "granite_swa granitemoe_swa cohere2_moe lfm3 exaone_moe afmoe kolibri1"
+TRACED |= {name: having(name, **WINDOW) for name in _WITH_WINDOWS.split()}
 
 # What llama.cpp does not do, so that a faithful conversion gives other logits than its checkpoint.
 UNLIKE = {
@@ -92,8 +153,77 @@ UNLIKE = {
         "gpt_oss", **WINDOW, **rope("yarn", factor=16.0, original_max_position_embeddings=32, truncate=False)
     ),
     "mamba2-groups": having("mamba2", time_step_limit=(0.01, 0.05)),
+    "mpt": replace(ADAPTED["mpt"], published={}, tokenizer="bpe"),
+    "bamba": DESIGNS["bamba"],
+    "ministral": Design(WINDOW, "spm", named="MistralForCausalLM"),
+    "qwen2_vl": DESIGNS["qwen2_vl"],
+    "qwen2_5_vl": DESIGNS["qwen2_vl"],
+    "phimoe": having("phimoe", attention_bias=True, lm_head_bias=True, router_jitter_noise=0.2),
+    # Its variance is over n - 1 in llama.cpp. Small outputs keep the rounding of llama.cpp's GELU from growing.
+    "gemma3n_text": variant(
+        "gemma3n_text", fields=WINDOW | GEMMA3N, added=UNUSED_KV, changed={r"post_\w+norm": lambda weights: weights / 4}
+    ),
     "starcoder2-window": having("starcoder2", **WINDOW),
 }
 # Those that transformers has no class for.
-GGUF_ONLY = {}
-TRACED = {name: replace(design, dtype="float32") for name, design in (TRACED | UNLIKE | GGUF_ONLY).items()}
+_ADAPTED = """
+    arctic bailingmoe bailingmoe2 codeshell deci deepseek domynedge internlm2 jais maincoder maple minicpm
+    openelm orion pangu-embedded plm qwen refact smallthinker spark2_5 xverse
+"""
+GGUF_ONLY = {name: ADAPTED[name] for name in _ADAPTED.split()}
+GGUF_ONLY |= {
+    "baichuan": adapted("llama", "XverseForCausalLM", fields=MHA | {"num_hidden_layers": 32}),
+    "baichuan-13b": adapted("llama", "XverseForCausalLM", fields=MHA | {"num_hidden_layers": 40}),
+    "bailingmoe2": amended(
+        "bailingmoe2",
+        published={"score_function": "sigmoid"},
+        fields={"use_qk_norm": True},
+        renamed={"self_attn.q_norm": "attention.query_layernorm", "self_attn.k_norm": "attention.key_layernorm"},
+    ),
+    "codeshell": amended("codeshell", fields={"tie_word_embeddings": False}),
+    "deci-searched": adapted(
+        "llama",
+        "DeciLMForCausalLM",
+        {"block_configs": [block(None, 1.5, linear=True), block(None, 1.5), block(None, None), block(2, 1.5)]},
+        {"intermediate_size": 256},
+        renamed={
+            r"0\.self_attn\.[qkv]|[12]\.(self_attn|input)|2\.(mlp|post)": None,
+            "0.self_attn.o_proj": "0.self_attn.linear_attn",
+        },
+    ),
+    "jais": amended("jais", changed={r"ln_\w\.weight": lambda weights: 4 * weights}),  # or the scores hardly count
+    "openelm": amended(
+        "openelm",
+        added=inside("transformer.layers.*.attn.", {"out_proj.weight": (64, 64), "q_norm.weight k_norm.weight": (16,)}),
+        changed=AROUND_ONE,
+    ),
+    "plamo": adapted("llama", "LlamaForCausalLM", renamed={"post_attention": None}),
+    "plamo3": amended("plamo3", published={"window_size": 7, "sliding_window": 7, "sliding_window_pattern": 2}),
+    "qwen": amended(
+        "qwen",
+        fields={"multi_query": False, "tie_word_embeddings": False},
+        published={"rms_norm_eps": 1e-6, "intermediate_size": 512, "num_key_value_heads": 4},
+    ),
+    "smallthinker": amended(
+        "smallthinker", published={"moe_ffn_hidden_size": 96, "moe_primary_router_apply_softmax": False}
+    ),
+    "maple": amended(
+        "maple", published=WINDOW, changed={r"experts.*(gate|up)": lambda weights: 20 * weights}
+    ),  # up to its clamp
+    "spark2_5": amended("spark2_5", published=WINDOW),
+    "domynedge": amended("domynedge", published=WINDOW),
+}
+
+# The converter fails on the first and takes only one size of the second, so a relative's conversion gets their name.
+RELABELLED = ("baichuan", "plamo")
+
+# Those that the converter does not take.
+CHECKPOINT_ONLY = {
+    "stablelm-norms": having("stablelm", qk_layernorm=True),
+    "sarvam_moe": Design(),
+    "param2moe": Design(),
+    "kimi_k25": Design(published={"model_type": "kimi_k2"}),
+}
+
+TRACED |= UNLIKE | GGUF_ONLY | CHECKPOINT_ONLY
+TRACED = {name: replace(design, dtype="float32") for name, design in TRACED.items()}

@@ -2,6 +2,7 @@
 
 Run by TORCH_PYTHON, with the folder to write, llama.cpp's source, and optionally the names to make. Writes NAME/,
 NAME.gguf in float32, and NAME.npz with input_ids, logits, and the output of each module as a forward hook gives it.
+Those of CHECKPOINT_ONLY have no GGUF, and the .npz of those of GGUF_ONLY has only input_ids.
 """
 
 import logging
@@ -9,6 +10,7 @@ import sys
 import warnings
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -17,7 +19,7 @@ import transformers
 sys.path.insert(0, str(Path(__file__).parent))
 import converted_architectures as made
 from architecture_designs import VOCAB
-from traced_designs import GGUF_ONLY, TOKENS, TRACED
+from traced_designs import CHECKPOINT_ONLY, GGUF_ONLY, RELABELLED, TOKENS, TRACED
 
 
 def hooked(model, ids):
@@ -40,6 +42,22 @@ def hooked(model, ids):
     return dump
 
 
+def without_vocabulary(model):
+    """llama.cpp then needs a key for its size, which few of the converter's classes write."""
+    model.gguf_writer.add_tokenizer_model("none")
+    model.gguf_writer.add_vocab_size(VOCAB)
+
+
+def convert(out, name):
+    import gguf
+
+    design, architecture = TRACED[name], name.partition("-")[0]
+    design = replace(design, flags=(*design.flags, "--outtype", "f32", "--model-name", "tiny"))
+    names = dict.fromkeys(gguf.MODEL_ARCH_NAMES, architecture) if architecture in RELABELLED else {}
+    with patch("conversion.TextModel._set_vocab_none", without_vocabulary), patch.dict(gguf.MODEL_ARCH_NAMES, names):
+        made.convert(out / name, out / f"{name}.gguf", design)
+
+
 def make(out, name, tokenizer_files):
     design, folder = TRACED[name], out / name
     model = made.random_model(design.like or name.partition("-")[0], design)
@@ -48,8 +66,8 @@ def make(out, name, tokenizer_files):
     made.amend_tensors(folder, design)
     for file, content in tokenizer_files.get(design.tokenizer, {}).items():
         (folder / file).write_bytes(content)
-    flags = (*design.flags, "--outtype", "f32", "--model-name", "tiny")
-    made.convert(folder, out / f"{name}.gguf", replace(design, flags=flags))
+    if name not in CHECKPOINT_ONLY:
+        convert(out, name)
     ids = torch.from_numpy(np.random.default_rng(0).integers(20, VOCAB - 1, (1, TOKENS)))
     dump = {"input_ids": ids.numpy()}
     if name not in GGUF_ONLY:

@@ -29,6 +29,7 @@ QkNorm = Literal["head", "all", "after RoPE"]
 class Decoder:
     rope: Choice[Pairing | None]
     norms: Choice[Norms] = "pre"
+    norm: Choice[Literal["RMSNorm", "LayerNorm"] | None] = None  # where the epsilon that it requires does not tell
     weightless_norms: bool = False
     activation: str | None = None  # as config.json would name it, where neither that nor a key has a say
     scales_embedding: bool = False  # by the root of n_embd
@@ -39,6 +40,7 @@ class Decoder:
     qk_norm: Choice[QkNorm] = "head"
     norms_values: bool = False
     gate_in_query: bool = False  # each head of attn_q is followed by its gate
+    attention_gate: Literal["sigmoid", "softplus"] = "sigmoid"
     chunked: bool = False  # a window starts anew at each multiple of its size
     alibi: Choice[float] = 0  # the largest bias, where no key gives it
     temperature: Choice[tuple[float, int, int] | None] = None  # see `ops.Temperature`; where no key gives it
@@ -49,15 +51,22 @@ class Decoder:
     weights_before_experts: bool = False
     group_rank: Choice[int] = 2  # a group of experts is ranked by the sum of so many of its best
     swiglu_oai: Choice[tuple[float, float] | None] = None  # its alpha and limit
+    clamps_before: bool = False  # a key's limit holds the gate before its activation, and not after
+    biases_logits: bool = False  # exp_probs_b is added to the router's logits, and not to their gating
+    routes_by_layer_input: bool = False  # from before attention
+    sparse_mixer: Choice[float | None] = None  # its jitter; see `ops.SparseMixer`
+    averages_shared: Choice[bool] = False  # the shared and the routed experts count by half each
 
     # Layers that carry a state
     tiled_value_heads: bool = False  # value head i goes with key head i % n, and not with i // (values / keys)
-    norms_state_by_group: Choice[bool] = True
 
     # Where transformers does otherwise than the GGUF that the converter should write
     honours: Sequence[str] = ()  # keys that llama.cpp does not read, whose fields in config.json count
     checkpoint: Mapping[str, Derivation] = field(default_factory=dict)  # by key: the value that it runs with
     gguf: Mapping[str, Derivation] = field(default_factory=dict)  # the same for llama.cpp, whatever the file says
+    follows: Sequence[str] = ()  # fields that are fixed in llama.cpp, and that `checkpoint` or `honours` sees to
+    refused: Sequence[str] = ()  # model types whose code is not transformers' own
     needs: Mapping[str, object] = field(default_factory=dict)  # by field: the only value that is implemented
 
     unused: str = ""  # a pattern for the tensors that are loaded, and take no part in a pass over text
+    ignored: str = ""  # one for those of a GGUF that llama.cpp loads and then leaves out, though they would count

@@ -4,10 +4,12 @@ import re
 from dataclasses import dataclass
 
 from ggufscope.arch import conversion
+from ggufscope.arch import keys as k
 from ggufscope.arch.hparams import HParams
 from ggufscope.arch.kinds import kind_of
 from ggufscope.arch.layers import Layout
 from ggufscope.arch.registry import architecture_name, config_of, hparams_of
+from ggufscope.arch.settings import rope
 from ggufscope.arch.settings.running import NotTraceableError, Running
 from ggufscope.arch.tensor_names import layer_number, split_layer
 from ggufscope.checks import expected
@@ -41,7 +43,7 @@ def settings_of(model: Model) -> Running:
         raise NotTraceableError(model, "it names no architecture, in its keys or in a config.json beside it")
     if not (record and record.forward):
         raise NotTraceableError(model, f"the forward pass of {quoted(name)} is not implemented")
-    if model.format != "gguf" and not config_of(model):
+    if model.format != "gguf" and not ((config := config_of(model)) and config.type.name not in record.forward.refused):
         raise NotTraceableError(model, f"how transformers runs {quoted(name)} is not known. Its GGUF can be traced")
     if not model.is_whole:
         raise NotTraceableError(model, f"some of its files or tensors are missing. {_SEE_CHECK}")
@@ -76,7 +78,7 @@ async def _of_gguf(hparams: HParams, layout: Layout) -> dict[str, Parameter]:
     return {name: param for name, param in params.items() if (layer_number(name) or 0) < hparams.n_main_layer}
 
 
-async def _of_checkpoint(hparams: HParams, layout: Layout, notes: list[str]) -> dict[str, Parameter]:
+async def _of_checkpoint(hparams: HParams, layout: Layout, n_layer: int, notes: list[str]) -> dict[str, Parameter]:
     model = hparams.model
     found = await compared(model, layout)
     if found.matching and found.matching.absent:
@@ -88,7 +90,7 @@ async def _of_checkpoint(hparams: HParams, layout: Layout, notes: list[str]) -> 
     params = [
         param
         for name, param in (await named_parameters(model)).items()
-        if not param.serves and not aside.by_name(name) and (layer_number(name) or 0) < hparams.n_layer
+        if not param.serves and not aside.by_name(name) and (layer_number(name) or 0) < n_layer
     ]
     if ignored := [param.key for param in params if param.key in strays]:
         notes.append(f"transformers ignores {some(ignored)}, and so does the trace.")
@@ -97,15 +99,34 @@ async def _of_checkpoint(hparams: HParams, layout: Layout, notes: list[str]) -> 
     unknown = [p.key for p in unnamed if split_layer(p.key)[0] and not any(re.search(each, p.key) for each in drops)]
     if unknown and not found.matching:
         raise NotTraceableError(model, f"what {some(unknown)} does is not known")
+    for key, pattern in hparams.record.settings.tensors.items():  # which the converter makes keys of
+        named |= {f"blk.{layer_number(p.key)}.{key}": p for p in unnamed if re.search(pattern, p.key)}
     return named | {param.key: param for param in unnamed if param.key in unknown and param.key not in found.others}
+
+
+def _as_converted(settings: Running, hparams: HParams) -> HParams:
+    """With the keys that the converter derives, and goes by in changing tensors."""
+    reading, record = settings.reading, settings.record
+    keys = [k.D_INNER] * reading.reads(k.D_INNER)
+    if k.ROPE_SECTIONS in record.settings.reads and rope.has_sections(reading):
+        keys += [k.ROPE_SECTIONS, k.N_ROT]
+    return hparams.suppose({key: settings.value(key) for key in keys})
 
 
 async def load(settings: Running, layout: Layout) -> Loaded:
     hparams, notes = hparams_of(model := settings.model), list[str]()
-    params = await (_of_gguf(hparams, layout) if settings.is_gguf else _of_checkpoint(hparams, layout, notes))
+    if settings.is_gguf:
+        params = await _of_gguf(hparams, layout)
+    else:
+        params = await _of_checkpoint(hparams, layout, len(settings.reading.layers), notes)
     params = {name: param for name, param in params.items() if not _NO_PART.search(name)}
+    if settings.is_gguf and (pattern := settings.decoder.ignored):
+        ignored = [name for name in params if re.search(pattern, name)]
+        notes += [f"llama.cpp ignores {some(ignored)}, and so does the trace."] if ignored else []
+        params = {name: param for name, param in params.items() if name not in ignored}
     if packed := next((param for param in params.values() if param.problem), None):
         raise NotTraceableError(model, f"{packed.key} is packed, and {packed.problem}")
     for param in params.values():
         param.matrix.require(range(param.matrix.rows), range(param.matrix.cols))
+    hparams = hparams if settings.is_gguf else _as_converted(settings, hparams)
     return Loaded(settings, hparams, Weights(hparams, params, converts=not settings.is_gguf), notes)

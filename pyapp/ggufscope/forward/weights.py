@@ -7,6 +7,7 @@ from math import prod
 import numpy as np
 
 from ggufscope.arch import conversion
+from ggufscope.arch import keys as k
 from ggufscope.arch.converted_names import ConvertedNames, stack_index
 from ggufscope.arch.hparams import HParams
 from ggufscope.arch.shapes import entries
@@ -68,6 +69,9 @@ class Weights:
         return Context((self._hparams, self._hparams), weight.name, weight.matrix.shape, (weight.stored,))
 
     def _converted(self, weight: Weight) -> Weight:
+        if self._record and "_exps.weight" in weight.name and len(weight.matrix.shape) == 2:  # one below the other
+            n_expert = self._hparams.number(k.N_EXPERT) or 1
+            weight = weight.shaped(n_expert, weight.matrix.rows // n_expert, weight.matrix.cols)
         context = self._context(weight)
         for step in conversion.steps_for(self._record, weight.name, weight.stored.key, context):
             weight = replace(weight, matrix=step.transform.apply(weight.matrix, context))

@@ -14,6 +14,7 @@ from ggufscope.arch.conversion import (
     is_class,
     is_set,
 )
+from ggufscope.arch.decoder import Decoder
 from ggufscope.arch.parts import each, either, gated, joined, stack, when
 from ggufscope.arch.record import NEW, Architecture, Rope
 from ggufscope.arch.settings import rope, sizes
@@ -30,6 +31,7 @@ BAILINGMOE = Architecture(
     conversion=[PERMUTE_QK, Step(r"^output\.weight$", folds.NORMALISE_COLUMNS, when=is_set("norm_head"))],
     rope=Rope(600_000),
     settings=Settings(meant={k.WEIGHTS_SCALE: 1}, reads=[k.N_LAYER_DENSE, k.WEIGHTS_NORM, k.WEIGHTS_SCALE]),
+    forward=Decoder("norm"),
 )
 _SIZED_SHARED = either("has_n_ff_shexp", gated("_shexp", "n_ff_shexp*n_expert_shared"), p.COUNTED_SHARED)
 _NEXTN_NORM = when("nextn", "layer_output_norm n_embd")
@@ -61,6 +63,7 @@ BAILINGMOE2 = Architecture(
         defaults={"partial_rotary_factor": 0.5},
         reads=[k.N_FF_SHEXP, k.N_LAYER_DENSE, k.WEIGHTS_NORM, k.WEIGHTS_SCALE],
     ),
+    forward=Decoder("neox"),
 )
 _V3_NAMES = Names(
     n.attention("attention"),

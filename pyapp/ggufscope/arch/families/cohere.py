@@ -1,5 +1,7 @@
 """Cohere's Command models."""
 
+from typing import TYPE_CHECKING, Literal
+
 from ggufscope.arch import conversion
 from ggufscope.arch import keys as k
 from ggufscope.arch import parts as p
@@ -10,7 +12,11 @@ from ggufscope.arch.decoder import Decoder
 from ggufscope.arch.parts import either, joined, stack, when
 from ggufscope.arch.record import NEW, Architecture, Rope
 from ggufscope.arch.settings import layers, sizes
-from ggufscope.arch.settings.record import SIGMOID, Settings
+from ggufscope.arch.settings.reading import Reading
+from ggufscope.arch.settings.record import SIGMOID, SOFTMAX, Settings
+
+if TYPE_CHECKING:
+    from ggufscope.arch.settings.running import Running
 
 _COHERE_FIELDS = usual(256000, 8192, 22528, 40, 64, None, tie_word_embeddings=True, attention_bias=False)
 COMMAND_R = Architecture(
@@ -47,6 +53,18 @@ COHERE2 = Architecture(
     ),
     forward=Decoder("norm", "parallel"),
 )
+
+
+def _norm(s: "Running") -> Literal["RMSNorm", "LayerNorm"]:
+    return "RMSNorm" if (s.number(k.RMS_EPSILON) if s.is_gguf else s.field("rms_norm_eps")) else "LayerNorm"
+
+
+def _rotated(c: Reading) -> list[bool]:
+    """The dense layers have RoPE too, if none of them has a window."""
+    n_dense = c.meant(k.N_LAYER_DENSE) if c.get("prefix_dense_sliding_window_pattern", 1) == 1 else 0
+    return [slides or layer < n_dense for layer, slides in enumerate(c.meant(k.SWA_PATTERN))]
+
+
 COHERE2MOE = Architecture(
     "cohere2moe",
     stack(
@@ -96,6 +114,23 @@ COHERE2MOE = Architecture(
             k.N_FF_SHEXP: sizes.all_shared_experts,
             k.RMS_EPSILON: lambda c: 0 if c.find("rms_norm_eps") else c.meant(k.RMS_EPSILON),
             k.NORM_EPSILON: lambda c: c.meant(k.NORM_EPSILON) if k.RMS_EPSILON in c.stated else 0,
+        },
+    ),
+    forward=Decoder(
+        "norm",
+        "parallel",
+        norm=_norm,
+        averages_shared=lambda s: s.field("shared_expert_combination_strategy", "average") == "average",
+        checkpoint={
+            k.ROPE_PATTERN: _rotated,
+            k.WEIGHTS_NORM: lambda c: c.meant(k.GATING) == SOFTMAX or c.meant(k.WEIGHTS_NORM),
+        },
+        gguf={
+            k.RMS_EPSILON: lambda c: c.stated.get(k.RMS_EPSILON, 0),
+            k.NORM_EPSILON: lambda c: c.stated.get(k.NORM_EPSILON, 0),
+            k.ROPE_PATTERN: lambda c: [
+                slides or n < c.does(k.N_LAYER_DENSE) for n, slides in enumerate(c.does(k.SWA_PATTERN))
+            ],
         },
     ),
 )

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from ggufscope.arch import constraints, conversion, folds
 from ggufscope.arch import keys as k
@@ -36,6 +37,9 @@ from ggufscope.arch.settings.record import (
     alike,
 )
 
+if TYPE_CHECKING:
+    from ggufscope.arch.settings.running import Running
+
 _FFN = p.after_dense(p.FUSABLE_EXPERTS, p.ANY_ROUTER_BIAS, p.COUNTED_SHARED)
 _YARN = Rope(context=8192)
 _ALL_HEADS = equal(k.N_HEAD_KV, k.N_HEAD)
@@ -57,6 +61,7 @@ DEEPSEEK = Architecture(
     untied_from=2048,
     quantized=Quantized(unordered_nvfp4=True),
     settings=Settings(meant={k.WEIGHTS_SCALE: 1}, reads=[k.N_LAYER_DENSE, k.WEIGHTS_SCALE]),
+    forward=Decoder("norm"),
 )
 
 
@@ -200,6 +205,7 @@ DEEPSEEK32 = Architecture(
         assumes=_ASSUMED,
         fixed=_FIXED,
     ),
+    forward=replace(_DECODER, unused=r"\.indexer\."),
 )
 XING4_0 = Architecture(
     "xing4_0",
@@ -236,6 +242,13 @@ DEEPSEEK2_OCR = Architecture(
         reads=k.ROUTING,
     ),
 )
+
+
+def _plain_scale(s: "Running") -> float | None:
+    """In llama.cpp, RoPE's scaling leaves that of the scores as it is."""
+    return s.count(k.N_EMBD_HEAD_K) ** -0.5 if s.is_gguf else None
+
+
 MINICPM3 = Architecture(
     "minicpm3",
     stack(f"{p.OUTPUT}, {p.LONG_ROPE}", p.NORMS, p.LATENT, p.LOW_RANK_QUERY, p.UNABSORBED, p.DENSE),
@@ -256,6 +269,23 @@ MINICPM3 = Architecture(
         meant={k.EMBEDDING_SCALE: 1, k.ROPE_SCALING: rope.unnamed_scaling},
         fixed={"scale_emb": 12, "scale_depth": 1.4, "dim_model_base": 256},
     ),
+    forward=Decoder(
+        "neox",
+        divides_logits=True,
+        scale=_plain_scale,
+        latent_epsilon=_DECODER.latent_epsilon,
+        checkpoint={
+            k.EMBEDDING_SCALE: "scale_emb",
+            k.RESIDUAL_SCALE: lambda c: c["scale_depth"] / len(c.layers) ** 0.5,
+            k.LOGIT_SCALE: lambda c: c["hidden_size"] / c["dim_model_base"],
+        },
+        gguf={
+            k.EMBEDDING_SCALE: 12,
+            k.RESIDUAL_SCALE: lambda c: 1.4 / len(c.layers) ** 0.5,
+            k.LOGIT_SCALE: lambda c: c.does(k.N_EMBD) / 256,
+        },
+        follows=["scale_emb", "scale_depth", "dim_model_base"],
+    ),
 )
 PLM = Architecture(
     "plm",
@@ -267,6 +297,7 @@ PLM = Architecture(
     classes="PLM*",
     conversion=[],
     settings=Settings(activation="relu2"),
+    forward=Decoder("norm", scale=_plain_scale),
 )
 
 

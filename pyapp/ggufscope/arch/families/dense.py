@@ -102,6 +102,7 @@ MAINCODER = Architecture(
     full_rope=True,
     classes="Maincoder*",
     conversion=[],
+    forward=Decoder("norm", qk_norm="after RoPE"),
 )
 REFACT = Architecture(
     "refact",
@@ -109,6 +110,7 @@ REFACT = Architecture(
     classes="GPTRefact*",
     conversion=[Names("attn_q attn.q, attn_k_v attn.kv")],
     settings=Settings(meant={k.N_FF: lambda c: sizes.rounded_up(8 * c["n_embd"] / 3, 256), k.N_HEAD_KV: 1}, rope=False),
+    forward=Decoder(None, alibi=8),
 )
 
 
@@ -125,6 +127,7 @@ OPENELM = Architecture(
     classes="OpenELM*",
     conversion=[Names("ffn_gate_up ffn.proj_1")],
     settings=Settings(meant={k.N_FF: _by_multiplier, k.RMS_EPSILON: 1e-6}),
+    forward=Decoder("neox"),
 )
 PANGU = Architecture(
     "pangu-embedded",
@@ -132,6 +135,7 @@ PANGU = Architecture(
     full_rope=True,
     classes="PanguEmbedded*",
     conversion=[],
+    forward=Decoder("neox", ignored="^rope_"),
 )
 SEED_OSS = Architecture(
     "seed_oss",
@@ -149,6 +153,7 @@ SEED_OSS = Architecture(
             biases={"attention_bias": m.QKV, "attention_out_bias": "attn_output"},
         )
     ],
+    forward=Decoder("neox"),
 )
 APERTUS = Architecture(
     "apertus",
@@ -171,6 +176,7 @@ APERTUS = Architecture(
         )
     ],
     settings=Settings(tensors={key: rf"\.act_fn\.{key.partition('.')[2]}$" for key in k.XIELU}, activation="xielu"),
+    forward=Decoder("neox"),
 )
 _TERNARY = "attn_q n_embd n_embd, attn_k n_embd n_embd_k_gqa, attn_v n_embd n_embd_v_gqa, attn_output n_embd n_embd"
 BITNET = Architecture(
@@ -276,6 +282,7 @@ DOMYNEDGE = Architecture(
         )
     ],
     settings=Settings(meant=_DOMYN_MEANT),
+    forward=Decoder("neox", "sandwich"),
 )
 
 
@@ -395,6 +402,7 @@ SPARK2_5 = Architecture(
     classes="Spark2_5*",
     conversion=[Names("attn_qkv self_attn.q_k_v_proj, token_embd embedding")],
     settings=Settings(reads=[k.ROPE_BASE_SWA], activation=TANH_GELU),
+    forward=Decoder("neox"),
 )
 TALKIE = Architecture(
     "talkie",

@@ -7,6 +7,7 @@ from ggufscope.arch.checkpoint import names as n
 from ggufscope.arch.checkpoint.config import ConfigWords
 from ggufscope.arch.checkpoint.model_type import ModelType, usual
 from ggufscope.arch.constraints import positive
+from ggufscope.arch.decoder import Decoder
 from ggufscope.arch.parts import stack, when
 from ggufscope.arch.record import Architecture, Rope
 from ggufscope.arch.settings.record import NORMALIZED, Settings
@@ -28,6 +29,7 @@ ERNIE4_5 = Architecture(
         )
     ],
     settings=Settings(reads=[k.ROPE_SECTIONS]),
+    forward=Decoder("norm", ignored=r"attn_output\.bias"),
 )
 PADDLEOCR = Architecture(
     "paddleocr",
@@ -45,6 +47,7 @@ PADDLEOCR = Architecture(
         )
     ],
     settings=Settings(defaults={"mrope_section": [16, 24, 24]}, reads=[k.ROPE_SECTIONS]),
+    forward=Decoder("mrope"),
 )
 
 
@@ -79,4 +82,5 @@ ERNIE4_5_MOE = Architecture(
         reads=[k.N_FF_SHEXP, k.N_LAYER_DENSE, k.ROPE_SECTIONS],
         assumes=NORMALIZED,
     ),
+    forward=Decoder("norm", ignored=r"attn_output\.bias"),
 )

@@ -7,6 +7,7 @@ from ggufscope.arch.caches import Cache, Window
 from ggufscope.arch.checkpoint import model_type as m
 from ggufscope.arch.checkpoint import names as n
 from ggufscope.arch.checkpoint.model_type import ModelType, usual
+from ggufscope.arch.decoder import Decoder
 from ggufscope.arch.parts import either, optional, stack, when
 from ggufscope.arch.record import Architecture, Rope
 from ggufscope.arch.settings import layers
@@ -30,6 +31,7 @@ EXAONE = Architecture(
             class_prefix="Llama",
         )
     ],
+    forward=Decoder("neox"),
 )
 _EXAONE_FIELDS = usual(102400, 4096, 16384, 32, 32, 32)
 EXAONE4 = Architecture(
@@ -44,10 +46,11 @@ EXAONE4 = Architecture(
     untied_from=4096,
     model_types=[ModelType("exaone4", _EXAONE_FIELDS, wrappers={"exaone4_5": False})],
     settings=Settings(
-        meant={k.ROPE_PATTERN: lambda c: c.meant(k.SWA_PATTERN) if c.get("sliding_window") else True},
+        meant={k.ROPE_PATTERN: layers.rotated_if_sliding},
         reads=k.WINDOW,
         assumes={k.ROPE_PATTERN: lambda c: c.does(k.SWA_PATTERN) if layers.has_window(c) else True},
     ),
+    forward=Decoder("neox", "post", honours=k.WINDOW),
 )
 _EXAONE_FFN = p.after_dense(p.EXPERTS, p.ANY_ROUTER_BIAS, either("has_n_ff_shexp", p.SHARED, p.ONE_SHARED))
 EXAONE_MOE = Architecture(
@@ -82,4 +85,5 @@ EXAONE_MOE = Architecture(
         reads=[k.N_EXPERT_SHARED, k.N_FF_SHEXP, k.N_LAYER_DENSE, k.SWA_PATTERN, k.WEIGHTS_NORM, k.WEIGHTS_SCALE],
         assumes={k.ROPE_PATTERN: layers.done_sliding, k.N_FF_SHEXP: lambda c: c.does(k.N_FF_EXP)},
     ),
+    forward=Decoder("neox", checkpoint={k.ROPE_PATTERN: layers.rotated_if_sliding}),
 )

@@ -88,6 +88,7 @@ DBRX = Architecture(
     settings=Settings(
         meant={k.NORM_EPSILON: 1e-5}, assumes=NORMALIZED, fixed={"ffn_config.moe_normalize_expert_weights": 1}
     ),
+    forward=Decoder("neox"),
 )
 ARCTIC = Architecture(
     "arctic",
@@ -98,6 +99,7 @@ ARCTIC = Architecture(
     untied_from=4096,
     quantized=Quantized(unordered_nvfp4=True),
     settings=Settings(assumes=NORMALIZED),
+    forward=Decoder("norm"),
 )
 
 
@@ -188,6 +190,7 @@ SMALLTHINKER = Architecture(
         activation="relu",
         nearly={"sliding_window_size": 4096},
     ),
+    forward=Decoder("neox", routes_by_layer_input=True, gguf={k.N_SWA: lambda c: 4096 * bool(c.does(k.N_SWA))}),
 )
 DOTS1 = Architecture(
     "dots1",
@@ -211,6 +214,7 @@ DOTS1 = Architecture(
         )
     ],
     settings=Settings(defaults=BY_SIGMOID, reads=k.ROUTING, assumes={k.GATING: 0}),
+    forward=Decoder("neox", honours=k.WINDOW),
 )
 AFMOE = Architecture(
     "afmoe",
@@ -244,6 +248,14 @@ AFMOE = Architecture(
         reads=[*k.ROUTING, k.ROPE_BASE_SWA, k.SWA_PATTERN],
         assumes={k.GATING: SIGMOID, k.ROPE_PATTERN: layers.each(lambda layer: (layer + 1) % 4)},
         fixed={"mup_enabled": True},
+    ),
+    forward=Decoder(
+        "neox",
+        "sandwich",
+        gguf={k.EMBEDDING_SCALE: lambda c: c.does(k.N_EMBD) ** 0.5},
+        checkpoint=NORMALIZED
+        | {k.GATING: SIGMOID, k.EMBEDDING_SCALE: lambda c: c["hidden_size"] ** 0.5 if c.find("mup_enabled") else 1},
+        follows=["mup_enabled"],
     ),
 )
 _VALUE_EXPERTS = (

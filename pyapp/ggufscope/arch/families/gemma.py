@@ -230,6 +230,9 @@ GEMMA3N = Architecture(
         fixed={"altup_correct_scale": True},
         scales_sliding=False,
     ),
+    forward=Decoder(
+        "neox", "sandwich", scales_embedding=True, scale=1, norms_values=True, unused=r"\.attn_[kv](_norm)?\."
+    ),
 )
 _PER_LAYER_INPUTS = "per_layer_model_proj n_embd n_embd_per_layer*n_layer, per_layer_proj_norm n_embd_per_layer"
 _PER_LAYER_GATE = "inp_gate n_embd n_embd_per_layer, proj n_embd_per_layer n_embd, post_norm n_embd"

@@ -11,6 +11,7 @@ from ggufscope.arch.checkpoint import names as n
 from ggufscope.arch.checkpoint.model_type import ModelType, usual
 from ggufscope.arch.constraints import one_of
 from ggufscope.arch.conversion import Step
+from ggufscope.arch.decoder import Decoder
 from ggufscope.arch.hparams import HParams
 from ggufscope.arch.parts import either, joined, optional, stack, when
 from ggufscope.arch.record import NEW, Architecture, Rope
@@ -46,6 +47,7 @@ CHATGLM = Architecture(
         defaults={"partial_rotary_factor": 0.5},
         fixed={"apply_residual_connection_post_layernorm": False, "rmsnorm": True},
     ),
+    forward=Decoder("norm"),
 )
 _GLM4_NAMES = [n.FUSED_FFN, "post_attention_norm post_self_attn_layernorm, post_ffw_norm post_mlp_layernorm"]
 GLM4 = Architecture(
@@ -57,7 +59,7 @@ GLM4 = Architecture(
     classes="Glm4* Glm4v+ GlmOcr+",
     conversion=[
         Step(
-            r"\.attn_[qk]\.", transforms.REORDER_FOR_NEOX, when=lambda context: context.hparams[1].has(k.ROPE_SECTIONS)
+            r"\.attn_[qk]\.", transforms.REORDER_FOR_NEOX, when=lambda context: context.hparams[1].get(k.ROPE_SECTIONS)
         )
     ],
     model_types=[
@@ -77,6 +79,7 @@ GLM4 = Architecture(
         ModelType("glm_ocr_text", usual(59392, 1024, 4096, 16, 16, 8), names=_GLM4_NAMES, wrappers={"glm_ocr": False}),
     ],
     settings=Settings(defaults={"partial_rotary_factor": 0.5}, reads=[k.ROPE_SECTIONS]),
+    forward=Decoder(lambda s: "mrope" if rope.has_sections(s.reading) else "norm", "sandwich"),
 )
 _FFN = p.after_dense(p.EXPERTS, p.ROUTER_BIAS, when("n_expert_shared", p.COUNTED_SHARED))
 _GLM4_MOE_FIELDS = usual(151552, 4096, 10944, 46, 96, 8) | m.shared_experts(128, 1408, 1, 1)
@@ -133,6 +136,7 @@ GLM4MOE = Architecture(
         reads=[*k.ROUTING, k.ROPE_SECTIONS],
         assumes={k.GATING: SIGMOID},
     ),
+    forward=Decoder(lambda s: "mrope" if rope.has_sections(s.reading) else "neox"),
 )
 
 
@@ -177,6 +181,7 @@ GLM_DSA = Architecture(
         assumes={k.YARN_MAGNITUDE: rope.latent_yarn_magnitude, k.GATING: SIGMOID},
         fixed={"rope_interleave": True},
     ),
+    forward=Decoder("norm", latent_epsilon=lambda s: None if s.is_gguf else 1e-6, unused=r"\.indexer\."),
 )
 _POOLING_INDEXER = (
     f"{p.INDEXER}, indexer_compressor_gate n_embd indexer_head_size, "

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from math import log2
+from typing import TYPE_CHECKING
 
 from ggufscope.arch import folds
 from ggufscope.arch import keys as k
@@ -13,7 +14,7 @@ from ggufscope.arch.checkpoint.config import ConfigWords
 from ggufscope.arch.checkpoint.model_type import ModelType, usual
 from ggufscope.arch.constraints import limitation
 from ggufscope.arch.conversion import CHATTERBOX, GATHER_QKV, Drop, Names, Step, transpose
-from ggufscope.arch.decoder import Decoder
+from ggufscope.arch.decoder import Decoder, Norms
 from ggufscope.arch.hparams import HParams
 from ggufscope.arch.parts import Tensors, biased, each, joined, optional, stack, when
 from ggufscope.arch.record import Architecture, Quantized, Rope
@@ -27,6 +28,9 @@ from ggufscope.arch.settings.record import (
 from ggufscope.arch.transforms import Context
 from ggufscope.model import Finding
 from ggufscope.quants.block import Array
+
+if TYPE_CHECKING:
+    from ggufscope.arch.settings.running import Running
 
 _KEYS = [k.NORM_EPSILON]
 _FUSED = f"{p.NARROW_FUSED}, {p.UNGATED}"
@@ -184,6 +188,7 @@ CODESHELL = Architecture(
     classes="CodeShell*",
     conversion=[],
     settings=Settings(meant={k.N_FF: sizes.fourfold}, activation=TANH_GELU),
+    forward=Decoder("neox"),
 )
 
 
@@ -224,6 +229,7 @@ JAIS = Architecture(
         rope=False,
         fixed={"mup_scale_qk_dot_by_d": True, "scale_qk_dot_by_d": True},
     ),
+    forward=Decoder(None, scale=lambda s: 1 / s.count(k.N_EMBD_HEAD_V)),
 )
 JAIS2 = Architecture(
     "jais2",
@@ -234,6 +240,7 @@ JAIS2 = Architecture(
     conversion=[],
     model_types=[ModelType("jais2", usual(150272, 3328, 26624, 32, 26, None, attention_bias=True, mlp_bias=True))],
     settings=Settings(activation="relu2"),
+    forward=Decoder("neox"),
 )
 ORION = Architecture(
     "orion",
@@ -242,7 +249,18 @@ ORION = Architecture(
     full_rope=True,
     classes="Orion*",
     conversion=[],
+    forward=Decoder("neox"),
 )
+
+
+def _stablelm_norms(s: "Running") -> Norms:
+    """llama.cpp goes by the tensors, and not by the key."""
+    is_parallel = (
+        f"blk.{s.layer}.ffn_norm.weight" not in s.model.tensors if s.is_gguf else s.field("use_parallel_residual")
+    )
+    return "parallel" if is_parallel else "pre"
+
+
 STABLELM = Architecture(
     "stablelm",
     stack(p.BIASED_UNTIED, biased("attn_norm"), optional(f"{biased('ffn_norm')}, {p.HEAD_NORMS}"), p.NARROW, p.DENSE),
@@ -258,6 +276,7 @@ STABLELM = Architecture(
             layer=joined(when("!use_parallel_residual", biased("ffn_norm")), when("qk_layernorm", p.HEAD_NORMS)),
         )
     ],
+    forward=Decoder("neox", _stablelm_norms),
 )
 
 
@@ -300,4 +319,5 @@ MPT = Architecture(
         activation=TANH_GELU,
         rope=False,
     ),
+    forward=Decoder(None, honours=[k.ATTENTION_SCALE], checkpoint={k.ACTIVATION: lambda _: "gelu", k.ALIBI: 8}),
 )

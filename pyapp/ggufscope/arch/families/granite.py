@@ -108,7 +108,7 @@ GRANITEHYBRID = Architecture(
         assumes=_ASSUMED,
         fixed=UNLIMITED_STEP,
     ),
-    forward=Decoder("norm", divides_logits=True, norms_state_by_group=lambda s: s.is_gguf),
+    forward=Decoder("norm", divides_logits=True),
 )
 _FUSED_SHARED = "ffn_up_shexp n_embd 2*n_ff_shexp, ffn_down_shexp n_ff_shexp n_embd"
 GRANITE_SWA = Architecture(
@@ -139,6 +139,7 @@ GRANITE_SWA = Architecture(
         assumes=_ASSUMED,
         fixed={"layer_rope_theta": rope.one_base},
     ),
+    forward=Decoder("norm", divides_logits=True),
 )
 # Each matrix has a LoRA for each adapter, and an empty one. A token switches between them.
 _LORAS = [

@@ -8,6 +8,7 @@ from ggufscope.arch.checkpoint import model_type as m
 from ggufscope.arch.checkpoint import names as n
 from ggufscope.arch.checkpoint.model_type import ModelType, usual
 from ggufscope.arch.conversion import Names
+from ggufscope.arch.decoder import Decoder
 from ggufscope.arch.parts import either, joined, optional, stack, when
 from ggufscope.arch.record import NEW, Architecture, Rope
 from ggufscope.arch.settings import rope, sizes
@@ -33,6 +34,7 @@ HUNYUAN_DENSE = Architecture(
     rope=_ROPE,
     model_types=[ModelType("hunyuan_v1_dense", _HUNYUAN_FIELDS, names=[_QK_NAMES])],
     settings=Settings(meant=_STRETCHED, reads=[k.ROPE_SECTIONS]),
+    forward=Decoder("neox", qk_norm="after RoPE"),
 )
 HUNYUAN_VL = Architecture(
     "hunyuan_vl",
@@ -81,6 +83,7 @@ HUNYUAN_MOE = Architecture(
         reads=[k.N_FF_SHEXP],
         assumes=NORMALIZED | {k.N_FF_SHEXP: lambda c: c.does(k.N_FF)},
     ),
+    forward=Decoder("neox", qk_norm="after RoPE"),
 )
 HY_V3 = Architecture(
     "hy_v3",
@@ -118,6 +121,7 @@ HY_V3 = Architecture(
         reads=[k.GATING, k.N_FF_SHEXP, k.WEIGHTS_NORM, k.WEIGHTS_SCALE],
         assumes={k.GATING: SIGMOID, k.N_FF_SHEXP: lambda c: c.does(k.N_FF_EXP)},
     ),
+    forward=Decoder("neox", checkpoint=NORMALIZED),
 )
 
 

@@ -152,6 +152,11 @@ def _tied_multiplier(c: Reading) -> Any:
     return c.get("embedding_multiplier", 1) if is_tied else ANY
 
 
+def _tied_logit_scale(c: Reading) -> Any:
+    is_tied = c.checkpoint and "lm_head.weight" not in c.checkpoint.tensors
+    return c.get("lm_head_multiplier", 1) / c.get("embedding_multiplier", 1) if is_tied else 1
+
+
 FALCON_H1 = Architecture(
     "falcon-h1",
     stack(
@@ -186,6 +191,14 @@ FALCON_H1 = Architecture(
             "mamba_norm_before_gate": lambda c: False if c.find("mamba_rms_norm") else ANY,
         },
     ),
+    forward=Decoder(
+        "neox",
+        checkpoint={k.LOGIT_SCALE: _tied_logit_scale},
+        follows=["lm_head_multiplier"],
+        # The converter's folding of the multipliers is wrong for these biases.
+        needs={"attention_bias": False, "mamba_proj_bias": False},
+        ignored=r"^rope_|attn_output\.bias",
+    ),
 )
 
 NEMOTRON = Architecture(
@@ -197,6 +210,7 @@ NEMOTRON = Architecture(
     rope=Rope(partial=True),
     model_types=[ModelType("nemotron", usual(256000, 6144, 24576, 32, 48, None, **m.UNBIASED))],
     settings=Settings(activation="relu2"),
+    forward=Decoder("neox"),
 )
 
 
@@ -322,6 +336,9 @@ NEMOTRON_H = Architecture(
         rope=False,
         fixed=UNLIMITED_STEP,
     ),
+    forward=Decoder(
+        None, norm="RMSNorm", gguf={k.RMS_EPSILON: lambda c: c.stated.get(k.RMS_EPSILON, c.stated[k.NORM_EPSILON])}
+    ),
 )
 NEMOTRON_H_MOE = replace(
     NEMOTRON_H,
@@ -351,6 +368,7 @@ PLAMO = Architecture(
             k.N_HEAD_KV: lambda c: c["num_attention_heads"] // c.get("n_shared_head", 8),
         }
     ),
+    forward=Decoder("neox", "parallel"),
 )
 _POST_NORM_OFFSETS = [
     Step(r"\.post_attention_norm$", transforms.adding(1 / 5, "1/5")),
@@ -424,4 +442,5 @@ PLAMO3 = Architecture(
     settings=Settings(
         meant=_PLAMO3_MEANT, reads=[*k.WINDOW, k.ROPE_BASE_SWA], assumes={k.ROPE_BASE_SWA: 10_000}, scales_sliding=False
     ),
+    forward=Decoder("neox", "sandwich"),
 )

@@ -1,6 +1,6 @@
 """LFM, which mixes attention with short convolutions."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ggufscope.arch import conversion
 from ggufscope.arch import keys as k
@@ -17,6 +17,9 @@ from ggufscope.arch.record import NEW, Architecture, Rope
 from ggufscope.arch.settings import layers, sizes
 from ggufscope.arch.settings.reading import Reading
 from ggufscope.arch.settings.record import BY_SIGMOID, NORMALIZED, Settings
+
+if TYPE_CHECKING:
+    from ggufscope.arch.settings.running import Running
 
 _LFM2_OUTPUT = f"output? n_embd n_vocab, {p.PROJECTION}"
 _CONVOLUTION = (
@@ -142,6 +145,12 @@ LFM2MOE = Architecture(
     settings=Settings(defaults=BY_SIGMOID, reads=[k.N_LAYER_DENSE], assumes=NORMALIZED),
     forward=Decoder("neox"),
 )
+
+
+def _has_post_norms(s: "Running") -> bool:
+    return f"blk.{s.layer}.post_ffw_norm.weight" in s.model.tensors if s.is_gguf else s.field("use_sandwich_norm")
+
+
 LFM3 = Architecture(
     "lfm3",
     stack(
@@ -177,4 +186,5 @@ LFM3 = Architecture(
         )
     ],
     settings=Settings(scales_sliding=False),
+    forward=Decoder("neox", lambda s: "sandwich" if _has_post_norms(s) else "pre", activation="silu"),
 )

@@ -296,6 +296,7 @@ DECI = Architecture(
     untied_from=4096,
     quantized=Quantized(unordered_nvfp4=True),
     settings=Settings(meant={key: partial(_by_block, key=key) for key in (k.N_HEAD, k.N_HEAD_KV, k.N_FF)}),
+    forward=Decoder("norm"),
 )
 SMOLLM3 = Architecture(
     "smollm3",
@@ -351,10 +352,20 @@ MINICPM = Architecture(
             k.LOGIT_SCALE: lambda c: 256 / c.does(k.N_EMBD),
         },
     ),
+    forward=Decoder("norm", divides_logits=True),
 )
 
 _UNTIED = stack(p.UNTIED, p.NORMS, p.NARROW, p.DENSE)
-BAICHUAN = Architecture("baichuan", _UNTIED, full_rope=True, classes="BaiChuan* Baichuan*", conversion=[PERMUTE_QK])
+BAICHUAN = Architecture(
+    "baichuan",
+    _UNTIED,
+    full_rope=True,
+    classes="BaiChuan* Baichuan*",
+    conversion=[PERMUTE_QK],
+    forward=Decoder(  # llama.cpp knows the two sizes by their layers
+        lambda s: "norm" if len(s.reading.layers) == 32 else None, alibi=lambda s: 8 * (len(s.reading.layers) == 40)
+    ),
+)
 XVERSE = Architecture(
     "xverse",
     _UNTIED,
@@ -362,6 +373,7 @@ XVERSE = Architecture(
     classes="Xverse*",
     conversion=[PERMUTE_QK],
     quantized=Quantized(unordered_nvfp4=True),
+    forward=Decoder("norm"),
 )
 INTERNLM2 = Architecture(
     "internlm2",
@@ -371,4 +383,5 @@ INTERNLM2 = Architecture(
     conversion=[PERMUTE_QK],
     interleaved={"attn_qkv": k.N_HEAD_KV},
     rope=Rope(1_000_000),
+    forward=Decoder("norm"),
 )

@@ -10,6 +10,7 @@ from ggufscope.arch.checkpoint.config import ConfigWords
 from ggufscope.arch.checkpoint.model_type import ModelType, usual
 from ggufscope.arch.constraints import positive
 from ggufscope.arch.conversion import Drop, add_one
+from ggufscope.arch.decoder import Decoder
 from ggufscope.arch.parts import each, either, joined, stack, when
 from ggufscope.arch.record import NEW, Architecture, Rope
 from ggufscope.arch.settings import layers
@@ -74,6 +75,7 @@ MINIMAX_M2 = Architecture(
         )
     ],
     settings=Settings(defaults=BY_SIGMOID, reads=[k.GATING], assumes=NORMALIZED | {k.GATING: 0}),
+    forward=Decoder("neox", qk_norm="all"),
 )
 
 

@@ -1,5 +1,7 @@
 """Phi, dense and with experts."""
 
+from typing import Any
+
 from ggufscope.arch import keys as k
 from ggufscope.arch import parts as p
 from ggufscope.arch.checkpoint import model_type as m
@@ -9,7 +11,9 @@ from ggufscope.arch.decoder import Decoder
 from ggufscope.arch.parts import biased, each, stack, when
 from ggufscope.arch.record import Architecture, Rope
 from ggufscope.arch.settings import rope
-from ggufscope.arch.settings.record import TANH_GELU, Settings
+from ggufscope.arch.settings.reading import Reading
+from ggufscope.arch.settings.record import ANY, NORMALIZED, TANH_GELU, Settings
+from ggufscope.arch.settings.usual import unknown
 
 PHI2 = Architecture(
     "phi2",
@@ -46,6 +50,16 @@ PHI3 = Architecture(
     settings=Settings(meant={k.ROPE_SCALING: rope.unnamed_scaling}),
     forward=Decoder("neox", honours=k.WINDOW),
 )
+_MSCALES = [rope.fields("short_mscale"), rope.fields("long_mscale")]
+
+
+def _phimoe_magnitude(c: Reading) -> Any:
+    if rope.kind(c) == "default":
+        return 1
+    short, long = (c[fields] for fields in _MSCALES)
+    return short if short == long else unknown(c)
+
+
 _PHIMOE_OUTPUT = f"{p.BIASED_UNTIED}, output.bias n_vocab, {p.LONG_ROPE.replace('n_rot', 'n_embd_head_k')}"
 PHIMOE = Architecture(
     "phimoe",
@@ -63,6 +77,19 @@ PHIMOE = Architecture(
     ],
     settings=Settings(
         meant={k.ROPE_SCALING: rope.unnamed_scaling},
-        nearly=dict.fromkeys([rope.fields("short_mscale"), rope.fields("long_mscale")], rope.magnitude),
+        nearly=dict.fromkeys(_MSCALES, rope.magnitude),
+    ),
+    forward=Decoder(
+        "neox",
+        norm=lambda s: "RMSNorm" if s.is_gguf else "LayerNorm",
+        sparse_mixer=lambda s: s.field("router_jitter_noise", None if s.is_gguf else 0.01),
+        honours=[*k.WINDOW, k.NORM_EPSILON],
+        checkpoint={
+            k.ROPE_ATTENTION: _phimoe_magnitude,
+            k.N_CTX_ORIGINAL: 2**30,
+        },  # transformers always takes the short factors
+        gguf=NORMALIZED,
+        follows=_MSCALES,
+        needs={rope.KIND_FIELDS: lambda c: ANY if rope.kind(c) == "longrope" else "default"},
     ),
 )

@@ -26,7 +26,6 @@ from ggufscope.arch.parts import each, either, gated, joined, stack, with_biases
 from ggufscope.arch.record import NEW, Architecture, Rope
 from ggufscope.arch.settings import sizes
 from ggufscope.arch.settings.record import (
-    ANY,
     NORMALIZED,
     Derivations,
     Settings,
@@ -54,6 +53,7 @@ QWEN = Architecture(
     classes="QWenLMHeadModel",
     conversion=[],
     settings=Settings(nearly={"use_dynamic_ntk": False, "use_logn_attn": False}),
+    forward=Decoder("neox"),
 )
 QWEN2 = Architecture(
     "qwen2",
@@ -88,7 +88,7 @@ QWEN2VL = Architecture(
         for name in ("qwen2_vl", "qwen2_5_vl")
     ],
     settings=Settings(defaults={"mrope_section": [16, 24, 24]}, nearly={"rms_norm_eps": 0}),
-    forward=Decoder("mrope", honours=[*k.WINDOW, k.RMS_EPSILON], gguf={k.RMS_EPSILON: 0}, needs={"rms_norm_eps": ANY}),
+    forward=Decoder("mrope", honours=[*k.WINDOW, k.RMS_EPSILON], gguf={k.RMS_EPSILON: 0}, follows=["rms_norm_eps"]),
 )
 QWEN2MOE = Architecture(
     "qwen2moe",

@@ -12,6 +12,7 @@ from ggufscope.arch.checkpoint.config import ConfigWords
 from ggufscope.arch.checkpoint.model_type import ModelType, usual
 from ggufscope.arch.constraints import each_layer, equal, positive
 from ggufscope.arch.conversion import Drop, Names, Rename, Unknown, add_one, is_unset
+from ggufscope.arch.decoder import Decoder
 from ggufscope.arch.hparams import HParams
 from ggufscope.arch.parts import either, joined, optional, stack, when
 from ggufscope.arch.record import NEW, Architecture, Rope
@@ -89,6 +90,7 @@ MIMO2 = Architecture(
         assumes=NORMALIZED | {k.GATING: SIGMOID, k.ROPE_BASE_SWA: 10_000},
         scales_sliding=False,
     ),
+    forward=Decoder("neox", honours=[k.WEIGHTS_SCALE]),
 )
 
 
@@ -190,6 +192,13 @@ STEP35 = Architecture(
         fixed={_FULL_SHARE: lambda c: 0.5 if c.names_under("rope_parameters") else ANY},
         scales_sliding=False,
     ),
+    forward=Decoder(
+        "neox",
+        honours=[k.ATTENTION_SCALE],
+        checkpoint=NORMALIZED | {k.N_ROT: rope.dimensions, k.N_ROT_SWA: rope.sliding_dimensions},
+        gguf={k.N_ROT: lambda c: c.does(k.N_ROT) // 2},
+        follows=[_FULL_SHARE],
+    ),
 )
 
 _LISTED = Cache(window=Window(every=None))
@@ -275,6 +284,7 @@ FLINT = Architecture(
         defaults=BY_SIGMOID,
         reads=[k.WEIGHTS_SCALE],
     ),
+    forward=Decoder("neox", checkpoint={k.ROPE_PATTERN: layers.meant_sliding}),
 )
 KOLIBRI1 = Architecture(
     "kolibri1",
@@ -303,6 +313,7 @@ KOLIBRI1 = Architecture(
         defaults=BY_SIGMOID,
         assumes={k.ROPE_PATTERN: layers.done_sliding},
     ),
+    forward=Decoder("neox", "sandwich", biases_logits=True, checkpoint={k.ROPE_PATTERN: layers.rotated_if_sliding}),
 )
 LAGUNA = Architecture(
     "laguna",
@@ -356,6 +367,9 @@ LAGUNA = Architecture(
         fixed={"moe_apply_router_weight_on_input": False},
         scales_sliding=False,
     ),
+    forward=Decoder(
+        "neox", attention_gate="softplus", checkpoint=NORMALIZED, needs={"moe_router_logit_softcapping": 0}
+    ),
 )
 MAION_CODER = Architecture(
     "maion-coder",
@@ -376,6 +390,7 @@ MAPLE = Architecture(
     classes="Maple*",
     conversion=[],
     settings=Settings(meant={k.SWIGLU_CLAMP: 7}, reads=[k.ROPE_BASE_SWA], assumes=NORMALIZED),
+    forward=Decoder("neox", clamps_before=True, gguf={k.ROPE_PATTERN: layers.done_sliding}),
 )
 MELLUM = Architecture(
     "mellum",
@@ -400,4 +415,5 @@ MELLUM = Architecture(
     settings=Settings(
         reads=[*k.WINDOW, k.GATING, k.ROPE_BASE_SWA, k.WEIGHTS_NORM], assumes=NORMALIZED, scales_sliding=False
     ),
+    forward=Decoder("neox"),
 )

@@ -190,6 +190,11 @@ def meant_sliding(c: Reading) -> Any:
     return c.meant(k.SWA_PATTERN)
 
 
+def rotated_if_sliding(c: Reading) -> Any:
+    """The same, but a model without any window has RoPE everywhere."""
+    return c.meant(k.SWA_PATTERN) if c.get("sliding_window") else True
+
+
 def done_sliding(c: Reading) -> Any:
     return c.does(k.SWA_PATTERN)
 

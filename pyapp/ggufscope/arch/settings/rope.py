@@ -185,6 +185,13 @@ def sections(c: Reading) -> list[int]:
     return [*c.numbers(f"{fields('mrope_section', 'xdrope_section')} mrope_section"), 0, 0, 0, 0][:4]
 
 
+def has_sections(c: Reading) -> bool:
+    """For an architecture that has M-RoPE only in some models."""
+    if c.checkpoint:
+        return c.find(f"{fields('mrope_section')} mrope_section") is not None
+    return all([*c.does(k.ROPE_SECTIONS), 0, 0][:2])
+
+
 def _llama3_divisors(c: Reading, count: int) -> Array:
     """Slow pairs are slowed by the factor, fast ones are kept, and those between are blended."""
     slowed = c[fields("factor")]

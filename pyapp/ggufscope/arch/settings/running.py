@@ -27,11 +27,13 @@ class Running:
     def __init__(self, model: Model, record: Architecture, decoder: Decoder) -> None:
         self.model, self.record, self.decoder = model, record, decoder
         self.is_gguf: bool = model.format == "gguf"
-        self.reading = Reading(record, model, None) if self.is_gguf else Reading(record, None, text_config(model))
+        self.reading: Reading = (
+            Reading(record, model, None) if self.is_gguf else Reading(record, None, text_config(model))
+        )
         self.model_type: str = self.reading.model_type  # empty for a GGUF
         self.layer = 0
         self._fixed = {**record.settings.fixed, **record.settings.nearly, **decoder.needs}
-        self._followed: set[str] = set()
+        self._followed = set(decoder.follows)
 
     def refuse(self, why: str) -> NotTraceableError:
         return NotTraceableError(self.model, why)

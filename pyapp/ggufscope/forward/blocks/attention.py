@@ -14,7 +14,7 @@ from ggufscope.forward.ops.rope import Rope, Temperature
 from ggufscope.forward.plan import Step
 from ggufscope.weights.views import Transposed
 
-_TEMPERATURE_LENGTH = "attention.temperature_length"
+_TEMPERATURE_LENGTH, _VALUE_SCALE = "attention.temperature_length", "attention.value_scale"
 
 
 def _of_heads(n_head: int, size: int, part: slice) -> np.ndarray[tuple[int], np.dtype[np.int64]]:
@@ -30,12 +30,12 @@ def _projection(net: Net, role: str, tensor: str, x: Step, width: int) -> Step:
 
 def _positioned(net: Net, role: str, tensor: str, x: Step, size: int, rope: Rope | None) -> Step:
     """Q or K, with its norm and its RoPE."""
-    where = net.settings.choice(net.decoder.qk_norm)
-    if where != "after RoPE" and net.has(tensor):
-        x = net.norm(f"{role}_normed", tensor, x, size if where == "head" else 0)
+    where, weights = net.settings.choice(net.decoder.qk_norm), tensor if net.has(tensor) else None
+    if where != "after RoPE" and (weights or net.has("attn_k_norm")):
+        x = net.norm(f"{role}_normed", weights, x, size if where == "head" else 0)
     if rope:
         x = net.add(f"{role}_pos", rope, x)
-    return net.norm(f"{role}_normed", tensor if net.has(tensor) else None, x, size) if where == "after RoPE" else x
+    return net.norm(f"{role}_normed", weights, x, size) if where == "after RoPE" else x
 
 
 def _with_temperature(net: Net, q: Step) -> Step:
@@ -53,6 +53,8 @@ def _attend(net: Net, q: Step, keys: Step, values: Step, n_head_kv: int, scale: 
         raise s.refuse(f"its {n_head} heads cannot share {n_head_kv} of K and V")
     if not s.value(k.CAUSAL):
         raise s.refuse(f"attention that is not causal ({s.named(k.CAUSAL)}) is not implemented")
+    if s.record.cache and s.record.cache.indexer and net.n_tokens > (most := s.count(k.INDEXER[2])):
+        raise s.refuse(f"its indexer is not implemented, and has a say past {most:,} tokens ({s.named(k.INDEXER[2])})")
     op = Attention(
         n_head,
         n_head_kv,
@@ -60,7 +62,7 @@ def _attend(net: Net, q: Step, keys: Step, values: Step, n_head_kv: int, scale: 
         window=s.count(k.N_SWA) if s.slides else 0,
         chunked=net.decoder.chunked and s.slides,
         cap=s.number(k.ATTENTION_CAP),
-        alibi=s.choice(net.decoder.alibi),
+        alibi=s.choice(net.decoder.alibi) or s.number(k.ALIBI),
         sinks=net.optional("attn_sinks", n_head),
     )
     return net.add("kqv_out", op, _with_temperature(net, q), keys, values, width=values.width // n_head_kv * n_head)
@@ -82,6 +84,8 @@ def _shared_kv(net: Net) -> list[Step]:
 
 def attention(net: Net, x: Step) -> Step:
     s, decoder = net.settings, net.decoder
+    if s.record.empty_layers and not s.number(k.N_HEAD_KV):  # a search has left one matrix in its place
+        return net.linear("attn_out", "attn_output", x, x.width)
     n_head, n_head_kv = s.count(k.N_HEAD), s.count(k.N_HEAD_KV)
     key_size, value_size = map(s.count, k.SWA_HEAD_SIZES if s.slides else (k.N_EMBD_HEAD_K, k.N_EMBD_HEAD_V))
     q_width, k_width, v_width = (
@@ -109,9 +113,12 @@ def attention(net: Net, x: Step) -> Step:
         values = net.norm("Vcur_normed", None, values, value_size) if decoder.norms_values else values
 
     y = _attend(net, q, keys, values, n_head_kv, s.choice(decoder.scale) or s.number(k.ATTENTION_SCALE))
+    if net.has("attn_gate"):
+        gate = net.linear("attn_gate", "attn_gate", x, n_head if net.shape("attn_gate")[0] == n_head else y.width)
     if gate:
-        y = net.add("attn_gated", Gate(), y, gate)
-    return net.linear("attn_out", "attn_output", y, x.width)
+        y = net.add("attn_gated", Gate(decoder.attention_gate), y, gate)
+    y = net.linear("attn_out", "attn_output", y, x.width)
+    return y if (scale := s.number(_VALUE_SCALE)) == 1 else net.add("attn_out_scaled", Scale(scale), y)
 
 
 def _expanded(net: Net, latent: Step, n_head: int, key_size: int, value_size: int) -> tuple[Step, Step]:

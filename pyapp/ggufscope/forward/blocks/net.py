@@ -2,15 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Literal
 
 import numpy as np
 
 from ggufscope.arch import keys as k
 from ggufscope.forward.loading import Loaded
 from ggufscope.forward.ops.pointwise import Norm
-from ggufscope.forward.ops.products import Linear
-from ggufscope.forward.plan import Op, Step
+from ggufscope.forward.ops.products import Embed, Linear
+from ggufscope.forward.plan import IDS, Op, Step
 from ggufscope.forward.weights import Split, Weight, Weights, fits
 from ggufscope.quants.block import Array
 from ggufscope.text import shape_text
@@ -89,6 +88,12 @@ class Net:
 
     # The usual steps
 
+    def embed(self, role: str, tensor: str, width: int, *, by_position: bool = False) -> Step:
+        table = self.weight(tensor, self.shape(tensor)[0], width)
+        if by_position and self.n_tokens > (rows := table.matrix.rows):
+            raise self.settings.refuse(f"it has {rows:,} positions, and the prompt {self.n_tokens:,} tokens")
+        return self.add(role, Embed(table, by_position), IDS, width=width)
+
     def linear(self, role: str, tensor: str, x: Step, outputs: int = 0, keep: Array | None = None) -> Step:
         """`keep` picks some of the outputs."""
         outputs = outputs or (self.shape(tensor)[-2:-1] or (1,))[0]
@@ -107,15 +112,16 @@ class Net:
         return [self.linear(role, tensor, x, ends[-1], np.arange(end - width, end)) for (role, width), end in runs]
 
     def norm_op(self, size: int, weight: Weight | None = None, bias: Weight | None = None) -> Norm:
-        is_layer_norm = k.NORM_EPSILON in self.settings.record.keys
-        kind: Literal["RMSNorm", "LayerNorm"] = "LayerNorm" if is_layer_norm else "RMSNorm"
-        return Norm(kind, self.settings.number(k.NORM_EPSILON if is_layer_norm else k.RMS_EPSILON), size, weight, bias)
+        s = self.settings
+        kind = s.choice(self.decoder.norm) or ("LayerNorm" if k.NORM_EPSILON in s.record.keys else "RMSNorm")
+        return Norm(kind, s.number(k.NORM_EPSILON if kind == "LayerNorm" else k.RMS_EPSILON), size, weight, bias)
 
     def norm(self, role: str, tensor: str | None, x: Step, size: int = 0, epsilon: float | None = None) -> Step:
         """Over each run of `size` values, whose weights may be the same for all."""
         size, weight, bias = size or x.width, None, None
         if tensor and not self.decoder.weightless_norms:
+            tensor = f"{tensor}." if self.has(f"{tensor}.") else tensor  # some converters write no .weight
             count = size if np.prod(self.shape(tensor)) == size else x.width
-            weight, bias = self.weight(tensor, count), self.optional(f"{tensor}.bias", count)
+            weight, bias = self.weight(tensor, count), self.optional(f"{tensor.rstrip('.')}.bias", count)
         op = self.norm_op(size, weight, bias)
         return self.add(role, op if epsilon is None else replace(op, epsilon=epsilon), x)

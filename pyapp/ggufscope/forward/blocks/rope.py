@@ -6,6 +6,7 @@ from math import log
 import numpy as np
 
 from ggufscope.arch import keys as k
+from ggufscope.arch.conversion import PERMUTE_QK
 from ggufscope.arch.settings import rope
 from ggufscope.arch.settings.running import Running
 from ggufscope.forward.blocks.net import Net
@@ -112,7 +113,8 @@ def rope_of(net: Net, head_size: int) -> Rope | None:
         return None
     if not base > 1:
         raise s.refuse(f"{s.named(base_key)} is not above 1")
-    plain = Rope(head_size, n_rot, pairing != "norm", base, still=_still(s, pairing, n_rot // 2))
+    reordered = not s.is_gguf and n_rot < head_size and PERMUTE_QK in (s.record.conversion or ())
+    plain = Rope(head_size, n_rot, pairing != "norm", base, still=_still(s, pairing, n_rot // 2), reordered=reordered)
     if s.slides and not _is_scaled(s):
         return plain
     scaled = replace(plain, factor=factor(s), yarn=_yarn(s) if _kind(s) == "yarn" else None, magnitude=_magnitude(s))

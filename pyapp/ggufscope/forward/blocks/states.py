@@ -43,7 +43,7 @@ def mamba(net: Net, x: Step) -> Step:
     return net.linear("attn_out", "ssm_out", net.add("ssm_gated", Gate("SiLU"), y, gate), x.width)
 
 
-def mamba2(net: Net, x: Step) -> Step:
+def mamba2(net: Net, x: Step, role: str = "attn_out") -> Step:
     s = net.settings
     _require_silu(net)
     inner, n_head, n_group = s.count(k.D_INNER), s.count(k.DT_RANK), s.count(k.N_GROUP)
@@ -59,8 +59,8 @@ def mamba2(net: Net, x: Step) -> Step:
     y = net.add("ssm_scan", SelectiveScan(n_group, a, d, dt_bias, (low, high)), u, dt, b, c)
     y = net.add("ssm_gated", Gate("SiLU"), y, gate)
     if net.has("ssm_norm"):
-        y = net.norm("ssm_norm", "ssm_norm", y, inner // n_group if s.choice(net.decoder.norms_state_by_group) else 0)
-    return net.linear("attn_out", "ssm_out", y, x.width)
+        y = net.norm("ssm_norm", "ssm_norm", y, inner // n_group)
+    return net.linear(role, "ssm_out", y, x.width)
 
 
 def delta_net(net: Net, x: Step) -> Step:

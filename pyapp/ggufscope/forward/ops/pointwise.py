@@ -99,6 +99,81 @@ class ClampedSwiglu(Op):
 
 
 @dataclass(frozen=True)
+class LimitedGlu(Op):
+    """f(gate) · up, with up held within ±limit, and the gate below it: after f, or else before"""
+
+    kind: str
+    limit: float
+    before: bool = False
+
+    async def __call__(self, *inputs: Array) -> Array:
+        activation, (gate, up) = ACTIVATIONS[self.kind], inputs
+        gate = activation(np.minimum(gate, self.limit)) if self.before else np.minimum(activation(gate), self.limit)
+        return np.asarray(gate * np.clip(up, -self.limit, self.limit))
+
+    def __str__(self) -> str:
+        return f"{self.kind} of the first, times the second, clamped at {self.limit:g}"
+
+    def slips(self) -> Slips:
+        yield "leaves out the clamp", Activation(self.kind, gated=True)
+        yield (
+            f"clamps the gate {'after' if self.before else 'before'} {self.kind}",
+            replace(self, before=not self.before),
+        )
+
+
+@dataclass(frozen=True)
+class Xielu(Op):
+    """p · x² + β · x above 0, and n · (exp(min(x, ε)) - 1 - x) + β · x below
+
+    p = softplus(alpha_p) and n = β + softplus(alpha_n).
+    """
+
+    alpha_n: Weight
+    alpha_p: Weight
+    beta: Weight
+    epsilon: Weight
+
+    @property
+    def weights(self) -> list[Weight]:
+        return [each for each in super().weights if each.matrix.leaves]
+
+    async def __call__(self, *inputs: Array) -> Array:
+        x = inputs[0]
+        n, p, beta, epsilon = [await each.array() for each in (self.alpha_n, self.alpha_p, self.beta, self.epsilon)]
+        below = (beta + softplus(n)) * (np.expm1(np.minimum(x, epsilon)) - x)
+        return np.asarray(np.where(x > 0, softplus(p) * x * x, below) + beta * x)
+
+    def __str__(self) -> str:
+        return "xIELU"
+
+    def slips(self) -> Slips:
+        for kind in ACTIVATIONS:
+            yield f"uses {kind} in place of xIELU", Activation(kind)
+        yield "has xIELU's two alphas swapped", replace(self, alpha_n=self.alpha_p, alpha_p=self.alpha_n)
+
+
+@dataclass(frozen=True)
+class Sparsity(Op):
+    """max(x - mean(x) - deviations · std(x), 0). `ddof` is taken from the count in the variance."""
+
+    deviations: float
+    ddof: int
+
+    async def __call__(self, *inputs: Array) -> Array:
+        x = inputs[0]
+        cutoff = x.mean(-1, keepdims=True) + self.deviations * x.std(-1, keepdims=True, ddof=self.ddof)
+        return np.asarray(np.maximum(x - cutoff, 0))
+
+    def __str__(self) -> str:
+        return f"what lies more than {self.deviations:.4g} standard deviations above the mean"
+
+    def slips(self) -> Slips:
+        yield "leaves out the activation sparsity", Activation("no activation")
+        yield f"divides the variance by {'n' if self.ddof else 'n - 1'}", replace(self, ddof=1 - self.ddof)
+
+
+@dataclass(frozen=True)
 class Norm(Op):
     """x / √(mean(x²) + ε) · w + b, over each run of `size` values. LayerNorm first takes away their mean."""
 
@@ -194,7 +269,8 @@ class Gate(Op):
 
     async def __call__(self, *inputs: Array) -> Array:
         x, gate = inputs
-        return np.asarray(x.reshape(*gate.shape, -1) * ACTIVATIONS[self.kind](gate)[..., None]).reshape(x.shape)
+        activation = softplus if self.kind == "softplus" else ACTIVATIONS[self.kind]
+        return np.asarray(x.reshape(*gate.shape, -1) * activation(gate)[..., None]).reshape(x.shape)
 
     def __str__(self) -> str:
         return "a product" if self.kind == "no activation" else f"the first, times {self.kind} of the second"

@@ -44,6 +44,8 @@ class Rope(Op):
     other_divisors: Weight | None = None  # LongRoPE's, for the other length of context
     still: tuple[int, ...] = ()  # pairs that M-RoPE gives no position in a text
     start: int = 0  # of the turned values, within a head
+    # The head's rows have been reordered as if all were turned. The pairs are the halves that they were before.
+    reordered: bool = False
 
     @property
     def weights(self) -> list[Weight]:
@@ -59,23 +61,27 @@ class Rope(Op):
         each[list(self.still)] = 0
         return np.asarray(each)
 
+    def _pairs(self) -> tuple[slice | Array, slice | Array]:
+        start, middle, stop = self.start, self.start + self.n_rot // 2, self.start + self.n_rot
+        if self.neox:
+            return np.s_[start:middle], np.s_[middle:stop]
+        if not self.reordered:
+            return np.s_[start:stop:2], np.s_[start + 1 : stop : 2]
+        places = np.r_[0 : self.head_size : 2, 1 : self.head_size : 2]
+        return places[start:middle], places[middle:stop]
+
     async def __call__(self, *inputs: Array) -> Array:
         x = inputs[0].reshape(len(inputs[0]), -1, self.head_size)
         angles = np.arange(len(x), dtype=np.float32)[:, None, None] * await self.frequencies()
         cos, sin = np.cos(angles) * self.magnitude, np.sin(angles) * self.magnitude
-        start, middle, stop = self.start, self.start + self.n_rot // 2, self.start + self.n_rot
-        a, b = (
-            (np.s_[start:middle], np.s_[middle:stop])
-            if self.neox
-            else (np.s_[start:stop:2], np.s_[start + 1 : stop : 2])
-        )
+        a, b = self._pairs()
         y = x.copy()
         y[..., a] = x[..., a] * cos - x[..., b] * sin
         y[..., b] = x[..., a] * sin + x[..., b] * cos
         return y.reshape(len(y), -1)
 
     def _pairing(self) -> str:
-        return "halves (NeoX)" if self.neox else "neighbours"
+        return "halves (NeoX)" if self.neox else "halves, before the reordering" if self.reordered else "neighbours"
 
     def __str__(self) -> str:
         said = [f"RoPE on {self.n_rot} of each head's {self.head_size} values", f"pairing {self._pairing()}"]
@@ -87,6 +93,8 @@ class Rope(Op):
     def slips(self) -> Slips:
         other = replace(self, neox=not self.neox)
         yield f"uses the other RoPE pairing: {other._pairing()} in place of {self._pairing()}", other
+        if self.reordered:
+            yield "pairs neighbours, which is right only where a whole head is turned", replace(self, reordered=False)
         yield "applies no RoPE", replace(self, still=tuple(range(self.n_rot // 2)), magnitude=1)
         for base in _BASES:
             if base != self.base:

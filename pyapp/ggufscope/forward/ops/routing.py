@@ -10,12 +10,12 @@ from ggufscope.forward.plan import Op, Slips
 from ggufscope.forward.weights import Weight
 from ggufscope.quants.block import Array
 
-AFTER_TOP_K = "softmax of the chosen"
+AFTER_TOP_K, BY_LOGITS = "softmax of the chosen", "their logits"
 GATINGS: dict[str, Callable[[Array], Array]] = {
     "softmax": softmax,
     "sigmoid": sigmoid,
     "the root of softplus": lambda logits: np.sqrt(softplus(logits)),
-    AFTER_TOP_K: lambda logits: logits,
+    **dict.fromkeys((AFTER_TOP_K, BY_LOGITS), lambda logits: logits),
 }
 
 
@@ -89,6 +89,25 @@ class ExpertWeights(Op):
                 yield f"weights the experts by {gating} in place of {self.gating}", replace(self, gating=gating)
         if self.scale != 1:
             yield f"leaves out the experts' scale of {self.scale:g}", replace(self, scale=1)
+
+
+@dataclass(frozen=True)
+class SparseMixer(Op):
+    """For each chosen expert, softmax over it and the lesser ones whose logits are within 2 · jitter of its own"""
+
+    jitter: float
+
+    async def __call__(self, *inputs: Array) -> Array:
+        logits, chosen = inputs[0][:, None], np.clip(inputs[1].astype(np.intp), 0, inputs[0].shape[1] - 1)
+        own = np.take_along_axis(inputs[0], chosen, -1)[..., None]
+        is_rival = (logits <= own) & ~((own - logits) / np.maximum(np.abs(logits), own) > 2 * self.jitter)
+        return np.asarray(1 / np.where(is_rival, np.exp(logits - own), 0).sum(-1))
+
+    def __str__(self) -> str:
+        return f"the experts' weights by SparseMixer, with a jitter of {self.jitter:g}"
+
+    def slips(self) -> Slips:
+        yield "weights the experts by softmax in place of SparseMixer", ExpertWeights("softmax", normalises=True)
 
 
 @dataclass(frozen=True)
