@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from ggufscope.compare.changes import Change, TextChange
     from ggufscope.edit.changes import ChangeMade
     from ggufscope.edits import Candidate, Edit
+    from ggufscope.forward.against.divergence import Divergence, Uses
     from ggufscope.library.checking import check
     from ggufscope.library.comparing import diff
     from ggufscope.library.listing import list_models
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
     from ggufscope.model import Companion, Finding, Modelfile, PackedTensor, Packing, Tensor
     from ggufscope.native.stored import StoredModel
     from ggufscope.reports.diff import Diff, KeyDiff, SetAside, TensorDiff
+    from ggufscope.reports.trace import ComparedStep, ComparedTrace, NextToken, Trace, TracedStep
     from ggufscope.reports.verification import Verification
     from ggufscope.tokenizer.chat.markers import Remark
     from ggufscope.verification.roles import Role
@@ -51,10 +53,13 @@ __all__ = [
     "Chat",
     "CommandLine",
     "Companion",
+    "ComparedStep",
+    "ComparedTrace",
     "ContainerFindings",
     "Conversion",
     "Coverage",
     "Diff",
+    "Divergence",
     "Edit",
     "EditedModel",
     "Error",
@@ -73,6 +78,7 @@ __all__ = [
     "ModelCheck",
     "ModelFinding",
     "Modelfile",
+    "NextToken",
     "OpenModel",
     "PackedTensor",
     "Packing",
@@ -93,6 +99,9 @@ __all__ = [
     "TensorStats",
     "TextChange",
     "Tokens",
+    "Trace",
+    "TracedStep",
+    "Uses",
     "Verification",
     "VerifiedModel",
     "WeightsCoverage",
@@ -127,6 +136,8 @@ _MODULES = {
     "library.model": "OpenModel",
     "library.plot": "Plot",
     "library.verifying": "verify",
+    "forward.against.divergence": "Divergence Uses",
+    "reports.trace": "ComparedStep ComparedTrace NextToken Trace TracedStep",
     "reports.verification": "Verification",
     "verification.roles": "Role",
     "verification.verdict": "VerifiedModel",

@@ -88,6 +88,10 @@ def percent_text(ratio: float) -> str:
     return f"{100 * ratio:.3g}%"
 
 
+def kl_text(divergence: float, uncertainty: float | None) -> str:
+    return f"{divergence:.3g}" + ("" if uncertainty is None else f" ± {uncertainty:.2g}")
+
+
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
 

@@ -1,6 +1,6 @@
 """One pass over a prompt, step by step, alone or against another model or a dump."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ggufscope import limits, notes
@@ -13,9 +13,11 @@ from ggufscope.forward.against.model import OtherModel
 from ggufscope.forward.against.other import Other
 from ggufscope.forward.dumps.dump import Dump
 from ggufscope.forward.loading import settings_of
+from ggufscope.forward.plan import LOGITS, Step
 from ggufscope.forward.planning import plan_of
-from ggufscope.forward.tracing import Tracing
+from ggufscope.forward.tracing import Tracing, Watcher
 from ggufscope.model import Model
+from ggufscope.quants.block import Array
 from ggufscope.reports.trace import Trace, trace_of
 from ggufscope.text import from_utf8, quoted, size_text, suggestion
 from ggufscope.weights.selection import matches
@@ -80,9 +82,12 @@ def chosen_steps(tracing: Tracing, pattern: str | None) -> list[str]:
     return found
 
 
-def require_room(tracing: Tracing, saved: Sequence[str]) -> None:
+def saving(tracing: Tracing, steps: Sequence[str], save: Callable[[Step, Array], None]) -> Watcher:
+    """Passes on these steps and the logits, if they are within the limit."""
+    saved = {*steps, LOGITS}
     width = sum(tracing.plan.steps[name].width for name in saved)
     limits.SAVED_STEPS.check(4 * width * len(tracing.plan.ids), "The trace")
+    return lambda step, values, _: save(step, values) if step.name in saved else None
 
 
 async def pieces_of(model: Hosted, ids: Sequence[int]) -> dict[int, str]:

@@ -99,9 +99,18 @@ async def verify(
     budget: Budget,
     locate: Callable[[Name], Awaitable[Location]],
     hosted: Callable[[Model], Hosted],
+    text: str | None = None,
+    most_chunks: int | None = None,
 ) -> Verification:
     """A folder or repo stands for all its models, and for its imatrix. If it is cancelled, it gives what it has."""
     require_imatrix(imatrix)
+    if text is None and most_chunks is not None:
+        raise Error("--chunks is for a text, which --text names.")
+    scoring = None
+    if text is not None:
+        from ggufscope.api.predictions import Scoring  # most runs need no forward pass
+
+        scoring = await Scoring.of(source, text, most_chunks)
     listing = _Listing(source.model, hosted)
     for given in models:
         if isinstance(given, Hosted):
@@ -120,9 +129,16 @@ async def verify(
         imatrix = listing.imatrices[0]
     unused = [f"{each.name} is an imatrix. --imatrix weights by it." for each in listing.imatrices if not imatrix]
     with suppress(asyncio.CancelledError):
+        if scoring:
+            await scoring.enter([entry.model.model for entry in entries if entry.model], budget)
         await _judge(entries, source, imatrix, budget)
+        if scoring:
+            await scoring.measure()
     if len(entries) == 1 and not entries[0].judgement:
         raise Error(entries[0].failure)
     named = zip(distinct_names([entry.names for entry in entries]), entries, strict=True)
     results = [result_of(e.judgement, name) if e.judgement else not_verified(name, e.failure) for name, e in named]
+    if scoring:
+        judged = zip(results, (entry.judgement for entry in entries), strict=True)
+        results = [scoring.added_to(result, each.model) if each else result for result, each in judged]
     return verification_of(results, source.model, imatrix, listing.skipped + unused)

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from ggufscope.api.chat import chat
 from ggufscope.api.host import Hosted
-from ggufscope.cli.inputs import read_bytes, read_text
 from ggufscope.cli.tokenize import token_lines, warn
+from ggufscope.native.inputs import read_bytes, read_text
 from ggufscope.reports.strict_json import to_json
 from ggufscope.text import printable
 from ggufscope.tokenizer.chat.conversation import parse_conversation

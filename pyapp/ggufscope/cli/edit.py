@@ -6,13 +6,13 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from ggufscope.api.edit import Edited, EditedModel, Request, edit
-from ggufscope.cli.inputs import read_text
 from ggufscope.cli.output import print_lines
 from ggufscope.cli.runner import run_job
 from ggufscope.edit import options
 from ggufscope.edits import Action, Edit
 from ggufscope.errors import Error
 from ggufscope.native.host import hosted
+from ggufscope.native.inputs import read_text
 from ggufscope.native.opening import open_on
 from ggufscope.native.saving import OnDisk
 from ggufscope.native.scratch import scratch

@@ -163,6 +163,13 @@ def _verify(
     budget: Annotated[
         str | None, typer.Option(metavar="SIZE", help="Read a sample of about this of each, as 200M or 2G; or all.")
     ] = None,
+    text: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Run each on this text, for KL divergence and equal top tokens.")
+    ] = None,
+    chunks: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help="Run so many of the text's chunks of 512 tokens; by default 20."),
+    ] = None,
     form: Annotated[ReportFormat, typer.Option("--format", case_sensitive=False)] = ReportFormat.text,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the result to this file.")] = None,
     as_json: Json = False,
@@ -171,7 +178,8 @@ def _verify(
     from ggufscope.api.diff import Budget
     from ggufscope.cli import verify
 
-    raise typer.Exit(verify.run(models, source, imatrix, Budget.of(budget), "json" if as_json else form.value, out))
+    most = Budget.of(budget)
+    raise typer.Exit(verify.run(models, source, imatrix, most, text, chunks, "json" if as_json else form.value, out))
 
 
 @app.command("trace")

@@ -16,12 +16,10 @@ from ggufscope.forward.against.noise import quant_error
 from ggufscope.forward.dumps import npz
 from ggufscope.forward.dumps.dump import Dump
 from ggufscope.forward.dumps.opening import open_other
-from ggufscope.forward.plan import LOGITS, Step
 from ggufscope.forward.tracing import Tracing
 from ggufscope.model import Model
 from ggufscope.native.host import hosted
 from ggufscope.native.opening import open_on
-from ggufscope.quants.block import Array
 from ggufscope.reports.strict_json import to_json
 from ggufscope.reports.trace import Trace, trace_lines
 from ggufscope.sources.native import NativeHost, locate_path
@@ -66,14 +64,10 @@ async def _ids(model: Hosted, request: Request, against: Hosted | Dump | None) -
 async def _run(tracing: Tracing, steps: list[str], out: Path | None, models: list[Model]) -> None:
     if out is None:
         return await tracing.run()
-    trace.require_room(tracing, saved := list({*steps, LOGITS}))
     with writing(out, *models) as file, npz.Writer(file, tracing.plan.ids) as writer:
-
-        def save(step: Step, values: Array, _: Array | None) -> None:
-            if step.name in saved:
-                writer.add(step.name, values, quant_error(step.op))
-
-        await tracing.run(save)
+        await tracing.run(
+            trace.saving(tracing, steps, lambda step, values: writer.add(step.name, values, quant_error(step.op)))
+        )
 
 
 def _require_other_file(out: Path | None, against: str | None) -> None:

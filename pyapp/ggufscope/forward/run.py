@@ -8,6 +8,7 @@ import numpy as np
 
 from ggufscope import jobs
 from ggufscope.errors import Error
+from ggufscope.forward.ggml_inputs import rounded_inputs
 from ggufscope.forward.ops.products import Embed, ExpertLinear
 from ggufscope.forward.plan import IDS, Op, Plan, Step
 from ggufscope.quants.block import Array
@@ -60,10 +61,11 @@ def forget(plan: Plan, step: Step, *runs: dict[str, Any]) -> None:
             values.pop(name, None)
 
 
-async def run(plan: Plan, logit_rows: int) -> AsyncIterator[tuple[Step, Array]]:
+async def run(plan: Plan, logit_rows: int, *, rounds_as_ggml: bool = False) -> AsyncIterator[tuple[Step, Array]]:
     values = start(plan)
     for step in plan.steps.values():
-        [values[step.name]] = await evaluate([(step.op, inputs_of(plan, step, values, logit_rows))])
+        inputs = inputs_of(plan, step, values, logit_rows)
+        [values[step.name]] = await evaluate([(step.op, rounded_inputs(step.op, inputs) if rounds_as_ggml else inputs)])
         yield step, values[step.name]
         forget(plan, step, values)
 

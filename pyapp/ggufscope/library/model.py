@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Self, SupportsIndex, get_args, overload
+from typing import TYPE_CHECKING, Any, Self, SupportsIndex, TypeAlias, TypedDict, Unpack, get_args, overload
 
 from ggufscope import notes
 from ggufscope.api import values
@@ -20,6 +20,7 @@ from ggufscope.model import Modelfile, Tensor, Value
 from ggufscope.native.opening import open_on
 from ggufscope.quants.block import Array
 from ggufscope.sources.native import NativeHost
+from ggufscope.text import to_text
 
 if TYPE_CHECKING:
     from ggufscope.api.chat import Chat
@@ -32,8 +33,20 @@ if TYPE_CHECKING:
     from ggufscope.arch.summary import Summary
     from ggufscope.library.plot import Plot
     from ggufscope.reports.formats import Format
+    from ggufscope.reports.trace import ComparedTrace, Trace
 
 Size = str | float  # as on the command line: "24G", and a bare number means GiB
+Prompt: TypeAlias = "str | bytes | Tokens | Iterable[SupportsIndex] | None"
+Other: TypeAlias = "ModelOrName | Mapping[str, Any]"
+
+
+class TraceOptions(TypedDict, total=False):
+    ids: Tokens | Iterable[SupportsIndex] | None
+    steps: str | None
+    apply: ModelOrName | Iterable[ModelOrName]
+    ctx: int | None
+    budget: Size | None
+    into: dict[str, Array] | None
 
 
 class _Metadata(Mapping[str, Any]):
@@ -196,7 +209,6 @@ class OpenModel:
         `add_special` adds tokens such as BOS. Without `parse_special`, control tokens are read as ordinary text.
         """
         from ggufscope.api.tokens import tokenize
-        from ggufscope.text import to_text
 
         if not isinstance(text, str | bytes):
             raise Error(f"tokenize takes one str or bytes, not a {type(text).__name__}.")
@@ -254,6 +266,43 @@ class OpenModel:
         machine = machine_of(parse_size(size_option(vram) or "", "vram"), parse_size(size_option(ram) or "", "ram"))
         context = None if ctx is None else operator.index(ctx)
         return wait(fit.fit(self._hosted, context, cache_type_of(cache_type), machine))
+
+    @overload
+    def trace(self, text: Prompt = None, against: None = None, **options: Unpack[TraceOptions]) -> Trace: ...
+    @overload
+    def trace(self, text: Prompt, against: Other, **options: Unpack[TraceOptions]) -> ComparedTrace: ...
+    @overload
+    def trace(self, *, against: Other, **options: Unpack[TraceOptions]) -> ComparedTrace: ...
+    def trace(
+        self,
+        text: Prompt = None,
+        against: Other | None = None,
+        *,
+        ids: Tokens | Iterable[SupportsIndex] | None = None,
+        steps: str | None = None,
+        apply: ModelOrName | Iterable[ModelOrName] = (),
+        ctx: int | None = None,
+        budget: Size | None = None,
+        into: dict[str, Array] | None = None,
+    ) -> Trace:
+        """Run the model on a prompt, which is text or token ids, and measure each step.
+
+        `against` is a model, the path of a dump, or a dict of arrays. `apply` takes LoRAs and control vectors.
+        The dict `into` gets the values of the steps that match `steps`, and the logits.
+        """
+        from ggufscope.api.diff import Budget
+        from ggufscope.library.tracing import trace
+
+        if text is not None and ids is not None:
+            raise Error("Give the prompt as text or as ids, not both.")
+        given = text if ids is None else ids
+        prompt: Any = to_text(given) if isinstance(given, bytes) else getattr(given, "ids", given)
+        if not (prompt is None or (isinstance(prompt, str) and ids is None)):
+            is_batch_of_one = getattr(prompt, "shape", ())[:-1] == (1,)
+            prompt = _whole_numbers(next(iter(prompt)) if is_batch_of_one else prompt, "A list of ids")
+        add_ons = [apply] if isinstance(apply, str | os.PathLike | OpenModel) else list(apply)
+        context = None if ctx is None else _whole_numbers(ctx, "ctx")[0]
+        return trace(self, prompt, against, steps, add_ons, context, Budget.of(size_option(budget)), into)
 
     def report(self, format: Format = "text", *, full: bool = False) -> str:
         """All that the header says, as `text`, `md`, `html`, `xml` or `json`. `full` keeps long arrays whole."""

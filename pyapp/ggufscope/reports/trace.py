@@ -2,13 +2,13 @@
 
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from ggufscope.forward.against.divergence import F16_MOST, Divergence, Uses, uses_of
 from ggufscope.forward.logits import likeliest
 from ggufscope.forward.tracing import Measured, Tracing
 from ggufscope.reports.table import table
-from ggufscope.text import listed, plural, printable, share_text, some
+from ggufscope.text import kl_text, listed, plural, printable, share_text, some
 
 _TOP = 10
 _SHOWN_TOP = 5
@@ -121,15 +121,10 @@ async def trace_of(
     )
     if not tracing.other:
         return trace
-    each = tracing.agreement
-    agreement = (each.kl_divergence, each.uncertainty, each.same_top) if each.tokens else (None, None, None)
-    return ComparedTrace(
-        *vars(trace).values(), tracing.other.name, tracing.first_divergence, tracing.divergence, *agreement
-    )  # type: ignore[call-arg]
-
-
-def kl_text(divergence: float, uncertainty: float | None) -> str:
-    return f"{divergence:.3g}" + ("" if uncertainty is None else f" ± {uncertainty:.2g}")
+    compared: dict[str, Any] = {"first_divergence": tracing.first_divergence, "divergence": tracing.divergence}
+    if (each := tracing.agreement).tokens:
+        compared |= {"kl_divergence": each.kl_divergence, "kl_uncertainty": each.uncertainty, "same_top": each.same_top}
+    return ComparedTrace(**vars(trace), against=tracing.other.name, **compared)
 
 
 def uses_text(uses: Uses) -> str:

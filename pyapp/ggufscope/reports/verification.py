@@ -8,7 +8,7 @@ from functools import partial
 from ggufscope.model import Finding, Model, by_severity
 from ggufscope.reports.document import Block, Document, Findings, Section, Table
 from ggufscope.reports.formats import Format, in_format
-from ggufscope.text import listed, percent_text, plural, printable, size_text, spans_text
+from ggufscope.text import kl_text, listed, percent_text, plural, printable, share_text, size_text, spans_text
 from ggufscope.verification.origin import title_of
 from ggufscope.verification.roles import Role
 from ggufscope.verification.verdict import Verdict, VerifiedModel, worst
@@ -60,6 +60,12 @@ def row_of(model: VerifiedModel) -> list[str]:
     ]
 
 
+def _score_cells(model: VerifiedModel) -> list[str]:
+    if model.kl_divergence is None or model.same_top is None:
+        return ["", ""]
+    return [kl_text(model.kl_divergence, model.kl_uncertainty), share_text(model.same_top)]
+
+
 def role_row(role: Role) -> list[str]:
     return [role.role, spans_text(role.layers), role.source, role.transform]
 
@@ -82,7 +88,12 @@ def _details(model: VerifiedModel, *, is_alone: bool) -> Iterator[Section]:
 
 def document(result: Verification, *, for_an_issue: bool = False) -> Document:
     table = Table(HEADINGS, list(map(row_of, result.models)), right=[1, 2, 4])
-    said = [f"{method(result.imatrix)} Measured by ggufscope {__version__}."]
+    said = [method(result.imatrix)]
+    if tokens := min(filter(None, (model.kl_tokens for model in result.models)), default=0):
+        rows = [row_of(model) + _score_cells(model) for model in result.models]
+        table = Table([*HEADINGS, "KL divergence", "Same top token"], rows, right=[1, 2, 4, 5, 6])
+        said.append(f"KL divergence is from the source's predictions, over {plural(tokens, 'token')}.")
+    said = [" ".join([*said, f"Measured by ggufscope {__version__}."])]
     skipped = [f"Left out: {each}" for each in result.skipped if not for_an_issue]
     is_alone = len(result.models) == 1
     details = (section for model in result.models for section in _details(model, is_alone=is_alone))

@@ -41,6 +41,11 @@ class VerifiedModel:
     summary: list[str] = field(default_factory=list)  # what agrees
     keys_not_compared: list[str] = field(default_factory=list)
     roles: list[Role] = field(default_factory=list)  # of a conversion without a record
+    # On a text, against the source's predictions.
+    kl_divergence: float | None = None
+    kl_uncertainty: float | None = None
+    same_top: float | None = None
+    kl_tokens: int | None = None
 
 
 def worst(verdicts: Iterable[Verdict]) -> Verdict:
