@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
+from types import SimpleNamespace
 from typing import Any
 
 import js
@@ -87,6 +88,8 @@ class Bridge:
         self._report = report
         self._jobs: dict[int, asyncio.Task[Any]] = {}
         gc.set_threshold(100_000)  # the default spends seconds collecting while half a million tensors are listed
+        # The site leaves out numpy.ma, of which np.median and np.unique ask only this.
+        vars(np)["ma"] = SimpleNamespace(isMaskedArray=lambda _: False, is_masked=lambda _: False)
         jobs.give_way = self._give_way
         jobs.pool = Helpers(host, _to_js)
         deadline.alarm = host.alarm

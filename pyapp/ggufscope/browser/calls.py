@@ -35,6 +35,11 @@ _CALLS = {
     "imatrix": "imatrix_info imatrix_grid importance_matrix column_importance",
     "control_vector": "control_vector_info",
     "adapter": "adapter_info adapter_matrix",
+    "trace": "trace_outlook start_trace run_trace trace_state",
+    "trace_dumps": "dump_info",
+    "trace_grid": "trace_grid",
+    "trace_steps": "trace_step step_pictures attention_picture expert_picture expert_rows",
+    "trace_lens": "trace_lens",
     "run": "run_plan listed_fits",
 }
 MODULES = {name: module for module, names in _CALLS.items() for name in names.split()}

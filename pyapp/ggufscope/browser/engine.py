@@ -15,6 +15,7 @@ from ggufscope.model import Model
 from ggufscope.sources.cache import RangeCache
 
 if TYPE_CHECKING:  # the engine starts without them
+    from ggufscope.browser.trace import Traced
     from ggufscope.checks.values.record import ScanRecord
     from ggufscope.memory.listing import Listing
     from ggufscope.weights.matrix import Matrix
@@ -70,6 +71,7 @@ class Engine:
         self.scans: dict[int, ScanRecord] = {}  # each outlives its model, until `pass_on_scans`
         self.matrices: dict[str, tuple[tuple[int, ...], Matrix]] = {}  # by key, with the models that each is of
         self.verifying: Counter[tuple[int, int]] = Counter()  # the passes in progress, by model and source
+        self.traces: dict[int, Traced] = {}  # the latest of each model
         self._shared: dict[tuple[tuple[int, ...], str], _Shared] = {}
 
     def model(self, model: int) -> Model:
@@ -114,6 +116,8 @@ class Engine:
         for source in closed.sources if closed else ():
             source.close()
         self.matrices = {key: kept for key, kept in self.matrices.items() if model not in kept[0]}
+        for owner in [owner for owner, traced in self.traces.items() if model in traced.models]:
+            self.traces.pop(owner).free(self)
         for key in [key for key in self._shared if model in key[0]]:
             self._shared.pop(key).task.cancel()
         gc.collect()  # much that was derived refers to itself, and the collector seldom runs unasked

@@ -1,6 +1,6 @@
 """A stack of layers as a picture: a row for each role, and a column for each layer."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from math import exp, isfinite, log, log2
 from typing import Literal, Protocol
@@ -32,12 +32,14 @@ class Look:
     colour: str
     text: str
     dotted: bool = False
+    marks: str = ""  # any of ring, cross, dot and corner, with spaces between
 
 
 @dataclass(frozen=True)
 class LegendEntry:
     label: str
     colour: str
+    marks: str = ""
 
 
 _OFF_THE_SCALE = LegendEntry("off the scale", "#f783ac")
@@ -106,20 +108,13 @@ class _HeaderPainter:
         ]
 
 
-class ScalePainter:
-    """Colours by a figure. `read` gives a slot's figure, or what it has in place of one, and the words for it."""
+class Scale:
+    """Colours for figures, from the least to the greatest. An entry of the legend may stand in place of one."""
 
     def __init__(
-        self,
-        stack: Stack,
-        read: Callable[[Slot], tuple[float | LegendEntry, str]],
-        label: Callable[[float], str],
-        *,
-        logarithmic: bool = True,
+        self, figures: Iterable[float | LegendEntry], label: Callable[[float], str], *, logarithmic: bool = True
     ) -> None:
         self._label, self._logarithmic = label, logarithmic
-        self._read = {id(slot): read(slot) for layer in stack.layers.values() for slot in layer.values()}
-        figures = (figure for figure, _ in self._read.values())
         self._places = [
             at for each in figures if not isinstance(each, LegendEntry) and (at := self._place(each)) is not None
         ]
@@ -132,13 +127,12 @@ class ScalePainter:
             return None
         return log(figure) if self._logarithmic else figure
 
-    def look(self, role: str, slot: Slot) -> Look:
-        figure, text = self._read[id(slot)]
+    def colour(self, figure: float | LegendEntry) -> str:
         if isinstance(figure, LegendEntry) or (place := self._place(figure)) is None:
             meant = figure if isinstance(figure, LegendEntry) else _OFF_THE_SCALE
             self._special[meant] = None
-            return Look(meant.colour, text)
-        return Look(colours.between(colours.RISING, (place - self._least) / (self._range or 1)), text)
+            return meant.colour
+        return colours.between(colours.RISING, (place - self._least) / (self._range or 1))
 
     def legend(self) -> list[LegendEntry]:
         shares = np.linspace(0, 1, len(colours.RISING) if self._range else int(bool(self._places))).tolist()
@@ -148,10 +142,33 @@ class ScalePainter:
         return [*(LegendEntry(*each) for each in scale.items()), *self._special]
 
 
+class ScalePainter(Scale):
+    """`read` gives a slot's figure, or what it has in place of one, and the words for it."""
+
+    def __init__(
+        self,
+        stack: Stack,
+        read: Callable[[Slot], tuple[float | LegendEntry, str]],
+        label: Callable[[float], str],
+        *,
+        logarithmic: bool = True,
+    ) -> None:
+        self._read = {id(slot): read(slot) for layer in stack.layers.values() for slot in layer.values()}
+        super().__init__((figure for figure, _ in self._read.values()), label, logarithmic=logarithmic)
+
+    def look(self, role: str, slot: Slot) -> Look:
+        figure, text = self._read[id(slot)]
+        return Look(self.colour(figure), text)
+
+
+def paged(layers: list[int], page: int) -> tuple[list[int], list[str]]:
+    """The layers of one page, and the names of all pages."""
+    spans = [layers[start : start + LAYERS_PER_PAGE] for start in range(0, len(layers), LAYERS_PER_PAGE)]
+    return spans[min(page, len(spans) - 1)], [f"Layers {span[0]}–{span[-1]}" for span in spans]
+
+
 def grid_of(stack: Stack, counts: dict[str, int], page: int, painter: Painter) -> Grid:
-    every = list(stack.layers)
-    spans = [every[start : start + LAYERS_PER_PAGE] for start in range(0, len(every), LAYERS_PER_PAGE)]
-    numbers = spans[min(page, len(spans) - 1)]
+    numbers, pages = paged(list(stack.layers), page)
     letters = {number: group_letter(i) for i, group in enumerate(stack.alike) for number in group}
     looks: dict[Look, int] = {}
     cells = [
@@ -162,7 +179,7 @@ def grid_of(stack: Stack, counts: dict[str, int], page: int, painter: Painter) -
     return Grid(
         layers=numbers,
         letters=[letters[number] for number in numbers] if len(stack.alike) > 1 else [],
-        pages=[f"Layers {span[0]}–{span[-1]}" for span in spans],
+        pages=pages,
         rows=[GridRow(role, printable(shorten(role.removesuffix(".weight"), 80)), n) for role, n in counts.items()],
         more_rows=len(stack.gguf_names) - len(counts),
         cells=np.array(cells, np.int32),

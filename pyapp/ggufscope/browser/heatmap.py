@@ -63,7 +63,7 @@ class MatrixInfo:
     detail: str
     type: str
     colour: str
-    unit: Literal["weight", "stored number"]  # the members of a packed matrix do not hold its weights
+    unit: Literal["weight", "stored number", "value"]  # the members of a packed matrix do not hold its weights
     slices: int
     rows: int  # of one slice
     cols: int

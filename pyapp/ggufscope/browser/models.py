@@ -55,6 +55,7 @@ class ModelInfo:
     has_large_tensors: bool  # in dropped files, so that more workers would help
     may_tokenize: bool  # a checkpoint's tokenizer files are not looked for until they are needed
     may_run: bool
+    may_trace: bool  # the view says why, if its architecture or its state rules that out
     may_edit: bool
     changes: list[str] | None  # since the `previous` reading
 
@@ -131,6 +132,7 @@ def info_of(model: Model, key: int, old: Model | None = None) -> ModelInfo:
         and any(tensor.bytes > _LARGE_BYTES for tensor in model.tensors.values()),
         may_tokenize=model.format == "safetensors" or any(key.startswith("tokenizer.") for key in model.metadata),
         may_run=kind not in ("diffusion", "tensors"),
+        may_trace=kind == "model",
         may_edit=why_not_editable(model) is None,
         changes=changes(old, model) if old else None,
     )

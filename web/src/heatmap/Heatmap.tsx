@@ -1,5 +1,6 @@
 /** A heatmap's panels in a grid, each with its title and its value at the cursor. */
 
+import { signal } from "@preact/signals";
 import type { ComponentChildren } from "preact";
 import { useLayoutEffect, useMemo } from "preact/hooks";
 import { Button, Swatch } from "../ui/controls";
@@ -8,6 +9,8 @@ import { Formula } from "./Formula";
 import { ColourBar, Legend } from "./Legend";
 import { rulerMargins } from "./overlay";
 import { Plot } from "./Plot";
+import { TOKEN_GUTTER } from "./rulers";
+import type { Annotations, Margins } from "./scene";
 import { HeatmapState, type Panel, type PanelSpec, sliceRows } from "./state";
 
 interface Props {
@@ -16,14 +19,25 @@ interface Props {
   below?: ComponentChildren;
   /** Takes the cell of the grid after the last panel. */
   children?: ComponentChildren;
+  /** The tokens of the rows, and perhaps of the columns. Such panels are wide, and stand one above the other. */
+  labels?: Labels;
 }
 
-export function Panels({ heatmap, below, children }: Props) {
+type Labels = Pick<Annotations, "tokens" | "columnTokens">;
+
+function marginsOf(heatmap: HeatmapState, labels?: Labels): Margins {
+  const rulers = rulerMargins(heatmap);
+  const [left, top] = [labels?.tokens ? TOKEN_GUTTER.left : 0, labels?.columnTokens ? TOKEN_GUTTER.top : 0];
+  return { ...rulers, left: rulers.left + left, top: rulers.top + top };
+}
+
+export function Panels({ heatmap, below, children, labels }: Props) {
+  const annotations = useMemo(() => signal(labels ?? {}), [heatmap]);
   useLayoutEffect(() => heatmap.start(), [heatmap]);
   const cells = heatmap.panels.length + (children ? 1 : 0);
   return (
     <div class="heatmaps">
-      <div class="panels" style={{ "--columns": cells === 4 ? 2 : Math.min(cells, 3) }}>
+      <div class="panels" style={{ "--columns": labels ? 1 : cells === 4 ? 2 : Math.min(cells, 3) }}>
         {heatmap.panels.map((panel, index) => (
           <section key={panel.matrix.key} aria-label={panel.matrix.title}>
             <Heading panel={panel} />
@@ -34,11 +48,12 @@ export function Panels({ heatmap, below, children }: Props) {
                 heatmap={heatmap}
                 panel={panel}
                 label={`Heatmap of ${panel.matrix.title}`}
-                margins={rulerMargins(heatmap)}
+                margins={marginsOf(heatmap, labels)}
+                annotations={annotations}
               />
             )}
             {below}
-            <Readout heatmap={heatmap} index={index} />
+            <Readout heatmap={heatmap} index={index} labels={labels} />
           </section>
         ))}
         {children}
@@ -85,7 +100,7 @@ function Heading({ panel: { matrix, scale } }: { panel: Panel }) {
   );
 }
 
-function Readout({ heatmap, index }: { heatmap: HeatmapState; index: number }) {
+function Readout({ heatmap, index, labels }: { heatmap: HeatmapState; index: number; labels?: Labels }) {
   const readout = heatmap.readout.value;
   const value = readout?.values[index];
   const stored = heatmap.panels[index]?.matrix.type ? value?.stored : null;
@@ -95,7 +110,7 @@ function Readout({ heatmap, index }: { heatmap: HeatmapState; index: number }) {
       stored.col !== readout?.cell.col ||
       stored.row % heatmap.slice.rows !== readout.cell.row);
   return (
-    <output class="mono" style={{ paddingLeft: `${rulerMargins(heatmap).left}px` }}>
+    <output class="mono" style={{ paddingLeft: `${marginsOf(heatmap, labels).left}px` }}>
       {!readout && index === 0 && <span class="muted">Point for a value, drag to pan, scroll to zoom.</span>}
       {readout && value && (
         <>
@@ -103,6 +118,14 @@ function Readout({ heatmap, index }: { heatmap: HeatmapState; index: number }) {
             [{readout.cell.row}, {readout.cell.col}]
           </span>{" "}
           <b>{value.text}</b>
+          {labels && (
+            <span class="muted">
+              {" "}
+              <bdi>{labels.tokens?.get(readout.cell.row)}</bdi>
+              {labels.columnTokens && " on "}
+              <bdi>{labels.columnTokens?.get(readout.cell.col)}</bdi>
+            </span>
+          )}
           {stored && (
             <span class="muted">
               {hasMoved ? ` from [${stored.index.join(", ")}]: ` : " = "}

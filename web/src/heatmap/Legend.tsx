@@ -57,7 +57,7 @@ export function exactness({ camera: { value: camera }, readable, line }: Heatmap
   const unit = readable[0]?.matrix.unit;
   if (line && col > 1) return `Exact: the least and greatest of each ${col} ${unit}s`;
   if (row * col > 1) return `Exact: largest of each ${row} × ${col} ${unit}s`;
-  return `Every ${unit} shown · ${roundedText(Math.min(camera.rowScale, camera.colScale), 2)} px per ${unit === "weight" ? unit : "number"}`;
+  return `Every ${unit} shown · ${roundedText(Math.min(camera.rowScale, camera.colScale), 2)} px per ${unit === "stored number" ? "number" : unit}`;
 }
 
 function Exactness({ heatmap }: { heatmap: HeatmapState }) {

@@ -5,7 +5,7 @@ import { drawGaps } from "./gaps";
 import { drawValueRuler } from "./line";
 import { drawMagnitudes } from "./magnitudes";
 import { drawCursor, drawNumbers, drawOutlines, drawRings } from "./marks";
-import { drawColumnRuler, drawHeads, drawRowRuler } from "./rulers";
+import { drawColumnRuler, drawColumnTokens, drawHeads, drawRowRuler } from "./rulers";
 import type { Margins, Scene } from "./scene";
 import type { HeatmapState } from "./state";
 
@@ -25,6 +25,7 @@ export function drawOverlay(
   const { rows, cols, width, height } = camera.frame;
   context.translate(margins.left, margins.top);
   drawColumnRuler(context, scene);
+  if (scene.columnTokens) drawColumnTokens(context, scene, scene.columnTokens);
   if (line) {
     drawValueRuler(context, scene);
   } else {

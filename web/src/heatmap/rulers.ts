@@ -7,7 +7,14 @@ import type { Camera } from "./camera";
 import type { Scene } from "./scene";
 
 const TOKEN_CHARACTERS = 16;
+const COLUMN_CHARACTERS = 10;
 const LABEL_HEIGHT = 14;
+export const TOKEN_GUTTER = { left: 112, top: 68 };
+
+function shortened(token = "", most = TOKEN_CHARACTERS): string {
+  const letters = [...token];
+  return letters.length > most ? `${letters.slice(0, most - 1).join("")}…` : token;
+}
 
 /** The pinned weight's row or column, on a patch of the accent colour whose middle is (x, y). */
 function drawPinLabel(context: CanvasRenderingContext2D, theme: Theme, text: string, x: number, y: number): void {
@@ -36,6 +43,23 @@ export function drawColumnRuler(context: CanvasRenderingContext2D, { camera, the
   if (pinned !== null) drawPinLabel(context, theme, String(pinned), pinX, -10);
 }
 
+/** Above the column ruler, reading upwards. */
+export function drawColumnTokens(
+  context: CanvasRenderingContext2D,
+  { camera, theme, margins }: Scene,
+  tokens: Map<number, string>,
+): void {
+  context.save();
+  context.rotate(-Math.PI / 2);
+  context.textAlign = "left";
+  context.fillStyle = theme.text;
+  for (const col of multiples([camera.cols[0], camera.cols[1] - 1], Math.max(roundStep(13 / camera.colScale), 1))) {
+    const x = camera.x(col + 0.5);
+    if (x >= 0) context.fillText(shortened(tokens.get(col), COLUMN_CHARACTERS), 20, x, margins.top - 20);
+  }
+  context.restore();
+}
+
 /** Tokens are worth reading, so their labels stand closer together. */
 export function labelledRows(camera: Camera, tokens: boolean): number[] {
   const step = Math.max(roundStep((tokens ? 13 : 48) / camera.rowScale), 1);
@@ -45,10 +69,8 @@ export function labelledRows(camera: Camera, tokens: boolean): number[] {
 export function drawRowRuler(context: CanvasRenderingContext2D, { camera, theme, tokens, pin }: Scene): void {
   const digits = context.measureText(String(camera.frame.rows)).width;
   const drawToken = (row: number, y: number, colour: string) => {
-    const token = [...(tokens?.get(row) ?? "")];
-    const shown = token.length > TOKEN_CHARACTERS ? [...token.slice(0, TOKEN_CHARACTERS - 1), "…"] : token;
     context.fillStyle = colour;
-    context.fillText(shown.join(""), -14 - digits, y, 110);
+    context.fillText(shortened(tokens?.get(row)), -14 - digits, y, 110);
   };
   const pinned = pin && camera.shows(pin) ? pin.row : null;
   const pinY = pinned === null ? Infinity : Math.min(camera.y(pinned + 0.5), camera.frame.height - LABEL_HEIGHT / 2);

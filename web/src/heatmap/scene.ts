@@ -10,6 +10,7 @@ export interface Annotations {
   hideBlocks?: boolean;
   heads?: Heads[];
   tokens?: Map<number, string>; // by row
+  columnTokens?: Map<number, string>;
   statistics?: Statistics | null;
 }
 

@@ -14,6 +14,7 @@ import { Overview } from "../views/overview/Overview";
 import { RunView } from "../views/run/RunView";
 import { TensorView } from "../views/tensor/TensorView";
 import { TokenizerView } from "../views/tokenizer/TokenizerView";
+import { TraceView } from "../views/trace/TraceView";
 
 interface View {
   name: string; // in the URL hash
@@ -47,6 +48,7 @@ const VIEWS: View[] = [
   { name: "graph", label: "Graph", component: GraphView, suits: (model) => model.has_graph },
   { name: "compare", label: "Compare", component: CompareView, suits: () => true },
   { name: "checks", label: "Checks", component: Checks, suits: () => true },
+  { name: "trace", label: "Trace", component: TraceView, suits: (model) => model.may_trace },
   { name: "run", label: "Run", component: RunView, suits: (model) => model.may_run },
 ];
 

@@ -24,6 +24,14 @@ export function fromInput(files: File[]): Handed {
   return { loose: [], folders: [picked.filter(({ path }) => !path.includes("/."))] };
 }
 
+/** The input is made on demand, so that the document holds just one for scripts to find. */
+export function pick(what: "files" | "folder", take: (handed: Handed) => void): void {
+  const input = Object.assign(document.createElement("input"), { type: "file", multiple: true });
+  input.webkitdirectory = what === "folder";
+  input.addEventListener("change", () => input.files?.length && take(fromInput([...input.files])));
+  input.click();
+}
+
 export async function fromDrop(data: DataTransfer): Promise<Handed> {
   // The items are gone once this handler first waits.
   const items = [...data.items]
@@ -69,5 +77,7 @@ export async function refreshed(files: Picked[]): Promise<Picked[]> {
   const paths = new Set(added.map(({ path }) => path));
   return [...(root ? await list(root) : []).filter(({ path }) => !paths.has(path)), ...added];
 }
+
+export const forEngine = (files: Picked[]) => files.map(({ path, file }) => ({ path, file }));
 
 export const baseName = (path: string) => path.slice(path.lastIndexOf("/") + 1);

@@ -15,6 +15,16 @@ const KEYS = [
   "cache",
   "vram",
   "ram",
+  "against",
+  "apply",
+  "colour",
+  "step",
+  "layer",
+  "head",
+  "tokens",
+  "channels",
+  "pin",
+  "shade",
 ] as const;
 
 export type Place = Partial<Record<(typeof KEYS)[number], string>>;

@@ -1,4 +1,4 @@
-/** Taking the files that the user hands over: models and their pieces, and chat templates. */
+/** Taking the files that the user hands over: models and their pieces, chat templates, and dumps. */
 
 import { signal } from "@preact/signals";
 import { call } from "../engine/client";
@@ -9,6 +9,7 @@ import { held, type InMemory, inTurn, letGo, movesFor } from "./placing";
 import type { Tab } from "./tab";
 import { current, go } from "./tabs";
 import { chosenVariant, templateEdit, variantOfFile } from "./templates";
+import { showsTrace, takeDump } from "./tracing";
 
 /** Names of files that wait their turn. */
 export const waiting = signal<string[]>([]);
@@ -21,6 +22,8 @@ export async function receive(handing: Handed | Promise<Handed>): Promise<void> 
   beginOpening();
   const turn = inTurn(async () => {
     const { loose, folders } = await handing;
+    const tab = current.value;
+    if (tab && showsTrace(tab) && (await takeDump(tab, { loose, folders }, true))) return;
     const drops = [
       ...folders.map((files) => ({ files, is_folder: true })),
       ...(loose.length ? [{ files: loose }] : []),

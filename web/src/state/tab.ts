@@ -5,7 +5,7 @@ import type { Choice, ModelInfo } from "../engine/calls.gen";
 import { call, type Progress } from "../engine/client";
 import { stopHelping } from "../engine/pool";
 import type { Notice } from "./notices";
-import { baseName, type Picked } from "./picked";
+import { baseName, forEngine, type Picked } from "./picked";
 import type { Place } from "./place";
 import { hubAddress, token } from "./settings";
 import { servedLink } from "./stored";
@@ -128,8 +128,6 @@ function close(model: number): void {
   call("close", { model }).catch(() => {});
   stopHelping(model);
 }
-
-const forEngine = (files: Picked[]) => files.map(({ path, file }) => ({ path, file }));
 
 const linkSettings = () => ({ base: document.baseURI, hub: hubAddress.value, token: token.value });
 

@@ -21,6 +21,25 @@ export function nameOf(model: ModelInfo): string {
   return tab ? titleOf(tab) : model.name;
 }
 
+/** How the URL hash names another tab. */
+export const addressOf = (tab: Tab) => tab.link ?? titleOf(tab);
+
+/** By its address, or else by the name on its tab or that of its file. */
+export function tabNamed(name: string | undefined, among: Tab[]): Tab | undefined {
+  const wanted = name?.toLowerCase();
+  const file = (tab: Tab) =>
+    tab.link
+      ?.replace(/[?#].*|\/+$/g, "")
+      .split("/")
+      .at(-1) ?? "";
+  const spellings = [wanted, wanted && encodeURIComponent(wanted.toWellFormed()).toLowerCase()];
+  return (
+    among.find((tab) => addressOf(tab) === name) ??
+    among.find((tab) => titleOf(tab).toLowerCase() === wanted) ??
+    among.find((tab) => tab.link && spellings.includes(file(tab).toLowerCase()))
+  );
+}
+
 /** In the order of their tabs. */
 export const openModels = () => tabs.value.flatMap((tab) => tab.model.value ?? []);
 

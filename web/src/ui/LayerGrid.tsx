@@ -15,16 +15,21 @@ interface Props {
   grid: Grid;
   /** How many layers' numbers there is room for. */
   mostLabels?: number;
-  onOpen: (layer: number, role: string) => void;
+  /** What a cell stands for. Only tensors are counted. */
+  unit?: "tensor" | "step";
+  /** A cell, counted along the rows. */
+  selected?: number;
+  onOpen: (layer: number, role: string, cell: number) => void;
 }
 
-export function LayerGrid({ label, grid, mostLabels = MOST_LABELS, onOpen }: Props) {
+export function LayerGrid({ label, grid, mostLabels = MOST_LABELS, unit = "tensor", selected, onOpen }: Props) {
   const id = useId();
   const frame = useRef<HTMLDivElement>(null);
   const active = useSignal<number | null>(null); // a cell, counted along the rows
   const width = grid.layers.length;
   const labels = 12 + 6.7 * Math.min(Math.max(...grid.rows.map((row) => row.label.length), 9), 40);
-  const body = useMemo(() => <Cells grid={grid} id={id} mostLabels={mostLabels} />, [grid]);
+  const counts = unit === "tensor";
+  const body = useMemo(() => <Cells {...{ grid, id, mostLabels, counts, selected }} />, [grid, selected]);
 
   const cellAt = (index: number) => ({
     layer: grid.layers[index % width] ?? 0,
@@ -33,7 +38,7 @@ export function LayerGrid({ label, grid, mostLabels = MOST_LABELS, onOpen }: Pro
   });
   const open = () => {
     const { layer, row, look } = cellAt(active.value ?? -1);
-    if (row && look) onOpen(layer, row.role);
+    if (row && look) onOpen(layer, row.role, active.value ?? -1);
   };
   const point = (event: Event) => {
     const cell = (event.target as HTMLElement).dataset.cell;
@@ -48,7 +53,7 @@ export function LayerGrid({ label, grid, mostLabels = MOST_LABELS, onOpen }: Pro
     const within = (place: number, count: number) => Math.min(Math.max(place, 0), count - 1);
     active.value =
       at === null
-        ? 0
+        ? Math.max(selected ?? 0, 0)
         : within(Math.floor(at / width) + arrow.y, grid.rows.length) * width + within((at % width) + arrow.x, width);
     document.getElementById(`${id}-${active.value}`)?.scrollIntoView({ block: "nearest", inline: "nearest" });
   };
@@ -92,7 +97,7 @@ export function LayerGrid({ label, grid, mostLabels = MOST_LABELS, onOpen }: Pro
             <p class="mono">
               {cell.row.label}, layer {cell.layer}
             </p>
-            <p class="muted">{cell.look?.text ?? "This layer has no such tensor."}</p>
+            <p class="muted">{cell.look?.text ?? `This layer has no such ${unit}.`}</p>
           </Tooltip>
         </>
       )}
@@ -100,7 +105,15 @@ export function LayerGrid({ label, grid, mostLabels = MOST_LABELS, onOpen }: Pro
   );
 }
 
-function Cells({ grid, id, mostLabels }: { grid: Grid; id: string; mostLabels: number }) {
+interface CellsProps {
+  grid: Grid;
+  id: string;
+  mostLabels: number;
+  counts: boolean;
+  selected?: number;
+}
+
+function Cells({ grid, id, mostLabels, counts, selected }: CellsProps) {
   const every = 2 ** Math.ceil(Math.log2(Math.max(grid.layers.length / mostLabels, 1)));
   return (
     <>
@@ -112,7 +125,7 @@ function Cells({ grid, id, mostLabels }: { grid: Grid; id: string; mostLabels: n
               {i % every === 0 && layer}
             </th>
           ))}
-          <th class="count">Count</th>
+          {counts && <th class="count">Count</th>}
         </tr>
         {grid.letters.length > 0 && grid.layers.length <= 2 * mostLabels && (
           <tr>
@@ -138,12 +151,14 @@ function Cells({ grid, id, mostLabels }: { grid: Grid; id: string; mostLabels: n
                   id={`${id}-${index}`}
                   data-cell={index}
                   aria-label={look?.text ?? "absent"}
+                  aria-current={index === selected || undefined}
+                  data-marks={look?.marks || undefined}
                   class={look ? (look.dotted ? "dotted" : undefined) : "absent"}
                   style={look && { backgroundColor: look.colour }}
                 />
               );
             })}
-            <td class="count mono muted">{countText(row.count)}</td>
+            {counts && <td class="count mono muted">{countText(row.count)}</td>}
           </tr>
         ))}
       </tbody>
@@ -154,8 +169,8 @@ function Cells({ grid, id, mostLabels }: { grid: Grid; id: string; mostLabels: n
 function Legend({ grid }: { grid: Grid }) {
   return (
     <p class="key">
-      {grid.legend.map(({ label, colour }) => (
-        <Swatch key={label} colour={colour}>
+      {grid.legend.map(({ label, colour, marks }) => (
+        <Swatch key={label} colour={colour} marks={marks}>
           {label}
         </Swatch>
       ))}

@@ -125,10 +125,10 @@ export function CopyButton({ text, children }: { text: () => Promise<string>; ch
   return <Button onClick={copy}>{copied.value ? "Copied" : children}</Button>;
 }
 
-export function Swatch({ colour, children }: { colour: string; children: ComponentChildren }) {
+export function Swatch({ colour, marks, children }: { colour: string; marks?: string; children: ComponentChildren }) {
   return (
     <span class="swatched">
-      <i style={{ background: colour }} />
+      <i style={{ backgroundColor: colour }} data-marks={marks || undefined} />
       {children}
     </span>
   );

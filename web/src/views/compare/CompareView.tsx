@@ -5,13 +5,13 @@ import { call } from "../../engine/client";
 import { chosenImatrix, comparingOf, imatrixInUse, openImatrices } from "../../state/comparing";
 import type { Place } from "../../state/place";
 import type { Tab, ViewProps } from "../../state/tab";
-import { go, nameOf, openModels, tabs, titleOf } from "../../state/tabs";
+import { addressOf, go, nameOf, openModels, tabNamed, tabs, titleOf } from "../../state/tabs";
 import { Banner, Choices, Pending, Select } from "../../ui/controls";
 import { ReportButtons } from "../../ui/ReportButtons";
 import { useCall } from "../../ui/useCall";
 import { Headers, ModelTable } from "./Headers";
 import { PairingMenu } from "./PairingMenu";
-import { addressOf, type PaneProps } from "./pane";
+import type { PaneProps } from "./pane";
 import { SideBySide } from "./SideBySide";
 import { Values } from "./Values";
 import { useHeaders, Verdict } from "./Verdict";
@@ -23,22 +23,6 @@ const PANES: [string, string][] = [
   ["values", "Values"],
   ["slice", "Side by side"],
 ];
-
-/** By its address, or else by the name on its tab or that of its file. */
-function tabNamed(name: string | undefined, among: Tab[]): Tab | undefined {
-  const wanted = name?.toLowerCase();
-  const file = (tab: Tab) =>
-    tab.link
-      ?.replace(/[?#].*|\/+$/g, "")
-      .split("/")
-      .at(-1) ?? "";
-  const spellings = [wanted, wanted && encodeURIComponent(wanted.toWellFormed()).toLowerCase()];
-  return (
-    among.find((tab) => addressOf(tab) === name) ??
-    among.find((tab) => titleOf(tab).toLowerCase() === wanted) ??
-    among.find((tab) => tab.link && spellings.includes(file(tab).toLowerCase()))
-  );
-}
 
 /** Unless one is named, the first that is of the same kind. */
 function partnerOf(tab: Tab, others: Tab[]): Tab | undefined {

@@ -7,12 +7,11 @@ import { FindingList } from "../../panels/FindingList";
 import { imatrixInUse, verifyingOf } from "../../state/comparing";
 import type { Place } from "../../state/place";
 import type { Tab } from "../../state/tab";
-import { go, show, tabs, titleOf } from "../../state/tabs";
+import { addressOf, go, show, tabs, titleOf } from "../../state/tabs";
 import { Button, scrollable, Waiting } from "../../ui/controls";
 import { sizeText } from "../../ui/format";
 import { ReportButtons } from "../../ui/ReportButtons";
 import { useCall } from "../../ui/useCall";
-import { addressOf } from "./pane";
 import { ErrorPlot, QuantTable } from "./Quants";
 
 interface Props {

@@ -1,7 +1,8 @@
 import "./start.css";
 import { LinkBox } from "../../panels/LinkBox";
 import { openLink } from "../../state/opening";
-import { pickFiles, takeFiles } from "../../state/receiving";
+import { pick } from "../../state/picked";
+import { pickFiles, receive } from "../../state/receiving";
 import { storedAddress } from "../../state/stored";
 import { Button } from "../../ui/controls";
 import { StoredModels } from "./StoredModels";
@@ -12,13 +13,6 @@ const EXAMPLES = [
   { link: "bartowski/SmolLM2-135M-Instruct-GGUF", note: "the same model in many quants" },
   { link: "ggml-org/gpt-oss-20b-GGUF", note: "a mixture of experts in MXFP4" },
 ];
-
-/** Made on demand, so that the document holds just one file input for scripts to find. */
-function pickFolder(): void {
-  const input = Object.assign(document.createElement("input"), { type: "file", webkitdirectory: true });
-  input.addEventListener("change", () => takeFiles(input));
-  input.click();
-}
 
 export function Start() {
   return (
@@ -32,7 +26,7 @@ export function Start() {
           <Button class="primary" onClick={pickFiles}>
             Open files
           </Button>
-          <Button onClick={pickFolder}>Open a folder</Button>
+          <Button onClick={() => pick("folder", receive)}>Open a folder</Button>
         </div>
       </div>
       <LinkBox />

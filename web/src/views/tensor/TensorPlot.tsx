@@ -9,7 +9,7 @@ import { ColourBar, Legend } from "../../heatmap/Legend";
 import { rulerMargins } from "../../heatmap/overlay";
 import { Plot } from "../../heatmap/Plot";
 import { cellValue } from "../../heatmap/paint";
-import { labelledRows } from "../../heatmap/rulers";
+import { labelledRows, TOKEN_GUTTER } from "../../heatmap/rulers";
 import type { Margins } from "../../heatmap/scene";
 import { Button, Tooltip } from "../../ui/controls";
 import { roundedText } from "../../ui/format";
@@ -18,13 +18,13 @@ import { Minimap } from "./Minimap";
 import type { Measuring } from "./measuring";
 import type { TensorState } from "./state";
 
-const [HEAD_GUTTER, TOKEN_GUTTER] = [16, 112];
+const HEAD_GUTTER = 16;
 
 function marginsOf(view: TensorState): Margins {
   const [rulers, { heads, has_tokens }] = [rulerMargins(view), view.info];
   if (view.line) return rulers;
   const gutter = (axis: string) => (heads.some((each) => each.axis === axis) ? HEAD_GUTTER : 0);
-  const left = rulers.left + (has_tokens ? TOKEN_GUTTER : 0) + gutter("rows");
+  const left = rulers.left + (has_tokens ? TOKEN_GUTTER.left : 0) + gutter("rows");
   return { left, top: rulers.top + gutter("cols"), right: 60, bottom: 40 };
 }
 

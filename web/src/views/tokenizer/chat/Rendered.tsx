@@ -1,6 +1,7 @@
 import type { RenderedChat, TemplateFault } from "../../../engine/calls.gen";
 import { call } from "../../../engine/client";
-import { Banner, CopyButton, Waiting } from "../../../ui/controls";
+import { showPrompt } from "../../../state/tracing";
+import { Banner, Button, CopyButton, Waiting } from "../../../ui/controls";
 import type { Outcome } from "../../../ui/useCall";
 import type { PaneProps } from "../pane";
 import { Tokens } from "../Tokens";
@@ -35,6 +36,12 @@ export function Rendered({ outcome: { value, error, progress, cancel, retry }, .
 
 function TextAndTokens({ tab, model, info, chat }: PaneProps & { chat: RenderedChat }) {
   const subject = { model: model.id, asked: { ...chat.prompt, is_ids: false, escapes: false, parse_special: true } };
+  // As ids, since tokenizing the text again could add a second BOS.
+  const trace = () =>
+    call("token_ids", subject).then(
+      (ids) => showPrompt(tab, ids),
+      () => {}, // the tokens say why
+    );
   return (
     <>
       {/* biome-ignore lint/a11y: it scrolls, so the keyboard must reach it */}
@@ -51,6 +58,7 @@ function TextAndTokens({ tab, model, info, chat }: PaneProps & { chat: RenderedC
         flagged={chat.flagged}
       >
         <CopyButton text={() => call("token_ids", subject)}>Copy ids</CopyButton>
+        {model.may_trace && <Button onClick={trace}>Trace this prompt</Button>}
       </Tokens>
     </>
   );
