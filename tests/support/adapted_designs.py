@@ -3,7 +3,6 @@
 They have the names and settings that llama.cpp's converter asks for, mostly no tokenizer, and need not run.
 """
 
-import torch
 from architecture_designs import (
     GEMMA4,
     NEXTN,
@@ -27,10 +26,12 @@ def each_expert(name, count=4, gated="gate_proj up_proj", down="down_proj"):
 
 
 def _as_fp4(weights):
-    return (1000 * weights[:, ::2]).to(torch.int8)
+    return (1000 * weights[:, ::2]).char()
 
 
 def _as_e8m0(weights):
+    import torch  # noqa: PLC0415  (the tests read the designs without it)
+
     return (120 + 40 * weights[:, ::32]).to(torch.uint8).view(torch.float8_e8m0fnu)
 
 
