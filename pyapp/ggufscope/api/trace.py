@@ -23,7 +23,6 @@ from ggufscope.text import from_utf8, quoted, size_text, suggestion
 from ggufscope.weights.selection import matches
 
 LOGIT_VALUES = 2**26  # a long prompt gets logits for as many of its last tokens as fit
-_RUNS_OF_A_COMPARISON = 4
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,7 @@ async def prepare(model: Hosted, ids: list[int], against: Hosted | Dump | None, 
     if n_ctx and n_ctx < len(ids):
         raise Error(f"The prompt has {len(ids):,} tokens, which is more than the context of {n_ctx:,}.")
     plan = await plan_of(model.model, await model.layout(), ids, n_ctx=n_ctx, add_ons=options.add_ons)
-    most = options.logit_values and options.logit_values // (_RUNS_OF_A_COMPARISON if against else 1)
+    most = options.logit_values and options.logit_values // (2 if against else 1)
     rows = min(len(ids), max(most // plan.n_vocab, 1) if most else len(ids))
     other: Other | None = None
     if isinstance(against, Hosted):

@@ -22,14 +22,19 @@ def _to_bf16(x: Array) -> Array:
     return np.asarray((bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000).view(np.float32)
 
 
-def rounded_inputs(op: Op, inputs: list[Array]) -> list[Array]:
+def q8_block(op: Op) -> int:
+    """How many of its inputs share a scale, if they are rounded to 8 bits; or else 0."""
     kind = registry.by_name(op.weight.stored.tensor.type) if isinstance(op, Linear) else None
-    x, *rest = inputs
+    if not (isinstance(op, Linear) and kind and kind.weights > 1 and op.weight.matrix.cols % kind.weights == 0):
+        return 0
+    return _Q8_K_BLOCK if kind.weights == _Q8_K_BLOCK else _Q8_0_BLOCK
+
+
+def rounded_inputs(op: Op, inputs: list[Array]) -> list[Array]:
+    (x, *rest), kind = inputs, op.weight.stored.tensor.type if isinstance(op, Linear) else None
     with np.errstate(all="ignore"):
-        if kind and kind.weights > 1 and x.shape[1] % kind.weights == 0:
-            x = _to_8_bits(x, _Q8_K_BLOCK if kind.weights == _Q8_K_BLOCK else _Q8_0_BLOCK)
-        elif kind and kind.name == "BF16":
-            x = _to_bf16(x)
-        elif kind and kind.name == "F16":
-            x = x.astype(np.float16).astype(np.float32)
+        if block := q8_block(op):
+            x = _to_8_bits(x, block)
+        elif kind in ("BF16", "F16"):
+            x = _to_bf16(x) if kind == "BF16" else x.astype(np.float16).astype(np.float32)
     return [x, *rest]

@@ -7,6 +7,8 @@ import numpy as np
 from ggufscope import jobs
 from ggufscope.quants.block import Array
 
+PADDING = 0.1  # the share by which two sizes of one vocabulary may differ
+
 
 def log_softmax(logits: Array) -> Array:
     """Of one token's."""

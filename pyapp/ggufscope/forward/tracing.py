@@ -7,12 +7,12 @@ import numpy as np
 
 from ggufscope import jobs
 from ggufscope.forward import run
-from ggufscope.forward.against.comparison import Comparison, Trial
+from ggufscope.forward.against.comparison import Comparison, Outcome
 from ggufscope.forward.against.divergence import Divergence, divergence_of
 from ggufscope.forward.against.judge import Judged
 from ggufscope.forward.against.noise import squares
 from ggufscope.forward.against.other import Other
-from ggufscope.forward.logits import Agreement
+from ggufscope.forward.logits import PADDING, Agreement
 from ggufscope.forward.plan import LOGITS, Plan, Step
 from ggufscope.quants.block import Array
 
@@ -27,6 +27,7 @@ class Measured:
     nmse: float | None = None
     judged: Judged | None = None
     needs_types: bool = False
+    has_other_form: bool = False  # on the other side, which makes up for that later
 
 
 @dataclass
@@ -52,38 +53,36 @@ class Tracing:
     def first_divergence(self) -> str | None:
         return next((name for name, each in self.steps.items() if each.judged and each.judged.diverges), None)
 
-    async def _values(self) -> AsyncIterator[tuple[Step, Array, list[Trial]]]:
-        if self.other:
-            comparison = Comparison(self.plan, self.other, self.logit_rows)
+    async def _outcomes(self, comparison: Comparison | None) -> AsyncIterator[tuple[Step, Outcome]]:
+        if comparison:
             for step in self.plan.steps.values():
-                yield step, *await comparison.advance(step)
+                yield step, await comparison.advance(step)
         else:
             async for step, values in run.run(self.plan, self.logit_rows):
-                yield step, values, []
+                yield step, Outcome(values, [], [])
 
-    def _record(self, trial: Trial) -> None:
-        """Of several arrays for one step, one that diverges counts."""
-        measured = self.steps[trial.step.name]
-        if not (measured.judged and measured.judged.diverges):
-            measured.nmse, measured.judged, measured.needs_types = trial.nmse, trial.judged, trial.needs_types
+    def _record(self, step: Step, outcome: Outcome) -> None:
+        most, mean_square = np.maximum(outcome.own.max(), -outcome.own.min()), squares(outcome.own).mean() / step.width
+        self.steps[step.name] = Measured(float(np.sqrt(mean_square)), abs(float(most)))
+        for name in outcome.cleared:
+            self.steps[name] = Measured(self.steps[name].rms, self.steps[name].max_abs, has_other_form=True)
+        for trial in outcome.trials:  # of several arrays for one step, one that diverges counts
+            if not ((measured := self.steps[trial.step.name]).judged and measured.judged.diverges):
+                measured.nmse, measured.judged, measured.needs_types = trial.nmse, trial.judged, trial.needs_types
 
     async def run(self, watcher: Watcher | None = None) -> None:
-        first: Trial | None = None
-        async for step, values, trials in self._values():
-            most = np.maximum(values.max(), -values.min())
-            self.steps[step.name] = Measured(float(np.sqrt(squares(values).sum() / values.size)), abs(float(most)))
-            theirs = next((each.seen.values for each in trials if each.step is step and not each.seen.printed), None)
-            for trial in trials:
-                self._record(trial)
-                if trial.judged.diverges and trial.step.name == self.first_divergence:
-                    first = trial
+        comparison = Comparison(self.plan, self.other, self.logit_rows) if self.other else None
+        async for step, outcome in self._outcomes(comparison):
+            self._record(step, outcome)
+            values, whole = outcome.own, (each.seen for each in outcome.trials if each.step is step)
+            theirs = next((seen.values for seen in whole if not seen.printed), None)
             if step.name == LOGITS:
                 self.last_logits = values[-1].copy()
-                if theirs is not None and abs(theirs.shape[1] / step.width - 1) < 0.1:
+                if theirs is not None and abs(theirs.shape[1] / step.width - 1) < PADDING:
                     await self.agreement.add(values[-len(theirs) :], theirs)
             if watcher:
                 watcher(step, values, theirs if theirs is not None and theirs.shape == values.shape else None)
             await jobs.progress(f"Tracing {step.name}", len(self.steps), len(self.plan.steps))
-        if first and self.other:
+        if self.other and comparison and (first := comparison.first):
             is_first_seen = first.step.name == next(name for name, each in self.steps.items() if each.judged)
             self.divergence = await divergence_of(self.plan, self.other, first, is_first_seen=is_first_seen)

@@ -77,6 +77,8 @@ def _notes(tracing: Tracing) -> Iterator[str]:
     yield from tracing.plan.notes + (tracing.other.notes if tracing.other else [])
     if tracing.logit_rows < len(tracing.plan.ids):
         yield f"To save memory, the logits are those of the last {plural(tracing.logit_rows, 'token')}."
+    if formed := [name for name, each in tracing.steps.items() if each.has_other_form]:
+        yield f"Not compared, since the other side has them in another form and makes up for it: {some(formed)}."
     if tracing.first_divergence or tracing.first_non_finite:
         return
     if vague := [name for name, each in tracing.steps.items() if each.judged and not each.judged.is_telling]:
@@ -95,12 +97,12 @@ def _verdict(tracing: Tracing) -> tuple[Literal["ok", "wrong", "unjudged"], str]
         return "wrong", " ".join(said)
     if not tracing.other:
         return "ok", f"All {len(tracing.steps):,} steps are finite."
-    judged = [each.judged.is_telling for each in tracing.steps.values() if each.judged]
-    if not any(judged):
+    if not (judged := sum(each.judged.is_telling for each in tracing.steps.values() if each.judged)):
         return "unjudged", f"No step could be judged against {tracing.other.name}."
-    share = "all" if sum(judged) == len(tracing.steps) else f"{sum(judged):,} of"
-    said = [f"No divergence from {tracing.other.name}, in {share} {len(tracing.steps):,} steps."]
-    return ("ok", said[0]) if all(judged) else ("unjudged", f"{said[0]} {judged.count(False):,} could not be judged.")
+    if judged == len(tracing.steps):
+        return "ok", f"No divergence from {tracing.other.name} in any of the {judged:,} steps."
+    share = f"{judged:,} of {len(tracing.steps):,} steps"
+    return "ok", f"No divergence from {tracing.other.name} in the {share} that could be judged."
 
 
 async def trace_of(

@@ -5,15 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from ggufscope.errors import Error
-from ggufscope.forward.against.comparison import Trial
 from ggufscope.forward.against.judge import nmse
 from ggufscope.forward.against.other import Other
 from ggufscope.forward.against.slips import fitting_slip
+from ggufscope.forward.against.trial import Trial
 from ggufscope.forward.ops.routing import TopK
 from ggufscope.forward.plan import Plan, Step
 from ggufscope.text import percent_text, some
 
 F16_MOST = 65504
+_OF_A_QUANT = 0.1  # an nmse that a quant may have
 _UNLIKE = 0.25  # the nmse from which a token's values may as well be another's
 
 
@@ -45,7 +46,7 @@ def uses_of(step: Step) -> Uses:
 
 def _message(trial: Trial, other: Other) -> str:
     judged, theirs = trial.judged, trial.seen.values
-    if trial.has_other_width:
+    if not trial.noisy:
         return f"It has {trial.step.width:,} values for each token, and {theirs.shape[1]:,} in {other.name}."
     if not np.isfinite(theirs).all() or not np.isfinite(trial.seen.total or 0):
         most = float(np.abs(trial.expected).max())
@@ -73,7 +74,7 @@ def _is_unlike(trial: Trial) -> bool:
 
 async def divergence_of(plan: Plan, other: Other, trial: Trial, *, is_first_seen: bool) -> Divergence:
     step, seen, rows = trial.step, trial.seen, trial.judged.bad_rows
-    slip = None if trial.has_other_width else await fitting_slip(plan, other, trial)
+    slip = await fitting_slip(plan, other, trial) if trial.noisy else None
     if is_first_seen and other.may_be_of_another_prompt and not slip and _is_unlike(trial):
         raise Error(
             f"{other.name} seems to be of another prompt or model: its first array, {seen.name}, is unlike "
@@ -84,6 +85,8 @@ async def divergence_of(plan: Plan, other: Other, trial: Trial, *, is_first_seen
     )
     unseen = [name for name in plan.steps if name in trial.segment.steps and name != step.name]
     message = _message(trial, other) + (f" It does not show {some(unseen)}, which may hold the fault." * bool(unseen))
+    if not (slip or other.knows_types) and trial.judged.nmse < _OF_A_QUANT:
+        message += " If it was made with a quant of this model, trace that quant."
     twin = other.twin(step)
     return Divergence(
         message, slip and f"{other.name} {slip}.", first, uses_of(step), uses_of(twin) if twin else None, unseen

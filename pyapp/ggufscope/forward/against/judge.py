@@ -7,13 +7,14 @@ import numpy as np
 from ggufscope.forward.against.noise import squares
 from ggufscope.forward.against.other import Seen
 from ggufscope.forward.ops.routing import TopK
-from ggufscope.forward.plan import Op
+from ggufscope.forward.plan import LOGITS, Op, Step
 from ggufscope.quants.block import Array
 
 # How many times the noise an error may be: of the median token; of that if there are only a few; and of any token.
 _MEDIAN, _OF_FEW, _ANY = 3, 5, 12
 _FEW = 4
-_SUM = 10  # and of a log's sum
+_COARSE, _OF_COARSE = 0.1, 2  # a noise of this nmse, as of a 2-bit type, and its limit. Three times it would hide all
+_SUM = 20  # and of a log's sum
 _SUM_ROUNDING = 1e-4  # of the values' sizes: the log adds them one by one in float32
 _UNRELATED = 2  # the nmse between unrelated values of one size
 _TINY = 1e-60
@@ -54,11 +55,14 @@ def _sum_excess(seen: Seen, expected: Array, noisy: list[Array]) -> float:
     return float(excess) if np.isfinite(seen.total) else np.inf
 
 
-def judge(op: Op, seen: Seen, expected: Array, noisy: list[Array], *, each_token: bool) -> Judged:
+def judge(step: Step, seen: Seen, expected: Array, noisy: list[Array], *, each_token: bool) -> Judged:
     """`each_token` is for values that are near their inputs. Over many steps, single tokens stray far by chance."""
-    own = seen.part_of(expected)
-    errors, sizes = _errors(op, seen.values, own), squares(own) + _TINY
-    noise = np.mean([_errors(op, seen.part_of(each), own) for each in noisy], 0) + seen.resolution**2 * own.shape[1]
+    op, parts = step.op, [seen.values, *map(seen.part_of, (expected, *noisy))]
+    if step.name == LOGITS and not seen.printed and not each_token:  # they drift together, which changes no prediction
+        parts = [each - each.mean(1, keepdims=True) for each in parts]
+    theirs, own, *others = parts
+    errors, sizes = _errors(op, theirs, own), squares(own) + _TINY
+    noise = np.mean([_errors(op, each, own) for each in others], 0) + seen.resolution**2 * own.shape[1]
     if isinstance(op, TopK):
         wrong = (errors > 0) & (noise == 0)
         is_wrong = wrong.any() if each_token else wrong.mean() > 0.5
@@ -69,7 +73,8 @@ def judge(op: Op, seen: Seen, expected: Array, noisy: list[Array], *, each_token
     if (broken := np.flatnonzero(is_sound != is_theirs_sound)).size or not rows.size:
         return Judged(np.nan, np.nan, np.inf if broken.size else 0, bool(broken.size), broken)
     errors, sizes, noise = errors[rows], sizes[rows], noise[rows]
-    usual, limit = np.median(noise / sizes), _OF_FEW if len(rows) < _FEW else _MEDIAN
+    usual = np.median(noise / sizes)
+    limit = _OF_FEW if len(rows) < _FEW or seen.printed else _OF_COARSE if each_token and usual > _COARSE else _MEDIAN
     ratios = np.sqrt(errors / (np.maximum(noise, usual * sizes) + _TINY))
     excess = max(np.median(ratios) / limit, ratios.max() / _ANY * each_token, _sum_excess(seen, expected, noisy))
     is_telling = excess > 1 or limit**2 * usual < _UNRELATED

@@ -1,11 +1,11 @@
 """Another model as the other side: its pass runs beside this one."""
 
 from dataclasses import replace
-from math import hypot
+from math import hypot, isclose
 
 from ggufscope.forward.against.noise import Precision, type_error
 from ggufscope.forward.against.other import Other, Seen
-from ggufscope.forward.ops.pointwise import Norm
+from ggufscope.forward.ops.pointwise import Activation, Norm
 from ggufscope.forward.ops.rope import Rope
 from ggufscope.forward.ops.states import DeltaRule
 from ggufscope.forward.plan import Op, Plan, Step
@@ -14,17 +14,21 @@ from ggufscope.forward.weights import Weight
 from ggufscope.verification.tolerance import is_lossy
 
 _FLOAT32 = Precision(3e-6)
-_LATENT_NORMS = ("q_a_normed", "kv_cmpr_normed")
+_GELUS = {"GELU (tanh)", "GELU (erf)"}
 
 
-def _with_built_ins(step: Step, other: Op) -> Op:
+def _epsilon(plan: Plan) -> float:
+    return next((step.op.epsilon for step in plan.head if isinstance(step.op, Norm)), 0)
+
+
+def _with_built_ins(op: Op, other: Op, *, have_one_epsilon: bool) -> Op:
     """The settings in which llama.cpp is slightly unlike transformers, whatever a converter writes."""
-    op = step.op
-    if isinstance(op, Norm) and isinstance(other, Norm):
-        is_built_in = step.role in _LATENT_NORMS or 0 in (op.epsilon, other.epsilon)
-        return replace(op, epsilon=other.epsilon) if is_built_in else op
+    if isinstance(op, Norm) and isinstance(other, Norm) and (have_one_epsilon or 0 in (op.epsilon, other.epsilon)):
+        return replace(op, epsilon=other.epsilon)
     if isinstance(op, DeltaRule) and isinstance(other, DeltaRule):
         return replace(op, epsilon=other.epsilon)
+    if isinstance(op, Activation) and isinstance(other, Activation) and {op.kind, other.kind} == _GELUS:
+        return replace(op, kind=other.kind)
     return replace(op, still=other.still) if isinstance(op, Rope) and isinstance(other, Rope) else op
 
 
@@ -63,7 +67,10 @@ class OtherModel(Other):
     def fair_op(self, step: Step) -> Op:
         if len(set(self._formats)) == 1 or not (twin := self.twin(step)):
             return step.op
-        if (op := _with_built_ins(step, twin.op)) == step.op:
+        op = _with_built_ins(
+            step.op, twin.op, have_one_epsilon=isclose(_epsilon(self._own), _epsilon(self._plan), rel_tol=1e-6)
+        )
+        if op == step.op or (isinstance(op, Norm) and str(op) == str(step.op)):
             return step.op
         note = f"llama.cpp runs {step.role} slightly unlike transformers for any such model. That is no divergence."
         self.notes += [note] * (note not in self.notes)

@@ -22,6 +22,7 @@ _ALSO = {
     "Qcur": "Qcur Qcur_clamped Qcur_normed Qcur_pos Qcur_attn_temp_scaled",
     "Kcur": "Kcur Kcur_clamped Kcur_normed Kcur_pos",
     "Vcur": "Vcur Vcur_clamped Vcur_normed",
+    "kv_cmpr": "kv_cmpr kv_cmpr_normed",
     "k_pe": "k_pe k_pe_pos",
     "attn_out": "attn_out ffn_inp",
     "attn_post_norm": "attn_post_norm ffn_norm",
@@ -32,7 +33,12 @@ _ALSO = {
     "ffn_moe_out": "ffn_moe_out ffn_out",
     "logits": LOGITS,
 }
-_FINISHED = ("_scaled", "_norm", "_softmax", "_biased", "_b")  # endings under which llama.cpp finishes a step
+# And it may show one step in several forms, of which one has to fit.
+_FORMS = {
+    r"^(ffn_\w+?)_(scaled|norm|softmax|biased|b)$": r"\1",
+    "^ffn_moe_probs$": "ffn_moe_logits",
+    r"^\w+_block_out$": "l_out",
+}
 _ACTIVATED = re.compile(r"(ffn(?:_moe)?)_(?:swiglu|geglu|reglu|gate_par|silu|gelu|relu|sqr\(relu\))(?:_\w+)?")
 _STEP = re.compile(r"(.+?)(?:-([0-9]{1,9}))?")
 _MODULE = re.compile(r"(?:.*\.)?(?:layers?|h|blocks)\.([0-9]{1,9})(?:\.(.+))?")
@@ -42,7 +48,8 @@ _BLOCKS = {
     "self_attn|attn|attention|self_attention|linear_attn|mamba|conv": "attn_out ffn_inp",
     "mlp|feed_forward|ffn|block_sparse_moe": "ffn_down ffn_moe_out ffn_out l_out",
 }
-ACTIVATION = re.compile(r"(?:mlp|feed_forward)\.(?:act_fn|act|activation_fn|gelu_impl)")
+_GIVES_MORE = re.compile("ffn_gate_inp|ssm_norm")  # than its weight's step: these modules also choose or gate
+_ACTIVATION = re.compile(r"(?:mlp|feed_forward)\.(?:act_fn|act|activation_fn|gelu_impl)")
 
 
 @dataclass(frozen=True)
@@ -66,22 +73,20 @@ def _activation(plan: Plan, prefix: str, layer: str) -> list[Step]:
     return [step for step in found if (own := _ACTIVATED.fullmatch(step.role)) and own[1] == prefix]
 
 
-def _by_step_name(plan: Plan, names: Collection[str]) -> Iterator[tuple[str, list[Step]]]:
-    for name in names:
-        role, layer = match.groups() if (match := _STEP.fullmatch(name)) else ("", None)
-        if name not in plan.steps:
-            role = re.sub(f"({'|'.join(_FINISHED)})$", "", role) if role.startswith("ffn_") else role
-        own = role if layer is None else f"{role}-{layer}"
-        finished = (own.replace("-", f"{ending}-") for ending in _FINISHED if role.startswith("ffn_"))
-        if name != next((each for each in finished if each in names and each not in plan.steps), name):
-            continue
-        steps = _steps(plan, _ALSO.get(role, role), layer)
-        if not steps and layer and (activated := _ACTIVATED.fullmatch(role)):
-            is_ungated = re.fullmatch(r"ffn(_moe)?_(silu|gelu\w*|relu|sqr.*)", role)
-            steps = [
-                step for step in _activation(plan, activated[1], layer) if (len(step.inputs) == 1) == bool(is_ungated)
-            ]
-        yield name, [step for step in steps if step.name in (name, own) or step.name not in names]
+def _usual_name(plan: Plan, name: str) -> tuple[str, str | None]:
+    """Its role and its layer."""
+    role, layer = match.groups() if (match := _STEP.fullmatch(name)) else ("", None)
+    for pattern, usual in () if name in plan.steps else _FORMS.items():
+        role = re.sub(pattern, usual, role)
+    return role, layer
+
+
+def _may_be(plan: Plan, role: str, layer: str | None) -> list[Step]:
+    steps = _steps(plan, _ALSO.get(role, role), layer)
+    if steps or not (layer and (activated := _ACTIVATED.fullmatch(role))):
+        return steps
+    is_gated = "glu" in role or "gate_par" in role
+    return [step for step in _activation(plan, activated[1], layer) if (len(step.inputs) > 1) == is_gated]
 
 
 def _users(plan: Plan) -> dict[str, list[Step]]:
@@ -105,40 +110,53 @@ class Modules:
         """By module: GGUF's name for its weight."""
         params = (in_memory(f"{name}.weight", np.zeros(1)).stored for name in names if "experts." not in name)
         named = by_gguf_name(self._hparams, params)[0]
-        return {param.key.removesuffix(".weight"): name for name, param in named.items() if "ffn_gate_inp" not in name}
+        return {
+            param.key.removesuffix(".weight"): name for name, param in named.items() if not _GIVES_MORE.search(name)
+        }
 
-    async def claims(self, module: str, tensor: str, width: int) -> list[Claim]:
+    async def _columns(self, module: str, tensor: str, width: int, *, converts: bool) -> dict[str, Array]:
+        """By the weight of each part of the tensor."""
         places = in_memory(f"{module}.bias", np.arange(width)).stored
         try:
-            parts = Weights(self._hparams, {tensor.replace(".weight", ".bias"): places}, converts=True)
+            parts = Weights(self._hparams, {tensor.replace(".weight", ".bias"): places}, converts=converts)
             for split in self._plan.splits:
                 if f"{split.whole}.bias" in parts.by_name and width == sum(split.parts.values()):
                     parts.split(split)
         except MisfitError:
-            return []
+            return {}
+        return {name.replace(".bias", ".weight"): await part.array() for name, part in parts.by_name.items()}
+
+    async def claims(self, module: str, tensor: str, width: int) -> list[Claim]:
+        parts = await self._columns(module, tensor, width, converts=True)
+        if not all(np.isin(columns, np.arange(width)).all() for columns in parts.values()):  # it does more than move
+            parts = await self._columns(module, tensor, width, converts=False)
         found = []
-        for name, part in parts.by_name.items():
-            for step in self._users.get(name.replace(".bias", ".weight"), ()):
-                if isinstance(step.op, Linear) and step not in self._plan.head:
-                    columns, picked = (await part.array()).astype(np.intp), step.op.weight.picked
-                    if picked is None or picked.max() < len(columns):
-                        found.append(Claim(module, step, width, columns if picked is None else columns[picked]))
-                else:
+        for name, columns in parts.items():
+            for step in self._users.get(name, ()):
+                if not isinstance(step.op, Linear) or step in self._plan.head:
                     scaled = _steps(self._plan, "inp_scaled", None) if step.role == "embd" else []
                     found += [Claim(module, each, each.width) for each in (step, *scaled)]
+                elif (picked := step.op.weight.picked) is None or picked.max() < len(columns):
+                    own = columns if picked is None else columns[picked]
+                    found.append(Claim(module, step, width, own.astype(np.intp)))
         return found
 
 
 def claims_by_name(plan: Plan, names: Collection[str]) -> Iterator[list[Claim]]:
-    """For each array, the steps that it may be. Names of steps come first."""
-    for name, steps in sorted(_by_step_name(plan, names), key=lambda found: found[0] not in plan.steps):
-        yield [Claim(name, step, step.width) for step in steps]
+    """Each list is of one result of the other side: its forms, and the steps that it may be. Own names come first."""
+    forms = defaultdict(list)
+    for name in sorted(names, key=lambda name: name not in plan.steps):
+        forms[_usual_name(plan, name)].append(name)
+    for (role, layer), entries in forms.items():
+        steps = _may_be(plan, role, layer)
+        free = [step for step in steps if step.name not in names or step.role in (role, f"{role}_clamped")]
+        yield [Claim(name, step, step.width) for step in free for name in entries]
 
 
 def claims_of_blocks(plan: Plan, names: Collection[str]) -> Iterator[list[Claim]]:
     for name in names:
         layer, part = match.groups("") if (match := _MODULE.fullmatch(name)) else ("", None)
-        if part is not None and ACTIVATION.fullmatch(part):
+        if part is not None and _ACTIVATION.fullmatch(part):
             steps = _activation(plan, "ffn", layer)
             yield [Claim(name, step, step.width, lacks_up=len(step.inputs) > 1) for step in steps]
         for pattern, roles in _BLOCKS.items() if part is not None else ():

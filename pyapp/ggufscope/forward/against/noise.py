@@ -7,6 +7,7 @@ from functools import cache
 
 import numpy as np
 
+from ggufscope.forward.ggml_inputs import q8_block
 from ggufscope.forward.ops.attention import Attention, LatentKeys
 from ggufscope.forward.ops.pointwise import Columns, Norm, Scale, Sum
 from ggufscope.forward.ops.products import Embed, Linear
@@ -21,7 +22,6 @@ from ggufscope.verification.tolerance import is_lossy, tolerance_of
 ROUNDING = {"BF16": 2.0**-8, "F16": 2.0**-11}
 _UNMEASURED_TYPE = 0.25
 _SIGNS = 65_537  # a prime, so that no width repeats them
-_Q8_BLOCK = 256
 _DOUBT = 5  # times the router's noise: an expert that wins by less may lose on the other side
 _PLAIN = (Embed, Norm, Sum, Scale, Columns, LatentKeys, Rope)  # no engine takes a short cut in these
 
@@ -70,10 +70,9 @@ def rounded(values: Array, error: float | Array, seed: str) -> Array:
     return np.asarray(values * (1 + error * unit_noise(values, seed)), np.float32)
 
 
-def _q8_error(x: Array) -> Array:
-    """ggml multiplies a quant by inputs of 8 bits, with a scale for each block."""
-    most = np.maximum.reduceat(np.abs(x), np.arange(0, x.shape[1], _Q8_BLOCK), axis=1)
-    return np.repeat(most / (127 * 12**0.5), _Q8_BLOCK, axis=1)[:, : x.shape[1]]
+def _q8_error(x: Array, block: int) -> Array:
+    steps = np.abs(x).reshape(len(x), -1, block).max(-1) / 127
+    return np.repeat(steps / 12**0.5, block, axis=1)
 
 
 @dataclass(frozen=True)
@@ -100,9 +99,9 @@ class Noise:
             return inputs
         x = rounded(inputs[0], self._short_cuts, seed)
         if isinstance(op, Linear):  # an error in the weights does to the result what this one in the input does
-            spread = self.weight_error * _rms(x) + (
-                _q8_error(x) if self.precision.short_cuts and quant_error(op) else 0
-            )
+            spread = self.weight_error * _rms(x)
+            if self.precision.short_cuts and (block := q8_block(op)):
+                spread = spread + _q8_error(x, block)
             x += spread * unit_noise(x, f"{seed} weights")
         return [x, *inputs[1:]]
 

@@ -38,7 +38,8 @@ class Other(ABC):
     name: str
     precision: Precision
     notes: list[str]
-    is_log = False
+    shows_few_tokens = False
+    knows_types = True  # of its weights
     may_be_of_another_prompt = False
     download = 0  # bytes
 

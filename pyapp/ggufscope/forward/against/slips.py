@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from ggufscope import jobs
-from ggufscope.forward.against.comparison import Trial
 from ggufscope.forward.against.judge import Judged
 from ggufscope.forward.against.other import Other
+from ggufscope.forward.against.trial import ONE_LAYER, Trial
 from ggufscope.forward.ops.products import Embed, Linear
 from ggufscope.forward.ops.rope import Rope
 from ggufscope.forward.ops.routing import TopK
@@ -21,7 +21,6 @@ from ggufscope.quants.block import Array
 
 _MOST_WORK = 2**38  # multiplications, for all the slips together
 _ROWS_AT_ONCE = 1024
-_ONE_LAYER = 48  # steps
 _GAIN = 4  # a slip must cut the nmse so many times
 _ROWS_FOR_A_BIAS = 4
 
@@ -68,7 +67,7 @@ def _changes(plan: Plan, other: Other, steps: list[Step]) -> dict[str, dict[str,
         usual = (*step.op.slips(), *_row_orders(plan, step), *_tied(plan, step))
         for said, op in (*usual, *_as_the_twin(step, other.twin(step))):
             found[said][step.name] = op
-    return {said: ops for said, ops in found.items() if len(steps) <= _ONE_LAYER or not said.count("blk.")}
+    return {said: ops for said, ops in found.items() if len(steps) <= ONE_LAYER or not said.count("blk.")}
 
 
 async def _rerun(plan: Plan, trial: Trial, steps: list[Step], changes: list[dict[str, Op]]) -> list[Array]:
