@@ -81,3 +81,15 @@ def traced_models(tmp_path_factory, made_with_torch, llama_cpp):
 @pytest.fixture(scope="session")
 def llama_logits(llama_cpp):
     return partial(program.logits, kept(kept_at("llama_logits", program.SOURCE.read_text()), program.build))
+
+
+@pytest.fixture(scope="session")
+def traced_real(request, made_with_torch, llama_cpp):
+    """The same for smollm2 and gpt2 themselves."""
+
+    def make(out):
+        request.getfixturevalue("network")
+        subprocess.run([os.environ["TORCH_PYTHON"], "-I", script, out, ggml.prefix() / "source"], check=True)
+
+    script = SUPPORT / "traced_real.py"
+    return kept(kept_at("real", script.read_text()), make)

@@ -172,6 +172,7 @@ _ADAPTED = """
 """
 GGUF_ONLY = {name: ADAPTED[name] for name in _ADAPTED.split()}
 GGUF_ONLY |= {
+    "exaone-remote": ADAPTED["exaone"],
     "baichuan": adapted("llama", "XverseForCausalLM", fields=MHA | {"num_hidden_layers": 32}),
     "baichuan-13b": adapted("llama", "XverseForCausalLM", fields=MHA | {"num_hidden_layers": 40}),
     "bailingmoe2": amended(

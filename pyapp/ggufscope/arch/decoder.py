@@ -23,6 +23,7 @@ Pairing = Literal["norm", "neox", "mrope", "imrope"]
 Norms = Literal["pre", "post", "sandwich", "parallel"]
 # Over each head or all of them, before RoPE, where the model has the weights. "after RoPE" needs none.
 QkNorm = Literal["head", "all", "after RoPE"]
+LATENT_PRODUCTS = r"\.attn_([qk]|v_b)"  # for `plain_products`
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Decoder:
     weightless_norms: bool = False
     activation: str | None = None  # as config.json would name it, where neither that nor a key has a say
     scales_embedding: bool = False  # by the root of n_embd
+    steers_mixers: bool = True  # a control vector is added in a layer without a feed-forward too
     divides_logits: bool = False  # by logit_scale, which otherwise multiplies them
 
     # Attention
@@ -41,6 +43,7 @@ class Decoder:
     norms_values: bool = False
     gate_in_query: bool = False  # each head of attn_q is followed by its gate
     attention_gate: Literal["sigmoid", "softplus"] = "sigmoid"
+    plain_sliding_rope: bool = False  # where a layer with a window has no scaling, it has no attn_factor either
     chunked: bool = False  # a window starts anew at each multiple of its size
     alibi: Choice[float] = 0  # the largest bias, where no key gives it
     temperature: Choice[tuple[float, int, int] | None] = None  # see `ops.Temperature`; where no key gives it
@@ -64,9 +67,11 @@ class Decoder:
     honours: Sequence[str] = ()  # keys that llama.cpp does not read, whose fields in config.json count
     checkpoint: Mapping[str, Derivation] = field(default_factory=dict)  # by key: the value that it runs with
     gguf: Mapping[str, Derivation] = field(default_factory=dict)  # the same for llama.cpp, whatever the file says
+    partial_rope: bool = False  # partial_rotary_factor counts, though the published models turn whole heads
     follows: Sequence[str] = ()  # fields that are fixed in llama.cpp, and that `checkpoint` or `honours` sees to
     refused: Sequence[str] = ()  # model types whose code is not transformers' own
     needs: Mapping[str, object] = field(default_factory=dict)  # by field: the only value that is implemented
 
     unused: str = ""  # a pattern for the tensors that are loaded, and take no part in a pass over text
+    plain_products: str = ""  # one for the matrices to which llama.cpp applies neither a .scale nor a LoRA
     ignored: str = ""  # one for those of a GGUF that llama.cpp loads and then leaves out, though they would count

@@ -104,6 +104,18 @@ async def _of_checkpoint(hparams: HParams, layout: Layout, n_layer: int, notes: 
     return named | {param.key: param for param in unnamed if param.key in unknown and param.key not in found.others}
 
 
+def _is_empty_shared(name: str, param: Parameter) -> bool:
+    """transformers saves matrices without values for a model without shared experts."""
+    return "_shexp." in name and not param.matrix.size
+
+
+def require_not_plain(settings: Running, names: list[str]) -> None:
+    """Of tensors that change a matrix."""
+    pattern = settings.decoder.plain_products
+    if settings.is_gguf and pattern and (lost := [name for name in names if re.search(pattern, name)]):
+        raise settings.refuse(f"llama.cpp would not apply {some(lost)}, and running without is not implemented")
+
+
 def _as_converted(settings: Running, hparams: HParams) -> HParams:
     """With the keys that the converter derives, and goes by in changing tensors."""
     reading, record = settings.reading, settings.record
@@ -119,7 +131,10 @@ async def load(settings: Running, layout: Layout) -> Loaded:
         params = await _of_gguf(hparams, layout)
     else:
         params = await _of_checkpoint(hparams, layout, len(settings.reading.layers), notes)
-    params = {name: param for name, param in params.items() if not _NO_PART.search(name)}
+    params = {
+        name: param for name, param in params.items() if not _NO_PART.search(name) and not _is_empty_shared(name, param)
+    }
+    require_not_plain(settings, [name for name in model.tensors if name.endswith(".scale")])
     if settings.is_gguf and (pattern := settings.decoder.ignored):
         ignored = [name for name in params if re.search(pattern, name)]
         notes += [f"llama.cpp ignores {some(ignored)}, and so does the trace."] if ignored else []

@@ -13,7 +13,7 @@ from ggufscope.errors import Error
 from ggufscope.forward.add_ons import add_ons_of, misfit
 from ggufscope.forward.blocks.decoder import decoder
 from ggufscope.forward.blocks.net import Net
-from ggufscope.forward.loading import load, settings_of
+from ggufscope.forward.loading import load, require_not_plain, settings_of
 from ggufscope.forward.ops.products import Embed
 from ggufscope.forward.plan import Plan
 from ggufscope.model import Model
@@ -57,6 +57,7 @@ async def plan_of(
         raise settings.refuse("its settings are incomplete, or do not fit its tensors. The checks say more") from None
     _require_all_used(net)
     for name, changes in added.changes.items():
+        require_not_plain(settings, [weight.stored.tensor.name for weight in changes.by_name.values()])
         if unused := [weight.stored.key for own, weight in changes.by_name.items() if own not in net.used]:
             raise misfit(name.rstrip(), f"the model has nothing like {some(unused)}")
     plan = Plan(model, settings.record, list(ids), net.steps, head, net.splits, loaded.notes)

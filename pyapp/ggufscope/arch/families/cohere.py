@@ -59,10 +59,19 @@ def _norm(s: "Running") -> Literal["RMSNorm", "LayerNorm"]:
     return "RMSNorm" if (s.number(k.RMS_EPSILON) if s.is_gguf else s.field("rms_norm_eps")) else "LayerNorm"
 
 
+def _sliding(c: Reading) -> list[bool]:
+    """The dense layers have a period of their own, after which the count starts anew."""
+    if layers.kinds(c):
+        return layers.sliding(c)
+    n_dense, first = c.get("first_k_dense_replace", 0), c.get("prefix_dense_sliding_window_pattern", 1)
+    period = c["sliding_window_pattern"]
+    return [bool((n + 1) % first if n < n_dense else (n + 1 - n_dense) % period) for n in c.layers]
+
+
 def _rotated(c: Reading) -> list[bool]:
     """The dense layers have RoPE too, if none of them has a window."""
     n_dense = c.meant(k.N_LAYER_DENSE) if c.get("prefix_dense_sliding_window_pattern", 1) == 1 else 0
-    return [slides or layer < n_dense for layer, slides in enumerate(c.meant(k.SWA_PATTERN))]
+    return [slides or layer < n_dense for layer, slides in enumerate(_sliding(c))]
 
 
 COHERE2MOE = Architecture(
@@ -122,9 +131,11 @@ COHERE2MOE = Architecture(
         norm=_norm,
         averages_shared=lambda s: s.field("shared_expert_combination_strategy", "average") == "average",
         checkpoint={
+            k.SWA_PATTERN: _sliding,
             k.ROPE_PATTERN: _rotated,
             k.WEIGHTS_NORM: lambda c: c.meant(k.GATING) == SOFTMAX or c.meant(k.WEIGHTS_NORM),
         },
+        needs={"rope_scaling.factor": 1},  # which its class overlooks
         gguf={
             k.RMS_EPSILON: lambda c: c.stated.get(k.RMS_EPSILON, 0),
             k.NORM_EPSILON: lambda c: c.stated.get(k.NORM_EPSILON, 0),

@@ -21,7 +21,7 @@ from ggufscope.arch.conversion import (
     Step,
     is_set,
 )
-from ggufscope.arch.decoder import Decoder
+from ggufscope.arch.decoder import LATENT_PRODUCTS, Decoder
 from ggufscope.arch.hparams import HParams
 from ggufscope.arch.parts import either, joined, optional, stack, when
 from ggufscope.arch.record import NEW, Architecture, Quantized, Rope
@@ -74,9 +74,15 @@ _ASSUMED: Derivations = {k.GATING: _assumed_gating, k.YARN_MAGNITUDE: rope.laten
 _DECODER = Decoder(
     lambda s: "norm" if s.field("rope_interleave") else "neox",
     latent_epsilon=lambda s: None if s.is_gguf else 1e-6,
+    plain_products=LATENT_PRODUCTS + "|^output",
     group_rank=lambda s: 1 if s.field("topk_method") and s.model_type == "deepseek_v2" else 2,
-    checkpoint={k.N_EXPERT_GROUPS: lambda c: 1 if c.find("topk_method") == "greedy" else c.meant(k.N_EXPERT_GROUPS)},
+    checkpoint={
+        k.N_EXPERT_GROUPS: lambda c: 1 if c.find("topk_method") == "greedy" else c.meant(k.N_EXPERT_GROUPS),
+        k.GATING: lambda c: SOFTMAX if c.model_type in ("deepseek_v2", "mistral4") else SIGMOID,
+        k.WEIGHTS_NORM: lambda c: c.model_type != "deepseek_v2" and c.find("norm_topk_prob"),
+    },
 )
+_UNIT_MSCALE = replace(_DECODER, gguf={k.YARN_MAGNITUDE: rope.yarn_magnitude_for_unit_mscale})
 _FIXED = {
     "rope_interleave": True,
     # llama.cpp ranks groups of experts by the sum of their best two, wherever the file has groups.
@@ -115,7 +121,7 @@ MISTRAL4 = Architecture(
         assumes=_ASSUMED,
         fixed=_FIXED,
     ),
-    forward=_DECODER,
+    forward=replace(_UNIT_MSCALE, needs=rope.own_base(1e4)),
 )
 _V3_FIELDS = usual(129280, 7168, 18432, 61, 128, 128) | m.latent(1536, 512) | m.shared_experts(256, 2048, 1, 3)
 DEEPSEEK2 = replace(
@@ -171,6 +177,7 @@ DEEPSEEK2 = replace(
         assumes=_ASSUMED,
         fixed=_FIXED,
     ),
+    forward=_DECODER,
 )
 DEEPSEEK32 = Architecture(
     "deepseek32",
@@ -205,7 +212,7 @@ DEEPSEEK32 = Architecture(
         assumes=_ASSUMED,
         fixed=_FIXED,
     ),
-    forward=replace(_DECODER, unused=r"\.indexer\."),
+    forward=replace(_UNIT_MSCALE, unused=r"\.indexer\."),
 )
 XING4_0 = Architecture(
     "xing4_0",
@@ -273,6 +280,7 @@ MINICPM3 = Architecture(
         "neox",
         divides_logits=True,
         scale=_plain_scale,
+        plain_products=LATENT_PRODUCTS,
         latent_epsilon=_DECODER.latent_epsilon,
         checkpoint={
             k.EMBEDDING_SCALE: "scale_emb",
@@ -297,7 +305,7 @@ PLM = Architecture(
     classes="PLM*",
     conversion=[],
     settings=Settings(activation="relu2"),
-    forward=Decoder("norm", scale=_plain_scale),
+    forward=Decoder("norm", scale=_plain_scale, plain_products=LATENT_PRODUCTS),
 )
 
 

@@ -136,7 +136,7 @@ QWEN35 = Architecture(
         becomes=lambda c: ["qwen35moe" if c.get("num_experts") else "qwen35"],
         reads=[k.INTERVAL, k.RECURRENT_LAYERS],
     ),
-    forward=Decoder("imrope", gate_in_query=True, tiled_value_heads=True),
+    forward=Decoder("imrope", gate_in_query=True, tiled_value_heads=True, checkpoint=NORMALIZED),
 )
 QWEN35MOE = replace(
     QWEN35,

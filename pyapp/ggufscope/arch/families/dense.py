@@ -22,9 +22,10 @@ from ggufscope.arch.conversion import (
 from ggufscope.arch.decoder import Decoder
 from ggufscope.arch.parts import each, joined, optional, stack, when, with_biases
 from ggufscope.arch.record import NEW, Architecture, Quantized, Rope
-from ggufscope.arch.settings import layers, sizes
+from ggufscope.arch.settings import layers, rope, sizes
 from ggufscope.arch.settings.reading import Reading
 from ggufscope.arch.settings.record import (
+    ANY,
     TANH_GELU,
     Derivation,
     Derivations,
@@ -56,7 +57,18 @@ OLMO2 = Architecture(
     rope=Rope(500_000, context=8192),
     model_types=[ModelType(name, _OLMO_FIELDS, layer="attn_q_norm n_embd_q") for name in ("olmo2", "olmo3")],
     settings=Settings(scales_sliding=False, reads=k.WINDOW),
-    forward=Decoder("neox", "post", qk_norm="all"),
+    forward=Decoder(
+        "neox",
+        "post",
+        plain_sliding_rope=True,
+        qk_norm="all",
+        checkpoint={
+            k.N_SWA: lambda c: c.get("sliding_window", 0) * (c.model_type == "olmo3"),
+            k.SWA_PATTERN: layers.listed_or_usual,
+            k.ROPE_BASE_SWA: lambda c: c.get("rope_parameters.sliding_attention.rope_theta", 500_000),
+        },
+        needs={"rope_scaling.type": lambda c: ANY if c.model_type == "olmo2" else c.find("rope_scaling.rope_type")},
+    ),
 )
 OLMOE = Architecture(
     "olmoe",
@@ -71,7 +83,7 @@ OLMOE = Architecture(
             layer="attn_k_norm n_embd*n_head_kv/n_head",
         )
     ],
-    forward=Decoder("neox", qk_norm="all", honours=[k.CLAMP_QKV]),
+    forward=Decoder("neox", qk_norm="all", honours=[k.WEIGHTS_NORM], needs={"clip_qkv": 0}),
 )
 
 LLADA = Architecture(
@@ -110,7 +122,7 @@ REFACT = Architecture(
     classes="GPTRefact*",
     conversion=[Names("attn_q attn.q, attn_k_v attn.kv")],
     settings=Settings(meant={k.N_FF: lambda c: sizes.rounded_up(8 * c["n_embd"] / 3, 256), k.N_HEAD_KV: 1}, rope=False),
-    forward=Decoder(None, alibi=8),
+    forward=Decoder(None, alibi=8, ignored=r"(attn_output|ffn_\w+)\.bias"),
 )
 
 
@@ -176,7 +188,7 @@ APERTUS = Architecture(
         )
     ],
     settings=Settings(tensors={key: rf"\.act_fn\.{key.partition('.')[2]}$" for key in k.XIELU}, activation="xielu"),
-    forward=Decoder("neox"),
+    forward=Decoder("neox", needs=rope.own_base(12e6), ignored=r"_norm\.bias"),
 )
 _TERNARY = "attn_q n_embd n_embd, attn_k n_embd n_embd_k_gqa, attn_v n_embd n_embd_v_gqa, attn_output n_embd n_embd"
 BITNET = Architecture(

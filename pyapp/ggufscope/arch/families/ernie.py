@@ -82,5 +82,5 @@ ERNIE4_5_MOE = Architecture(
         reads=[k.N_FF_SHEXP, k.N_LAYER_DENSE, k.ROPE_SECTIONS],
         assumes=NORMALIZED,
     ),
-    forward=Decoder("norm", ignored=r"attn_output\.bias"),
+    forward=Decoder("norm", checkpoint=NORMALIZED, ignored=r"attn_output\.bias"),
 )

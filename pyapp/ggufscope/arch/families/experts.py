@@ -59,7 +59,12 @@ GPT_OSS = Architecture(
         activation=None,
         fixed={"swiglu_limit": 7, "swiglu_alpha": 1.702},
     ),
-    forward=Decoder("neox", softmax_after_top_k=True, swiglu_oai=(1.702, 7)),
+    forward=Decoder(
+        "neox",
+        softmax_after_top_k=True,
+        swiglu_oai=lambda s: (s.field("swiglu_alpha"), s.field("swiglu_limit")),
+        checkpoint={k.SWA_PATTERN: layers.listed_or_usual},
+    ),
 )
 DBRX = Architecture(
     "dbrx",
@@ -190,7 +195,11 @@ SMALLTHINKER = Architecture(
         activation="relu",
         nearly={"sliding_window_size": 4096},
     ),
-    forward=Decoder("neox", routes_by_layer_input=True, gguf={k.N_SWA: lambda c: 4096 * bool(c.does(k.N_SWA))}),
+    forward=Decoder(
+        "neox",
+        routes_by_layer_input=True,
+        gguf={k.ROPE_PATTERN: lambda c: len(c.layers) == 4 or c.does(k.ROPE_PATTERN)},
+    ),
 )
 DOTS1 = Architecture(
     "dots1",
@@ -256,6 +265,7 @@ AFMOE = Architecture(
         checkpoint=NORMALIZED
         | {k.GATING: SIGMOID, k.EMBEDDING_SCALE: lambda c: c["hidden_size"] ** 0.5 if c.find("mup_enabled") else 1},
         follows=["mup_enabled"],
+        needs={"sliding_window_pattern": lambda c: ANY if layers.kinds(c) else c["global_attn_every_n_layers"]},
     ),
 )
 _VALUE_EXPERTS = (

@@ -17,9 +17,10 @@ from ggufscope.arch.conversion import Drop, Names, add_one
 from ggufscope.arch.decoder import Decoder
 from ggufscope.arch.parts import each, either, joined, optional, stack, when
 from ggufscope.arch.record import NEW, Architecture, Rope
-from ggufscope.arch.settings import layers, sizes
+from ggufscope.arch.settings import layers, rope, sizes
 from ggufscope.arch.settings.reading import Reading
 from ggufscope.arch.settings.record import NORMALIZED, TANH_GELU, Derivation, Derivations, Settings
+from ggufscope.arch.settings.usual import unknown
 from ggufscope.arch.words import Words
 
 _GEMMA3 = joined(p.NORMS, p.POST_NORMS, p.ATTENTION, p.QK_NORMS, p.DENSE)
@@ -42,6 +43,11 @@ def _scale(layers_of_27b: int) -> Derivation:
         return float((sizes.assumed_head_size(c) if is_27b else c.does(k.N_EMBD_HEAD_K)) ** -0.5)
 
     return scale
+
+
+def _divisor(key: str) -> Derivation:
+    """Of a cap that llama.cpp divides by, even if it is 0."""
+    return lambda c: c.does(key) or unknown(c)
 
 
 _LOCAL: Derivations = {k.ROPE_BASE_SWA: 10_000}
@@ -70,7 +76,13 @@ GEMMA2 = Architecture(
         assumes={k.ATTENTION_CAP: 50, k.FINAL_CAP: 30, k.ATTENTION_SCALE: _scale(layers_of_27b=46)},
         activation=TANH_GELU,
     ),
-    forward=Decoder("neox", "sandwich", scales_embedding=True),
+    forward=Decoder(
+        "neox",
+        "sandwich",
+        scales_embedding=True,
+        checkpoint={k.SWA_PATTERN: layers.listed_or_usual},
+        gguf={key: _divisor(key) for key in (k.ATTENTION_CAP, k.FINAL_CAP)},
+    ),
 )
 GEMMA3 = Architecture(
     "gemma3",
@@ -95,7 +107,7 @@ GEMMA3 = Architecture(
         activation=TANH_GELU,
         scales_sliding=False,
     ),
-    forward=Decoder("neox", "sandwich", scales_embedding=True),
+    forward=Decoder("neox", "sandwich", scales_embedding=True, needs=rope.BY_ROPE_TYPE),
 )
 _POST_NORM = "post_attention_norm post_attention_layernorm"
 
@@ -176,6 +188,10 @@ _GEMMA3N_ASSUMED: Derivations = {
     "activation_sparsity_scale": lambda c: [1.6448536 if layer < 10 else float("-inf") for layer in c.layers],
 }
 
+_NORMED_VALUES = Decoder(
+    "neox", "sandwich", scales_embedding=True, scale=1, norms_values=True, unused=r"\.attn_[kv](_norm)?\."
+)
+
 GEMMA3N = Architecture(
     "gemma3n",
     # llama.cpp fixes these sizes, whatever the keys say: 4 streams, 256 inputs for a layer, and a rank of 64.
@@ -230,9 +246,7 @@ GEMMA3N = Architecture(
         fixed={"altup_correct_scale": True},
         scales_sliding=False,
     ),
-    forward=Decoder(
-        "neox", "sandwich", scales_embedding=True, scale=1, norms_values=True, unused=r"\.attn_[kv](_norm)?\."
-    ),
+    forward=replace(_NORMED_VALUES, needs=rope.BY_ROPE_TYPE, ignored=r"^blk\.[2-9]\d\.attn_q\.bias"),
 )
 _PER_LAYER_INPUTS = "per_layer_model_proj n_embd n_embd_per_layer*n_layer, per_layer_proj_norm n_embd_per_layer"
 _PER_LAYER_GATE = "inp_gate n_embd n_embd_per_layer, proj n_embd_per_layer n_embd, post_norm n_embd"
@@ -358,9 +372,7 @@ GEMMA4 = Architecture(
         activation=TANH_GELU,
         scales_sliding=False,
     ),
-    forward=Decoder(
-        "neox", "sandwich", scales_embedding=True, scale=1, norms_values=True, unused=r"\.attn_[kv](_norm)?\."
-    ),
+    forward=replace(_NORMED_VALUES, checkpoint=NORMALIZED, needs={"partial_rotary_factor": 0.25}),
 )
 _GEMMA4_NAMES = f"{n.PRE_FFN_NORM}, {_POST_NORM}, layer_output_scale layer_scalar."
 GEMMA4_ASSISTANT = Architecture(

@@ -11,7 +11,7 @@ from ggufscope.arch.checkpoint import names as n
 from ggufscope.arch.checkpoint.model_type import ModelType, usual
 from ggufscope.arch.constraints import one_of
 from ggufscope.arch.conversion import Step
-from ggufscope.arch.decoder import Decoder
+from ggufscope.arch.decoder import LATENT_PRODUCTS, Decoder
 from ggufscope.arch.hparams import HParams
 from ggufscope.arch.parts import either, joined, optional, stack, when
 from ggufscope.arch.record import NEW, Architecture, Rope
@@ -181,7 +181,12 @@ GLM_DSA = Architecture(
         assumes={k.YARN_MAGNITUDE: rope.latent_yarn_magnitude, k.GATING: SIGMOID},
         fixed={"rope_interleave": True},
     ),
-    forward=Decoder("norm", latent_epsilon=lambda s: None if s.is_gguf else 1e-6, unused=r"\.indexer\."),
+    forward=Decoder(
+        "norm",
+        latent_epsilon=lambda s: None if s.is_gguf else 1e-6,
+        plain_products=LATENT_PRODUCTS + "|^output",
+        unused=r"\.indexer\.",
+    ),
 )
 _POOLING_INDEXER = (
     f"{p.INDEXER}, indexer_compressor_gate n_embd indexer_head_size, "

@@ -18,7 +18,7 @@ from ggufscope.arch.decoder import Decoder, Norms
 from ggufscope.arch.hparams import HParams
 from ggufscope.arch.parts import Tensors, biased, each, joined, optional, stack, when
 from ggufscope.arch.record import Architecture, Quantized, Rope
-from ggufscope.arch.settings import sizes
+from ggufscope.arch.settings import rope, sizes
 from ggufscope.arch.settings.reading import Reading
 from ggufscope.arch.settings.record import (
     ANY,
@@ -43,6 +43,13 @@ _GPT2_FIELDS = {"vocab_size": 50257, "n_positions": 1024, "n_embd": 768, "n_laye
 _GPT2_FIELDS |= {"tie_word_embeddings": True}
 _INNER: m.OwnWords = {"n_ff": lambda w: w.number("feed_forward_length", 4 * w["n_embd"])}
 _TRANSPOSE_CONV1D = transpose(r"\.(attn_qkv|attn_output|ffn_(gate|up|down))\.weight$", r"(?<!_proj\.weight)$|\.c_proj")
+
+
+def _scale(s: "Running") -> float:
+    scale = s.count(k.N_EMBD_HEAD_K) ** -0.5 if s.field("scale_attn_weights") else 1
+    return float(scale / (s.layer + 1) if s.field("scale_attn_by_inverse_layer_idx") else scale)
+
+
 GPT2 = Architecture(
     "gpt2",
     stack(f"{_POSITIONS}, output.bias? n_vocab", _GPT2),
@@ -57,7 +64,7 @@ GPT2 = Architecture(
         rope=False,
         fixed={"scale_attn_weights": True, "scale_attn_by_inverse_layer_idx": False},
     ),
-    forward=Decoder(None),
+    forward=Decoder(None, scale=_scale),
 )
 GPTNEOX = Architecture(
     "gptneox",
@@ -76,7 +83,16 @@ GPTNEOX = Architecture(
     ],
     quantized=Quantized(unordered_nvfp4=True),
     settings=Settings(activation=TANH_GELU),
-    forward=Decoder("neox", lambda s: "parallel" if s.value(k.PARALLEL_RESIDUAL) else "pre"),
+    forward=Decoder(
+        "neox",
+        lambda s: "parallel" if s.value(k.PARALLEL_RESIDUAL) else "pre",
+        checkpoint={
+            k.ROPE_BASE: lambda c: c.get(f"{rope.fields('rope_theta')} rotary_emb_base", 10_000),
+            k.N_ROT: lambda c: int(
+                c.get(f"{rope.fields('partial_rotary_factor')} rotary_pct", 0.25) * rope.head_size(c)
+            ),
+        },
+    ),
 )
 BLOOM = Architecture(
     "bloom",
@@ -158,7 +174,7 @@ STARCODER = Architecture(
     settings=Settings(
         meant={k.N_FF: sizes.fourfold}, activation=TANH_GELU, rope=False, fixed={"scale_attn_weights": True}
     ),
-    forward=Decoder(None),
+    forward=Decoder(None, scale=lambda s: None if s.field("scale_attn_weights") else 1),
 )
 STARCODER2 = Architecture(
     "starcoder2",

@@ -37,6 +37,11 @@ def _has_rope(c: Reading) -> bool:
     return c.model_type == "bamba" or c.find("position_embedding_type") == "rope"
 
 
+def _rotated_size(c: Reading) -> int:
+    share = c.get(rope.fields("partial_rotary_factor"), 0.5) if c.model_type == "bamba" else 1
+    return int(share * rope.head_size(c))
+
+
 _MEANT: Derivations = {
     "deepstack_mapping": _deepstack,
     k.ROPE_SWITCH: lambda c: _has_rope(c) if c.model_type == "granitemoehybrid" else True,
@@ -76,7 +81,7 @@ GRANITEMOE = Architecture(
         for name, more in (("granitemoe", {}), ("granitemoeshared", {"shared_intermediate_size": 0}))
     ],
     settings=Settings(meant=_MEANT, reads=[*k.SCALES, k.N_FF_SHEXP], assumes=_ASSUMED),
-    forward=Decoder("norm", divides_logits=True),
+    forward=Decoder("norm", divides_logits=True, checkpoint=NORMALIZED),
 )
 GRANITEHYBRID = Architecture(
     "granitehybrid",
@@ -108,7 +113,7 @@ GRANITEHYBRID = Architecture(
         assumes=_ASSUMED,
         fixed=UNLIMITED_STEP,
     ),
-    forward=Decoder("norm", divides_logits=True),
+    forward=Decoder("norm", divides_logits=True, checkpoint=NORMALIZED | {k.N_ROT: _rotated_size}),
 )
 _FUSED_SHARED = "ffn_up_shexp n_embd 2*n_ff_shexp, ffn_down_shexp n_ff_shexp n_embd"
 GRANITE_SWA = Architecture(
@@ -139,7 +144,12 @@ GRANITE_SWA = Architecture(
         assumes=_ASSUMED,
         fixed={"layer_rope_theta": rope.one_base},
     ),
-    forward=Decoder("norm", divides_logits=True),
+    forward=Decoder(
+        "norm",
+        divides_logits=True,
+        checkpoint=NORMALIZED
+        | {k.SWA_PATTERN: lambda c: layers.sliding(c) if layers.kinds(c) else layers.every(4, full_first=True)(c)},
+    ),
 )
 # Each matrix has a LoRA for each adapter, and an empty one. A token switches between them.
 _LORAS = [

@@ -12,6 +12,7 @@ from ggufscope.arch.decoder import Decoder
 from ggufscope.arch.parts import either, joined, optional, stack, when
 from ggufscope.arch.record import NEW, Architecture, Rope
 from ggufscope.arch.settings import rope, sizes
+from ggufscope.arch.settings.reading import Reading
 from ggufscope.arch.settings.record import ANY, BY_SIGMOID, NORMALIZED, SIGMOID, Derivations, Settings
 
 _ROPE = Rope(11_158_840)
@@ -24,6 +25,12 @@ _STRETCHED: Derivations = {
     k.N_CTX_ORIGINAL: lambda c: rope.original_context(c) if rope.needs_original_context(c) else ANY,
 }
 
+
+def _stretched_base(c: Reading) -> float:
+    size, alpha = c.does(k.N_EMBD_HEAD_K), c.stated.get("rope.scaling.alpha", 0)
+    return float(c.does(k.ROPE_BASE) * (alpha ** (size / (size - 2)) if alpha > 0 else 1))
+
+
 HUNYUAN_DENSE = Architecture(
     "hunyuan-dense",
     _QK_NORMED,
@@ -34,7 +41,7 @@ HUNYUAN_DENSE = Architecture(
     rope=_ROPE,
     model_types=[ModelType("hunyuan_v1_dense", _HUNYUAN_FIELDS, names=[_QK_NAMES])],
     settings=Settings(meant=_STRETCHED, reads=[k.ROPE_SECTIONS]),
-    forward=Decoder("neox", qk_norm="after RoPE"),
+    forward=Decoder("neox", qk_norm="after RoPE", gguf={k.ROPE_BASE: _stretched_base}),
 )
 HUNYUAN_VL = Architecture(
     "hunyuan_vl",
@@ -83,7 +90,7 @@ HUNYUAN_MOE = Architecture(
         reads=[k.N_FF_SHEXP],
         assumes=NORMALIZED | {k.N_FF_SHEXP: lambda c: c.does(k.N_FF)},
     ),
-    forward=Decoder("neox", qk_norm="after RoPE"),
+    forward=Decoder("neox", qk_norm="after RoPE", checkpoint=NORMALIZED),
 )
 HY_V3 = Architecture(
     "hy_v3",

@@ -71,7 +71,7 @@ MAMBA = Architecture(
         rope=False,
         nearly={"mixer_rms_eps": lambda c: c.meant(k.RMS_EPSILON)},
     ),
-    forward=Decoder(None),
+    forward=Decoder(None, needs={"rescale_prenorm_residual": False}),  # transformers would rescale on loading
 )
 MAMBA2 = replace(
     MAMBA,
@@ -337,7 +337,10 @@ NEMOTRON_H = Architecture(
         fixed=UNLIMITED_STEP,
     ),
     forward=Decoder(
-        None, norm="RMSNorm", gguf={k.RMS_EPSILON: lambda c: c.stated.get(k.RMS_EPSILON, c.stated[k.NORM_EPSILON])}
+        None,
+        norm="RMSNorm",
+        steers_mixers=False,
+        gguf={k.RMS_EPSILON: lambda c: c.stated.get(k.RMS_EPSILON, c.stated[k.NORM_EPSILON])},
     ),
 )
 NEMOTRON_H_MOE = replace(

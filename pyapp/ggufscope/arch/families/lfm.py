@@ -14,7 +14,7 @@ from ggufscope.arch.conversion import FOR_PROJECTOR, Drop, Names
 from ggufscope.arch.decoder import Decoder
 from ggufscope.arch.parts import either, joined, stack, when
 from ggufscope.arch.record import NEW, Architecture, Rope
-from ggufscope.arch.settings import layers, sizes
+from ggufscope.arch.settings import layers, rope, sizes
 from ggufscope.arch.settings.reading import Reading
 from ggufscope.arch.settings.record import BY_SIGMOID, NORMALIZED, Settings
 
@@ -118,7 +118,9 @@ LFM2 = Architecture(
         reads=[k.NORM_EPSILON, k.N_SWA],
         assumes={k.SWA_PATTERN: _attending},
     ),
-    forward=Decoder("neox"),
+    forward=Decoder(
+        "neox", activation="silu", checkpoint={k.N_SWA: 0}, gguf={k.SWA_PATTERN: lambda c: c.does(k.N_HEAD_KV)}
+    ),
 )
 LFM2MOE = Architecture(
     "lfm2moe",
@@ -143,7 +145,7 @@ LFM2MOE = Architecture(
         )
     ],
     settings=Settings(defaults=BY_SIGMOID, reads=[k.N_LAYER_DENSE], assumes=NORMALIZED),
-    forward=Decoder("neox"),
+    forward=Decoder("neox", activation="silu", honours=[k.WEIGHTS_SCALE]),
 )
 
 
@@ -186,5 +188,10 @@ LFM3 = Architecture(
         )
     ],
     settings=Settings(scales_sliding=False),
-    forward=Decoder("neox", lambda s: "sandwich" if _has_post_norms(s) else "pre", activation="silu"),
+    forward=Decoder(
+        "neox",
+        lambda s: "sandwich" if _has_post_norms(s) else "pre",
+        activation="silu",
+        needs=rope.own_base(1e6) | {"partial_rotary_factor": 0.5},
+    ),
 )

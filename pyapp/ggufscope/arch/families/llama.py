@@ -85,7 +85,14 @@ LLAMA = Architecture(
         unwritten=[k.POOLING],
         assumes=NORMALIZED,
     ),
-    forward=Decoder("norm", checkpoint={k.N_SWA: _window}, honours=[k.SWA_PATTERN]),
+    forward=Decoder(
+        "norm",
+        checkpoint=NORMALIZED
+        | {
+            k.N_SWA: _window,
+            k.SWA_PATTERN: lambda c: layers.sliding(c) if c.model_type == "ministral" and layers.kinds(c) else True,
+        },
+    ),
 )
 LLAMA_EMBED = Architecture(
     "llama-embed",
@@ -199,7 +206,7 @@ MISTRAL3 = Architecture(
         reads=[*k.YARN_BETAS, k.TEMPERATURE_SCALE, k.YARN_LOG_MULTIPLIER, "realtime_delay_tokens"],
         assumes=NORMALIZED | {"realtime_delay_tokens": 0},
     ),
-    forward=Decoder("norm", honours=k.WINDOW),
+    forward=Decoder("norm", honours=k.WINDOW, needs=rope.own_base(1e6)),
 )
 MISTRAL_LARGE4 = Architecture(
     "mistral-large4",
@@ -307,7 +314,13 @@ SMOLLM3 = Architecture(
     rope=Rope(5_000_000),
     model_types=[ModelType("smollm3", usual(128256, 2048, 11008, 36, 16, 4, tie_word_embeddings=True, **m.UNBIASED))],
     settings=Settings(assumes={k.ROPE_PATTERN: layers.each(lambda layer: (layer + 1) % 4)}),
-    forward=Decoder("norm", honours=k.WINDOW),
+    forward=Decoder(
+        "norm",
+        honours=[k.N_SWA],
+        checkpoint={
+            k.SWA_PATTERN: lambda c: layers.sliding(c) if layers.kinds(c) else [not own for own in layers.rotated(c)]
+        },
+    ),
 )
 ARCEE = Architecture(
     "arcee",

@@ -14,7 +14,7 @@ from ggufscope.arch.decoder import Decoder
 from ggufscope.arch.parts import each, either, joined, stack, when
 from ggufscope.arch.record import NEW, Architecture, Rope
 from ggufscope.arch.settings import layers
-from ggufscope.arch.settings.record import BY_SIGMOID, NORMALIZED, Derivations, Settings
+from ggufscope.arch.settings.record import BY_SIGMOID, NORMALIZED, SIGMOID, Derivations, Settings
 
 _DECAYS = f"slopes 1 1 n_head, {each('q_decay k_decay', '1 block_size n_head')}, decay block_size block_size n_head 1"
 MINIMAX_01 = Architecture(
@@ -75,7 +75,7 @@ MINIMAX_M2 = Architecture(
         )
     ],
     settings=Settings(defaults=BY_SIGMOID, reads=[k.GATING], assumes=NORMALIZED | {k.GATING: 0}),
-    forward=Decoder("neox", qk_norm="all"),
+    forward=Decoder("neox", qk_norm="all", checkpoint=NORMALIZED | {k.GATING: SIGMOID}),
 )
 
 

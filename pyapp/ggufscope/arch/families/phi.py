@@ -48,7 +48,7 @@ PHI3 = Architecture(
         ModelType("phi3", usual(32064, 3072, 8192, 32, 32, None), names=[n.FUSED_FFN, "attn_qkv self_attn.qkv_proj"])
     ],
     settings=Settings(meant={k.ROPE_SCALING: rope.unnamed_scaling}),
-    forward=Decoder("neox", honours=k.WINDOW),
+    forward=Decoder("neox", honours=k.WINDOW, partial_rope=True),
 )
 _MSCALES = [rope.fields("short_mscale"), rope.fields("long_mscale")]
 
@@ -90,6 +90,6 @@ PHIMOE = Architecture(
         },  # transformers always takes the short factors
         gguf=NORMALIZED,
         follows=_MSCALES,
-        needs={rope.KIND_FIELDS: lambda c: ANY if rope.kind(c) == "longrope" else "default"},
+        needs={"num_experts_per_tok": 2, rope.KIND_FIELDS: lambda c: ANY if rope.kind(c) == "longrope" else "default"},
     ),
 )

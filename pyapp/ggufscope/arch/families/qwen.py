@@ -24,7 +24,8 @@ from ggufscope.arch.decoder import Decoder
 from ggufscope.arch.hparams import HParams
 from ggufscope.arch.parts import each, either, gated, joined, stack, with_biases
 from ggufscope.arch.record import NEW, Architecture, Rope
-from ggufscope.arch.settings import sizes
+from ggufscope.arch.settings import layers, sizes
+from ggufscope.arch.settings.reading import Reading
 from ggufscope.arch.settings.record import (
     NORMALIZED,
     Derivations,
@@ -88,8 +89,20 @@ QWEN2VL = Architecture(
         for name in ("qwen2_vl", "qwen2_5_vl")
     ],
     settings=Settings(defaults={"mrope_section": [16, 24, 24]}, nearly={"rms_norm_eps": 0}),
-    forward=Decoder("mrope", honours=[*k.WINDOW, k.RMS_EPSILON], gguf={k.RMS_EPSILON: 0}, follows=["rms_norm_eps"]),
+    forward=Decoder(
+        "mrope",
+        honours=[*k.WINDOW, k.RMS_EPSILON],
+        gguf={k.RMS_EPSILON: 0},
+        follows=["rms_norm_eps"],
+        ignored=r"^output\.bias",
+    ),
 )
+
+
+def _every_other(c: Reading) -> list[bool]:
+    return layers.sliding(c) if layers.kinds(c) else [n % 2 == 0 and n < c["max_window_layers"] for n in c.layers]
+
+
 QWEN2MOE = Architecture(
     "qwen2moe",
     stack(p.UNTIED, p.NORMS, p.NARROW, p.EXPERTS, p.GATED_SHARED),
@@ -107,10 +120,7 @@ QWEN2MOE = Architecture(
         )
     ],
     settings=Settings(reads=[k.N_FF_EXP, k.N_FF_SHEXP]),
-    forward=Decoder(
-        "neox",
-        honours=k.WINDOW,
-    ),
+    forward=Decoder("neox", honours=[k.N_SWA, k.WEIGHTS_NORM], checkpoint={k.SWA_PATTERN: _every_other}),
 )
 _QWEN3_FIELDS = usual(151936, 4096, 22016, 32, 32, 32, head_dim=128, attention_bias=False)
 _RERANKER = [Derived("cls.output.weight", table, folds.ROWS_OF_ANSWERS) for table in ("output", "token_embd")]
@@ -205,7 +215,7 @@ QWEN3VLMOE = Architecture(
     settings=Settings(
         meant=_DEEPSTACK, defaults=_SECTIONS, reads=[k.N_FF_EXP, "n_deepstack_layers"], assumes=NORMALIZED
     ),
-    forward=Decoder("imrope"),
+    forward=Decoder("imrope", checkpoint=NORMALIZED),
 )
 QWEN3TTS = Architecture(
     "qwen3tts",

@@ -90,7 +90,7 @@ MIMO2 = Architecture(
         assumes=NORMALIZED | {k.GATING: SIGMOID, k.ROPE_BASE_SWA: 10_000},
         scales_sliding=False,
     ),
-    forward=Decoder("neox", honours=[k.WEIGHTS_SCALE]),
+    forward=Decoder("neox", honours=[k.WEIGHTS_SCALE], ignored=r"\.attn_\w+\.bias"),
 )
 
 
@@ -313,7 +313,13 @@ KOLIBRI1 = Architecture(
         defaults=BY_SIGMOID,
         assumes={k.ROPE_PATTERN: layers.done_sliding},
     ),
-    forward=Decoder("neox", "sandwich", biases_logits=True, checkpoint={k.ROPE_PATTERN: layers.rotated_if_sliding}),
+    forward=Decoder(
+        "neox",
+        "sandwich",
+        biases_logits=True,
+        gguf={k.N_EXPERT_GROUPS: 1},
+        checkpoint={k.ROPE_PATTERN: layers.rotated_if_sliding},
+    ),
 )
 LAGUNA = Architecture(
     "laguna",
@@ -368,7 +374,11 @@ LAGUNA = Architecture(
         scales_sliding=False,
     ),
     forward=Decoder(
-        "neox", attention_gate="softplus", checkpoint=NORMALIZED, needs={"moe_router_logit_softcapping": 0}
+        "neox",
+        attention_gate="softplus",
+        plain_sliding_rope=True,
+        checkpoint=NORMALIZED,
+        needs={"moe_router_logit_softcapping": 0},
     ),
 )
 MAION_CODER = Architecture(
@@ -415,5 +425,5 @@ MELLUM = Architecture(
     settings=Settings(
         reads=[*k.WINDOW, k.GATING, k.ROPE_BASE_SWA, k.WEIGHTS_NORM], assumes=NORMALIZED, scales_sliding=False
     ),
-    forward=Decoder("neox"),
+    forward=Decoder("neox", partial_rope=True, plain_sliding_rope=True),
 )

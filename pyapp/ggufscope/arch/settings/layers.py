@@ -85,6 +85,11 @@ def sliding(c: Reading) -> list[bool]:
     return assumed_sliding(c) if _window(c) else [layer >= c.get("max_window_layers", 0) for layer in c.layers]
 
 
+def listed_or_usual(c: Reading) -> list[bool]:
+    """For classes that take no period from config.json."""
+    return sliding(c) if kinds(c) else assumed_sliding(c)
+
+
 def slides(c: Reading) -> bool:
     """Whether any layer does, in llama.cpp."""
     return bool(c.does(k.N_SWA)) and any(c.does(k.SWA_PATTERN))

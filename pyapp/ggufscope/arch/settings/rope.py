@@ -30,6 +30,8 @@ def fields(*names: str) -> str:
 
 
 KIND_FIELDS = fields("rope_type", "type")
+# For `Decoder.needs`. Where each kind of layer has its own RoPE, transformers overlooks the older name by itself.
+BY_ROPE_TYPE = {"rope_scaling.type": lambda c: c.find("rope_scaling.rope_type")}
 
 
 def kind(c: Reading) -> str:
@@ -37,6 +39,11 @@ def kind(c: Reading) -> str:
     if name in ("dynamic", "xdrope") and c.get(fields("alpha")):  # a fixed stretch of the base
         return "default"
     return "longrope" if name == "yarn" and c.peek(fields("long_factor")) else _SYNONYMS.get(name, name)
+
+
+def own_base(usual: float) -> dict[str, Any]:
+    """For `Decoder.needs`. Without either object, some classes take all of RoPE's settings from their own."""
+    return {"rope_theta": lambda c: ANY if c.names_under("rope_scaling") or c.names_under("rope_parameters") else usual}
 
 
 def sliding_kind(c: Reading) -> str:
@@ -163,6 +170,12 @@ def assumed_yarn_magnitude(c: Reading) -> float:
 
 def done_yarn_magnitude(c: Reading) -> Any:
     return assumed_yarn_magnitude(c) * c.stated.get(k.ROPE_ATTENTION, 1)
+
+
+def yarn_magnitude_for_unit_mscale(c: Reading) -> Any:
+    """With latent attention, where llama.cpp takes mscale to be 1, and not the same as mscale_all_dim."""
+    scale, below = c.does(k.ROPE_FACTOR), 10 * c.does(k.YARN_LOG_MULTIPLIER)
+    return _mscale(scale) / _mscale(scale, below) * c.stated.get(k.ROPE_ATTENTION, 1)
 
 
 def latent_yarn_magnitude(c: Reading) -> Any:

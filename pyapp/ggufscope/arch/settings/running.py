@@ -14,6 +14,8 @@ from ggufscope.model import Model
 from ggufscope.text import quoted
 
 T = TypeVar("T")
+_ALWAYS_HONOURED = (k.ACTIVATION, k.ROPE_BASE_SWA)
+_WHOLE_HEADS = {k.N_ROT: k.N_EMBD_HEAD_K, k.N_ROT_SWA: k.SWA_HEAD_SIZES[0]}
 
 
 class NotTraceableError(Error):
@@ -50,13 +52,26 @@ class Running:
         try:
             if key in own:
                 return self.reading.derive(own[key])
-            return self.reading.does(key) if self.is_gguf else self._in_transformers(key)
+            return self._in_llama_cpp(key) if self.is_gguf else self._in_transformers(key)
         except UnknownError:
             raise self.refuse(f"{self.named(key)} is missing, or has a value that makes no sense") from None
 
+    def _in_llama_cpp(self, key: str) -> Any:
+        value, window = self.reading.does(key), self.record.cache and self.record.cache.window
+        if key == k.N_SWA and not value and self.reading.requires(key):  # those layers would see no token at all
+            raise UnknownError
+        return window.forced_size if key == k.N_SWA and value and window and window.forced_size else value
+
+    @property
+    def _turns_a_share(self) -> bool:
+        """Most of transformers' classes ignore partial_rotary_factor."""
+        return self.record.rope.partial or self.decoder.partial_rope or self.reading.requires(k.N_LORA_KV)
+
     def _in_transformers(self, key: str) -> Any:
         reading, settings = self.reading, self.record.settings
-        if reading.reads(key) or key in (k.ACTIVATION, *settings.assumes, *settings.meant, *self.decoder.honours):
+        if key in _WHOLE_HEADS and not self._turns_a_share:
+            return reading.meant(_WHOLE_HEADS[key])
+        if reading.reads(key) or key in (*_ALWAYS_HONOURED, *settings.assumes, *settings.meant, *self.decoder.honours):
             try:
                 return reading.meant(key)
             except UnusableError:

@@ -41,6 +41,10 @@ def _input(net: Net) -> Step:
     return net.norm("inp_norm", "token_embd_norm", x) if is_normed else x
 
 
+def _feeds_forward(net: Net) -> bool:
+    return net.has("ffn_down") or net.has("ffn_gate_inp")
+
+
 def _side_by_side(net: Net, x: Step, mixer: Callable[[Net, Step], Step], add: Sum) -> Step:
     normed = net.norm("attn_norm", "attn_norm", x)
     mixed = mixer(net, net.norm("attn_norm_2", "attn_norm_2", x) if net.has("attn_norm_2") else normed)
@@ -53,7 +57,7 @@ def _in_turn(net: Net, x: Step, mixer: Callable[[Net, Step], Step] | None, add: 
     if mixer:
         y = mixer(net, net.norm("attn_norm", "attn_norm", x) if is_before else x)
         x = net.add("ffn_inp", add, net.norm("attn_post_norm", "post_attention_norm", y) if is_after else y, x)
-    if mixer and not (net.has("ffn_down") or net.has("ffn_gate_inp")):
+    if mixer and not _feeds_forward(net):
         return x
     tensor = next(filter(net.has, _FFN_NORMS if mixer else ("ffn_norm", "attn_norm")), "ffn_norm")
     y = feed_forward(net, net.norm("ffn_norm", tensor, x) if is_before else x, x, layer_input)
@@ -71,6 +75,7 @@ def _layer(net: Net, x: Step, direction: Weight | None) -> Step:
         x = net.add("pe_out", Sum(), per_layer.gated_input(net, x, "per_layer_embd_out"), x)
     if net.has("layer_output_scale"):
         x = net.add("out_scaled", Scale(weight=net.weight("layer_output_scale", 1)), x)
+    direction = None if mixer and not (net.decoder.steers_mixers or _feeds_forward(net)) else direction
     if direction and isinstance(x.op, Sum):
         x = replace(x, op=replace(x.op, direction=direction))
     elif direction:

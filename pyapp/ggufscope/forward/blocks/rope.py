@@ -36,7 +36,9 @@ def _yarn(s: Running) -> Yarn:
 def _magnitude(s: Running) -> float:
     if _kind(s) != "yarn":
         return float(s.number(k.ROPE_ATTENTION))
-    return float(rope.done_yarn_magnitude(s.reading) if s.is_gguf else s.reading.meant(k.YARN_MAGNITUDE))
+    if not s.is_gguf:
+        return float(s.reading.meant(k.YARN_MAGNITUDE))
+    return float(s.reading.derive(s.decoder.gguf.get(k.YARN_MAGNITUDE, rope.done_yarn_magnitude)))
 
 
 def latent_scale(s: Running) -> float:
@@ -116,7 +118,10 @@ def rope_of(net: Net, head_size: int) -> Rope | None:
     reordered = not s.is_gguf and n_rot < head_size and PERMUTE_QK in (s.record.conversion or ())
     plain = Rope(head_size, n_rot, pairing != "norm", base, still=_still(s, pairing, n_rot // 2), reordered=reordered)
     if s.slides and not _is_scaled(s):
-        return plain
+        keeps_magnitude = s.is_gguf and not net.decoder.plain_sliding_rope
+        return replace(plain, magnitude=s.number(k.ROPE_ATTENTION)) if keeps_magnitude else plain
+    if s.is_gguf and s.slides and _kind(s) == "none" and s.number(k.ROPE_FACTOR) != 1:
+        raise s.refuse(f"{s.named(k.ROPE_FACTOR)} without a scaling is not implemented in a layer with a window")
     scaled = replace(plain, factor=factor(s), yarn=_yarn(s) if _kind(s) == "yarn" else None, magnitude=_magnitude(s))
     divisors = _divisors(net, n_rot // 2)
     if rope.FREQS in divisors or not divisors:
