@@ -13,7 +13,7 @@ from playwright.sync_api import expect, sync_playwright
 
 import ggufscope
 from sitebuild.tasks import chromium_on_path
-from tests.bench import editing, peers, pool, schemes, tokenizing, traffic
+from tests.bench import editing, peers, pool, schemes, tokenizing, tracing, traffic
 from tests.bench.peers import TENSOR
 from tests.support import real_files, servers
 from tests.support.forged import FORGED, write_forged
@@ -176,6 +176,9 @@ def main():
             "pool": lambda: pool.figures(new_app, tmp),
             "headers": lambda: many_tensors(new_app, tmp),
             "tokenizer": lambda: tokenizing.figures(new_app, real, tmp),
+            "trace": lambda: tracing.in_the_page(new_app, real) | tracing.on_the_command_line(real),
+            "trace-long": lambda: tracing.long_prompt(new_app, real),
+            "trace-large": lambda: tracing.large_file(new_app, real),
         }
         chosen = [parts[name] for name in sys.argv[1:] or parts]
         runs = [{name: figure for part in chosen for name, figure in part().items()} for _ in range(RUNS)]

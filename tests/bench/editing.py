@@ -43,7 +43,8 @@ def measured(out, *command):
     peak += "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
     kilobytes = int(subprocess.check_output([SCRIPTS / "python", "-S", "-c", peak, *command]))
     seconds = time.perf_counter() - start
-    out.unlink()
+    if out:
+        out.unlink()
     return seconds, kilobytes * 1024 / 1e6
 
 

@@ -36,7 +36,7 @@ def test_no_view_has_a_serious_finding_in_either_theme_or_hides_a_control_at_128
         app.page.emulate_media(color_scheme="dark")
         found[view] += app.page.evaluate(SERIOUS.replace("{resultTypes", '{runOnly: ["color-contrast"], resultTypes'))
         app.page.emulate_media(color_scheme="light")
-    assert len(found) == 23
+    assert len(found) == 26
     assert {view: faults for view, faults in found.items() if faults} == {}
 
 

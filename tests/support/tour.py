@@ -43,6 +43,13 @@ def tour(app, other, model, folder):
         rest()
         rest()  # for what starts when something else has ended
         yield place.replace(f"&{tensor}", "")
+    app.go(f"view=trace&against={other.name}")
+    app.until("trace-end", app.button("Trace").click)
+    for pane in ("step", "lens", "attention"):
+        app.go(f"view=trace&against={other.name}&pane={pane}")
+        rest()
+        rest()
+        yield f"trace&pane={pane}"
     for view, path in companions(folder).items():
         app.open(path).go(f"view={view}")
         rest()

@@ -1,12 +1,13 @@
 """Starting a trace for the Trace view, and what it has found so far."""
 
 import gc
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Literal, TypedDict
 
-from ggufscope import limits
+from ggufscope import jobs, limits
 from ggufscope.api import trace
 from ggufscope.api.host import Hosted
 from ggufscope.browser.engine import Engine
@@ -16,12 +17,13 @@ from ggufscope.browser.trace_dumps import dump_of
 from ggufscope.errors import Error
 from ggufscope.forward.dumps.dump import Dump
 from ggufscope.forward.dumps.opening import model_or_dump
-from ggufscope.forward.kept import KEPT_BYTES, LAYER_OUTPUT, Kept
+from ggufscope.forward.kept import KEPT_BYTES, LAYER_OUTPUT, Kept, budget_for
 from ggufscope.forward.ops.attention import Attention
 from ggufscope.forward.ops.routing import TopK
 from ggufscope.forward.tracing import Tracing
 from ggufscope.quants.block import Array
 from ggufscope.reports.trace import ComparedTrace, Trace, explanation
+from ggufscope.sources import cache
 from ggufscope.text import printable, shorten, to_bytes
 from ggufscope.tokenizer.search import parse_ids
 from ggufscope.tokenizer.spelling import visible
@@ -63,6 +65,7 @@ class Traced:
     labels: list[str]  # of the prompt's tokens
     effect_of: str | None  # the add-ons, if it is held against the same model without them
     number: int = field(default_factory=lambda: next(_numbers))
+    started: float = field(default_factory=time.monotonic)
     result: Trace | None = None
     latest: dict[str, Array] = field(default_factory=dict)  # the steps that were last asked for
     pictures: list[list[str]] = field(default_factory=list)  # keys of registered matrices, by the call that made them
@@ -108,6 +111,8 @@ class TraceState:
     lines: list[str]
     top: list[TokenGuess]
     done: int  # steps
+    total: int
+    doing: str
     focus: str | None  # the step to show if none is chosen
 
 
@@ -156,7 +161,8 @@ async def start_trace(engine: Engine, model: int, request: TraceRequest, allowed
     effect_of = " with ".join(each.name for each in add_ons) if request["other"] == model else None
     for earlier in engine.traces.values():
         earlier.free(engine)
-    engine.traces[model] = Traced(opened, models, tracing, Kept(tracing), labels, effect_of)
+    kept = Kept(tracing, budget_for(tracing, min(download, cache.CAPACITY)))
+    engine.traces[model] = Traced(opened, models, tracing, kept, labels, effect_of)
     gc.collect()
     attention = [LayerWith(step.layer or 0, step.op.n_head) for step in steps if isinstance(step.op, Attention)]
     experts = [LayerWith(step.layer or 0, step.width) for step in steps if isinstance(step.op, TopK)]
@@ -166,7 +172,12 @@ async def start_trace(engine: Engine, model: int, request: TraceRequest, allowed
 async def run_trace(engine: Engine, model: int) -> None:
     """`trace_state` gives the results, also while this runs and after it has been cancelled."""
     traced = traced_of(engine, model)
-    await traced.tracing.run(traced.kept.watch)
+    try:
+        await traced.tracing.run(traced.kept.watch)
+    except Error:
+        if len(traced.tracing.steps) == len(traced.tracing.plan.steps):  # the other side is of another prompt
+            engine.traces.pop(model, traced).free(engine)
+        raise
     traced.result = await trace.result(traced.model, traced.tracing)
 
 
@@ -192,7 +203,7 @@ def _as_effect(traced: Traced, result: ComparedTrace) -> Trace:
 def _not_kept(traced: Traced) -> Iterator[str]:
     if absent := len(traced.tracing.steps) - len(traced.kept.own):
         yield (
-            f"The page keeps {KEPT_BYTES // 10**6} MB of the latest trace. "
+            f"The page keeps at most {KEPT_BYTES // 10**6} MB of values. "
             f"{absent:,} of these steps are not kept, and are worked out again when you open them."
         )
 
@@ -201,10 +212,11 @@ async def trace_state(engine: Engine, model: int) -> TraceState:
     traced = traced_of(engine, model)
     tracing, result = traced.tracing, traced.result
     first = first_change(tracing) if traced.effect_of else tracing.first_divergence
-    focus, done = first or tracing.first_non_finite, len(tracing.steps)
+    focus, done, total = first or tracing.first_non_finite, len(tracing.steps), len(tracing.plan.steps)
     if not result:
-        headline = f"Incomplete: {done:,} of {len(tracing.plan.steps):,} steps."
-        return TraceState("incomplete", headline, list(_so_far(traced)), [], done, focus)
+        headline, left = f"Incomplete: {done:,} of {total:,} steps.", list(tracing.plan.steps)[done:]
+        doing = left[0] + jobs.time_left(time.monotonic() - traced.started, done, total) if left else "Concluding"
+        return TraceState("incomplete", headline, list(_so_far(traced)), [], done, total, doing, focus)
     if traced.effect_of and isinstance(result, ComparedTrace):
         result = _as_effect(traced, result)
     labels = await labels_of(traced.model, [each.id for each in result.top])
@@ -215,5 +227,7 @@ async def trace_state(engine: Engine, model: int) -> TraceState:
         [printable(line) for line in (*explanation(result), *_not_kept(traced))],
         [TokenGuess(each.id, label, each.probability) for each, label in zip(result.top, labels, strict=True)],
         done,
+        total,
+        "Concluding",
         focus or next(reversed(outputs), None),
     )

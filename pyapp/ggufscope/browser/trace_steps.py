@@ -142,8 +142,8 @@ async def trace_step(engine: Engine, model: int, name: str) -> StepInfo:
 def _why_alone(traced: Traced, name: str) -> str:
     if not (other := traced.tracing.other):
         return ""
-    if name in traced.kept.dropped:
-        return f"The values of {other.name} were not kept. A shorter prompt leaves room for more."
+    if name in traced.kept.paired:
+        return f"The values of {other.name} were not kept. Only the latest trace keeps any, and more of a short prompt."
     return f"{other.name} has {'only some' if traced.tracing.steps[name].judged else 'none'} of these values."
 
 

@@ -12,6 +12,8 @@ from ggufscope.quants.block import Array
 
 KEPT_BYTES = 256_000_000
 LAYER_OUTPUT = "l_out"
+_LEAST_BYTES = 48_000_000
+_IN_USE, _IN_A_COMPARISON = 5, 16  # about so many arrays of the widest step's size are needed at once
 
 # What stays longest. The other side's values come before the model's own, since they cannot be worked out again.
 _OWN, _THEIRS, _LAYER_OUTPUT, _ROUTING, _FAULT = 0, 1, 2, 100, 101
@@ -37,40 +39,43 @@ def _rank(step: Step) -> int:
     return _LAYER_OUTPUT + ((step.layer + 1) & -(step.layer + 1)).bit_length()
 
 
+def budget_for(tracing: Tracing, cached: int) -> int:
+    """Less is kept where the pass itself needs much. `cached` is the bytes of its downloads that will stay."""
+    plan = tracing.plan
+    widest = 4 * len(plan.ids) * max(step.width for step in plan.steps.values() if step not in plan.head)
+    return max(KEPT_BYTES - cached - widest * (_IN_A_COMPARISON if tracing.other else _IN_USE), _LEAST_BYTES)
+
+
 class Kept:
-    def __init__(self, tracing: Tracing, budget: int = KEPT_BYTES) -> None:
+    def __init__(self, tracing: Tracing, budget: int) -> None:
         self._tracing, self._room = tracing, budget
         self.own: dict[str, Array] = {}
         self.theirs: dict[str, Array] = {}
-        self.dropped: set[str] = set()  # the steps that the other side had values for, which are not kept
+        self.paired: set[str] = set()  # the steps that the other side had all values of, kept or not
         self._by_rank: dict[int, list[tuple[dict[str, Array], str]]] = {}
 
     def _offer(self, side: dict[str, Array], name: str, values: Array, rank: int) -> None:
         lower = [self._by_rank[each] for each in sorted(self._by_rank) if each < rank]
         spare = (kept[own].nbytes for entries in lower for kept, own in entries)
         if values.nbytes > self._room and values.nbytes > self._room + sum(spare):
-            return self.dropped.add(name) if side is self.theirs else None
+            return
         for entries in lower:
             while entries and values.nbytes > self._room:
-                self._drop(*entries.pop())
+                kept, own = entries.pop()
+                self._room += kept.pop(own).nbytes
         side[name] = values
         self._room -= values.nbytes
-        return self._by_rank.setdefault(rank, []).append((side, name))
-
-    def _drop(self, side: dict[str, Array], name: str) -> None:
-        self._room += side.pop(name).nbytes
-        if side is self.theirs:
-            self.dropped.add(name)
+        self._by_rank.setdefault(rank, []).append((side, name))
 
     def watch(self, step: Step, values: Array, theirs: Array | None) -> None:
         is_fault = step.name in (self._tracing.first_divergence, self._tracing.first_non_finite)
         if theirs is not None:
+            self.paired.add(step.name)
             self._offer(self.theirs, step.name, theirs, _FAULT if is_fault else _THEIRS)
         self._offer(self.own, step.name, values, _FAULT if is_fault else _rank(step))
 
     def free(self) -> None:
         """For good: a pass that is still running keeps nothing more."""
-        self.dropped.update(self.theirs)
         for each in (self.own, self.theirs, self._by_rank):
             each.clear()
         self._room = 0

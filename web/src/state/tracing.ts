@@ -78,21 +78,21 @@ export class Tracing {
   }
 
   async run(request: TraceRequest, allowed = UNASKED_BYTES): Promise<void> {
+    performance.mark("trace-start");
     this.cancel();
     const [abort, { model }] = [new AbortController(), this];
     this.abort = abort;
     const onProgress = (progress: Progress) => (this.progress.value = progress);
-    const options = { signal: abort.signal, onProgress, background: true };
+    const options = { signal: abort.signal, background: true };
     batch(() => {
       [this.latest.value, this.state.value, this.failure.value, this.costly.value] = [null, null, null, null];
       onProgress({ doing: "Preparing", fraction: null });
     });
     try {
-      const started = await call("start_trace", { model, request, allowed }, options);
+      const started = await call("start_trace", { model, request, allowed }, { ...options, onProgress });
       if ("download" in started) {
         this.costly.value = { request, ...started };
       } else {
-        performance.mark("trace-start");
         this.latest.value = { ...started, model, request, key: passes++ };
         this.follow(abort);
         await call("run_trace", { model }, options);
@@ -117,7 +117,9 @@ export class Tracing {
     while (!abort.signal.aborted) {
       const start = performance.now();
       const state = await call("trace_state", { model: this.model }, options).catch(() => abort.abort());
-      if (state) this.state.value = state;
+      if (!state || abort.signal.aborted) return;
+      this.state.value = state;
+      this.progress.value = { doing: state.doing, fraction: state.done / state.total };
       const pause = Math.min(Math.max(LOOK_EVERY_MS, (performance.now() - start) * PAUSE_PER_LOOK), LONGEST_PAUSE_MS);
       await new Promise((resolve) => setTimeout(resolve, pause));
     }

@@ -1,19 +1,27 @@
 /** The verdict, the prompt's tokens, and the likeliest next ones. */
 
+import { Button } from "../../ui/controls";
 import { countText, plural, shareText } from "../../ui/format";
 import type { PaneProps } from "./pane";
 
 const LAST_TOKENS = 48;
 
-export function Answer({ pass: { tokens }, state, isRunning }: PaneProps) {
+export function Answer({ tab, pass: { tokens }, state, isRunning, visit }: PaneProps) {
   const isCut = state.verdict === "incomplete" && !isRunning;
   const hidden = Math.max(tokens.length - LAST_TOKENS, 0);
+  const { pane = "step", step = state.focus } = tab.place.value;
+  const isElsewhere = state.verdict === "wrong" && (pane !== "step" || step !== state.focus);
   return (
     <>
       <section class={`answer ${isRunning ? "running" : state.verdict}`} aria-label="Verdict">
         <p role="status">
           <b>{isRunning ? "Tracing…" : state.headline}</b>
           {isCut && " It was stopped, so this is no verdict."}
+          {isElsewhere && (
+            <Button class="plain link" onClick={() => visit({ pane: "step", step: undefined })}>
+              Show it
+            </Button>
+          )}
         </p>
         {state.lines.map((line) => (
           <p key={line}>{line}</p>

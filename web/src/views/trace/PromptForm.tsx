@@ -35,7 +35,7 @@ export function requestOf(tab: Tab, model: ModelInfo): TraceRequest {
     prompt: prompt[prompt.form].toWellFormed(),
     is_ids: prompt.form === "ids",
     other: other === tab ? model.id : (other?.model.value?.id ?? null),
-    other_name: other ? titleOf(other) : "",
+    other_name: other ? titleOf(other) + (other === tab ? " alone" : "") : "",
     dump: against === DUMP ? forEngine(dumpOf(tab).value?.files ?? []) : [],
     add_ons: applied(tab).flatMap((each) => each.model.value?.id ?? []),
   };

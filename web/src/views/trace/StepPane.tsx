@@ -59,10 +59,13 @@ function About({ tab, visit, info }: PaneProps & { info: StepInfo }) {
       <p>
         It is {info.does}
         {info.inputs.length > 0 && ", of"}
-        {info.inputs.map((step) => (
-          <Button key={step} class="plain link mono" onClick={() => visit({ step })}>
-            {step}
-          </Button>
+        {info.inputs.map((step, i) => (
+          <>
+            {i > 0 && "and"}
+            <Button class="plain link mono" onClick={() => visit({ step })}>
+              {step}
+            </Button>
+          </>
         ))}
         {info.tensors.length > 0 && (info.inputs.length ? "with" : ", from")}
         {info.tensors.map(({ name, label }) => (
