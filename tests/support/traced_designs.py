@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from adapted_designs import ADAPTED
-from architecture_designs import DESIGNS, FUSE_QKV, WINDOWS, Design, adapted, inside, variant
+from architecture_designs import DESIGNS, FUSE_QKV, NORMALISED, WINDOWS, Design, adapted, inside, variant
 
 TOKENS = 40  # of the prompt; more than any window or original context below
 WINDOW = {"sliding_window": 7}
@@ -64,7 +64,7 @@ _AS_THEY_ARE = """
     deepseek_v3-mtp glm4_moe_lite mistral3-mistral4 phi phi3 granitemoe granitemoeshared
     olmo2 olmoe cohere gpt2 bloom falcon gpt_neox gpt_bigcode lfm2 lfm2_moe mamba falcon_mamba mamba2 jamba
     jais2 stablelm nemotron seed_oss apertus ernie4_5 paddleocr_vl exaone4 dbrx dots1 glm glm4 glm4v
-    glm4_moe glm4_moe-mtp hunyuan_v1_dense hy_v3 minimax_m2 falcon_h1 nemotron_h-moe
+    glm4_moe glm4_moe-mtp hunyuan_v1_dense hy_v3 minimax_m2 falcon_h1
 """
 TRACED = {name: DESIGNS[name] for name in _AS_THEY_ARE.split()}
 TRACED |= {
@@ -119,6 +119,11 @@ TRACED |= {
     "deepseek_v32": having("deepseek_v32", index_head_dim=64),
     "glm_moe_dsa": having("glm_moe_dsa", index_head_dim=64),
     "solar_open": variant("solar_open", published={"partial_rotary_factor": 1.0}),
+    "nemotron_h-moe": variant("nemotron_h-moe", changed={"latent_proj|experts": lambda weights: 3 * weights}),
+    "cohere2_moe-dense": having("cohere2_moe", **WINDOW, num_shared_experts=1, first_k_dense_replace=1),
+    "falcon_h1-tied": having(
+        "falcon_h1", tie_word_embeddings=True, lm_head_multiplier=5.6, mamba_rms_norm=True, mamba_norm_before_gate=False
+    ),
     "mellum": having("mellum", **WINDOW, **WINDOWS),
     "laguna": having("laguna", **WINDOW, **THREE_OF_FOUR, num_attention_heads_per_layer=[4, 6, 6, 6]),
     "flint": having("flint", **WINDOW, layer_types=["sliding_attention"] * 3 + ["full_attention"]),
@@ -155,6 +160,7 @@ UNLIKE = {
     "mamba2-groups": having("mamba2", time_step_limit=(0.01, 0.05)),
     "mpt": replace(ADAPTED["mpt"], published={}, tokenizer="bpe"),
     "bamba": DESIGNS["bamba"],
+    "hunyuan_vl": having("hunyuan_vl", **rope("default", mrope_section=[2, 2, 2, 2])),
     "ministral": Design(WINDOW, "spm", named="MistralForCausalLM"),
     "qwen2_vl": DESIGNS["qwen2_vl"],
     "qwen2_5_vl": DESIGNS["qwen2_vl"],
@@ -173,6 +179,7 @@ _ADAPTED = """
 GGUF_ONLY = {name: ADAPTED[name] for name in _ADAPTED.split()}
 GGUF_ONLY |= {
     "exaone-remote": ADAPTED["exaone"],
+    "deepseek2-ocr": ADAPTED["deepseek2-ocr"],
     "baichuan": adapted("llama", "XverseForCausalLM", fields=MHA | {"num_hidden_layers": 32}),
     "baichuan-13b": adapted("llama", "XverseForCausalLM", fields=MHA | {"num_hidden_layers": 40}),
     "bailingmoe2": amended(
@@ -221,6 +228,29 @@ RELABELLED = ("baichuan", "plamo")
 # Those that the converter does not take.
 CHECKPOINT_ONLY = {
     "stablelm-norms": having("stablelm", qk_layernorm=True),
+    "gemma3-capped": having("gemma3", final_logit_softcapping=1.0),
+    "gemma4": Design(DESIGNS["gemma4_text"].fields | {"final_logit_softcapping": 1.0}),
+    "llama-partial": having("llama", **rope("default", partial_rotary_factor=0.5)),
+    "olmo3-bases": having("olmo3", **WINDOW, **HALF_IN_FULL),
+    "qwen2_moe-window": variant("qwen2_moe", fields=OWN_WINDOW | NORMALISED, without=("layer_types",)),
+    "smollm3-window": variant("smollm3", fields=WINDOW | {"use_sliding_window": True}, without=("layer_types",)),
+    "cohere2_moe-shared": variant(
+        "cohere2_moe", fields=WINDOW | {"num_shared_experts": 1, "rms_norm_eps": 1e-3}, without=("layer_types",)
+    ),
+    "deepseek_v2-unshared": having("deepseek_v2", n_shared_experts=0, **NORMALISED),
+    "gpt2-scales": having("gpt2", scale_attn_weights=False, scale_attn_by_inverse_layer_idx=True),
+    "gpt_oss-clamp": having("gpt_oss", swiglu_alpha=1.0, swiglu_limit=0.5),
+    "lfm2_moe-scaled": having("lfm2_moe", routed_scaling_factor=2.0),
+    "phimoe-longrope": having(
+        "phimoe",
+        rope_parameters=LONG["rope_parameters"]
+        | {"original_max_position_embeddings": 32, "short_mscale": 1.2, "long_mscale": 1.2},
+    ),
+    "llama-older": variant(
+        "llama",
+        published={"rope_theta": 300.0, "rope_scaling": {"type": "linear", "factor": 3.0}},
+        without=("rope_parameters",),
+    ),
     "sarvam_moe": Design(),
     "param2moe": Design(),
     "kimi_k25": Design(published={"model_type": "kimi_k2"}),

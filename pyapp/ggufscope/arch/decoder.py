@@ -69,9 +69,11 @@ class Decoder:
     gguf: Mapping[str, Derivation] = field(default_factory=dict)  # the same for llama.cpp, whatever the file says
     partial_rope: bool = False  # partial_rotary_factor counts, though the published models turn whole heads
     follows: Sequence[str] = ()  # fields that are fixed in llama.cpp, and that `checkpoint` or `honours` sees to
-    refused: Sequence[str] = ()  # model types whose code is not transformers' own
+    whole_head_in: Sequence[str] = ()  # the multimodal types that scale and cap the logits as its own class does
+    changed_by_mlx: bool = False  # which folds offsets or factors into the weights that it saves
+    stated: Sequence[str] = ()  # fields without which transformers derives something that is not implemented
     needs: Mapping[str, object] = field(default_factory=dict)  # by field: the only value that is implemented
 
     unused: str = ""  # a pattern for the tensors that are loaded, and take no part in a pass over text
-    plain_products: str = ""  # one for the matrices to which llama.cpp applies neither a .scale nor a LoRA
+    plain_products: str = ""  # one for the matrices to which llama.cpp applies a .scale or a LoRA otherwise, or not
     ignored: str = ""  # one for those of a GGUF that llama.cpp loads and then leaves out, though they would count

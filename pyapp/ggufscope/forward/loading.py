@@ -14,6 +14,7 @@ from ggufscope.arch.settings.running import NotTraceableError, Running
 from ggufscope.arch.tensor_names import layer_number, split_layer
 from ggufscope.checks import expected
 from ggufscope.checks.checkpoint.comparison import compared
+from ggufscope.checks.checkpoint.stored import is_for_mlx
 from ggufscope.checks.hparam_values import value_faults
 from ggufscope.compare.set_aside import SetAside
 from ggufscope.forward.weights import Weights, by_gguf_name
@@ -43,8 +44,12 @@ def settings_of(model: Model) -> Running:
         raise NotTraceableError(model, "it names no architecture, in its keys or in a config.json beside it")
     if not (record and record.forward):
         raise NotTraceableError(model, f"the forward pass of {quoted(name)} is not implemented")
-    if model.format != "gguf" and not ((config := config_of(model)) and config.type.name not in record.forward.refused):
+    if model.format != "gguf" and not config_of(model):
         raise NotTraceableError(model, f"how transformers runs {quoted(name)} is not known. Its GGUF can be traced")
+    if (config := config_of(model)) and config.is_in_unknown_wrapper:
+        raise NotTraceableError(model, f"how {quoted(name)} runs its text model is not known")
+    if record.forward.changed_by_mlx and is_for_mlx(model):
+        raise NotTraceableError(model, f"what MLX does to the weights of {quoted(name)} is not implemented")
     if not model.is_whole:
         raise NotTraceableError(model, f"some of its files or tensors are missing. {_SEE_CHECK}")
     return Running(model, record, record.forward)
@@ -111,9 +116,9 @@ def _is_empty_shared(name: str, param: Parameter) -> bool:
 
 def require_not_plain(settings: Running, names: list[str]) -> None:
     """Of tensors that change a matrix."""
-    pattern = settings.decoder.plain_products
-    if settings.is_gguf and pattern and (lost := [name for name in names if re.search(pattern, name)]):
-        raise settings.refuse(f"llama.cpp would not apply {some(lost)}, and running without is not implemented")
+    pattern = "|".join(filter(None, ["^position_embd|^per_layer_token_embd", settings.decoder.plain_products]))
+    if settings.is_gguf and (lost := [name for name in names if re.search(pattern, name)]):
+        raise settings.refuse(f"llama.cpp would not apply {some(lost)} in the usual way, which is not implemented")
 
 
 def _as_converted(settings: Running, hparams: HParams) -> HParams:

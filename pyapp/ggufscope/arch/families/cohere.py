@@ -51,7 +51,7 @@ COHERE2 = Architecture(
         reads=[k.SWA_PATTERN],
         assumes={k.ROPE_PATTERN: layers.done_sliding},
     ),
-    forward=Decoder("norm", "parallel"),
+    forward=Decoder("norm", "parallel", whole_head_in=["aya_vision"]),
 )
 
 

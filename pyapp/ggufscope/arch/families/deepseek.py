@@ -32,10 +32,12 @@ from ggufscope.arch.settings.record import (
     BY_SIGMOID,
     SIGMOID,
     SOFTMAX,
+    Derivation,
     Derivations,
     Settings,
     alike,
 )
+from ggufscope.arch.settings.usual import unknown
 
 if TYPE_CHECKING:
     from ggufscope.arch.settings.running import Running
@@ -235,6 +237,13 @@ XING4_0 = Architecture(
         fixed=_FIXED,
     ),
 )
+
+
+def _only_1(key: str) -> Derivation:
+    """Of a scaling that llama.cpp leaves out of RoPE, and yet applies to the scores."""
+    return lambda c: 1 if c.does(key) == 1 else unknown(c)
+
+
 DEEPSEEK2_OCR = Architecture(
     "deepseek2-ocr",
     stack(p.OUTPUT, p.NORMS, p.attention("n_embd", "n_embd", "n_embd", "n_embd"), _FFN),
@@ -247,6 +256,12 @@ DEEPSEEK2_OCR = Architecture(
         meant={k.N_SWA: ANY, k.N_EMBD_HEAD_V: rope.head_size, k.N_ROT: lambda c: alike(rope.head_size(c), 0)},
         defaults={"rms_norm_eps": 1e-6},
         reads=k.ROUTING,
+    ),
+    forward=Decoder(
+        "neox",
+        plain_products="^output",
+        gguf={k.N_ROT: lambda c: c.does(k.N_EMBD_HEAD_K)}
+        | {key: _only_1(key) for key in (k.ROPE_FACTOR, k.ROPE_ATTENTION)},
     ),
 )
 

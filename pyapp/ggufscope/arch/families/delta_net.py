@@ -94,7 +94,7 @@ QWEN3NEXT = Architecture(
         reads=[k.INTERVAL, k.N_FF_EXP, k.N_FF_SHEXP, k.RECURRENT_LAYERS],
         assumes=NORMALIZED,
     ),
-    forward=Decoder("neox", gate_in_query=True),
+    forward=Decoder("neox", gate_in_query=True, changed_by_mlx=True),
 )
 _QWEN35_OUTPUT = f"{p.OUTPUT}, cls.output.weight? n_embd n_embd_out, cls.output.bias? n_embd_out"
 _QWEN35 = joined(p.ATTENTION_NORMS, _MIXER, when("recurrent", _FUSABLE_INPUT), p.DENSE, p.NEXTN)
@@ -136,7 +136,7 @@ QWEN35 = Architecture(
         becomes=lambda c: ["qwen35moe" if c.get("num_experts") else "qwen35"],
         reads=[k.INTERVAL, k.RECURRENT_LAYERS],
     ),
-    forward=Decoder("imrope", gate_in_query=True, tiled_value_heads=True, checkpoint=NORMALIZED),
+    forward=Decoder("imrope", gate_in_query=True, tiled_value_heads=True, changed_by_mlx=True, checkpoint=NORMALIZED),
 )
 QWEN35MOE = replace(
     QWEN35,

@@ -81,6 +81,7 @@ GEMMA2 = Architecture(
         "sandwich",
         scales_embedding=True,
         checkpoint={k.SWA_PATTERN: layers.listed_or_usual},
+        whole_head_in=["paligemma"],
         gguf={key: _divisor(key) for key in (k.ATTENTION_CAP, k.FINAL_CAP)},
     ),
 )
@@ -189,7 +190,13 @@ _GEMMA3N_ASSUMED: Derivations = {
 }
 
 _NORMED_VALUES = Decoder(
-    "neox", "sandwich", scales_embedding=True, scale=1, norms_values=True, unused=r"\.attn_[kv](_norm)?\."
+    "neox",
+    "sandwich",
+    scales_embedding=True,
+    scale=1,
+    norms_values=True,
+    whole_head_in=["gemma3n", "gemma4", "gemma4_unified"],
+    unused=r"\.attn_[kv](_norm)?\.",
 )
 
 GEMMA3N = Architecture(
@@ -246,7 +253,12 @@ GEMMA3N = Architecture(
         fixed={"altup_correct_scale": True},
         scales_sliding=False,
     ),
-    forward=replace(_NORMED_VALUES, needs=rope.BY_ROPE_TYPE, ignored=r"^blk\.[2-9]\d\.attn_q\.bias"),
+    forward=replace(
+        _NORMED_VALUES,
+        needs=rope.BY_ROPE_TYPE,
+        plain_products="^altup_|altup_router|per_layer_model_proj",
+        ignored=r"^blk\.[2-9]\d\.attn_q\.bias",
+    ),
 )
 _PER_LAYER_INPUTS = "per_layer_model_proj n_embd n_embd_per_layer*n_layer, per_layer_proj_norm n_embd_per_layer"
 _PER_LAYER_GATE = "inp_gate n_embd n_embd_per_layer, proj n_embd_per_layer n_embd, post_norm n_embd"
@@ -372,7 +384,12 @@ GEMMA4 = Architecture(
         activation=TANH_GELU,
         scales_sliding=False,
     ),
-    forward=replace(_NORMED_VALUES, checkpoint=NORMALIZED, needs={"partial_rotary_factor": 0.25}),
+    forward=replace(
+        _NORMED_VALUES,
+        checkpoint=NORMALIZED,
+        needs={"partial_rotary_factor": 0.25},
+        plain_products=r"per_layer_model_proj|ffn_down_exps\.weight",
+    ),
 )
 _GEMMA4_NAMES = f"{n.PRE_FFN_NORM}, {_POST_NORM}, layer_output_scale layer_scalar."
 GEMMA4_ASSISTANT = Architecture(

@@ -66,6 +66,14 @@ GPT2 = Architecture(
     ),
     forward=Decoder(None, scale=_scale),
 )
+
+
+def _neox_rotated(c: Reading) -> int:
+    """transformers reads only the older names outside rope_parameters."""
+    share = c.get(f"{rope.fields('partial_rotary_factor')} rotary_pct", 0.25)
+    return int((1 if rope.kind(c) == "proportional" else share) * rope.head_size(c))
+
+
 GPTNEOX = Architecture(
     "gptneox",
     stack(p.BIASED_UNTIED, _GPT2),
@@ -88,9 +96,7 @@ GPTNEOX = Architecture(
         lambda s: "parallel" if s.value(k.PARALLEL_RESIDUAL) else "pre",
         checkpoint={
             k.ROPE_BASE: lambda c: c.get(f"{rope.fields('rope_theta')} rotary_emb_base", 10_000),
-            k.N_ROT: lambda c: int(
-                c.get(f"{rope.fields('partial_rotary_factor')} rotary_pct", 0.25) * rope.head_size(c)
-            ),
+            k.N_ROT: _neox_rotated,
         },
     ),
 )

@@ -63,6 +63,12 @@ HUNYUAN_VL = Architecture(
         meant={k.N_CTX_ORIGINAL: ANY, "rope.scaling.alpha": lambda c: c.get(rope.fields("alpha"), 0)},
         reads=[k.ROPE_SECTIONS],
     ),
+    forward=Decoder(
+        lambda s: "mrope" if rope.has_sections(s.reading) else "neox",
+        qk_norm="after RoPE",
+        checkpoint={k.ROPE_BASE: rope.stretched_base},
+        gguf={k.ROPE_BASE: _stretched_base},
+    ),
 )
 HUNYUAN_MOE = Architecture(
     "hunyuan-moe",

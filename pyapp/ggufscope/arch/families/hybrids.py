@@ -195,6 +195,7 @@ FALCON_H1 = Architecture(
         "neox",
         checkpoint={k.LOGIT_SCALE: _tied_logit_scale},
         follows=["lm_head_multiplier"],
+        changed_by_mlx=True,
         # The converter's folding of the multipliers is wrong for these biases.
         needs={"attention_bias": False, "mamba_proj_bias": False},
         ignored=r"^rope_|attn_output\.bias",
@@ -340,6 +341,7 @@ NEMOTRON_H = Architecture(
         None,
         norm="RMSNorm",
         steers_mixers=False,
+        plain_products="ffn_latent_",
         gguf={k.RMS_EPSILON: lambda c: c.stated.get(k.RMS_EPSILON, c.stated[k.NORM_EPSILON])},
     ),
 )

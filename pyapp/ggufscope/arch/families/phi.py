@@ -84,10 +84,8 @@ PHIMOE = Architecture(
         norm=lambda s: "RMSNorm" if s.is_gguf else "LayerNorm",
         sparse_mixer=lambda s: s.field("router_jitter_noise", None if s.is_gguf else 0.01),
         honours=[*k.WINDOW, k.NORM_EPSILON],
-        checkpoint={
-            k.ROPE_ATTENTION: _phimoe_magnitude,
-            k.N_CTX_ORIGINAL: 2**30,
-        },  # transformers always takes the short factors
+        # transformers takes the short factors at any length.
+        checkpoint={k.ROPE_ATTENTION: _phimoe_magnitude, k.N_CTX_ORIGINAL: 2**30},
         gguf=NORMALIZED,
         follows=_MSCALES,
         needs={"num_experts_per_tok": 2, rope.KIND_FIELDS: lambda c: ANY if rope.kind(c) == "longrope" else "default"},

@@ -28,6 +28,7 @@ from ggufscope.arch.settings.record import (
 from ggufscope.arch.words import Words
 
 _WINDOW_KEYS = [k.RMS_EPSILON, *k.WINDOW, k.N_FF_EXP]
+_KINDS, _KINDS_AND_ROPE = ["layer_types"], ["layer_types", "rope_parameters"]
 _UNEVEN_ATTENTION = p.attention(out="n_head*n_embd_head_v")
 _ANY_FFN = either(
     "router", joined(p.gate_optional("n_ff_exp"), optional(p.DENSE)), f"{p.UNGATED}, ffn_gate? n_embd n_ff"
@@ -90,7 +91,7 @@ MIMO2 = Architecture(
         assumes=NORMALIZED | {k.GATING: SIGMOID, k.ROPE_BASE_SWA: 10_000},
         scales_sliding=False,
     ),
-    forward=Decoder("neox", honours=[k.WEIGHTS_SCALE], ignored=r"\.attn_\w+\.bias"),
+    forward=Decoder("neox", honours=[k.WEIGHTS_SCALE], stated=_KINDS, ignored=r"\.attn_\w+\.bias"),
 )
 
 
@@ -198,6 +199,9 @@ STEP35 = Architecture(
         checkpoint=NORMALIZED | {k.N_ROT: rope.dimensions, k.N_ROT_SWA: rope.sliding_dimensions},
         gguf={k.N_ROT: lambda c: c.does(k.N_ROT) // 2},
         follows=[_FULL_SHARE],
+        changed_by_mlx=True,
+        stated=_KINDS_AND_ROPE,
+        needs={"hidden_act": "silu"},
     ),
 )
 
@@ -284,7 +288,7 @@ FLINT = Architecture(
         defaults=BY_SIGMOID,
         reads=[k.WEIGHTS_SCALE],
     ),
-    forward=Decoder("neox", checkpoint={k.ROPE_PATTERN: layers.meant_sliding}),
+    forward=Decoder("neox", checkpoint={k.ROPE_PATTERN: layers.meant_sliding}, stated=_KINDS),
 )
 KOLIBRI1 = Architecture(
     "kolibri1",
@@ -317,6 +321,7 @@ KOLIBRI1 = Architecture(
         "neox",
         "sandwich",
         biases_logits=True,
+        stated=_KINDS,
         gguf={k.N_EXPERT_GROUPS: 1},
         checkpoint={k.ROPE_PATTERN: layers.rotated_if_sliding},
     ),
@@ -376,6 +381,7 @@ LAGUNA = Architecture(
     forward=Decoder(
         "neox",
         attention_gate="softplus",
+        stated=_KINDS_AND_ROPE,
         plain_sliding_rope=True,
         checkpoint=NORMALIZED,
         needs={"moe_router_logit_softcapping": 0},
@@ -425,5 +431,5 @@ MELLUM = Architecture(
     settings=Settings(
         reads=[*k.WINDOW, k.GATING, k.ROPE_BASE_SWA, k.WEIGHTS_NORM], assumes=NORMALIZED, scales_sliding=False
     ),
-    forward=Decoder("neox", partial_rope=True, plain_sliding_rope=True),
+    forward=Decoder("neox", partial_rope=True, stated=_KINDS_AND_ROPE, plain_sliding_rope=True),
 )

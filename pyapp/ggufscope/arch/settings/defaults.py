@@ -269,7 +269,7 @@ _IMPLIED: dict[str, dict[str, Any]] = {
     **{name: {"partial_rotary_factor": 1, "mrope_section": [8, 12, 12]} for name in ("glm4v_text", "glm_ocr_text")},
     "glm4v_moe_text": {"mrope_section": [8, 12, 12]},
     "solar_open": {"partial_rotary_factor": 1, "first_k_dense_replace": 0},
-    "qwen4_exp_text": {"partial_rotary_factor": 1},
+    **{name: {"partial_rotary_factor": 1} for name in ("qwen4_exp_text", "sarvam_moe", "param2moe")},
 }
 
 

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 from ggufscope.arch import keys as k
 from ggufscope.arch.decoder import Decoder
 from ggufscope.arch.record import Architecture
+from ggufscope.arch.registry import config_of
 from ggufscope.arch.settings.opening import text_config
 from ggufscope.arch.settings.reading import Reading, UnusableError, is_close
 from ggufscope.arch.settings.record import ANY, UnknownError
@@ -15,6 +16,7 @@ from ggufscope.text import quoted
 
 T = TypeVar("T")
 _ALWAYS_HONOURED = (k.ACTIVATION, k.ROPE_BASE_SWA)
+_PLAIN_HEAD = {k.LOGIT_SCALE: 1, k.FINAL_CAP: 0}
 _WHOLE_HEADS = {k.N_ROT: k.N_EMBD_HEAD_K, k.N_ROT_SWA: k.SWA_HEAD_SIZES[0]}
 
 
@@ -35,6 +37,9 @@ class Running:
         self.model_type: str = self.reading.model_type  # empty for a GGUF
         self.layer = 0
         self._fixed = {**record.settings.fixed, **record.settings.nearly, **decoder.needs}
+        # A multimodal class has its own head.
+        wrapper = config.wrapper if (config := config_of(model)) else None
+        self._has_plain_head = bool(wrapper) and wrapper not in decoder.whole_head_in
         self._followed = set(decoder.follows)
 
     def refuse(self, why: str) -> NotTraceableError:
@@ -50,6 +55,8 @@ class Running:
     def value(self, key: str) -> Any:
         own = self.decoder.gguf if self.is_gguf else self.decoder.checkpoint
         try:
+            if key in _PLAIN_HEAD and self._has_plain_head:
+                return _PLAIN_HEAD[key]
             if key in own:
                 return self.reading.derive(own[key])
             return self._in_llama_cpp(key) if self.is_gguf else self._in_transformers(key)
@@ -112,6 +119,9 @@ class Running:
 
     def require_implemented(self) -> None:
         """Once the pass is put together: a field that it did not follow must have the value that it takes."""
+        for name in () if self.is_gguf else self.decoder.stated:
+            if self.reading.find(name) is None and not self.reading.names_under(name):
+                raise self.refuse(f"config.json has no {name}, and what stands in for it is not implemented")
         for names, built_in in () if self.is_gguf else self._fixed.items():
             if names not in self._followed and (value := self.reading.find(names)) is not None:
                 wanted = self.reading.derive(built_in) if callable(built_in) else built_in

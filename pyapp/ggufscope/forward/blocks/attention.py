@@ -85,7 +85,7 @@ def _shared_kv(net: Net) -> list[Step]:
 def attention(net: Net, x: Step) -> Step:
     s, decoder = net.settings, net.decoder
     if s.record.empty_layers and not s.number(k.N_HEAD_KV):  # a search has left one matrix in its place
-        return net.linear("attn_out", "attn_output", x, x.width)
+        return net.add("attn_out", Linear(net.weight("attn_output", x.width, x.width)), x)
     n_head, n_head_kv = s.count(k.N_HEAD), s.count(k.N_HEAD_KV)
     key_size, value_size = map(s.count, k.SWA_HEAD_SIZES if s.slides else (k.N_EMBD_HEAD_K, k.N_EMBD_HEAD_V))
     q_width, k_width, v_width = (
