@@ -23,6 +23,7 @@ OPTIONAL = {
     ggufscope.ScannedTensor: ("stored_for",),
     ggufscope.Explanation: ("members",),
     ggufscope.KeyDiff: ("config_key",),
+    ggufscope.VerifiedModel: ("kl_divergence", "kl_uncertainty", "same_top", "kl_tokens"),
 }
 
 

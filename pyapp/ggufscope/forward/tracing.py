@@ -69,6 +69,7 @@ class Tracing:
         for trial in outcome.trials:  # of several arrays for one step, one that diverges counts
             if not ((measured := self.steps[trial.step.name]).judged and measured.judged.diverges):
                 measured.nmse, measured.judged, measured.needs_types = trial.nmse, trial.judged, trial.needs_types
+                measured.has_other_form = False
 
     async def run(self, watcher: Watcher | None = None) -> None:
         comparison = Comparison(self.plan, self.other, self.logit_rows) if self.other else None

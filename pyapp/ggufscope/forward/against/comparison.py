@@ -1,17 +1,14 @@
-"""Deciding which steps diverge.
-
-Programs differ in where they put a scale, or in the order of a step's values. So a step that is off is only a suspect.
-It is cleared if the other side's later values follow from what it should be, and not from what it is.
-"""
+"""Deciding which steps diverge. One that is off is a suspect, which later steps may clear: see forms.py."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ggufscope.forward.against.forms import Forms
 from ggufscope.forward.against.other import Other
 from ggufscope.forward.against.runs import Runs
 from ggufscope.forward.against.trial import Trial
-from ggufscope.forward.plan import Plan, Step
+from ggufscope.forward.plan import LOGITS, Plan, Step
 from ggufscope.quants.block import Array
 
 _CLEARLY = 16  # times the nmse
@@ -31,7 +28,7 @@ def _distance(trial: Trial) -> tuple[bool, float]:
 
 class Comparison:
     def __init__(self, plan: Plan, other: Other, logit_rows: int) -> None:
-        self._other, self._runs = other, Runs(plan, other, logit_rows)
+        self._other, self._runs, self._forms = other, Runs(plan, other, logit_rows), Forms(plan)
         self._order = {name: at for at, name in enumerate(plan.steps)}
         self._undecided: dict[str, Trial] = {}  # by the other side's name: the nearest so far
         self._decided: set[str] = set()
@@ -59,7 +56,8 @@ class Comparison:
             return trial
         as_seen = trial.judge(self._runs.as_seen[trial.step.name])
         if not trial.judged.diverges and as_seen.diverges and as_seen.nmse > _CLEARLY * trial.judged.nmse:
-            cleared += [self._suspects.pop(name).step.name for name in suspects]
+            forms = [name for name in suspects if self._forms.add(self._suspects[name])]
+            cleared += [self._suspects.pop(name).step.name for name in forms]
         return min(trial, replace(trial, judged=as_seen), key=_distance)
 
     def _go_on(self, step: Step, trial: Trial, decided: Trial) -> None:
@@ -74,11 +72,16 @@ class Comparison:
         else:
             self._runs.take_over(trial)
 
+    def _reinstate(self, trials: list[Trial], outcome: Outcome) -> None:
+        self._suspects |= {trial.step.name: trial for trial in trials}
+        outcome.trials.extend(trials)
+
     def _forget(self, step: Step) -> None:
         """Of the suspects that nothing can clear any more, only the first is of interest."""
         self._runs.forget(step)
         segments = self._runs.segments.values()
-        for name in [name for name in self._suspects if not any(name in each.steps for each in segments)][1:]:
+        settled = [name for name in self._suspects if not any(name in each.steps for each in segments)]
+        for name in sorted(settled, key=self._order.__getitem__)[1:]:
             del self._suspects[name]
 
     async def advance(self, step: Step) -> Outcome:
@@ -90,8 +93,16 @@ class Comparison:
             for name in names:
                 trials = [self._runs.trial(step, seen) for seen in readings if seen.name == name]
                 trials = [self._settle(trial, outcome.cleared) for trial in trials]
-                if decided := self._decide(trials):
-                    self._go_on(step, min(trials, key=_distance), decided)
-                    outcome.trials.append(decided)
+                if not (decided := self._decide(trials)):
+                    continue
+                if decided.judged.diverges and self._forms.is_known(decided.step):
+                    outcome.cleared.append(decided.step.name)
+                    continue
+                self._go_on(step, min(trials, key=_distance), decided)
+                outcome.trials.append(decided)
+                if decided.judged.is_telling and not decided.judged.diverges:
+                    self._reinstate(self._forms.fits(decided.step), outcome)
+        if step.name == LOGITS:
+            self._reinstate(self._forms.unfounded(), outcome)
         self._forget(step)
         return outcome

@@ -51,7 +51,7 @@ def _message(trial: Trial, other: Other) -> str:
     if not np.isfinite(theirs).all() or not np.isfinite(trial.seen.total or 0):
         most = float(np.abs(trial.expected).max())
         overflow = f" The right values reach {most:,.0f}, which is past F16's {F16_MOST:,}." * (most > F16_MOST)
-        return f"{other.name} has NaN or infinity here.{overflow}"
+        return f"There is NaN or infinity in {other.name} here.{overflow}"
     if np.isnan(judged.nmse):
         return f"This model gives NaN or infinity here, and {other.name} does not."
     if isinstance(trial.step.op, TopK):
@@ -89,5 +89,5 @@ async def divergence_of(plan: Plan, other: Other, trial: Trial, *, is_first_seen
         message += " If it was made with a quant of this model, trace that quant."
     twin = other.twin(step)
     return Divergence(
-        message, slip and f"{other.name} {slip}.", first, uses_of(step), uses_of(twin) if twin else None, unseen
+        message, slip and f"The other side {slip}.", first, uses_of(step), uses_of(twin) if twin else None, unseen
     )

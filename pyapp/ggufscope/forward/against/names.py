@@ -30,7 +30,7 @@ _ALSO = {
     "attn_residual": "ffn_inp",
     "ffn_down": "ffn_down ffn_out",
     "ffn_out": "ffn_out ffn_moe_out l_out",
-    "ffn_moe_out": "ffn_moe_out ffn_out",
+    "ffn_moe_out": "ffn_moe_out ffn_latent_up ffn_out",
     "logits": LOGITS,
 }
 # And it may show one step in several forms, of which one has to fit.
@@ -40,7 +40,7 @@ _FORMS = {
     r"^\w+_block_out$": "l_out",
 }
 _ACTIVATED = re.compile(r"(ffn(?:_moe)?)_(?:swiglu|geglu|reglu|gate_par|silu|gelu|relu|sqr\(relu\))(?:_\w+)?")
-_STEP = re.compile(r"(.+?)(?:-([0-9]{1,9}))?")
+_STEP = re.compile(r"(\S+?)(?:-([0-9]{1,9}))?")
 _MODULE = re.compile(r"(?:.*\.)?(?:layers?|h|blocks)\.([0-9]{1,9})(?:\.(.+))?")
 # Modules without weights of their own. Some add the residual themselves.
 _BLOCKS = {
@@ -136,6 +136,8 @@ class Modules:
                 if not isinstance(step.op, Linear) or step in self._plan.head:
                     scaled = _steps(self._plan, "inp_scaled", None) if step.role == "embd" else []
                     found += [Claim(module, each, each.width) for each in (step, *scaled)]
+                elif step.role == "attn_out":  # the converter may reorder its inputs, which is nothing to its bias
+                    found.append(Claim(module, step, step.width))
                 elif (picked := step.op.weight.picked) is None or picked.max() < len(columns):
                     own = columns if picked is None else columns[picked]
                     found.append(Claim(module, step, width, own.astype(np.intp)))

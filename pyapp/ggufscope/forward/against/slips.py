@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import fields, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -39,14 +40,15 @@ def _row_orders(plan: Plan, step: Step) -> Slips:
 
 def _tied(plan: Plan, step: Step) -> Slips:
     first, op = next(iter(plan.steps.values())).op, step.op
-    if not (step in plan.head and isinstance(op, Linear) and isinstance(first, Embed)):
+    if not (plan.steps[step.name] in plan.head and isinstance(op, Linear) and isinstance(first, Embed)):
         return
     if op.weight.name != first.table.name and op.weight.matrix.shape == first.table.matrix.shape:
         yield f"takes {first.table.name} as its output matrix, as if they were tied", replace(op, weight=first.table)
 
 
-def _as_the_twin(step: Step, twin: Step | None) -> Slips:
+def _as_the_twin(other: Other, step: Step) -> Slips:
     """With a model on the other side, its settings are known."""
+    twin = other.twin(step)
     if not twin or type(twin.op) is not type(step.op) or (twin.width, twin.inputs) != (step.width, step.inputs):
         return
     op: Any = step.op
@@ -63,10 +65,15 @@ def _as_the_twin(step: Step, twin: Step | None) -> Slips:
 def _changes(plan: Plan, other: Other, steps: list[Step]) -> dict[str, dict[str, Op]]:
     """By what it says. One slip is made at every step where it can be, as a program's mistake is."""
     found: defaultdict[str, dict[str, Op]] = defaultdict(dict)
-    for step in steps:
-        usual = (*step.op.slips(), *_row_orders(plan, step), *_tied(plan, step))
-        for said, op in (*usual, *_as_the_twin(step, other.twin(step))):
-            found[said][step.name] = op
+    for slips in (
+        lambda step: step.op.slips(),
+        partial(_row_orders, plan),
+        partial(_tied, plan),
+        partial(_as_the_twin, other),
+    ):
+        for step in steps:
+            for said, op in slips(step):
+                found[said][step.name] = op
     return {said: ops for said, ops in found.items() if len(steps) <= ONE_LAYER or not said.count("blk.")}
 
 

@@ -105,4 +105,4 @@ async def of_mapping(arrays: Mapping[str, Any]) -> Dump:
 
         return Entry(values.shape, read)
 
-    return await _dump("The dump", {str(name): partial(entry, name) for name in arrays}, 0)
+    return await _dump("the dump", {str(name): partial(entry, name) for name in arrays}, 0)

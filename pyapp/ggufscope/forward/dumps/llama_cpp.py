@@ -16,7 +16,6 @@ from ggufscope.sources.base import Folder, Source
 from ggufscope.text import from_text_file
 
 DECIMALS, _EDGE = 4, 3  # a log has so many values from each end of each axis
-_NODES_OF_A_STEP = 4
 SAVED = re.compile(r"(?i)(.*?)(?:-tokens\.bin|-prompt\.txt|\.bin|\.txt)")
 _NODE = re.compile(
     r"(?:common_debug_cb_eval|ggml_debug): +(\S.{0,80}?) = \(\w+\) +(\w+)\(.{0,400}\) = "
@@ -78,12 +77,13 @@ async def _last_pass(log: str) -> list[_Node]:
     return nodes
 
 
-def _unfinished(nodes: list[_Node]) -> set[str]:
-    """llama.cpp's tools often exit before their log is written out. The last few nodes may then be half a step."""
+def _finished(nodes: list[_Node]) -> list[_Node]:
+    """llama.cpp's tools often exit before their log is written out. Its last layer may then end in half a step."""
     is_filtered = not any(node.name.startswith("node_") for node in nodes)
-    if is_filtered or any(node.name == LOGITS for node in nodes):
-        return set()
-    return {node.name for node in nodes[-_NODES_OF_A_STEP:] if not re.search("(?i)nan|inf", node.total or "")}
+    if is_filtered or any(node.name == LOGITS or re.search("(?i)nan", node.total or "") for node in nodes):
+        return nodes
+    last = next((match[0] for node in nodes[::-1] if (match := re.search(r"-\d+$", node.name))), "-0")
+    return [node for node in nodes if not node.name.endswith((last, "result_norm"))]
 
 
 async def _text_of(source: Source) -> str:
@@ -124,10 +124,9 @@ async def read_text(folder: Folder, path: str, source: Source) -> Dump | None:
         return await _saved_logits(folder, path, source.name, logits)
     if not (nodes := await _last_pass(text)):
         return None
-    unfinished = _unfinished(nodes)
     named: dict[str, _Node] = {}
-    for node in nodes:  # the last of a name is the finished step; RoPE finishes Q and K
-        if node.total and node.name not in unfinished and node.name.replace("-", "_pos-") not in named:
+    for node in _finished(nodes):  # the last of a name is the finished step; RoPE finishes Q and K
+        if node.total and node.name.replace("-", "_pos-") not in named:
             named[node.name] = node
     notes = [f"The log ends at {nodes[-1].name}, before the logits."] * (LOGITS not in named)
     entries = {name: partial(_Node.entry, node) for name, node in named.items()}
