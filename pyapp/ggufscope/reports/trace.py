@@ -131,7 +131,7 @@ async def trace_of(
 
 def uses_text(uses: Uses) -> str:
     tensors = [f"{name} ({kind})" for name, kind in zip(uses.tensors, uses.types, strict=True)]
-    return f"{uses.does}, of {listed(uses.inputs)}" + (f", with {listed(tensors)}" if tensors else "") + "."
+    return f"{uses.does}. It takes {listed(uses.inputs + tensors)}."
 
 
 def explanation(trace: Trace) -> Iterator[str]:
@@ -141,7 +141,7 @@ def explanation(trace: Trace) -> Iterator[str]:
         yield f"{found.uses.step} is {uses_text(found.uses)}"
         if found.other_uses and found.other_uses != found.uses:
             yield f"In {trace.against} it is {uses_text(found.other_uses)}"
-        yield f"This slip fits. {found.slip}" if found.slip else "None of the usual slips fits."
+        yield f"What fits: {found.slip}" if found.slip else "None of the usual slips fits."
     if uses := trace.non_finite_uses:
         yield f"{uses.step} is {uses_text(uses)} Its inputs are finite."
     if trace.past_f16:

@@ -89,5 +89,5 @@ async def divergence_of(plan: Plan, other: Other, trial: Trial, *, is_first_seen
         message += " If it was made with a quant of this model, trace that quant."
     twin = other.twin(step)
     return Divergence(
-        message, slip and f"The other side {slip}.", first, uses_of(step), uses_of(twin) if twin else None, unseen
+        message, slip and f"{other.name} {slip}.", first, uses_of(step), uses_of(twin) if twin else None, unseen
     )
