@@ -186,7 +186,7 @@ def _verify(
 def _trace(
     model: ModelName,
     text: Annotated[
-        str | None, typer.Argument(metavar="[TEXT]", help="The prompt. Without it: standard input, or the dump's own.")
+        str | None, typer.Argument(metavar="[TEXT]", help="The prompt. Without it: the dump's own, or standard input.")
     ] = None,
     ids: Annotated[str | None, typer.Option(metavar="1,2,3", help="The prompt, as token ids.")] = None,
     against: Annotated[

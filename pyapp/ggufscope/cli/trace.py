@@ -1,7 +1,6 @@
 """`ggufscope trace`."""
 
 import re
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +15,7 @@ from ggufscope.forward.against.noise import quant_error
 from ggufscope.forward.dumps import npz
 from ggufscope.forward.dumps.dump import Dump
 from ggufscope.forward.dumps.opening import open_other
+from ggufscope.forward.loading import settings_of
 from ggufscope.forward.tracing import Tracing
 from ggufscope.model import Model
 from ggufscope.native.host import hosted
@@ -51,12 +51,10 @@ def _parse_ids(text: str) -> list[int]:
 async def _ids(model: Hosted, request: Request, against: Hosted | Dump | None) -> list[int]:
     if request.ids is not None:
         return await trace.ids_of(model, _parse_ids(request.ids))
-    has_own = request.text is None and isinstance(against, Dump) and against.ids
-    await trace.ids_of(model, [])  # what cannot be traced is refused before any text is waited for
-    if has_own and (sys.stdin is None or sys.stdin.isatty()):
+    if request.text is None and isinstance(against, Dump) and against.ids:
         return await trace.ids_of(model, None, against)
-    if not (text := read_text(request.text)) and has_own:
-        return await trace.ids_of(model, None, against)
+    settings_of(model.model)  # what cannot be traced is refused before any text is waited for
+    text = read_text(request.text)
     warn(await model.tokenizer())
     return await trace.ids_of(model, text)
 

@@ -10,14 +10,13 @@ import numpy as np
 from ggufscope import limits
 from ggufscope.errors import Error
 from ggufscope.formats import npy
-from ggufscope.forward.dumps.dump import Dump, Entry
+from ggufscope.forward.dumps.dump import ID_NAMES, Dump, Entry
 from ggufscope.model import Model
 from ggufscope.quants.block import Array
 from ggufscope.sources.base import Folder, Source
 from ggufscope.text import quoted
 from ggufscope.weights.parameters import parameter
 
-_IDS = ("input_ids", "inp_tokens", "ids", "tokens")
 _HEADER_BYTES = 2048
 
 
@@ -43,7 +42,7 @@ async def npy_entry(source: Source) -> Entry:
 
 
 async def ids_among(name: str, entries: Mapping[str, Callable[[], Awaitable[Entry]]]) -> list[int] | None:
-    if not (key := next((each for each in _IDS if each in entries), None)):
+    if not (key := next((each for each in ID_NAMES if each in entries), None)):
         return None
     entry = await entries[key]()
     limits.TRACE_TOKENS.check(prod(entry.shape), f"The prompt of {name}")

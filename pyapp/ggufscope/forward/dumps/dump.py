@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 from ggufscope.quants.block import Array
 
+ID_NAMES = ("input_ids", "inp_tokens", "ids", "tokens")  # under which it may hold its prompt
+
 
 @dataclass(frozen=True)
 class Entry:
