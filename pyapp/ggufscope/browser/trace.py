@@ -30,6 +30,7 @@ from ggufscope.tokenizer.spelling import visible
 
 _LOGIT_VALUES = 2**23
 _LONGEST_LABEL = 40
+_MEMORY_PER_HEADER_BYTE = 5
 _numbers = count()
 
 
@@ -144,6 +145,12 @@ async def _against(engine: Engine, request: TraceRequest) -> Hosted | Dump | Non
     return found if isinstance(found, Dump) else hosted(engine, other)
 
 
+def _held_besides(engine: Engine, download: int) -> int:
+    """Roughly: the open models' tokenizers, and the downloads that the cache will keep."""
+    headers = sum(part.header_bytes for model in engine.models.values() for part in model.parts)
+    return _MEMORY_PER_HEADER_BYTE * headers + min(download, cache.CAPACITY)
+
+
 async def start_trace(engine: Engine, model: int, request: TraceRequest, allowed: int) -> StartedTrace | TraceCost:
     """It reads no weight. `run_trace` then does."""
     opened, against = hosted(engine, model), await _against(engine, request)
@@ -161,7 +168,7 @@ async def start_trace(engine: Engine, model: int, request: TraceRequest, allowed
     effect_of = " with ".join(each.name for each in add_ons) if request["other"] == model else None
     for earlier in engine.traces.values():
         earlier.free(engine)
-    kept = Kept(tracing, budget_for(tracing, min(download, cache.CAPACITY)))
+    kept = Kept(tracing, budget_for(tracing, _held_besides(engine, download)))
     engine.traces[model] = Traced(opened, models, tracing, kept, labels, effect_of)
     gc.collect()
     attention = [LayerWith(step.layer or 0, step.op.n_head) for step in steps if isinstance(step.op, Attention)]

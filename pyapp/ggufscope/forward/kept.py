@@ -39,11 +39,11 @@ def _rank(step: Step) -> int:
     return _LAYER_OUTPUT + ((step.layer + 1) & -(step.layer + 1)).bit_length()
 
 
-def budget_for(tracing: Tracing, cached: int) -> int:
-    """Less is kept where the pass itself needs much. `cached` is the bytes of its downloads that will stay."""
+def budget_for(tracing: Tracing, besides: int) -> int:
+    """Less is kept where the pass itself needs much. `besides` is the bytes that the host holds anyway."""
     plan = tracing.plan
     widest = 4 * len(plan.ids) * max(step.width for step in plan.steps.values() if step not in plan.head)
-    return max(KEPT_BYTES - cached - widest * (_IN_A_COMPARISON if tracing.other else _IN_USE), _LEAST_BYTES)
+    return max(KEPT_BYTES - besides - widest * (_IN_A_COMPARISON if tracing.other else _IN_USE), _LEAST_BYTES)
 
 
 class Kept:

@@ -40,6 +40,13 @@ function About({ tab, visit, info }: PaneProps & { info: StepInfo }) {
       {sign}
     </Button>
   );
+  const taken = [
+    ...info.inputs.map((step) => ({ label: step, open: () => visit({ step }) })),
+    ...info.tensors.map(({ name, label }) => ({
+      label,
+      open: () => go(tab, { ...atTensor(tab.place.value, name), view: "tensor" }),
+    })),
+  ];
   return (
     <section class="about" aria-label="Step">
       <div class="toolbar">
@@ -57,25 +64,14 @@ function About({ tab, visit, info }: PaneProps & { info: StepInfo }) {
         </dl>
       </div>
       <p>
-        It is {info.does}
-        {info.inputs.length > 0 && ", of"}
-        {info.inputs.map((step, i) => (
+        It is {info.does}. It takes
+        {taken.map(({ label, open }, i) => (
           <>
             {i > 0 && "and"}
-            <Button class="plain link mono" onClick={() => visit({ step })}>
-              {step}
+            <Button class="plain link mono clip" onClick={open}>
+              {label}
             </Button>
           </>
-        ))}
-        {info.tensors.length > 0 && (info.inputs.length ? "with" : ", from")}
-        {info.tensors.map(({ name, label }) => (
-          <Button
-            key={name}
-            class="plain link mono clip"
-            onClick={() => go(tab, { ...atTensor(tab.place.value, name), view: "tensor" })}
-          >
-            {label}
-          </Button>
         ))}
       </p>
     </section>
