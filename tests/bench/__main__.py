@@ -177,10 +177,12 @@ def main():
             "headers": lambda: many_tensors(new_app, tmp),
             "tokenizer": lambda: tokenizing.figures(new_app, real, tmp),
             "trace": lambda: tracing.in_the_page(new_app, real) | tracing.on_the_command_line(real),
+        }
+        only_by_name = {
             "trace-long": lambda: tracing.long_prompt(new_app, real),
             "trace-large": lambda: tracing.large_file(new_app, real),
         }
-        chosen = [parts[name] for name in sys.argv[1:] or parts]
+        chosen = [(parts | only_by_name)[name] for name in sys.argv[1:] or parts]
         runs = [{name: figure for part in chosen for name, figure in part().items()} for _ in range(RUNS)]
         print(f"Chromium {browser.version}; median (least to greatest) of {RUNS} runs")
     for name in runs[0]:

@@ -81,6 +81,9 @@ def in_the_page(new_app, real):
 
 
 def on_the_command_line(real):
+    if "TORCH_PYTHON" not in os.environ:
+        print("The command is not timed beside transformers, since TORCH_PYTHON is not set.")
+        return {}
     folder = real / "SmolLM2-135M-Instruct"
     ours, quant = (process(SCRIPTS / "ggufscope", "trace", each, TEXT) for each in (folder, real / "smol-Q4_K_M.gguf"))
     theirs = process(os.environ["TORCH_PYTHON"], "-I", "-c", WITH_TRANSFORMERS, folder, TEXT)

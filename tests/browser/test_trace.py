@@ -215,7 +215,7 @@ def test_a_dropped_or_picked_dump_brings_its_prompt_and_one_that_is_unfit_gets_n
     app.expect_tabs("m.gguf", "new.gguf")
 
 
-def test_overflow_and_the_first_nan_are_marked_and_a_control_vector_shows_its_effect(app, weights, tmp_path):
+def test_overflow_and_the_first_nan_are_marked_and_add_ons_show_their_effect(app, weights, tmp_path):
     direction = normal(WIDTH)
     app.open(write_gguf(tmp_path / "steer.gguf", "controlvector", {"direction.1": direction}))
     app.open(write_model(tmp_path / "m.gguf", weights)).go("view=trace")
@@ -224,6 +224,13 @@ def test_overflow_and_the_first_nan_are_marked_and_a_control_vector_shows_its_ef
     trace(app)
     expect(verdict(app)).to_contain_text("steer.gguf first changes l_out-1.")
     assert value_at(app, "apply=steer.gguf&against=without", 2, 9, "Difference") == pytest.approx(-direction[9], 1e-3)
+
+    pair = {"blk.0.attn_v.weight.lora_a": normal(2, WIDTH), "blk.0.attn_v.weight.lora_b": normal(WIDTH, 2)}
+    keys = {"general.type": "adapter", "adapter.type": "lora", "adapter.lora.alpha": 2.0}
+    app.open(write_gguf(tmp_path / "lora.gguf", "llama", pair, keys)).button("m.gguf").click()
+    app.go("view=trace&apply=steer.gguf|lora.gguf&against=without")
+    trace(app)
+    expect(verdict(app)).to_contain_text("steer.gguf with lora.gguf first changes Vcur-0.")
 
     weights["blk.0.attn_output.weight"] *= 1e6
     weights["blk.2.attn_k.weight"][3, 3] = np.nan
