@@ -130,7 +130,8 @@ def test_kl_divergence_is_that_of_llama_perplexity(model, tmp_path):
         llama("quantize", sharp, quant, quant.stem, 1)
     result = run_json("verify", *quants, "--source", sharp, "--text", text, "--chunks", 2)
     for quant, ours in zip(quants, result["models"], strict=True):
-        said = perplexity(quant, "--kl-divergence-base", base, "--kl-divergence")
+        tries = (perplexity(quant, "--kl-divergence-base", base, "--kl-divergence") for _ in range(30))
+        said = next(each for each in tries if "Same top p:" in each)  # it may exit before its last lines are written
         mean, error = map(float, re.search(r"Mean +KLD: +(\S+) ± +(\S+)", said).groups())
         same, same_error = map(float, re.search(r"Same top p: +(\S+) ± +(\S+)", said).groups())
         assert abs(ours["kl_divergence"] - mean) <= error + ours["kl_uncertainty"]

@@ -126,6 +126,12 @@ def test_one_array_that_is_off_is_not_taken_for_another_form(traced_models, modu
     assert trace.first_divergence == step and "times 2" in trace.divergence.slip
 
 
+def test_a_window_that_only_the_dump_has_is_named(traced_models):
+    trace = traced(traced_models / "mistral-window.gguf", None, traced_models / "mistral-window.npz")
+    assert (trace.first_divergence, trace.divergence.first_token) == ("attn_out-0", 7)
+    assert "a sliding window of 7" in trace.divergence.slip
+
+
 def test_a_dump_of_layers_alone_gives_the_layer_and_the_slip(traced_models):
     dump = np.load(traced_models / "llama-gelu.npz")
     layers = {name: dump[name] for name in dump if name.count(".") == 2 or name == "input_ids"}

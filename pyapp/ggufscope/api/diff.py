@@ -6,18 +6,15 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
-from ggufscope import notes
+from ggufscope.api.budget import Budget
 from ggufscope.api.host import Hosted
 from ggufscope.arch.kinds import kind_of
 from ggufscope.compare import side_by_side, tokens
 from ggufscope.compare.changes import TokenChanges
 from ggufscope.compare.comparison import SAMPLE_BYTES, Comparison
 from ggufscope.errors import Error
-from ggufscope.memory.offload import parse_size
 from ggufscope.model import Model
 from ggufscope.reports.comparison import Compared
-
-UNASKED_BYTES = 2**30
 
 
 @dataclass(frozen=True)
@@ -37,26 +34,6 @@ async def token_changes(a: Hosted, b: Hosted, names: tuple[str, str] = ("A", "B"
     return await changes(lambda model: (a if model is a.model else b).tokenizer(), a.host.render, names)
 
 
-@dataclass(frozen=True)
-class Budget:
-    """What `--budget` says."""
-
-    bytes: int | None
-    is_all: bool
-
-    @classmethod
-    def of(cls, text: str | None) -> "Budget":
-        is_all = (text or "").strip().lower() == "all"
-        return cls(None if is_all else parse_size(text or "", "--budget"), is_all)
-
-    def within(self, download: int) -> int | None:
-        """Without one, a large download becomes a sample."""
-        if self.bytes is None and not self.is_all and download > UNASKED_BYTES:
-            notes.tell("comparing a sample. --budget all compares every value.")
-            return SAMPLE_BYTES
-        return self.bytes
-
-
 def require_imatrix(imatrix: Model | None) -> None:
     if imatrix and kind_of(imatrix) != "imatrix":
         raise Error(f"{imatrix.name} is no importance matrix, which --imatrix needs.")
@@ -72,7 +49,7 @@ async def diff(a: Hosted, b: Hosted, imatrix: Model | None, options: DiffOptions
     compared = Compared(comparison, await table(a, b), await token_changes(a, b))
     if options.headers_only:
         return compared, False
-    most = budget.within(comparison.download)
+    most = budget.within(comparison.download, SAMPLE_BYTES)
     with suppress(asyncio.CancelledError):
         await comparison.run(most, imatrix)
     return compared, most != budget.bytes

@@ -3,10 +3,9 @@
 from dataclasses import replace
 
 from ggufscope import jobs, notes
-from ggufscope.api.diff import Budget
+from ggufscope.api.budget import Budget
 from ggufscope.api.host import Hosted
 from ggufscope.api.tokens import tokenize
-from ggufscope.api.trace import require_affordable
 from ggufscope.arch.layers import layout_of
 from ggufscope.errors import Error
 from ggufscope.forward import run
@@ -67,7 +66,7 @@ class Scoring:
                 self._agreements[model] = Agreement()
             except Error as error:
                 self._failures[model] = str(error)
-        require_affordable(download * len(self._chunks), budget)
+        budget.require(download * len(self._chunks))
 
     async def _logits(self, model: Model, chunk: int) -> Array:
         plan = await _plan(model, self._chunks[chunk])

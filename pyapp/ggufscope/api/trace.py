@@ -3,8 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from ggufscope import limits, notes
-from ggufscope.api.diff import UNASKED_BYTES, Budget
+from ggufscope import limits
 from ggufscope.api.host import Hosted
 from ggufscope.api.tokens import tokenize
 from ggufscope.errors import Error
@@ -19,7 +18,7 @@ from ggufscope.forward.tracing import Tracing, Watcher
 from ggufscope.model import Model
 from ggufscope.quants.block import Array
 from ggufscope.reports.trace import Trace, trace_of
-from ggufscope.text import from_utf8, quoted, size_text, suggestion
+from ggufscope.text import from_utf8, quoted, suggestion
 from ggufscope.weights.selection import matches
 
 LOGIT_VALUES = 2**26  # a long prompt gets logits for as many of its last tokens as fit
@@ -61,17 +60,6 @@ async def prepare(model: Hosted, ids: list[int], against: Hosted | Dump | None, 
     elif against:
         other = await OtherDump.of(plan, against, rows)
     return Tracing(plan, other, rows)
-
-
-def require_affordable(download: int, budget: Budget) -> None:
-    """A pass cannot be sampled, so a large download has to be asked for."""
-    if not budget.is_all and download > (most := budget.bytes or UNASKED_BYTES):
-        raise Error(
-            f"Running this would download up to {size_text(download)}, which is more than the budget of "
-            f"{size_text(most)}. --budget all allows it."
-        )
-    if download:
-        notes.tell(f"downloading up to {size_text(download)}.")
 
 
 def chosen_steps(tracing: Tracing, pattern: str | None) -> list[str]:

@@ -7,10 +7,12 @@ from dataclasses import dataclass, field
 from os import fspath
 
 from ggufscope import jobs
-from ggufscope.api.diff import Budget, require_imatrix, token_changes
+from ggufscope.api.budget import Budget
+from ggufscope.api.diff import require_imatrix, token_changes
 from ggufscope.api.host import Hosted
 from ggufscope.api.several import Member, Name, Names, Opener, distinct_names, files_of, members, names_of
 from ggufscope.arch.kinds import kind_of
+from ggufscope.compare.comparison import SAMPLE_BYTES
 from ggufscope.edit.source_values import with_source_values
 from ggufscope.errors import Error
 from ggufscope.model import Model
@@ -89,7 +91,7 @@ async def _judge(entries: list[_Entry], source: Hosted, imatrix: Model | None, b
             except Error as error:
                 entry.failure = str(error)
             entry.model = None  # its vocabulary is large
-    await reading.read_values(judgements, budget.within(reading.download(judgements)))
+    await reading.read_values(judgements, budget.within(reading.download(judgements), SAMPLE_BYTES))
 
 
 async def verify(

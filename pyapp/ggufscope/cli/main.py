@@ -175,7 +175,7 @@ def _verify(
     as_json: Json = False,
 ) -> None:
     """Say whether conversions and quants are faithful, and what each cost. Exits 1 if wrong, 2 if unverified."""
-    from ggufscope.api.diff import Budget
+    from ggufscope.api.budget import Budget
     from ggufscope.cli import verify
 
     most = Budget.of(budget)
@@ -204,7 +204,7 @@ def _trace(
     as_json: Json = False,
 ) -> None:
     """Run the model on a prompt, and find the first step that goes wrong. The exit status is 1 if one does."""
-    from ggufscope.api.diff import Budget
+    from ggufscope.api.budget import Budget
     from ggufscope.cli import trace
 
     request = trace.Request(text, ids, against, steps, apply or [], ctx, Budget.of(budget), out)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ggufscope.api import trace
-from ggufscope.api.diff import Budget
+from ggufscope.api.budget import Budget
 from ggufscope.api.host import Hosted
 from ggufscope.cli.output import print_lines, writing
 from ggufscope.cli.runner import run_job
@@ -86,7 +86,7 @@ def run(name: str, request: Request, *, as_json: bool) -> int:
         options = trace.TraceOptions(request.n_ctx, add_ons, None if request.out else trace.LOGIT_VALUES)
         tracing = await trace.prepare(model, await _ids(model, request, against), against, options)
         steps = trace.chosen_steps(tracing, request.pattern)
-        trace.require_affordable(tracing.download, request.budget)
+        request.budget.require(tracing.download)
         await _run(tracing, steps, request.out, [model.model, *add_ons, *([other] if isinstance(other, Model) else [])])
         return await trace.result(model, tracing, steps)
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from ggufscope import limits
-from ggufscope.api.diff import Budget
+from ggufscope.api.budget import Budget
 from ggufscope.api.host import Hosted
 from ggufscope.api.verify import verify
 from ggufscope.cli.output import print_lines, send

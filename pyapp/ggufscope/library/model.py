@@ -290,7 +290,7 @@ class OpenModel:
         `against` is a model, the path of a dump, or a dict of arrays. `apply` takes LoRAs and control vectors.
         The dict `into` gets the values of the steps that match `steps`, and the logits.
         """
-        from ggufscope.api.diff import Budget
+        from ggufscope.api.budget import Budget
         from ggufscope.library.tracing import trace
 
         if text is not None and ids is not None:

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from functools import partial
 
 from ggufscope.api import trace as api
-from ggufscope.api.diff import Budget
+from ggufscope.api.budget import Budget
 from ggufscope.api.host import Hosted
 from ggufscope.forward.dumps import arrays
 from ggufscope.forward.dumps.dump import Dump
@@ -49,7 +49,7 @@ def trace(
         options = api.TraceOptions(n_ctx, add_ons, api.LOGIT_VALUES if into is None else None)
         tracing = await api.prepare(own, await api.ids_of(own, prompt, other), other, options)
         steps = api.chosen_steps(tracing, pattern)
-        api.require_affordable(tracing.download, budget)
+        budget.require(tracing.download)
         await tracing.run(None if into is None else api.saving(tracing, steps, partial(_keep, into)))
         return await api.result(own, tracing, steps)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ggufscope import limits
 from ggufscope.api import verify as api
-from ggufscope.api.diff import Budget
+from ggufscope.api.budget import Budget
 from ggufscope.library.blocking import wait
 from ggufscope.library.model import ModelOrName, OpenModel, Size, opened, size_option
 from ggufscope.native.host import hosted

@@ -73,21 +73,23 @@ def _is_unlike(trial: Trial) -> bool:
 
 
 async def divergence_of(plan: Plan, other: Other, trial: Trial, *, is_first_seen: bool) -> Divergence:
-    step, seen, rows = trial.step, trial.seen, trial.judged.bad_rows
+    step, seen = trial.step, trial.seen
     slip = await fitting_slip(plan, other, trial) if trial.noisy else None
     if is_first_seen and other.may_be_of_another_prompt and not slip and _is_unlike(trial):
         raise Error(
             f"{other.name} seems to be of another prompt or model: its first array, {seen.name}, is unlike "
             f"{step.name}. If it holds its token ids as input_ids, the prompt can be told."
         )
-    first = (
-        len(plan.ids) - seen.n_rows + int(seen.printed[0][rows[0]] if seen.printed else rows[0]) if rows.size else None
-    )
     unseen = [name for name in plan.steps if name in trial.segment.steps and name != step.name]
     message = _message(trial, other) + (f" It does not show {some(unseen)}, which may hold the fault." * bool(unseen))
     if not (slip or other.knows_types) and trial.judged.nmse < _OF_A_QUANT:
         message += " If it was made with a quant of this model, trace that quant."
     twin = other.twin(step)
     return Divergence(
-        message, slip and f"{other.name} {slip}.", first, uses_of(step), uses_of(twin) if twin else None, unseen
+        message,
+        slip and f"{other.name} {slip}.",
+        trial.first_token,
+        uses_of(step),
+        uses_of(twin) if twin else None,
+        unseen,
     )

@@ -1,6 +1,7 @@
 """One pass in several runs, side by side. Runs that have the same inputs share their work."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -51,17 +52,18 @@ class Runs:
 
     def trial(self, step: Step, seen: Seen) -> Trial:
         expected, segment = self.expected[step.name], self.segments[step.name]
+        made = partial(Trial, step, len(self._plan.ids), seen, segment, expected)
         if not seen.printed and seen.values.shape[1] != step.width and step not in self._plan.head[1:]:
-            return Trial(step, seen, segment, expected, [], Judged(np.nan, np.nan, np.inf, True, np.arange(0)), np.nan)
+            return made([], Judged(np.nan, np.nan, np.inf, True, np.arange(0)), np.nan)
         error, each_token = nmse(step.op, seen.part_of(self.own[step.name]), seen.values), is_near(seen, segment)
         rounded, noisy = ([values[step.name] for values in runs] for runs in (self._rounded, self._quantized))
         strictly = judge(step, seen, expected, rounded, each_token=each_token) if rounded else None
         if strictly and strictly.excess < _CLOSE:
-            return Trial(step, seen, segment, expected, rounded, strictly, error)
+            return made(rounded, strictly, error)
         judged = judge(step, seen, expected, noisy, each_token=each_token)
         if strictly and not strictly.diverges and (judged.diverges or not judged.is_telling):
             judged = strictly
-        return Trial(step, seen, segment, expected, noisy, judged, error, bool(strictly and strictly.diverges))
+        return made(noisy, judged, error, bool(strictly and strictly.diverges))
 
     def take_over(self, trial: Trial) -> None:
         name, seen = trial.step.name, trial.seen

@@ -12,6 +12,7 @@ from ggufscope import jobs
 from ggufscope.forward.against.judge import Judged
 from ggufscope.forward.against.other import Other
 from ggufscope.forward.against.trial import ONE_LAYER, Trial
+from ggufscope.forward.ops.attention import Attention
 from ggufscope.forward.ops.products import Embed, Linear
 from ggufscope.forward.ops.rope import Rope
 from ggufscope.forward.ops.routing import TopK
@@ -38,6 +39,14 @@ def _row_orders(plan: Plan, step: Step) -> Slips:
         yield f"has each head's rows of Q or K {said}: one side lacks the converter's permutation", other
 
 
+def _windows(trial: Trial, step: Step) -> Slips:
+    """A window shows from the first token that it is too short for, or soon after."""
+    if isinstance(op := step.op, Attention) and not op.window and (first := trial.first_token):
+        for window in dict.fromkeys((first, first - 1, 1 << first.bit_length() - 1)):
+            if window:
+                yield f"has a sliding window of {window:,}", replace(op, window=window)
+
+
 def _tied(plan: Plan, step: Step) -> Slips:
     first, op = next(iter(plan.steps.values())).op, step.op
     if not (plan.steps[step.name] in plan.head and isinstance(op, Linear) and isinstance(first, Embed)):
@@ -62,7 +71,7 @@ def _as_the_twin(other: Other, step: Step) -> Slips:
         yield f"has {' and '.join(added)}" + (f" in place of {replaced[0]}" if replaced else " as well"), twin.op
 
 
-def _changes(plan: Plan, other: Other, steps: list[Step]) -> dict[str, dict[str, Op]]:
+def _changes(plan: Plan, other: Other, trial: Trial, steps: list[Step]) -> dict[str, dict[str, Op]]:
     """By what it says. One slip is made at every step where it can be, as a program's mistake is."""
     found: defaultdict[str, dict[str, Op]] = defaultdict(dict)
     for slips in (
@@ -70,6 +79,7 @@ def _changes(plan: Plan, other: Other, steps: list[Step]) -> dict[str, dict[str,
         partial(_row_orders, plan),
         partial(_tied, plan),
         partial(_as_the_twin, other),
+        partial(_windows, trial),
     ):
         for step in steps:
             for said, op in slips(step):
@@ -95,7 +105,7 @@ async def _rerun(plan: Plan, trial: Trial, steps: list[Step], changes: list[dict
 
 async def _of_steps(plan: Plan, other: Other, trial: Trial) -> AsyncIterator[tuple[str, Judged]]:
     steps = [trial.segment.steps[name] for name in plan.steps if name in trial.segment.steps]
-    changes = list(_changes(plan, other, steps).items())
+    changes = list(_changes(plan, other, trial, steps).items())
     matrices = [step.op.weight.matrix for step in steps if isinstance(step.op, Linear)]
     work = len(plan.ids) * len(changes) * sum(each.slice_rows * each.cols for each in matrices)
     if len(steps) > 1 and work > _MOST_WORK:

@@ -22,6 +22,7 @@ class Segment:
 @dataclass(frozen=True, eq=False)
 class Trial:
     step: Step
+    n_tokens: int
     seen: Seen
     segment: Segment
     expected: Array
@@ -29,6 +30,16 @@ class Trial:
     judged: Judged
     nmse: float  # of the model's own values
     needs_types: bool = False  # rounding alone does not explain it
+
+    @property
+    def first_token(self) -> int | None:
+        """The place of the first one that is off."""
+        seen, rows = self.seen, self.judged.bad_rows
+        return (
+            self.n_tokens - seen.n_rows + int(seen.printed[0][rows[0]] if seen.printed else rows[0])
+            if rows.size
+            else None
+        )
 
     def judge(self, expected: Array, seen: Seen | None = None) -> Judged:
         """Other values in place of the expected ones, with the same noise."""
