@@ -10,6 +10,7 @@ from safetensors.numpy import load_file, save_file
 import ggufscope
 from ggufscope.arch.registry import ARCHITECTURES
 from tests.forward.conftest import traced_designs as designs
+from tests.support.conversions import write_gguf
 from tests.support.traced import LIKE_LLAMA_CPP, LIKE_TRANSFORMERS, ids_of, logits, nmse, with_fields, with_keys
 
 TRACEABLE = [record for record in ARCHITECTURES.values() if record.forward]
@@ -32,6 +33,28 @@ def test_a_gguf_gives_the_logits_of_llama_cpp(traced_models, llama_logits, name)
     assert nmse(logits(path, ids), llama_logits(path, ids)) <= LIKE_LLAMA_CPP
 
 
+def test_maion_coder_which_has_no_converter_gives_the_logits_of_llama_cpp(llama_logits, tmp_path):
+    keys = {"block_count": 2, "context_length": 512, "embedding_length": 64}
+    keys |= {"attention.head_count": 4, "attention.head_count_kv": 2, "attention.layer_norm_rms_epsilon": 1e-5}
+    keys |= {"attention.sliding_window": 7, "attention.sliding_window_pattern": [True, False]}
+    keys |= {"feed_forward_length": 96, "expert_count": 4, "expert_used_count": 2, "expert_feed_forward_length": 48}
+    keys |= {"interleave_moe_layer_step": 2, "moe_latent_size": 32}
+    shapes = {"token_embd output": (384, 64), "output_norm": (64,)}
+    each = {"attn_norm post_attention_norm ffn_norm post_ffw_norm": (64,), "attn_q_norm attn_k_norm": (16,)}
+    each |= {"attn_q attn_output": (64, 64), "attn_k attn_v": (32, 64)}
+    dense = {"ffn_gate ffn_up": (96, 64), "ffn_down": (64, 96)}
+    routed = {"ffn_gate_inp": (4, 64), "ffn_latent_down": (32, 64), "ffn_latent_up": (64, 32)}
+    routed |= {"ffn_gate_exps ffn_up_exps": (4, 48, 32), "ffn_down_exps": (4, 32, 48)}
+    shapes = designs.inside("", shapes) | designs.inside("blk.0.", each | dense)
+    shapes |= designs.inside("blk.1.", each | routed)
+    random = np.random.default_rng(0)
+    tensors = {f"{name}.weight": random.standard_normal(shape, np.float32) / 4 for name, shape in shapes.items()}
+    tensors |= {name: values + 1 for name, values in tensors.items() if "norm" in name}
+    bare = write_gguf(tmp_path / "bare.gguf", "maion-coder", tensors)
+    path, ids = with_keys(bare, tmp_path / "m.gguf", keys), list(range(20, 60))
+    assert nmse(logits(path, ids), llama_logits(path, ids)) <= LIKE_LLAMA_CPP
+
+
 def test_every_record_and_each_of_its_model_types_has_a_design(traced_models):
     architectures, model_types = set(), set()
     for name in designs.TRACED.keys() - designs.CHECKPOINT_ONLY:
@@ -41,7 +64,7 @@ def test_every_record_and_each_of_its_model_types_has_a_design(traced_models):
         config = json.loads((traced_models / name / "config.json").read_text())
         model_types.add(config.get("text_config", config)["model_type"])
     assert len(TRACEABLE) >= 50
-    assert {record.name for record in TRACEABLE} == architectures
+    assert {record.name for record in TRACEABLE} == architectures | {"maion-coder"}
     assert {own.name for record in TRACEABLE for own in record.model_types} == model_types
 
 
@@ -61,6 +84,9 @@ def test_every_record_and_each_of_its_model_types_has_a_design(traced_models):
         ("hunyuan_v1_dense", {"rope.scaling.alpha": 50.0}, {}),
         ("llama", {}, {"blk.1.ffn_down.scale": ramp(1, 3)}),
         ("stablelm", {}, {"blk.0.attn_q_norm.weight": ramp(64, 1, 3).reshape(4, 16)}),
+        ("stablelm", {}, {"blk.0.attn_k_norm.weight": ramp(32, 1, 3).reshape(2, 16)}),
+        ("beam", {"attention.temperature_scale": 0.5, "attention.temperature_length": 4}, {}),
+        ("bitnet-converted", {}, {"blk.1.ffn_down.scale": ramp(1, 3)}),
     ],
     ids=lambda value: value if isinstance(value, str) else ",".join(value),
 )
@@ -81,6 +107,8 @@ def test_a_change_to_a_gguf_does_what_it_does_in_llama_cpp(traced_models, llama_
         ("cohere2", {"rope.freq_base_swa": 50.0}, {}),
         ("mixtral", {"expert_weights_norm": False, "expert_gating_func": 2}, {}),
         ("qwen2_vl", {"attention.layer_norm_rms_epsilon": 0.1}, {"output.bias": ramp(384)}),
+        ("cogvlm", YARN | {"rope.freq_base": 50.0}, {}),
+        ("sensenova_u1", YARN, {}),
         ("ernie4_5", {}, {"blk.0.attn_output.bias": ramp(64)}),
     ],
     ids=lambda value: value if isinstance(value, str) else ",".join(value),

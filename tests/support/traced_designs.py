@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from adapted_designs import ADAPTED
-from architecture_designs import DESIGNS, FUSE_QKV, NORMALISED, WINDOWS, Design, adapted, inside, variant
+from architecture_designs import DESIGNS, FUSE_QKV, NORMALISED, WINDOWS, Design, L, adapted, inside, variant
 
 TOKENS = 40  # of the prompt; more than any window or original context below
 WINDOW = {"sliding_window": 7}
@@ -33,6 +33,7 @@ def block(heads_in_group, ffn_mult, *, linear=False):
 SIGMOID = {"scoring_func": "sigmoid"}
 MHA = {"num_key_value_heads": 4}
 AROUND_ONE = {r"norm\.weight": lambda weights: weights + 1}
+AROUND_ONE_AFTER = {r"post_\w+_norm": lambda weights: weights + 1}
 LIMITS = {"swiglu_limits": [0, 0, 0, 0.2], "swiglu_limits_shared": [0, 0.2, 0, 0.3]}
 THREE_OF_FOUR = {"layer_types": ["full_attention"] + ["sliding_attention"] * 3}
 HALF_IN_FULL = {
@@ -56,6 +57,12 @@ UNUSED_KV = {
     for layer in range(20, 25)
     for name, shape in {"k_proj": (32, 64), "v_proj": (32, 64), "k_norm": (16,)}.items()
 }
+BEAM_ROUTING = {"num_experts": 8, "n_group": 4, "topk_group": 2, "mlp_layer_types": ["dense"] + ["sparse"] * 3}
+ALL_BLOCKS = {"sparse_topk_blocks": 5, "sparse_block_size": 8}  # just enough for the prompt
+SLIDING_LATENT = {"swa_num_attention_heads": 4, "swa_qk_nope_head_dim": 24, "swa_head_dim": 32, "swa_v_head_dim": 16}
+SLIDING_LATENT |= {"swa_kv_lora_rank": 48}
+SLIDING_MATRICES = {"kv_a_proj_with_mqa.weight": (56, 64), "kv_a_layernorm.weight": (48,)}
+SLIDING_MATRICES |= {"kv_b_proj.weight": (160, 48), "q_b_proj.weight": (128, 96)}
 WIDER = {"hidden_size": 96, "num_attention_heads": 6, "num_key_value_heads": 3, "num_hidden_layers": 3}
 
 _AS_THEY_ARE = """
@@ -110,7 +117,7 @@ TRACED |= {
     "falcon-7b": having("falcon", new_decoder_architecture=False, multi_query=True, num_kv_heads=1),
     "gpt_neox-sequential": having("gpt_neox", use_parallel_residual=False),
     "starcoder2": having("starcoder2", sliding_window=None),
-    "youtu": having("youtu", pad_token_id=None),  # transformers would zero that row on loading
+    "youtu": having("youtu", pad_token_id=None),
     "internlm3": Design(tokenizer="spm"),
     "iquestcoder": Design(),
     "exaone": Design(),
@@ -140,6 +147,16 @@ TRACED |= {
     "hunyuan_v1_moe": Design(tokenizer="", published=HUNYUAN_LISTS, is_raw=True),
     "mimo_v2_flash": variant("mimo_v2_flash", fields=WINDOW | {"head_dim": 24}, published={"swa_head_dim": 24}),
     "step3p7": variant("step3p7", fields=WINDOW | HALF_IN_FULL | LIMITS, published={"norm_expert_weight": True}),
+    "beam": having("beam", **WINDOW, **WINDOWS, **BEAM_ROUTING, final_logit_softcapping=1.0),
+    "muse_glimmer": having("muse_glimmer", **WINDOW, final_logit_softcapping=0.1, qk_scale_factor=2.0),
+    "minimax_m3_vl": variant(
+        "minimax_m3_vl",
+        fields=rope("default", partial_rotary_factor=0.5) | {"shared_intermediate_size": 96},
+        published={
+            "rotary_dim": 8,
+            "sparse_attention_config": DESIGNS["minimax_m3_vl"].published["sparse_attention_config"] | ALL_BLOCKS,
+        },
+    ),
 }
 _WITH_WINDOWS = "granite_swa granitemoe_swa cohere2_moe lfm3 exaone_moe afmoe kolibri1"
 TRACED |= {name: having(name, **WINDOW) for name in _WITH_WINDOWS.split()}
@@ -169,12 +186,13 @@ UNLIKE = {
     "gemma3n_text": variant(
         "gemma3n_text", fields=WINDOW | GEMMA3N, added=UNUSED_KV, changed={r"post_\w+norm": lambda weights: weights / 4}
     ),
+    "youtu-padded": having("youtu", pad_token_id=5),
     "starcoder2-window": having("starcoder2", **WINDOW),
 }
 # Those that transformers has no class for.
 _ADAPTED = """
     arctic bailingmoe bailingmoe2 codeshell deci deepseek domynedge internlm2 jais maincoder maple minicpm
-    openelm orion pangu-embedded plm qwen refact smallthinker spark2_5 xverse
+    nanbeige openelm orion pangu-embedded plm qwen refact sensenova_u1 smallthinker spark2_5 xverse
 """
 GGUF_ONLY = {name: ADAPTED[name] for name in _ADAPTED.split()}
 GGUF_ONLY |= {
@@ -220,6 +238,64 @@ GGUF_ONLY |= {
     ),  # up to its clamp
     "spark2_5": amended("spark2_5", published=WINDOW),
     "domynedge": amended("domynedge", published=WINDOW),
+    "bitnet-converted": DESIGNS["bitnet"],
+    "cogvlm": adapted(
+        "llama",
+        "CogVLMForCausalLM",
+        fields=MHA,
+        renamed={r"\.[qkv]_proj": None},
+        # The converter drops the matrices for images under their own names, though llama.cpp requires them.
+        added=inside("blk.*.", {"attn_qkv.weight vis_attn_qkv.weight": (192, 64), "vis_attn_output.weight": (64, 64)})
+        | inside("blk.*.", {"vis_gate.weight vis_up.weight": (96, 64), "vis_down.weight": (64, 96)}),
+    ),
+    "grok": amended(
+        "grok", published={"attn_logit_softcapping": 0.5, "attn_output_multiplier": 0.6}, changed=AROUND_ONE_AFTER
+    ),
+    "grok-dense": amended(
+        "grok",
+        published={"final_logit_softcapping": 1.0, "rope_type": "yarn", "scaling_factor": 16.0}
+        | {
+            "original_max_position_embeddings": 32,
+            "extrapolation_factor": 1.0,
+            "attn_factor": 1.0,
+            "beta_fast": 8,
+            "beta_slow": 1,
+        },
+        added=inside(f"{L}mlp.", {"gate_proj.weight up_proj.weight": (96, 64), "down_proj.weight": (64, 96)}),
+        changed=AROUND_ONE_AFTER,
+    ),
+    "k2-horizon": adapted(
+        "qwen3_moe",
+        "K2HorizonForCausalLM",
+        {
+            "num_experts": 4,
+            "router_score_func": "sigmoid",
+            "layernorm_num_groups": 2,
+            "attention_gate_func": "softplus",
+        },
+        added={f"{L}mlp.gate.bias": (4,), f"{L}self_attn.attn_gate_proj.weight": (64, 64)}
+        | inside(f"{L}self_attn.", {"q_norm.weight": (64,), "k_norm.weight": (32,)}),
+        changed={r"[qk]_norm": lambda weights: weights + 1},
+    ),
+    "talkie": amended("talkie", changed={"_g$": lambda gains: 1 + 4 * gains}),
+    "ricursive": amended(
+        "ricursive",
+        published=WINDOW | {"ffn_clamp_threshold": 0.2, "embed_scale": 8.0},
+        changed={"lambda": lambda share: share + 1},
+    ),
+    "dots3note": replace(
+        amended(
+            "dots3note",
+            fields={"index_head_dim": 64},
+            published=SLIDING_LATENT | {"sliding_window_size": 7, "swa_rope_theta": 300.0},
+            renamed={r"[02]\.self_attn\.indexer": None},
+            changed={"rope_only|kv_a_layernorm": lambda weights: weights + 1},
+        ),
+        copied={},
+        added=inside(f"{L}self_attn.", {"g_proj.weight": (4, 64), "k_rope_only_layernorm.weight": (8,)})
+        | inside("model.layers.0.self_attn.", SLIDING_MATRICES)
+        | inside("model.layers.2.self_attn.", SLIDING_MATRICES),
+    ),
 }
 
 # The converter fails on the first and takes only one size of the second, so a relative's conversion gets their name.
@@ -251,6 +327,7 @@ CHECKPOINT_ONLY = {
         published={"rope_theta": 300.0, "rope_scaling": {"type": "linear", "factor": 3.0}},
         without=("rope_parameters",),
     ),
+    "bitnet": Design(),
     "sarvam_moe": Design(),
     "param2moe": Design(),
     "kimi_k25": Design(published={"model_type": "kimi_k2"}),

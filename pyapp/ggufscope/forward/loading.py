@@ -130,6 +130,13 @@ def _as_converted(settings: Running, hparams: HParams) -> HParams:
     return hparams.suppose({key: settings.value(key) for key in keys})
 
 
+def _zero_row(settings: Running, weights: Weights, token: int) -> None:
+    table = weights.by_name["token_embd.weight"]
+    if not (isinstance(token, int) and -table.matrix.rows <= token < table.matrix.rows):
+        raise settings.refuse(f"its embedding has no row for the padding token {quoted(str(token))}")
+    weights.by_name[table.name] = table.with_zeros_in(token % table.matrix.rows)
+
+
 async def load(settings: Running, layout: Layout) -> Loaded:
     hparams, notes = hparams_of(model := settings.model), list[str]()
     if settings.is_gguf:
@@ -149,4 +156,8 @@ async def load(settings: Running, layout: Layout) -> Loaded:
     for param in params.values():
         param.matrix.require(range(param.matrix.rows), range(param.matrix.cols))
     hparams = hparams if settings.is_gguf else _as_converted(settings, hparams)
-    return Loaded(settings, hparams, Weights(hparams, params, converts=not settings.is_gguf), notes)
+    weights = Weights(hparams, params, converts=not settings.is_gguf)
+    if (token := settings.choice(settings.decoder.zeroed_token)) is not None:
+        _zero_row(settings, weights, token)
+        notes.append(f"transformers sets the embedding of token {token} to 0 on loading, and so does the trace.")
+    return Loaded(settings, hparams, weights, notes)

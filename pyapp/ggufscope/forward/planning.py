@@ -49,6 +49,7 @@ async def plan_of(
     settings = settings_of(model)
     try:
         loaded = await load(settings, layout)
+        settings.require_implemented_keys()
         added = await add_ons_of(list(add_ons), loaded.hparams, settings.count(k.N_EMBD), len(settings.reading.layers))
         net = Net(loaded, len(ids), n_ctx, list(added.changes.values()))
         head = decoder(net, added.directions)

@@ -1,5 +1,6 @@
 """A model's weights under GGUF's names and in its layout, whichever format they are stored in."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from math import prod
@@ -18,7 +19,7 @@ from ggufscope.model import Tensor
 from ggufscope.quants.block import Array
 from ggufscope.weights.matrix import InMemory, Matrix
 from ggufscope.weights.parameters import Parameter
-from ggufscope.weights.views import PickedColumns, PickedRows, Reshaped
+from ggufscope.weights.views import Computed, PickedColumns, PickedRows, Repeated, Reshaped
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +40,11 @@ class Weight:
     def outputs(self, index: Array) -> "Weight":
         pick = PickedColumns if len(self.matrix.shape) == 1 else PickedRows
         return replace(self, matrix=pick(self.matrix, index), picked=index)
+
+    def with_zeros_in(self, row: int) -> "Weight":
+        kept = InMemory((np.arange(self.matrix.rows) != row).astype(np.float32)[:, None])
+        each = Repeated(kept, self.matrix.shape, (1, self.matrix.cols))
+        return replace(self, matrix=Computed(np.multiply, self.matrix, each))
 
     def shaped(self, *shape: int) -> "Weight":
         return self if self.matrix.shape == shape else replace(self, matrix=Reshaped(self.matrix, shape))
@@ -72,6 +78,9 @@ class Weights:
         if self._record and "_exps.weight" in weight.name and len(weight.matrix.shape) == 2:  # one below the other
             n_expert = self._hparams.number(k.N_EXPERT) or 1
             weight = weight.shaped(n_expert, weight.matrix.rows // n_expert, weight.matrix.cols)
+        forward = self._hparams.record.forward
+        if forward and forward.unconverted and re.search(forward.unconverted, weight.name):
+            return weight
         context = self._context(weight)
         for step in conversion.steps_for(self._record, weight.name, weight.stored.key, context):
             weight = replace(weight, matrix=step.transform.apply(weight.matrix, context))

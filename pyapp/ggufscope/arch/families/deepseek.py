@@ -179,7 +179,7 @@ DEEPSEEK2 = replace(
         assumes=_ASSUMED,
         fixed=_FIXED,
     ),
-    forward=_DECODER,
+    forward=replace(_DECODER, zeroed_token=lambda s: s.field("pad_token_id") if s.model_type == "youtu" else None),
 )
 DEEPSEEK32 = Architecture(
     "deepseek32",
@@ -384,5 +384,12 @@ DOTS3NOTE = Architecture(
     ],
     settings=Settings(
         meant=_NOTE_MEANT, defaults=BY_SIGMOID, scales_sliding=False, reads=[k.WEIGHTS_NORM, k.WEIGHTS_SCALE]
+    ),
+    forward=Decoder(
+        "norm",
+        scale=lambda s: s.count(k.MLA_HEAD_SIZES[0] + "_swa" * s.slides) ** -0.5,
+        needs_keys={k.ROPE_FACTOR: 1, k.OLD_ROPE_FACTOR: 1, k.N_ROT_SWA: lambda c: c.does(k.N_ROT)},
+        unused=r"\.indexer\.",
+        plain_products=LATENT_PRODUCTS + "|^output",
     ),
 )

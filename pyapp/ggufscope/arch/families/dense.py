@@ -211,6 +211,12 @@ BITNET = Architecture(
         )
     ],
     quantized=Quantized(makes_ternary=True),
+    forward=Decoder(
+        "neox",
+        unconverted=r"\.(attn_([qkv]|output)|ffn_(gate|up|down))\.weight$",
+        needs={"quantization_config.quant_method": None},  # BitLinear rounds its inputs too
+        plain_products="^token_embd",
+    ),
 )
 _HEAD_NORM_BIASES = p.HEAD_NORMS.replace("_norm", "_norm.bias?")
 
@@ -259,6 +265,12 @@ COGVLM = Architecture(
     constraints=[positive(k.N_HEAD_KV)],
     classes="CogVLM*",
     conversion=[],
+    forward=Decoder(
+        "neox",
+        gguf={k.ROPE_BASE: 10_000, k.ROPE_SCALING: lambda _: "none", k.ROPE_ATTENTION: 1},
+        unused=r"\.vis_",
+        ignored="rope_freqs",
+    ),
 )
 
 
@@ -294,7 +306,7 @@ DOMYNEDGE = Architecture(
         )
     ],
     settings=Settings(meant=_DOMYN_MEANT),
-    forward=Decoder("neox", "sandwich"),
+    forward=Decoder("neox", "sandwich", query_gain=1),
 )
 
 
@@ -403,6 +415,13 @@ RICURSIVE = Architecture(
         reads=[k.EMBEDDING_SCALE, k.ROPE_BASE_SWA, k.ROPE_PATTERN, k.SWA_PATTERN, "swiglu_clamp"],
         assumes={k.ROPE_PATTERN: layers.done_sliding},
     ),
+    forward=Decoder(
+        "neox",
+        norms="sandwich",
+        clamps_before=True,
+        gguf={k.SHARED_CLAMP: lambda c: c.does("swiglu_clamp")},
+        needs_keys={k.ROPE_PATTERN: layers.done_sliding},
+    ),
 )
 SPARK2_5 = Architecture(
     "spark2_5",
@@ -434,4 +453,12 @@ TALKIE = Architecture(
         conversion.in_keys(r"lm_head_gain\.w_g$", lambda _: k.LOGIT_SCALE),
     ],
     settings=Settings(meant={k.RMS_EPSILON: 2**-23}, tensors={k.LOGIT_SCALE: r"lm_head_gain\.w_g$"}),
+    forward=Decoder(
+        "neox",
+        weightless_norms=True,
+        norms_embedding=True,
+        adds_embedding=True,
+        qk_norm="after RoPE",
+        nonzero_keys=[k.LOGIT_SCALE],
+    ),
 )

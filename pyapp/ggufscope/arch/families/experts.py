@@ -173,6 +173,17 @@ GROK = Architecture(
         assumes=_GROK_ASSUMED,
         activation=TANH_GELU,
     ),
+    forward=Decoder(
+        "neox",
+        norms="sandwich",
+        scale=lambda s: s.number("attention.output_scale"),
+        beside_dense=0.5**0.5,
+        nonzero_keys=["attention.output_scale", k.ATTENTION_CAP, k.EMBEDDING_SCALE, k.LOGIT_SCALE],
+        needs_keys={
+            "rope.scaling.yarn_ext_factor": lambda c: int(rope.is_yarn(c)),
+            k.YARN_MAGNITUDE: lambda c: ANY if rope.is_yarn(c) else 1,
+        },
+    ),
 )
 SMALLTHINKER = Architecture(
     "smallthinker",
@@ -323,6 +334,7 @@ K2_HORIZON = Architecture(
             k.N_FF_SHEXP: sizes.all_shared_experts,
         },
     ),
+    forward=Decoder("neox", attention_gate="softplus in base 2", needs_keys={"attention.value_expert_count": 0}),
 )
 _ZAYA_NAMES = [
     "res_scale_in.weight input_hidden_states_scale, res_scale_in.bias input_hidden_states_bias",

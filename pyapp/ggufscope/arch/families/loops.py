@@ -23,6 +23,7 @@ from ggufscope.arch.conversion import (
     Unchecked,
     transpose,
 )
+from ggufscope.arch.decoder import Decoder
 from ggufscope.arch.hparams import HParams, as_count
 from ggufscope.arch.parts import Tensors, each, either, gated, joined, stack, when, with_biases
 from ggufscope.arch.record import NEW, Architecture, Quantized
@@ -52,6 +53,7 @@ NANBEIGE = Architecture(
         reads=["num_loops", "skip_loop_final_norm"],
         assumes={"num_loops": 1, "skip_loop_final_norm": False},
     ),
+    forward=Decoder("norm", needs_keys={"num_loops": 1}),
 )
 
 

@@ -13,7 +13,8 @@ from ggufscope.arch.conversion import Drop, add_one
 from ggufscope.arch.decoder import Decoder
 from ggufscope.arch.parts import each, either, joined, stack, when
 from ggufscope.arch.record import NEW, Architecture, Rope
-from ggufscope.arch.settings import layers
+from ggufscope.arch.settings import layers, rope
+from ggufscope.arch.settings.reading import Reading
 from ggufscope.arch.settings.record import BY_SIGMOID, NORMALIZED, SIGMOID, Derivations, Settings
 
 _DECAYS = f"slopes 1 1 n_head, {each('q_decay k_decay', '1 block_size n_head')}, decay block_size block_size n_head 1"
@@ -88,6 +89,11 @@ def _is_indexed(w: ConfigWords) -> int:
     return kind != "full_attention" if kind else w.stated("sparse_attention_config.sparse_attention_freq")
 
 
+def _turned(c: Reading) -> int:
+    """transformers does not read rotary_dim."""
+    return int(c.meant(k.N_EMBD_HEAD_K) * (1 if rope.kind(c) == "proportional" else rope.share(c)))
+
+
 _M3_MEANT: Derivations = {
     k.N_FF_EXP: "intermediate_size",
     **dict.fromkeys((k.SWIGLU_CLAMP, k.SHARED_CLAMP), 0),
@@ -157,5 +163,11 @@ MINIMAX_M3 = Architecture(
         assumes={k.INDEXER_TYPES: lambda c: [layer >= c.does(k.N_LAYER_DENSE) for layer in c.layers]},
         activation=None,
         fixed={"swiglu_limit": 7, "swiglu_alpha": 1.702},
+    ),
+    forward=Decoder(
+        "neox",
+        swiglu_oai=lambda s: (s.field("swiglu_alpha"), s.field("swiglu_limit")),
+        checkpoint=NORMALIZED | {k.GATING: SIGMOID, k.N_ROT: _turned},
+        unused=r"\.indexer\.",
     ),
 )

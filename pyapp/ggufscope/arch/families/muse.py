@@ -10,6 +10,7 @@ from ggufscope.arch.checkpoint import model_type as m
 from ggufscope.arch.checkpoint import names as n
 from ggufscope.arch.checkpoint.model_type import ModelType, usual
 from ggufscope.arch.conversion import PERMUTE_QK, Derived, Entry, Step, add_one
+from ggufscope.arch.decoder import Decoder
 from ggufscope.arch.parts import each, joined, stack
 from ggufscope.arch.record import NEW, Architecture
 from ggufscope.arch.settings import layers, rope
@@ -49,6 +50,16 @@ MUSE_GLIMMER = Architecture(
         assumes={k.FINAL_CAP: 30, k.ROPE_PATTERN: layers.done_sliding},
         fixed={rope.KIND_FIELDS: "default", "layer_rope_theta": rope.one_base, "post_norm_eps": 1e-8},
         scales_sliding=False,
+    ),
+    forward=Decoder(
+        "norm",
+        norms="sandwich",
+        post_norm_epsilon=lambda s: s.field("post_norm_eps"),
+        norms_embedding=True,
+        query_gain=lambda s: s.field("qk_scale_factor", 3.87),
+        nonzero_keys=[k.LOGIT_SCALE],
+        stated=["layer_types", "layer_rope_theta"],
+        whole_head_in=["muse_glimmer"],
     ),
 )
 

@@ -250,6 +250,12 @@ SENSENOVA_U1 = Architecture(
         Drop(r"^(?!language_model\.)|_mot_gen", "serves only images"),
     ],
     settings=Settings(meant={"rope.freq_base_spatial": "rope_theta_hw"}),
+    forward=Decoder(
+        "neox",
+        qk_norm="half",
+        # The second half of a head turns by the place in an image, and thus not in a text.
+        gguf={k.N_ROT: lambda c: c.does(k.N_EMBD_HEAD_K) // 2, k.ROPE_SCALING: lambda _: "none", k.ROPE_ATTENTION: 1},
+    ),
 )
 _DECISION_HEAD = joined(
     with_biases("decision.option_norm n_embd, decision.query_norm n_embd, decision.option_mlp n_embd decision.key:1"),

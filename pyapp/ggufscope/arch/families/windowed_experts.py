@@ -249,6 +249,16 @@ BEAM = Architecture(
             "attention.temperature_length": 2048,
         },
     ),
+    forward=Decoder(
+        "neox",
+        norms="sandwich",
+        scales_by_depth=True,
+        power_temperature=True,
+        stated=["layer_types", "rope_parameters"],
+        nonzero_keys=[k.TEMPERATURE_SCALE],
+        checkpoint={k.GATING: SIGMOID},
+        needs={"rope_parameters.full_attention.rope_theta rope_parameters.full_attention.rope_type": None},
+    ),
 )
 
 
@@ -395,7 +405,8 @@ MAION_CODER = Architecture(
     full_rope=True,
     constraints=[*map(positive, (k.MOE_STEP, k.MOE_LATENT, k.N_SWA)), each_layer(k.SWA_PATTERN)],
     recent=NEW,
-    settings=Settings(assumes=NORMALIZED),
+    settings=Settings(assumes=NORMALIZED | {k.ROPE_PATTERN: layers.done_sliding}),
+    forward=Decoder("neox", norms="sandwich"),
 )
 MAPLE = Architecture(
     "maple",

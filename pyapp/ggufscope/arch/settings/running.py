@@ -117,6 +117,15 @@ class Running:
     def slides(self) -> bool:
         return bool(self.number(k.N_SWA) > 0 and self.number(k.SWA_PATTERN))
 
+    def require_implemented_keys(self) -> None:
+        for key in self.decoder.nonzero_keys:
+            if self.reading.stated.get(key) == 0:
+                raise self.refuse(f"{self.named(key)} is 0, which is not implemented")
+        for key, own in self.decoder.needs_keys.items():
+            value = self.reading.stated.get(key)
+            if value is not None and (wanted := self.reading.derive(own)) != ANY and not is_close(value, wanted):
+                raise self.refuse(f"{self.named(key)} is {quoted(str(value))}, which is not implemented")
+
     def require_implemented(self) -> None:
         """Once the pass is put together: a field that it did not follow must have the value that it takes."""
         for name in () if self.is_gguf else self.decoder.stated:

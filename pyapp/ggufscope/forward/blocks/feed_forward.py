@@ -72,7 +72,9 @@ def dense(net: Net, x: Step, role: str = "ffn_out", prefix: str = "ffn", suffix:
     width = _part(net, suffix)
     halves = ("gate", "up") if net.has(f"ffn_gate{suffix}") else ("up",)
     inputs = [net.linear(f"{prefix}_{half}", f"ffn_{half}{suffix}", x, width) for half in halves]
-    return net.linear(role, f"ffn_down{suffix}", _activate(net, prefix, *inputs), x.width)
+    y = _activate(net, prefix, *inputs)
+    y = net.norm("ffn_sub_norm", "ffn_sub_norm", y) if net.has("ffn_sub_norm") else y
+    return net.linear(role, f"ffn_down{suffix}", y, x.width)
 
 
 def _route(net: Net, x: Step) -> tuple[Step, Step]:
@@ -80,7 +82,8 @@ def _route(net: Net, x: Step) -> tuple[Step, Step]:
     s, n_expert, n_used = net.settings, net.shape("ffn_gate_inp")[0], net.settings.count(k.N_EXPERT_USED)
     gating = AFTER_TOP_K if net.decoder.softmax_after_top_k else _GATINGS.get(s.number(k.GATING))
     n_groups = int(s.number(k.N_EXPERT_GROUPS))
-    n_groups_used = s.count(k.N_GROUPS_USED) if n_groups > 1 else 1
+    # transformers chooses among the groups even if there is only one.
+    n_groups_used = s.count(k.N_GROUPS_USED) if n_groups > 1 or not s.is_gguf else 1
     if not gating:
         raise s.refuse(f"{s.named(k.GATING)} names a gating that is not implemented")
     if n_groups < 1 or n_expert % n_groups or n_used > n_expert // n_groups * min(n_groups_used, n_groups):
@@ -144,6 +147,9 @@ def feed_forward(net: Net, x: Step, stream: Step, layer_input: Step) -> Step:
     if net.has("ffn_norm_exps"):
         first, own = dense(net, x, "ffn_down"), net.norm("ffn_norm_exps", "ffn_norm_exps", layer_input)
         return net.add("ffn_out", Sum(), first, routed(net, own, own))
+    if net.has("ffn_down"):
+        both = net.add("ffn_sum", Sum(), dense(net, x, "ffn_down"), routed(net, x, x))
+        return net.add("ffn_out", Scale(net.decoder.beside_dense), both)
     router_input = layer_input if net.decoder.routes_by_layer_input else x
     if net.has("ffn_latent_down"):
         y = routed(net, net.linear("ffn_latent_down", "ffn_latent_down", x), router_input)

@@ -15,6 +15,8 @@ from ggufscope.quants.block import Array
 from ggufscope.text import shape_text
 from ggufscope.weights.views import Computed
 
+_NORM_GROUPS = "attention.group_norm_groups"
+
 
 class Net:
     """The steps so far. Roles are GGUF's names within the current layer, or outside the layers."""
@@ -116,9 +118,16 @@ class Net:
         kind = s.choice(self.decoder.norm) or ("LayerNorm" if k.NORM_EPSILON in s.record.keys else "RMSNorm")
         return Norm(kind, s.number(k.NORM_EPSILON if kind == "LayerNorm" else k.RMS_EPSILON), size, weight, bias)
 
+    def _group_size(self, width: int) -> int:
+        s = self.settings
+        groups = (s.number(_NORM_GROUPS) or 1) if s.reading.reads(_NORM_GROUPS) else 1
+        if width % groups:
+            raise s.refuse(f"{s.named(_NORM_GROUPS)} does not divide the {width} values of a norm")
+        return int(width // groups)
+
     def norm(self, role: str, tensor: str | None, x: Step, size: int = 0, epsilon: float | None = None) -> Step:
         """Over each run of `size` values, whose weights may be the same for all."""
-        size, weight, bias = size or x.width, None, None
+        size, weight, bias = size or self._group_size(x.width), None, None
         if tensor and not self.decoder.weightless_norms:
             tensor = f"{tensor}." if self.has(f"{tensor}.") else tensor  # some converters write no .weight
             count = size if np.prod(self.shape(tensor)) == size else x.width

@@ -100,6 +100,9 @@ def _require_implemented(net: Net) -> None:
 def rope_of(net: Net, head_size: int) -> Rope | None:
     """None in a layer without."""
     s, pairing = net.settings, net.settings.choice(net.decoder.rope)
+    # llama.cpp holds only the first layer to the whole head.
+    if s.is_gguf and s.record.full_rope and not s.layer and s.slides and s.number(k.N_ROT_SWA) != head_size:
+        raise s.refuse(f"llama.cpp would abort, since {s.named(k.N_ROT_SWA)} is not a head's size of {head_size}")
     if (
         not pairing
         or not s.number(k.ROPE_PATTERN)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import reduce
-from math import pi, sqrt
+from math import log, pi, sqrt
 from typing import Literal
 
 import numpy as np
@@ -54,6 +54,7 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "sigmoid": sigmoid,
     "no activation": lambda x: x,
 }
+_GATES = ACTIVATIONS | {"softplus": softplus, "softplus in base 2": lambda x: softplus(x * log(2)) / log(2)}
 
 
 @dataclass(frozen=True)
@@ -175,7 +176,7 @@ class Sparsity(Op):
 
 @dataclass(frozen=True)
 class Norm(Op):
-    """x / √(mean(x²) + ε) · w + b, over each run of `size` values. LayerNorm first takes away their mean."""
+    """x / √(mean(x²) + ε) · w · gain + b, over each run of `size` values. LayerNorm first takes away their mean."""
 
     kind: Literal["RMSNorm", "LayerNorm"]
     epsilon: float
@@ -183,6 +184,7 @@ class Norm(Op):
     weight: Weight | None = None
     bias: Weight | None = None
     offset: int = 0  # added to the weight
+    gain: float = 1
 
     async def __call__(self, *inputs: Array) -> Array:
         x = inputs[0].reshape(len(inputs[0]), -1, self.size)
@@ -191,12 +193,15 @@ class Norm(Op):
         y = x / np.sqrt(np.square(x).mean(-1, keepdims=True) + self.epsilon)
         if self.weight:
             y *= (await self.weight.array()).reshape(-1, self.size) + self.offset
+        if self.gain != 1:
+            y *= self.gain
         if self.bias:
             y += (await self.bias.array()).reshape(-1, self.size)
         return np.asarray(y.reshape(len(y), -1))
 
     def __str__(self) -> str:
-        return f"{self.kind} over {self.size:,} values, with epsilon {self.epsilon:g}"
+        gain = f", times {self.gain:g}" * (self.gain != 1)
+        return f"{self.kind} over {self.size:,} values, with epsilon {self.epsilon:g}{gain}"
 
     def slips(self) -> Slips:
         for epsilon in _EPSILONS:
@@ -204,6 +209,8 @@ class Norm(Op):
                 yield f"has an epsilon of {epsilon:g} in place of {self.epsilon:g}", replace(self, epsilon=epsilon)
         other: Literal["RMSNorm", "LayerNorm"] = "LayerNorm" if self.kind == "RMSNorm" else "RMSNorm"
         yield f"uses {other} in place of {self.kind}", replace(self, kind=other)
+        if self.gain != 1:
+            yield f"leaves out the factor of {self.gain:g}", replace(self, gain=1)
         if self.weight:
             yield "has norm weights that are 1 more", replace(self, offset=1)
             yield "has norm weights that are 1 less", replace(self, offset=-1)
@@ -214,22 +221,25 @@ class Norm(Op):
 
 @dataclass(frozen=True)
 class Sum(Op):
-    """The last input, plus `scale` times each of the others, plus a control vector's direction"""
+    """`kept` times the last input, plus `scale` times each of the others, plus a control vector's direction"""
 
     scale: float = 1
     direction: Weight | None = None
+    kept: float = 1
 
     async def __call__(self, *inputs: Array) -> Array:
-        total = reduce(np.add, (x if self.scale == 1 else x * self.scale for x in inputs[:-1]), inputs[-1])
+        last = inputs[-1] if self.kept == 1 else inputs[-1] * self.kept
+        total = reduce(np.add, (x if self.scale == 1 else x * self.scale for x in inputs[:-1]), last)
         return total + await self.direction.array() if self.direction else total
 
     def __str__(self) -> str:
         scaled = f", with the block's output times {self.scale:g}" * (self.scale != 1)
+        scaled += f" and its input times {self.kept:g}" * (self.kept != 1)
         return f"a sum{scaled}" + ", and a control vector" * bool(self.direction)
 
     def slips(self) -> Slips:
         if self.scale != 1:
-            yield f"leaves out the residual scale of {self.scale:g}", replace(self, scale=1)
+            yield f"leaves out the residual scale of {self.scale:g}", replace(self, scale=1, kept=1)
         yield "leaves out a block's output", replace(self, scale=0)
 
 
@@ -269,8 +279,7 @@ class Gate(Op):
 
     async def __call__(self, *inputs: Array) -> Array:
         x, gate = inputs
-        activation = softplus if self.kind == "softplus" else ACTIVATIONS[self.kind]
-        return np.asarray(x.reshape(*gate.shape, -1) * activation(gate)[..., None]).reshape(x.shape)
+        return np.asarray(x.reshape(*gate.shape, -1) * _GATES[self.kind](gate)[..., None]).reshape(x.shape)
 
     def __str__(self) -> str:
         return "a product" if self.kind == "no activation" else f"the first, times {self.kind} of the second"
@@ -279,6 +288,20 @@ class Gate(Op):
         for kind in ("sigmoid", "SiLU", "no activation"):
             if kind != self.kind:
                 yield f"gates by {kind} in place of {self.kind}", replace(self, kind=kind)
+
+
+@dataclass(frozen=True)
+class Blend(Op):
+    """s · x + (1 - s) · y, where s = sigmoid(share)"""
+
+    share: Weight
+
+    async def __call__(self, *inputs: Array) -> Array:
+        x, y = inputs
+        return np.asarray(y + (x - y) * sigmoid(await self.share.array()))
+
+    def __str__(self) -> str:
+        return "a learned blend of the two"
 
 
 @dataclass(frozen=True)

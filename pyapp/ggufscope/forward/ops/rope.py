@@ -118,18 +118,21 @@ class Rope(Op):
 
 @dataclass(frozen=True)
 class Temperature(Op):
-    """q · (1 + scale · ln(1 + ⌊(position + offset) / period⌋))"""
+    """q · (1 + scale · ln(1 + ⌊(position + offset) / period⌋)), or q · (1 + (position + offset) / period)^scale"""
 
     scale: float
     period: int
     offset: int
+    is_power: bool = False
 
     async def __call__(self, *inputs: Array) -> Array:
-        periods = (np.arange(len(inputs[0])) + self.offset) // self.period
-        return np.asarray(inputs[0] * (1 + self.scale * np.log1p(periods)).astype(np.float32)[:, None])
+        periods = (np.arange(len(inputs[0])) + self.offset) / self.period
+        factors = (1 + periods) ** self.scale if self.is_power else 1 + self.scale * np.log1p(np.floor(periods))
+        return np.asarray(inputs[0] * factors.astype(np.float32)[:, None])
 
     def __str__(self) -> str:
-        return f"an attention temperature of {self.scale:g}, which rises every {self.period:,} tokens"
+        pace = "over" if self.is_power else "every"
+        return f"an attention temperature of {self.scale:g}, which rises {pace} {self.period:,} tokens"
 
     def slips(self) -> Slips:
         yield "leaves out the attention temperature", replace(self, scale=0)
