@@ -87,7 +87,7 @@ def test_the_library_gives_what_the_command_prints(traced_models):
     [
         ([], "The prompt has no tokens"),
         (["a", "--ids", "1"], "not both"),
-        (["--ids", "1,x"], '"x" is none'),
+        (["--ids", "1,x"], '"x" is not a token id'),
         (["--ids", "384"], "has no token 384"),
         (["--ids", "1," * 16_385], "16,384 tokens"),
         (["a", "--steps", "l_out-9"], "No step matches"),
@@ -96,6 +96,24 @@ def test_the_library_gives_what_the_command_prints(traced_models):
 )
 def test_bad_options_are_named(model, options, message):
     assert message in run("trace", model, *options, status=2).stderr
+
+
+def test_another_tokenizer_is_told_of(model, tmp_path):
+    with ggufscope.open(model) as opened:
+        bos = opened.metadata["tokenizer.ggml.bos_token_id"]
+        opened.save(
+            other := tmp_path / "bos.gguf",
+            set={"tokenizer.ggml.add_bos_token:bool": opened.tokenize("a").ids[0] != bos},
+        )
+    [note] = run_json("trace", model, "the cat", "--against", other)["notes"]
+    assert "bos.gguf tokenizes the text otherwise: from token 0 on" in note
+
+
+def test_a_model_that_gives_nan_has_no_score_and_is_no_pass(model, tmp_path):
+    broken = plant(model, tmp_path / "nan.gguf", tensors("blk.2.ffn_up", put((3, 5), np.nan)))
+    [result] = ggufscope.verify(broken, broken, text="the cat").models
+    assert (result.verdict, result.kl_divergence) == ("unverified", None)
+    assert "The source nan.gguf gives NaN" in result.findings[-1].message
 
 
 def test_out_replaces_neither_a_model_nor_the_dump(model, tmp_path):
@@ -151,5 +169,5 @@ def test_a_text_in_another_form_scores_the_same_and_what_cannot_run_has_no_score
         )
     sound, broken = results[0]["models"]
     assert results[0] == results[1] and sound["kl_divergence"] > 0 and "kl_divergence" not in broken
-    assert any("The text was not run" in finding["message"] for finding in broken["findings"])
+    assert any("The text was not scored" in finding["message"] for finding in broken["findings"])
     assert "KL divergence" in run("verify", quant, "--source", model, "--text", text).stdout

@@ -155,6 +155,45 @@ def test_the_other_rope_pairing_is_named_in_a_dump_that_has_no_step_for_rope(tra
     assert trace.first_divergence == "kqv_out-1" and "other RoPE pairing" in trace.divergence.slip
 
 
+def own_steps(path, ids):
+    with ggufscope.open(path) as model:
+        model.trace(ids, into=(steps := {}))
+    return steps
+
+
+def test_rope_is_blamed_where_an_engine_names_q_after_it(traced_models, tmp_path):
+    """The engine runs the same quant, and its other base changes less than the quant's type could."""
+    path, ids = tmp_path / "q.gguf", ids_of(traced_models, "llama")
+    llama("quantize", traced_models / "llama.gguf", path, "Q4_0", 1)
+    for base in (2e4, 1e9):
+        steps = own_steps(plant(path, tmp_path / "e.gguf", key("llama.rope.freq_base", lambda _: base)), ids[:8])  # noqa: B023
+        trace = traced(path, ids[:8], {name.replace("_pos", ""): values for name, values in steps.items()})
+        assert trace.first_divergence == "Qcur_pos-0" and f"base of {base:,.0f}" in trace.divergence.slip
+
+
+@pytest.mark.parametrize("tokens", [1, 3, 40])
+def test_an_engine_may_keep_q_and_k_as_the_checkpoint_has_them(traced_models, tokens):
+    path, ids = traced_models / "llama.gguf", ids_of(traced_models, "llama")[:tokens]
+    steps = own_steps(path, ids)
+    halves = {name: each.reshape(tokens, -1, 8, 2).swapaxes(2, 3).reshape(tokens, -1) for name, each in steps.items()}
+    trace = traced(path, ids, steps | {name: each for name, each in halves.items() if name[0] in "QK"})
+    assert (trace.first_divergence, trace.verdict) == (None, "ok")
+
+
+def test_the_last_token_is_enough_and_the_embedding_is_not(traced_models):
+    path, ids = traced_models / "llama.gguf", ids_of(traced_models, "llama")
+    steps = own_steps(path, ids)
+    assert traced(path, ids, {name: each[-1] for name, each in steps.items()}).verdict == "ok"
+    assert traced(path, ids, {name.replace("-", "_"): steps[name] for name in list(steps)[:9]}).verdict == "unjudged"
+
+
+def test_the_expert_that_is_off_is_named(traced_models, tmp_path):
+    path = traced_models / "mixtral.gguf"
+    wrong = plant(path, tmp_path / "wrong.gguf", tensors("blk.1.ffn_down_exps", planting.put(2, lambda each: each[3])))
+    trace = traced(wrong, ids_of(traced_models, "mixtral"), path)
+    assert trace.first_divergence == "ffn_moe_down-1" and "that is only in 2." in trace.divergence.message
+
+
 def test_one_token_that_is_off_is_enough_and_so_is_a_nan(traced_models):
     dump = dict(np.load(traced_models / "llama.npz"))
     dump["model.layers.2"][0, 17] *= 1.1

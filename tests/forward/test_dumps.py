@@ -108,7 +108,7 @@ def without_ids(arrays):
         (without_ids, lambda ids: ids[1:], "is of another prompt: it has 40 tokens and this one 39"),
         (lambda arrays: {"hidden": arrays["logits"]}, list, "Nothing in dump.npz pairs with a step"),
         (lambda _: {}, list, "It is empty"),
-        (lambda _: {"l_out-1": np.ones((40, 63))}, list, "l_out-1 is 40 × 63, where l_out-1 is 40 × 64"),
+        (lambda _: {"l_out-1": np.ones((40, 63))}, list, "shape 40 × 63, and this model's l_out-1 40 × 64"),
         (lambda _: {"l_out-1": np.ones((0, 64)), "embd": np.float32(1)}, list, "Nothing in dump.npz pairs"),
         (lambda arrays: {name: values.repeat(2, 0) for name, values in arrays.items()}, list, "batch of several"),
         (lambda _: {"l_out-1": np.ones((40, 64), np.complex64)}, list, "needs real numbers"),

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from ggufscope import jobs, notes
 from ggufscope.api.budget import Budget
 from ggufscope.api.host import Hosted
@@ -10,7 +12,7 @@ from ggufscope.arch.layers import layout_of
 from ggufscope.errors import Error
 from ggufscope.forward import run
 from ggufscope.forward.loading import settings_of
-from ggufscope.forward.logits import Agreement
+from ggufscope.forward.logits import PADDING, Agreement
 from ggufscope.forward.plan import Plan
 from ggufscope.forward.planning import plan_of
 from ggufscope.model import Model, by_severity
@@ -19,6 +21,10 @@ from ggufscope.verification.verdict import VerifiedModel, gap
 
 CHUNK = 512  # tokens; llama-perplexity's context
 _USUAL_CHUNKS = 20
+
+
+class _NotFiniteError(Error):
+    pass
 
 
 async def _chunks(source: Hosted, text: str, most: int | None) -> list[list[int]]:
@@ -59,10 +65,12 @@ class Scoring:
 
     async def enter(self, models: list[Model], budget: Budget) -> None:
         """It reads no weight."""
-        download = run.download(await _plan(self._source, self._chunks[0]))
+        download = run.download(source := await _plan(self._source, self._chunks[0]))
         for model in models:
             try:
-                download += run.download(await _plan(model, self._chunks[0]))
+                if abs((plan := await _plan(model, self._chunks[0])).n_vocab / source.n_vocab - 1) >= PADDING:
+                    raise Error(f"It has {plan.n_vocab:,} tokens, and the source {source.n_vocab:,}.")
+                download += run.download(plan)
                 self._agreements[model] = Agreement()
             except Error as error:
                 self._failures[model] = str(error)
@@ -73,6 +81,8 @@ class Scoring:
         async for _, values in run.run(plan, self._scored, rounds_as_ggml=model.format == "gguf"):
             logits = values
             await jobs.progress(f"Running {model.name} on the text", chunk, len(self._chunks))
+        if not np.isfinite(logits).all():
+            raise _NotFiniteError(f"{model.name} gives NaN or infinity. trace finds the first step that does.")
         return logits
 
     async def measure(self) -> None:
@@ -80,7 +90,11 @@ class Scoring:
         for chunk in range(len(self._chunks)):
             if not self._agreements:
                 return
-            reference = await self._logits(self._source, chunk)
+            try:
+                reference = await self._logits(self._source, chunk)
+            except _NotFiniteError as error:
+                self._failures |= dict.fromkeys(self._agreements, f"The source {error}")
+                return self._agreements.clear()
             for model, agreement in list(self._agreements.items()):
                 try:
                     await agreement.add(await self._logits(model, chunk), reference)
@@ -95,6 +109,6 @@ class Scoring:
         why = self._failures.get(model, "Verifying was stopped before that.")
         if result.verdict == "faithful":
             result = replace(
-                result, verdict="unverified", headline="Unverified: no fault was found, but it was not run."
+                result, verdict="unverified", headline="Unverified: no fault was found, but it has no score."
             )
-        return replace(result, findings=by_severity([*result.findings, gap(f"The text was not run. {why}")]))
+        return replace(result, findings=by_severity([*result.findings, gap(f"The text was not scored. {why}")]))

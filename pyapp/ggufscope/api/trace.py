@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 
 from ggufscope import limits
 from ggufscope.api.host import Hosted
@@ -29,16 +30,33 @@ class TraceOptions:
     n_ctx: int | None = None
     add_ons: Sequence[Model] = ()  # LoRAs and control vectors, for the model and not for the other side
     logit_values: int | None = LOGIT_VALUES  # None for all
+    text: str | None = None  # that the ids are of
 
 
 async def ids_of(model: Hosted, prompt: str | Sequence[int] | None, against: Hosted | Dump | None = None) -> list[int]:
     """Without a prompt, a dump's own is taken."""
     settings_of(model.model)
+    if isinstance(against, Dump) and not (prompt or against.ids):
+        raise Error(f"{against.name} holds no token ids. Give its prompt too.")
     if isinstance(prompt, str):
         return (await tokenize(model, prompt, add_special=True, parse_special=True)).ids if prompt else []
     if prompt is None and not (isinstance(against, Dump) and (prompt := against.ids)):
         raise Error("Give a prompt, as text or as token ids.")
     return list(prompt or ())
+
+
+async def _other_tokens(other: Hosted, name: str, text: str, ids: list[int]) -> list[str]:
+    try:
+        theirs = await ids_of(other, text)
+    except Error:  # it has no tokenizer
+        return []
+    at = next((at for at, (a, b) in enumerate(zip_longest(theirs, ids)) if a != b), None)
+    if at is None:
+        return []
+    return [
+        f"{name} tokenizes the text otherwise: from token {at:,} on it has {theirs[at : at + 3]}, and this model "
+        f"{ids[at : at + 3]}. Both ran on this model's ids. diff says how the tokenizers differ."
+    ]
 
 
 async def prepare(model: Hosted, ids: list[int], against: Hosted | Dump | None, options: TraceOptions) -> Tracing:
@@ -57,6 +75,7 @@ async def prepare(model: Hosted, ids: list[int], against: Hosted | Dump | None, 
     other: Other | None = None
     if isinstance(against, Hosted):
         other = OtherModel(plan, await plan_of(against.model, await against.layout(), ids, n_ctx=n_ctx), rows)
+        other.notes += await _other_tokens(against, other.name, options.text, ids) if options.text else []
     elif against:
         other = await OtherDump.of(plan, against, rows)
     return Tracing(plan, other, rows)

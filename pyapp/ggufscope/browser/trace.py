@@ -157,7 +157,9 @@ async def start_trace(engine: Engine, model: int, request: TraceRequest, allowed
     limits.TEXT_BYTES.check(len(request["prompt"]), "The prompt")
     ids = await trace.ids_of(opened, parse_ids(request["prompt"]) if request["is_ids"] else request["prompt"])
     add_ons = [engine.model(each) for each in request["add_ons"]]
-    options = trace.TraceOptions(add_ons=add_ons, logit_values=_LOGIT_VALUES)
+    options = trace.TraceOptions(
+        add_ons=add_ons, logit_values=_LOGIT_VALUES, text=None if request["is_ids"] else request["prompt"]
+    )
     tracing = await trace.prepare(opened, ids, against, options)
     if (download := tracing.download) > allowed:
         return TraceCost(download)

@@ -1,6 +1,5 @@
 """`ggufscope trace`."""
 
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,7 +22,7 @@ from ggufscope.native.opening import open_on
 from ggufscope.reports.strict_json import to_json
 from ggufscope.reports.trace import Trace, trace_lines
 from ggufscope.sources.native import NativeHost, locate_path
-from ggufscope.text import quoted
+from ggufscope.tokenizer.search import parse_ids
 
 _STATUS = {"ok": 0, "wrong": 1, "unjudged": 2}
 
@@ -40,23 +39,15 @@ class Request:
     out: Path | None
 
 
-def _parse_ids(text: str) -> list[int]:
-    """As Python or llama-tokenize print them, too."""
-    items = re.split(r"\s*,\s*|\s+", text.strip().strip("[]").strip().rstrip(","))
-    if wrong := [item for item in items if not re.fullmatch(r"-?[0-9]{1,12}", item)]:
-        raise Error(f"--ids takes whole numbers with commas between them, and {quoted(wrong[0])} is none.")
-    return list(map(int, items))
-
-
-async def _ids(model: Hosted, request: Request, against: Hosted | Dump | None) -> list[int]:
+async def _prompt(model: Hosted, request: Request, against: Hosted | Dump | None) -> str | list[int] | None:
     if request.ids is not None:
-        return await trace.ids_of(model, _parse_ids(request.ids))
+        return parse_ids(request.ids)
     if request.text is None and isinstance(against, Dump) and against.ids:
-        return await trace.ids_of(model, None, against)
+        return None
     settings_of(model.model)  # what cannot be traced is refused before any text is waited for
-    text = read_text(request.text)
-    warn(await model.tokenizer())
-    return await trace.ids_of(model, text)
+    if text := read_text(request.text):
+        warn(await model.tokenizer())
+    return text
 
 
 async def _run(tracing: Tracing, steps: list[str], out: Path | None, models: list[Model]) -> None:
@@ -69,7 +60,11 @@ async def _run(tracing: Tracing, steps: list[str], out: Path | None, models: lis
 
 
 def _require_other_file(out: Path | None, against: str | None) -> None:
-    if out and against and out.is_file() and locate_path(against) and Path(against).expanduser().samefile(out):
+    if not (
+        out and against and out.is_file() and locate_path(against) and (read := Path(against).expanduser()).exists()
+    ):
+        return
+    if any(map(read.samefile, (out, *out.resolve().parents))) and (read.is_file() or out.suffix.lower() != ".npz"):
         raise Error(f"{out} is what --against reads. Choose another name for --out.")
 
 
@@ -83,8 +78,9 @@ def run(name: str, request: Request, *, as_json: bool) -> int:
         model, add_ons = hosted(await open_on(host, name)), [await open_on(host, each) for each in request.add_ons]
         other = None if request.against is None else await open_other(await host.locate(request.against))
         against = hosted(other) if isinstance(other, Model) else other
-        options = trace.TraceOptions(request.n_ctx, add_ons, None if request.out else trace.LOGIT_VALUES)
-        tracing = await trace.prepare(model, await _ids(model, request, against), against, options)
+        prompt, most = await _prompt(model, request, against), None if request.out else trace.LOGIT_VALUES
+        options = trace.TraceOptions(request.n_ctx, add_ons, most, prompt if isinstance(prompt, str) else None)
+        tracing = await trace.prepare(model, await trace.ids_of(model, prompt, against), against, options)
         steps = trace.chosen_steps(tracing, request.pattern)
         request.budget.require(tracing.download)
         await _run(tracing, steps, request.out, [model.model, *add_ons, *([other] if isinstance(other, Model) else [])])

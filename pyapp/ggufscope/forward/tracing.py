@@ -2,16 +2,18 @@
 
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 import numpy as np
 
 from ggufscope import jobs
 from ggufscope.forward import run
 from ggufscope.forward.against.comparison import Comparison, Outcome
-from ggufscope.forward.against.divergence import Divergence, divergence_of
+from ggufscope.forward.against.divergence import Divergence, divergence_of, require_same_prompt
 from ggufscope.forward.against.judge import Judged
 from ggufscope.forward.against.noise import squares
 from ggufscope.forward.against.other import Other
+from ggufscope.forward.against.trial import Trial
 from ggufscope.forward.logits import PADDING, Agreement
 from ggufscope.forward.plan import LOGITS, Plan, Step
 from ggufscope.quants.block import Array
@@ -68,7 +70,7 @@ class Tracing:
             self.steps[name] = Measured(self.steps[name].rms, self.steps[name].max_abs, has_other_form=True)
         for trial in outcome.trials:  # of several arrays for one step, one that diverges counts
             if not ((measured := self.steps[trial.step.name]).judged and measured.judged.diverges):
-                measured.nmse, measured.judged, measured.needs_types = trial.nmse, trial.judged, trial.needs_types
+                measured.nmse, measured.judged, measured.needs_types = trial.nmse, trial.judged, bool(trial.strictly)
                 measured.has_other_form = False
 
     async def run(self, watcher: Watcher | None = None) -> None:
@@ -84,6 +86,16 @@ class Tracing:
             if watcher:
                 watcher(step, values, theirs if theirs is not None and theirs.shape == values.shape else None)
             await jobs.progress(f"Tracing {step.name}", len(self.steps), len(self.plan.steps))
-        if self.other and comparison and (first := comparison.first):
-            is_first_seen = first.step.name == next(name for name, each in self.steps.items() if each.judged)
-            self.divergence = await divergence_of(self.plan, self.other, first, is_first_seen=is_first_seen)
+        if self.other and comparison and (found := await comparison.first_fault()):
+            self._blame(self.other, *found, comparison.shown)
+
+    def _blame(self, other: Other, trial: Trial, slip: str | None, shown: set[str]) -> None:
+        """A slip may show that the array which diverged first is that of a later step."""
+        for name in takewhile(lambda name: name != trial.step.name, self.steps):
+            if (each := self.steps[name]).judged and each.judged.diverges:
+                self.steps[name] = Measured(each.rms, each.max_abs)
+        self.steps[trial.step.name].nmse, self.steps[trial.step.name].judged = trial.nmse, trial.judged
+        is_first_seen = trial.step.name == next(name for name, each in self.steps.items() if each.judged)
+        if is_first_seen and other.may_be_of_another_prompt and not slip:
+            require_same_prompt(other, trial)
+        self.divergence = divergence_of(self.plan, other, trial, slip, shown)

@@ -46,7 +46,8 @@ def trace(
 ) -> Trace:
     async def job(own: Hosted, add_ons: list[Model]) -> Trace:
         other = await _other(against, model._host)
-        options = api.TraceOptions(n_ctx, add_ons, api.LOGIT_VALUES if into is None else None)
+        most = api.LOGIT_VALUES if into is None else None
+        options = api.TraceOptions(n_ctx, add_ons, most, prompt if isinstance(prompt, str) else None)
         tracing = await api.prepare(own, await api.ids_of(own, prompt, other), other, options)
         steps = api.chosen_steps(tracing, pattern)
         budget.require(tracing.download)

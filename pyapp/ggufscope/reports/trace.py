@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from ggufscope.forward.against.divergence import F16_MOST, Divergence, Uses, uses_of
 from ggufscope.forward.logits import likeliest
+from ggufscope.forward.plan import LOGITS
 from ggufscope.forward.tracing import Measured, Tracing
 from ggufscope.reports.table import table
 from ggufscope.text import kl_text, listed, plural, printable, share_text, some
@@ -81,6 +82,10 @@ def _notes(tracing: Tracing) -> Iterator[str]:
         yield f"Not compared, since the other side has them in another form and makes up for it: {some(formed)}."
     if tracing.first_divergence or tracing.first_non_finite:
         return
+    if tracing.other and len(tracing.plan.ids) == 1:
+        yield "One token shows nothing of RoPE, or of how attention weighs tokens."
+    if [name for name, each in tracing.steps.items() if each.judged] == [LOGITS]:
+        yield "Logits alone show only a large fault. A sound run of the same file has a KL divergence below about 0.01."
     if vague := [name for name, each in tracing.steps.items() if each.judged and not each.judged.is_telling]:
         yield f"Not judged, since rounding and the weights' types could explain anything there: {some(vague)}."
     if loose := [name for name, each in tracing.steps.items() if each.needs_types]:
@@ -97,8 +102,15 @@ def _verdict(tracing: Tracing) -> tuple[Literal["ok", "wrong", "unjudged"], str]
         return "wrong", " ".join(said)
     if not tracing.other:
         return "ok", f"All {len(tracing.steps):,} steps are finite."
-    if not (judged := sum(each.judged.is_telling for each in tracing.steps.values() if each.judged)):
-        return "unjudged", f"No step could be judged against {tracing.other.name}."
+    names = [name for name, each in tracing.steps.items() if each.judged and each.judged.is_telling]
+    if not any(
+        tracing.plan.steps[name].layer is not None or tracing.plan.steps[name] in tracing.plan.head for name in names
+    ):
+        return (
+            "unjudged",
+            f"No step{' after the embedding' * bool(names)} could be judged against {tracing.other.name}.",
+        )
+    judged = len(names)
     if judged == len(tracing.steps):
         return "ok", f"No divergence from {tracing.other.name} in any of the {judged:,} steps."
     share = f"{judged:,} of {len(tracing.steps):,} steps"

@@ -57,7 +57,7 @@ def is_surely_a_path(text: str) -> bool:
 
 
 def names_a_file(text: str) -> bool:
-    return bool(re.search(r"\.(gguf|safetensors|json|bin|pt|pth|ckpt|dat)$", text, re.IGNORECASE))
+    return bool(re.search(r"\.(gguf|safetensors|json|bin|pt|pth|ckpt|dat|np[yz]|log|txt)$", text, re.IGNORECASE))
 
 
 def parse(text: str, hub: str) -> HubLink | str:

@@ -12,11 +12,13 @@ from ggufscope.forward.against.pairing import Paired, pair
 from ggufscope.forward.dumps.dump import Dump
 from ggufscope.forward.dumps.llama_cpp import DECIMALS
 from ggufscope.forward.ops.products import Embed
+from ggufscope.forward.ops.rope import Rope
 from ggufscope.forward.ops.routing import TopK
 from ggufscope.forward.plan import Plan, Step
 from ggufscope.quants.block import Array
 
 _FLOAT32, _HALF = 1e-5, 1e-3
+_SMALLEST_F16 = 2.0**-24
 _PROBES = 3
 
 
@@ -53,8 +55,18 @@ def _layouts(paired: Paired, values: Array) -> Iterator[Array]:
     """By token, or by head and then by token."""
     rows, claim, values = paired.rows, paired.claim, values.squeeze()
     by_head = [values.swapaxes(0, 1)] if values.ndim == 3 and values.shape[1] == rows else []
-    for each in [values] * (rows == 1 or len(values) == rows) + by_head:
+    for each in [values] * (rows == 1 or values.ndim == 1 or len(values) == rows) + by_head:
         yield each.reshape(rows, -1)[:, slice(claim.step.width) if claim.columns is None else claim.columns]
+
+
+def _orders(step: Step, values: Array) -> Iterator[Array]:
+    """An engine that reads a checkpoint keeps each head in halves, and turns those. Attention is the same."""
+    yield values
+    if isinstance(op := step.op, Rope) and not op.neox:
+        order = np.arange(step.width).reshape(-1, op.head_size)
+        turned = order[:, op.start : op.start + op.n_rot]
+        turned[:] = turned.reshape(len(order), 2, -1).swapaxes(1, 2).reshape(turned.shape)
+        yield values[:, order.reshape(-1)]
 
 
 class OtherDump(Other):
@@ -74,12 +86,15 @@ class OtherDump(Other):
         return other
 
     def _whole(self, paired: Paired, values: Array) -> Iterator[Seen]:
+        smallest = _SMALLEST_F16 if self.precision.results == ROUNDING["F16"] else 0
         for each in _layouts(paired, values):
             each = each[-self._logit_rows :] if paired.claim.step in self._plan.head[1:] else each
             if not paired.claim.lacks_up:
-                yield Seen(paired.name, each, len(each))
+                yield from (
+                    Seen(paired.name, own, len(own), resolution=smallest) for own in _orders(paired.claim.step, each)
+                )
             elif self._up is not None and self._up.shape == each.shape:
-                yield Seen(paired.name, each * self._up, len(each))
+                yield Seen(paired.name, each * self._up, len(each), resolution=smallest)
 
     async def readings(self, step: Step) -> list[Seen]:
         found = []

@@ -11,6 +11,8 @@ from ggufscope.forward.ops.states import DeltaRule
 from ggufscope.forward.plan import Op, Plan, Step
 from ggufscope.forward.run import Values, download, run
 from ggufscope.forward.weights import Weight
+from ggufscope.text import plural
+from ggufscope.verification.origin import title_of
 from ggufscope.verification.tolerance import is_lossy
 
 _FLOAT32 = Precision(3e-6)
@@ -34,7 +36,9 @@ def _with_built_ins(op: Op, other: Op, *, have_one_epsilon: bool) -> Op:
 
 class OtherModel(Other):
     def __init__(self, own: Plan, plan: Plan, logit_rows: int) -> None:
-        self.name, self.precision, self.notes = plan.model.name, _FLOAT32, list(plan.notes)
+        self.name, self.precision, self.notes = title_of(plan.model), _FLOAT32, list(plan.notes)
+        if len(set(depths := [len({step.layer for step in each.steps.values()} - {None}) for each in (own, plan)])) > 1:
+            self.notes.append(f"This model has {plural(depths[0], 'layer')}, and {self.name} has {depths[1]:,}.")
         self.download = download(plan)
         self._own, self._plan, self._run = own, plan, run(plan, logit_rows)
         self._ahead: Values = {}
@@ -42,6 +46,12 @@ class OtherModel(Other):
 
     def twin(self, step: Step) -> Step | None:
         return self._plan.steps.get(step.name)
+
+    def steps_of_its_own(self, step: Step) -> list[str]:
+        found = {step.name}
+        for each in reversed(list(self._plan.steps.values())):
+            found.update(name for name in each.inputs if each.name in found and name not in self._own.steps)
+        return [name for name in self._plan.steps if name in found and name != step.name]
 
     async def readings(self, step: Step) -> list[Seen]:
         while self.twin(step) and step.name not in self._ahead:

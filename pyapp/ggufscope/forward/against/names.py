@@ -134,7 +134,7 @@ class Modules:
         for name, columns in parts.items():
             for step in self._users.get(name, ()):
                 if not isinstance(step.op, Linear) or step in self._plan.head:
-                    scaled = _steps(self._plan, "inp_scaled", None) if step.role == "embd" else []
+                    scaled = _steps(self._plan, "inp_scaled inp_norm", None) if step.role == "embd" else []
                     found += [Claim(module, each, each.width) for each in (step, *scaled)]
                 elif step.role == "attn_out":  # the converter may reorder its inputs, which is nothing to its bias
                     found.append(Claim(module, step, step.width))

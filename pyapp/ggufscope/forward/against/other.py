@@ -55,6 +55,10 @@ class Other(ABC):
         """Its own step of that name, if it is a model."""
         return None
 
+    def steps_of_its_own(self, step: Step) -> list[str]:
+        """Those that lead up to its twin, and that this model lacks."""
+        return []
+
     def fair_op(self, step: Step) -> Op:
         """What it is held to."""
         return step.op

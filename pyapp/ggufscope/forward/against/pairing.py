@@ -53,10 +53,11 @@ class _Pairing:
         return self._entries[name]
 
     def _rows(self, claim: Claim) -> int:
-        """0 if the array's shape is not the step's. Its first axis is the tokens, or else the heads."""
+        """0 if the array's shape is not the step's. Its first axis is the tokens or the heads, or it is flat."""
         shape = [size for size in self._entries[claim.entry].shape if size != 1]
         rows, rest = divmod(prod(shape), claim.width)
-        by_token = rows <= 1 or shape[0] == rows or (len(shape) == 3 and shape[1] == rows and not self._dump.is_log)
+        is_by_head = len(shape) == 3 and shape[1] == rows
+        by_token = rows <= 1 or shape[0] == rows or (not self._dump.is_log and (is_by_head or len(shape) == 1))
         fits = not rest and by_token and (claim.columns is None or len(claim.columns) == claim.step.width)
         return rows if fits else 0
 
@@ -113,8 +114,6 @@ class _Pairing:
     def require_same_length(self) -> None:
         found = {each.rows for paired in self.by_step.values() for each in paired}
         others = Counter(filter(None, map(self._rows, self._misfits.values())))
-        if found == {1} and "embd" in self.by_step and self._dump.ids is None:
-            others[1] += 1
         if others and self._tokens not in found:
             own = plural(others.most_common(1)[0][0], "token")
             raise Error(f"{self._dump.name} is of another prompt: it has {own} and this one {self._tokens:,}.")
@@ -122,7 +121,7 @@ class _Pairing:
     def tell_of_the_rest(self) -> None:
         dump = self._dump
         shapes = [
-            f"{name} is {shape_text(self._entries[name].shape)}, where {claim.step.name} is "
+            f"{name} has the shape {shape_text(self._entries[name].shape) or '()'}, and this model's {claim.step.name} "
             f"{shape_text((self._tokens, claim.step.width))}"
             for name, claim in self._misfits.items()
         ]
@@ -135,7 +134,7 @@ class _Pairing:
         # Logs and hooks always give much that is no step.
         unnamed = [name for name in dump.entries if name not in self._entries and name not in ID_NAMES]
         if unnamed and not dump.is_log and not any("." in name for name in self._entries):
-            self.notes.append(f"Not compared, since no step has their names: {some(unnamed)}.")
+            self.notes.append(f"Not compared, since no step is left for their names: {some(unnamed)}.")
 
 
 async def pair(plan: Plan, dump: Dump) -> tuple[dict[str, list[Paired]], list[str]]:

@@ -63,7 +63,8 @@ class Runs:
         judged = judge(step, seen, expected, noisy, each_token=each_token)
         if strictly and not strictly.diverges and (judged.diverges or not judged.is_telling):
             judged = strictly
-        return made(noisy, judged, error, bool(strictly and strictly.diverges))
+        is_loose = strictly and strictly.diverges and not judged.diverges
+        return made(noisy, judged, error, made(rounded, strictly, error) if strictly and is_loose else None)
 
     def take_over(self, trial: Trial) -> None:
         name, seen = trial.step.name, trial.seen

@@ -1,7 +1,7 @@
 """Trying the usual mistakes where the two sides part, to find one that gives the other side's values."""
 
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import Iterator
 from dataclasses import fields, replace
 from functools import partial
 from typing import Any
@@ -27,13 +27,21 @@ _GAIN = 4  # a slip must cut the nmse so many times
 _ROWS_FOR_A_BIAS = 4
 
 
+def _usual(other: Other, step: Step) -> Slips:
+    """Without those that another model's own settings rule out."""
+    twin = other.twin(step)
+    for said, op in step.op.slips():
+        if not twin or str(op) == str(twin.op) != str(step.op) or (op.weights and str(op) == str(step.op)):
+            yield said, op
+
+
 def _row_orders(plan: Plan, step: Step) -> Slips:
     """The converter interleaves the two halves of each head of Q and K, for some architectures."""
     turned = plan.steps.get(f"{step.role}_pos-{step.layer}")
     if not (isinstance(op := step.op, Linear) and turned and isinstance(turned.op, Rope)) or turned.op.head_size % 2:
         return
     half, rows = turned.op.head_size // 2, np.arange(step.width)
-    for said, shape in (("interleaved once more", (-1, 2, half)), ("in halves, not interleaved", (-1, half, 2))):
+    for said, shape in (("interleaved, not in halves", (-1, 2, half)), ("in halves, not interleaved", (-1, half, 2))):
         order = rows.reshape(shape).swapaxes(1, 2).reshape(-1)
         other = Linear(op.weight.outputs(order), op.bias and op.bias.outputs(order))
         yield f"has each head's rows of Q or K {said}: one side lacks the converter's permutation", other
@@ -75,7 +83,7 @@ def _changes(plan: Plan, other: Other, trial: Trial, steps: list[Step]) -> dict[
     """By what it says. One slip is made at every step where it can be, as a program's mistake is."""
     found: defaultdict[str, dict[str, Op]] = defaultdict(dict)
     for slips in (
-        lambda step: step.op.slips(),
+        partial(_usual, other),
         partial(_row_orders, plan),
         partial(_tied, plan),
         partial(_as_the_twin, other),
@@ -103,19 +111,21 @@ async def _rerun(plan: Plan, trial: Trial, steps: list[Step], changes: list[dict
     return [values[trial.step.name] for values in runs]
 
 
-async def _of_steps(plan: Plan, other: Other, trial: Trial) -> AsyncIterator[tuple[str, Judged]]:
+async def _of_steps(plan: Plan, other: Other, trial: Trial) -> list[tuple[str, Judged]] | None:
+    """None if that would take too long."""
     steps = [trial.segment.steps[name] for name in plan.steps if name in trial.segment.steps]
     changes = list(_changes(plan, other, trial, steps).items())
     matrices = [step.op.weight.matrix for step in steps if isinstance(step.op, Linear)]
     work = len(plan.ids) * len(changes) * sum(each.slice_rows * each.cols for each in matrices)
     if len(steps) > 1 and work > _MOST_WORK:
-        other.notes.append("The usual slips were not tried: that takes a shorter prompt, or a dump of more steps.")
-        return
+        return None
+    tried = []
     for at in range(0, len(changes), at_once := max(_ROWS_AT_ONCE // len(plan.ids), 1)):
         said, ops = zip(*changes[at : at + at_once], strict=True)
         for each, result in zip(said, await _rerun(plan, trial, steps, list(ops)), strict=True):
             if result.shape == trial.expected.shape:
-                yield each, trial.judge(result)
+                tried.append((each, trial.judge(result)))
+    return tried
 
 
 def _of_values(trial: Trial) -> Iterator[tuple[str, Judged]]:
@@ -141,15 +151,26 @@ def _is_reordered(own: Array, theirs: Array) -> bool:
     return bool(distances.min(1).sum() < (0.1 if len(own) >= 16 else 1e-6) * np.square(theirs).sum())
 
 
+def _best(trial: Trial, tried: list[tuple[str, Judged]]) -> str | None:
+    """Of slips that fit equally well, the first is the most exact."""
+    fits = [(said, each.nmse) for said, each in tried if not each.diverges and each.is_telling]
+    fits = [(said, nmse) for said, nmse in fits if not nmse * _GAIN > trial.judged.nmse]
+    least = min((nmse for _, nmse in fits), default=0)
+    return next((said for said, nmse in fits if nmse <= 1.01 * least + 1e-13), None)
+
+
 async def fitting_slip(plan: Plan, other: Other, trial: Trial) -> str | None:
-    """A clause that follows "the other side". Of slips that fit equally well, the first is the most exact."""
-
-    def best(tried: list[tuple[str, Judged]]) -> str | None:
-        fits = [(said, each.nmse) for said, each in tried if not each.diverges and each.is_telling]
-        fits = [(said, nmse) for said, nmse in fits if not nmse * _GAIN > trial.judged.nmse]
-        least = min((nmse for _, nmse in fits), default=0)
-        return next((said for said, nmse in fits if nmse <= 1.01 * least + 1e-13), None)
-
+    """A clause that follows "the other side"."""
     with np.errstate(all="ignore"):
-        found = best([each async for each in _of_steps(plan, other, trial)])
-        return found or (None if isinstance(trial.step.op, TopK) else best(list(_of_values(trial))))
+        if (tried := await _of_steps(plan, other, trial)) is None:
+            other.notes.append("The usual slips were not tried: that takes a shorter prompt, or a dump of more steps.")
+        found = _best(trial, tried or [])
+        return found or (None if isinstance(trial.step.op, TopK) else _best(trial, list(_of_values(trial))))
+
+
+async def exact_slip(plan: Plan, other: Other, trial: Trial) -> str | None:
+    """For a step that may well be sound. So none is fitted to the values, and no weight is downloaded again."""
+    if isinstance(trial.step.op, Embed) or not plan.model.local:
+        return None
+    with np.errstate(all="ignore"):
+        return _best(trial, await _of_steps(plan, other, trial) or [])

@@ -29,7 +29,8 @@ class Trial:
     noisy: list[Array]  # empty if the two sides differ in width
     judged: Judged
     nmse: float  # of the model's own values
-    needs_types: bool = False  # rounding alone does not explain it
+    strictly: "Trial | None" = None  # the same with the noise of rounding alone, if it then diverges
+    rivals: tuple["Trial", ...] = ()  # of the other steps that the array may be, which it fits no better
 
     @property
     def first_token(self) -> int | None:

@@ -73,7 +73,7 @@ async def of_npy_files(name: str, folder: Folder, files: Mapping[str, int]) -> D
 
 
 def holds_activations(model: Model) -> bool:
-    return model.format == "safetensors" and not any(name.endswith("weight") for name in model.unpacked.tensors)
+    return model.format == "safetensors" and not any(name.endswith(".weight") for name in model.unpacked.tensors)
 
 
 async def of_safetensors(model: Model) -> Dump:

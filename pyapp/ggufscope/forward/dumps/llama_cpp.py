@@ -21,6 +21,7 @@ _NODE = re.compile(
     r"(?:common_debug_cb_eval|ggml_debug): +(\S.{0,80}?) = \(\w+\) +(\w+)\(.{0,400}\) = "
     r"\{(\d{1,9}), (\d{1,9}), (\d{1,9}), (\d{1,9})\}"
 )
+_QUANTIZED_CACHE = re.compile(r"cache_[kv]_l\d{1,9} \(view\) = \((i?q\d\w{1,8}|f8\w{0,8})\)")
 _NUMBER = re.compile(r"(?i)-?(?:\d+\.\d+|nan|inf)")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _LISTED_IDS = re.compile(r"number of input tokens = \d+\n((?:(?:[\d.]+ I)? +\d{1,9}\n)+)")
@@ -124,6 +125,10 @@ async def read_text(folder: Folder, path: str, source: Source) -> Dump | None:
         return await _saved_logits(folder, path, source.name, logits)
     if not (nodes := await _last_pass(text)):
         return None
+    if cache := _QUANTIZED_CACHE.search(text):
+        raise Error(
+            f"{source.name} is of a run with a {cache[1]} cache, which changes attention. Leave out -ctk and -ctv."
+        )
     named: dict[str, _Node] = {}
     for node in _finished(nodes):  # the last of a name is the finished step; RoPE finishes Q and K
         if node.total and node.name.replace("-", "_pos-") not in named:

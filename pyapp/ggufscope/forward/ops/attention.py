@@ -34,6 +34,7 @@ class Attention(Op):
     alibi: float = 0
     sinks: Weight | None = None  # a score for each head, which takes its share and has no value
     tiled: bool = False  # query head i has K and V head i % n_head_kv, and not i // (n_head / n_head_kv)
+    sees_ahead: bool = False
 
     def _first_seen(self, queries: Array) -> Array:
         if not self.window:
@@ -48,7 +49,7 @@ class Attention(Op):
         """For heads with one K head: the keys that any query sees, and (head, query, key)."""
         own = np.arange(queries.start, queries.stop)
         first = self._first_seen(own)
-        keys, q = slice(int(first[0]), queries.stop), q[queries.start : queries.stop]
+        keys, q = slice(int(first[0]), len(q) if self.sees_ahead else queries.stop), q[queries.start : queries.stop]
         q = q.reshape(len(q), self.n_head, -1)[:, heads].swapaxes(0, 1)
         k = k[keys].reshape(-1, self.n_head_kv, q.shape[-1])[:, self.kv_head(heads)[0]]
         scores = kernels.product(q.reshape(-1, q.shape[-1]), k).reshape(len(heads), len(own), -1) * self.scale
@@ -57,7 +58,7 @@ class Attention(Op):
         seen = np.arange(keys.start, keys.stop)
         if self.alibi:
             scores -= _slopes(self.n_head, self.alibi)[heads, None, None] * (own[:, None] - seen).astype(np.float32)
-        np.copyto(scores, -np.inf, where=(seen > own[:, None]) | (seen < first[:, None]))
+        np.copyto(scores, -np.inf, where=(seen > own[:, None]) & (not self.sees_ahead) | (seen < first[:, None]))
         sinks = (await self.sinks.array())[heads, None, None] if self.sinks else np.float32(-np.inf)
         most = np.maximum(scores.max(-1, keepdims=True), sinks)
         powers = np.exp(scores - most)
@@ -80,9 +81,11 @@ class Attention(Op):
         said = [f"attention with {self.n_head} heads on {self.n_head_kv} of K and V", f"scale {self.scale:.5g}"]
         said += [f"{'chunks' if self.chunked else 'a window'} of {self.window:,}"] * bool(self.window)
         said += [f"a soft cap of {self.cap:g}"] * bool(self.cap) + [f"ALiBi up to {self.alibi:g}"] * bool(self.alibi)
+        said += ["no causal mask"] * self.sees_ahead
         return ", ".join(said + ["sinks"] * bool(self.sinks))
 
     def slips(self) -> Slips:
+        yield "has no causal mask", replace(self, sees_ahead=True)
         if self.scale != 1:
             yield f"leaves out the attention scale of {self.scale:.5g}", replace(self, scale=1)
             yield "applies the attention scale twice", replace(self, scale=self.scale**2)

@@ -209,6 +209,7 @@ class Norm(Op):
                 yield f"has an epsilon of {epsilon:g} in place of {self.epsilon:g}", replace(self, epsilon=epsilon)
         other: Literal["RMSNorm", "LayerNorm"] = "LayerNorm" if self.kind == "RMSNorm" else "RMSNorm"
         yield f"uses {other} in place of {self.kind}", replace(self, kind=other)
+        yield "leaves out the norm", Scale()
         if self.gain != 1:
             yield f"leaves out the factor of {self.gain:g}", replace(self, gain=1)
         if self.weight:
@@ -241,6 +242,7 @@ class Sum(Op):
         if self.scale != 1:
             yield f"leaves out the residual scale of {self.scale:g}", replace(self, scale=1, kept=1)
         yield "leaves out a block's output", replace(self, scale=0)
+        yield "leaves out the residual", replace(self, kept=0)
 
 
 @dataclass(frozen=True)

@@ -95,6 +95,7 @@ class Rope(Op):
         yield f"uses the other RoPE pairing: {other._pairing()} in place of {self._pairing()}", other
         if self.reordered:
             yield "pairs neighbours, which is right only where a whole head is turned", replace(self, reordered=False)
+        yield "turns RoPE the other way", replace(self, factor=-self.factor)
         yield "applies no RoPE", replace(self, still=tuple(range(self.n_rot // 2)), magnitude=1)
         for base in _BASES:
             if base != self.base:

@@ -9,6 +9,7 @@ from ggufscope.forward.ops.pointwise import sigmoid, softmax, softplus
 from ggufscope.forward.plan import Op, Slips
 from ggufscope.forward.weights import Weight
 from ggufscope.quants.block import Array
+from ggufscope.text import plural
 
 AFTER_TOP_K, BY_LOGITS = "softmax of the chosen", "their logits"
 GATINGS: dict[str, Callable[[Array], Array]] = {
@@ -49,7 +50,7 @@ class TopK(Op):
 
     def __str__(self) -> str:
         groups = f", from {self.n_groups_used} of {self.n_groups} groups" * (self.n_groups > 1)
-        return f"the best {self.n_used} experts" + f" by {self.gating} and a bias" * bool(self.bias) + groups
+        return f"the best {plural(self.n_used, 'expert')}" + f" by {self.gating} and a bias" * bool(self.bias) + groups
 
     def slips(self) -> Slips:
         if self.bias:
