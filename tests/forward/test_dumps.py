@@ -172,6 +172,12 @@ def test_a_log_is_sound_against_its_model_and_names_another_base(model, log, tmp
     assert trace["first_divergence"] == "Qcur_pos-0" and "base of 10,000" in trace["divergence"]["slip"]
 
 
+def test_the_log_of_a_source_is_sound_against_its_quant(real, tmp_path):
+    (path := tmp_path / "run.log").write_text(llama_debug(real / "smol-Q8_0.gguf", "--no-warmup"))
+    trace = run_json("trace", real / "smol-Q4_K_M.gguf", TEXT, "--against", path)
+    assert sum(step["diverges"] is False for step in trace["steps"]) > 400
+
+
 def test_a_log_that_is_cut_has_no_divergence_and_says_so(model, log, tmp_path):
     start = log.rindex("attn_norm-1 =")
     with ggufscope.open(model) as opened:

@@ -30,7 +30,7 @@ def _as_fp4(weights):
 
 
 def _as_e8m0(weights):
-    import torch  # noqa: PLC0415  (the tests read the designs without it)
+    import torch  # the tests read the designs without it
 
     return (120 + 40 * weights[:, ::32]).to(torch.uint8).view(torch.float8_e8m0fnu)
 

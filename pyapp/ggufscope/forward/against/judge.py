@@ -6,6 +6,7 @@ import numpy as np
 
 from ggufscope.forward.against.noise import squares
 from ggufscope.forward.against.other import Seen
+from ggufscope.forward.ops.pointwise import Norm
 from ggufscope.forward.ops.routing import TopK
 from ggufscope.forward.plan import LOGITS, Op, Step
 from ggufscope.quants.block import Array
@@ -16,6 +17,7 @@ _FEW = 4
 _COARSE, _OF_COARSE = 0.1, 2  # a noise of this nmse, as of a 2-bit type, and its limit. Three times it would hide all
 _SUM = 20  # and of a log's sum
 _SUM_ROUNDING = 1e-4  # of the values' sizes: the log adds them one by one in float32
+_OF_THE_SCALE = 0.1  # the share of a row's nmse that may lie in its size
 _UNRELATED = 2  # the nmse between unrelated values of one size
 _TINY = 1e-60
 
@@ -63,6 +65,9 @@ def judge(step: Step, seen: Seen, expected: Array, noisy: list[Array], *, each_t
     theirs, own, *others = parts
     errors, sizes = _errors(op, theirs, own), squares(own) + _TINY
     noise = np.mean([_errors(op, each, own) for each in others], 0) + seen.resolution**2 * own.shape[1]
+    if seen.printed and isinstance(op, Norm):  # the columns that are not printed set the scale of those that are
+        drift = np.mean([squares(each - expected) for each in noisy], 0) / (squares(expected) + _TINY)
+        noise += _OF_THE_SCALE * drift[-seen.n_rows :][seen.printed[0]] * sizes
     if isinstance(op, TopK):
         wrong = (errors > 0) & (noise == 0)
         is_wrong = wrong.any() if each_token else wrong.mean() > 0.5

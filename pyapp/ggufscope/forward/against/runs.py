@@ -9,6 +9,7 @@ from ggufscope.forward.against import noise
 from ggufscope.forward.against.judge import Judged, judge, nmse
 from ggufscope.forward.against.other import Other, Seen
 from ggufscope.forward.against.trial import Segment, Trial, is_near
+from ggufscope.forward.ops.products import Embed, Linear
 from ggufscope.forward.ops.routing import TopK
 from ggufscope.forward.plan import Plan, Step
 from ggufscope.forward.run import evaluate, forget, inputs_of, start
@@ -68,7 +69,8 @@ class Runs:
 
     def take_over(self, trial: Trial) -> None:
         name, seen = trial.step.name, trial.seen
-        if self._rounded and trial.noisy[0] is self._rounded[0][name]:
+        # A few values of a product speak for all. Those of a sum would fit whatever the other columns hold.
+        if self._rounded and trial.noisy[0] is self._rounded[0][name] and isinstance(trial.step.op, Linear | Embed):
             for values, rounded in zip(self._quantized, trial.noisy, strict=True):
                 values[name] = rounded
         self.expected[name] = self.as_seen[name] = seen.laid_over(self.expected[name], seen.values)
