@@ -178,6 +178,12 @@ def test_the_log_of_a_source_is_sound_against_its_quant(real, tmp_path):
     assert sum(step["diverges"] is False for step in trace["steps"]) > 400
 
 
+def test_a_step_is_compared_though_a_log_gives_its_name_to_the_residual_sum_too(traced_models, tmp_path):
+    (path := tmp_path / "run.log").write_text(llama_debug(model := traced_models / "gpt_neox.gguf"))
+    steps = run_json("trace", model, TEXT, "--against", path, "--steps", "ffn_out-[01]")["steps"]
+    assert [step["diverges"] for step in steps] == [False, False]
+
+
 def test_a_log_that_is_cut_has_no_divergence_and_says_so(model, log, tmp_path):
     start = log.rindex("attn_norm-1 =")
     with ggufscope.open(model) as opened:

@@ -33,6 +33,7 @@ _LOGIT_LINE = re.compile(r"^\d+: (\S+)$", re.MULTILINE)
 class _Node:
     name: str
     shape: tuple[int, ...]
+    adds_results: bool  # it is the sum of two, and not of one and a bias
     rows: list[str] = field(default_factory=list)
     total: str | None = None  # None where the log is cut
 
@@ -73,7 +74,8 @@ async def _last_pass(log: str) -> list[_Node]:
                 nodes.clear()
             is_turned = match[2] == "ROPE" and re.fullmatch(r"(Qcur|Kcur|k_pe)-\d+", match[1])
             name = match[1].replace("-", "_pos-") if is_turned else match[1]
-            nodes.append(_Node(name, tuple(map(int, match.groups()[:1:-1]))))
+            adds_results = match[2] == "ADD" and ".bias" not in line
+            nodes.append(_Node(name, tuple(map(int, match.groups()[:1:-1])), adds_results))
             await jobs.progress("Reading the log", count, len(lines))
     return nodes
 
@@ -132,6 +134,8 @@ async def read_text(folder: Folder, path: str, source: Source) -> Dump | None:
     named: dict[str, _Node] = {}
     for node in _finished(nodes):  # the last of a name is the finished step; RoPE finishes Q and K
         if node.total and node.name.replace("-", "_pos-") not in named:
+            if node.adds_results and node.name.startswith("ffn_") and node.name in named:  # perhaps of the residual
+                named[node.name.replace("-", "_b-")] = named[node.name]
             named[node.name] = node
     notes = [f"The log ends at {nodes[-1].name}, before the logits."] * (LOGITS not in named)
     entries = {name: partial(_Node.entry, node) for name, node in named.items()}
