@@ -155,6 +155,7 @@ def test_a_filter_shows_its_first_match_whatever_was_closed_or_scrolled(app, syn
     expect(items.get_by_role("option").first.locator("span").first).to_have_text("12")
     app.button("Close the value").click()
     app.page.get_by_label("Filter keys and values").fill("")
+    expect(app.row("general")).to_be_visible()  # the list goes to its top when the rows arrive
     app.page.get_by_role("tree", name="Metadata keys").press("End")
     expect(app.row("tokenizer")).to_have_attribute("aria-expanded", "false")
 
