@@ -8,6 +8,7 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 from ggufscope.errors import Error
+from tests.support.conversions import write_gguf
 from tests.support.traced import LIKE_LLAMA_CPP, LIKE_TRANSFORMERS, logits, nmse, with_fields
 
 IDS = list(range(20, 60))
@@ -16,19 +17,6 @@ RANK, ALPHA = 4, 6.0
 
 def normal(*shape):
     return np.random.default_rng(shape).normal(0, 0.1, shape).astype(np.float32)
-
-
-def write(path, architecture, keys, tensors):
-    writer = gguf.GGUFWriter(path, architecture)
-    for name, value in keys.items():
-        writer.add_key_value(name, value, gguf.GGUFValueType.get_type(value))
-    for name, values in tensors.items():
-        writer.add_tensor(name, values)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
-    return path
 
 
 def lora(path, model, names):
@@ -40,12 +28,12 @@ def lora(path, model, names):
             a, b = normal(rows, RANK), normal(cols, RANK)
         tensors |= {f"{tensor.name}.lora_a": a, f"{tensor.name}.lora_b": b}
     keys = {"general.type": "adapter", "adapter.type": "lora", "adapter.lora.alpha": ALPHA}
-    return write(path, reader.fields["general.architecture"].contents(), keys, tensors)
+    return write_gguf(path, reader.fields["general.architecture"].contents(), tensors, keys)
 
 
 def control_vector(path, directions):
     keys = {"controlvector.model_hint": "llama", "controlvector.layer_count": len(directions)}
-    return write(path, "controlvector", keys, {f"direction.{n}": row for n, row in enumerate(directions, 1)})
+    return write_gguf(path, "controlvector", {f"direction.{n}": row for n, row in enumerate(directions, 1)}, keys)
 
 
 @pytest.mark.parametrize(

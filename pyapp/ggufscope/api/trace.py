@@ -23,6 +23,7 @@ from ggufscope.text import from_utf8, quoted, suggestion
 from ggufscope.weights.selection import matches
 
 LOGIT_VALUES = 2**26  # a long prompt gets logits for as many of its last tokens as fit
+Prompt = str | Sequence[int] | None
 
 
 @dataclass(frozen=True)
@@ -30,10 +31,9 @@ class TraceOptions:
     n_ctx: int | None = None
     add_ons: Sequence[Model] = ()  # LoRAs and control vectors, for the model and not for the other side
     logit_values: int | None = LOGIT_VALUES  # None for all
-    text: str | None = None  # that the ids are of
 
 
-async def ids_of(model: Hosted, prompt: str | Sequence[int] | None, against: Hosted | Dump | None = None) -> list[int]:
+async def _ids_of(model: Hosted, prompt: Prompt, against: Hosted | Dump | None = None) -> list[int]:
     """Without a prompt, a dump's own is taken."""
     settings_of(model.model)
     if isinstance(against, Dump) and not (prompt or against.ids):
@@ -47,7 +47,7 @@ async def ids_of(model: Hosted, prompt: str | Sequence[int] | None, against: Hos
 
 async def _other_tokens(other: Hosted, name: str, text: str, ids: list[int]) -> list[str]:
     try:
-        theirs = await ids_of(other, text)
+        theirs = await _ids_of(other, text)
     except Error:  # it has no tokenizer
         return []
     at = next((at for at, (a, b) in enumerate(zip_longest(theirs, ids)) if a != b), None)
@@ -59,8 +59,9 @@ async def _other_tokens(other: Hosted, name: str, text: str, ids: list[int]) -> 
     ]
 
 
-async def prepare(model: Hosted, ids: list[int], against: Hosted | Dump | None, options: TraceOptions) -> Tracing:
+async def prepare(model: Hosted, prompt: Prompt, against: Hosted | Dump | None, options: TraceOptions) -> Tracing:
     """It reads no weight. Whatever cannot be traced or compared is refused here."""
+    ids = await _ids_of(model, prompt, against)
     # transformers picks LongRoPE's factors by the prompt's length, and llama.cpp by its context size.
     is_of_transformers = (
         isinstance(against, Dump) and any("." in name for name in against.entries) and not against.is_log
@@ -75,7 +76,7 @@ async def prepare(model: Hosted, ids: list[int], against: Hosted | Dump | None, 
     other: Other | None = None
     if isinstance(against, Hosted):
         other = OtherModel(plan, await plan_of(against.model, await against.layout(), ids, n_ctx=n_ctx), rows)
-        other.notes += await _other_tokens(against, other.name, options.text, ids) if options.text else []
+        other.notes += await _other_tokens(against, other.name, prompt, ids) if isinstance(prompt, str) else []
     elif against:
         other = await OtherDump.of(plan, against, rows)
     return Tracing(plan, other, rows)

@@ -155,17 +155,15 @@ async def start_trace(engine: Engine, model: int, request: TraceRequest, allowed
     """It reads no weight. `run_trace` then does."""
     opened, against = hosted(engine, model), await _against(engine, request)
     limits.TEXT_BYTES.check(len(request["prompt"]), "The prompt")
-    ids = await trace.ids_of(opened, parse_ids(request["prompt"]) if request["is_ids"] else request["prompt"])
+    prompt = parse_ids(request["prompt"]) if request["is_ids"] else request["prompt"]
     add_ons = [engine.model(each) for each in request["add_ons"]]
-    options = trace.TraceOptions(
-        add_ons=add_ons, logit_values=_LOGIT_VALUES, text=None if request["is_ids"] else request["prompt"]
-    )
-    tracing = await trace.prepare(opened, ids, against, options)
+    options = trace.TraceOptions(add_ons=add_ons, logit_values=_LOGIT_VALUES)
+    tracing = await trace.prepare(opened, prompt, against, options)
     if (download := tracing.download) > allowed:
         return TraceCost(download)
     if tracing.other and request["other"] is not None:
         tracing.other.name = request["other_name"]
-    labels, steps = await labels_of(opened, ids), tracing.plan.steps.values()
+    labels, steps = await labels_of(opened, tracing.plan.ids), tracing.plan.steps.values()
     models = (model, *request["add_ons"], *([] if request["other"] is None else [request["other"]]))
     effect_of = " with ".join(each.name for each in add_ons) if request["other"] == model else None
     for earlier in engine.traces.values():

@@ -39,7 +39,7 @@ class Request:
     out: Path | None
 
 
-async def _prompt(model: Hosted, request: Request, against: Hosted | Dump | None) -> str | list[int] | None:
+async def _prompt(model: Hosted, request: Request, against: Hosted | Dump | None) -> trace.Prompt:
     if request.ids is not None:
         return parse_ids(request.ids)
     if request.text is None and isinstance(against, Dump) and against.ids:
@@ -78,9 +78,8 @@ def run(name: str, request: Request, *, as_json: bool) -> int:
         model, add_ons = hosted(await open_on(host, name)), [await open_on(host, each) for each in request.add_ons]
         other = None if request.against is None else await open_other(await host.locate(request.against))
         against = hosted(other) if isinstance(other, Model) else other
-        prompt, most = await _prompt(model, request, against), None if request.out else trace.LOGIT_VALUES
-        options = trace.TraceOptions(request.n_ctx, add_ons, most, prompt if isinstance(prompt, str) else None)
-        tracing = await trace.prepare(model, await trace.ids_of(model, prompt, against), against, options)
+        options = trace.TraceOptions(request.n_ctx, add_ons, None if request.out else trace.LOGIT_VALUES)
+        tracing = await trace.prepare(model, await _prompt(model, request, against), against, options)
         steps = trace.chosen_steps(tracing, request.pattern)
         request.budget.require(tracing.download)
         await _run(tracing, steps, request.out, [model.model, *add_ons, *([other] if isinstance(other, Model) else [])])

@@ -36,7 +36,7 @@ def _keep(into: dict[str, Array], step: Step, values: Array) -> None:
 
 def trace(
     model: OpenModel,
-    prompt: str | list[int] | None,
+    prompt: api.Prompt,
     against: "Other | None",
     pattern: str | None,
     apply: Sequence[ModelOrName],
@@ -46,9 +46,8 @@ def trace(
 ) -> Trace:
     async def job(own: Hosted, add_ons: list[Model]) -> Trace:
         other = await _other(against, model._host)
-        most = api.LOGIT_VALUES if into is None else None
-        options = api.TraceOptions(n_ctx, add_ons, most, prompt if isinstance(prompt, str) else None)
-        tracing = await api.prepare(own, await api.ids_of(own, prompt, other), other, options)
+        options = api.TraceOptions(n_ctx, add_ons, api.LOGIT_VALUES if into is None else None)
+        tracing = await api.prepare(own, prompt, other, options)
         steps = api.chosen_steps(tracing, pattern)
         budget.require(tracing.download)
         await tracing.run(None if into is None else api.saving(tracing, steps, partial(_keep, into)))
