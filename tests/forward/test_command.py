@@ -158,6 +158,14 @@ def test_kl_divergence_is_that_of_llama_perplexity(model, tmp_path):
     assert ggufscope.verify(quants[0], sharp, text=text, chunks=2).models[0].same_top == result["models"][0]["same_top"]
 
 
+@pytest.mark.parametrize(("tokens", "scored"), [(511, 511), (512, 255)])
+def test_a_text_of_less_than_a_chunk_is_scored_throughout(model, tokens, scored):
+    with ggufscope.open(model) as opened:
+        text = " the" * (tokens - len(opened.tokenize(" the").ids) + 1)
+        assert len(opened.tokenize(text).ids) == tokens
+    assert ggufscope.verify(model, model, text=text).models[0].kl_tokens == scored
+
+
 def test_a_text_in_another_form_scores_the_same_and_what_cannot_run_has_no_score(model, traced_models, tmp_path):
     llama("quantize", model, quant := tmp_path / "q.gguf", "Q4_0", 1)
     lacking = plant(model, tmp_path / "lacking.gguf", without("blk.1.ffn_up.weight"))

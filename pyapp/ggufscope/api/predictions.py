@@ -27,20 +27,23 @@ class _NotFiniteError(Error):
     pass
 
 
-async def _chunks(source: Hosted, text: str, most: int | None) -> list[list[int]]:
-    """Whole ones, each starting with BOS if the model has that. The last token of each predicts nothing that counts."""
+async def _chunks(source: Hosted, text: str, most: int | None) -> tuple[list[list[int]], int]:
+    """Whole ones, each starting with BOS if the model has that; and how many of each one's last tokens are scored.
+
+    The last token of a chunk predicts nothing that counts, and is left out.
+    """
     text = text.removesuffix("\n")
     ids = (await tokenize(source, text, add_special=True, parse_special=False)).ids if text.strip() else []
     if len(ids) < 2:
         raise Error("The text needs at least 2 tokens.")
     if len(ids) < CHUNK:
-        return [ids]
+        return [ids], len(ids)
     added = (await tokenize(source, "", add_special=True, parse_special=False)).ids[:1]
     bos, whole = added if added == ids[:1] else [], len(ids) // CHUNK
     if not most and whole > _USUAL_CHUNKS:
         notes.tell(f"running the first {_USUAL_CHUNKS} of the text's {whole:,} chunks. --chunks sets how many.")
     starts = range(0, min(whole, most or _USUAL_CHUNKS) * CHUNK, CHUNK)
-    return [bos + ids[at + len(bos) : at + CHUNK - 1] for at in starts]
+    return [bos + ids[at + len(bos) : at + CHUNK - 1] for at in starts], CHUNK // 2 - 1
 
 
 async def _plan(model: Model, ids: list[int]) -> Plan:
@@ -50,9 +53,8 @@ async def _plan(model: Model, ids: list[int]) -> Plan:
 class Scoring:
     """The second half of each chunk counts, or all of a text that is shorter than one."""
 
-    def __init__(self, source: Model, chunks: list[list[int]]) -> None:
-        self._source, self._chunks = source, chunks
-        self._scored = CHUNK // 2 - 1 if len(chunks[0]) == CHUNK - 1 else len(chunks[0])
+    def __init__(self, source: Model, chunks: list[list[int]], scored: int) -> None:
+        self._source, self._chunks, self._scored = source, chunks, scored
         self._agreements: dict[Model, Agreement] = {}
         self._failures: dict[Model, str] = {}
 
@@ -61,7 +63,7 @@ class Scoring:
         settings_of(source.model)
         if most_chunks is not None and most_chunks < 1:
             raise Error("The number of chunks must be at least 1.")
-        return cls(source.model, await _chunks(source, text, most_chunks))
+        return cls(source.model, *await _chunks(source, text, most_chunks))
 
     async def enter(self, models: list[Model], budget: Budget) -> None:
         """It reads no weight."""
