@@ -12,7 +12,7 @@ from ggufscope.arch.layers import layout_of
 from ggufscope.errors import Error
 from ggufscope.forward import run
 from ggufscope.forward.loading import settings_of
-from ggufscope.forward.logits import PADDING, Agreement
+from ggufscope.forward.logits import Agreement, is_same_vocabulary
 from ggufscope.forward.plan import Plan
 from ggufscope.forward.planning import plan_of
 from ggufscope.model import Model, by_severity
@@ -70,7 +70,8 @@ class Scoring:
         download = run.download(source := await _plan(self._source, self._chunks[0]))
         for model in models:
             try:
-                if abs((plan := await _plan(model, self._chunks[0])).n_vocab / source.n_vocab - 1) >= PADDING:
+                plan = await _plan(model, self._chunks[0])
+                if not is_same_vocabulary(plan.n_vocab, source.n_vocab):
                     raise Error(f"It has {plan.n_vocab:,} tokens, and the source {source.n_vocab:,}.")
                 download += run.download(plan)
                 self._agreements[model] = Agreement()

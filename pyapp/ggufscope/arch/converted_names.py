@@ -78,7 +78,7 @@ def _module(name: str) -> tuple[str, str]:
 
 
 @cache
-def _roles(architecture: str) -> frozenset[str]:
+def declared_roles(architecture: str) -> frozenset[str]:
     """The record's tensors, without their layers."""
     if not (record := ARCHITECTURES.get(architecture)):
         return frozenset()
@@ -93,7 +93,7 @@ def _package_table(architecture: str) -> _Table:
 
     known = next((arch for arch, name in gguf.MODEL_ARCH_NAMES.items() if name == architecture), None)
     listed = set(gguf.MODEL_TENSORS.get(known, ())) if known is not None else set()
-    modules = {_module(role)[0] for role in _roles(architecture)}
+    modules = {_module(role)[0] for role in declared_roles(architecture)}
     modules |= {part for whole, parts in conversion.FUSED.items() if whole in modules for part in parts}
     names = gguf.TensorNameMap
     own = names.arch_block_mappings_cfg.get(known, {}) if known is not None else {}
@@ -184,7 +184,7 @@ class ConvertedNames:
 
     def _as_listed(self, found: list[str]) -> list[str]:
         """Under the ending that llama.cpp reads. Of several, those that the architecture has."""
-        roles = _roles(self._architecture)
+        roles = declared_roles(self._architecture)
         endings = ((role, _module(role)[0], f"{role}.weight") for role in found)
         spelt = [next((each for each in forms if each in roles), forms[0]) for forms in endings]
         return [role for role in spelt if role in roles] or spelt
@@ -210,5 +210,5 @@ class ConvertedNames:
                     yield from (f"blk.{layer[2]}.{role}" for role in roles)
 
     def _endings(self, name: str, ending: str) -> tuple[str, ...]:
-        is_bare = name.rpartition("{bid}.")[2] in _roles(self._architecture)
+        is_bare = name.rpartition("{bid}.")[2] in declared_roles(self._architecture)
         return (ending, "") if is_bare else (ending,)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from math import inf, isfinite
+from math import isfinite
 from typing import Literal
 
 import numpy as np
@@ -10,7 +10,6 @@ import numpy as np
 from ggufscope.browser.engine import Engine
 from ggufscope.browser.grid import Grid, GridRow, LegendEntry, Look, Scale, paged
 from ggufscope.browser.trace import Traced, first_change, traced_of
-from ggufscope.forward.against.divergence import F16_MOST
 from ggufscope.forward.plan import Plan
 from ggufscope.forward.tracing import Measured
 
@@ -65,7 +64,7 @@ def marks_of(traced: Traced) -> dict[str, list[LegendEntry]]:
         own = marks[name] = [mark for mark, first in firsts.items() if first == name]
         if each.judged and each.judged.diverges and not (own or traced.effect_of):
             own.append(_DIVERGES)
-        if F16_MOST < each.max_abs < inf:
+        if each.is_past_f16:
             own.append(_PAST_F16)
     return marks
 

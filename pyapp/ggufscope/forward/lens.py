@@ -1,13 +1,14 @@
 """The logit lens: what the model would predict if it ended after an earlier layer."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from ggufscope import jobs
+from ggufscope.forward import run
 from ggufscope.forward.ops.products import Linear
 from ggufscope.forward.plan import Op, Plan
-from ggufscope.forward.run import evaluate
 from ggufscope.quants.block import Array
 from ggufscope.weights.region import power_of_two_within, split
 
@@ -23,13 +24,12 @@ def _parts(plan: Plan) -> tuple[list[Op], Linear, list[Op]]:
 
 async def _through(ops: Sequence[Op], x: Array) -> Array:
     for op in ops:
-        [x] = await evaluate([(op, [x])])
+        [x] = await run.evaluate([(op, [x])])
     return x
 
 
 def download(plan: Plan) -> int:
-    matrices = (weight.matrix for step in plan.head for weight in step.op.weights)
-    return sum(matrix.cost(range(matrix.rows), range(matrix.cols)) for matrix in matrices)
+    return run.download(replace(plan, steps={step.name: step for step in plan.head}))
 
 
 async def best_guesses(plan: Plan, outputs: Array) -> tuple[Array, Array]:

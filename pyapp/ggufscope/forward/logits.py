@@ -7,7 +7,12 @@ import numpy as np
 from ggufscope import jobs
 from ggufscope.quants.block import Array
 
-PADDING = 0.1  # the share by which two sizes of one vocabulary may differ
+_PADDING = 0.1  # the share by which two sizes of one vocabulary may differ
+
+
+def is_same_vocabulary(size: int, reference: int) -> bool:
+    """As far as their sizes tell."""
+    return abs(size / reference - 1) < _PADDING
 
 
 def log_softmax(logits: Array) -> Array:

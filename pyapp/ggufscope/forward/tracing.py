@@ -9,12 +9,12 @@ import numpy as np
 from ggufscope import jobs
 from ggufscope.forward import run
 from ggufscope.forward.against.comparison import Comparison, Outcome
-from ggufscope.forward.against.divergence import Divergence, divergence_of, require_same_prompt
+from ggufscope.forward.against.divergence import F16_MOST, Divergence, divergence_of, require_same_prompt
 from ggufscope.forward.against.judge import Judged
 from ggufscope.forward.against.noise import squares
 from ggufscope.forward.against.other import Other
 from ggufscope.forward.against.trial import Trial
-from ggufscope.forward.logits import PADDING, Agreement
+from ggufscope.forward.logits import Agreement, is_same_vocabulary
 from ggufscope.forward.plan import LOGITS, Plan, Step
 from ggufscope.quants.block import Array
 
@@ -30,6 +30,10 @@ class Measured:
     judged: Judged | None = None
     needs_types: bool = False
     has_other_form: bool = False  # on the other side, which makes up for that later
+
+    @property
+    def is_past_f16(self) -> bool:
+        return F16_MOST < self.max_abs < np.inf
 
 
 @dataclass
@@ -81,7 +85,7 @@ class Tracing:
             theirs = next((seen.values for seen in whole if not seen.printed), None)
             if step.name == LOGITS:
                 self.last_logits = values[-1].copy()
-                if theirs is not None and abs(theirs.shape[1] / step.width - 1) < PADDING:
+                if theirs is not None and is_same_vocabulary(theirs.shape[1], step.width):
                     await self.agreement.add(values[-len(theirs) :], theirs)
             if watcher:
                 watcher(step, values, theirs if theirs is not None and theirs.shape == values.shape else None)

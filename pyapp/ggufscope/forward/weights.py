@@ -9,9 +9,8 @@ import numpy as np
 
 from ggufscope.arch import conversion
 from ggufscope.arch import keys as k
-from ggufscope.arch.converted_names import ConvertedNames, stack_index
+from ggufscope.arch.converted_names import ConvertedNames, declared_roles, stack_index
 from ggufscope.arch.hparams import HParams
-from ggufscope.arch.shapes import entries
 from ggufscope.arch.tensor_names import split_layer
 from ggufscope.arch.transforms import Context
 from ggufscope.compare.assembly import fused_names, part_names, stacked
@@ -98,16 +97,9 @@ class Weights:
                     self.by_name[part.name] = part if name == split.whole else self._converted(part)
 
 
-def _roles(hparams: HParams) -> set[str]:
-    tensors = hparams.record.tensors
-    return {
-        name for parts in (tensors.outside, *tensors.stacks.values()) for _, part in parts for name, *_ in entries(part)
-    }
-
-
 def by_gguf_name(hparams: HParams, params: Iterable[Parameter]) -> tuple[dict[str, Parameter], list[Parameter]]:
     """A checkpoint's tensors with the experts stacked, and those that have no such name."""
-    names, roles = ConvertedNames(hparams.record.name, hparams), _roles(hparams)
+    names, roles = ConvertedNames(hparams.record.name, hparams), declared_roles(hparams.record.name)
 
     def is_foreign(name: str) -> bool:
         weight = name.replace(".bias", ".weight")

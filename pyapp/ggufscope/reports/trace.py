@@ -130,7 +130,7 @@ async def trace_of(
         steps=[step_of(name, tracing.steps[name], is_compared=bool(tracing.other)) for name in names],
         first_non_finite=broken,
         non_finite_uses=uses_of(tracing.plan.steps[broken]) if broken else None,
-        past_f16=[name for name, each in tracing.steps.items() if F16_MOST < each.max_abs < float("inf")],
+        past_f16=[name for name, each in tracing.steps.items() if each.is_past_f16],
         notes=list(dict.fromkeys(_notes(tracing))),
     )
     if not tracing.other:

@@ -9,7 +9,7 @@ from ggufscope.errors import Error
 from ggufscope.forward.against import names
 from ggufscope.forward.against.names import Claim
 from ggufscope.forward.dumps.dump import ID_NAMES, Dump, Entry
-from ggufscope.forward.logits import PADDING
+from ggufscope.forward.logits import is_same_vocabulary
 from ggufscope.forward.ops.routing import Mixture, TopK
 from ggufscope.forward.plan import LOGITS, Plan
 from ggufscope.text import plural, shape_text, some
@@ -73,7 +73,7 @@ class _Pairing:
         fitting = []
         for claim in claims:
             shape = (await self._entry(claim.entry)).shape
-            if claim.step.name == LOGITS and shape and abs(shape[-1] / claim.width - 1) < PADDING:
+            if claim.step.name == LOGITS and shape and is_same_vocabulary(shape[-1], claim.width):
                 claim = replace(claim, width=shape[-1])
             if self._may_have(self._rows(claim)):
                 fitting.append(claim)
